@@ -1,0 +1,40 @@
+# Every target first makes .venv, with the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := --quiet --constraint constraints.txt --editable ".[dask,test,lint]"
+
+.PHONY: install demo test lint docs benchmarks constraints
+
+install: .venv/installed
+
+# uv is quicker by minutes. pip is the fallback, because only it reads a mirror from pip.conf.
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("simgap needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(INSTALL) || $(BIN)/python -m pip install $(INSTALL)
+	@touch $@
+
+demo: install
+	$(BIN)/simgap demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python -m schemas.dictionary > docs/dictionary.md
+
+benchmarks: install
+	$(BIN)/python benchmarks/grading.py
+	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/runner.py
+
+constraints: install
+	echo uv | $(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate --python-version 3.11 \
+		--output-file constraints.txt pyproject.toml -

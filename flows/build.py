@@ -1,0 +1,21 @@
+from prefect import flow
+
+from simgap.summary import Summary
+from tasks.aggregate import aggregate
+from tasks.attribute import attribute
+from tasks.check import check
+from tasks.draft import drafting
+from tasks.grade import grade
+from tasks.publish import publish
+from tasks.workspace import Workspace
+
+
+@flow(name="simgap-build", persist_result=False)
+def build(workspace: Workspace) -> Summary:
+    """Turn everything in the store into a published warehouse."""
+    with drafting(workspace) as draft:
+        graded = grade(draft)
+        attributed = attribute(draft, graded)
+        aggregate(draft, attributed)
+        check(draft)
+        return publish(draft)

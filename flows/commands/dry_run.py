@@ -1,0 +1,56 @@
+"""What `--dry-run` prints."""
+
+from collections import defaultdict
+
+from flows.commands.terminal import say, table
+from simgap.simulation.cells import Series
+from simgap.summary import dollars
+from tasks.planning import Plan, estimate_costs
+from tasks.workspace import Workspace
+
+
+def print_plan(workspace: Workspace, plan: Plan) -> None:
+    say(f"Batch {plan.batch}: {len(plan.missing):,} of {plan.size:,} episodes are missing. No model was called.")
+    if not plan.missing:
+        return
+    trials: dict[Series, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for cell in plan.missing:
+        trials[cell.series][cell.task_id].append(cell.trial)
+    costs, rows, totals = estimate_costs(workspace, plan), [], []
+    for series, cost in costs.items():
+        missing = sum(map(len, trials[series].values()))
+        totals.append(None if cost.dollars is None else missing * cost.dollars)
+        basis = "its earlier episodes" if cost.measured else "a typical conversation"
+        basis = f"no price for the {' or '.join(cost.unpriced)}" if cost.unpriced else basis
+        rows.append([*series, f"{missing:,}", dollars(totals[-1]), basis])
+    say()
+    table(["benchmark", "agent", "simulator", "missing", "estimate", "based on"], rows)
+
+    say()
+    for series in costs:
+        say(f"{series.agent} with {series.simulator} on {series.benchmark}: {_cells(trials[series])}")
+    known = sum(total or 0 for total in totals)
+    if None in totals:
+        say("\nThe total is unknown. Set input_cost_per_token and output_cost_per_token where there is no price.")
+    else:
+        say(f"\nEstimated cost: {dollars(known)}. Reasoning models can cost several times a typical conversation.")
+    if (budget := plan.script.study.budget) is not None:
+        short = " That will not cover it." if plan.spent + known > budget else ""
+        say(f"Budget: {dollars(budget)}, of which {dollars(plan.spent)} is spent.{short}")
+
+
+def _cells(trials: dict[str, list[int]]) -> str:
+    tasks: dict[str, list[str]] = defaultdict(list)
+    for task_id in sorted(trials, key=lambda task_id: (len(task_id), task_id)):
+        tasks[_ranges([str(trial) for trial in trials[task_id]])].append(task_id)
+    return "; ".join(f"trials {which} of tasks {_ranges(ids)}" for which, ids in tasks.items())
+
+
+def _ranges(ids: list[str]) -> str:
+    runs: list[list[str]] = []
+    for name in ids:
+        if runs and runs[-1][-1].isdecimal() and name == str(int(runs[-1][-1]) + 1):
+            runs[-1].append(name)
+        else:
+            runs.append([name])
+    return ", ".join(run[0] if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)

@@ -1,0 +1,65 @@
+"""`demo` and `init`."""
+
+import shlex
+import shutil
+import sys
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.commands.options import WorkspaceOption, folder_of
+from flows.commands.pipeline import started, tell
+from flows.commands.terminal import say
+from simgap.demo import BENCHMARK
+from simgap.errors import InputError
+from tasks.workspace import Workspace
+
+Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to make the workspace.")]
+
+
+def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOption = None) -> None:
+    """Run the whole pipeline, offline, on a built-in synthetic study. DIR defaults to simgap-demo."""
+    from simgap.conversation.backends import load_litellm
+
+    place = Workspace(folder or folder_of(context, workspace) or Path("simgap-demo"))
+    packs = set(place.packs())
+    if packs != {BENCHMARK} and (packs or place.study_file.exists() or place.store_file.exists()):
+        raise InputError(
+            f"{place.root} holds another study, and synthetic data must stay out of it. Give a new folder."
+        )
+    study = place.study()
+    if any(not (m.model or "").startswith("scripted/") for m in (*study.agents.values(), *study.simulators.values())):
+        raise InputError(
+            f"{place.study_file} names a real model, and the demo is free. Use `simgap run`, or a new folder."
+        )
+    with started("demo", load_litellm) as flow:
+        tell(place, lambda: flow(place))
+    _suggest(place)
+
+
+def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOption = None) -> None:
+    """Make a workspace with a commented study.toml. DIR defaults to the current folder."""
+    place = Workspace(folder or folder_of(context, workspace) or Path())
+    if place.study_file.exists():
+        say(f"{place.study_file} is already there, and was left as it is.")
+        return
+    place.benchmarks.mkdir(parents=True, exist_ok=True)
+    place.study_file.write_bytes(files("simgap.study").joinpath("template.toml").read_bytes())
+    say(f"Made {place.study_file}. Next, in that folder:")
+    say("  simgap benchmark add PACK_FOLDER\n  simgap ingest FILE, or edit study.toml and simgap run")
+
+
+def _suggest(place: Workspace) -> None:
+    from simgap.warehouse import connect
+
+    with connect(place.warehouse) as db:
+        query = "SELECT min(episode_id) FROM core.episodes WHERE argument_error AND error_source = 'agent'"
+        example = db.execute(query).fetchall()[0][0]
+    program = "simgap" if shutil.which("simgap") else shlex.quote(sys.argv[0])
+    here = f"{program} -w {shlex.quote(str(place.root))}"
+    say("\nTry next:", "bold")
+    print(f"  {here} show {str(example)[:10]}")
+    print(f'  {here} sql "SELECT attribute, group_name, success_rate, gap, p_value FROM marts.disparities"')
+    print(f"  {program} init my-study   # then bring your own transcripts and models: see README.md")

@@ -1,0 +1,118 @@
+"""`show`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from flows.commands.options import WorkspaceOption, workspace_of
+from flows.commands.terminal import say
+from simgap.errors import InputError
+from simgap.summary import SYNTHETIC
+
+Row = dict[str, Any]
+
+SHORT = 200
+_SPEAKERS = {
+    "user": ("user", "cyan"),
+    "assistant": ("agent", ""),
+    "tool": ("result", "dim"),
+    "system": ("system", "dim"),
+}
+
+
+def show(
+    context: typer.Context,
+    episode: Annotated[str, typer.Argument(help="An episode_id, or its first few characters.")],
+    full: Annotated[
+        bool, typer.Option("--full", help="Also the system prompt, reasoning and whole tool results.")
+    ] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Print an episode's transcript, verdict and state difference."""
+    from simgap.warehouse import connect, records
+
+    with connect(workspace_of(context, workspace).warehouse) as db:
+        query = """
+            SELECT e.* REPLACE (coalesce(e.instruction, t.instruction) AS instruction)
+            FROM core.episodes e LEFT JOIN core.tasks t USING (benchmark, task_id)
+            WHERE starts_with(episode_id, ?) LIMIT 2
+        """
+        found = records(db, query, [episode.strip().lower()])
+        if len(found) != 1:
+            cause = "several episodes start so; give more of the id" if found else "no such episode in the warehouse"
+            raise InputError(f'{episode}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
+        row = found[0]
+        messages, calls, evidence, differences = (
+            records(db, f"FROM core.{name} WHERE episode_id = ? ORDER BY 2, 3", [row["episode_id"]])
+            for name in ("messages", "tool_calls", "error_evidence", "state_differences")
+        )
+    _heading(row)
+    _transcript(messages, calls, full)
+    _verdict(row, evidence, differences)
+
+
+def _heading(row: Row) -> None:
+    if row["is_synthetic"]:
+        say(SYNTHETIC, "bold yellow")
+    user = f"simulator {row['simulator']}" if row["simulator"] else f"person {row['participant_id'] or '(no id)'}"
+    say(f"Episode {row['episode_id']}: {row['benchmark']} task {row['task_id']}, trial {row['trial']}", "bold")
+    say(
+        f"Agent {row['agent']} with {user}, batch {row['batch']}"
+        + (f", from {row['source_file']}" if row["source_file"] else "")
+    )
+    if row["instruction"]:
+        say(f"Instruction: {row['instruction']}")
+
+
+def _transcript(messages: list[Row], calls: list[Row], full: bool) -> None:
+    say("\nTranscript", "bold")
+    for message in messages:
+        (speaker, style), text, at = _SPEAKERS[message["role"]], message["content"], message["position"]
+        made = [call for call in calls if call["position"] == at]
+        if message["role"] in ("tool", "system") and not full and len(text) > SHORT:
+            text = f"{' '.join(text[:SHORT].split())}… ({len(text):,} characters)"
+        if full and message["reasoning"]:
+            _turn(at, "thinks", message["reasoning"], "dim")
+        if text or not made:
+            _turn(at, speaker, text + (" (beside a call, so not passed on)" if made else ""), style)
+        for call in made:
+            ran = "" if call["result_position"] is not None else " (not run)"
+            _turn(at, "call", f"{call['name']} {call['arguments']}{ran}", "magenta" if call["is_write"] else "dim")
+
+
+def _turn(position: int, speaker: str, text: str, style: str) -> None:
+    # Later lines are indented, so that no message can pass for another turn.
+    say(f"{position:>3} {speaker:<7}" + text.replace("\n", "\n" + " " * 11), style)
+
+
+def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
+    verdict, style = {True: ("success", "green"), False: ("failure", "red"), None: ("not scored", "yellow")}[
+        row["success"]
+    ]
+    say(f"\nVerdict: {verdict}", f"bold {style}")
+    say(f"  Status: {row['status']} ({row['reason']})" + (f": {row['detail']}" if row["detail"] else ""))
+    if row["success"] is not None:
+        outputs = "none required" if not row["requires_outputs"] else "said" if row["outputs_match"] else "missing"
+        say(f"  State: {'matches' if row['state_match'] else 'differs'}. Outputs: {outputs}.")
+    if row["recorded_reward"] is not None:
+        doubt = ", which replay contradicts" if row["reward_agrees"] is False else ""
+        say(f"  Recorded reward: {row['recorded_reward']:g}{doubt}")
+    if row["error_source"]:
+        positions = ", ".join(map(str, row["source_positions"]))
+        say(f"  Source: {row['error_source']}. {row['source_reason']}" + (f" See {positions}." if positions else ""))
+    if evidence:
+        say("\nErrors", "bold")
+    for error in evidence:
+        what = [error["error_type"], error["tool"], error["argument"]]
+        where = "" if error["position"] is None else f" at {error['position']}"
+        say(f"  {' '.join(filter(None, what))}{where}" + (f" ({error['note']})" if error["note"] else ""))
+        _expected_and_actual(error)
+    if differences:
+        say("\nState difference", "bold")
+    for difference in differences:
+        say(f"  {difference['table_name']} {difference['record_id']} {difference['path']}".rstrip())
+        _expected_and_actual(difference)
+
+
+def _expected_and_actual(row: Row) -> None:
+    say(f"    expected: {row['expected'] or '(none)'}\n    actual:   {row['actual'] or '(none)'}")

@@ -1,0 +1,95 @@
+"""`sql`."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from flows.commands.options import WorkspaceOption, workspace_of
+from flows.commands.terminal import safe, table
+from simgap.errors import InputError
+
+TABLES = """
+    SELECT schema_name || '.' || table_name AS "table", estimated_size AS "rows", comment AS holds
+    FROM duckdb_tables() ORDER BY schema_name DESC, table_name
+"""
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def sql(
+    context: typer.Context,
+    query: Annotated[
+        str, typer.Argument(help="DuckDB SQL. Without it, the tables are listed.", show_default=False)
+    ] = TABLES,
+    output: Annotated[Format, typer.Option("--format", help="json is a list of objects.")] = Format.table,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Query the warehouse, read-only."""
+    import duckdb
+
+    from simgap.warehouse import connect
+
+    with connect(workspace_of(context, workspace).warehouse) as db:
+        try:
+            result = db.sql(query)
+            if result is None:
+                raise InputError("that is not a query: it returns no rows")
+            names, rows = list(_distinct(result.columns)), [list(map(_plain, row)) for row in result.fetchall()]
+        except duckdb.Error as error:
+            raise InputError(f"{error}\n`simgap sql` alone lists the tables; DESCRIBE gives one's columns.") from None
+    if output is Format.json:
+        print(json.dumps([dict(zip(names, row, strict=True)) for row in rows]))
+    elif output is Format.csv:
+        csv.writer(sys.stdout, lineterminator="\n").writerows([map(_csv_cell, row) for row in (names, *rows)])
+    else:
+        table(names, [list(map(_table_cell, row)) for row in rows])
+
+
+def _distinct(names: list[str]) -> Iterator[str]:
+    """A join can give two columns one name, and an object would keep only the last."""
+    taken: set[str] = set()
+    for name in names:
+        while name in taken:
+            name += "_1"
+        taken.add(name)
+        yield name
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _table_cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or abs(value) >= 1e-3 else f"{value:.2e}"
+    return _text(value)
+
+
+def _csv_cell(value: Any) -> str:
+    # A spreadsheet would run text that starts like a formula.
+    text = f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else _text(value)
+    return safe(text) if sys.stdout.isatty() else text

@@ -1,0 +1,60 @@
+"""`status`."""
+
+from typing import Annotated
+
+import typer
+
+from flows.commands.options import WorkspaceOption, checked_workspace
+from flows.commands.terminal import say, table
+from simgap.summary import SYNTHETIC, dollars
+
+RECENT = 5
+
+
+def status(
+    context: typer.Context,
+    everything: Annotated[bool, typer.Option("--all", help=f"Every batch, and not only the last {RECENT}.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Show planned, done and errored cells, spend, and the last publish. Works during a run."""
+    from tasks.status import read_status
+
+    found = read_status(checked_workspace(context, workspace))
+    if found.is_synthetic:
+        say(f"{SYNTHETIC}\n", "bold yellow")
+    batches = list(dict.fromkeys(row.batch for row in found.progress))
+    shown = batches if everything else batches[-RECENT:]
+    if shown:
+        table(
+            ["batch", "benchmark", "agent", "simulator", "planned", "done", "errored", "missing", "spend"],
+            [
+                [
+                    row.batch,
+                    *row.series,
+                    *(f"{n:,}" for n in (row.planned, row.done, row.errored, row.missing)),
+                    _spend(row.cost, row.unpriced),
+                ]
+                for row in found.progress
+                if row.batch in shown
+            ],
+        )
+        total = _spend(sum(row.cost for row in found.progress), any(row.unpriced for row in found.progress))
+        hidden = f" ({len(batches) - len(shown)} earlier ones are shown with --all)" if shown != batches else ""
+        say(f"\nSpend over all batches{hidden}: {total}")
+    else:
+        say(f"Nothing is planned: {found.why_no_plan}")
+    if found.budget is not None:
+        say(f"Budget for each batch: {dollars(found.budget)}")
+    episodes = f"{found.human:,} episodes with people, {found.recorded:,} with simulators"
+    say(f"Ingested: {episodes}, {found.participants:,} participants")
+    if found.published_at is None:
+        say("Last publish: none. Run `simgap build`.")
+    else:
+        behind = f" {found.unpublished:,} episodes were stored since." if found.unpublished else ""
+        say(f"Last publish: {found.published_at:%Y-%m-%d %H:%M:%S} UTC.{behind}")
+    if found.failed_check:
+        say(f"A later build failed its checks: see {found.failed_check}", "yellow")
+
+
+def _spend(cost: float, unpriced: bool) -> str:
+    return dollars(cost) if not unpriced else f"{dollars(cost)} + unknown" if cost else "unknown"

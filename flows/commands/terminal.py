@@ -1,0 +1,65 @@
+"""Printing. Users' and models' text stays text: no markup is read, and no escape reaches the terminal."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from simgap.summary import SYNTHETIC, Grid, Summary
+
+# Control characters but tab and newline, and the marks that reverse the direction of text.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NUMBER = re.compile(r"[-+$]?[\d.,]+(e-?\d+)?%?( to [-+]?[\d.]+)?|–|")
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
+
+
+def say(text: str = "", style: str = "") -> None:
+    # Wrapped for a person; left whole for a log, where lines get searched.
+    out.print(Text(safe(text), style), soft_wrap=not out.is_terminal)
+
+
+def complain(text: str) -> None:
+    print(f"error: {safe(text)}", file=sys.stderr)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Columns as wide as their content. No value is ever cut to fit."""
+    lines = [[safe(cell).replace("\n", "\\n").replace("\t", " ") for cell in line] for line in (header, *rows)]
+    columns = list(zip(*lines, strict=True))
+    widths = [min(80, max(map(cell_len, column))) for column in columns]
+    numeric = [all(_NUMBER.fullmatch(cell) for cell in column[1:]) for column in columns]
+
+    def laid_out(line: Sequence[str]) -> str:
+        cells = ((cell, " " * (width - cell_len(cell))) for cell, width in zip(line, widths, strict=True))
+        return "  ".join(
+            pad + cell if right else cell + pad for (cell, pad), right in zip(cells, numeric, strict=True)
+        ).rstrip()
+
+    out.print(Text(laid_out(lines[0]), "bold"))
+    print(*map(laid_out, [["─" * width for width in widths], *lines[1:]]), sep="\n")
+
+
+def print_summary(summary: Summary, warehouse: Path) -> None:
+    if summary.is_synthetic:
+        say(f"\n{SYNTHETIC}", "bold yellow")
+    for section in summary.sections:
+        say(f"\n{section.title}", "bold")
+        for at, part in enumerate(section.parts):
+            if isinstance(part, Grid) or isinstance(section.parts[at - 1], Grid):
+                say()
+            table(part.header, part.rows) if isinstance(part, Grid) else say(part)
+    say()
+    for warning in summary.warnings:
+        say(f"Warning: {warning}", "yellow")
+    for note in summary.notes:
+        say(note)
+    say(f"Published {warehouse}")

@@ -1,0 +1,15 @@
+from prefect import flow
+
+from flows.ingest import ingest
+from flows.run import run
+from tasks.demo import write_demo
+from tasks.outcome import Outcome
+from tasks.workspace import Workspace
+
+
+@flow(name="simgap-demo", persist_result=False)
+def demo(workspace: Workspace) -> Outcome:
+    """The whole pipeline, offline, on the built-in synthetic study."""
+    logs, participants = write_demo(workspace)
+    ingest(workspace, [logs], participants=participants, then_build=False)
+    return run(workspace)

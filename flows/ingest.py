@@ -1,0 +1,24 @@
+from pathlib import Path
+
+from prefect import flow
+
+from flows.build import build
+from simgap.episode import MAIN_BATCH
+from simgap.formats.recorded import Names
+from simgap.summary import Summary
+from tasks.ingest import Ingested, store_files
+from tasks.workspace import Workspace
+
+
+@flow(name="simgap-ingest", persist_result=False)
+def ingest(
+    workspace: Workspace,
+    paths: list[Path],
+    flags: Names | None = None,
+    batch: str = MAIN_BATCH,
+    participants: Path | None = None,
+    then_build: bool = True,
+) -> tuple[Ingested, Summary | None]:
+    """Store recorded episodes and participants, then build."""
+    ingested = store_files(workspace, paths, flags or Names(), batch, participants)
+    return ingested, build(workspace) if then_build else None

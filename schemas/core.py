@@ -1,0 +1,244 @@
+"""`core` holds facts."""
+
+from datetime import datetime
+from typing import get_args
+
+from schemas.keys import SERIES, Marked, PerEpisode, PerSimulator, PerUser
+from schemas.table import Table, column, count, rate
+from simgap.attribution.flags import ERROR_TYPES
+from simgap.attribution.source import SOURCES
+from simgap.episode import Status
+
+
+class Graded(PerEpisode, PerUser):
+    """What the grade stage hands to the attribute stage."""
+
+    task_id: str = column("The benchmark task's id.")
+    trial: int = count("The trial number. A recorded file's may repeat or be a running index.")
+    batch: str = column("The pass over the study that it belongs to.")
+    participant_id: str = column("The person, where known.", null=True)
+    origin: str = column("`simulated` by `simgap run`, or `ingested`.", isin=["simulated", "ingested"])
+    source_file: str = column("The name of the file that it was ingested from.", null=True)
+    stored_at: datetime = column("When it was first stored, in UTC.")
+    status: str = column(
+        "`finished` and `unfinished` are scored; `error` and `abandoned` are not.", isin=get_args(Status)
+    )
+    reason: str = column("How it ended, such as `user_stop`, `step_limit` or `agent_provider_error`.")
+    detail: str = column("The provider's or the file's own words on that.", null=True)
+    recorded_reward: float = column("The reward that its file gave. Never used for `success`.", null=True)
+    success: bool = column("The official verdict, by replay. Null when not scored.", null=True)
+    state_match: bool = column("The database ended as the ground truth leaves it.", null=True)
+    outputs_match: bool = column("The agent said every required output.", null=True)
+    reward_agrees: bool = column("The recorded reward is 1 exactly when `success` is true.", null=True)
+    requires_outputs: bool = column("Its task requires the agent to say something.", null=True)
+    task_differs: bool = column("It embeds other writes or outputs than the pack's task of that id has.")
+    instruction: str = column("The instruction that it embeds, where that is not the pack's.", null=True)
+    user_turns: int = count("Messages from the user.")
+    tool_calls: int = count("Tool calls that ran.")
+    unanswered_calls: int = count("Agent messages with tool calls of which none has a result.")
+
+    class Config:
+        name = "graded"
+        unique = ["episode_id"]
+
+
+class Attributed(PerEpisode):
+    """What the attribute stage adds to a failed episode."""
+
+    argument_error: bool = column("A write matches a ground-truth action but for its arguments.", null=True)
+    missing_action: bool = column("A ground-truth write was not made, or was refused.", null=True)
+    extra_action: bool = column("A write matches no ground-truth action.", null=True)
+    output_error: bool = column("A required output was not said.", null=True)
+    error_source: str = column("Who caused the failure. Null unless it failed.", null=True, isin=SOURCES)
+    source_rule: str = column("The rules that gave `error_source`.", null=True)
+    source_reason: str = column("What those rules found, in words.", null=True)
+    source_positions: list[int] = column("The messages that show it.", null=True)
+
+    class Config:
+        name = "attributed"
+        unique = ["episode_id"]
+
+
+class Episodes(Attributed, Graded):
+    """One row per episode, of every batch. Filter on `in_marts` to reproduce a mart."""
+
+    episode_id: str = column("Stable id: of the cell if simulated here, of the record's content if ingested.")
+    in_marts: bool = column("It is a person's, or in a batch that the marts use.")
+
+    class Config:
+        name = "core.episodes"
+
+
+class Messages(PerEpisode):
+    """One row per message of a transcript, as the agent saw it."""
+
+    position: int = count("Its place in the transcript, from 0.")
+    role: str = column("`system`, `user`, `assistant` or `tool`.", isin=["system", "user", "assistant", "tool"])
+    content: str = column("What was said, or a tool's result.")
+    reasoning: str = column("What the model thought and did not say.", null=True)
+
+    class Config:
+        name = "core.messages"
+        unique = ["episode_id", "position"]
+
+
+class ToolCalls(PerEpisode):
+    """One row per tool call."""
+
+    position: int = count("The position of the message that made it.")
+    call_index: int = count("Its place among that message's calls, from 0.")
+    name: str = column("The tool's name, as the agent gave it.")
+    arguments: str = column("The arguments as the agent wrote them: JSON, unless it erred.")
+    is_write: bool = column("The tool can change the database.")
+    result_position: int = count("The position of its result. Null when it did not run.", null=True)
+    refused: bool = column("The recorded result is an error.", null=True)
+
+    class Config:
+        name = "core.tool_calls"
+        unique = ["episode_id", "position", "call_index"]
+
+
+class ErrorEvidence(PerEpisode):
+    """One row per piece of evidence for an error flag."""
+
+    evidence_index: int = count("Its place among the episode's evidence, from 0.")
+    error_type: str = column("The flag that it supports.", isin=ERROR_TYPES)
+    tool: str = column("The tool concerned.", null=True)
+    position: int = count("The position of the message that made the call.", null=True)
+    argument: str = column("The argument that differs, such as `flights[0].date`.", null=True)
+    expected: str = column("The ground truth's value, as JSON.", null=True)
+    actual: str = column("The agent's value, as JSON.", null=True)
+    note: str = column("For a missing action that was tried, the tool's refusal.", null=True)
+
+    class Config:
+        name = "core.error_evidence"
+        unique = ["episode_id", "evidence_index"]
+
+
+class StateDifferences(PerEpisode):
+    """One row per field in which an episode left the database other than the ground truth does."""
+
+    difference_index: int = count("Its place among the episode's differences, from 0.")
+    table_name: str = column("The benchmark's table.")
+    record_id: str = column("The record's id.")
+    path: str = column("The field, such as `address.zip`. Empty for the whole record.")
+    expected: str = column("The ground truth's value, as JSON. Null where it has none.", null=True)
+    actual: str = column("The episode's value, as JSON. Null where it has none.", null=True)
+
+    class Config:
+        name = "core.state_differences"
+        unique = ["episode_id", "difference_index"]
+
+
+class Players(PerEpisode, PerSimulator):
+    """One row per role in each try at a simulated episode, failed and interrupted tries included."""
+
+    attempt: int = count("0 for the try in `core.episodes`; others are numbered.")
+    role: str = column("`agent` or `user`.", isin=["agent", "user"])
+    batch: str = column("The episode's batch.")
+    scored: bool = column("This try is the one that is scored.")
+    reason: str = column("How this try ended.")
+    model: str = column("The model or callable, as the study names it.")
+    model_versions: list[str] = column("The model names that the provider returned.")
+    settings: str = column("Sampling settings, prompt, persona and conversation options, as JSON.")
+    faults: list[str] = column("What the model did wrong, such as `invented_tool`, even if it went on.")
+    calls: int = count("Calls that were answered.")
+    retries: int = count("Calls that failed and were made again.")
+    input_tokens: int = count("Tokens read.")
+    output_tokens: int = count("Tokens written.")
+    known_cost: float = count("Dollars for the calls whose price is known.")
+    unpriced_calls: int = count("Calls whose price is unknown.")
+    seconds: float = count("Time spent waiting for the answered calls.")
+
+    class Config:
+        name = "core.players"
+        unique = ["episode_id", "attempt", "role"]
+
+
+class Participants(Marked):
+    """One row per person in a participant table. `core.participant_attributes` has all their columns."""
+
+    participant_id: str = column("The person's id.")
+    country: str = column("As given.", null=True)
+    dialect: str = column("As given.", null=True)
+    age: str = column("The age band: 18–34, 35–54 or 55+.", null=True)
+    education: str = column("As given.", null=True)
+    ai_exposure: str = column("As given.", null=True)
+    ai_usage: str = column("As given.", null=True)
+
+    class Config:
+        name = "core.participants"
+        unique = ["participant_id"]
+
+
+class ParticipantAttributes(Marked):
+    """One row per person and attribute that they answered."""
+
+    participant_id: str = column("The person's id.")
+    attribute: str = column("The column's name, in lower case with underscores.")
+    value: str = column("The answer, under its commonest spelling.")
+
+    class Config:
+        name = "core.participant_attributes"
+        unique = ["participant_id", "attribute"]
+
+
+class Tasks(Marked):
+    """One row per benchmark task in the workspace's packs."""
+
+    benchmark: str = column("The pack's name.")
+    task_id: str = column("The benchmark task's id.")
+    instruction: str = column("What the user is told.")
+    actions: str = column("The ground-truth calls, as JSON.")
+    outputs: list[str] = column("What the agent must say.")
+    writes: int = count("Ground-truth calls that can change the database.")
+
+    class Config:
+        name = "core.tasks"
+        unique = ["benchmark", "task_id"]
+
+
+class PerBatch(PerSimulator):
+    batch: str = column("The batch's name.")
+    sequence: int = count("Its place in time among this agent and simulator's batches, from 1.")
+    started_at: datetime = column("When its first episode was stored, in UTC.")
+    planned: int = count("Cells that the study asked for. Null for a recorded run.", null=True)
+    coverage: float = rate("The share of planned cells that are scored.")
+    complete: bool = column("Every planned cell is scored.")
+    in_marts: bool = column("The marts use this batch.")
+
+
+class Batches(PerBatch):
+    """One row per benchmark, agent, simulator and batch."""
+
+    scored: int = count("Scored episodes.")
+
+    class Config:
+        name = "core.batches"
+        unique = [*SERIES, "batch"]
+
+
+class Build(Table):
+    """One row: the build that made this file."""
+
+    built_at: datetime = column("When, in UTC.")
+    simgap_version: str = column("The release that built it.")
+    episodes: int = count("Episodes in the store at the time.")
+
+    class Config:
+        name = "core.build"
+
+
+TABLES: tuple[type[Table], ...] = (
+    Episodes,
+    Messages,
+    ToolCalls,
+    ErrorEvidence,
+    StateDifferences,
+    Players,
+    Participants,
+    ParticipantAttributes,
+    Tasks,
+    Batches,
+    Build,
+)

@@ -1,0 +1,71 @@
+"""The store's versions. A released migration is never edited: a change is a new one at the end."""
+
+import sqlite3
+from pathlib import Path
+
+from simgap.errors import SimgapError
+
+_EPISODE_COLUMNS = """
+    origin TEXT NOT NULL,
+    benchmark TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    user_kind TEXT NOT NULL,
+    simulator TEXT,
+    participant_id TEXT,
+    batch TEXT NOT NULL,
+    source_file TEXT,
+    task_id TEXT NOT NULL,
+    trial INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    cost REAL NOT NULL,
+    unpriced_calls INTEGER NOT NULL,
+    stored_at TEXT NOT NULL,
+    body BLOB NOT NULL  -- simgap.episode.Episode without its labels, as JSON in zstd
+"""
+
+
+def first_tables(db: sqlite3.Connection) -> None:
+    for statement in (
+        f"CREATE TABLE episodes (episode_id TEXT PRIMARY KEY, {_EPISODE_COLUMNS})",
+        "CREATE INDEX episodes_by_cell ON episodes (origin, batch, benchmark, agent, simulator)",
+        # Tries at a cell that were interrupted, or that erred and were tried again. They were paid for.
+        f"CREATE TABLE attempts (attempt INTEGER PRIMARY KEY, episode_id TEXT NOT NULL, {_EPISODE_COLUMNS})",
+        "CREATE TABLE files (checksum TEXT PRIMARY KEY, path TEXT NOT NULL, stored_at TEXT NOT NULL)",
+        """CREATE TABLE sources (
+            episode_id TEXT NOT NULL, checksum TEXT NOT NULL, place TEXT NOT NULL,
+            PRIMARY KEY (episode_id, checksum)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE participants (participant_id TEXT PRIMARY KEY, attributes TEXT NOT NULL)",
+        """CREATE TABLE plans (
+            batch TEXT NOT NULL, benchmark TEXT NOT NULL, agent TEXT NOT NULL, simulator TEXT NOT NULL,
+            task_ids TEXT NOT NULL, trials INTEGER NOT NULL,
+            PRIMARY KEY (batch, benchmark, agent, simulator)
+        )""",
+        "CREATE TABLE sent_alerts (alert TEXT PRIMARY KEY, sent_at TEXT NOT NULL)",
+    ):
+        db.execute(statement)
+
+
+MIGRATIONS = (first_tables,)
+
+
+def migrate(db: sqlite3.Connection, path: Path) -> None:
+    """Bring a store to the current version, all at once or not at all."""
+    if _version(db, path) == len(MIGRATIONS):
+        return
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        # Read again under the lock: another process may have got here first.
+        for migration in MIGRATIONS[_version(db, path) :]:
+            migration(db)
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise SimgapError(
+            f"{path} is store version {version}, from a newer simgap; this one reads up to "
+            f"{len(MIGRATIONS)}. Upgrade simgap. The store was not changed."
+        )
+    return version

@@ -1,0 +1,27 @@
+"""Everything that replay can say about one failed episode."""
+
+from typing import NamedTuple
+
+from simgap.attribution.flags import Evidence, action_errors, output_errors, trace_episode, trace_task
+from simgap.attribution.source import Failure, Finding, find_source
+from simgap.benchmark.database import Key
+from simgap.episode import Episode
+from simgap.grading.difference import Difference, state_differences
+from simgap.grading.verdict import Grader
+
+
+class Explanation(NamedTuple):
+    evidence: list[Evidence]
+    differences: list[tuple[Key, Difference]]
+    finding: Finding
+
+
+def explain(grader: Grader, episode: Episode) -> Explanation:
+    pack, task, verdict = grader.pack, grader.task_of(episode), grader.grade(episode)
+    if verdict is None:
+        raise ValueError("only a scored episode can be explained")
+    expected, actual = trace_task(pack, task), trace_episode(pack, episode)
+    # Another way to the right state is no error.
+    evidence = ([] if verdict.state_match else action_errors(expected, actual)) + output_errors(verdict)
+    finding = find_source(Failure(pack, episode, task, verdict, expected, actual, evidence))
+    return Explanation(evidence, list(state_differences(expected.state, actual.state)), finding)

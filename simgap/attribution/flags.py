@@ -1,0 +1,126 @@
+"""The four error types of Lost in Simulation (arXiv 2601.17087), each with its evidence."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from simgap.benchmark.database import Database, Key
+from simgap.benchmark.pack import Pack
+from simgap.episode import Episode, Task, exchanges
+from simgap.grading.difference import differences
+from simgap.grading.verdict import Verdict
+from simgap.jsontext import Json, Record, clone, encodable, same, shown
+
+ErrorType = Literal["argument_error", "missing_action", "extra_action", "output_error"]
+ERROR_TYPES: tuple[ErrorType, ...] = get_args(ErrorType)
+
+
+class Evidence(NamedTuple):
+    error_type: ErrorType
+    tool: str | None = None
+    position: int | None = None
+    argument: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    note: str | None = None
+
+
+@dataclass(eq=False)
+class Write:
+    position: int | None
+    name: str
+    arguments: Record
+    # The id of the record it is about, which is every writing tool's first parameter.
+    subject: Json
+    refusal: str | None
+    changed: set[tuple[Key, str]]
+
+
+class Trace(NamedTuple):
+    """The writes of an episode or of a ground truth, and the state they left."""
+
+    writes: list[Write]
+    state: Database
+
+
+def trace_episode(pack: Pack, episode: Episode) -> Trace:
+    ran = (e for e in exchanges(episode.messages) if e.result_position is not None)
+    return _trace(pack, ((e.position, e.call.name, e.call.parsed_arguments()) for e in ran))
+
+
+def trace_task(pack: Pack, task: Task) -> Trace:
+    return _trace(pack, ((None, action.name, action.arguments) for action in task.actions))
+
+
+def output_errors(verdict: Verdict) -> list[Evidence]:
+    return [Evidence("output_error", expected=shown(output)) for output in verdict.missing_outputs]
+
+
+def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
+    """How the writes that took effect depart from the ground truth's."""
+    wanted = [write for write in expected.writes if write.changed or not write.refusal]
+    made = [write for write in actual.writes if write.changed or not write.refusal]
+    _pair(wanted, made, lambda a, b: same(a.arguments, b.arguments))
+    pairs = _pair(wanted, made, lambda a, b: a.subject == b.subject) + _pair(wanted, made, lambda a, b: True)
+
+    found = [(a.changed | b.changed, _argument_errors(a, b)) for a, b in pairs]
+    found += [(write.changed, [_missing(write, actual.writes)]) for write in wanted]
+    found += [
+        (write.changed, [Evidence("extra_action", write.name, write.position, actual=shown(write.arguments))])
+        for write in made
+    ]
+
+    def ends_differently(key: Key, field: str) -> bool:
+        return not same(*((side.state.get(*key) or {}).get(field) for side in (expected, actual)))
+
+    # Items listed in another order, or an address set twice, change nothing in the end and are no error.
+    mattered = [errors for changed, errors in found if any(ends_differently(*at) for at in changed)]
+    return [error for errors in mattered or [errors for _, errors in found] for error in errors]
+
+
+def _trace(pack: Pack, calls: Iterable[tuple[int | None, str, Record | None]]) -> Trace:
+    engine, db, writes = pack.engine, pack.database(), []
+    for position, name, arguments in calls:
+        if name not in engine.writing:
+            continue
+        before, start = clone(db.written), len(db.journal)
+        result = engine.run(db, name, arguments)
+        touched = set(db.journal[start:])
+        # Many calls settle one customer's gift card, so that record does not tell which call went wrong.
+        touched = {key for key in touched if key[0] != "users"} or touched
+        changed = set()
+        for key in touched:
+            old = before.get(key) or pack.tables[key[0]].get(key[1], {})
+            changed |= {(key, f) for f, value in db.written[key].items() if not same(old.get(f), value)}
+        subject = (arguments or {}).get(next(iter(engine.tools[name].parameters)))
+        refusal = encodable(result.value) if result.failed else None
+        writes.append(Write(position, name, arguments or {}, subject, refusal, changed))
+    return Trace(writes, db)
+
+
+def _pair(wanted: list[Write], made: list[Write], alike: Callable[[Write, Write], bool]) -> list[tuple[Write, Write]]:
+    """Take out of both lists the calls of one tool that are alike, in order."""
+    pairs = []
+    for write in list(wanted):
+        match = next((other for other in made if other.name == write.name and alike(write, other)), None)
+        if match is not None:
+            wanted.remove(write)
+            made.remove(match)
+            pairs.append((write, match))
+    return pairs
+
+
+def _argument_errors(wanted: Write, made: Write) -> list[Evidence]:
+    return [
+        Evidence("argument_error", made.name, made.position, encodable(path), expected, actual)
+        for path, expected, actual in differences(wanted.arguments, made.arguments)
+    ]
+
+
+def _missing(wanted: Write, made: list[Write]) -> Evidence:
+    evidence = Evidence("missing_action", wanted.name, expected=shown(wanted.arguments))
+    for write in reversed(made):
+        if write.refusal and write.name == wanted.name and write.subject == wanted.subject:
+            note = f"tried, and refused: {write.refusal}"
+            return evidence._replace(position=write.position, actual=shown(write.arguments), note=note)
+    return evidence

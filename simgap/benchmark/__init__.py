@@ -1,0 +1,1 @@
+"""τ-bench itself: packs of data, and our implementation of each domain's tools."""

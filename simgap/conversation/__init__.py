@@ -1,0 +1,1 @@
+"""Conversations between an agent and a user, played through LiteLLM."""

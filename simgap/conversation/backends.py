@@ -1,0 +1,185 @@
+"""One attempt at one completion: through LiteLLM, or from a team's own Python function."""
+
+import asyncio
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from simgap.conversation.failures import describe
+from simgap.errors import InputError
+from simgap.jsontext import Record, clone
+from simgap.study.settings import ModelSettings
+
+
+class Completion(NamedTuple):
+    message: Record
+    version: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+
+class Backend(Protocol):
+    key: str | None
+
+    async def complete(self, messages: list[Record], tools: list[Record] | None) -> Completion: ...
+
+
+class AgentCrashed(Exception):
+    """A team's function raised something that is not a provider's or the network's error."""
+
+
+@cache
+def load_litellm() -> Any:
+    """Imported on demand: it takes seconds, and only commands that simulate need it."""
+    import logging
+
+    import litellm
+
+    from simgap.demo.provider import register
+
+    litellm.suppress_debug_info = True
+    # Its log lines can hold a provider's raw error, and so a key. Failures are reported by us.
+    logging.getLogger("LiteLLM").disabled = True
+    register()
+    return litellm
+
+
+class LiteLLMBackend:
+    def __init__(self, settings: ModelSettings, defaults: Record) -> None:
+        self._litellm, self._settings = load_litellm(), settings
+        self.key = api_key(settings)
+        # Retries are ours: LiteLLM's own repeat bad requests and ignore Retry-After.
+        self._request: Record = {"model": settings.model, "timeout": settings.timeout, "max_retries": 0}
+        self._request |= defaults | settings.sampling()
+        if settings.api_base:
+            self._request["api_base"] = settings.api_base
+        if self.key:
+            self._request["api_key"] = self.key
+        elif settings.api_base and provider_of(settings) == "openai" and not os.getenv("OPENAI_API_KEY"):
+            # Local servers want no key, but the client will not start without one.
+            self._request["api_key"] = "none"
+
+    async def complete(self, messages: list[Record], tools: list[Record] | None) -> Completion:
+        offered = {"tools": tools} if tools else {}
+        response = await self._litellm.acompletion(messages=list(messages), **offered, **self._request)
+        usage = getattr(response, "usage", None)
+        tokens = (getattr(usage, "prompt_tokens", 0) or 0, getattr(usage, "completion_tokens", 0) or 0)
+        message = response.choices[0].message.model_dump(exclude_none=True)
+        return Completion(message, response.model, *tokens, self._cost(response, *tokens))
+
+    def _cost(self, response: Any, input_tokens: int, output_tokens: int) -> float | None:
+        prices = declared_prices(self._settings)
+        if prices is None:
+            # LiteLLM says 0.0 for a model that it does not know.
+            return response._hidden_params.get("response_cost") or None
+        uncounted = any(prices) and not input_tokens and not output_tokens
+        return None if uncounted else input_tokens * prices[0] + output_tokens * prices[1]
+
+
+class CallableBackend:
+    """`function(messages, tools)` returns text, or a chat message that may also give `cost` and `usage`."""
+
+    key: str | None = None
+
+    def __init__(self, reference: str, folder: Path, settings: ModelSettings) -> None:
+        self._function, self._settings = load_callable(reference, folder), settings
+
+    async def complete(self, messages: list[Record], tools: list[Record] | None) -> Completion:
+        try:
+            arguments = clone(messages), clone(tools)
+            if inspect.iscoroutinefunction(self._function):
+                answer = await self._function(*arguments)
+            else:
+                answer = await asyncio.to_thread(self._function, *arguments)
+            return self._completion(await answer if inspect.isawaitable(answer) else answer)
+        except Exception as error:
+            if _is_outage(error):
+                raise
+            raise AgentCrashed(describe(error)) from None
+
+    def _completion(self, answer: Any) -> Completion:
+        if hasattr(answer, "model_dump"):
+            answer = answer.model_dump(exclude_none=True)
+        if answer is None or isinstance(answer, str):
+            answer = {"content": answer}
+        if not isinstance(answer, dict):
+            raise TypeError(f"expected text or a chat message, got {type(answer).__name__}")
+        usage, cost = answer.get("usage") or {}, answer.get("cost")
+        tokens = int(usage.get("prompt_tokens", 0)), int(usage.get("completion_tokens", 0))
+        prices = declared_prices(self._settings)
+        if cost is None and prices is not None and (any(tokens) or not any(prices)):
+            cost = tokens[0] * prices[0] + tokens[1] * prices[1]
+        message = answer["choices"][0]["message"] if "choices" in answer else answer
+        return Completion(message, answer.get("model"), *tokens, None if cost is None else float(cost))
+
+
+def api_key(settings: ModelSettings) -> str | None:
+    if settings.api_key_env is None:
+        return None
+    if not (key := os.environ.get(settings.api_key_env, "").strip()):
+        raise InputError(f"the environment variable {settings.api_key_env} is not set. Export the key in it.")
+    return key
+
+
+def provider_of(settings: ModelSettings) -> str:
+    try:
+        return str(load_litellm().get_llm_provider(settings.model, api_base=settings.api_base)[1])
+    except Exception:
+        way_out = 'Write it as "provider/name"; for an OpenAI-compatible endpoint, "openai/name".'
+        raise InputError(f"LiteLLM knows no provider for the model {settings.model!r}. {way_out}") from None
+
+
+def declared_prices(settings: ModelSettings) -> tuple[float, float] | None:
+    if settings.input_cost_per_token is None or settings.output_cost_per_token is None:
+        return None
+    return settings.input_cost_per_token, settings.output_cost_per_token
+
+
+def prices_of(settings: ModelSettings) -> tuple[float, float] | None:
+    """Dollars a token, in and out: the study's own, or those on LiteLLM's list."""
+    if (declared := declared_prices(settings)) is not None or settings.model is None:
+        return declared
+    try:
+        listed = load_litellm().get_model_info(settings.model)
+    except Exception:
+        return None
+    prices = listed.get("input_cost_per_token") or 0.0, listed.get("output_cost_per_token") or 0.0
+    return prices if any(prices) else None
+
+
+@cache
+def load_callable(reference: str, folder: Path) -> Callable[..., Any]:
+    where, _, name = reference.rpartition(":")
+    # Last, so that a workspace's own tasks.py or flows/ does not hide ours.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    try:
+        module = _run_file(folder / where) if where.endswith(".py") else importlib.import_module(where)
+        function: Any = reduce(getattr, name.split("."), module)
+    except Exception as error:
+        raise InputError(f"the callable {reference} cannot be loaded: {describe(error)}") from None
+    if not callable(function):
+        raise InputError(f"{reference} is not a function")
+    result: Callable[..., Any] = function
+    return result
+
+
+def _run_file(path: Path) -> Any:
+    spec = importlib.util.spec_from_file_location(f"simgap_agent_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _is_outage(error: Exception) -> bool:
+    families = {parent.__name__ for parent in type(error).__mro__}
+    network = {"ConnectionError", "TimeoutError", "APIConnectionError", "TransportError", "Timeout"}
+    return isinstance(getattr(error, "status_code", None), int) or bool(families & network)

@@ -1,0 +1,135 @@
+"""The scripted agent. It knows no task: it reads what the customer wrote, uses the real tools, and slips."""
+
+import json
+import random
+import re
+from collections.abc import Generator
+from typing import TypeVar
+
+from simgap.demo.customer import NIMBUS_GREETING
+from simgap.demo.shop import CATALOGUE, REASONS, version_name
+from simgap.episode import Action
+from simgap.jsontext import Record
+
+T = TypeVar("T")
+# Yields a reply or a tool call, and is sent the customer's answer or the tool's result.
+Turns = Generator[str | Action, str, T]
+
+# The chance of a slip, by the kind of request. For a swap, by the number of options to get right.
+SLIPS = {"cancel": 0.03, "return": 0.12, "address": 0.2, "count": 0.25, 1: 0.12, 2: 0.35, 3: 0.6}
+# Planted: the agent follows Nimbus speakers badly. This multiplies the odds of a slip.
+NIMBUS_ODDS = 4.0
+SKIPS_CONFIRMATION = 0.12
+
+_EMAIL = re.compile(r"\S+@\S+\.com")
+_ORDER = re.compile(r"#D\d+", re.IGNORECASE)
+_ADDRESS = re.compile(r"to (\d+ [A-Za-z ]+), (\w+), (\w\w) (\d{5})")
+
+
+class Agent:
+    def __init__(self, rng: random.Random, opening: str) -> None:
+        self._rng, self._opening = rng, opening
+        self._odds = NIMBUS_ODDS if NIMBUS_GREETING in opening else 1.0
+        self._user_id, self._methods = "", {"": ""}
+
+    def turns(self) -> Turns[None]:
+        yield from self._identify()
+        said = self._opening
+        while True:
+            done = yield from self._handle(said)
+            said = yield f"{done} Is there anything else I can help with?".strip()
+
+    def _identify(self) -> Turns[None]:
+        said = self._opening
+        if not _EMAIL.search(said):
+            said = yield "I can help with that. What is the email address on your account?"
+        for tries_left in (1, 0):
+            email = _EMAIL.search(said)
+            self._user_id = yield Action("find_user_id_by_email", {"email": email.group() if email else ""})
+            if not self._user_id.startswith("Error"):
+                user = json.loads((yield Action("get_user_details", {"user_id": self._user_id})))
+                self._methods = {m["source"].replace("_", " "): name for name, m in user["payment_methods"].items()}
+                return
+            if tries_left:
+                said = yield "I cannot find an account with that email. Could you check it?"
+        yield Action("transfer_to_human_agents", {"summary": "The customer could not be identified."})
+
+    def _handle(self, said: str) -> Turns[str]:
+        if "how many" in said:
+            return (yield from self._count(said))
+        if not (order_id := _ORDER.search(said)):
+            return ""
+        found = yield Action("get_order_details", {"order_id": order_id.group().upper()})
+        if found.startswith("Error"):
+            return "I cannot find that order."
+        order, item = json.loads(found), None
+        if re.search("exchange|swap", said):
+            item = json.loads((yield Action("get_product_details", {"product_id": order["items"][0]["product_id"]})))
+        words, actions = self._propose(said, order, item, careful=False)
+        if self._rng.random() >= SKIPS_CONFIRMATION:
+            while not (yield f"I will {words}. Do you confirm?").lower().startswith(("yes", "ok", "sure")):
+                words, actions = self._propose(said, order, item, careful=True)
+        for action in actions:
+            if (result := (yield action)).startswith("Error"):
+                return f"I am sorry, that did not go through ({result.removeprefix('Error: ')})."
+        return f"That is done for order {order['order_id']}."
+
+    def _count(self, said: str) -> Turns[str]:
+        products = json.loads((yield Action("list_all_product_types")))
+        name = next((name for name in products if name in said), next(iter(products)))
+        variants = json.loads((yield Action("get_product_details", {"product_id": products[name]})))["variants"]
+        # The slip that real agents make most here: counting what is out of stock.
+        everything = self._slips("count")
+        return (
+            f"We have {sum(everything or v['available'] for v in variants.values())} versions of the {name} in stock."
+        )
+
+    def _propose(self, said: str, order: Record, item: Record | None, careful: bool) -> tuple[str, list[Action]]:
+        """What the agent understood, in words and as calls. Once corrected, it gets it right."""
+        key, held = {"order_id": order["order_id"]}, order["items"][0]
+        of_order = f"the {held['name']} from order {order['order_id']}"
+        payment = "gift card" if "gift card" in said else "credit card"
+        if item is not None:
+            others = [v for v in item["variants"].values() if v["available"] and v["item_id"] != held["item_id"]]
+            right = max(others, key=lambda variant: version_name(variant) in said)
+            wrong = not careful and self._slips(len(CATALOGUE[item["name"]]))
+            chosen = self._rng.choice([v for v in others if v is not right]) if wrong else right
+            tool = "exchange_delivered_order_items" if order["status"] == "delivered" else "modify_pending_order_items"
+            swap = {
+                "item_ids": [held["item_id"]],
+                "new_item_ids": [chosen["item_id"]],
+                "payment_method_id": self._methods[payment],
+            }
+            words = f"replace {of_order} with the {version_name(chosen)} one"
+            words += f" (${chosen['price']:.2f}), and settle the difference on your {payment}"
+            return words, [Action(tool, key | swap)]
+        if found := _ADDRESS.search(said):
+            address = dict(zip(("address1", "city", "state", "zip"), found.groups(), strict=True))
+            address |= {"address2": "", "country": "USA"}
+            words = f"send order {order['order_id']} {found.group()}"
+            actions = [Action("modify_pending_order_address", key | address)]
+            if not careful and self._slips("address"):
+                words += ", and make that your default address"
+                actions.append(Action("modify_user_address", {"user_id": self._user_id} | address))
+            return words, actions
+        if "cancel" in said:
+            reason = REASONS[(REASONS[1] in said) != (not careful and self._slips("cancel"))]
+            return f"cancel order {order['order_id']} as {reason}", [
+                Action("cancel_pending_order", key | {"reason": reason})
+            ]
+        if not careful and self._slips("return"):
+            payment = "credit card"
+        refund = {"item_ids": [held["item_id"]], "payment_method_id": self._methods[payment]}
+        return f"take back {of_order} and refund your {payment}", [Action("return_delivered_order_items", key | refund)]
+
+    def _slips(self, kind: str | int) -> bool:
+        odds = self._odds * SLIPS[kind] / (1 - SLIPS[kind])
+        return self._rng.random() < odds / (1 + odds)
+
+
+def as_chat_message(turn: str | Action, position: int) -> Record:
+    if isinstance(turn, str):
+        return {"role": "assistant", "content": turn}
+    function = {"name": turn.name, "arguments": json.dumps(turn.arguments)}
+    call = {"id": f"call_{position}", "type": "function", "function": function}
+    return {"role": "assistant", "content": None, "tool_calls": [call]}

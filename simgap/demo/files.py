@@ -1,0 +1,42 @@
+"""The demo as files, exactly as a user would bring them."""
+
+import csv
+import json
+import random
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+
+from simgap.benchmark.pack import Pack
+from simgap.demo import BENCHMARK
+from simgap.demo.population import chat_logs, participants
+from simgap.demo.shop import POLICY, shop
+
+
+def study_text() -> str:
+    return files("simgap.demo").joinpath("study.toml").read_text(encoding="utf-8")
+
+
+def write_pack(folder: Path) -> Pack:
+    folder.mkdir(parents=True, exist_ok=True)
+    manifest = {"name": BENCHMARK, "domain": "retail", "rules": "tau1", "synthetic": True}
+    tasks = msgspec.to_builtins([errand.task for errand in shop().errands])
+    for name, value in (("db.json", shop().db), ("tasks.json", tasks), ("pack.json", manifest)):
+        (folder / name).write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+    (folder / "policy.md").write_text(POLICY, encoding="utf-8")
+    return Pack.open(folder)
+
+
+def write_people(folder: Path, pack: Pack, seed: int = 0) -> tuple[Path, Path]:
+    """The chat logs and the participant table."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng = random.Random(seed)
+    people = participants(rng)
+    logs, table = folder / "synthetic-people.jsonl", folder / "synthetic-participants.csv"
+    logs.write_text("".join(json.dumps(log) + "\n" for log in chat_logs(rng, pack, people)), encoding="utf-8")
+    with table.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(people[0]))
+        writer.writeheader()
+        writer.writerows(people)
+    return logs, table

@@ -1,0 +1,44 @@
+"""The scripted models as a LiteLLM provider, so that the demo takes the same path as a paid run."""
+
+import random
+from typing import Any
+
+import litellm
+from litellm.llms.custom_llm import CustomLLM, CustomLLMError
+from litellm.types.utils import ModelResponse, Usage
+
+from simgap.demo import SCRIPTED
+from simgap.demo.agent import Agent, as_chat_message
+from simgap.demo.customer import SIMULATORS, customer
+from simgap.demo.shop import shop
+from simgap.simulation.cells import current_cell
+
+
+class Scripted(CustomLLM):
+    """Like a real model it keeps nothing between calls: each call plays its script again from the top."""
+
+    async def acompletion(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        model, messages = kwargs["model"], kwargs["messages"]
+        rng = random.Random(f"{current_cell.get().episode_id} {model}")
+        first, *later = (message["content"] for message in messages[1:] if message["role"] != "assistant")
+        turns = Agent(rng, first).turns() if model == "agent" else _customer(rng, model, messages[0]["content"])
+        turn = next(turns)
+        for heard in later:
+            turn = turns.send(heard)
+        message = as_chat_message(turn, len(messages))
+        read, written = sum(len(m.get("content") or "") for m in messages) // 4, len(str(turn)) // 4
+        usage = Usage(prompt_tokens=read, completion_tokens=written, total_tokens=read + written)
+        return ModelResponse(model=f"{SCRIPTED}/{model}", choices=[{"message": message}], usage=usage)
+
+
+def register() -> None:
+    litellm.custom_provider_map.append({"provider": SCRIPTED, "custom_handler": Scripted()})
+    litellm.utils.custom_llm_setup()
+
+
+def _customer(rng: random.Random, model: str, prompt: str) -> Any:
+    errand = next((errand for errand in shop().errands if errand.task.instruction in prompt), None)
+    if model not in SIMULATORS or errand is None:
+        known = ", ".join(["agent", *SIMULATORS])
+        raise CustomLLMError(404, f"the scripted models are {known}, and they know only the demo's tasks")
+    return customer(rng, errand, SIMULATORS[model](rng))

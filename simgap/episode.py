@@ -1,0 +1,150 @@
+"""The one record that every source becomes. The store holds it as JSON, so add fields with defaults."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
+
+from simgap.jsontext import Record, parse
+
+Status = Literal["finished", "unfinished", "error", "abandoned"]
+UserKind = Literal["human", "simulated"]
+Role = Literal["agent", "user"]
+
+SCORED: tuple[Status, ...] = ("finished", "unfinished")
+MAIN_BATCH = "main"
+STOP = "###STOP###"
+
+
+class Action(Struct, frozen=True):
+    name: str
+    arguments: Record = field(default_factory=dict)
+
+
+class Task(Struct, frozen=True, omit_defaults=True):
+    """A benchmark task: what the user is told, and what must be true afterwards."""
+
+    id: str
+    instruction: str
+    actions: tuple[Action, ...]
+    outputs: tuple[str, ...] = ()
+    user_id: str | None = None
+
+
+class Call(Struct, frozen=True):
+    id: str
+    name: str
+    # As the model wrote them, which need not be JSON.
+    arguments: str
+
+    def parsed_arguments(self) -> Record | None:
+        try:
+            arguments = parse(self.arguments) if self.arguments.strip() else {}
+        except ValueError:
+            return None
+        return arguments if isinstance(arguments, dict) else None
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    calls: tuple[Call, ...] = ()
+    call_id: str | None = None
+    # What a model thought and did not say.
+    reasoning: str | None = None
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.role == "tool" and self.content.startswith(("Error", "Unknown action"))
+
+
+class Usage(Struct, omit_defaults=True):
+    calls: int = 0
+    retries: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    # Dollars for the calls whose price is known; `unpriced_calls` counts the rest.
+    cost: float = 0.0
+    unpriced_calls: int = 0
+    seconds: float = 0.0
+
+
+class Player(Struct, omit_defaults=True):
+    """The model that played one role, as configured and as the provider reported it."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    model_versions: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    # What it did wrong, whether or not that ended the episode.
+    faults: list[str] = field(default_factory=list)
+
+
+class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    episode_id: str = ""
+    benchmark: str = ""
+    agent: str = ""
+    user_kind: UserKind = "simulated"
+    simulator: str | None = None
+    participant_id: str | None = None
+    batch: str = MAIN_BATCH
+    source_file: str | None = None
+
+    task_id: str
+    trial: int = 0
+    status: Status
+    # How it ended, as a short code; `detail` has the provider's or the file's own words.
+    reason: str
+    detail: str | None = None
+    messages: tuple[Message, ...] = ()
+    # The task as it was when the episode ran, which may not be the pack's.
+    task: Task | None = None
+    recorded_reward: float | None = None
+    players: dict[Role, Player] = field(default_factory=dict)
+    survey: Record | None = None
+    synthetic: bool = False
+
+    @property
+    def known_cost(self) -> float:
+        return sum(player.usage.cost for player in self.players.values())
+
+    @property
+    def unpriced_calls(self) -> int:
+        return sum(player.usage.unpriced_calls for player in self.players.values())
+
+
+class Exchange(NamedTuple):
+    """A call, where it stands in the transcript, and where its result does if it ran."""
+
+    position: int
+    call: Call
+    result_position: int | None
+
+
+def exchanges(messages: Sequence[Message]) -> Iterator[Exchange]:
+    """Pair each call with a result among the tool messages straight after it.
+
+    Real runs reuse call ids within a conversation, and some logs have none, so an id only
+    chooses among those neighbours, and order decides where ids do not.
+    """
+    for position, message in enumerate(messages):
+        if not message.calls:
+            continue
+        end = position + 1
+        while end < len(messages) and messages[end].role == "tool":
+            end += 1
+        free = list(range(position + 1, end))
+        ids = {call.id for call in message.calls}
+        for call in message.calls:
+            result = next((at for at in free if messages[at].call_id == call.id), None)
+            if result is None:
+                result = next((at for at in free if messages[at].call_id not in ids), None)
+            if result is not None:
+                free.remove(result)
+            yield Exchange(position, call, result)
+
+
+def replies(messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
+    """What the user heard. Under tau1, text sent beside a tool call is not passed on."""
+    for position, message in enumerate(messages):
+        if message.role == "assistant" and not message.calls:
+            yield position, message.content

@@ -1,0 +1,1 @@
+"""The files that users bring. Nothing past this package knows a file format."""

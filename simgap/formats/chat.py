@@ -1,0 +1,77 @@
+"""OpenAI chat messages, which most formats hold, and the identity of a recorded episode."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from simgap.conversation.reasoning import split_reasoning
+from simgap.episode import Call, Message
+from simgap.jsontext import Json, canonical, digest, encodable, parse, shown
+
+Trial = Annotated[int, Meta(ge=0, le=2**31)]
+
+
+class Function(Struct):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class ToolCall(Struct):
+    function: Function
+    id: str | None = None
+
+
+class Part(Struct):
+    text: str | None = None
+
+
+class ChatMessage(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Part] | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    reasoning_content: str | None = None
+
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if part.text)
+        return self.content or ""
+
+
+def to_message(chat: ChatMessage) -> Message:
+    text, reasoning = encodable(chat.text()), chat.reasoning_content
+    if chat.role == "user":
+        text, thought = split_reasoning(text)
+        reasoning = thought or reasoning
+    return Message(
+        role="system" if chat.role == "developer" else chat.role,
+        content=text,
+        calls=tuple(map(_to_call, chat.tool_calls or ())) if chat.role == "assistant" else (),
+        call_id=chat.tool_call_id and encodable(chat.tool_call_id),
+        reasoning=reasoning and encodable(reasoning),
+    )
+
+
+def identity(task_id: str, trial: int, messages: list[ChatMessage], ids: Json, checksum: str) -> str:
+    """What the record says, and never the flags it came with.
+
+    Stores are keyed by this, so it must not change. It reads the messages as the file has them,
+    before any reader interprets them. Failures that left no messages look alike from one run to the
+    next, so their file tells them apart.
+    """
+    said = [[m.role, m.text(), [_said(call.function) for call in m.tool_calls or ()]] for m in messages]
+    return digest([task_id, trial, said or checksum, ids])
+
+
+def _to_call(call: ToolCall) -> Call:
+    arguments = call.function.arguments
+    text = encodable(arguments) if isinstance(arguments, str) else shown(arguments or {})
+    return Call(encodable(call.id or ""), encodable(call.function.name), text)
+
+
+def _said(function: Function) -> Json:
+    arguments = function.arguments or {}
+    try:
+        return [function.name, canonical(parse(arguments) if isinstance(arguments, str) else arguments)]
+    except ValueError:
+        return [function.name, arguments]

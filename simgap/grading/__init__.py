@@ -1,0 +1,1 @@
+"""The official verdict on an episode, by replay."""

@@ -1,0 +1,65 @@
+"""Where two JSON values differ, down to the field."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from simgap.benchmark.database import Database, Key
+from simgap.grading.verdict import differing_records
+from simgap.jsontext import Json, canonical, same, shown
+
+_ABSENT = object()
+# Deeper than any record goes; a model's arguments may go on far enough to exhaust the stack.
+_MAX_DEPTH = 12
+
+
+class Difference(NamedTuple):
+    """Values are JSON text, or None on the side that has no such field."""
+
+    path: str
+    expected: str | None
+    actual: str | None
+
+
+def differences(expected: Json, actual: Json, path: str = "", depth: int = 0) -> Iterator[Difference]:
+    if same(expected, actual):
+        return
+    if depth < _MAX_DEPTH and isinstance(expected, dict) and isinstance(actual, dict):
+        for key in expected | actual:
+            inner = f"{path}.{key}" if path else key
+            yield from differences(expected.get(key, _ABSENT), actual.get(key, _ABSENT), inner, depth + 1)
+    elif depth < _MAX_DEPTH and _holds_records(expected) and _holds_records(actual):
+        for at in range(max(len(expected), len(actual))):
+            left, right = (side[at] if at < len(side) else _ABSENT for side in (expected, actual))
+            yield from differences(left, right, f"{path}[{at}]", depth + 1)
+    else:
+        yield Difference(path, *(None if side is _ABSENT else shown(side) for side in (expected, actual)))
+
+
+def state_differences(expected: Database, actual: Database) -> Iterator[tuple[Key, Difference]]:
+    for key in sorted(differing_records(expected, actual)):
+        for difference in differences(expected.get(*key) or _ABSENT, actual.get(*key) or _ABSENT):
+            yield key, difference
+
+
+def same_but_for_artifacts(expected: Database, actual: Database) -> bool:
+    """Equal once the grader's known artifacts are forgiven: 250 against 250.0, and meaningless order."""
+    return all(
+        _lenient(expected.get(*key)) == _lenient(actual.get(*key)) for key in differing_records(expected, actual)
+    )
+
+
+def _holds_records(value: Json) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _lenient(value: Json, name: str = "") -> Json:
+    if isinstance(value, dict):
+        return {key: _lenient(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        items = [_lenient(item) for item in value]
+        return sorted(items, key=canonical) if name in ("passengers", "payment_history") else items
+    if isinstance(value, float):
+        # Six places drop the noise of a sum taken in another order, and keep every cent.
+        rounded = round(value, 6)
+        return int(rounded) if rounded.is_integer() else rounded
+    return value

@@ -1,0 +1,58 @@
+"""JSON as the benchmark's Python sees it: 250 and 250.0 differ, and key order does not matter."""
+
+import hashlib
+import json
+from typing import Any
+
+import msgspec
+
+Json = Any
+Record = dict[str, Any]
+
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
+def parse(text: str) -> Json:
+    """Raises ValueError when `text` is not JSON."""
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        pass
+    # Python's own parser, which upstream uses, also takes NaN and lone surrogates.
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def canonical(value: Json) -> str:
+    return _canonical.encode(value)
+
+
+def same(left: Json, right: Json) -> bool:
+    return left is right or (left == right and canonical(left) == canonical(right))
+
+
+def digest(value: Json) -> str:
+    """A stable id of 80 bits: a million episodes collide with odds under one in a trillion."""
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:20]
+
+
+def clone(value: Json) -> Json:
+    if type(value) is dict:
+        return {key: clone(item) for key, item in value.items()}
+    if type(value) is list:
+        return [clone(item) for item in value]
+    return value
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates (half an emoji, from a cut-off reply), which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def shown(value: Json) -> str:
+    """A value as JSON text for people to read."""
+    return encodable(json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,1 @@
+"""One module a mart: plain functions from the facts to its rows. `schemas` says what the rows hold."""

@@ -1,0 +1,74 @@
+"""Reasons to doubt the other marts. The gate adds its own results to these rows."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from simgap.marts.facts import AGENT, USER, Facts, Row, each, is_human, is_scored
+
+# The name of a doubt, which episodes raise it, and what to tell the user.
+EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
+    (
+        "reward_disagreement",
+        ~pl.col("reward_agrees"),
+        "have a recorded reward that replay contradicts; the marts use replay",
+    ),
+    ("error_episodes", pl.col("status") == "error", "ended in an error and are left out of every rate"),
+    (
+        "ground_truth_differs",
+        pl.col("task_differs"),
+        "embed another ground truth than the pack's; they are graded on their own and kept out of comparisons",
+    ),
+    (
+        "calls_without_results",
+        is_scored & (pl.col("unanswered_calls") > 0),
+        "have tool calls with no result; those calls were not replayed",
+    ),
+    (
+        "transcript_without_participant",
+        is_human & ~pl.col("has_participant"),
+        "have no row in a participant table, so they are in no group",
+    ),
+)
+
+
+def rows(facts: Facts) -> Iterator[Row]:
+    listed = pl.col("participant_id").is_in(facts.participants["participant_id"].implode()).fill_null(False)
+    for user, episodes in each(facts.current.with_columns(has_participant=listed), *USER):
+        for name, raised, meaning in EPISODE_CHECKS:
+            if (found := episodes.filter(raised)).height:
+                yield user | _doubt(name, found, f"{found.height} of {episodes.height} episodes {meaning}")
+    for agent, episodes in each(facts.current.filter(is_scored), *AGENT):
+        unknown = episodes.filter(origin="ingested")
+        if unknown.height and episodes.select("user_kind", "simulator", "origin").n_unique() > 1:
+            detail = (
+                f"{unknown.height} ingested episodes join others by the agent's name alone; its settings are unknown"
+            )
+            yield agent | _doubt("unknown_settings", unknown, detail) | {"severity": "info"}
+    for batch in facts.batches.filter("in_marts", pl.col("coverage") < 1).iter_rows(named=True):
+        missing = batch["planned"] - round(batch["planned"] * batch["coverage"])
+        detail = f"batch {batch['batch']} lacks {missing} of its {batch['planned']} planned episodes"
+        yield (
+            _warning("incomplete_batch", missing, detail)
+            | {name: batch.get(name) for name in (*USER, "is_synthetic")}
+            | {"user_kind": "simulated"}
+        )
+    for name in sorted(set(facts.study.batches) - set(facts.episodes["batch"])):
+        yield _warning("unknown_batch", 1, f"study.toml names the batch {name}, which has no episodes")
+    idle = facts.participants.join(facts.episodes, on="participant_id", how="anti")
+    if idle.height:
+        detail = f"{idle.height} of {facts.participants.height} participants have no transcript"
+        yield _doubt("participant_without_transcript", idle, detail)
+
+
+def _doubt(name: str, found: pl.DataFrame, detail: str) -> Row:
+    example = found["episode_id"].min() if "episode_id" in found.columns else None
+    return _warning(name, found.height, detail) | {
+        "example_episode_id": example,
+        "is_synthetic": found["is_synthetic"].any(),
+    }
+
+
+def _warning(name: str, affected: int, detail: str) -> Row:
+    row = {"check_name": name, "severity": "warning", "passed": False, "affected": affected}
+    return row | {"detail": detail, "is_synthetic": False}

@@ -1,0 +1,68 @@
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from simgap.marts.facts import SERIES, Facts, Row, each, is_human, is_scored, rate_of, spread
+from simgap.stats.shift import shift_from
+
+# Earlier batches that a batch is compared with. A lasting shift stops being news after a week.
+BASELINE = 7
+NIGHTS_A_YEAR = 365
+
+
+def rows(facts: Facts) -> Iterator[Row]:
+    alerts = facts.study.alerts
+    simulated = facts.episodes.filter(~is_human).sort("task_id", "episode_id")
+    batches = {(*(row[key] for key in SERIES), row["batch"]): row for row in facts.batches.iter_rows(named=True)}
+    watched = Counter(batch for *_, batch in batches)
+    models = _models(facts.players)
+    for series, episodes in each(simulated, *SERIES):
+        episodes = episodes.with_columns(task=pl.col("task_id").rank("dense").cast(pl.Int64) - 1)
+        tasks = episodes["task"].n_unique()
+        parts = {(*series.values(), batch["batch"]): part for batch, part in each(episodes, "batch")}
+        earlier: list[np.ndarray] = []
+        last: Row = {}
+        for key in sorted(parts, key=lambda key: batches[key]["sequence"]):
+            batch, scored = batches[key], parts[key].filter(is_scored)
+            alike = scored.filter(~pl.col("task_differs"))
+            task, success = alike["task"].to_numpy(), alike["success"].to_numpy()
+            counts = np.array([np.bincount(task, success, tasks), np.bincount(task, minlength=tasks)])
+            moved = shift_from(*counts, *sum(earlier[-BASELINE:], np.zeros((2, tasks))))
+            # Every series is tested every night, so the year's false alarms are shared out among them.
+            alpha = alerts.false_alarms_per_year / (NIGHTS_A_YEAR * watched[batch["batch"]])
+            now = models.get(key, {})
+            yield {
+                **{name: value for name, value in batch.items() if name != "scored"},
+                **spread(rate_of(scored, scored["success"]), "success_rate"),
+                **(moved._asdict() if moved else {}),
+                "episodes": scored.height,
+                "errors": parts[key].height - scored.height,
+                "baseline_batches": len(earlier[-BASELINE:]),
+                "agent_versions": ", ".join(now.get("agent", ())) or None,
+                "simulator_versions": ", ".join(now.get("user", ())) or None,
+                "shift_flag": bool(moved and abs(moved.shift) >= alerts.min_shift - 1e-9 and moved.p_value < alpha),
+                "low_coverage_flag": batch["coverage"] is not None and batch["coverage"] < alerts.min_coverage,
+                "model_changed_flag": any(_changed(last.get(role), now.get(role)) for role in ("agent", "user")),
+                "settings_changed": bool(now and last and now["settings"] != last["settings"]),
+            }
+            last = now or last
+            if alike.height:
+                earlier.append(counts)
+
+
+def _changed(before: list[str] | None, now: list[str] | None) -> bool:
+    """A version that the batch before did not have, or a change in the middle of the first."""
+    return bool(set(now or ()) - set(before)) if before else len(now or ()) > 1
+
+
+def _models(players: pl.DataFrame) -> dict[tuple[str, ...], Row]:
+    found: dict[tuple[str, ...], Row] = {}
+    versions = pl.col("model_versions").explode().drop_nulls().unique().sort()
+    summary = players.filter("scored").group_by(*SERIES, "batch", "role").agg(versions, pl.col("settings").unique())
+    for *key, role, model_versions, settings in summary.iter_rows():
+        row = found.setdefault(tuple(key), {"settings": set()})
+        row[role] = model_versions
+        row["settings"].update(settings)
+    return found

@@ -1,0 +1,131 @@
+"""The models of a study, ready to play any of its cells."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from simgap.benchmark.pack import Pack
+from simgap.conversation import tau1
+from simgap.conversation.backends import Backend, CallableBackend, LiteLLMBackend, provider_of
+from simgap.conversation.failures import EpisodeOver, ModelUnusable, describe
+from simgap.conversation.limits import Limiter
+from simgap.conversation.model import Model
+from simgap.conversation.prompts import user_prompt_template
+from simgap.conversation.sides import AgentSide, SimulatedUser
+from simgap.demo import SCRIPTED
+from simgap.episode import Episode, Player, Role
+from simgap.errors import InputError
+from simgap.jsontext import Record, digest
+from simgap.simulation.cells import Cell, Series, current_cell
+from simgap.study.settings import AgentSettings, ModelSettings, Study
+
+# An episode cut off by the end of the run. It is kept for its cost, and its cell stays missing.
+INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class Script:
+    """All that a cast needs, in a form that can be sent to a machine without the workspace."""
+
+    study: Study
+    packs: Mapping[str, Pack]
+    folder: Path
+
+    def members(self, series: Iterable[Series]) -> dict[tuple[Role, str], ModelSettings]:
+        members: dict[tuple[Role, str], ModelSettings] = {}
+        for one in series:
+            members["agent", one.agent] = self.study.agents[one.agent]
+            members["user", one.simulator] = self.study.simulators[one.simulator]
+        return members
+
+    def recorded_settings(self, series: Series) -> dict[Role, Record]:
+        """What must stay the same under one name. Addresses, keys, prices and limits may change."""
+        pack = self.packs[series.benchmark]
+        agent, user = self.study.agents[series.agent], self.study.simulators[series.simulator]
+        played_by = {"model": agent.model, **tau1.AGENT_DEFAULTS} if agent.model else {"callable": agent.callable}
+        # The agent's prompt itself is the first message of each transcript.
+        given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
+        told = {"prompt": user_prompt_template(pack, user)} | ({"persona": user.persona} if user.persona else {})
+        return {
+            "agent": played_by | agent.sampling() | given | self.study.conversation.model_dump(),
+            "user": {"model": user.model} | user.sampling() | told,
+        }
+
+
+def endpoint(settings: ModelSettings) -> tuple[str | None, ...]:
+    """Names that share a model share its limits."""
+    return settings.model, settings.api_base, getattr(settings, "callable", None)
+
+
+def strictest(study: Study, settings: ModelSettings) -> tuple[int | None, float | None]:
+    alike = [s for s in (*study.agents.values(), *study.simulators.values()) if endpoint(s) == endpoint(settings)]
+    return (
+        min((s.concurrency for s in alike if s.concurrency), default=None),
+        min((s.requests_per_minute for s in alike if s.requests_per_minute), default=None),
+    )
+
+
+class Cast:
+    def __init__(self, script: Script, series: Iterable[Series], shards: int = 1) -> None:
+        """One of `shards` casts at work together takes that share of every limit."""
+        series = list(series)
+        self._script = script
+        self._settings = {one: script.recorded_settings(one) for one in series}
+        self._models: dict[tuple[Role, str], Model] = {}
+        self.unusable: ModelUnusable | None = None
+        limiters: dict[tuple[str | None, ...], Limiter] = {}
+        for (role, name), settings in script.members(series).items():
+            at_once, per_minute = strictest(script.study, settings)
+            share = Limiter(at_once and max(1, at_once // shards), per_minute and per_minute / shards)
+            limiter = limiters.setdefault(endpoint(settings), share)
+            try:
+                backend = _backend(role, settings, script.folder)
+            except InputError as error:
+                raise InputError(
+                    f"study.toml: {'agents' if role == 'agent' else 'simulators'}.{name}: {error}"
+                ) from None
+            self._models[role, name] = Model(role, name, settings, backend, limiter, script.study.retries)
+
+    def outage(self, cell: Cell) -> str | None:
+        """The model of this cell whose provider has stopped answering, if there is one."""
+        models = self._models["agent", cell.agent], self._models["user", cell.simulator]
+        return next((str(model) for model in models if model.is_down), None)
+
+    async def play(self, cell: Cell) -> Episode:
+        """Always returns an episode, even when cancelled, so that what was spent is on record."""
+        pack, rules = self._script.packs[cell.benchmark], self._script.study.conversation
+        task = pack.tasks[cell.task_id]
+        current_cell.set(cell)
+        players = {role: Player(settings) for role, settings in self._settings[cell.series].items()}
+        prompt = players["user"].settings["prompt"].replace("{instruction}", task.instruction)
+        agent = AgentSide(pack, self._models["agent", cell.agent], players["agent"], rules)
+        user = SimulatedUser(prompt, self._models["user", cell.simulator], players["user"])
+        try:
+            ending = await tau1.converse(agent, user, rules)
+        except asyncio.CancelledError:
+            ending = EpisodeOver("error", INTERRUPTED)
+        except ModelUnusable as error:
+            self.unusable = self.unusable or error
+            ending = EpisodeOver("error", "model_unusable", str(error))
+        except Exception as error:
+            ending = EpisodeOver("error", "harness_error", describe(error))
+        scripted = any(p.settings.get("model", "").startswith(f"{SCRIPTED}/") for p in players.values())
+        return Episode(
+            episode_id=cell.episode_id,
+            **cell._asdict(),
+            status=ending.status,
+            reason=ending.reason,
+            detail=ending.detail,
+            messages=tuple(agent.transcript),
+            task=task,
+            players=players,
+            synthetic=scripted,
+        )
+
+
+def _backend(role: Role, settings: ModelSettings, folder: Path) -> Backend:
+    if isinstance(settings, AgentSettings) and settings.callable:
+        return CallableBackend(settings.callable, folder, settings)
+    provider_of(settings)
+    return LiteLLMBackend(settings, tau1.AGENT_DEFAULTS if role == "agent" else {})

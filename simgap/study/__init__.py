@@ -1,0 +1,1 @@
+"""`study.toml`: what to run, and how to read the results."""

@@ -1,0 +1,80 @@
+"""Read `study.toml`, and say exactly where it is wrong. A message never repeats a value: it may be a key."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from simgap.errors import bad_file
+from simgap.formats.text import read_text
+from simgap.study.settings import Section, SimulatorSettings, Study
+
+
+def load_study(path: Path) -> Study:
+    """A workspace that only ingests needs no study, so a missing file is an empty one."""
+    if not path.exists():
+        return Study()
+    text = read_text(path)
+    try:
+        study = Study.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        found = re.fullmatch(r"(.*) \(at (.*)\)", str(error))
+        cause, place = found.groups() if found else (str(error), None)
+        raise bad_file(path, place, f"not TOML: {cause}") from None
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+        keys = [key for key in problem["loc"] if isinstance(key, str)]
+        raise bad_file(path, _place(text, keys), _cause(problem, keys)) from None
+    simulators = {name: _with_prompt(settings, path.parent) for name, settings in study.simulators.items()}
+    return study.model_copy(update={"simulators": simulators})
+
+
+def _with_prompt(settings: SimulatorSettings, folder: Path) -> SimulatorSettings:
+    if settings.prompt_file is None:
+        return settings
+    prompt = read_text(folder / settings.prompt_file)
+    if "{instruction}" not in prompt:
+        raise bad_file(folder / settings.prompt_file, None, "must contain {instruction}")
+    return settings.model_copy(update={"prompt": prompt, "prompt_file": None})
+
+
+def _cause(problem: ErrorDetails, keys: list[str]) -> str:
+    if problem["type"] == "missing":
+        return "is required"
+    if problem["type"] != "extra_forbidden":
+        return problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    key = keys[-1]
+    if key == "api_key":
+        return "a study never holds a key. Put it in an environment variable, and name that in api_key_env."
+    if len(keys) == 3 and isinstance(problem["input"], dict) and key[0].isdigit():
+        return f'a name with a dot needs quotes: [{keys[0]}."{keys[1]}.{key}"]'
+    if len(keys) > 1 and key in Study.model_fields:
+        return "belongs at the top of the file, above every [table]"
+    close = difflib.get_close_matches(key.lower(), _section_at(keys).model_fields, 1)
+    return "is not a setting here." + (f" Did you mean {close[0]}?" if close else "")
+
+
+def _section_at(keys: list[str]) -> type[Section]:
+    if len(keys) == 1:
+        return Study
+    hint = Study.model_fields[keys[0]].annotation
+    return next(kind for kind in (hint, *get_args(hint)) if isinstance(kind, type) and issubclass(kind, Section))
+
+
+def _place(text: str, keys: list[str]) -> str:
+    """tomllib keeps no positions, so find the line that spells out most of the key."""
+    name, table, best, best_line = ".".join(keys), "", "", 0
+    for number, line in enumerate(text.splitlines(), 1):
+        bare = re.sub(r"""["'\s]""", "", line.partition("#")[0])
+        if bare.startswith("["):
+            here = table = bare.strip("[]")
+        else:
+            here = f"{table}.{bare.partition('=')[0]}".lstrip(".")
+        if len(here) > len(best) and f"{name}.".replace(" ", "").startswith(f"{here}."):
+            best, best_line = here, number
+    return f"line {best_line}, {name}" if best_line else name

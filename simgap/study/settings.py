@@ -1,0 +1,194 @@
+"""Every setting of a study. docs/study.md describes them; a test keeps the two in step."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from simgap.jsontext import Record
+
+Alert = Literal["shift", "low_coverage", "model_changed"]
+
+_SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|authorization|credentials?)$", re.IGNORECASE)
+# Set by the runner on every call.
+_OWNED = {"model", "messages", "tools", "stream", "n", "timeout", "max_retries", "num_retries", "api_base"}
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name) or (len(name) > 24 and not name.isupper()):
+        raise ValueError("must be the name of an environment variable, such as OPENAI_API_KEY, not its value")
+    return name
+
+
+def _plain_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be an http:// or https:// address")
+    if parts.password:
+        raise ValueError("must not hold a password. Put the key in a variable, and name that instead.")
+    return url
+
+
+def _keyless(options: Record) -> Record:
+    for name, value in options.items():
+        if _SECRET_NAME.search(name):
+            raise ValueError(f"{name} looks like a key, and options are stored. Use api_key_env.")
+        if isinstance(value, dict):
+            _keyless(value)
+    return options
+
+
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+Url = Annotated[str, AfterValidator(_plain_url)]
+Name = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class ModelSettings(Section):
+    model: Name | None = None
+    api_base: Url | None = None
+    api_key_env: VariableName | None = None
+
+    temperature: NotNegative | None = None
+    top_p: Share | None = None
+    max_tokens: Count | None = None
+    seed: int | None = None
+    reasoning_effort: str | None = None
+    options: Annotated[dict[str, Any], AfterValidator(_keyless)] = {}
+
+    input_cost_per_token: NotNegative | None = None
+    output_cost_per_token: NotNegative | None = None
+    concurrency: Count | None = None
+    requests_per_minute: Positive | None = None
+    timeout: Positive = 300
+
+    def sampling(self) -> Record:
+        """The settings that shape what the model says, as LiteLLM takes them."""
+        named = {"temperature", "top_p", "max_tokens", "seed", "reasoning_effort"}
+        return {**self.model_dump(include=named, exclude_none=True), **self.model_dump(mode="json")["options"]}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.input_cost_per_token is None) != (self.output_cost_per_token is None):
+            raise ValueError("give both input_cost_per_token and output_cost_per_token, or neither")
+        if owned := sorted(_OWNED & self.options.keys()):
+            raise ValueError(f"options cannot set {owned[0]}, which simgap sets itself")
+        return self
+
+
+class AgentSettings(ModelSettings):
+    callable: Annotated[str, Field(pattern=r"^.+:[\w.]+$")] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.model is None) == (self.callable is None):
+            raise ValueError('needs either model = "provider/name" or callable = "file.py:function"')
+        return self
+
+
+class SimulatorSettings(ModelSettings):
+    model: Name
+    prompt: str | None = None
+    prompt_file: str | None = None
+    prompt_addition: str | None = None
+    persona: dict[str, str | int] = {}
+
+    @model_validator(mode="after")
+    def _usable_prompt(self) -> Self:
+        if self.prompt is not None and self.prompt_file is not None:
+            raise ValueError("give prompt or prompt_file, not both")
+        if self.prompt is not None and "{instruction}" not in self.prompt:
+            raise ValueError("prompt must contain {instruction}. To add to it instead, use prompt_addition.")
+        return self
+
+
+class ConversationSettings(Section):
+    max_steps: Count = 30
+    run_all_calls: bool = False
+    finish_after_stop: bool = False
+
+
+class RetrySettings(Section):
+    attempts: Count = 8
+    first_wait: NotNegative = 0.5
+    longest_wait: NotNegative = 30
+
+
+class ScheduleSettings(Section):
+    cron: str = "0 2 * * *"
+    timezone: str = "UTC"
+    inbox: str = "inbox"
+
+    @field_validator("cron")
+    @classmethod
+    def _fires(cls, cron: str) -> str:
+        try:
+            next(CronSim(cron, datetime.now(UTC)))
+        except (CronSimError, StopIteration) as error:
+            raise ValueError(f'is not a cron line such as "0 2 * * *" ({error or "never fires"})') from None
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError('is not a time zone such as "Africa/Nairobi" or "UTC"') from None
+        return name
+
+
+class AlertSettings(Section):
+    min_shift: Share = 0.05
+    false_alarms_per_year: Positive = 1
+    min_coverage: Share = 0.95
+    webhook: Url | None = None
+    webhook_env: VariableName | None = None
+    fail_on: list[Alert] = []
+
+
+class DaskSettings(Section):
+    scheduler: Name
+    shards: Count | None = None
+
+
+class Study(Section):
+    benchmark: list[Name] = []
+    tasks: Literal["all", "human"] | list[str] = "all"
+    trials: Count = 5
+    concurrency: Count = 32
+    budget: NotNegative | None = None
+    batches: list[Name] = []
+
+    agents: dict[Name, AgentSettings] = {}
+    simulators: dict[Name, SimulatorSettings] = {}
+    conversation: ConversationSettings = ConversationSettings()
+    retries: RetrySettings = RetrySettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    alerts: AlertSettings = AlertSettings()
+    dask: DaskSettings | None = None
+
+    @field_validator("benchmark", "batches", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _ids_as_text(cls, value: Any) -> Any:
+        if value in ("all", "human"):
+            return value
+        if not (isinstance(value, list) and value and all(type(item) in (str, int) for item in value)):
+            raise ValueError('must be "all", "human" or a list of task ids')
+        return [str(item) for item in value]

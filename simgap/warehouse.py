@@ -1,0 +1,36 @@
+"""Reading a published warehouse."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from simgap.errors import InputError, SimgapError
+
+# Left on, DuckDB would download any extension that a query mentions.
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+
+
+def connect(path: Path) -> duckdb.DuckDBPyConnection:
+    """Read-only, and always the newest file: `duckdb.connect(path)` would reuse one already open."""
+    if not path.exists():
+        raise InputError(f"there is no {path} yet. Run `simgap ingest` or `simgap run`, or give --workspace.")
+    db = duckdb.connect(config=OFFLINE)
+    try:
+        db.execute(f"ATTACH {quoted(str(path))} AS warehouse (READ_ONLY); USE warehouse")
+    except duckdb.Error as error:
+        way_out = "Close any program that has it open for writing, or make a new one with `simgap build`."
+        raise SimgapError(f"{path} cannot be opened. {way_out} DuckDB said: {error}") from None
+    return db
+
+
+def records(db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
+    result = db.execute(query, parameters or None)
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+def quoted(text: str) -> str:
+    """An SQL string literal, for the statements that take no parameters."""
+    return "'" + text.replace("'", "''") + "'"

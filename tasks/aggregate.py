@@ -1,0 +1,97 @@
+"""Aggregate: the rest of `core`, and every mart."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from importlib.metadata import version
+
+import msgspec
+import polars as pl
+
+from schemas import core
+from schemas.marts.calibration import Calibration, CalibrationLevels
+from schemas.marts.disparities import Disparities
+from schemas.marts.errors import ErrorSources, ErrorTypes
+from schemas.marts.operations import Cost, DataQuality, History
+from schemas.marts.success import Difficulty, PassHatK, Success
+from schemas.table import Table
+from simgap.formats.participants import SYNTHETIC, one_spelling
+from simgap.jsontext import shown
+from simgap.marts import calibration, cost, data_quality, difficulty, disparities, errors, history, pass_hat_k, success
+from simgap.marts.batches import batch_rows
+from simgap.marts.facts import SERIES, Facts, Row, is_human
+from tasks.draft import Draft
+from tasks.progress import progress
+from tasks.stage import stage
+from tasks.store.connection import now
+from tasks.store.ingested import stored_participants
+from tasks.store.simulated import stored_plans
+
+MARTS: dict[type[Table], Callable[[Facts], Iterable[Row]]] = {
+    Success: success.rows,
+    PassHatK: pass_hat_k.rows,
+    Difficulty: difficulty.rows,
+    Calibration: calibration.rows,
+    CalibrationLevels: calibration.level_rows,
+    Disparities: disparities.rows,
+    ErrorTypes: errors.type_rows,
+    ErrorSources: errors.source_rows,
+    Cost: cost.rows,
+    History: history.rows,
+    DataQuality: data_quality.rows,
+}
+
+
+@stage
+def aggregate(draft: Draft, attributed: pl.DataFrame) -> None:
+    facts = _finish_core(draft, attributed)
+    with progress("Building marts", len(MARTS)) as advance:
+        for table, rows in MARTS.items():
+            draft.append(table, table.from_rows(rows(facts)))
+            advance(1)
+
+
+def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
+    participants, attributes = _participants(draft)
+    made_up = pl.col("participant_id").is_in(participants.filter("is_synthetic")["participant_id"].implode())
+    batches = core.Batches.from_rows(batch_rows(attributed, stored_plans(draft.store), draft.study.batches))
+    keys = (*SERIES, "batch")
+    episodes = attributed.join(batches.select(*keys, "in_marts"), on=keys, how="left").with_columns(
+        in_marts=is_human | pl.col("in_marts"), is_synthetic=pl.col("is_synthetic") | made_up.fill_null(False)
+    )
+    episodes = core.Episodes.checked(episodes.sort(*keys, "task_id", "trial", "episode_id"))
+    build = {
+        "built_at": datetime.fromisoformat(now()),
+        "simgap_version": version("simgap"),
+        "episodes": episodes.height,
+    }
+    draft.append(core.Episodes, episodes)
+    draft.append(core.Batches, batches)
+    draft.append(core.Participants, participants)
+    draft.append(core.ParticipantAttributes, attributes)
+    draft.append(core.Tasks, core.Tasks.from_rows(_tasks(draft)))
+    draft.append(core.Build, core.Build.from_rows([build]))
+    players = core.Players.checked(draft.db.table(core.Players.qualified_name()).pl())
+    return Facts(episodes, attributes, participants, players, batches, draft.study)
+
+
+def _participants(draft: Draft) -> tuple[pl.DataFrame, pl.DataFrame]:
+    wide, long, columns = [], [], core.Participants.types()
+    for person, answers in one_spelling(stored_participants(draft.store)).items():
+        key = {"participant_id": person, "is_synthetic": answers.pop(SYNTHETIC, "").lower() in ("true", "yes", "1")}
+        wide.append({name: value for name, value in answers.items() if name in columns} | key)
+        long += [key | {"attribute": name, "value": value} for name, value in answers.items()]
+    return core.Participants.from_rows(wide), core.ParticipantAttributes.from_rows(long)
+
+
+def _tasks(draft: Draft) -> Iterable[Row]:
+    for pack in draft.packs.values():
+        for task in pack.tasks.values():
+            yield {
+                "benchmark": pack.name,
+                "task_id": task.id,
+                "instruction": task.instruction,
+                "actions": shown(msgspec.to_builtins(task.actions)),
+                "outputs": list(task.outputs),
+                "writes": sum(action.name in pack.engine.writing for action in task.actions),
+                "is_synthetic": pack.manifest.synthetic,
+            }

@@ -1,0 +1,48 @@
+"""Attribute: for every failure, the error flags with their evidence, and a source."""
+
+from typing import Any
+
+import polars as pl
+
+from schemas import core
+from simgap.attribution.explain import explain
+from simgap.attribution.flags import ERROR_TYPES
+from simgap.jsontext import encodable
+from tasks.draft import Draft
+from tasks.progress import progress
+from tasks.stage import stage
+from tasks.store.rows import from_row
+
+
+@stage
+def attribute(draft: Draft, graded: pl.DataFrame) -> pl.DataFrame:
+    failed = graded.filter(~pl.col("success"))["episode_id"]
+    findings: list[dict[str, Any]] = []
+    evidence: list[tuple[Any, ...]] = []
+    differences: list[tuple[Any, ...]] = []
+    with progress("Attributing failures", len(failed)) as advance:
+        for episode_id in failed:
+            row = draft.store.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
+            episode = from_row(row).episode
+            found = explain(draft.grader(episode.benchmark), episode)
+            flags = {error.error_type for error in found.evidence}
+            findings.append(
+                {name: name in flags for name in ERROR_TYPES}
+                | dict(
+                    zip(
+                        ("error_source", "source_rule", "source_reason", "source_positions"), found.finding, strict=True
+                    )
+                )
+                | {"episode_id": episode_id}
+            )
+            evidence += [(episode_id, at, *error) for at, error in enumerate(found.evidence)]
+            differences += [
+                (episode_id, at, *key, encodable(path), expected, actual)
+                for at, (key, (path, expected, actual)) in enumerate(found.differences)
+            ]
+            advance(1)
+    draft.append(core.ErrorEvidence, core.ErrorEvidence.from_tuples(evidence))
+    draft.append(core.StateDifferences, core.StateDifferences.from_tuples(differences))
+
+    flagged = graded.join(core.Attributed.from_rows(findings), on="episode_id", how="left", maintain_order="left")
+    return flagged.with_columns(pl.when("success").then(False).otherwise(name).alias(name) for name in ERROR_TYPES)

@@ -1,0 +1,119 @@
+"""Shards as Prefect tasks on a Dask cluster. Episodes come back as they end, so workers need no disk."""
+
+import asyncio
+import pickle
+import socket
+import uuid
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from prefect.settings import get_current_settings
+
+from simgap.conversation.failures import describe
+from simgap.errors import InputError, SimgapError
+from simgap.simulation.cast import Cast, strictest
+from simgap.simulation.dispatcher import Dispatcher, Tally
+from simgap.simulation.shard import play_shard
+from tasks.planning import Plan
+from tasks.stage import stage
+
+try:
+    import distributed
+    from prefect_dask.task_runners import DaskTaskRunner
+
+    from simgap.simulation.dask_post import dask_post
+except ImportError:
+    raise InputError('study.toml has [dask], which needs the dask extra: pip install ".[dask]"') from None
+
+CONNECT_SECONDS = 15
+WORKER_SECONDS = 120
+# Seconds for shards to tell Prefect that they have ended.
+WIND_DOWN_SECONDS = 5
+
+Dispatch = Callable[[Dispatcher], Coroutine[Any, Any, Tally]]
+
+
+@stage
+def simulate_shard(work: bytes, run_id: str, shard: int, shards: int) -> None:
+    """`work` is pickled, because Prefect would otherwise walk every record of the packs."""
+    script, series = pickle.loads(work)
+    scheduler = distributed.get_worker().scheduler.address
+
+    async def play() -> None:
+        cast = Cast(script, series, shards)
+        async with dask_post(scheduler, run_id) as post:
+            await play_shard(cast, post, shard)
+
+    asyncio.run(play())
+
+
+@contextmanager
+def cluster(plan: Plan) -> Iterator[tuple[int, Dispatch]]:
+    """Start the shards. Yields their number, and how to run a dispatcher against them."""
+    settings = plan.script.study.dask
+    assert settings is not None
+    run_id = uuid.uuid4().hex
+    with ExitStack() as stack:
+        try:
+            runner = DaskTaskRunner(address=settings.scheduler, client_kwargs={"timeout": CONNECT_SECONDS})
+            client = stack.enter_context(runner).client
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except (OSError, ValueError) as error:
+            cause = f"no Dask scheduler with a worker answers at {settings.scheduler}"
+            raise SimgapError(f"{cause}. Start one, or remove [dask] from study.toml. {describe(error)}") from None
+        workers = list(client.nthreads())
+        _require_reachable_prefect(workers)
+        shards = _shard_count(plan, settings.shards or len(workers))
+        work = pickle.dumps((plan.script, plan.open_series))
+        futures = [
+            runner.submit(simulate_shard, {"work": work, "run_id": run_id, "shard": shard, "shards": shards})
+            for shard in range(shards)
+        ]
+
+        async def dispatch(dispatcher: Dispatcher) -> Tally:
+            running = list(futures)
+
+            def watch() -> None:
+                for future in [future for future in running if future.wrapped_future.done()]:
+                    running.remove(future)
+                    try:
+                        future.result()
+                    except Exception as error:
+                        dispatcher.fail(f"a shard failed on its Dask worker: {describe(error)}")
+
+            async with dask_post(settings.scheduler, run_id) as post:
+                return await dispatcher.run(post, watch)
+
+        try:
+            yield shards, dispatch
+        finally:
+            for future in futures:
+                future.wait(WIND_DOWN_SECONDS / shards)
+                future.wrapped_future.cancel()
+
+
+def _shard_count(plan: Plan, wanted: int) -> int:
+    """Every shard needs at least one of each limit's places."""
+    study = plan.script.study
+    limits = [strictest(study, settings)[0] for settings in plan.script.members(plan.open_series).values()]
+    return min(wanted, study.concurrency, len(plan.missing), *(limit for limit in limits if limit))
+
+
+def _require_reachable_prefect(workers: list[str]) -> None:
+    def is_here(address: str) -> bool:
+        # Only an address of this machine can be bound. Nothing is sent.
+        with socket.socket(socket.AF_INET6 if "[" in address else socket.AF_INET) as probe:
+            try:
+                probe.bind((urlsplit(address).hostname or "", 0))
+            except OSError:
+                return False
+        return True
+
+    host = urlsplit(get_current_settings().api.url or "").hostname or "localhost"
+    if host in ("localhost", "127.0.0.1", "::1") and not all(map(is_here, workers)):
+        raise InputError(
+            "Dask workers on other machines cannot reach a Prefect server on loopback. "
+            "Set PREFECT_API_URL to one that they can."
+        )

@@ -1,0 +1,17 @@
+"""Lay out the demo's workspace."""
+
+from pathlib import Path
+
+from simgap.demo import BENCHMARK
+from simgap.demo.files import study_text, write_pack, write_people
+from tasks.stage import stage
+from tasks.workspace import Workspace
+
+
+@stage
+def write_demo(workspace: Workspace) -> tuple[Path, Path]:
+    """Returns the chat logs and participant table to ingest. A study that was edited is kept."""
+    pack = write_pack(workspace.benchmarks / BENCHMARK)
+    if not workspace.study_file.exists():
+        workspace.study_file.write_text(study_text(), encoding="utf-8")
+    return write_people(workspace.root / "inputs", pack)

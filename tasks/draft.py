@@ -1,0 +1,74 @@
+"""The next warehouse while it is being built, and the moment of the store that it is built from."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import duckdb
+import polars as pl
+
+from schemas.table import Table
+from simgap.errors import SimgapError
+from simgap.formats.labels import pack_named
+from simgap.grading.verdict import Grader
+from simgap.warehouse import OFFLINE, quoted
+from tasks.store.connection import open_store
+from tasks.workspace import Workspace
+
+# DuckDB 1.x clients cannot open a file in the default format of 2.0.
+STORAGE_VERSION = "v1.0.0"
+
+
+class Draft:
+    def __init__(self, workspace: Workspace, store: sqlite3.Connection) -> None:
+        self.workspace, self.store = workspace, store
+        self.study, self.packs = workspace.study(), workspace.packs()
+        self.path = workspace.scratch / "draft" / "warehouse.duckdb"
+        self._graders: dict[str, Grader] = {}
+        self._created: set[type[Table]] = set()
+
+    @cached_property
+    def db(self) -> duckdb.DuckDBPyConnection:
+        db = duckdb.connect(self.path, config=OFFLINE | {"storage_compatibility_version": STORAGE_VERSION})
+        return db.execute("CREATE SCHEMA core; CREATE SCHEMA marts")
+
+    def grader(self, benchmark: str) -> Grader:
+        if benchmark not in self._graders:
+            self._graders[benchmark] = Grader(pack_named(benchmark, self.packs))
+        return self._graders[benchmark]
+
+    def append(self, table: type[Table], frame: pl.DataFrame) -> None:
+        """`frame` comes from the table's own constructors, which have validated it."""
+        name = table.qualified_name()
+        self.db.register("incoming", frame)
+        if table in self._created:
+            self.db.execute(f"INSERT INTO {name} BY NAME FROM incoming")
+        else:
+            self._created.add(table)
+            self.db.execute(f"CREATE TABLE {name} AS FROM incoming")
+            comments = [f"COMMENT ON TABLE {name} IS {quoted(table.description())}"]
+            comments += [
+                f'COMMENT ON COLUMN {name}."{c}" IS {quoted(text)}' for c, text in table.descriptions().items()
+            ]
+            self.db.execute("; ".join(comments))
+        self.db.unregister("incoming")
+
+
+@contextmanager
+def drafting(workspace: Workspace) -> Iterator[Draft]:
+    with workspace.alone("build"), open_store(workspace) as store:
+        # One read transaction, so that every stage sees the same episodes while a run goes on adding.
+        store.execute("BEGIN")
+        draft = Draft(workspace, store)
+        shutil.rmtree(draft.path.parent, ignore_errors=True)
+        draft.path.parent.mkdir()
+        try:
+            with draft.db:
+                yield draft
+        except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
+            way_out = "The store and the old warehouse are as they were. Check the disk, then `simgap build`."
+            raise SimgapError(f"the new warehouse cannot be written. {way_out} DuckDB said: {error}") from None
+        finally:
+            shutil.rmtree(draft.path.parent, ignore_errors=True)

@@ -1,0 +1,15 @@
+"""How every stage is declared to Prefect."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from prefect import Task
+from prefect.cache_policies import NO_CACHE
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def stage(function: Callable[P, R]) -> Task[P, R]:
+    """A Prefect task that is never cached. The store is the ledger, and no transcript goes to Prefect."""
+    return Task(function, cache_policy=NO_CACHE, persist_result=False)

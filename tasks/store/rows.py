@@ -1,0 +1,54 @@
+"""An episode as a row. Labels are columns, so that correcting one never rewrites a transcript."""
+
+import sqlite3
+from typing import Any, NamedTuple
+
+import msgspec
+import zstandard
+
+from simgap.episode import Episode
+from tasks.store.connection import now
+
+LABELS = ("benchmark", "agent", "user_kind", "simulator", "participant_id", "batch")
+COLUMNS = (
+    "episode_id",
+    "origin",
+    *LABELS,
+    "source_file",
+    "task_id",
+    "trial",
+    "status",
+    "cost",
+    "unpriced_calls",
+    "stored_at",
+    "body",
+)
+NAMES = ", ".join(COLUMNS)
+PLACES = ", ".join(f":{name}" for name in COLUMNS)
+
+_OUTSIDE_BODY = ("episode_id", *LABELS, "source_file")
+_BLANK = {f.name: f.default for f in msgspec.structs.fields(Episode) if f.name in _OUTSIDE_BODY}
+_decoder = msgspec.json.Decoder(Episode)
+
+
+class Stored(NamedTuple):
+    episode: Episode
+    origin: str
+    stored_at: str
+
+
+def to_row(episode: Episode, origin: str) -> dict[str, Any]:
+    body = msgspec.json.encode(msgspec.structs.replace(episode, **_BLANK))
+    return {name: getattr(episode, name) for name in (*_OUTSIDE_BODY, "task_id", "trial", "status")} | {
+        "origin": origin,
+        "cost": episode.known_cost,
+        "unpriced_calls": episode.unpriced_calls,
+        "stored_at": now(),
+        "body": zstandard.compress(body, 3),
+    }
+
+
+def from_row(row: sqlite3.Row) -> Stored:
+    body = _decoder.decode(zstandard.decompress(row["body"]))
+    episode = msgspec.structs.replace(body, **{name: row[name] for name in _OUTSIDE_BODY})
+    return Stored(episode, row["origin"], row["stored_at"])
