@@ -20,7 +20,7 @@ def parse(text: str) -> Json:
         pass
     # Python's own parser, which upstream uses, also takes NaN and lone surrogates.
     try:
-        return json.loads(text)
+        return mended(json.loads(text))
     except RecursionError:
         raise ValueError("nested too deeply") from None
 
@@ -46,13 +46,15 @@ def clone(value: Json) -> Json:
     return value
 
 
-def encodable(text: str) -> str:
+def mended(value: Json) -> Json:
     """Replace lone surrogates (half an emoji, from a cut-off reply), which UTF-8 cannot hold."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {mended(key): mended(item) for key, item in value.items()}
+    return [mended(item) for item in value] if isinstance(value, list) else value
 
 
 def shown(value: Json) -> str:
     """A value as JSON text for people to read."""
-    return encodable(json.dumps(value, ensure_ascii=False))
+    return json.dumps(value, ensure_ascii=False)

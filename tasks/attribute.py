@@ -7,7 +7,6 @@ import polars as pl
 from schemas import core
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import ERROR_TYPES
-from simgap.jsontext import encodable
 from tasks.draft import Draft
 from tasks.progress import progress
 from tasks.stage import stage
@@ -37,7 +36,7 @@ def attribute(draft: Draft, graded: pl.DataFrame) -> pl.DataFrame:
             )
             evidence += [(episode_id, at, *error) for at, error in enumerate(found.evidence)]
             differences += [
-                (episode_id, at, *key, encodable(path), expected, actual)
+                (episode_id, at, *key, (path), expected, actual)
                 for at, (key, (path, expected, actual)) in enumerate(found.differences)
             ]
             advance(1)

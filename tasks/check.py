@@ -30,6 +30,7 @@ def check(draft: Draft) -> None:
     batches = frames.add_batch_definition_whole_dataframe("whole")
     draft.db.register("tally", pd.DataFrame([_tally(draft)]))
 
+    synthetic = draft.db.execute("SELECT count(*) FROM core.episodes WHERE is_synthetic").fetchall()[0][0] > 0
     rows = []
     for name, meaning, query, expectation in checks():
         frame = draft.db.execute(query).df()
@@ -38,7 +39,7 @@ def check(draft: Draft) -> None:
         # An expectation that could not be evaluated also reports failure, with no rows to show.
         found = "" if result.success else f". Found: {wrong.head(5).to_dict('records') or result.exception_info}"
         row = {"check_name": name, "severity": "gate", "passed": bool(result.success), "affected": len(wrong)}
-        rows.append(row | {"detail": meaning + found, "is_synthetic": False})
+        rows.append(row | {"detail": meaning + found, "is_synthetic": synthetic})
     draft.db.unregister("tally")
     draft.append(DataQuality, DataQuality.from_rows(rows))
 

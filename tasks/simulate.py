@@ -1,7 +1,6 @@
 """Simulate: play the cells that a batch lacks, and store each episode as it ends."""
 
 import asyncio
-import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -62,7 +61,7 @@ def _play(plan: Plan, budget: Budget, save: Callable[[Episode], None]) -> Tally:
             with _stopping_on_signals(dispatcher):
                 return asyncio.run(dispatch(dispatcher))
     dispatcher = Dispatcher(plan.missing, budget, save, study.concurrency)
-    with _stopping_on_signals(dispatcher), _settled_heap():
+    with _stopping_on_signals(dispatcher):
         return asyncio.run(_play_here(plan, dispatcher))
 
 
@@ -89,13 +88,3 @@ def _stopping_on_signals(dispatcher: Dispatcher) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def _settled_heap() -> Iterator[None]:
-    """Spare the collector from walking a million objects of our dependencies again and again."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()

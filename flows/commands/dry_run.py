@@ -43,7 +43,10 @@ def _cells(trials: dict[str, list[int]]) -> str:
     tasks: dict[str, list[str]] = defaultdict(list)
     for task_id in sorted(trials, key=lambda task_id: (len(task_id), task_id)):
         tasks[_ranges([str(trial) for trial in trials[task_id]])].append(task_id)
-    return "; ".join(f"trials {which} of tasks {_ranges(ids)}" for which, ids in tasks.items())
+    parts = []
+    for which, ids in tasks.items():
+        parts.append(f"trial{'' if which.isdecimal() else 's'} {which} of task{'s' * (len(ids) > 1)} {_ranges(ids)}")
+    return "; ".join(parts)
 
 
 def _ranges(ids: list[str]) -> str:

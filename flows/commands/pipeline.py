@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -105,8 +106,14 @@ def started(name: str, meanwhile: Callable[[], object] = lambda: None) -> Iterat
 
     with prefect_api() as ready:
         with progress("Starting Prefect"):
-            meanwhile()
-            flow = getattr(import_module(f"flows.{name}"), name)
+            # Our dependencies load a million objects that all stay. Spare the collector from walking them.
+            gc.disable()
+            try:
+                meanwhile()
+                flow = getattr(import_module(f"flows.{name}"), name)
+            finally:
+                gc.freeze()
+                gc.enable()
             ready()
         yield flow
 

@@ -29,21 +29,22 @@ def show(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print an episode's transcript, verdict and state difference."""
-    from simgap.warehouse import connect, records
+    from simgap.warehouse import connect, quoted, records
 
     with connect(workspace_of(context, workspace).warehouse) as db:
-        query = """
+        # Literals, because binding a parameter makes DuckDB import pandas, which takes a second.
+        query = f"""
             SELECT e.* REPLACE (coalesce(e.instruction, t.instruction) AS instruction)
             FROM core.episodes e LEFT JOIN core.tasks t USING (benchmark, task_id)
-            WHERE starts_with(episode_id, ?) LIMIT 2
+            WHERE starts_with(episode_id, {quoted(episode.strip().lower())}) LIMIT 2
         """
-        found = records(db, query, [episode.strip().lower()])
+        found = records(db, query)
         if len(found) != 1:
             cause = "several episodes start so; give more of the id" if found else "no such episode in the warehouse"
             raise InputError(f'{episode}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
         row = found[0]
         messages, calls, evidence, differences = (
-            records(db, f"FROM core.{name} WHERE episode_id = ? ORDER BY 2, 3", [row["episode_id"]])
+            records(db, f"FROM core.{name} WHERE episode_id = {quoted(row['episode_id'])} ORDER BY 2, 3")
             for name in ("messages", "tool_calls", "error_evidence", "state_differences")
         )
     _heading(row)

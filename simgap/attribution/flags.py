@@ -9,7 +9,7 @@ from simgap.benchmark.pack import Pack
 from simgap.episode import Episode, Task, exchanges
 from simgap.grading.difference import differences
 from simgap.grading.verdict import Verdict
-from simgap.jsontext import Json, Record, clone, encodable, same, shown
+from simgap.jsontext import Json, Record, clone, same, shown
 
 ErrorType = Literal["argument_error", "missing_action", "extra_action", "output_error"]
 ERROR_TYPES: tuple[ErrorType, ...] = get_args(ErrorType)
@@ -93,7 +93,7 @@ def _trace(pack: Pack, calls: Iterable[tuple[int | None, str, Record | None]]) -
             old = before.get(key) or pack.tables[key[0]].get(key[1], {})
             changed |= {(key, f) for f, value in db.written[key].items() if not same(old.get(f), value)}
         subject = (arguments or {}).get(next(iter(engine.tools[name].parameters)))
-        refusal = encodable(result.value) if result.failed else None
+        refusal = (result.value) if result.failed else None
         writes.append(Write(position, name, arguments or {}, subject, refusal, changed))
     return Trace(writes, db)
 
@@ -112,7 +112,7 @@ def _pair(wanted: list[Write], made: list[Write], alike: Callable[[Write, Write]
 
 def _argument_errors(wanted: Write, made: Write) -> list[Evidence]:
     return [
-        Evidence("argument_error", made.name, made.position, encodable(path), expected, actual)
+        Evidence("argument_error", made.name, made.position, (path), expected, actual)
         for path, expected, actual in differences(wanted.arguments, made.arguments)
     ]
 

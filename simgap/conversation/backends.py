@@ -11,7 +11,7 @@ from functools import cache, reduce
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from simgap.conversation.failures import describe
+from simgap.conversation.failures import AgentCrashed, describe
 from simgap.errors import InputError
 from simgap.jsontext import Record, clone
 from simgap.study.settings import ModelSettings
@@ -29,10 +29,6 @@ class Backend(Protocol):
     key: str | None
 
     async def complete(self, messages: list[Record], tools: list[Record] | None) -> Completion: ...
-
-
-class AgentCrashed(Exception):
-    """A team's function raised something that is not a provider's or the network's error."""
 
 
 @cache

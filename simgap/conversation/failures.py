@@ -9,7 +9,7 @@ from typing import Literal
 
 from simgap.episode import Role, Status
 from simgap.errors import SimgapError
-from simgap.jsontext import encodable
+from simgap.jsontext import mended
 
 Kind = Literal["transient", "context_overflow", "content_filter", "bad_key", "no_credit", "no_model", "refused"]
 
@@ -30,6 +30,10 @@ class EpisodeOver(Exception):
     def __init__(self, status: Status, reason: str, detail: str | None = None) -> None:
         super().__init__(reason)
         self.status, self.reason, self.detail = status, reason, detail
+
+
+class AgentCrashed(Exception):
+    """A team's function raised something that is not a provider's or the network's error."""
 
 
 class ModelUnusable(SimgapError):
@@ -80,4 +84,5 @@ def describe(error: BaseException, keys: Iterable[str | None] = ()) -> str:
         text = text.replace(secret, "[key]")
     text = re.sub(r"litellm\.\w+: ", "", " ".join(_KEY_SHAPED.sub("[key]", text).split()))
     name = type(error).__name__
-    return encodable(text if text.startswith(name) else f"{name}: {text}".removesuffix(": "))[:500]
+    named = text if text.startswith(name) or isinstance(error, AgentCrashed) else f"{name}: {text}"
+    return str(mended(named.removesuffix(": ")[:500]))

@@ -7,13 +7,22 @@ from typing import NamedTuple
 
 import msgspec
 
-from simgap.conversation.backends import AgentCrashed, Backend, Completion
-from simgap.conversation.failures import EpisodeOver, Kind, ModelUnusable, describe, fault, kind_of, retry_after
+from simgap.conversation.backends import Backend, Completion
+from simgap.conversation.failures import (
+    AgentCrashed,
+    EpisodeOver,
+    Kind,
+    ModelUnusable,
+    describe,
+    fault,
+    kind_of,
+    retry_after,
+)
 from simgap.conversation.limits import Limiter
 from simgap.conversation.reasoning import split_reasoning
 from simgap.episode import Call, Player, Role
 from simgap.formats.chat import ChatMessage, to_message
-from simgap.jsontext import Record
+from simgap.jsontext import Record, mended
 from simgap.study.settings import ModelSettings, RetrySettings
 
 # Unlike failed calls, empty replies are paid for.
@@ -94,7 +103,7 @@ class Model:
                     async with asyncio.timeout(self.settings.timeout + 1):
                         completion = await self._backend.complete(history, tools)
                 _account(player, completion, time.perf_counter() - started)
-                reply = _read(completion.message, len(history))
+                reply = _read(mended(completion.message), len(history))
             except Exception as error:
                 wait = self._wait_or_raise(error, attempt, player)
             else:

@@ -5,7 +5,7 @@ from simgap.benchmark.pack import Pack
 from simgap.conversation.failures import EpisodeOver, fault
 from simgap.conversation.model import Model
 from simgap.episode import Call, Message, Player
-from simgap.jsontext import Record, encodable
+from simgap.jsontext import Record
 from simgap.study.settings import ConversationSettings
 
 GREETING = "Hi! How can I help you today?"
@@ -50,7 +50,7 @@ class AgentSide:
             raise fault("agent", "invalid_arguments", f"the arguments of {call.name} are not a JSON object")
         if call.name not in self._pack.engine.tools:
             self._player.faults.append("invented_tool")
-        text = encodable(self._pack.engine.run(self._db, call.name, arguments).text())
+        text = self._pack.engine.run(self._db, call.name, arguments).text()
         self.transcript.append(Message("tool", text, call_id=call.id))
         self._history.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": text})
         if call.name == TRANSFER:

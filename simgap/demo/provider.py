@@ -13,13 +13,16 @@ from simgap.demo.customer import SIMULATORS, customer
 from simgap.demo.shop import shop
 from simgap.simulation.cells import current_cell
 
+# Chosen to give a typical draw. About one seed in twenty makes `mirror` look miscalibrated, as it should.
+SEED = 1
+
 
 class Scripted(CustomLLM):
     """Like a real model it keeps nothing between calls: each call plays its script again from the top."""
 
     async def acompletion(self, *args: Any, **kwargs: Any) -> ModelResponse:
         model, messages = kwargs["model"], kwargs["messages"]
-        rng = random.Random(f"{current_cell.get().episode_id} {model}")
+        rng = random.Random(f"{SEED} {model} {current_cell.get().episode_id}")
         first, *later = (message["content"] for message in messages[1:] if message["role"] != "assistant")
         turns = Agent(rng, first).turns() if model == "agent" else _customer(rng, model, messages[0]["content"])
         turn = next(turns)
@@ -34,6 +37,9 @@ class Scripted(CustomLLM):
 def register() -> None:
     litellm.custom_provider_map.append({"provider": SCRIPTED, "custom_handler": Scripted()})
     litellm.utils.custom_llm_setup()
+    # LiteLLM spends most of a call searching for the price of a model that it does not know.
+    free = {"input_cost_per_token": 0, "output_cost_per_token": 0, "litellm_provider": SCRIPTED, "mode": "chat"}
+    litellm.register_model({f"{SCRIPTED}/{name}": dict(free) for name in ("agent", *SIMULATORS)})
 
 
 def _customer(rng: random.Random, model: str, prompt: str) -> Any:

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from simgap.conversation.reasoning import split_reasoning
 from simgap.episode import Call, Message
-from simgap.jsontext import Json, canonical, digest, encodable, parse, shown
+from simgap.jsontext import Json, canonical, digest, parse, shown
 
 Trial = Annotated[int, Meta(ge=0, le=2**31)]
 
@@ -39,7 +39,7 @@ class ChatMessage(Struct):
 
 
 def to_message(chat: ChatMessage) -> Message:
-    text, reasoning = encodable(chat.text()), chat.reasoning_content
+    text, reasoning = (chat.text()), chat.reasoning_content
     if chat.role == "user":
         text, thought = split_reasoning(text)
         reasoning = thought or reasoning
@@ -47,8 +47,8 @@ def to_message(chat: ChatMessage) -> Message:
         role="system" if chat.role == "developer" else chat.role,
         content=text,
         calls=tuple(map(_to_call, chat.tool_calls or ())) if chat.role == "assistant" else (),
-        call_id=chat.tool_call_id and encodable(chat.tool_call_id),
-        reasoning=reasoning and encodable(reasoning),
+        call_id=chat.tool_call_id,
+        reasoning=reasoning,
     )
 
 
@@ -65,8 +65,8 @@ def identity(task_id: str, trial: int, messages: list[ChatMessage], ids: Json, c
 
 def _to_call(call: ToolCall) -> Call:
     arguments = call.function.arguments
-    text = encodable(arguments) if isinstance(arguments, str) else shown(arguments or {})
-    return Call(encodable(call.id or ""), encodable(call.function.name), text)
+    text = (arguments) if isinstance(arguments, str) else shown(arguments or {})
+    return Call((call.id or ""), (call.function.name), text)
 
 
 def _said(function: Function) -> Json:

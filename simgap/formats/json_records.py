@@ -8,12 +8,13 @@ from typing import IO
 
 from simgap.errors import InputError, bad_file
 from simgap.formats.text import open_text
-from simgap.jsontext import Json
+from simgap.jsontext import Json, mended
 
 CHUNK = 1 << 20
 MAX_RECORD_CHARACTERS = 64 << 20
 
 _NOT_SPACE = re.compile(r"\S")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -59,7 +60,9 @@ class _Reader:
         self.peek()
         while True:
             try:
-                value, self.at = _decode(self.text, self.at)
+                value, end = _decode(self.text, self.at)
+                if _SURROGATE.search(self.text, self.at, end):
+                    value = mended(value)
             except json.JSONDecodeError as error:
                 offset = error.pos - self.at
                 # The longest token that can be cut and so look wrong is an escaped surrogate pair.
@@ -75,6 +78,7 @@ class _Reader:
                 raise
             except ValueError as error:
                 raise self.error(str(error).partition(":")[0]) from None
+            self.at = end
             return value
 
     def line(self) -> int:

@@ -10,7 +10,7 @@ from simgap.benchmark.desk import TRANSFER
 from simgap.episode import STOP, Action, Episode, Message, Status, Task, exchanges
 from simgap.formats.chat import ChatMessage, Trial, identity, to_message
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
-from simgap.jsontext import Record, encodable
+from simgap.jsontext import Record
 
 _FILE_NAME = re.compile(
     r"(?P<strategy>tool-calling|act|react|few-shot)-(?P<agent>.+)-[\d.]+_range_\d+--?\d+"
@@ -56,7 +56,7 @@ def read(record: Record, source: SourceFile) -> Recorded:
         trial=trial,
         status=status,
         reason=reason,
-        detail=None if info.error is None else encodable(str(info.error)),
+        detail=None if info.error is None else (str(info.error)),
         messages=messages,
         task=_task(task_id, info.task) if info.task else None,
         recorded_reward=result.reward,
@@ -90,7 +90,7 @@ def _ending(traj: list[ChatMessage], messages: tuple[Message, ...]) -> tuple[Sta
 
 def _task(task_id: str, task: _Task) -> Task:
     actions = tuple(Action(a.name, a.kwargs or a.arguments or {}) for a in task.actions)
-    return Task(task_id, encodable(task.instruction), actions, tuple(task.outputs), task.user_id)
+    return Task(task_id, (task.instruction), actions, tuple(task.outputs), task.user_id)
 
 
 def _names(file_name: str) -> Names:

@@ -1,0 +1,74 @@
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+from typing import NamedTuple
+
+import pytest
+
+# Before Prefect or LiteLLM loads: no test may reach the developer's own server, keys or cloud.
+for name in [name for name in os.environ if name.startswith("PREFECT_") or name.endswith(("_API_KEY", "_API_BASE"))]:
+    del os.environ[name]
+os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="simgap-tests-")
+os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
+
+from hypothesis import settings  # noqa: E402
+
+from flows.cli import main  # noqa: E402
+from flows.server import prefect_api  # noqa: E402
+from simgap.demo.files import write_pack  # noqa: E402
+from tasks.workspace import Workspace  # noqa: E402
+from tests.provider import Provider  # noqa: E402
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("quick")
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    """One real Prefect server for all of a process's tests, and for the commands that they start."""
+    with prefect_api() as ready:
+        os.environ["PREFECT_API_URL"] = url = ready()
+        yield url
+
+
+@pytest.fixture
+def pack(workspace):
+    return workspace.packs()["demo-retail"]
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    place = Workspace(tmp_path / "study")
+    write_pack(place.benchmarks / "demo-retail")
+    return place
+
+
+@pytest.fixture
+def provider():
+    server = Provider()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def simgap(prefect_url, workspace, capsys, monkeypatch):
+    """The command line, in this process and in the workspace's folder."""
+    monkeypatch.chdir(workspace.root)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["simgap", *map(str, words)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return Ran(ending.value.code or 0, *capsys.readouterr())
+
+    return run

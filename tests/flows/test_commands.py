@@ -1,0 +1,116 @@
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+from schemas.dictionary import published_tables
+from tests.support import SIMGAP, contents, log, query, said, stored, truth, write_logs
+
+HOSTILE = "=1+1 [bold]x[/bold] \x1b[2J'); DROP TABLE x; --"
+
+
+@pytest.fixture
+def built(simgap, tmp_path):
+    ((name, arguments),) = truth(5)
+    wrong = {"task_id": 5, "messages": said(HOSTILE, (name, arguments | {"city": "Elsewhere"}), "Done"), "reward": 1}
+    return simgap("ingest", write_logs(tmp_path / "logs", [wrong]), "--agent", HOSTILE, "--simulator", "sim")
+
+
+def test_an_empty_store_builds_every_table_with_every_comment(simgap, workspace):
+    assert "no scored episodes yet" in simgap("build").out
+    columns = query(
+        workspace, "SELECT schema_name || '.' || table_name AS name, comment FROM duckdb_columns() WHERE NOT internal"
+    )
+    assert {row["name"] for row in columns} == {table.qualified_name() for table in published_tables()}
+    assert all(row["comment"] for row in columns + query(workspace, "SELECT comment FROM duckdb_tables()"))
+
+
+def test_show_gives_transcript_verdict_and_state_difference_and_keeps_text_as_text(built, simgap, workspace):
+    out = simgap("show", stored(workspace)[0].episode_id[:6]).out
+    for part in (
+        "[bold]x[/bold] \\x1b[2J",
+        "Verdict: failure",
+        "replay contradicts",
+        "address.city",
+        '"Elsewhere"',
+        "SYNTHETIC",
+    ):
+        assert part in out
+    assert "\x1b" not in out + built.out
+    assert simgap("show", "'; --").status == 2
+
+
+def test_sql_prints_json_alone_and_csv_without_formulas(built, simgap):
+    sql = "SELECT agent, sum(episodes) AS n, -1.5 AS n, 'nan'::DOUBLE AS x, max(simulator IS NULL) AS b FROM marts.success GROUP BY 1"
+    assert json.loads(simgap("sql", sql, "--format", "json").out) == [
+        {"agent": HOSTILE, "n": 1, "n_1": -1.5, "x": None, "b": False}
+    ]
+    assert list(csv.reader(io.StringIO(simgap("sql", sql, "--format", "csv").out)))[1] == [
+        f"'{HOSTILE}",
+        "1",
+        "-1.5",
+        "",
+        "false",
+    ]
+    assert "\x1b" not in simgap("sql", sql).out
+    assert "marts.calibration" in simgap("sql").out
+
+
+@pytest.mark.parametrize("sql", ["DELETE FROM core.episodes", "SELECT nonsense", "SELEC"])
+def test_sql_cannot_write_and_a_bad_query_is_bad_usage(built, simgap, sql):
+    ran = simgap("sql", sql)
+    assert (ran.status, ran.out) == (2, "")
+    assert ran.err.startswith("error: ")
+
+
+def test_an_open_connection_does_not_block_a_build_and_keeps_its_old_view(built, simgap, workspace, tmp_path):
+    with duckdb.connect(workspace.warehouse, read_only=True) as analyst:
+        assert simgap("ingest", write_logs(tmp_path / "more", [log(0)]), "--agent", "b", "--human").status == 0
+        assert analyst.execute("SELECT count(*) FROM core.episodes").fetchall() == [(1,)]
+        assert len(query(workspace, "FROM core.episodes")) == 2
+
+
+def test_init_keeps_an_existing_study_and_workspace_may_stand_on_either_side(simgap, tmp_path):
+    folder = tmp_path / "new"
+    assert simgap("-w", folder, "status").status == 2
+    assert simgap("--workspace", folder, "init").status == 0
+    assert "names no benchmark" in simgap("run", "--workspace", folder).err
+    (folder / "study.toml").write_text("trials = 2")
+    simgap("init", folder)
+    assert (folder / "study.toml").read_text() == "trials = 2"
+
+
+def test_a_pack_is_checked_on_adding_and_never_swapped_under_its_episodes(built, simgap, workspace, tmp_path):
+    source = shutil.copytree(workspace.benchmarks / "demo-retail", tmp_path / "pack")
+    assert simgap("benchmark", "add", source, "--name", "copy").status == 0
+    before = contents(workspace.root)
+    assert "cannot name a benchmark" in simgap("benchmark", "add", source, "--name", "../out").err
+    (source / "policy.md").write_text("Another policy.")
+    assert "its own --name" in simgap("benchmark", "add", source).err
+    (source / "tasks.json").write_text('[{"id": "0", "instruction": "x"}]')
+    assert "tasks.json: Object missing required field `actions` - at `$[0]`" in simgap("benchmark", "add", source).err
+    assert contents(workspace.root) == before
+
+
+def test_the_demo_stays_out_of_a_real_study(simgap, tmp_path):
+    simgap("init", tmp_path / "real")
+    assert "holds another study" in simgap("demo", tmp_path / "real").err
+
+
+def test_a_configured_server_that_is_down_is_named(workspace, provider, monkeypatch):
+    provider.close()
+    monkeypatch.setenv("PREFECT_API_URL", provider.url)
+    monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
+    ran = subprocess.run([SIMGAP, "build"], cwd=workspace.root, capture_output=True, text=True, timeout=180)
+    assert ran.returncode == 1
+    assert ran.stderr.startswith("error: the configured Prefect server does not answer")
+
+
+def test_the_command_line_loads_no_heavy_dependency_until_it_needs_one():
+    code = "import sys, flows.cli; print(*{'prefect', 'litellm', 'polars', 'duckdb', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

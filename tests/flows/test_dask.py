@@ -1,0 +1,84 @@
+"""A real scheduler and two worker processes on loopback, which work in a folder of their own."""
+
+import socket
+import sys
+import threading
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+from distributed import Client
+
+from tests.provider import perfect, task_in
+from tests.support import PRICES, process, query, stored, wait_for, write_study
+
+
+@pytest.fixture(scope="module")
+def cluster(prefect_url, tmp_path_factory):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address, folder = f"tcp://127.0.0.1:{port}", tmp_path_factory.mktemp("cluster")
+    dask, quiet = (
+        (sys.executable, "-m", "dask"),
+        ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
+    )
+    with ExitStack() as stack:
+        options = {"cwd": folder, "stdout": stack.enter_context((folder / "log").open("w"))}
+        stack.enter_context(process(*dask, "scheduler", "--port", port, *quiet, **options))
+        worker = (*dask, "worker", address, "--nthreads", 1, "--no-nanny", *quiet)
+        workers = [stack.enter_context(process(*worker, **options)) for _ in range(2)]
+        with Client(address, timeout=90, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=90)
+        yield f'[dask]\nscheduler = "{address}"', workers
+
+
+def test_limits_and_the_budget_hold_over_all_workers(simgap, workspace, provider, cluster):
+    provider.latency = 0.1
+    top = "tasks = [0, 1, 2, 3]\ntrials = 20\nconcurrency = 8\nbudget = 3.97"
+    write_study(
+        workspace, provider, top, f"{PRICES}\nrequests_per_minute = 600", f"{PRICES}\nconcurrency = 2", cluster[0]
+    )
+    ran = simgap("run")
+    assert "budget of $3.97" in ran.err
+    assert sum(episode.known_cost for episode in stored(workspace)) == pytest.approx(4.00)
+    times = [request["at"] for request in provider.to_agent()]
+    assert times[-1] - times[0] >= (len(times) - 4) / 10
+    starts = [request["at"] for request in provider.to_user()]
+    assert all(later - earlier >= 0.09 for earlier, later in zip(starts, starts[2:], strict=False))
+
+
+def test_a_key_that_the_workers_lack_is_named(simgap, workspace, provider, cluster):
+    write_study(workspace, provider, agent='api_key_env = "NOT_ON_THE_WORKERS"', more=cluster[0])
+    ran = simgap("run")
+    assert ran.status == 1
+    assert "NOT_ON_THE_WORKERS is not set" in ran.err
+
+
+def test_a_cluster_gives_the_marts_of_one_machine_also_when_a_worker_is_killed(simgap, workspace, provider, cluster):
+    dask, workers = cluster
+    provider.agent = lambda request: "All done" if int(task_in(request).id) % 3 else perfect(request)
+
+    def marts(batch, more):
+        write_study(workspace, provider, "trials = 3\nconcurrency = 8", more=more)
+        ran = simgap("run", "--batch", batch)
+        assert ran.status == 0, ran.err
+        names = ("success", "pass_hat_k", "difficulty", "error_types", "error_sources")
+        return [
+            query(workspace, f"SELECT * EXCLUDE (batch) FROM marts.{name} WHERE batch = '{batch}'") for name in names
+        ]
+
+    here = marts("here", "")
+    assert all(here)
+    provider.latency = 0.2
+    assert marts("cluster", dask) == here
+
+    def kill_one_at_work():
+        provider.peak = 0
+        # Each shard has four places, so both are at work.
+        wait_for(lambda: provider.peak > 4 and len(stored(workspace)) > 2 * 54)
+        workers[0].kill()
+
+    threading.Thread(target=kill_one_at_work, daemon=True).start()
+    assert marts("wounded", dask) == here
+    assert workers[0].poll() is not None
+    assert Counter(episode.batch for episode in stored(workspace)) == {"here": 54, "cluster": 54, "wounded": 54}

@@ -1,0 +1,119 @@
+"""The demo as a newcomer runs it: no key, no Prefect server, and a folder with a tasks.py and flows/ of its own."""
+
+import os
+import re
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from schemas.dictionary import published_tables
+from tasks.workspace import Workspace
+from tests.support import ROOT, SIMGAP, query
+
+# Loaded by every Python that the demo starts. It notes, and refuses, any use of the network.
+GUARD = """
+import os, sys
+def guard(event, args):
+    host = args[1][0] if event == "socket.connect" else args[0] if event == "socket.getaddrinfo" else None
+    if host not in (None, "127.0.0.1", b"127.0.0.1", "localhost"):
+        open(os.environ["OUTSIDE"], "a").write(f"{host}\\n")
+        raise OSError("not loopback")
+sys.addaudithook(guard)
+open(os.environ["OUTSIDE"], "a").close()
+"""
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder, site = tmp_path_factory.mktemp("demo"), tmp_path_factory.mktemp("site")
+    (folder / "flows").mkdir()
+    for theirs in ("tasks.py", "flows/__init__.py"):
+        (folder / theirs).write_text("raise SystemExit('the wrong module')")
+    (site / "sitecustomize.py").write_text(GUARD)
+    environment = {name: os.environ[name] for name in ("PATH", "HOME", "AWS_EC2_METADATA_DISABLED")}
+    environment |= {
+        "PREFECT_HOME": str(folder / "prefect"),
+        "PYTHONPATH": str(site),
+        "OUTSIDE": str(folder / "outside"),
+    }
+    ran = subprocess.run(
+        [SIMGAP, "demo", "."], cwd=folder, env=environment, capture_output=True, text=True, timeout=600
+    )
+    assert ran.returncode == 0, ran.stderr
+    return Workspace(folder), ran
+
+
+def test_it_ends_with_the_answer_and_prints_no_log(demo):
+    _, ran = demo
+    for part in (
+        "SYNTHETIC DATA",
+        "Closest to people: mirror",
+        "careful overstates",
+        "hasty understates",
+        "Fares worst: dialect Nimbus",
+        "Try next",
+    ):
+        assert part in ran.stdout
+    assert all(line.startswith("Simulating: ") for line in ran.stderr.splitlines())
+
+
+def test_the_readme_shows_what_it_prints(demo):
+    answer = [line for line in demo[1].stdout.splitlines() if line.startswith(("careful", "hasty", "mirror"))][3:]
+    assert len(answer) == 6
+    assert all(line in (ROOT / "README.md").read_text() for line in answer)
+
+
+def test_the_queries_in_the_docs_return_rows(demo):
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "warehouse.md").read_text(), re.DOTALL)
+    assert [bool(query(demo[0], sql)) for sql in queries] == [True] * 3
+
+
+def test_nothing_calls_home(demo):
+    assert (demo[0].root / "outside").read_text() == ""
+
+
+def test_the_planted_gaps_lie_in_their_intervals_and_only_real_ones_are_reported(demo):
+    rows = {row["simulator"]: row for row in query(demo[0], "FROM marts.calibration WHERE attribute = 'all'")}
+    for simulator, gap in (("careful", 0.33), ("hasty", -0.26), ("mirror", 0)):
+        assert rows[simulator]["gap_ci_low"] < gap < rows[simulator]["gap_ci_high"]
+        assert (rows[simulator]["p_value"] < 0.05) == bool(gap)
+    found = query(demo[0], "SELECT group_name FROM marts.disparities WHERE p_value < 0.05")
+    assert {row["group_name"].split()[0] for row in found} == {"Nimbus"}
+    assert query(demo[0], "FROM marts.disparities WHERE group_name = 'Reedland'")[0]["success_rate"] is None
+
+
+def test_failures_are_of_every_type_and_the_hasty_simulator_is_blamed_for_its_own(demo):
+    assert all(
+        row["flagged"]
+        for row in query(demo[0], "FROM marts.error_types WHERE user_kind = 'human' AND attribute = 'all'")
+    )
+    shares = {
+        row["simulator"]: row["share"]
+        for row in query(demo[0], "FROM marts.error_sources WHERE source = 'user' AND attribute = 'all'")
+    }
+    assert shares["hasty"] > 0.5 > shares[None] > shares["careful"] == 0
+
+
+def test_every_mart_is_filled_and_marked_synthetic(demo):
+    for name in (table.qualified_name() for table in published_tables()):
+        if name.startswith("marts."):
+            rows = query(demo[0], f"FROM {name}")
+            assert rows, name
+            assert all(row["is_synthetic"] for row in rows), name
+
+
+def test_prefect_recorded_every_flow_stage_and_artifact(demo):
+    with closing(sqlite3.connect(demo[0].root / "prefect" / "prefect.db")) as db:
+        stages = {
+            name.rpartition("-")[0]
+            for (name,) in db.execute("SELECT name FROM task_run WHERE state_type = 'COMPLETED'")
+        }
+        assert stages >= {"store_files", "simulate", "grade", "attribute", "aggregate", "check", "publish"}
+        assert {key for (key,) in db.execute("SELECT key FROM artifact")} == {"simgap-summary", "simgap-run"}
+
+
+def test_the_warehouse_is_in_the_format_that_duckdb_1_reads(demo):
+    (row,) = query(demo[0], "SELECT tags FROM duckdb_databases() WHERE database_name = 'warehouse'")
+    assert row["tags"]["storage_version"].startswith("v1.0.0")

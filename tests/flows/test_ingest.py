@@ -1,0 +1,114 @@
+import gzip
+
+import pytest
+
+from tests.support import ROOT, contents, log, query, stored, write_logs
+
+
+@pytest.fixture
+def logs(tmp_path):
+    return write_logs(tmp_path / "logs.jsonl", [log(task, task % 2) for task in range(4)])
+
+
+def test_repeating_an_ingest_changes_nothing_even_from_a_renamed_and_gzipped_copy(simgap, workspace, logs):
+    flags = ("--agent", "bot", "--simulator", "sim", "--no-build")
+    assert "Episodes: 4 new." in simgap("ingest", logs, *flags).out
+    before = contents(workspace.root)
+    (copy := logs.with_name("copy")).write_bytes(gzip.compress(logs.read_bytes()))
+    assert "Episodes: 4 unchanged, 4 repeated and counted once." in simgap("ingest", copy, logs, *flags).out
+    assert contents(workspace.root) == before
+
+
+def test_corrected_flags_relabel(simgap, workspace, logs):
+    simgap("ingest", logs, "--agent", "typo", "--simulator", "sim")
+    ids = [episode.episode_id for episode in stored(workspace)]
+    assert "4 relabelled" in simgap("ingest", logs, "--agent", "bot", "--human").out
+    assert [episode.episode_id for episode in stored(workspace)] == ids
+    found = query(workspace, "SELECT agent, user_kind, simulator, episodes, success_rate FROM marts.success")
+    assert [tuple(row.values()) for row in found] == [("bot", "human", None, 4, 0.5)]
+
+
+def test_a_copy_without_the_reward_does_not_erase_it(simgap, workspace, tmp_path):
+    for name, fields in (("a", {"reward": 1}), ("b", {})):
+        simgap("ingest", write_logs(tmp_path / name, [log(0, **fields)]), "--agent", "bot", "--human", "--no-build")
+    assert [episode.recorded_reward for episode in stored(workspace)] == [1]
+
+
+@pytest.mark.parametrize(
+    ("last", "flags", "message"),
+    [
+        ({"task_id": 1}, ["--agent", "bot", "--human"], "bad.jsonl: line 2: Object missing required field `messages`"),
+        (log(1) | {"task_id": 99}, ["--agent", "bot", "--human"], "line 2: demo-retail has no task '99'"),
+        (log(1), [], "Add --agent NAME, and --simulator NAME or --human"),
+        (log(1), ["--agent", "bot", "--human", "--benchmark", "nope"], "no benchmark 'nope'. It has demo-retail"),
+        (log(1), ["--human", "--simulator", "s"], "not both"),
+        (log(1), ["--agent", "bot", "--human", "--participants", "absent.csv"], "absent.csv: cannot be read"),
+    ],
+)
+def test_bad_input_leaves_the_workspace_as_it_was(simgap, workspace, logs, last, flags, message):
+    before = contents(workspace.root)
+    ran = simgap("ingest", logs, write_logs(logs.with_name("bad.jsonl"), [log(5), last]), *flags)
+    assert (ran.status, ran.out) == (2, "")
+    assert message in ran.err
+    assert contents(workspace.root) == before
+
+
+def test_a_bad_study_stops_an_ingest_before_it_stores_anything(simgap, workspace, logs):
+    workspace.study_file.write_text("trails = 3")
+    ran = simgap("ingest", logs, "--agent", "bot", "--human")
+    assert ran.status == 2
+    assert "study.toml: line 1, trails" in ran.err
+    assert not workspace.store_file.exists()
+
+
+def test_people_and_simulators_under_different_agent_names_are_pointed_out(simgap, tmp_path):
+    mixed = [log(0, agent="GPT-4o", participant_id="p"), log(0, agent="gpt-4o", simulator="s")]
+    out = simgap("ingest", write_logs(tmp_path / "logs", mixed)).out
+    assert "People talked to GPT-4o on demo-retail; simulators to gpt-4o on demo-retail" in out
+    assert "same --agent" in out
+
+
+def test_a_participant_table_may_come_later_and_be_corrected(simgap, workspace, tmp_path):
+    people = [log(task, n < 5 or task == 0, agent="bot", participant_id=f"p{n}") for n in range(12) for task in (0, 1)]
+    assert "have no row in a participant table" in simgap("ingest", write_logs(tmp_path / "logs", people)).out
+    table = tmp_path / "people.csv"
+    for groups, change in (("A" * 12, "12 new"), ("AAAAABBBBBBC", "5 unchanged, 7 corrected")):
+        table.write_text("participant_id,team\n" + "".join(f"p{n},{group}\n" for n, group in enumerate(groups)))
+        assert f"Participants: {change}" in simgap("ingest", "--participants", table).out
+    found = query(workspace, "SELECT group_name, participants, success_rate, gap, reason FROM marts.disparities")
+    assert [tuple(row.values()) for row in found] == [
+        ("A", 5, 1.0, 0.5, None),
+        ("B", 6, 0.5, 0.0, None),
+        ("C", 1, None, None, "fewer than 5 people"),
+    ]
+    assert not query(
+        workspace, "FROM marts.error_sources WHERE group_name = 'C' AND coalesce(failures, attributed) >= 0"
+    )
+
+
+def test_marts_do_not_depend_on_the_order_of_ingest(simgap, workspace, tmp_path):
+    everyone = [
+        log(t, (t + n) % 3, agent="bot", trial=n, **({"simulator": "s"} if n < 3 else {"participant_id": n}))
+        for t in range(9)
+        for n in range(7)
+    ]
+    marts = []
+    for order in (everyone, everyone[::-1]):
+        workspace.store_file.unlink(missing_ok=True)
+        simgap("ingest", write_logs(tmp_path / "logs", order))
+        marts.append(
+            [query(workspace, f"FROM marts.{name}") for name in ("success", "calibration", "calibration_levels")]
+        )
+    assert all(marts[0])
+    assert marts[0] == marts[1]
+
+
+def test_the_example_inputs_ingest(simgap, workspace):
+    data = ROOT / "data"
+    assert (
+        simgap("ingest", data / "chat-logs.jsonl", "--participants", data / "participants.csv", "--no-build").status
+        == 0
+    )
+    assert simgap("ingest", data / "tau-results.json", "--agent", "demo-agent", "--simulator", "example").status == 0
+    found = query(workspace, "SELECT user_kind, episodes, successes, errors, is_synthetic FROM marts.success")
+    assert [tuple(row.values()) for row in found] == [("human", 2, 1, 0, True), ("simulated", 1, 1, 1, True)]

@@ -1,0 +1,79 @@
+"""Real runs, from file to mart, against the figures published with them."""
+
+import gzip
+import json
+
+import pytest
+
+from tests.support import query, shared
+
+# A part of the file's name: episodes, errors, recorded passes, replayed passes.
+COUNTS = {
+    "gpt-4o-airline": (200, 0, 84, 84),
+    "1129145530": (115, 1, 91, 91),
+    "1129150023": (115, 2, 79, 79),
+    "1129145156": (115, 0, 52, 52),
+    "1129174540": (100, 5, 56, 56),
+    "1129174548": (100, 0, 41, 41),
+    "few-shot": (50, 1, 19, 19),
+    "1102193240": (115, 0, 72, 68),
+    "1102204704": (1, 1, 0, 0),
+    "l0-4.1": (115, 1, 106, 76),
+    "confusion": (60, 0, 26, 26),
+    "impatience": (60, 0, 24, 24),
+    "incoherence": (60, 0, 27, 27),
+    "skeptical": (60, 0, 24, 24),
+}
+
+
+def test_every_tool_calling_file_gives_its_replayed_count(simgap, workspace):
+    for name in ("tau1-retail", "tau1-airline", "tau1-retail-anon"):
+        assert simgap("benchmark", "add", shared("benchmarks", name)).status == 0
+    for part in COUNTS:
+        (path,) = shared("runs").glob(f"*/*{part}*.gz")
+        flags = [] if "_range_" in path.name else ["--agent", part, "--simulator", "gpt-4o"]
+        flags += ["--benchmark", "tau1-retail"] if part == "1102204704" else []
+        assert simgap("ingest", path, "--no-build", *flags).status == 0
+    ran = simgap("build")
+
+    for part, counts in COUNTS.items():
+        (found,) = query(
+            workspace,
+            f"""SELECT count(*), count_if(status = 'error'), count_if(recorded_reward = 1), count(*) FILTER (success)
+            FROM core.episodes WHERE contains(source_file, '{part}')""",
+        )
+        assert tuple(found.values()) == counts, part
+    passes = query(workspace, "FROM marts.pass_hat_k WHERE agent = 'gpt-4o-airline' ORDER BY k")
+    assert [round(row["pass_hat_k"], 3) for row in passes] == [0.420, 0.273, 0.220, 0.200]
+    assert "4 of 116 episodes have a recorded reward that replay contradicts" in ran.out
+    assert "2 of 116 episodes embed another ground truth" in ran.out
+    assert "No agent has both human and simulated episodes" in ran.out
+    assert not query(workspace, "FROM marts.success WHERE is_synthetic")
+
+
+def test_a_simulator_against_its_own_later_trials_is_within_the_noise_floor(simgap, workspace, tmp_path):
+    """The "people" here are trials 2 and 3 of the same simulator, relabelled."""
+    records = json.loads(gzip.decompress(shared("runs", "upstream-airline", "gpt-4o-airline.json.gz").read_bytes()))
+    for name, trials in (("early", (0, 1)), ("late", (2, 3))):
+        (tmp_path / name).write_text(json.dumps([record for record in records if record["trial"] in trials]))
+    simgap("benchmark", "add", shared("benchmarks", "tau1-airline"))
+    simgap("ingest", tmp_path / "early", "--agent", "gpt-4o", "--simulator", "gpt-4o", "--no-build")
+    ran = simgap("ingest", tmp_path / "late", "--agent", "gpt-4o", "--human")
+
+    (row,) = query(workspace, "FROM marts.calibration")
+    assert (row["attribute"], row["group_name"], row["human_episodes"]) == ("all", "all", 100)
+    assert row["ece"] == pytest.approx(0.140)
+    assert row["ece_floor"] == pytest.approx(0.186, abs=0.005)
+    assert row["p_value"] == pytest.approx(0.95, abs=0.02)
+    hardest = query(workspace, "FROM marts.calibration_levels WHERE level = 0")[0]
+    assert hardest["human_rate"] == pytest.approx(0.158, abs=0.001)
+    assert hardest["expected_low"] <= hardest["human_rate"] <= hardest["expected_high"]
+    assert "not distinguishable from noise" in ran.out
+
+
+def test_a_run_of_another_domain_is_refused(simgap):
+    for name in ("tau1-retail", "tau1-airline"):
+        simgap("benchmark", "add", shared("benchmarks", name))
+    ran = simgap("ingest", *shared("runs").glob("*/*1129174548*"), "--benchmark", "tau1-retail")
+    assert ran.status == 2
+    assert "They fit tau1-airline" in ran.err

@@ -1,0 +1,79 @@
+import os
+import socket
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import duckdb
+import httpx
+import pytest
+
+from flows.nightly import night_of, nightly
+from simgap.errors import SimgapError
+from tests.support import SIMGAP, log, process, query, stored, wait_for, write_logs, write_study
+
+ZONE = "Pacific/Kiritimati"
+
+
+def test_a_night_is_named_by_its_date_in_the_studys_zone_and_a_missed_one_by_todays():
+    midnight = datetime(2030, 1, 1, 10, tzinfo=UTC)
+    assert night_of(midnight, midnight - timedelta(seconds=9), ZONE) == "2030-01-02"
+    assert night_of(midnight, midnight + timedelta(days=3), ZONE) == "2030-01-05"
+
+
+def test_the_inbox_is_read_once_and_a_bad_file_does_not_cost_the_night(simgap, workspace, provider):
+    write_study(workspace, provider)
+    (inbox := workspace.root / "inbox").mkdir()
+    logs = write_logs(inbox / "people", [log(0, agent="typo", participant_id="p")])
+    (inbox / "table").write_text("participant_id,age\np,40")
+    (inbox / "bad.json").write_text("[{")
+    (inbox / "copying.part").write_text("[{")
+    with pytest.raises(SimgapError, match=r"bad\.json: line 1") as failed:
+        nightly(workspace.root)
+    assert "copying" not in str(failed.value)
+    assert len(query(workspace, "FROM core.episodes")) == 2
+    assert query(workspace, "FROM core.participants")[0]["age"] == "35–54"
+
+    (inbox / "bad.json").unlink()
+    simgap("ingest", logs, "--agent", "bot", "--no-build")
+    nightly(workspace.root)
+    assert {episode.agent for episode in stored(workspace)} == {"bot"}
+
+
+def test_a_scheduled_run_fires_and_publishes_while_the_warehouse_is_held_open(simgap, workspace, provider, tmp_path):
+    write_study(workspace, provider, more=f'[schedule]\ncron = "* * * * *"\ntimezone = "{ZONE}"')
+    simgap("build")
+    (workspace.root / "flows").mkdir()
+    for theirs in ("tasks.py", "flows/__init__.py"):
+        (workspace.root / theirs).write_text("raise SystemExit('the wrong module')")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")} | {
+        "PREFECT_HOME": str(tmp_path / "home")
+    }
+    started, output = datetime.now(ZoneInfo(ZONE)), tmp_path / "output"
+
+    def finished():
+        assert served.poll() is None, output.read_text()
+        try:
+            runs = httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/filter", json={}).json()
+        except httpx.TransportError:
+            return None
+        return [run for run in runs if run["deployment_id"] and run["state_type"] in ("COMPLETED", "FAILED", "CRASHED")]
+
+    with (
+        duckdb.connect(workspace.warehouse, read_only=True) as analyst,
+        output.open("w") as file,
+        process(SIMGAP, "schedule", "--port", port, cwd=workspace.root, env=environment, stdout=file) as served,
+    ):
+        assert wait_for(finished, 300)[0]["state_type"] == "COMPLETED", output.read_text()
+        artifacts = httpx.post(f"http://127.0.0.1:{port}/api/artifacts/filter", json={}).json()
+        assert "<html" in httpx.get(f"http://127.0.0.1:{port}/", follow_redirects=True).text.lower()
+        served.terminate()
+        assert served.wait(90) == 0, output.read_text()
+        assert analyst.execute("FROM marts.success").fetchall() == []
+    assert any("| sim |" in artifact["data"] for artifact in artifacts)
+    night = query(workspace, "FROM marts.history ORDER BY sequence")[0]
+    assert night["batch"] in {str(moment.date()) for moment in (started, datetime.now(ZoneInfo(ZONE)))}
+    assert night["success_rate"] == 1
+    with pytest.raises(httpx.TransportError):
+        httpx.get(f"http://127.0.0.1:{port}/api/health")

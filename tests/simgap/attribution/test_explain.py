@@ -1,0 +1,145 @@
+import gzip
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from simgap.attribution.explain import explain
+from simgap.attribution.flags import Evidence
+from simgap.benchmark.pack import Pack
+from simgap.episode import Action, Task
+from simgap.formats.episodes import format_of, read_episodes
+from simgap.formats.recorded import SourceFile
+from simgap.grading.verdict import Grader
+from tests.support import episode, shared, truth
+
+ASKED = ("Hello", "Do you confirm?", "Yes")
+
+
+@pytest.fixture
+def why(pack):
+    return lambda *turns, **fields: explain(Grader(pack), episode(*turns, **fields))
+
+
+def other_reason(call):
+    name, arguments = call
+    return name, arguments | {"reason": ({"no longer needed", "ordered by mistake"} - {arguments["reason"]}).pop()}
+
+
+def test_an_argument_error_names_the_call_the_argument_and_both_values(why):
+    (right,) = truth(0)
+    wrong = other_reason(right)
+    expected, actual = (json.dumps(call[1]["reason"]) for call in (right, wrong))
+    found = why(0, *ASKED, wrong, "Done")
+    assert found.evidence == [Evidence("argument_error", "cancel_pending_order", 3, "reason", expected, actual)]
+    assert found.differences == [(("orders", right[1]["order_id"]), ("cancel_reason", expected, actual))]
+    assert found.finding.source == "undetermined"
+
+
+def test_flags_co_occur(why):
+    found = why(8, *ASKED, *truth(0), "Done")
+    assert {error.error_type for error in found.evidence} == {"missing_action", "extra_action", "output_error"}
+
+
+def test_a_refused_write_is_a_missing_action_with_its_refusal(why):
+    ((name, arguments),) = truth(0)
+    (error,) = why(0, *ASKED, (name, arguments | {"reason": "bored"}), "Sorry").evidence
+    assert (error.error_type, error.position, error.note) == (
+        "missing_action",
+        3,
+        "tried, and refused: Error: invalid reason",
+    )
+
+
+def test_calls_on_the_same_record_are_paired_before_others_of_the_tool(why):
+    (right,), (unrelated,) = truth(0), truth(1)
+    found = why(0, *ASKED, unrelated, other_reason(right), "Done")
+    assert [(e.error_type, e.position) for e in found.evidence] == [("argument_error", 5), ("extra_action", 3)]
+
+
+def test_a_write_that_was_put_right_later_is_no_error(why):
+    (name, address), _ = truth(12)
+    found = why(12, *ASKED, (name, address | {"city": "Elsewhere"}), (name, address), "Done")
+    assert [error.error_type for error in found.evidence] == ["missing_action"]
+
+
+@pytest.mark.parametrize(
+    ("turns", "source", "rule"),
+    [
+        (("Cancel it", "Do you confirm?", "Yes, go ahead. ###STOP###"), "user", "confirmed_and_stopped"),
+        (("Cancel it", "Do you confirm?", "No, do not go ahead. ###STOP###"), "undetermined", "none"),
+        (("Cancel it", "Confirm that I may transfer you?", "Yes ###STOP###"), "undetermined", "none"),
+        (
+            ("I am x@example.com", ("find_user_id_by_email", {"email": "x@example.com"}, "Error: user not found")),
+            "user",
+            "invented_identifier",
+        ),
+        (
+            ("Hello", ("find_user_id_by_email", {"email": "x@example.com"}, "Error: user not found")),
+            "undetermined",
+            "none",
+        ),
+        (("Cancel it", other_reason(truth(0)[0]), "Done"), "agent", "unconfirmed_write"),
+    ],
+)
+def test_a_source_is_given_only_where_the_transcript_proves_it(why, turns, source, rule):
+    assert why(0, *turns).finding[:2] == (source, rule)
+
+
+def test_an_id_that_the_agent_never_saw_is_its_fault_and_one_that_the_user_made_up_is_theirs(why):
+    ((name, address),) = truth(5)
+    wrong = (name, address | {"zip": "54321"})
+    assert why(5, *ASKED, wrong, "Done").finding[:2] == ("agent", "unseen_identifier")
+    assert why(5, "Zip 54321", "Do you confirm?", "Yes", wrong, "Done").finding[:2] == ("user", "invented_identifier")
+    assert why(5, "Zip 54321", wrong, "Done").finding.source == "both"
+
+
+def test_running_out_of_steps_is_the_agents_fault_only_when_it_went_in_circles(why):
+    refused, ending = (
+        ("get_order_details", {"order_id": "x"}, "Error: order not found"),
+        {"status": "unfinished", "reason": "step_limit"},
+    )
+    assert why(0, "Hi", refused, **ending).finding.source == "undetermined"
+    assert why(0, "Hi", refused, refused, refused, **ending).finding[:2] == ("agent", "repeated_call")
+
+
+def test_a_ground_truth_that_is_refused_is_nobodys_fault(pack):
+    ((name, arguments),) = truth(0)
+    broken = Task("0", "Cancel it.", (Action(name, arguments | {"reason": "typo"}),))
+    found = explain(Grader(pack), replace(episode(0, *ASKED, (name, arguments), "Done"), task=broken))
+    assert found.finding[:2] == ("other", "broken_ground_truth")
+
+
+@pytest.mark.parametrize("change", [lambda p: p[::-1], lambda p: [x | {"amount": float(x["amount"])} for x in p]])
+def test_list_order_and_number_type_are_the_graders_artifacts(change):
+    pack = Pack.open(shared("benchmarks", "tau1-airline"))
+    booking = pack.tasks["0"].actions[0].arguments
+    made = episode(
+        0, *ASKED, ("book_reservation", booking | {"payment_methods": change(booking["payment_methods"])}), "Done"
+    )
+    assert not Grader(pack).grade(made).success
+    assert explain(Grader(pack), made).finding[:2] == ("other", "grader_artifact")
+
+
+@pytest.mark.parametrize("name", ["tau1-retail", "tau1-airline"])
+def test_the_flags_find_the_fault_that_each_conformance_case_was_made_with(name):
+    grader, path = Grader(Pack.open(shared("benchmarks", name))), shared("conformance", f"{name}.json.gz")
+    cases = zip(
+        json.loads(gzip.decompress(path.read_bytes())),
+        read_episodes(SourceFile(path, ""), format_of(path)),
+        strict=True,
+    )
+    for record, (place, found) in cases:
+        expected = record["info"]["expected"]
+        flags = {error.error_type for error in explain(grader, found.episode).evidence}
+        assert ("output_error" in flags) != expected["outputs_match"], place
+        if expected["state_match"]:
+            assert flags <= {"output_error"}, place
+        elif expected["fault"] != "reorder":
+            # An extra write can get the right one refused, and then stands in for it with other arguments.
+            wanted = {
+                "drop": {"missing_action"},
+                "extra": {"extra_action", "argument_error"},
+                "argument": {"argument_error", "missing_action", "extra_action"},
+            }
+            assert flags & wanted.get(expected["fault"], flags - {"output_error"}), place

@@ -1,0 +1,75 @@
+import pytest
+
+from simgap.errors import InputError
+from simgap.grading.verdict import Grader
+from tasks.simulate import simulate
+from tests.support import stored, write_study
+
+AGENT = """
+from simgap.simulation.cells import current_cell
+from tests.provider import perfect
+
+seen = []
+
+def plain(messages, tools):
+    answer = perfect({"messages": messages, "tools": tools})
+    messages.clear()
+    return answer
+
+async def priced(messages, tools):
+    assert current_cell.get().task_id == "0"
+    answer = plain(messages, tools)
+    return ({"content": answer} if isinstance(answer, str) else answer) | {"cost": 0.25}
+
+def flaky(messages, tools):
+    seen.append(1)
+    if len(seen) == 1:
+        raise ConnectionError
+    return plain(messages, tools)
+
+def crashes_later(messages, tools):
+    return plain(messages, tools) if len(messages) == 2 else 1 / 0
+
+def broken(messages, tools):
+    return 42
+"""
+
+
+@pytest.fixture
+def run(workspace, provider):
+    def run(function):
+        (workspace.root / "mine.py").write_text(AGENT)
+        write_study(workspace, provider)
+        text = workspace.study_file.read_text()
+        workspace.study_file.write_text(text.replace('model = "openai/bot"', f'callable = "mine.py:{function}"'))
+        return simulate.fn(workspace, "main").tally, stored(workspace)[0]
+
+    return run
+
+
+@pytest.mark.parametrize(("function", "cost", "unpriced"), [("plain", 0, 2), ("priced", 0.5, 0), ("flaky", 0, 2)])
+def test_a_function_can_be_the_agent(run, pack, function, cost, unpriced):
+    _, episode = run(function)
+    usage = episode.players["agent"].usage
+    assert Grader(pack).grade(episode).success
+    assert (usage.cost, usage.unpriced_calls) == (cost, unpriced)
+
+
+def test_a_crash_counts_against_the_agent(run):
+    _, episode = run("crashes_later")
+    assert (episode.status, episode.reason, episode.detail) == (
+        "unfinished",
+        "agent_crashed",
+        "ZeroDivisionError: division by zero",
+    )
+
+
+def test_a_function_that_never_works_stops_the_run_and_is_not_scored(run):
+    tally, episode = run("broken")
+    assert "expected text or a chat message, got int" in tally.failure
+    assert episode.status == "error"
+
+
+def test_a_function_that_is_not_there_is_named(run):
+    with pytest.raises(InputError, match=r"mine\.py:absent cannot be loaded"):
+        run("absent")

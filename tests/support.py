@@ -1,0 +1,124 @@
+"""Builders that many tests share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from simgap.demo.shop import shop
+from simgap.formats import chat_logs
+from simgap.formats.recorded import SourceFile
+from simgap.warehouse import connect, records
+from tasks.store.connection import open_store
+from tasks.store.rows import from_row
+from tests.provider import calls
+
+ROOT = Path(__file__).resolve().parents[1]
+SIMGAP = str(Path(sys.executable).with_name("simgap"))
+PRICES = "input_cost_per_token = 1e-5\noutput_cost_per_token = 1e-4"
+
+
+def shared(*parts):
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        (pytest.fail if os.getenv("CI") else pytest.skip)("needs the τ-bench data in ../shared")
+    return folder.joinpath(*parts)
+
+
+def write_study(workspace, provider, top='tasks = ["0"]\ntrials = 1', agent="", simulator="", more=""):
+    workspace.study_file.write_text(f"""
+benchmark = "demo-retail"
+{top}
+[retries]
+attempts = 3
+first_wait = 0.01
+[agents.bot]
+model = "openai/bot"
+api_base = "{provider.url}"
+{agent}
+[simulators.sim]
+model = "openai/sim"
+api_base = "{provider.url}"
+{simulator}
+{more}
+""")
+
+
+def said(*turns):
+    """Chat messages. Text is the user and the agent in turn; a pair is a call, with a third item its result."""
+    messages = []
+    for turn in turns:
+        if isinstance(turn, str):
+            after_user = messages and messages[-1]["role"] in ("user", "tool")
+            messages.append({"role": "assistant" if after_user else "user", "content": turn})
+        else:
+            result = turn[2] if turn[2:] else "{}"
+            messages += [
+                {"role": "assistant", **calls(turn[:2])},
+                {"role": "tool", "tool_call_id": "c0", "content": result},
+            ]
+    return messages
+
+
+def truth(task_id):
+    """A demo task's ground-truth calls, as `said` takes them."""
+    return [(action.name, dict(action.arguments)) for action in shop().errands[task_id].task.actions]
+
+
+def log(task_id, succeeds=True, **fields):
+    outputs = " ".join(shop().errands[task_id].task.outputs)
+    work = [*truth(task_id), f"Done. {outputs}"] if succeeds else ["I cannot help."]
+    return {"task_id": task_id, "messages": said("Yes, go ahead.", *work), **fields}
+
+
+def episode(task_id, *turns, **fields):
+    record = {"task_id": task_id, "messages": said(*turns), **fields}
+    return chat_logs.read(record, SourceFile(Path("log"), "")).episode
+
+
+def write_logs(path, logs):
+    path.write_text("".join(json.dumps(one) + "\n" for one in logs))
+    return path
+
+
+def stored(workspace, table="episodes"):
+    with open_store(workspace) as db:
+        return [from_row(row).episode for row in db.execute(f"SELECT * FROM {table} ORDER BY episode_id")]
+
+
+def query(workspace, sql):
+    with connect(workspace.warehouse) as db:
+        return records(db, sql)
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return value
+
+
+@contextmanager
+def process(*command, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
+    with subprocess.Popen([str(word) for word in command], **options) as started:
+        try:
+            yield started
+        finally:
+            started.kill()
+
+
+@contextmanager
+def mock_llm(*flags):
+    with process(sys.executable, shared("tools", "mock_llm.py"), shared("benchmarks", "tau1-retail"), *flags) as mock:
+        yield mock.stdout.readline().strip()

@@ -1,0 +1,41 @@
+import re
+
+from schemas.dictionary import dictionary
+from simgap.attribution.source import RULES
+from simgap.study import settings
+from simgap.study.load import load_study
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def test_the_dictionary_is_current():
+    assert page("dictionary.md") == dictionary() + "\n", "run `make docs`"
+
+
+def test_every_setting_is_documented():
+    sections = [
+        kind for kind in vars(settings).values() if isinstance(kind, type) and issubclass(kind, settings.Section)
+    ]
+    names = {name for section in sections for name in section.model_fields}
+    assert [name for name in names if not re.search(rf"`\[?{name}\]?`", page("study.md"))] == []
+
+
+def test_every_source_rule_is_documented():
+    assert [rule.__name__ for rule in RULES if f"`{rule.__name__}`" not in page("methods.md")] == []
+
+
+def test_the_example_study_is_valid():
+    assert len(load_study(ROOT / "data" / "study.toml").simulators) == 3
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [
+        (path, link) for path in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", path.read_text(encoding="utf-8"))
+    ]
+    assert len(links) > 10
+    assert [link for path, link in links if not (path.parent / link).exists()] == []
