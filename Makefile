@@ -32,6 +32,7 @@ docs: install
 
 benchmarks: install
 	$(BIN)/python benchmarks/grading.py
+	$(BIN)/python benchmarks/ingest.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/runner.py
 

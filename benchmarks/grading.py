@@ -29,7 +29,6 @@ if __name__ == "__main__":
         grader, started = Grader(pack), time.process_time()
         passed = sum(grader.grade(episode).success for episode in episodes)
         times.append(1000 * (time.process_time() - started) / len(episodes))
-    print(
-        f"{len(episodes)} episodes, {passed} passed: {median(times):.3f} ms of CPU each (median of 9; target {TARGET_MS})"
-    )
+    print(f"{len(episodes)} episodes, {passed} passed")
+    print(f"{median(times):.3f} ms of CPU each (median of 9; target {TARGET_MS})")
     sys.exit(median(times) > TARGET_MS)

@@ -3,7 +3,6 @@ from pathlib import Path
 from prefect import flow
 
 from flows.build import build
-from simgap.episode import MAIN_BATCH
 from simgap.formats.recorded import Names
 from simgap.summary import Summary
 from tasks.ingest import Ingested, store_files
@@ -15,10 +14,9 @@ def ingest(
     workspace: Workspace,
     paths: list[Path],
     flags: Names | None = None,
-    batch: str = MAIN_BATCH,
     participants: Path | None = None,
     then_build: bool = True,
 ) -> tuple[Ingested, Summary | None]:
     """Store recorded episodes and participants, then build."""
-    ingested = store_files(workspace, paths, flags or Names(), batch, participants)
+    ingested = store_files(workspace, paths, flags or Names(), participants)
     return ingested, build(workspace) if then_build else None

@@ -17,6 +17,7 @@ class Graded(PerEpisode, PerUser):
     trial: int = count("The trial number. A recorded file's may repeat or be a running index.")
     batch: str = column("The pass over the study that it belongs to.")
     participant_id: str = column("The person, where known.", null=True)
+    cohort: str = column("The round of people that they were in, where the source has several.", null=True)
     origin: str = column("`simulated` by `simgap run`, or `ingested`.", isin=["simulated", "ingested"])
     source_file: str = column("The name of the file that it was ingested from.", null=True)
     stored_at: datetime = column("When it was first stored, in UTC.")
@@ -25,13 +26,21 @@ class Graded(PerEpisode, PerUser):
     )
     reason: str = column("How it ended, such as `user_stop`, `step_limit` or `agent_provider_error`.")
     detail: str = column("The provider's or the file's own words on that.", null=True)
-    recorded_reward: float = column("The reward that its file gave. Never used for `success`.", null=True)
+    recorded_reward: float = column(
+        "The reward that its file gave. It decides nothing, unless `reward_trusted`.", null=True
+    )
     success: bool = column("The official verdict, by replay. Null when not scored.", null=True)
+    lenient_success: bool = column("`success`, but forgiving list order and 250 against 250.0.", null=True)
+    reward_trusted: bool = column("It cannot be replayed here, so `success` is its recorded reward, unchecked.")
+    unjudged: bool = column("Its task has assertions without a verdict, so `success` is null.")
     state_match: bool = column("The database ended as the ground truth leaves it.", null=True)
     outputs_match: bool = column("The agent said every required output.", null=True)
     reward_agrees: bool = column("The recorded reward is 1 exactly when `success` is true.", null=True)
     requires_outputs: bool = column("Its task requires the agent to say something.", null=True)
-    task_differs: bool = column("It embeds other writes or outputs than the pack's task of that id has.")
+    substring_accident: bool = column("It passed only because an output is part of a longer number.", null=True)
+    results_differ: bool = column("A write's result on replay is not the one in the transcript.", null=True)
+    other_customer: bool = column("Its calls are about another customer than its task is.", null=True)
+    task_differs: bool = column("It embeds other writes, outputs or assertions than the pack's task of that id has.")
     instruction: str = column("The instruction that it embeds, where that is not the pack's.", null=True)
     user_turns: int = count("Messages from the user.")
     tool_calls: int = count("Tool calls that ran.")
@@ -60,7 +69,7 @@ class Attributed(PerEpisode):
 
 
 class Episodes(Attributed, Graded):
-    """One row per episode, of every batch. Filter on `in_marts` to reproduce a mart."""
+    """One row per episode, of every batch that is not retracted. Filter on `in_marts` to reproduce a mart."""
 
     episode_id: str = column("Stable id: of the cell if simulated here, of the record's content if ingested.")
     in_marts: bool = column("It is a person's, or in a batch that the marts use.")
@@ -76,6 +85,7 @@ class Messages(PerEpisode):
     role: str = column("`system`, `user`, `assistant` or `tool`.", isin=["system", "user", "assistant", "tool"])
     content: str = column("What was said, or a tool's result.")
     reasoning: str = column("What the model thought and did not say.", null=True)
+    suggested: bool = column("The study's interface suggested these words, so they are not the person's style.")
 
     class Config:
         name = "core.messages"
@@ -89,7 +99,7 @@ class ToolCalls(PerEpisode):
     call_index: int = count("Its place among that message's calls, from 0.")
     name: str = column("The tool's name, as the agent gave it.")
     arguments: str = column("The arguments as the agent wrote them: JSON, unless it erred.")
-    is_write: bool = column("The tool can change the database.")
+    is_write: bool = column("The tool can change the database. Null without a pack.", null=True)
     result_position: int = count("The position of its result. Null when it did not run.", null=True)
     refused: bool = column("The recorded result is an error.", null=True)
 
@@ -130,6 +140,29 @@ class StateDifferences(PerEpisode):
         unique = ["episode_id", "difference_index"]
 
 
+class Surveys(PerEpisode):
+    """One row per answer to a survey after an episode."""
+
+    question_id: str = column("The question's id.")
+    question: str = column("Its wording, where the source has it.", null=True)
+    answer: str = column("The answer, as given.", null=True)
+
+    class Config:
+        name = "core.surveys"
+        unique = ["episode_id", "question_id"]
+
+
+class SetAside(Table):
+    """One row per record that could not be ingested. Mend its file and ingest that again."""
+
+    source_file: str = column("The file's name.")
+    place: str = column("Where in the file.")
+    reason: str = column("What is wrong with it.")
+
+    class Config:
+        name = "core.set_aside"
+
+
 class Players(PerEpisode, PerSimulator):
     """One row per role in each try at a simulated episode, failed and interrupted tries included."""
 
@@ -165,6 +198,7 @@ class Participants(Marked):
     education: str = column("As given.", null=True)
     ai_exposure: str = column("As given.", null=True)
     ai_usage: str = column("As given.", null=True)
+    consent_revoked: bool = column("The table says CONSENT_REVOKED in place of an answer.")
 
     class Config:
         name = "core.participants"
@@ -191,6 +225,8 @@ class Tasks(Marked):
     instruction: str = column("What the user is told.")
     actions: str = column("The ground-truth calls, as JSON.")
     outputs: list[str] = column("What the agent must say.")
+    assertions: list[str] = column("tau2: statements about the conversation for a judge to rule on.")
+    reward_basis: list[str] = column("The parts that success is the product of.")
     writes: int = count("Ground-truth calls that can change the database.")
 
     class Config:
@@ -211,7 +247,7 @@ class PerBatch(PerSimulator):
 class Batches(PerBatch):
     """One row per benchmark, agent, simulator and batch."""
 
-    scored: int = count("Scored episodes.")
+    scored: int = count("Episodes that are `finished` or `unfinished`.")
 
     class Config:
         name = "core.batches"
@@ -223,7 +259,7 @@ class Build(Table):
 
     built_at: datetime = column("When, in UTC.")
     simgap_version: str = column("The release that built it.")
-    episodes: int = count("Episodes in the store at the time.")
+    episodes: int = count("Episodes in the store at the time, retracted ones and copies included.")
 
     class Config:
         name = "core.build"
@@ -235,6 +271,8 @@ TABLES: tuple[type[Table], ...] = (
     ToolCalls,
     ErrorEvidence,
     StateDifferences,
+    Surveys,
+    SetAside,
     Players,
     Participants,
     ParticipantAttributes,

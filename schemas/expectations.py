@@ -48,6 +48,7 @@ def _orphans(table: str, parent: str, keys: str) -> tuple[str, str]:
 
 
 _USED = "FROM core.episodes WHERE in_marts"
+_REPLAYED = "FROM core.episodes WHERE NOT reward_trusted"
 _EVERYONE = "WHERE attribute = 'all'"
 
 
@@ -58,7 +59,7 @@ def checks() -> list[Check]:
             "core holds all that the store does",
             {
                 "episodes": ("episodes FROM tally", "count(*) FROM core.episodes"),
-                "scored episodes": ("scored FROM tally", "count(success) FROM core.episodes"),
+                "scored episodes": ("scored FROM tally", "count(success) + count_if(unjudged) FROM core.episodes"),
                 "participants": ("participants FROM tally", "count(*) FROM core.participants"),
                 "paid tries": ("tries FROM tally", "count(*) FROM core.players WHERE role = 'agent'"),
                 "user turns": ("sum(user_turns) FROM core.episodes", "count(*) FROM core.messages WHERE role = 'user'"),
@@ -69,14 +70,20 @@ def checks() -> list[Check]:
             "marts_reconcile",
             "the marts count each episode once",
             {
-                "episodes": (f"count(*) {_USED}", "sum(episodes + errors + abandoned) FROM marts.success"),
+                "episodes": (f"count(*) {_USED}", "sum(episodes + errors + abandoned + unjudged) FROM marts.success"),
                 "successes": (f"count_if(success) {_USED}", "sum(successes) FROM marts.success"),
-                "failures": (f"count_if(NOT success) {_USED}", f"sum(attributed) FROM marts.error_sources {_EVERYONE}"),
+                "failures": (
+                    f"count_if(NOT success) {_USED} AND NOT reward_trusted",
+                    f"sum(attributed) FROM marts.error_sources {_EVERYONE}",
+                ),
                 "flags": (
                     f"sum(argument_error::INT + missing_action::INT + extra_action::INT + output_error::INT) {_USED}",
                     f"sum(flagged) FROM marts.error_types {_EVERYONE}",
                 ),
-                "history": ("count(simulator) FROM core.episodes", "sum(episodes + errors) FROM marts.history"),
+                "history": (
+                    "count(simulator) FROM core.episodes",
+                    "sum(episodes + errors + unjudged) FROM marts.history",
+                ),
                 "levels": (
                     "sum(human_episodes) FROM marts.calibration WHERE ece IS NOT NULL",
                     "sum(human_episodes) FROM marts.calibration_levels",
@@ -88,8 +95,8 @@ def checks() -> list[Check]:
             "coverage",
             "every scored episode has its flags, every failure a source, and every person counts",
             {
-                "flags": ("count(success) FROM core.episodes", "count(missing_action) FROM core.episodes"),
-                "sources": ("count_if(NOT success) FROM core.episodes", "count(error_source) FROM core.episodes"),
+                "flags": (f"count(success) {_REPLAYED}", "count(missing_action) FROM core.episodes"),
+                "sources": (f"count_if(NOT success) {_REPLAYED}", "count(error_source) FROM core.episodes"),
                 "people": (
                     "count_if(user_kind = 'human') FROM core.episodes",
                     f"count_if(user_kind = 'human') {_USED}",
@@ -104,7 +111,7 @@ def checks() -> list[Check]:
                 "tool calls": _orphans("core.tool_calls", "core.messages", "episode_id, position"),
                 "evidence": _orphans("core.error_evidence", "core.episodes", "episode_id"),
                 "differences": _orphans("core.state_differences", "core.episodes", "episode_id"),
-                "benchmarks": _orphans("core.episodes", "core.tasks", "benchmark"),
+                "benchmarks": _orphans(f"({_REPLAYED})", "core.tasks", "benchmark"),
             },
         ),
         ordered(
@@ -133,6 +140,6 @@ def checks() -> list[Check]:
             "nothing_lost",
             "the store has no fewer episodes than were last published"
             " (restore it, or delete warehouse.duckdb if that is meant)",
-            "SELECT 'episodes' AS what, published AS smaller, episodes AS larger FROM tally",
+            "SELECT 'episodes' AS what, published AS smaller, stored AS larger FROM tally",
         ),
     ]

@@ -27,7 +27,11 @@ class PerGroup(Table):
     reason: str = column("Why figures in this row are null. A group under 5 people gets none.", null=True)
 
 
-class FromBatches(Table):
+class Trusting(Table):
+    reward_trusted: bool = column("True when the row rests on recorded rewards that no replay has checked.")
+
+
+class FromBatches(Trusting):
     batch: str = column("The batch that the row rests on; several are joined by commas.")
 
 

@@ -14,6 +14,9 @@ _EPISODE_COLUMNS = """
     participant_id TEXT,
     batch TEXT NOT NULL,
     source_file TEXT,
+    trust_reward INTEGER NOT NULL,
+    retracted INTEGER NOT NULL DEFAULT 0,
+    conversation TEXT NOT NULL,
     task_id TEXT NOT NULL,
     trial INTEGER NOT NULL,
     status TEXT NOT NULL,
@@ -30,12 +33,24 @@ def first_tables(db: sqlite3.Connection) -> None:
         "CREATE INDEX episodes_by_cell ON episodes (origin, batch, benchmark, agent, simulator)",
         # Tries at a cell that were interrupted, or that erred and were tried again. They were paid for.
         f"CREATE TABLE attempts (attempt INTEGER PRIMARY KEY, episode_id TEXT NOT NULL, {_EPISODE_COLUMNS})",
-        "CREATE TABLE files (checksum TEXT PRIMARY KEY, path TEXT NOT NULL, stored_at TEXT NOT NULL)",
+        """CREATE TABLE files (
+            checksum TEXT PRIMARY KEY, path TEXT NOT NULL, stored_at TEXT NOT NULL,
+            owned_by_file INTEGER NOT NULL, retracted INTEGER NOT NULL
+        )""",
         """CREATE TABLE sources (
             episode_id TEXT NOT NULL, checksum TEXT NOT NULL, place TEXT NOT NULL,
             PRIMARY KEY (episode_id, checksum)
         ) WITHOUT ROWID""",
-        "CREATE TABLE participants (participant_id TEXT PRIMARY KEY, attributes TEXT NOT NULL)",
+        "CREATE INDEX sources_by_file ON sources (checksum)",
+        "CREATE TABLE set_aside (path TEXT NOT NULL, place TEXT NOT NULL, reason TEXT NOT NULL)",
+        "CREATE INDEX set_aside_by_file ON set_aside (path)",
+        # `person` is the id without case or stray spaces, and `checksum` the table that the row came from.
+        """CREATE TABLE participants (
+            person TEXT PRIMARY KEY, participant_id TEXT NOT NULL, attributes TEXT NOT NULL, checksum TEXT NOT NULL
+        )""",
+        "CREATE TABLE file_owners (file TEXT PRIMARY KEY, person TEXT)",
+        # Hashes of the ids of forgotten people and of their episodes.
+        "CREATE TABLE forgotten (mark TEXT PRIMARY KEY)",
         """CREATE TABLE plans (
             batch TEXT NOT NULL, benchmark TEXT NOT NULL, agent TEXT NOT NULL, simulator TEXT NOT NULL,
             task_ids TEXT NOT NULL, trials INTEGER NOT NULL,

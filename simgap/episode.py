@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from simgap.jsontext import Record, parse
+from simgap.jsontext import MAX_DEPTH, Record, parse, too_deep
 
 Status = Literal["finished", "unfinished", "error", "abandoned"]
 UserKind = Literal["human", "simulated"]
@@ -14,6 +14,7 @@ Role = Literal["agent", "user"]
 SCORED: tuple[Status, ...] = ("finished", "unfinished")
 MAIN_BATCH = "main"
 STOP = "###STOP###"
+ASSERTIONS = "NL_ASSERTION"
 
 
 class Action(Struct, frozen=True):
@@ -29,20 +30,36 @@ class Task(Struct, frozen=True, omit_defaults=True):
     actions: tuple[Action, ...]
     outputs: tuple[str, ...] = ()
     user_id: str | None = None
+    # tau2 only: statements for a judge to rule on, and the parts that success is the product of.
+    assertions: tuple[str, ...] = ()
+    reward_basis: tuple[str, ...] = ("DB", "COMMUNICATE")
+
+    @property
+    def required_outputs(self) -> tuple[str, ...]:
+        return self.outputs if "COMMUNICATE" in self.reward_basis else ()
+
+    @property
+    def parts_beyond_replay(self) -> list[str]:
+        decided = ("DB", "COMMUNICATE") if self.assertions else ("DB", "COMMUNICATE", ASSERTIONS)
+        return [part for part in self.reward_basis if part not in decided]
 
 
-class Call(Struct, frozen=True):
+class Call(Struct, frozen=True, omit_defaults=True):
     id: str
     name: str
     # As the model wrote them, which need not be JSON.
     arguments: str
+    # Its source says that it changed nothing, so replay skips it.
+    void: bool = False
 
     def parsed_arguments(self) -> Record | None:
         try:
             arguments = parse(self.arguments) if self.arguments.strip() else {}
         except ValueError:
             return None
-        return arguments if isinstance(arguments, dict) else None
+        # Counting brackets first spares nearly every call the walk.
+        deep = self.arguments.count("[") + self.arguments.count("{") > MAX_DEPTH and too_deep(arguments)
+        return arguments if isinstance(arguments, dict) and not deep else None
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
@@ -52,6 +69,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     call_id: str | None = None
     # What a model thought and did not say.
     reasoning: str | None = None
+    # The study's interface suggested these words, so they are not the person's own style.
+    suggested: bool = False
 
     @property
     def is_refusal(self) -> bool:
@@ -88,6 +107,8 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     participant_id: str | None = None
     batch: str = MAIN_BATCH
     source_file: str | None = None
+    # Where there is nothing to replay it on, its recorded reward stands as its verdict.
+    trust_reward: bool = False
 
     task_id: str
     trial: int = 0
@@ -99,6 +120,11 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # The task as it was when the episode ran, which may not be the pack's.
     task: Task | None = None
     recorded_reward: float | None = None
+    # Recorded verdicts on the parts of a tau2 reward that replay cannot decide.
+    recorded_parts: dict[str, bool] = field(default_factory=dict)
+    # Its source lacks the tools' results, and perhaps where in the conversation each call stood.
+    partial: bool = False
+    cohort: str | None = None
     players: dict[Role, Player] = field(default_factory=dict)
     survey: Record | None = None
     synthetic: bool = False
@@ -141,10 +167,3 @@ def exchanges(messages: Sequence[Message]) -> Iterator[Exchange]:
             if result is not None:
                 free.remove(result)
             yield Exchange(position, call, result)
-
-
-def replies(messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
-    """What the user heard. Under tau1, text sent beside a tool call is not passed on."""
-    for position, message in enumerate(messages):
-        if message.role == "assistant" and not message.calls:
-            yield position, message.content

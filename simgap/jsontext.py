@@ -9,6 +9,8 @@ import msgspec
 Json = Any
 Record = dict[str, Any]
 
+MAX_DEPTH = 64
+
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
@@ -23,6 +25,15 @@ def parse(text: str) -> Json:
         return mended(json.loads(text))
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+def too_deep(value: Json) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        inner = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
+        if not (level := [item for items in inner for item in items]):
+            return False
+    return True
 
 
 def canonical(value: Json) -> str:

@@ -88,6 +88,7 @@ def _parts(users: list[Row], passes: list[Row], calibration: list[Row], groups: 
     )
     if len({row["tasks"] for row in users if row["tasks"]}) > 1:
         yield "These rows cover different tasks, so their rates are not comparable as they stand."
+    yield from (line for row in users for line in _beside_the_official_rate(row))
     if calibration:
         yield from _calibration(calibration)
     else:
@@ -96,6 +97,17 @@ def _parts(users: list[Row], passes: list[Row], calibration: list[Row], groups: 
                 yield f"pass^k with {simulator}, k = 1 to {len(shown)}: {', '.join(shown)}"
     if groups:
         yield _worst_group(groups)
+
+
+def _beside_the_official_rate(row: Row) -> Iterator[str]:
+    name = row["simulator"] or "people"
+    if row["reward_trusted"]:
+        yield f"{name}: rests on recorded rewards, which no replay has checked."
+    if row["unjudged"]:
+        rate = f"{percent(row['database_success_rate'])} of all {row['database_episodes']:,} episodes"
+        yield f"{name}: tasks with unjudged assertions are left out. On the database alone, success is {rate}."
+    if not row["reward_trusted"] and row["lenient_success_rate"] != row["success_rate"]:
+        yield f"{name}: {percent(row['lenient_success_rate'])} if list order and number format are forgiven."
 
 
 def _calibration(rows: list[Row]) -> Iterator[Grid | str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from importlib.metadata import version
+from pathlib import Path
 
 import msgspec
 import polars as pl
@@ -14,7 +15,7 @@ from schemas.marts.errors import ErrorSources, ErrorTypes
 from schemas.marts.operations import Cost, DataQuality, History
 from schemas.marts.success import Difficulty, PassHatK, Success
 from schemas.table import Table
-from simgap.formats.participants import SYNTHETIC, one_spelling
+from simgap.formats.participants import REVOKED, SYNTHETIC, one_spelling, person_key
 from simgap.jsontext import shown
 from simgap.marts import calibration, cost, data_quality, difficulty, disparities, errors, history, pass_hat_k, success
 from simgap.marts.batches import batch_rows
@@ -23,7 +24,7 @@ from tasks.draft import Draft
 from tasks.progress import progress
 from tasks.stage import stage
 from tasks.store.connection import now
-from tasks.store.ingested import stored_participants
+from tasks.store.people import stored_participants
 from tasks.store.simulated import stored_plans
 
 MARTS: dict[type[Table], Callable[[Facts], Iterable[Row]]] = {
@@ -52,6 +53,7 @@ def aggregate(draft: Draft, attributed: pl.DataFrame) -> None:
 
 def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
     participants, attributes = _participants(draft)
+    attributed = _with_one_id_a_person(attributed, participants)
     made_up = pl.col("participant_id").is_in(participants.filter("is_synthetic")["participant_id"].implode())
     batches = core.Batches.from_rows(batch_rows(attributed, stored_plans(draft.store), draft.study.batches))
     keys = (*SERIES, "batch")
@@ -62,7 +64,7 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
     build = {
         "built_at": datetime.fromisoformat(now()),
         "simgap_version": version("simgap"),
-        "episodes": episodes.height,
+        "episodes": draft.store.execute("SELECT count(*) FROM episodes").fetchone()[0],
     }
     draft.append(core.Episodes, episodes)
     draft.append(core.Batches, batches)
@@ -71,14 +73,36 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
     draft.append(core.Tasks, core.Tasks.from_rows(_tasks(draft)))
     draft.append(core.Build, core.Build.from_rows([build]))
     players = core.Players.checked(draft.db.table(core.Players.qualified_name()).pl())
-    return Facts(episodes, attributes, participants, players, batches, draft.study)
+    aside = draft.store.execute("SELECT path, place, reason FROM set_aside")
+    set_aside = core.SetAside.from_tuples([(Path(path).name, place, reason) for path, place, reason in aside])
+    draft.append(core.SetAside, set_aside)
+    left_out = draft.left_out
+    return Facts(
+        episodes,
+        attributes,
+        participants,
+        players,
+        batches,
+        set_aside,
+        left_out.repeated,
+        len(left_out.retracted),
+        draft.study,
+    )
+
+
+def _with_one_id_a_person(episodes: pl.DataFrame, participants: pl.DataFrame) -> pl.DataFrame:
+    """`P01` and `p01` are one person, spelt as the participant table has it."""
+    written = episodes["participant_id"].drop_nulls().unique().sort(descending=True).to_list()
+    spelling = {person_key(id_): id_ for id_ in (*written, *participants["participant_id"])}
+    return episodes.with_columns(pl.col("participant_id").replace({id_: spelling[person_key(id_)] for id_ in written}))
 
 
 def _participants(draft: Draft) -> tuple[pl.DataFrame, pl.DataFrame]:
     wide, long, columns = [], [], core.Participants.types()
-    for person, answers in one_spelling(stored_participants(draft.store)).items():
+    for person, answers in one_spelling(dict(stored_participants(draft.store).values())).items():
         key = {"participant_id": person, "is_synthetic": answers.pop(SYNTHETIC, "").lower() in ("true", "yes", "1")}
-        wide.append({name: value for name, value in answers.items() if name in columns} | key)
+        revoked = {REVOKED: answers.pop(REVOKED, "").lower() in ("true", "yes", "1")}
+        wide.append({name: value for name, value in answers.items() if name in columns} | key | revoked)
         long += [key | {"attribute": name, "value": value} for name, value in answers.items()]
     return core.Participants.from_rows(wide), core.ParticipantAttributes.from_rows(long)
 
@@ -92,6 +116,8 @@ def _tasks(draft: Draft) -> Iterable[Row]:
                 "instruction": task.instruction,
                 "actions": shown(msgspec.to_builtins(task.actions)),
                 "outputs": list(task.outputs),
+                "assertions": list(task.assertions),
+                "reward_basis": list(task.reward_basis),
                 "writes": sum(action.name in pack.engine.writing for action in task.actions),
                 "is_synthetic": pack.manifest.synthetic,
             }

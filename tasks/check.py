@@ -52,13 +52,16 @@ def check(draft: Draft) -> None:
 
 
 def _tally(draft: Draft) -> dict[str, int]:
+    live = "FROM episodes WHERE NOT retracted AND episode_id NOT IN (SELECT value FROM json_each(:copies))"
     queries = {
-        "episodes": "SELECT count(*) FROM episodes",
-        "scored": f"SELECT count(*) FROM episodes WHERE status IN {SCORED}",
-        "participants": "SELECT count(*) FROM participants",
+        "stored": "SELECT count(*) FROM episodes",
+        "episodes": f"SELECT count(*) {live}",
+        "scored": f"SELECT count(*) {live} AND status IN {SCORED}",
+        "participants": "SELECT count(*) FROM participants JOIN files USING (checksum) WHERE NOT retracted",
         "tries": "SELECT count(*) + (SELECT count(*) FROM attempts) FROM episodes WHERE origin = 'simulated'",
     }
-    tally = {name: draft.store.execute(query).fetchone()[0] for name, query in queries.items()}
+    copies = {"copies": json.dumps(list(draft.left_out.copies))}
+    tally = {name: draft.store.execute(query, copies).fetchone()[0] for name, query in queries.items()}
     published = 0
     # A warehouse that is missing, damaged or locked by a writer must not stand in the way of a new one.
     with suppress(SimgapError, duckdb.Error), connect(draft.workspace.warehouse) as old:

@@ -10,34 +10,51 @@ import duckdb
 import polars as pl
 
 from schemas.table import Table
+from simgap.episode import Episode
 from simgap.errors import SimgapError
 from simgap.formats.labels import pack_named
 from simgap.grading.verdict import Grader
 from simgap.warehouse import OFFLINE, quoted
 from tasks.store.connection import open_store
+from tasks.store.counted import left_out
 from tasks.workspace import Workspace
 
-# DuckDB 1.x clients cannot open a file in the default format of 2.0.
-STORAGE_VERSION = "v1.0.0"
+SETTINGS = {
+    # DuckDB 1.x clients cannot open a file in the default format of 2.0.
+    "storage_compatibility_version": "v1.0.0",
+    # Left alone, it would keep every transcript in memory. Past this, it uses the disk.
+    "memory_limit": "256MB",
+    "threads": 2,
+}
 
 
 class Draft:
     def __init__(self, workspace: Workspace, store: sqlite3.Connection) -> None:
         self.workspace, self.store = workspace, store
         self.study, self.packs = workspace.study(), workspace.packs()
-        self.path = workspace.scratch / "draft" / "warehouse.duckdb"
+        self.path = workspace.draft / "warehouse.duckdb"
+        self.left_out = left_out(store)
         self._graders: dict[str, Grader] = {}
         self._created: set[type[Table]] = set()
 
     @cached_property
     def db(self) -> duckdb.DuckDBPyConnection:
-        db = duckdb.connect(self.path, config=OFFLINE | {"storage_compatibility_version": STORAGE_VERSION})
+        db = duckdb.connect(self.path, config=OFFLINE | SETTINGS)
         return db.execute("CREATE SCHEMA core; CREATE SCHEMA marts")
 
-    def grader(self, benchmark: str) -> Grader:
-        if benchmark not in self._graders:
-            self._graders[benchmark] = Grader(pack_named(benchmark, self.packs))
-        return self._graders[benchmark]
+    def grader(self, episode: Episode) -> Grader | None:
+        """None where there is nothing to replay the episode on, and its recorded reward is trusted."""
+        name = episode.benchmark
+        if episode.trust_reward and not (name in self.packs and self.packs[name].can_grade(episode)):
+            return None
+        if name not in self._graders:
+            self._graders[name] = Grader(pack_named(name, self.packs))
+        return self._graders[name]
+
+    def is_synthetic(self, episode: Episode) -> bool:
+        return episode.synthetic or (
+            episode.benchmark in self.packs and self.packs[episode.benchmark].manifest.synthetic
+        )
 
     def append(self, table: type[Table], frame: pl.DataFrame) -> None:
         """`frame` comes from the table's own constructors, which have validated it."""

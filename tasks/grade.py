@@ -7,103 +7,143 @@ from typing import Any
 import polars as pl
 
 from schemas import core
-from simgap.episode import Episode, exchanges
-from simgap.grading.verdict import Grader
+from simgap.episode import SCORED, Episode, exchanges
+from simgap.grading.audit import audit
+from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
+from simgap.marts.facts import USER, Row
 from tasks.draft import Draft
 from tasks.progress import progress
 from tasks.stage import stage
-from tasks.store.rows import LABELS, Stored, from_row
+from tasks.store.rows import Stored, from_row
 
-SHARD = 2_000
+SHARD = 500
+
+_COPIED = (
+    "episode_id", *USER, "participant_id", "cohort", "batch", "source_file", "task_id", "trial",
+    "status", "reason", "detail", "recorded_reward",
+)  # fmt: skip
 
 
 @stage
 def grade(draft: Draft) -> pl.DataFrame:
     graded: list[pl.DataFrame] = []
-    total = draft.store.execute("SELECT count(*) FROM episodes").fetchone()[0]
-    rows = draft.store.execute("SELECT * FROM episodes")
+    total = draft.store.execute("SELECT count(*) FROM episodes WHERE NOT retracted").fetchone()[0]
+    rows = draft.store.execute("SELECT * FROM episodes WHERE NOT retracted")
     with progress("Grading", total) as advance:
         # One pass even over an empty store, so that every table exists.
-        while (shard := [from_row(row) for row in rows.fetchmany(SHARD)]) or not graded:
-            verdicts, messages, calls = [], [], []
-            for stored in shard:
-                episode = stored.episode
-                grader = draft.grader(episode.benchmark)
-                made = list(_calls(grader, episode))
-                verdicts.append(_verdict(grader, stored, made))
-                messages += [
-                    (episode.episode_id, at, m.role, m.content, m.reasoning) for at, m in enumerate(episode.messages)
-                ]
-                calls += made
-            graded.append(core.Graded.from_rows(verdicts))
-            draft.append(core.Messages, core.Messages.from_tuples(messages))
-            draft.append(core.ToolCalls, core.ToolCalls.from_tuples(calls))
-            players = (row for stored in shard for row in _players(draft, stored.episode, 0))
-            draft.append(core.Players, core.Players.from_rows(players))
-            advance(len(shard))
-    tries = ((from_row(row).episode, row["attempt"]) for row in draft.store.execute("SELECT * FROM attempts"))
-    earlier = (row for episode, attempt in tries for row in _players(draft, episode, attempt))
-    draft.append(core.Players, core.Players.from_rows(earlier))
-    return pl.concat(graded)
+        while (fetched := rows.fetchmany(SHARD)) or not graded:
+            graded.append(
+                _shard(draft, [from_row(row) for row in fetched if row["episode_id"] not in draft.left_out.copies])
+            )
+            advance(len(fetched))
+    # What was paid for and does not count: failed tries, and retracted batches.
+    for query in (
+        "SELECT * FROM attempts",
+        "SELECT 0 AS attempt, * FROM episodes WHERE retracted AND origin = 'simulated'",
+    ):
+        tries = (_players(draft, from_row(row).episode, row["attempt"], False) for row in draft.store.execute(query))
+        draft.append(core.Players, core.Players.from_rows(row for players in tries for row in players))
+    return _without_unjudged_tasks(pl.concat(graded))
 
 
-def _verdict(grader: Grader, stored: Stored, calls: list[tuple[Any, ...]]) -> dict[str, Any]:
-    episode = stored.episode
-    plain = ("episode_id", *LABELS, "source_file", "task_id", "trial", "status", "reason", "detail", "recorded_reward")
+def _shard(draft: Draft, shard: list[Stored]) -> pl.DataFrame:
+    verdicts, messages, calls = [], [], []
+    for stored in shard:
+        episode, grader = stored.episode, draft.grader(stored.episode)
+        made = list(_calls(grader, episode))
+        verdicts.append(_facts(draft, stored, made) | _verdict(grader, episode))
+        messages += [
+            (episode.episode_id, at, m.role, m.content, m.reasoning, m.suggested)
+            for at, m in enumerate(episode.messages)
+        ]
+        calls += made
+    episodes = [stored.episode for stored in shard]
+    players = (row for episode in episodes for row in _players(draft, episode, 0, episode.status in SCORED))
+    draft.append(core.Messages, core.Messages.from_tuples(messages))
+    draft.append(core.ToolCalls, core.ToolCalls.from_tuples(calls))
+    draft.append(core.Players, core.Players.from_rows(players))
+    draft.append(core.Surveys, core.Surveys.from_tuples([row for episode in episodes for row in _answers(episode)]))
+    return core.Graded.from_rows(verdicts)
+
+
+def _without_unjudged_tasks(graded: pl.DataFrame) -> pl.DataFrame:
+    """A task leaves the official rate whole. Keeping only the episodes that have a verdict would bias it."""
+    unjudged = pl.col("unjudged").any().over(*USER, "batch", "task_id") & pl.col("status").is_in(SCORED)
+    hidden = (pl.when(~unjudged).then(name).alias(name) for name in ("success", "lenient_success", "reward_agrees"))
+    return core.Graded.checked(graded.with_columns(*hidden, unjudged=unjudged))
+
+
+def _facts(draft: Draft, stored: Stored, calls: list[tuple[Any, ...]]) -> Row:
+    episode, pack = stored.episode, draft.packs.get(stored.episode.benchmark)
     answered = [position for _, position, *_, result, _ in calls if result is not None]
-    ours = grader.pack.tasks.get(episode.task_id)
+    ours = pack.tasks.get(episode.task_id) if pack else None
     own_words = episode.task and (ours is None or ours.instruction != episode.task.instruction)
-    row = {name: getattr(episode, name) for name in plain} | {
+    return {name: getattr(episode, name) for name in _COPIED} | {
         "origin": stored.origin,
         "stored_at": datetime.fromisoformat(stored.stored_at),
-        "is_synthetic": episode.synthetic or grader.pack.manifest.synthetic,
-        "task_differs": grader.differs_from_pack(episode),
+        "is_synthetic": draft.is_synthetic(episode),
         "instruction": episode.task.instruction if episode.task and own_words else None,
         "user_turns": sum(message.role == "user" for message in episode.messages),
         "tool_calls": len(answered),
-        # A run of ours leaves a call unanswered only when its arguments ended the episode.
+        # A run of ours leaves a call unanswered only when the episode ended there.
         "unanswered_calls": len({call[1] for call in calls} - set(answered)) if stored.origin == "ingested" else 0,
     }
-    if verdict := grader.grade(episode):
-        reward = episode.recorded_reward
-        row |= {
-            "success": verdict.success,
-            "state_match": verdict.state_match,
-            "outputs_match": verdict.outputs_match,
-            "requires_outputs": bool(grader.task_of(episode).outputs),
-            "reward_agrees": None if reward is None else (abs(reward - 1) < 1e-6) == verdict.success,
-        }
-    return row
 
 
-def _calls(grader: Grader, episode: Episode) -> Iterator[tuple[Any, ...]]:
-    writing, last, index = grader.pack.engine.writing, -1, 0
+def _verdict(grader: Grader | None, episode: Episode) -> Row:
+    row: Row = {
+        "reward_trusted": grader is None,
+        "task_differs": bool(grader and grader.differs_from_pack(episode)),
+        "unjudged": False,
+    }
+    if grader is None:
+        return row | {"success": is_pass(episode.recorded_reward or 0) if episode.status in SCORED else None}
+    if (verdict := grader.grade(episode)) is None:
+        return row
+    return {
+        **row,
+        **audit(grader, episode, verdict)._asdict(),
+        "success": verdict.success,
+        "unjudged": verdict.success is None,
+        "state_match": verdict.state_match,
+        "outputs_match": verdict.outputs_match,
+        "requires_outputs": bool(grader.task_of(episode).required_outputs),
+        "reward_agrees": agrees_with(episode.recorded_reward, verdict.success),
+    }
+
+
+def _calls(grader: Grader | None, episode: Episode) -> Iterator[tuple[Any, ...]]:
+    last, index = -1, 0
     for position, call, result in exchanges(episode.messages):
         index, last = index + 1 if position == last else 0, position
-        refused = None if result is None else episode.messages[result].is_refusal
-        yield episode.episode_id, position, index, call.name, call.arguments, call.name in writing, result, refused
+        writes = call.name in grader.pack.engine.writing if grader else None
+        refused = None if result is None or episode.partial else episode.messages[result].is_refusal
+        yield episode.episode_id, position, index, call.name, call.arguments, writes, result, refused
 
 
-def _players(draft: Draft, episode: Episode, attempt: int) -> Iterator[dict[str, Any]]:
+def _answers(episode: Episode) -> Iterator[tuple[str | None, ...]]:
+    for question_id, given in (episode.survey or {}).items():
+        pair = (given.get("question"), given.get("answer")) if isinstance(given, dict) else (None, given)
+        yield episode.episode_id, question_id, *(v if v is None or isinstance(v, str) else shown(v) for v in pair)
+
+
+def _players(draft: Draft, episode: Episode, attempt: int, scored: bool) -> Iterator[Row]:
+    counts = ("calls", "retries", "input_tokens", "output_tokens", "unpriced_calls", "seconds")
     for role, player in episode.players.items():
-        usage = player.usage
         yield {
             **{
                 name: getattr(episode, name)
                 for name in ("episode_id", "benchmark", "agent", "simulator", "batch", "reason")
             },
-            **{
-                name: getattr(usage, name)
-                for name in ("calls", "retries", "input_tokens", "output_tokens", "unpriced_calls", "seconds")
-            },
+            **{name: getattr(player.usage, name) for name in counts},
             "attempt": attempt,
             "role": role,
-            "scored": attempt == 0 and episode.status != "error",
+            "scored": scored,
             "model": player.settings.get("model") or player.settings["callable"],
             "model_versions": player.model_versions,
             "settings": shown(player.settings),
             "faults": player.faults,
-            "known_cost": usage.cost,
-            "is_synthetic": episode.synthetic or draft.grader(episode.benchmark).pack.manifest.synthetic,
+            "known_cost": player.usage.cost,
+            "is_synthetic": draft.is_synthetic(episode),
         }

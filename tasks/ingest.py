@@ -1,58 +1,163 @@
 """Ingest: files become episodes and participants in the store."""
 
+import sqlite3
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
-from simgap.formats.episodes import format_of
+from simgap.episode import Episode
+from simgap.errors import InputError, bad_file
+from simgap.formats.episodes import UnknownFormat, format_of
+from simgap.formats.json_records import Unreadable
 from simgap.formats.labels import labelled_episodes
 from simgap.formats.participants import read_participants
-from simgap.formats.recorded import Names, SourceFile
+from simgap.formats.paths import Found, find_files, heads_a_folder
+from simgap.formats.recorded import Format, Names, SourceFile
 from simgap.formats.text import checksum
+from simgap.grading.verdict import Grader, agrees_with
 from tasks.progress import progress
 from tasks.stage import stage
 from tasks.store.connection import explained, open_store, transaction
-from tasks.store.ingested import Staging, save_file, save_participants
+from tasks.store.ingested import Staging, has_file, save_file, save_set_aside
+from tasks.store.people import Roster, save_participants
 from tasks.workspace import Workspace
+
+WHOLE_FILE = "whole file"
+
+
+class Kind(Struct, frozen=True):
+    """What a number of episodes were taken to be."""
+
+    format: str
+    benchmark: str
+    agent: str
+    simulator: str | None
+    trusted: bool
 
 
 class FileRead(Struct):
-    name: str
-    format: str
-    # Episodes by benchmark, agent and simulator (None for people).
-    labels: Counter[tuple[str, str, str | None]]
+    path: Path
+    kinds: Counter[Kind] = field(default_factory=Counter)
+    # Why records were not stored, though nothing is wrong with them.
+    skipped: Counter[str] = field(default_factory=Counter)
+    set_aside: list[tuple[str, str]] = field(default_factory=list)
+    # For a format whose reading is inferred: episodes by whether replay agrees with their recorded reward.
+    agreement: Counter[bool] = field(default_factory=Counter)
+    source: SourceFile | None = None
+    owned_by_file: bool = False
 
 
 class Ingested(Struct):
     files: list[FileRead]
+    passed_over: list[Path]
     episodes: Counter[str]
     participants: Counter[str]
+    table_guess: str | None
+
+    def set_aside(self) -> list[str]:
+        return [f"{file.path}: {place}: {reason}" for file in self.files for place, reason in file.set_aside]
 
 
 @stage
-def store_files(
-    workspace: Workspace, paths: Sequence[Path], flags: Names, batch: str, participants: Path | None
-) -> Ingested:
-    packs = workspace.packs()
-    people = read_participants(participants) if participants else {}
-    sources, files, repeats = [], [], 0
+def store_files(workspace: Workspace, paths: Sequence[Path], flags: Names, participants: Path | None) -> Ingested:
+    """A bad record is set aside, and so is a bad file met in a folder. A bad file that was named stops everything."""
+    table = read_participants(participants) if participants else None
+    found = [one for one in find_files(paths) if not (participants and one.path.samefile(participants))]
+    files, passed_over = [], []
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
-        for path in paths:
-            file_format = format_of(path)
-            sources.append(source := SourceFile(path, checksum(path)))
-            files.append(read := FileRead(path.name, file_format.name, Counter()))
-            with explained(Path("the temporary folder")):
-                for place, episode in labelled_episodes(source, file_format, flags, batch, packs):
-                    repeats += not staging.add(episode, source, place)
-                    read.labels[episode.benchmark, episode.agent, episode.simulator] += 1
-                    advance(1)
-        if participants:
-            sources.append(SourceFile(participants, checksum(participants)))
+        with open_store(workspace) as db, explained(Path("the temporary folder")):
+            reader = _Reader(workspace, flags, Roster(db, table), staging, advance, _personal_folders(paths, found))
+            for path, named in found:
+                try:
+                    files.append(reader.read(path))
+                except InputError as error:
+                    if named:
+                        raise
+                    if isinstance(error, UnknownFormat) or _is_stored(db, path):
+                        passed_over += [] if heads_a_folder(path) else [path]
+                    else:
+                        files.append(FileRead(path, set_aside=[(WHOLE_FILE, str(error).removeprefix(f"{path}: "))]))
+        if paths and not any(file.source for file in files):
+            first = next((bad_file(f.path, None, f.set_aside[0][1]) for f in files), None)
+            raise first or InputError(f"{', '.join(map(str, paths))}: holds no new file of episodes")
+
         with open_store(workspace, create=True) as db, transaction(db):
-            for source in sources:
-                save_file(db, source)
-            episodes = staging.merge_into(db) + Counter({"repeated and counted once": repeats})
-            return Ingested(files, episodes, save_participants(db, people))
+            for file in files:
+                save_set_aside(db, file.path, file.set_aside)
+                # The path of a file that holds only forgotten people may name them.
+                if file.source and file.kinds:
+                    save_file(db, file.source, file.owned_by_file)
+            episodes, people = sum((file.skipped for file in files), staging.merge_into(db)), Counter[str]()
+            if table and participants:
+                save_file(db, source := SourceFile(participants, checksum(participants)))
+                people = save_participants(db, table, source.checksum)
+    return Ingested(files, passed_over, episodes, people, table.guess if table else None)
+
+
+class _Reader:
+    def __init__(
+        self,
+        workspace: Workspace,
+        flags: Names,
+        roster: Roster,
+        staging: Staging,
+        advance: Callable[[int], None],
+        personal: set[Path],
+    ) -> None:
+        self._flags, self._roster, self._staging, self._advance, self._personal = (
+            flags,
+            roster,
+            staging,
+            advance,
+            personal,
+        )
+        self._packs = workspace.packs()
+        self._graders = {name: Grader(pack) for name, pack in self._packs.items()}
+
+    def read(self, path: Path) -> FileRead:
+        file_format, source = format_of(path), SourceFile(path, checksum(path))
+        file = FileRead(path, source=source, owned_by_file=file_format.owned_by_file)
+        owner = self._roster.owner_of(path, path.resolve().parent in self._personal) if file.owned_by_file else None
+        with self._staging.one_file():
+            for place, found in labelled_episodes(source, file_format, self._flags, self._packs):
+                if found is None:
+                    file.skipped["marked keep = false and dropped"] += 1
+                elif isinstance(found, Unreadable):
+                    file.set_aside.append((place, found.cause))
+                else:
+                    episode = replace(found, participant_id=owner) if owner and found.user_kind == "human" else found
+                    if self._roster.bars(episode):
+                        file.skipped["of forgotten people kept out"] += 1
+                    else:
+                        file.skipped["repeated and counted once"] += not self._staging.add(episode, source, place)
+                        self._count(file, file_format, episode)
+                self._advance(1)
+        if not file.kinds and not file.skipped:
+            raise bad_file(path, *file.set_aside[0]) if file.set_aside else UnknownFormat(f"{path}: holds no episodes")
+        return file
+
+    def _count(self, file: FileRead, file_format: Format, episode: Episode) -> None:
+        grader = self._graders.get(episode.benchmark)
+        file.kinds[Kind(file_format.name, episode.benchmark, episode.agent, episode.simulator, grader is None)] += 1
+        if file_format.inferred and grader and grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
+            agrees = agrees_with(episode.recorded_reward, verdict.success)
+            file.agreement.update([] if agrees is None else [agrees])
+
+
+def _personal_folders(paths: Sequence[Path], found: list[Found]) -> set[Path]:
+    """Folders that stand for one participant each: there are several, side by side, within what was named."""
+    folders = {one.path.resolve().parent for one in found} - {path.resolve() for path in paths}
+    siblings = Counter(folder.parent for folder in folders)
+    return {folder for folder in folders if siblings[folder.parent] > 1}
+
+
+def _is_stored(db: sqlite3.Connection, path: Path) -> bool:
+    """It was ingested on its own, with the flags that it needs."""
+    try:
+        return has_file(db, checksum(path))
+    except InputError:
+        return False

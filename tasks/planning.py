@@ -13,7 +13,7 @@ from simgap.simulation.cast import Cast, Script
 from simgap.simulation.cells import Cell, Planned, Series, balanced
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from tasks.store.connection import open_store
-from tasks.store.simulated import cell_statuses, human_task_ids, latest_scored, spending
+from tasks.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spending
 from tasks.workspace import Workspace
 
 # Earlier episodes that an estimate is taken from.
@@ -40,6 +40,10 @@ def plan_batch(workspace: Workspace, batch: str, simulator: str | None = None) -
     script = load_script(workspace, simulator)
     with open_store(workspace) as db:
         planned = [p for p in planned_cells(workspace, script, db, batch) if simulator in (None, p.series.simulator)]
+        if is_retracted(db, batch):
+            raise InputError(
+                f"batch {batch} is retracted. Give a new --batch, or `simgap retract --batch {batch} --undo`."
+            )
         statuses = cell_statuses(db, batch)
         _refuse_changed_settings(
             workspace, script, [p.series for p in planned], {c.series for c in statuses}, batch, db

@@ -15,6 +15,7 @@ from simgap.simulation.cells import Planned, Series
 from simgap.warehouse import connect
 from tasks.planning import load_script, planned_cells
 from tasks.store.connection import open_store
+from tasks.store.people import stored_participants
 from tasks.store.simulated import cell_statuses, spending, stored_plans
 from tasks.workspace import Workspace
 
@@ -72,9 +73,9 @@ def read_status(workspace: Workspace) -> Status:
             progress=_progress(db, list(plans.values())),
             why_no_plan=why_no_plan,
             budget=workspace.study().budget,
-            human=count("episodes WHERE user_kind = 'human'"),
-            recorded=count("episodes WHERE user_kind = 'simulated' AND origin = 'ingested'"),
-            participants=count("participants"),
+            human=count("episodes WHERE user_kind = 'human' AND NOT retracted"),
+            recorded=count("episodes WHERE user_kind = 'simulated' AND origin = 'ingested' AND NOT retracted"),
+            participants=len(stored_participants(db)),
             published_at=published_at,
             unpublished=count("episodes WHERE stored_at > ?", since),
             failed_check=failed if failed and failed.stem > since.replace(":", "-") else None,

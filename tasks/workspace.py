@@ -37,6 +37,18 @@ class Workspace:
         return self.root / "warehouse.duckdb"
 
     @property
+    def report(self) -> Path:
+        return self.root / "report"
+
+    @property
+    def downloads(self) -> Path:
+        return self.root / "downloads"
+
+    @property
+    def draft(self) -> Path:
+        return self.scratch / "draft"
+
+    @property
     def failed_checks(self) -> Path:
         return self.root / "failed-checks"
 

@@ -1,4 +1,5 @@
 import atexit
+import json
 import os
 import shutil
 import sys
@@ -51,6 +52,17 @@ def workspace(tmp_path):
     place = Workspace(tmp_path / "study")
     write_pack(place.benchmarks / "demo-retail")
     return place
+
+
+@pytest.fixture
+def tau2(workspace):
+    """The demo's shop under tau2 rules. Task 1 has an assertion, and task 8 an output that must be said."""
+    folder = workspace.benchmarks / "demo-retail"
+    tasks = json.loads((folder / "tasks.json").read_text())
+    tasks[1] |= {"assertions": ["The agent is polite."], "reward_basis": ["DB", "NL_ASSERTION"]}
+    (folder / "tasks.json").write_text(json.dumps(tasks))
+    (folder / "pack.json").write_text((folder / "pack.json").read_text().replace("tau1", "tau2"))
+    return workspace.packs()["demo-retail"]
 
 
 @pytest.fixture

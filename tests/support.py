@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from hypothesis import strategies as st
 
 from simgap.demo.shop import shop
 from simgap.formats import chat_logs
@@ -94,6 +95,16 @@ def stored(workspace, table="episodes"):
 def query(workspace, sql):
     with connect(workspace.warehouse) as db:
         return records(db, sql)
+
+
+@st.composite
+def damaged(draw, content):
+    """The bytes with a few stretches cut out or overwritten."""
+    marks = st.sampled_from([b"", b'"', b",", b"\n", b"{", b"[", b"}", b"null", b"\0", b"\xff", b"-1", b"<|tool|>"])
+    for _ in range(draw(st.integers(1, 3))):
+        start = draw(st.integers(0, len(content)))
+        content = content[:start] + draw(marks) + content[start + draw(st.sampled_from([0, 1, 5, 10**6])) :]
+    return content
 
 
 def contents(folder):

@@ -1,27 +1,69 @@
-"""`benchmark add`."""
+"""`benchmark add` and `benchmark check`."""
 
-from pathlib import Path
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from flows.commands.options import WorkspaceOption, workspace_of
 from flows.commands.terminal import say
+from simgap.errors import InputError
+from simgap.upstream.catalogue import PACKS
 
 app = typer.Typer(no_args_is_help=True, help="The benchmark packs of a workspace.", rich_markup_mode=None)
+
+
+class Split(StrEnum):
+    test = "test"
+    dev = "dev"
+    train = "train"
 
 
 @app.command()
 def add(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(help="A pack folder.")],
-    domain: Annotated[str | None, typer.Option(help="Refuse a pack of any other domain.")] = None,
-    name: Annotated[str | None, typer.Option(help="Its name in this workspace. Default: its own.")] = None,
+    source: Annotated[
+        str, typer.Argument(help=f"A pack folder, a checkout, or a name to download: {', '.join(PACKS)}.")
+    ],
+    domain: Annotated[str | None, typer.Option(help="Default: every domain that simgap has an engine for.")] = None,
+    name: Annotated[str | None, typer.Option(help="Its name in this workspace. Give a fork its own.")] = None,
+    split: Annotated[Split, typer.Option(help="Which of a tau-bench checkout's task lists.")] = Split.test,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Copy a pack into the workspace."""
-    from tasks.packs import add_pack
+    """Add a pack to the workspace. A checkout's code is read, and never run."""
+    from tasks.packs import add_packs
 
-    pack = add_pack(workspace_of(context, workspace), Path(source), name, domain)
-    mark = ", synthetic" if pack.manifest.synthetic else ""
-    say(f"Added {pack.name}: {len(pack.tasks)} {pack.manifest.domain} tasks under {pack.manifest.rules} rules{mark}.")
+    for pack in add_packs(workspace_of(context, workspace), source, name, domain, split.value):
+        mark = ", synthetic" if pack.manifest.synthetic else ""
+        say(f"Added {pack.name}: {len(pack.tasks)} {pack.manifest.domain} tasks, {pack.manifest.rules} rules{mark}.")
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="A pack. Default: all of them.")] = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """List tasks that doing nothing passes, and ground truths that fail on replay."""
+    from simgap.formats.labels import pack_named
+    from simgap.grading.verdict import Grader
+    from simgap.grading.weaknesses import weakness_of
+
+    packs = workspace_of(context, workspace).packs()
+    if not packs:
+        raise InputError("this workspace has no benchmark. Add one with `simgap benchmark add`.")
+    for pack in [pack_named(name, packs)] if name else packs.values():
+        grader = Grader(pack)
+        found = {task.id: weakness_of(grader, task) for task in pack.tasks.values()}
+        say(f"{pack.name}: {len(found)} tasks{', synthetic' if pack.manifest.synthetic else ''}", "bold")
+        _list("An agent that does nothing passes", [id_ for id_, weak in found.items() if weak.passes_idle])
+        if undecided := [id_ for id_, weak in found.items() if weak.passes_idle is None]:
+            _list("Only a judge's verdict keeps it from passing", undecided)
+        _list("The ground truth fails on replay in", [id_ for id_, weak in found.items() if weak.refused_writes])
+        for task_id, weak in found.items():
+            for refusal in weak.refused_writes:
+                say(f"    {task_id}: {refusal}")
+
+
+def _list(what: str, task_ids: list[str]) -> None:
+    say(f"  {what} {len(task_ids)}: {', '.join(task_ids)}" if task_ids else f"  {what} none.")

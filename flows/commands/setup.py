@@ -48,7 +48,8 @@ def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
     place.benchmarks.mkdir(parents=True, exist_ok=True)
     place.study_file.write_bytes(files("simgap.study").joinpath("template.toml").read_bytes())
     say(f"Made {place.study_file}. Next, in that folder:")
-    say("  simgap benchmark add PACK_FOLDER\n  simgap ingest FILE, or edit study.toml and simgap run")
+    say("  simgap download gpt-4o-airline    # real results, with no model key")
+    say("  simgap benchmark add tau1-retail  # then `simgap ingest FILE`, or edit study.toml and `simgap run`")
 
 
 def _suggest(place: Workspace) -> None:

@@ -12,6 +12,12 @@ from simgap.summary import SYNTHETIC
 Row = dict[str, Any]
 
 SHORT = 200
+_DOUBTS = {
+    "other_customer": "Its calls are about another customer than its task is.",
+    "task_differs": "It is graded on the task that it embeds, which is not the pack's.",
+    "results_differ": "A write's result on replay is not the one recorded here.",
+    "substring_accident": "A required output was found only inside a longer number.",
+}
 _SPEAKERS = {
     "user": ("user", "cyan"),
     "assistant": ("agent", ""),
@@ -75,7 +81,12 @@ def _transcript(messages: list[Row], calls: list[Row], full: bool) -> None:
         if full and message["reasoning"]:
             _turn(at, "thinks", message["reasoning"], "dim")
         if text or not made:
-            _turn(at, speaker, text + (" (beside a call, so not passed on)" if made else ""), style)
+            _turn(
+                at,
+                speaker,
+                text + (" (beside a call)" if made else " (suggested opener)" if message["suggested"] else ""),
+                style,
+            )
         for call in made:
             ran = "" if call["result_position"] is not None else " (not run)"
             _turn(at, "call", f"{call['name']} {call['arguments']}{ran}", "magenta" if call["is_write"] else "dim")
@@ -92,7 +103,16 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
     ]
     say(f"\nVerdict: {verdict}", f"bold {style}")
     say(f"  Status: {row['status']} ({row['reason']})" + (f": {row['detail']}" if row["detail"] else ""))
-    if row["success"] is not None:
+    if row["reward_trusted"] or row["unjudged"]:
+        say(
+            "  Not replayed: the recorded reward is trusted."
+            if row["reward_trusted"]
+            else "  Its task's assertions have no verdict."
+        )
+    for name, doubt in _DOUBTS.items():
+        if row[name]:
+            say(f"  {doubt}", "yellow")
+    if row["state_match"] is not None:
         outputs = "none required" if not row["requires_outputs"] else "said" if row["outputs_match"] else "missing"
         say(f"  State: {'matches' if row['state_match'] else 'differs'}. Outputs: {outputs}.")
     if row["recorded_reward"] is not None:

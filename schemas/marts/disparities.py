@@ -1,10 +1,10 @@
 """For whom an agent does worse."""
 
-from schemas.keys import GROUP, PerAgent, PerGroup
+from schemas.keys import GROUP, PerAgent, PerGroup, Trusting
 from schemas.table import column, count, high, low, rate, signed
 
 
-class Disparities(PerAgent, PerGroup):
+class Disparities(PerAgent, PerGroup, Trusting):
     """One row per benchmark, agent and group of people. Each group's ECE is in `marts.calibration`."""
 
     participants: int = count("People in the group with a scored episode.")

@@ -1,7 +1,7 @@
 """How the study itself is going."""
 
 from schemas.core import PerBatch
-from schemas.keys import SERIES, Marked, PerSimulator
+from schemas.keys import SERIES, Marked, PerSimulator, Trusting
 from schemas.table import column, count, high, low, rate, signed
 
 
@@ -30,11 +30,12 @@ class Cost(PerSimulator):
         unique = [*SERIES, "batch", "role"]
 
 
-class History(PerBatch):
+class History(PerBatch, Trusting):
     """One row per benchmark, agent, simulator and batch, for every batch."""
 
     episodes: int = count("Scored episodes.")
-    errors: int = count("Episodes that are not scored.")
+    errors: int = count("Episodes with status `error` or `abandoned`.")
+    unjudged: int = count("Episodes of tasks whose assertions lack a verdict.")
     success_rate: float = rate("Successes ÷ episodes. Estimates success on tasks like these.")
     ci_low: float = low("success_rate")
     ci_high: float = high("success_rate")

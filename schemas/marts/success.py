@@ -14,9 +14,17 @@ class Success(PerUser, FromBatches):
     participants: int = count("People with an id and a scored episode.", null=True)
     errors: int = count("Episodes with status `error`, which are not in the rate.")
     abandoned: int = count("Episodes that a person left, which are not in the rate.")
+    unjudged: int = count("Episodes of tasks whose assertions lack a verdict, which are not in the rate.")
     success_rate: float = rate("Successes ÷ episodes. Estimates success on tasks, and with people, like these.")
     ci_low: float = low("success_rate")
     ci_high: float = high("success_rate")
+    lenient_success_rate: float = rate("The same, forgiving list order and 250 against 250.0.")
+    lenient_ci_low: float = low("lenient_success_rate")
+    lenient_ci_high: float = high("lenient_success_rate")
+    database_episodes: int = count("Replayed episodes, the unjudged ones included.")
+    database_success_rate: float = rate("The share of them that finished with the right database, on tasks like these.")
+    database_ci_low: float = low("database_success_rate")
+    database_ci_high: float = high("database_success_rate")
 
     class Config:
         name = "marts.success"

@@ -22,6 +22,6 @@ def explain(grader: Grader, episode: Episode) -> Explanation:
         raise ValueError("only a scored episode can be explained")
     expected, actual = trace_task(pack, task), trace_episode(pack, episode)
     # Another way to the right state is no error.
-    evidence = ([] if verdict.state_match else action_errors(expected, actual)) + output_errors(verdict)
+    evidence = ([] if verdict.state_match else action_errors(expected, actual)) + output_errors(task, verdict)
     finding = find_source(Failure(pack, episode, task, verdict, expected, actual, evidence))
     return Explanation(evidence, list(state_differences(expected.state, actual.state)), finding)

@@ -44,7 +44,7 @@ class Trace(NamedTuple):
 
 
 def trace_episode(pack: Pack, episode: Episode) -> Trace:
-    ran = (e for e in exchanges(episode.messages) if e.result_position is not None)
+    ran = (e for e in exchanges(episode.messages) if e.result_position is not None and not e.call.void)
     return _trace(pack, ((e.position, e.call.name, e.call.parsed_arguments()) for e in ran))
 
 
@@ -52,8 +52,9 @@ def trace_task(pack: Pack, task: Task) -> Trace:
     return _trace(pack, ((None, action.name, action.arguments) for action in task.actions))
 
 
-def output_errors(verdict: Verdict) -> list[Evidence]:
-    return [Evidence("output_error", expected=shown(output)) for output in verdict.missing_outputs]
+def output_errors(task: Task, verdict: Verdict) -> list[Evidence]:
+    missing = verdict.missing_outputs if task.required_outputs else ()
+    return [Evidence("output_error", expected=shown(output)) for output in missing]
 
 
 def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
@@ -93,7 +94,7 @@ def _trace(pack: Pack, calls: Iterable[tuple[int | None, str, Record | None]]) -
             old = before.get(key) or pack.tables[key[0]].get(key[1], {})
             changed |= {(key, f) for f, value in db.written[key].items() if not same(old.get(f), value)}
         subject = (arguments or {}).get(next(iter(engine.tools[name].parameters)))
-        refusal = (result.value) if result.failed else None
+        refusal = result.value if result.failed else None
         writes.append(Write(position, name, arguments or {}, subject, refusal, changed))
     return Trace(writes, db)
 
@@ -112,7 +113,7 @@ def _pair(wanted: list[Write], made: list[Write], alike: Callable[[Write, Write]
 
 def _argument_errors(wanted: Write, made: Write) -> list[Evidence]:
     return [
-        Evidence("argument_error", made.name, made.position, (path), expected, actual)
+        Evidence("argument_error", made.name, made.position, path, expected, actual)
         for path, expected, actual in differences(wanted.arguments, made.arguments)
     ]
 

@@ -49,7 +49,9 @@ class Finding(NamedTuple):
 
 
 def find_source(failure: Failure) -> Finding:
-    findings = [finding for rule in RULES if (finding := rule(failure))]
+    # The other rules need to know what the agent had seen and said before each call.
+    rules = (grader_artifact, broken_ground_truth) if failure.episode.partial else RULES
+    findings = [finding for rule in rules if (finding := rule(failure))]
     if not findings:
         return Finding("undetermined", "none", "The transcript alone does not prove whose fault it was.")
     for finding in findings:
@@ -155,7 +157,7 @@ def agent_fault(f: Failure) -> Finding | None:
 
 def repeated_call(f: Failure) -> Finding | None:
     """Out of steps is anyone's fault, unless the agent spent them on the same refused call."""
-    if f.episode.reason != "step_limit":
+    if f.episode.reason not in ("step_limit", "too_many_errors"):
         return None
     messages = f.episode.messages
     refused: dict[str, list[int]] = {}
@@ -164,7 +166,7 @@ def repeated_call(f: Failure) -> Finding | None:
             refused.setdefault(shown([call.name, call.parsed_arguments()]), []).append(position)
     positions = max(refused.values(), key=len, default=[])
     if len(positions) >= 3:
-        reason = f"The agent ran out of steps, having made one refused call {len(positions)} times."
+        reason = f"The agent ran into a limit, having made one refused call {len(positions)} times."
         return Finding("agent", "repeated_call", reason, tuple(positions))
     return None
 
@@ -182,7 +184,7 @@ RULES: tuple[Callable[[Failure], Finding | None], ...] = (
 
 
 def _only_state_is_wrong(f: Failure) -> bool:
-    return f.episode.status == "finished" and f.verdict.outputs_match
+    return f.verdict.all_but_state
 
 
 def _identifiers(text: str | None) -> set[str]:

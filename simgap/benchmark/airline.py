@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypedDict
 
-from simgap.benchmark import desk
+from simgap.benchmark import desk, rules
 from simgap.benchmark.database import Database
 from simgap.benchmark.desk import UserId, payment_method
 from simgap.benchmark.tools import Engine, Refusal, found, reads, writes
@@ -279,6 +279,7 @@ def _charge(db: Database, reservation_id: str, payment_id: str, amount: float) -
 
 
 TAU1 = Engine(
+    rules.TAU1,
     tables=("flights", "reservations", "users"),
     tools=(
         *desk.TOOLS,

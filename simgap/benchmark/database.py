@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from simgap.benchmark.rules import Rules
 from simgap.jsontext import Record, clone
 
 Tables = dict[str, dict[str, Record]]
@@ -9,8 +10,8 @@ Key = tuple[str, str]
 
 
 class Database:
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
+    def __init__(self, tables: Tables, rules: Rules) -> None:
+        self._tables, self.rules = tables, rules
         self.written: dict[Key, Record] = {}
         # Every write in order, so that a caller can tell which records one call touched.
         self.journal: list[Key] = []

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import msgspec
 
-from simgap.benchmark import airline, retail
+from simgap.benchmark import airline, retail, retail_tau2
 from simgap.benchmark.database import Database, Tables
 from simgap.benchmark.tools import Engine
-from simgap.episode import Task
+from simgap.episode import Episode, Task
 from simgap.errors import InputError, bad_file
 from simgap.formats.text import read_json, read_text
 from simgap.jsontext import Record
@@ -22,11 +22,18 @@ T = TypeVar("T")
 ENGINES: dict[tuple[str, str], Engine] = {
     ("retail", "tau1"): retail.TAU1,
     ("airline", "tau1"): airline.TAU1,
+    ("retail", "tau2"): retail_tau2.TAU2,
 }
+NO_ENGINE = "Recorded runs of it can still be ingested, with --trust-reward."
 FILES = (
     "pack.json", "db.json", "tasks.json", "policy.md",
     "agent_prompt.md", "tools.json", "user_prompt.md", "LICENSE",
 )  # fmt: skip
+_TAU2_WRAPPER = """\
+You work in customer service, under the policy below. Each of your messages is either words for the customer or
+tool calls, never both.
+
+{policy}"""
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -56,7 +63,7 @@ class Pack:
         domain, rules = self.manifest.domain, self.manifest.rules
         if (domain, rules) not in ENGINES:
             known = ", ".join(f"{d} under {r}" for d, r in ENGINES)
-            cause = f"there is no engine for {domain} under {rules} rules. Available: {known}."
+            cause = f"there is no engine for {domain} under {rules} rules, only for {known}. {NO_ENGINE}"
             raise bad_file(self.folder / "pack.json", None, cause)
         return ENGINES[domain, rules]
 
@@ -79,7 +86,8 @@ class Pack:
 
     @cached_property
     def agent_prompt(self) -> str:
-        wrapper = self._template("agent_prompt.md", "{policy}") or "{policy}"
+        default = _TAU2_WRAPPER if self.manifest.rules == "tau2" else "{policy}"
+        wrapper = self._template("agent_prompt.md", "{policy}") or default
         return wrapper.replace("{policy}", read_text(self.folder / "policy.md"))
 
     @cached_property
@@ -92,11 +100,15 @@ class Pack:
         return _read(path, list[Record]) if path.exists() else self.engine.definitions()
 
     def database(self) -> Database:
-        return Database(self.tables)
+        return Database(self.tables, self.engine.rules)
 
-    def check(self) -> None:
-        for part in ("engine", "tables", "tasks", "agent_prompt", "user_prompt", "tool_definitions"):
-            getattr(self, part)
+    def can_grade(self, episode: Episode) -> bool:
+        return episode.task is not None or episode.task_id in self.tasks
+
+    def check(self) -> tuple[object, ...]:
+        """Returns all that the pack says, to compare it with another."""
+        texts = self.agent_prompt, self.user_prompt, self.tool_definitions
+        return self.engine, self.manifest.synthetic, self.tables, self.tasks, *texts
 
     def _template(self, name: str, field: str) -> str | None:
         path = self.folder / name

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, get_args
 
-from simgap.benchmark import desk
+from simgap.benchmark import desk, rules
 from simgap.benchmark.database import Database
 from simgap.benchmark.desk import UserId, payment_method
 from simgap.benchmark.tools import Engine, Refusal, found, reads, writes
@@ -19,6 +19,14 @@ State = Annotated[str, "The state's two-letter code."]
 Country = Annotated[str, "The country, such as USA."]
 Zip = Annotated[str, "The zip code."]
 Reason = Literal["no longer needed", "ordered by mistake"]
+
+
+class ItemNotHeld(Refusal):
+    pass
+
+
+class UnknownVariant(Refusal):
+    pass
 
 
 @reads
@@ -97,8 +105,8 @@ def modify_pending_order_address(
     zip: Zip,
 ) -> Record:
     """Change where a pending order is sent. Get the customer's explicit yes first."""
-    _require_status(db, order_id, "pending", "modified")
-    return _move(db.edit("orders", order_id), address1, address2, city, state, country, zip)
+    _require_open(db, order_id)
+    return _move(db, "orders", order_id, address1, address2, city, state, country, zip)
 
 
 @writes
@@ -114,13 +122,13 @@ def modify_user_address(
 ) -> Record:
     """Change a customer's default address. Get their explicit yes first."""
     found(db.get("users", user_id), "user")
-    return _move(db.edit("users", user_id), address1, address2, city, state, country, zip)
+    return _move(db, "users", user_id, address1, address2, city, state, country, zip)
 
 
 @writes
 def modify_pending_order_payment(db: Database, order_id: OrderId, payment_method_id: MethodId) -> Record:
     """Move a pending order to another payment method. Get the customer's explicit yes first."""
-    order = _require_status(db, order_id, "pending", "modified")
+    order = _require_open(db, order_id)
     method = payment_method(db, order["user_id"], payment_method_id)
     history = order["payment_history"]
     if len(history) != 1 or history[0]["transaction_type"] != "payment":
@@ -146,14 +154,16 @@ def modify_pending_order_items(
     """
     order = _require_status(db, order_id, "pending", "modified")
     # Not rounded: the reference keeps the floating-point noise, and verdicts depend on it.
-    difference = _price_difference(db, order, item_ids, new_item_ids)
+    difference = _price_difference(db, order, item_ids, new_item_ids, must_differ=db.rules.refuses_self_swap)
     _require_cover(payment_method(db, order["user_id"], payment_method_id), difference, "the new item")
 
     order = db.edit("orders", order_id)
     _book(db, order, "payment" if difference > 0 else "refund", abs(difference), payment_method_id)
-    for item_id, new_item_id in zip(item_ids, new_item_ids, strict=True):
+    pairs = list(zip(item_ids, new_item_ids, strict=True))
+    last = _variants(db, _item(order, item_ids[-1]))[new_item_ids[-1]] if pairs else {}
+    for item_id, new_item_id in pairs:
         item = _item(order, item_id)
-        variant = _variants(db, item)[new_item_id]
+        variant = last if db.rules.every_item_gets_the_last_variant else _variants(db, item)[new_item_id]
         item.update(item_id=new_item_id, price=variant["price"], options=variant["options"])
     order["status"] = "pending (item modified)"
     return order
@@ -211,6 +221,13 @@ def _require_status(db: Database, order_id: str, status: str, verb: str) -> Reco
     return order
 
 
+def _require_open(db: Database, order_id: str) -> Record:
+    order = found(db.get("orders", order_id), "order")
+    if db.rules.modified_orders_are_pending and "pending" in order["status"]:
+        return order
+    return _require_status(db, order_id, "pending", "modified")
+
+
 def _require_cover(method: Record, amount: float, what: str) -> None:
     if method["source"] == "gift_card" and method["balance"] < amount:
         raise Refusal(f"insufficient gift card balance to pay for {what}")
@@ -231,18 +248,22 @@ def _variants(db: Database, item: Record) -> dict[str, Record]:
     return variants
 
 
-def _price_difference(db: Database, order: Record, item_ids: list[str], new_item_ids: list[str]) -> float:
+def _price_difference(
+    db: Database, order: Record, item_ids: list[str], new_item_ids: list[str], must_differ: bool = False
+) -> float:
     if missing := _not_held(order, item_ids):
-        raise Refusal(f"{missing[0]} not found")
+        raise ItemNotHeld(f"{missing[0]} not found")
     if len(item_ids) != len(new_item_ids):
         raise Refusal("the number of items to be exchanged should match")
     # A loop, because sum() compensates for rounding from Python 3.12 on and the reference does not.
     difference: float = 0
     for item_id, new_item_id in zip(item_ids, new_item_ids, strict=True):
+        if must_differ and item_id == new_item_id:
+            raise Refusal("the new item id should be different from the old item id")
         item = _item(order, item_id)
         variant = _variants(db, item).get(new_item_id)
         if variant is None or not variant["available"]:
-            raise Refusal(f"new item {new_item_id} not found or available")
+            raise (Refusal if variant else UnknownVariant)(f"new item {new_item_id} not found or available")
         difference += variant["price"] - item["price"]
     return difference
 
@@ -255,13 +276,17 @@ def _book(db: Database, order: Record, kind: str, amount: float, method_id: str)
         card["balance"] = round(card["balance"] + (amount if kind == "refund" else -amount), 2)
 
 
-def _move(record: Record, *address: str) -> Record:
+def _move(db: Database, table: str, record_id: str, *address: str) -> Record:
+    if db.rules.addresses_must_be_text and not all(isinstance(part, str) for part in address):
+        raise Refusal("every part of an address must be text")
+    record = db.edit(table, record_id)
     parts = ("address1", "address2", "city", "state", "country", "zip")
     record["address"] = dict(zip(parts, address, strict=True))
     return record
 
 
 TAU1 = Engine(
+    rules.TAU1,
     tables=("orders", "products", "users"),
     tools=(
         *desk.TOOLS,

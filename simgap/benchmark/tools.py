@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints, is_typeddict
 
 from simgap.benchmark.database import Database
+from simgap.benchmark.rules import Rules
 from simgap.jsontext import Json, Record, clone
 
 
@@ -71,29 +72,33 @@ class Result(NamedTuple):
 
 
 class Engine:
-    """One domain's tools under one version of the rules.
+    """One domain's tools under one version of the rules."""
 
-    Another version reuses a domain by passing its tools, then those that differ: the last of a name wins.
-    """
+    unknown_tool = "Unknown action {}"
 
-    def __init__(self, tables: Iterable[str], tools: Iterable[Tool]) -> None:
-        self.tables = tuple(tables)
+    def __init__(self, rules: Rules, tables: Iterable[str], tools: Iterable[Tool]) -> None:
+        self.rules, self.tables = rules, tuple(tables)
         self.tools = {tool.name: tool for tool in tools}
         self.writing = frozenset(name for name, tool in self.tools.items() if tool.writes)
 
     def definitions(self) -> list[Record]:
         return [self.tools[name].definition() for name in sorted(self.tools)]
 
+    def worded(self, tool: str, refusal: Refusal) -> str:
+        return str(refusal)
+
     def run(self, db: Database, name: str, arguments: Record | None) -> Result:
         """Never raises: whatever a model sends, it gets an answer. None stands for unreadable arguments."""
         tool = self.tools.get(name)
         if tool is None:
-            return Result(f"Unknown action {name}", failed=True)
+            return Result(self.unknown_tool.format(name), failed=True)
         if arguments is None:
             return Result("Error: the arguments are not a JSON object", failed=True)
         try:
             # Records keep parts of the arguments, and later calls change those in place.
             return Result(tool.function(db, **clone(arguments)))
+        except Refusal as refusal:
+            return Result(f"Error: {self.worded(name, refusal)}", failed=True)
         except Exception as error:
             # Arguments are not type-checked, as upstream's are not: a wrong type fails where it is used.
             return Result(f"Error: {error}", failed=True)

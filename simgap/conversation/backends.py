@@ -28,7 +28,9 @@ class Completion(NamedTuple):
 class Backend(Protocol):
     key: str | None
 
-    async def complete(self, messages: list[Record], tools: list[Record] | None) -> Completion: ...
+    async def complete(
+        self, messages: list[Record], tools: list[Record] | None, temperature: float | None
+    ) -> Completion: ...
 
 
 @cache
@@ -48,12 +50,12 @@ def load_litellm() -> Any:
 
 
 class LiteLLMBackend:
-    def __init__(self, settings: ModelSettings, defaults: Record) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         self._litellm, self._settings = load_litellm(), settings
         self.key = api_key(settings)
         # Retries are ours: LiteLLM's own repeat bad requests and ignore Retry-After.
         self._request: Record = {"model": settings.model, "timeout": settings.timeout, "max_retries": 0}
-        self._request |= defaults | settings.sampling()
+        self._request |= settings.sampling()
         if settings.api_base:
             self._request["api_base"] = settings.api_base
         if self.key:
@@ -62,9 +64,11 @@ class LiteLLMBackend:
             # Local servers want no key, but the client will not start without one.
             self._request["api_key"] = "none"
 
-    async def complete(self, messages: list[Record], tools: list[Record] | None) -> Completion:
-        offered = {"tools": tools} if tools else {}
-        response = await self._litellm.acompletion(messages=list(messages), **offered, **self._request)
+    async def complete(
+        self, messages: list[Record], tools: list[Record] | None, temperature: float | None
+    ) -> Completion:
+        given = {name: value for name, value in (("tools", tools), ("temperature", temperature)) if value is not None}
+        response = await self._litellm.acompletion(messages=list(messages), **self._request | given)
         usage = getattr(response, "usage", None)
         tokens = (getattr(usage, "prompt_tokens", 0) or 0, getattr(usage, "completion_tokens", 0) or 0)
         message = response.choices[0].message.model_dump(exclude_none=True)
@@ -87,7 +91,9 @@ class CallableBackend:
     def __init__(self, reference: str, folder: Path, settings: ModelSettings) -> None:
         self._function, self._settings = load_callable(reference, folder), settings
 
-    async def complete(self, messages: list[Record], tools: list[Record] | None) -> Completion:
+    async def complete(
+        self, messages: list[Record], tools: list[Record] | None, temperature: float | None
+    ) -> Completion:
         try:
             arguments = clone(messages), clone(tools)
             if inspect.iscoroutinefunction(self._function):

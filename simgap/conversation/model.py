@@ -101,7 +101,8 @@ class Model:
                     started = time.perf_counter()
                     # The client's own timeout is per read, so a body that trickles would never trip it.
                     async with asyncio.timeout(self.settings.timeout + 1):
-                        completion = await self._backend.complete(history, tools)
+                        # The default temperature is the pack's, so it comes with the episode.
+                        completion = await self._backend.complete(history, tools, player.settings.get("temperature"))
                 _account(player, completion, time.perf_counter() - started)
                 reply = _read(mended(completion.message), len(history))
             except Exception as error:

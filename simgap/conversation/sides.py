@@ -1,12 +1,12 @@
-"""The two sides of a tau1 conversation. Each keeps its own history, and hears only what the other says."""
+"""The two sides of a conversation. Each keeps its own history, and hears only what the other says."""
 
 from simgap.benchmark.desk import TRANSFER
 from simgap.benchmark.pack import Pack
+from simgap.benchmark.rules import Rules
 from simgap.conversation.failures import EpisodeOver, fault
 from simgap.conversation.model import Model
 from simgap.episode import Call, Message, Player
 from simgap.jsontext import Record
-from simgap.study.settings import ConversationSettings
 
 GREETING = "Hi! How can I help you today?"
 
@@ -14,12 +14,19 @@ GREETING = "Hi! How can I help you today?"
 class AgentSide:
     """The agent with its tools and its own view of the database. It also keeps the transcript."""
 
-    def __init__(self, pack: Pack, model: Model, player: Player, rules: ConversationSettings) -> None:
-        self._pack, self._model, self._player, self._rules = pack, model, player, rules
+    def __init__(self, pack: Pack, model: Model, player: Player, rules: Rules) -> None:
+        self._pack, self._model, self._player, self.rules = pack, model, player, rules
         self._db = pack.database()
-        self._steps = 0
-        self._history: list[Record] = [{"role": "system", "content": pack.agent_prompt}]
+        self._steps = self._tool_errors = 0
         self.transcript = [Message("system", pack.agent_prompt)]
+        if rules.agent_greets:
+            self.transcript.append(Message("assistant", GREETING))
+        self._history: list[Record] = [{"role": m.role, "content": m.content} for m in self.transcript]
+
+    def hand_over(self) -> None:
+        """The user or the tools are about to take a turn."""
+        if self.rules.every_hand_over_is_a_step:
+            self._step()
 
     def hear(self, message: Message, text: str) -> None:
         self.transcript.append(message)
@@ -27,20 +34,31 @@ class AgentSide:
 
     async def answer(self) -> str:
         """Call tools until there is something to say. Raises EpisodeOver when the episode ends first."""
-        while self._steps < self._rules.max_steps:
-            self._steps += 1
+        while True:
+            self._step()
             reply = await self._model.reply(self._history, self._pack.tool_definitions, self._player)
-            calls = reply.calls if self._rules.run_all_calls else reply.calls[:1]
+            calls = reply.calls if self.rules.run_all_calls else reply.calls[:1]
             # The transcript keeps the calls that do not run. With no result, replay skips them too.
             self.transcript.append(Message("assistant", reply.said, reply.calls, reasoning=reply.reasoning))
             self._history.append(reply.for_history(len(calls)))
             if not calls:
                 return reply.said
+            self.hand_over()
             for call in calls:
                 self._run(call)
-        if self.transcript[-1].role == "tool" and self.transcript[-1].content.startswith("Unknown action"):
-            raise fault("agent", "invented_tool", "out of steps, and still calling a tool that does not exist")
-        raise EpisodeOver("unfinished", "step_limit")
+            if self.rules.max_tool_errors and self._tool_errors >= self.rules.max_tool_errors:
+                raise self._at_a_limit("too_many_errors")
+
+    def _step(self) -> None:
+        if self._steps >= self.rules.max_steps:
+            raise self._at_a_limit("step_limit")
+        self._steps += 1
+
+    def _at_a_limit(self, limit: str) -> EpisodeOver:
+        last = next((message for message in reversed(self.transcript) if message.role == "assistant"), None)
+        if last and last.calls and last.calls[0].name not in self._pack.engine.tools:
+            return fault("agent", "invented_tool", "it was still calling a tool that does not exist")
+        return EpisodeOver("unfinished", limit)
 
     def _run(self, call: Call) -> None:
         arguments = call.parsed_arguments()
@@ -50,10 +68,12 @@ class AgentSide:
             raise fault("agent", "invalid_arguments", f"the arguments of {call.name} are not a JSON object")
         if call.name not in self._pack.engine.tools:
             self._player.faults.append("invented_tool")
-        text = self._pack.engine.run(self._db, call.name, arguments).text()
+        result = self._pack.engine.run(self._db, call.name, arguments)
+        text = result.text()
+        self._tool_errors += result.failed
         self.transcript.append(Message("tool", text, call_id=call.id))
         self._history.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": text})
-        if call.name == TRANSFER:
+        if call.name == TRANSFER and self.rules.transfer_ends:
             raise EpisodeOver("finished", "transfer")
 
 

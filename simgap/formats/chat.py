@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from simgap.conversation.reasoning import split_reasoning
-from simgap.episode import Call, Message
+from simgap.episode import Call, Episode, Message
 from simgap.jsontext import Json, canonical, digest, parse, shown
 
+TaskId = int | str
 Trial = Annotated[int, Meta(ge=0, le=2**31)]
 
 
@@ -19,6 +20,7 @@ class Function(Struct):
 class ToolCall(Struct):
     function: Function
     id: str | None = None
+    void: bool = False
 
 
 class Part(Struct):
@@ -31,6 +33,7 @@ class ChatMessage(Struct):
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
     reasoning_content: str | None = None
+    suggested: bool = False
 
     def text(self) -> str:
         if isinstance(self.content, list):
@@ -39,7 +42,7 @@ class ChatMessage(Struct):
 
 
 def to_message(chat: ChatMessage) -> Message:
-    text, reasoning = (chat.text()), chat.reasoning_content
+    text, reasoning = chat.text(), chat.reasoning_content
     if chat.role == "user":
         text, thought = split_reasoning(text)
         reasoning = thought or reasoning
@@ -49,6 +52,7 @@ def to_message(chat: ChatMessage) -> Message:
         calls=tuple(map(_to_call, chat.tool_calls or ())) if chat.role == "assistant" else (),
         call_id=chat.tool_call_id,
         reasoning=reasoning,
+        suggested=chat.suggested,
     )
 
 
@@ -63,10 +67,18 @@ def identity(task_id: str, trial: int, messages: list[ChatMessage], ids: Json, c
     return digest([task_id, trial, said or checksum, ids])
 
 
+def conversation_key(episode: Episode) -> str:
+    """The same for two copies of a conversation, whatever their trial, format or labels."""
+    said = [
+        [m.role, m.content, [[c.name, c.arguments] for c in m.calls]] for m in episode.messages if m.role != "system"
+    ]
+    return digest([episode.task_id, said]) if said else episode.episode_id
+
+
 def _to_call(call: ToolCall) -> Call:
     arguments = call.function.arguments
-    text = (arguments) if isinstance(arguments, str) else shown(arguments or {})
-    return Call((call.id or ""), (call.function.name), text)
+    text = arguments if isinstance(arguments, str) else shown(arguments or {})
+    return Call(call.id or "", call.function.name, text, call.void)
 
 
 def _said(function: Function) -> Json:

@@ -1,10 +1,10 @@
-"""Plain chat logs: our own exchange format, one JSON object a line."""
+"""Plain chat logs: our own exchange format, one JSON object a line. It holds all that a verdict rests on."""
 
 import msgspec
 from msgspec import Struct
 
-from simgap.episode import Episode, Status
-from simgap.formats.chat import ChatMessage, Trial, identity, to_message
+from simgap.episode import Episode, Message, Status, Task, UserKind
+from simgap.formats.chat import ChatMessage, TaskId, Trial, identity, to_message
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.jsontext import Record
 
@@ -17,27 +17,47 @@ _REASONS: dict[Status, str] = {
 
 
 class _Log(Struct):
-    task_id: int | str
+    task_id: TaskId
     messages: list[ChatMessage]
+    id: str | int | None = None
     benchmark: str | None = None
     agent: str | None = None
     simulator: str | None = None
     participant_id: str | int | None = None
+    user_kind: UserKind | None = None
+    batch: str | None = None
     trial: Trial | None = None
-    reward: float | None = None
+    reward: float | bool | None = None
     survey: Record | None = None
+    cohort: str | int | None = None
     status: Status | None = None
     finished: bool | None = None
     reason: str | None = None
+    detail: str | None = None
+    task: Task | None = None
+    recorded_parts: dict[str, bool] | None = None
+    trust_reward: bool | None = None
+    partial: bool | None = None
     synthetic: bool | None = None
 
 
 def read(record: Record, source: SourceFile) -> Recorded:
-    log = msgspec.convert(record, _Log, strict=False)
+    # Spreadsheets and data frames write a missing value as empty text, or as NaN.
+    given = {key: value for key, value in record.items() if value == value and value != ""}
+    log = msgspec.convert(given, _Log, strict=False)
     participant_id, simulator = label(log.participant_id), label(log.simulator)
-    if participant_id and simulator:
-        raise ValueError("has both `simulator` and `participant_id`; the user was one or the other")
-    names = Names(label(log.benchmark), label(log.agent), simulator, bool(participant_id), participant_id)
+    human = bool(participant_id) or log.user_kind == "human"
+    if human and simulator:
+        raise ValueError("has both `simulator` and a person; the user was one or the other")
+    names = Names(
+        label(log.benchmark),
+        label(log.agent),
+        simulator,
+        human,
+        participant_id,
+        label(log.batch),
+        bool(log.trust_reward),
+    )
     status = log.status or ("unfinished" if log.finished is False else "finished")
     if status == "finished" and not any(message.role == "user" for message in log.messages):
         # Scored, an empty log would pass every task that doing nothing passes.
@@ -45,19 +65,47 @@ def read(record: Record, source: SourceFile) -> Recorded:
     else:
         reason = log.reason or _REASONS[status]
     task_id, trial = str(log.task_id).strip(), log.trial or 0
-    ids = [names.benchmark, names.agent, simulator, participant_id]
+    ids = [names.benchmark, names.agent, simulator, participant_id and participant_id.casefold(), label(log.id)]
     episode = Episode(
         episode_id=identity(task_id, trial, log.messages, ids if any(ids) else None, source.checksum),
         task_id=task_id,
         trial=trial,
         status=status,
         reason=reason,
+        detail=log.detail,
         messages=tuple(map(to_message, log.messages)),
-        recorded_reward=log.reward,
+        task=log.task,
+        recorded_reward=None if log.reward is None else float(log.reward),
+        recorded_parts=log.recorded_parts or {},
+        partial=bool(log.partial),
+        cohort=label(log.cohort),
         survey=log.survey,
         synthetic=bool(log.synthetic),
     )
     return Recorded(episode, names)
+
+
+def write(episode: Episode) -> Record:
+    same_name = (
+        "task_id", "trial", "benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "status",
+        "reason", "detail", "cohort", "survey", "recorded_parts", "trust_reward", "partial", "synthetic",
+    )  # fmt: skip
+    record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
+    record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}
+    return _said(record) | {"messages": list(map(_chat, episode.messages))}
+
+
+def _chat(message: Message) -> Record:
+    calls = [
+        _said({"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}, "void": c.void})
+        for c in message.calls
+    ]
+    extras = {"tool_call_id": message.call_id, "reasoning_content": message.reasoning, "suggested": message.suggested}
+    return {"role": message.role, "content": message.content} | _said({"tool_calls": calls, **extras})
+
+
+def _said(record: Record) -> Record:
+    return {key: value for key, value in record.items() if value is not False and value not in (None, [], {})}
 
 
 FORMAT = Format("chat logs", lambda record: "messages" in record, read)

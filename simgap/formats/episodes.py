@@ -1,38 +1,94 @@
 """Read a file of episodes in whichever format its content shows."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
-from simgap.errors import bad_file
-from simgap.formats import chat_logs, tau_results
-from simgap.formats.json_records import json_records
+from simgap.episode import Episode
+from simgap.errors import InputError, bad_file
+from simgap.formats import chat_app, chat_logs, limits, tau2_results, tau_results, tau_usi
+from simgap.formats.json_records import NotJson, Unreadable, json_members, json_records
 from simgap.formats.recorded import Format, Recorded, SourceFile
-from simgap.jsontext import Json
+from simgap.formats.text import starts_like_json
+from simgap.jsontext import MAX_DEPTH, Json, Record, too_deep
 
-FORMATS = (tau_results.FORMAT, chat_logs.FORMAT)
+# The first that recognises a file reads it, so one that narrows another comes before it.
+FORMATS = (
+    chat_app.FORMAT,
+    tau_results.FORMAT,
+    tau2_results.FOLDER_FORMAT,
+    chat_logs.FORMAT,
+    tau2_results.FORMAT,
+    tau_usi.FORMAT,
+)
+# Records, or members of a file's one object, to look at before giving up on it.
+PROBES = 100
+
+
+class UnknownFormat(InputError):
+    """Not damaged: it is just not a file of episodes."""
 
 
 def format_of(path: Path) -> Format:
-    for place, record in json_records(path):
-        return _recognise(path, place, record)
-    raise bad_file(path, None, "holds no episodes")
+    members: Record = {}
+    # A file of one object may be huge, so it is known by its first members.
+    with suppress(NotJson):
+        for key, value in islice(json_members(path, tau2_results.SIMULATIONS, alone=False), PROBES):
+            members[key] = value
+            if found := _recognise(members, (tau2_results.FORMAT, tau_usi.FORMAT)):
+                return found
+    damage, records = None, 0
+    for place, record in islice(json_records(path), PROBES):
+        if found := _recognise(record, FORMATS):
+            return found
+        records += 1
+        damage = damage or (bad_file(path, place, record.cause) if isinstance(record, Unreadable) else None)
+    if damage and starts_like_json(path):
+        raise damage
+    if not records:
+        raise UnknownFormat(f"{path}: holds no episodes")
+    known = ", ".join(dict.fromkeys(candidate.name for candidate in FORMATS))
+    raise UnknownFormat(
+        f"{path}: not a format that simgap reads ({known}). A table of people goes after --participants."
+    )
 
 
-def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str, Recorded]]:
-    """Each episode with its place in the file."""
-    for place, record in json_records(source.path):
+def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str, Recorded | Unreadable | None]]:
+    """Each record with its place in the file. None is one that its source says to drop."""
+    for place, record in file_format.records(source.path):
         try:
-            recorded = file_format.read(record, source)
-        except ValueError as error:
-            raise bad_file(source.path, place, str(error)) from None
+            found = record if isinstance(record, Unreadable) else file_format.read(_as_object(record), source)
+            if isinstance(found, Recorded):
+                _check_limits(found.episode)
+        except (ValueError, OverflowError) as error:
+            found = Unreadable(str(error)[:300])
         except RecursionError:
-            raise bad_file(source.path, place, "nested too deeply") from None
-        yield place, recorded
+            found = Unreadable(f"is nested over the limit of {MAX_DEPTH} levels")
+        yield place, found
 
 
-def _recognise(path: Path, place: str, record: Json) -> Format:
-    for candidate in FORMATS:
-        if isinstance(record, dict) and candidate.recognises(record):
-            return candidate
-    expected = "τ-bench results (`task_id` and `traj`) or chat logs (`task_id` and `messages`)"
-    raise bad_file(path, place, f"not a format that simgap reads. Expected {expected}.")
+def _as_object(record: Json) -> Record:
+    if not isinstance(record, dict):
+        raise ValueError("is not a JSON object")
+    return record
+
+
+def _check_limits(episode: Episode) -> None:
+    for position, message in enumerate(episode.messages):
+        size = len(message.content) + len(message.reasoning or "") + sum(len(c.arguments) for c in message.calls)
+        if size > limits.MESSAGE_CHARACTERS:
+            raise ValueError(f"message {position} is over the limit of {limits.MESSAGE_CHARACTERS >> 20} MiB")
+    if too_deep([episode.survey, *(action.arguments for action in (episode.task.actions if episode.task else ()))]):
+        raise RecursionError
+    if not episode.task_id:
+        raise ValueError("task_id is empty")
+    if not 0 <= episode.trial <= 2**31:
+        raise ValueError("its trial number is out of range")
+    if episode.recorded_reward is not None and not math.isfinite(episode.recorded_reward):
+        raise ValueError("its reward is not a number")
+
+
+def _recognise(record: Json, candidates: tuple[Format, ...]) -> Format | None:
+    return next((one for one in candidates if isinstance(record, dict) and one.recognises(record)), None)

@@ -1,42 +1,75 @@
-"""Stream the records of a JSON list, of JSON Lines, or of one JSON object, each with its place."""
+"""Stream JSON that is too large to parse whole, and say where each part of it stands."""
 
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from simgap.errors import InputError, bad_file
+from simgap.formats import limits
 from simgap.formats.text import open_text
 from simgap.jsontext import Json, mended
 
 CHUNK = 1 << 20
-MAX_RECORD_CHARACTERS = 64 << 20
 
 _NOT_SPACE = re.compile(r"\S")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+# What a byte that is not UTF-8 is read as. It costs its record, and not the file.
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _decode = json.JSONDecoder().raw_decode
 
 
+class Unreadable(NamedTuple):
+    """Stands in for a record that is set aside."""
+
+    cause: str
+
+
+class NotJson(InputError):
+    def __init__(self, path: Path, place: str, cause: str) -> None:
+        super().__init__(f"{path}: {place}: not JSON: {cause}")
+        self.place, self.cause = place, cause
+
+
 def json_records(path: Path) -> Iterator[tuple[str, Json]]:
-    with open_text(path) as file:
+    """The records of a list, of JSON Lines, or of one object.
+
+    A damaged line is Unreadable, and the next line is read. In a list nothing marks where the next
+    record starts, so damage there is an error.
+    """
+    with open_text(path, "surrogateescape") as file:
         reader = _Reader(path, file)
-        if reader.peek() != "[":
-            while reader.peek():
-                yield f"line {reader.line()}", reader.value()
+        if reader.peek() == "[":
+            for number, _ in enumerate(reader.items("]"), 1):
+                yield f"record {number}", reader.value()
+            reader.expect("", "more follows the end of the list")
             return
-        reader.at += 1
-        number = 0
-        while reader.peek() != "]":
-            if number:
-                if reader.peek() != ",":
-                    raise reader.error("expected ',' or ']'" if reader.peek() else "the file is cut short")
-                reader.at += 1
-            number += 1
-            yield f"record {number}", reader.value()
-        reader.at += 1
-        if reader.peek():
-            raise reader.error("more follows the end of the list")
+        while reader.peek():
+            place = f"line {reader.line()}"
+            try:
+                record = reader.value()
+            except NotJson as error:
+                record = Unreadable(f"not JSON at {error.place}: {error.cause}")
+                reader.skip_to_next_record()
+            yield place, record
+
+
+def json_members(path: Path, streamed: str, *, alone: bool = True) -> Iterator[tuple[str, Json]]:
+    """The keys and values of the file's first object. The list under `streamed` comes an item at a time."""
+    with open_text(path, "surrogateescape") as file:
+        reader = _Reader(path, file)
+        if reader.peek() != "{":
+            return
+        for _ in reader.items("}"):
+            key = str(reader.value())
+            reader.expect(":", "expected ':'")
+            if key == streamed and reader.peek() == "[":
+                yield from ((key, reader.value()) for _ in reader.items("]"))
+            else:
+                yield key, reader.value()
+        if alone:
+            reader.expect("", "more follows the end of the object")
 
 
 class _Reader:
@@ -56,6 +89,22 @@ class _Reader:
         self.at = found.start()
         return found.group()
 
+    def expect(self, character: str, otherwise: str) -> None:
+        if (found := self.peek()) != character:
+            raise self._error(otherwise if found else "the file is cut short", self.at)
+        self.at += len(character)
+
+    def items(self, closing: str) -> Iterator[None]:
+        """Stop before each item of the list or object that opens here. The caller reads the item."""
+        self.at += 1
+        first = True
+        while self.peek() != closing:
+            if not first:
+                self.expect(",", f"expected ',' or '{closing}'")
+            first = False
+            yield
+        self.at += 1
+
     def value(self) -> Json:
         self.peek()
         while True:
@@ -64,43 +113,53 @@ class _Reader:
                 if _SURROGATE.search(self.text, self.at, end):
                     value = mended(value)
             except json.JSONDecodeError as error:
-                offset = error.pos - self.at
                 # The longest token that can be cut and so look wrong is an escaped surrogate pair.
-                cut = error.msg.startswith("Unterminated") or len(self.text) - error.pos < 16
-                if cut and self._read_more():
+                in_text = error.msg.startswith("Unterminated")
+                if (in_text or len(self.text) - error.pos < 16) and self._read_more():
                     continue
-                self.at += offset
-                ended = error.msg.startswith("Unterminated") or self.at >= len(self.text)
-                raise self.error("the file is cut short" if ended else error.msg) from None
+                ended = in_text or error.pos >= len(self.text)
+                raise self._error(
+                    "the file is cut short" if ended else error.msg.removesuffix(" at"), error.pos
+                ) from None
             except RecursionError:
-                raise self.error("nested too deeply") from None
-            except UnicodeError:
-                raise
+                raise self._error("nested too deeply", self.at) from None
             except ValueError as error:
-                raise self.error(str(error).partition(":")[0]) from None
-            self.at = end
-            return value
+                raise self._error(str(error).partition(":")[0], self.at) from None
+            # A number at the window's edge may go on beyond it.
+            if not isinstance(value, int | float) or len(self.text) - end > 2 or not self._read_more():
+                stray = not self.text.isascii() and _STRAY_BYTE.search(self.text, self.at, end)
+                self.at = end
+                return Unreadable("is not UTF-8 text; save the file as UTF-8") if stray else value
+
+    def skip_to_next_record(self) -> None:
+        while (found := self.text.find("\n{", self.at)) < 0:
+            self.at = max(self.at, len(self.text) - 1)
+            if not self._read_more():
+                self.at = len(self.text)
+                return
+        self.at = found + 1
 
     def line(self) -> int:
         self._line += self.text.count("\n", self._counted, self.at)
         self._counted = self.at
         return self._line
 
-    def error(self, cause: str) -> InputError:
-        return bad_file(self.path, f"line {self.line()}, column {self._column() + 1}", f"not JSON: {cause}")
+    def _error(self, cause: str, position: int) -> NotJson:
+        line = self.line() + self.text.count("\n", self.at, position)
+        return NotJson(self.path, f"line {line}, column {self._column(position) + 1}", cause)
 
-    def _column(self) -> int:
-        newline = self.text.rfind("\n", 0, self.at)
-        return self.at - newline - 1 if newline >= 0 else self._dropped_columns + self.at
+    def _column(self, position: int) -> int:
+        newline = self.text.rfind("\n", 0, position)
+        return position - newline - 1 if newline >= 0 else self._dropped_columns + position
 
     def _read_more(self) -> bool:
         pending = len(self.text) - self.at
-        if pending > MAX_RECORD_CHARACTERS:
-            limit = MAX_RECORD_CHARACTERS >> 20
-            raise bad_file(self.path, f"line {self.line()}", f"a record is over the limit of {limit} MiB")
-        more = self.file.read(max(CHUNK, pending))
+        if pending >= limits.RECORD_CHARACTERS:
+            cause = f"a record is over the limit of {limits.RECORD_CHARACTERS >> 20} MiB"
+            raise bad_file(self.path, f"line {self.line()}", cause)
+        more = self.file.read(min(max(CHUNK, pending), limits.RECORD_CHARACTERS - pending))
         if more:
             self.line()
-            self._dropped_columns = self._column()
+            self._dropped_columns = self._column(self.at)
             self.text, self.at, self._counted = self.text[self.at :] + more, 0, 0
         return bool(more)

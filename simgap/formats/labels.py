@@ -7,43 +7,65 @@ from msgspec.structs import replace
 
 from simgap.benchmark import desk
 from simgap.benchmark.pack import ENGINES, Pack
-from simgap.episode import SCORED, Episode
+from simgap.episode import MAIN_BATCH, SCORED, Episode
 from simgap.errors import InputError, bad_file
 from simgap.formats.episodes import read_episodes
+from simgap.formats.json_records import Unreadable
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
+from simgap.upstream.catalogue import PACKS
 
 SAMPLE = 100
 
+_OR_TRUST = "To keep the recorded rewards unchecked, give --trust-reward (and a --benchmark name of your own)."
 _TELLING_TOOLS = {name for e in ENGINES.values() for name in e.tools} - {tool.name for tool in desk.TOOLS}
 
 
 def labelled_episodes(
-    source: SourceFile, file_format: Format, flags: Names, batch: str, packs: Mapping[str, Pack]
-) -> Iterator[tuple[str, Episode]]:
+    source: SourceFile, file_format: Format, flags: Names, packs: Mapping[str, Pack]
+) -> Iterator[tuple[str, Episode | Unreadable | None]]:
     records = read_episodes(source, file_format)
     sample = list(islice(records, SAMPLE))
-    unnamed = [r.episode for _, r in sample if flags.benchmark or not r.names.benchmark]
+    readable = [found for _, found in sample if isinstance(found, Recorded)]
+    unnamed = [found.episode for found in readable if flags.benchmark or not found.names.benchmark]
+    possible = {name: pack for name, pack in packs.items() if file_format.rules in (None, pack.manifest.rules)}
     try:
-        benchmark = _benchmark_of(unnamed, flags.benchmark, packs) if unnamed else None
+        if flags.benchmark in packs and flags.benchmark not in possible:
+            raise InputError(f"it was played under {file_format.rules} rules, and {flags.benchmark} has others")
+        benchmark = _benchmark_of(unnamed, flags.benchmark, possible) if unnamed else None
     except InputError as error:
         raise bad_file(source.path, None, str(error)) from None
-    for place, recorded in chain(sample, records):
+
+    def labelled(found: Recorded | Unreadable | None) -> Episode | Unreadable | None:
         try:
-            episode = _labelled(recorded, flags, benchmark, packs)
+            return _labelled(found, flags, benchmark, packs, source) if isinstance(found, Recorded) else found
         except InputError as error:
-            raise bad_file(source.path, place, str(error)) from None
-        yield place, replace(episode, batch=batch, source_file=source.path.name)
+            return Unreadable(str(error))
+
+    first = [(place, labelled(found)) for place, found in sample]
+    causes = {found.cause if isinstance(found, Unreadable) else None for _, found in first}
+    if len(readable) == SAMPLE and len(causes) == 1 and (cause := causes.pop()):
+        # Sound records refused a hundred times for one cause lack a flag. Say so now, and not after a gigabyte.
+        raise bad_file(source.path, first[0][0], cause)
+    yield from chain(first, ((place, labelled(found)) for place, found in records))
 
 
 def pack_named(name: str, packs: Mapping[str, Pack]) -> Pack:
     if name not in packs:
-        here = f"It has {', '.join(packs)}." if packs else "It has none."
-        way_out = "Add it with `simgap benchmark add PACK_FOLDER`."
-        raise InputError(f"this workspace has no benchmark {name!r}. {here} {way_out}")
+        raise InputError(_lacking(name, packs))
     return packs[name]
 
 
-def _labelled(recorded: Recorded, flags: Names, inferred: str | None, packs: Mapping[str, Pack]) -> Episode:
+def _lacking(name: str, packs: Mapping[str, Pack]) -> str:
+    here = f"It has {', '.join(packs)}." if packs else "It has none."
+    if name.startswith("tau2-") and name not in PACKS:
+        return f"simgap has no engine to replay {name}."
+    source = name if name in PACKS else "SOURCE"
+    return f"this workspace has no benchmark {name!r}. {here} Add it with `simgap benchmark add {source}`."
+
+
+def _labelled(
+    recorded: Recorded, flags: Names, inferred: str | None, packs: Mapping[str, Pack], source: SourceFile
+) -> Episode:
     episode, names = recorded
     benchmark = flags.benchmark or names.benchmark or inferred
     agent = flags.agent or names.agent
@@ -59,9 +81,14 @@ def _labelled(recorded: Recorded, flags: Names, inferred: str | None, packs: Map
     ]
     if needed or not benchmark or not agent:
         raise InputError(f"the file does not say who took part. Add {', and '.join(needed)}.")
-    pack = pack_named(benchmark, packs)
-    if episode.status in SCORED and episode.task is None and episode.task_id not in pack.tasks:
-        raise InputError(f"{benchmark} has no task {episode.task_id!r}. Check task_id and --benchmark.")
+    trusted, pack = flags.trust_reward or names.trust_reward, packs.get(benchmark)
+    if pack is None and not trusted:
+        raise InputError(f"{_lacking(benchmark, packs)} {_OR_TRUST}")
+    if episode.status in SCORED and not (pack and pack.can_grade(episode)):
+        if not trusted:
+            raise InputError(f"{benchmark} has no task {episode.task_id!r}. Check task_id and --benchmark.")
+        if episode.recorded_reward is None:
+            raise InputError("it cannot be replayed here, and has no recorded reward to trust")
     return replace(
         episode,
         benchmark=benchmark,
@@ -69,19 +96,22 @@ def _labelled(recorded: Recorded, flags: Names, inferred: str | None, packs: Map
         user_kind="human" if user.human else "simulated",
         simulator=None if user.human else user.simulator,
         participant_id=names.participant_id if user.human else None,
+        batch=flags.batch or names.batch or MAIN_BATCH,
+        source_file=source.path.name,
+        trust_reward=trusted,
     )
 
 
 def _benchmark_of(episodes: list[Episode], named: str | None, packs: Mapping[str, Pack]) -> str:
     """The named pack unless the episodes contradict it, or else the one pack that fits them best."""
-    if not packs:
-        raise InputError("this workspace has no benchmark. Add one with `simgap benchmark add PACK_FOLDER`.")
-    if named and _fit(episodes, pack_named(named, packs)) is not None:
+    if named and (named not in packs or _fit(episodes, packs[named]) is not None):
         return named
+    if not packs:
+        raise InputError(f"this workspace has no benchmark for it. Add one with `simgap benchmark add`. {_OR_TRUST}")
     fits = {name: fit for name, pack in packs.items() if (fit := _fit(episodes, pack)) is not None}
     best = [name for name, fit in fits.items() if fit == max(fits.values())]
     if named or not best:
-        way_out = f"They fit {' or '.join(best)}." if best else "Add theirs with `simgap benchmark add`."
+        way_out = f"They fit {' or '.join(best)}." if best else f"Add theirs with `simgap benchmark add`. {_OR_TRUST}"
         raise InputError(f"its tools or customers are not those of {named or ' or '.join(packs)}. {way_out}")
     if len(best) > 1:
         raise InputError(f"it could be {' or '.join(best)}. Say which with --benchmark.")

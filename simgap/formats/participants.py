@@ -1,58 +1,111 @@
 """Participant tables: one row a person, an id, and any attributes."""
 
-import csv
-import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from simgap.errors import bad_file
-from simgap.formats.text import read_text
+from simgap.formats.tables import read_table
 
 Attributes = dict[str, str]
 
 ID = "participant_id"
-# Not an attribute of the person: it marks a made-up row.
-SYNTHETIC = "synthetic"
+# Not attributes of the person: they mark a made-up row, and one whose consent was taken back.
+SYNTHETIC, REVOKED = "synthetic", "consent_revoked"
 AGE_BANDS = ((18, 34, "18–34"), (35, 54, "35–54"), (55, 120, "55+"))
 
-_ALIASES = {"country_of_residence": "country"}
-_NO_ANSWER = {"", "n/a", "null", "consent_revoked", "data_expired", "prefer not to say"}
+_ALIASES = {"country_of_residence": "country", "participantid": ID, "prolific_pid": ID}
+_NO_ANSWER = {"", "-", "–", "—", "n/a", "#n/a", "nan", "null", REVOKED, "data_expired", "prefer not to say"}
+# A Prolific export's columns about the submission. They say nothing of who the person is.
+_PROLIFIC = {
+    "submission_id", "status", "started_at", "completed_at", "reviewed_at", "archived_at", "time_taken",
+    "completion_code", "total_approvals", "custom_study_tncs_accepted_at",
+}  # fmt: skip
+_LOG_FILE = re.compile(r"[^\s;,|/\\]+\.jsonl?(?=(?:\.gz)?(?:[\s;,|]|$))", re.IGNORECASE)
 
 
-def read_participants(path: Path) -> dict[str, Attributes]:
-    rows = _rows(path)
-    line, header = next(rows)
+class Person(NamedTuple):
+    participant_id: str
+    attributes: Attributes
+
+
+class ParticipantTable(NamedTuple):
+    # By `person_key`.
+    people: dict[str, Person]
+    # The `file_key` of each log that the table names, and whose it is.
+    files: dict[str, str]
+    guess: str | None = None
+
+
+def person_key(participant_id: str) -> str:
+    """Ids join whatever their case and spacing."""
+    return " ".join(participant_id.split()).casefold()
+
+
+def file_key(name: str) -> str:
+    return name.casefold().removesuffix(".gz")
+
+
+def read_participants(path: Path) -> ParticipantTable:
+    sheet = read_table(path, lambda cells: ID in map(_column, cells))
+    if sheet is None:
+        raise bad_file(path, "line 1", f"no {ID} column. The table needs a header row that has one.")
+    (line, titles), *rows = sheet.rows
+    header = [_column(title) for title in titles]
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise bad_file(path, f"line {line}", f"the column {twice[0]} appears twice")
-    people: dict[str, Attributes] = {}
-    lines: dict[str, int] = {}
+    ignored = _PROLIFIC if {"submission_id", "completion_code", "time_taken"} & set(header) else set()
+    table, lines = ParticipantTable({}, {}, sheet.guess), dict[str, int]()
     for line, cells in rows:
-        if len(cells) < len(header) - header.count("") or any(cells[len(header) :]):
-            cause = f"has {len(cells)} cells, but the header has {len(header)}"
-            raise bad_file(path, f"line {line}", cause)
-        row = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-        if not (person := row.pop(ID, "")):
-            raise bad_file(path, f"line {line}", f"{ID} is empty")
-        attributes = {name: value for name, value in row.items() if value.casefold() not in _NO_ANSWER}
-        if "age" in attributes:
-            try:
-                attributes["age"] = age_band(attributes["age"])
-            except ValueError as error:
-                raise bad_file(path, f"line {line}", str(error)) from None
-        if people.setdefault(person, attributes) != attributes:
-            cause = f"{person} is also on line {lines[person]}, with other values. Keep one row."
-            raise bad_file(path, f"line {line}", cause)
-        lines.setdefault(person, line)
-    if not people:
+        try:
+            if [_column(cell) for cell in cells] != header:
+                _add(table, _by_column(header, cells, ignored), lines, line)
+        except ValueError as error:
+            raise bad_file(path, f"line {line}", str(error)) from None
+    if not table.people:
         raise bad_file(path, None, "has a header but no participants")
-    return people
+    return table
+
+
+def _by_column(header: list[str], cells: list[str], ignored: set[str]) -> dict[str, str]:
+    named = [at for at, name in enumerate(header) if name]
+    if len(cells) <= named[-1] or any(cells[len(header) :]):
+        raise ValueError(f"has {len(cells)} cells, but the header has {len(header)}")
+    return {header[at]: cells[at] for at in named if header[at] not in ignored}
+
+
+def _add(table: ParticipantTable, row: dict[str, str], lines: dict[str, int], line: int) -> None:
+    """A person may have several rows, as when each names one log, as long as they agree."""
+    if (participant_id := row.pop(ID)).casefold() in _NO_ANSWER:
+        raise ValueError(f"{ID} is empty")
+    key, attributes = person_key(participant_id), {}
+    for name, value in row.items():
+        if logs := _LOG_FILE.findall(value):
+            for log in logs:
+                if (owner := table.files.setdefault(file_key(log), key)) != key:
+                    raise ValueError(
+                        f"{log} is also given to {table.people[owner].participant_id} on line {lines[owner]}"
+                    )
+        elif value.casefold() == REVOKED:
+            attributes[REVOKED] = "true"
+        elif value.casefold() not in _NO_ANSWER:
+            attributes[name] = age_band(value) if name == "age" else value
+    held = table.people.setdefault(key, Person(participant_id, attributes)).attributes
+    for name, value in attributes.items():
+        if held.setdefault(name, value).casefold() != value.casefold():
+            raise ValueError(
+                f"{participant_id} is also on line {lines[key]}, with {name} {held[name]!r} and not {value!r}"
+            )
+    lines.setdefault(key, line)
 
 
 def age_band(value: str) -> str:
     """The band that an age, or a range of ages, falls in. A range that crosses bands stays as it is."""
-    found = re.fullmatch(r"(\d{1,3})(?:[.,]\d+)?\s*(?:(\+)|(?:-|–|—|to)\s*(\d{1,3}))?", value)
+    found = re.fullmatch(
+        r"(\d{1,3})(?:[.,]\d+)? ?(?:(\+|(?:and|or) (?:over|older))|(?:[-–—−]|to) ?(\d{1,3}))?(?: ?years(?: old)?)?",
+        value.lower(),
+    )
     if not found:
         raise ValueError(f"age {value!r} is neither a number nor a band such as 18-34 or 55+")
     low = int(found[1])
@@ -69,35 +122,13 @@ def one_spelling(people: dict[str, Attributes]) -> dict[str, Attributes]:
     for attributes in people.values():
         for name, value in attributes.items():
             spellings[name, value.casefold()][value] += 1
-    chosen = {key: min(counts, key=lambda text: (-counts[text], text)) for key, counts in spellings.items()}
+    chosen = {key: min((-count, text) for text, count in counts.items())[1] for key, counts in spellings.items()}
     return {
         person: {name: chosen[name, value.casefold()] for name, value in attributes.items()}
         for person, attributes in people.items()
     }
 
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The header and every row after it that is not blank. The delimiter is the one that yields the id."""
-    text = read_text(path)
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-        header = None
-        try:
-            for row in reader:
-                cells = [" ".join(cell.split()) for cell in row]
-                if header is not None and any(cells):
-                    yield reader.line_num, cells
-                elif header is None and ID in (names := [_column(cell) for cell in cells]):
-                    header = names
-                    yield reader.line_num, header
-        except csv.Error as error:
-            if header is not None:
-                raise bad_file(path, f"line {reader.line_num}", f"not CSV: {error}") from None
-        if header is not None:
-            return
-    raise bad_file(path, "line 1", f"no {ID} column. The table needs a header row that has one.")
-
-
-def _column(name: str) -> str:
-    name = re.sub(r"[\s-]+", "_", name.lower())
+def _column(title: str) -> str:
+    name = re.sub(r"[\s-]+", "_", title.lower().strip("#*: "))
     return _ALIASES.get(name, name)

@@ -57,7 +57,7 @@ def _lenient(value: Json, name: str = "") -> Json:
         return {key: _lenient(item, key) for key, item in value.items()}
     if isinstance(value, list):
         items = [_lenient(item) for item in value]
-        return sorted(items, key=canonical) if name in ("passengers", "payment_history") else items
+        return sorted(items, key=canonical) if name in ("passengers", "payment_history", "items") else items
     if isinstance(value, float):
         # Six places drop the noise of a sum taken in another order, and keep every cent.
         rounded = round(value, 6)

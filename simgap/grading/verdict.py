@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 from simgap.benchmark.database import Database, Key
 from simgap.benchmark.pack import Pack
-from simgap.episode import SCORED, Episode, Task, exchanges, replies
+from simgap.benchmark.rules import Rules
+from simgap.episode import SCORED, Episode, Task, exchanges
 from simgap.errors import InputError
 from simgap.jsontext import canonical, same
 
 
 class Verdict(NamedTuple):
-    success: bool
+    # None while the task has assertions that nobody has ruled on, whatever the rest says.
+    success: bool | None
     state_match: bool
     missing_outputs: tuple[str, ...]
+    all_but_state: bool
 
     @property
     def outputs_match(self) -> bool:
@@ -36,8 +39,12 @@ class Grader:
             return None
         task = self.task_of(episode)
         state_match = not differing_records(self.target(task), self.replay(episode))
-        missing = missing_outputs(task, episode)
-        return Verdict(episode.status == "finished" and state_match and not missing, state_match, missing)
+        said = said_for_outputs(episode, self.pack.engine.rules) if task.outputs else []
+        missing = tuple(output for output in task.outputs if not any(output.lower() in text for text in said))
+        judged = [episode.recorded_parts.get(part) for part in task.parts_beyond_replay]
+        rest = episode.status == "finished" and not (missing and task.required_outputs) and all(judged)
+        success = None if None in judged else rest and (state_match or "DB" not in task.reward_basis)
+        return Verdict(success, state_match, missing, rest)
 
     def target(self, task: Task) -> Database:
         """The state that a task's ground truth leads to, computed once for each distinct ground truth."""
@@ -53,20 +60,31 @@ class Grader:
         engine, db = self.pack.engine, self.pack.database()
         for _, call, result_position in exchanges(episode.messages):
             # Look-ups cannot change the state, so they need not run.
-            if result_position is not None and call.name in engine.writing:
+            if result_position is not None and call.name in engine.writing and not call.void:
                 engine.run(db, call.name, call.parsed_arguments())
         return db
 
     def differs_from_pack(self, episode: Episode) -> bool:
-        """Whether the embedded task asks for other writes or outputs than the pack's task of that id."""
+        """Whether the embedded task asks for other writes, outputs or assertions than the pack's task of that id."""
         ours, theirs = self.pack.tasks.get(episode.task_id), episode.task
         if ours is None or theirs is None:
             return False
-        return ours.outputs != theirs.outputs or self._writes_of(ours) != self._writes_of(theirs)
+        return self._demands(ours) != self._demands(theirs)
+
+    def _demands(self, task: Task) -> tuple[object, ...]:
+        return self._writes_of(task), task.required_outputs, task.assertions if task.parts_beyond_replay else ()
 
     def _writes_of(self, task: Task) -> str:
         writing = self.pack.engine.writing
         return canonical([[a.name, a.arguments] for a in task.actions if a.name in writing])
+
+
+def is_pass(reward: float) -> bool:
+    return abs(reward - 1) < 1e-6
+
+
+def agrees_with(reward: float | None, success: bool | None) -> bool | None:
+    return None if reward is None or success is None else is_pass(reward) == success
 
 
 def differing_records(expected: Database, actual: Database) -> list[Key]:
@@ -74,8 +92,10 @@ def differing_records(expected: Database, actual: Database) -> list[Key]:
     return [key for key in touched if not same(expected.get(*key), actual.get(*key))]
 
 
-def missing_outputs(task: Task, episode: Episode) -> tuple[str, ...]:
-    if not task.outputs:
-        return ()
-    said = [text.lower().replace(",", "") for _, text in replies(episode.messages)]
-    return tuple(output for output in task.outputs if not any(output.lower() in text for text in said))
+def said_for_outputs(episode: Episode, rules: Rules) -> list[str]:
+    """What the agent said, as required outputs are looked for in it."""
+    return [
+        message.content.lower().replace(",", "")
+        for message in episode.messages
+        if message.role == "assistant" and (rules.text_beside_calls_is_said or not message.calls)
+    ]

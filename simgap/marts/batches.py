@@ -23,7 +23,7 @@ def batch_rows(episodes: pl.DataFrame, plans: Iterable[Planned], named: Sequence
 
 
 def _extent(episodes: pl.DataFrame, plan: Planned | None) -> Row:
-    scored = episodes.filter(is_scored)
+    scored = episodes.filter(is_scored | pl.col("unjudged"))
     row = {
         "scored": scored.height,
         "started_at": episodes["stored_at"].min(),

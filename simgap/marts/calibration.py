@@ -13,6 +13,7 @@ from simgap.marts.facts import (
     Row,
     each,
     is_human,
+    marks,
     provenance,
     rate_of,
     spread,
@@ -75,7 +76,7 @@ def level_rows(facts: Facts) -> Iterator[Row]:
 def _pairings(facts: Facts) -> Iterator[Pairing]:
     for agent, episodes in each(facts.comparable, *AGENT):
         people = episodes.filter(is_human).select(
-            "task_id", "task", "person", "participant_id", "user_kind", "success", "is_synthetic"
+            "task_id", "task", "person", "participant_id", "user_kind", "success", "is_synthetic", "reward_trusted"
         )
         groups = list(facts.groups(people)) if people.height else []
         for simulator, simulated in each(episodes.filter(~is_human), "simulator"):
@@ -87,8 +88,7 @@ def _pairings(facts: Facts) -> Iterator[Pairing]:
                 human = theirs.join(tasks, on="task_id", maintain_order="left")
                 if human.is_empty():
                     continue
-                key = agent | simulator | group | source
-                key["is_synthetic"] |= human["is_synthetic"].any()
+                key = agent | simulator | group | source | marks(simulated, human)
                 both = task_counts(human).join(tasks, on="task_id", maintain_order="left")
                 names = ("successes", "episodes", "successes_right", "episodes_right")
                 counts = Counts(*(both[name].to_numpy() for name in names))

@@ -6,12 +6,46 @@ import polars as pl
 
 from simgap.marts.facts import AGENT, USER, Facts, Row, each, is_human, is_scored
 
+MISFIT_SHARE = 0.2
+
 # The name of a doubt, which episodes raise it, and what to tell the user.
 EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
     (
         "reward_disagreement",
         ~pl.col("reward_agrees"),
         "have a recorded reward that replay contradicts; the marts use replay",
+    ),
+    (
+        "conversations_do_not_fit_tasks",
+        # Now and then a user does name the wrong customer. Many of them mean that the task ids are off.
+        pl.col("other_customer") & (pl.col("other_customer").mean().over("source_file") > MISFIT_SHARE),
+        "are about another customer than their task is: "
+        "the conversations do not fit their task ids, so their verdicts mean little",
+    ),
+    (
+        "replay_differs",
+        pl.col("results_differ"),
+        "have a write whose result on replay is not the recorded one; they may come from another database",
+    ),
+    (
+        "trusted_reward",
+        is_scored & pl.col("reward_trusted"),
+        "cannot be replayed here; their recorded reward is trusted unchecked",
+    ),
+    (
+        "unjudged_assertions",
+        pl.col("unjudged"),
+        "are of tasks whose assertions have no verdict, and are left out of the official rate",
+    ),
+    (
+        "grader_artifact",
+        pl.col("lenient_success") & ~pl.col("success"),
+        "fail only on list order or number format; see lenient_success",
+    ),
+    (
+        "substring_accident",
+        pl.col("substring_accident"),
+        "pass only because a required output is part of a longer number",
     ),
     ("error_episodes", pl.col("status") == "error", "ended in an error and are left out of every rate"),
     (
@@ -55,6 +89,21 @@ def rows(facts: Facts) -> Iterator[Row]:
         )
     for name in sorted(set(facts.study.batches) - set(facts.episodes["batch"])):
         yield _warning("unknown_batch", 1, f"study.toml names the batch {name}, which has no episodes")
+    yield from _of_the_store(facts)
+
+
+def _of_the_store(facts: Facts) -> Iterator[Row]:
+    if facts.repeated:
+        detail = f"{facts.repeated} conversations are in more than one file, and count once"
+        yield _warning("duplicate_conversation", facts.repeated, detail)
+    if facts.retracted:
+        yield _warning("retracted", facts.retracted, f"{facts.retracted} episodes are retracted") | {"severity": "info"}
+    if count := facts.set_aside.height:
+        yield _warning("set_aside", count, f"{count} records could not be ingested; see core.set_aside")
+    revoked = facts.participants.filter("consent_revoked")
+    if revoked.height:
+        detail = f"{revoked.height} participants revoked consent (see core.participants); use `simgap forget`"
+        yield _doubt("consent_revoked", revoked, detail)
     idle = facts.participants.join(facts.episodes, on="participant_id", how="anti")
     if idle.height:
         detail = f"{idle.height} of {facts.participants.height} participants have no transcript"

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from simgap.marts.facts import AGENT, TOO_FEW, Facts, Row, each, is_human, rate_of, spread, too_small
+from simgap.marts.facts import AGENT, TOO_FEW, Facts, Row, each, is_human, marks, rate_of, spread, too_small
 from simgap.stats.disparity import compare_groups, holm
 
 
@@ -29,7 +29,7 @@ def _groups(attribute: Row, episodes: pl.DataFrame) -> Iterator[Row]:
             "participants": part["person"].n_unique(),
             "episodes": part.height,
             "tasks": part["task_id"].n_unique(),
-            "is_synthetic": episodes["is_synthetic"].any(),
+            **marks(episodes),
         }
         if name not in shown:
             yield row | {"reason": TOO_FEW}

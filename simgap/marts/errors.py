@@ -39,7 +39,7 @@ def source_rows(facts: Facts) -> Iterator[Row]:
 
 
 def _users_and_groups(facts: Facts) -> Iterator[tuple[Row, pl.DataFrame]]:
-    for user, episodes in each(facts.current.filter(is_scored), *USER):
+    for user, episodes in each(facts.current.filter(is_scored, ~pl.col("reward_trusted")), *USER):
         for group, part in facts.groups(episodes):
             yield user | group | provenance(part), part
 

@@ -36,6 +36,10 @@ class Facts:
     participants: pl.DataFrame
     players: pl.DataFrame
     batches: pl.DataFrame
+    set_aside: pl.DataFrame
+    # Conversations that are in more than one file, and episodes that were retracted.
+    repeated: int
+    retracted: int
     study: Study
 
     @cached_property
@@ -107,7 +111,12 @@ def spread(estimate: Estimate, name: str, prefix: str = "") -> Row:
 
 def provenance(episodes: pl.DataFrame) -> Row:
     batch = ", ".join(episodes["batch"].unique().sort())
-    return {"batch": batch, "is_synthetic": episodes["is_synthetic"].any()}
+    return {"batch": batch, **marks(episodes)}
+
+
+def marks(*sources: pl.DataFrame) -> Row:
+    """What a reader must know of any figure that rests on these episodes."""
+    return {name: any(episodes[name].any() for episodes in sources) for name in ("is_synthetic", "reward_trusted")}
 
 
 def task_counts(episodes: pl.DataFrame) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from simgap.marts.facts import SERIES, Facts, Row, each, is_human, is_scored, rate_of, spread
+from simgap.marts.facts import SERIES, Facts, Row, each, is_human, is_scored, marks, rate_of, spread
 from simgap.stats.shift import shift_from
 
 # Earlier batches that a batch is compared with. A lasting shift stops being news after a week.
@@ -38,7 +38,9 @@ def rows(facts: Facts) -> Iterator[Row]:
                 **spread(rate_of(scored, scored["success"]), "success_rate"),
                 **(moved._asdict() if moved else {}),
                 "episodes": scored.height,
-                "errors": parts[key].height - scored.height,
+                "errors": parts[key].height - batch["scored"],
+                "unjudged": batch["scored"] - scored.height,
+                **marks(parts[key]),
                 "baseline_batches": len(earlier[-BASELINE:]),
                 "agent_versions": ", ".join(now.get("agent", ())) or None,
                 "simulator_versions": ", ".join(now.get("user", ())) or None,

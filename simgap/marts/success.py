@@ -6,10 +6,16 @@ from simgap.marts.facts import USER, Facts, Row, each, is_scored, provenance, ra
 def rows(facts: Facts) -> Iterator[Row]:
     for user, episodes in each(facts.current, *USER):
         scored = episodes.filter(is_scored)
+        replayed, lenient = (episodes.drop_nulls(name) for name in ("state_match", "lenient_success"))
+        right_database = replayed["state_match"] & (replayed["status"] == "finished")
         yield {
             **user,
             **provenance(episodes),
             **spread(rate_of(scored, scored["success"]), "success_rate"),
+            **spread(rate_of(lenient, lenient["lenient_success"]), "lenient_success_rate", "lenient_"),
+            **spread(rate_of(replayed, right_database), "database_success_rate", "database_"),
+            "database_episodes": replayed.height,
+            "unjudged": episodes["unjudged"].sum(),
             "episodes": scored.height,
             "successes": scored["success"].sum(),
             "tasks": scored["task_id"].n_unique(),

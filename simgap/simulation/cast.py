@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simgap.benchmark.pack import Pack
-from simgap.conversation import tau1
 from simgap.conversation.backends import Backend, CallableBackend, LiteLLMBackend, provider_of
 from simgap.conversation.failures import EpisodeOver, ModelUnusable, describe
 from simgap.conversation.limits import Limiter
 from simgap.conversation.model import Model
 from simgap.conversation.prompts import user_prompt_template
 from simgap.conversation.sides import AgentSide, SimulatedUser
+from simgap.conversation.turns import converse, default_sampling, rules_for
 from simgap.demo import SCRIPTED
 from simgap.episode import Episode, Player, Role
 from simgap.errors import InputError
@@ -43,13 +43,20 @@ class Script:
         """What must stay the same under one name. Addresses, keys, prices and limits may change."""
         pack = self.packs[series.benchmark]
         agent, user = self.study.agents[series.agent], self.study.simulators[series.simulator]
-        played_by = {"model": agent.model, **tau1.AGENT_DEFAULTS} if agent.model else {"callable": agent.callable}
+        rules = rules_for(pack, self.study.conversation)
+        played_by = (
+            {"model": agent.model, **default_sampling("agent", rules)} if agent.model else {"callable": agent.callable}
+        )
         # The agent's prompt itself is the first message of each transcript.
         given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
+        options = self.study.conversation.model_dump() | {
+            "max_steps": rules.max_steps,
+            "run_all_calls": rules.run_all_calls,
+        }
         told = {"prompt": user_prompt_template(pack, user)} | ({"persona": user.persona} if user.persona else {})
         return {
-            "agent": played_by | agent.sampling() | given | self.study.conversation.model_dump(),
-            "user": {"model": user.model} | user.sampling() | told,
+            "agent": played_by | agent.sampling() | given | options,
+            "user": {"model": user.model} | default_sampling("user", rules) | user.sampling() | told,
         }
 
 
@@ -80,7 +87,7 @@ class Cast:
             share = Limiter(at_once and max(1, at_once // shards), per_minute and per_minute / shards)
             limiter = limiters.setdefault(endpoint(settings), share)
             try:
-                backend = _backend(role, settings, script.folder)
+                backend = _backend(settings, script.folder)
             except InputError as error:
                 raise InputError(
                     f"study.toml: {'agents' if role == 'agent' else 'simulators'}.{name}: {error}"
@@ -94,15 +101,15 @@ class Cast:
 
     async def play(self, cell: Cell) -> Episode:
         """Always returns an episode, even when cancelled, so that what was spent is on record."""
-        pack, rules = self._script.packs[cell.benchmark], self._script.study.conversation
+        pack, options = self._script.packs[cell.benchmark], self._script.study.conversation
         task = pack.tasks[cell.task_id]
         current_cell.set(cell)
         players = {role: Player(settings) for role, settings in self._settings[cell.series].items()}
         prompt = players["user"].settings["prompt"].replace("{instruction}", task.instruction)
-        agent = AgentSide(pack, self._models["agent", cell.agent], players["agent"], rules)
+        agent = AgentSide(pack, self._models["agent", cell.agent], players["agent"], rules_for(pack, options))
         user = SimulatedUser(prompt, self._models["user", cell.simulator], players["user"])
         try:
-            ending = await tau1.converse(agent, user, rules)
+            ending = await converse(agent, user, options.finish_after_stop)
         except asyncio.CancelledError:
             ending = EpisodeOver("error", INTERRUPTED)
         except ModelUnusable as error:
@@ -124,8 +131,8 @@ class Cast:
         )
 
 
-def _backend(role: Role, settings: ModelSettings, folder: Path) -> Backend:
+def _backend(settings: ModelSettings, folder: Path) -> Backend:
     if isinstance(settings, AgentSettings) and settings.callable:
         return CallableBackend(settings.callable, folder, settings)
     provider_of(settings)
-    return LiteLLMBackend(settings, tau1.AGENT_DEFAULTS if role == "agent" else {})
+    return LiteLLMBackend(settings)

@@ -59,6 +59,8 @@ def _within(y: Array, x: Array, stratum: Array, person: Array) -> tuple[float, f
     slope = float(dx @ dy) / weight
     # Dividing by what is left without the person approximates the jackknife, which few people need.
     others = weight - np.bincount(person, dx * dx)
-    influence = np.bincount(person, dx * (dy - slope * dx)) / np.maximum(others, 1e-12)
+    # Each stratum's own mean soaks up part of its residuals, the more so the fewer they are.
+    residuals = (dy - slope * dx) * np.sqrt(size / (size - 1))[stratum]
+    influence = np.bincount(person, dx * residuals) / np.maximum(others, 1e-12)
     shuffled = np.sum(np.bincount(stratum, dx * dx) * np.bincount(stratum, dy * dy) / (size - 1))
     return slope, float(influence @ influence), float(shuffled) / weight**2

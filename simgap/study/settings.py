@@ -114,8 +114,9 @@ class SimulatorSettings(ModelSettings):
 
 
 class ConversationSettings(Section):
-    max_steps: Count = 30
-    run_all_calls: bool = False
+    # None follows the pack's rules.
+    max_steps: Count | None = None
+    run_all_calls: bool | None = None
     finish_after_stop: bool = False
 
 

@@ -1,14 +1,14 @@
 """What an ingest writes to the store. Files are staged first, so a bad one changes nothing."""
 
-import json
 import sqlite3
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import msgspec
 
 from simgap.episode import Episode
-from simgap.formats.participants import Attributes
 from simgap.formats.recorded import SourceFile
 from tasks.store.connection import now
 from tasks.store.rows import COLUMNS, LABELS, NAMES, PLACES, from_row, to_row
@@ -18,10 +18,17 @@ class Staging:
     """Episodes that were read and are not yet stored, in a temporary database on disk."""
 
     def __init__(self) -> None:
-        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
         self._db.execute(f"CREATE TABLE episodes (episode_id PRIMARY KEY, {', '.join(COLUMNS[1:])})")
         self._db.execute("CREATE TABLE sources (episode_id, checksum, place)")
+
+    @contextmanager
+    def one_file(self) -> Iterator[None]:
+        """What is added within is dropped again if the file turns out to be bad."""
+        self._db.execute("BEGIN")
+        with self._db:
+            yield
 
     def add(self, episode: Episode, source: SourceFile, place: str) -> bool:
         """False when this ingest has met the episode already."""
@@ -38,26 +45,25 @@ class Staging:
         self._db.close()
 
 
-def save_participants(db: sqlite3.Connection, people: Mapping[str, Attributes]) -> Counter[str]:
-    """A person's row is replaced whole. People whom the table leaves out stay."""
-    known, changes = stored_participants(db), Counter[str]()
-    for person, attributes in people.items():
-        changes["new" if person not in known else "unchanged" if known[person] == attributes else "corrected"] += 1
-        if known.get(person) != attributes:
-            db.execute("INSERT OR REPLACE INTO participants VALUES (?, ?)", (person, json.dumps(attributes)))
-    return changes
-
-
-def stored_participants(db: sqlite3.Connection) -> dict[str, Attributes]:
-    return {person: json.loads(text) for person, text in db.execute("SELECT * FROM participants ORDER BY 1")}
-
-
-def save_file(db: sqlite3.Connection, source: SourceFile) -> None:
-    db.execute("INSERT OR IGNORE INTO files VALUES (?, ?, ?)", (source.checksum, str(source.path.resolve()), now()))
+def save_file(db: sqlite3.Connection, source: SourceFile, owned_by_file: bool = False) -> None:
+    """Ingesting a retracted file again brings it back."""
+    db.execute(
+        "INSERT INTO files VALUES (?, ?, ?, ?, 0) ON CONFLICT DO UPDATE SET retracted = 0 WHERE retracted",
+        (source.checksum, str(source.path.resolve()), now(), owned_by_file),
+    )
 
 
 def has_file(db: sqlite3.Connection, checksum: str) -> bool:
     return db.execute("SELECT 1 FROM files WHERE checksum = ?", [checksum]).fetchone() is not None
+
+
+def save_set_aside(db: sqlite3.Connection, path: Path, records: list[tuple[str, str]]) -> None:
+    """The latest reading of a path replaces the one before, so mending a file clears its entries."""
+    key = str(path.resolve())
+    held = db.execute("SELECT place, reason FROM set_aside WHERE path = ? ORDER BY rowid", [key])
+    if list(map(tuple, held)) != records:
+        db.execute("DELETE FROM set_aside WHERE path = ?", [key])
+        db.executemany("INSERT INTO set_aside VALUES (?, ?, ?)", [(key, *record) for record in records])
 
 
 def _merge(db: sqlite3.Connection, staged: sqlite3.Row) -> str:
@@ -66,17 +72,21 @@ def _merge(db: sqlite3.Connection, staged: sqlite3.Row) -> str:
     if held is None:
         db.execute(f"INSERT INTO episodes ({NAMES}) VALUES ({PLACES})", row)
         return "new"
-    rewritten = False
+    # Another copy of the conversation may lack the participant, task, reward or survey that this one had.
     if held["body"] != row["body"]:
-        # Another copy of the conversation may lack the task, reward or survey that this one had.
         old, new = from_row(held).episode, from_row(staged).episode
         kept = {
             name: getattr(old, name) for name in ("task", "recorded_reward", "survey") if getattr(new, name) is None
         }
         row = to_row(msgspec.structs.replace(new, synthetic=old.synthetic or new.synthetic, **kept), "ingested")
-        rewritten = held["body"] != row["body"]
-    relabelled = any(held[name] != row[name] for name in LABELS)
-    if relabelled or rewritten:
-        assignments = ", ".join(f"{name} = :{name}" for name in (*LABELS, "status", "body"))
-        db.execute(f"UPDATE episodes SET {assignments} WHERE episode_id = :episode_id", row)
-    return "relabelled" if relabelled else "corrected" if rewritten else "unchanged"
+    if row["user_kind"] == "human":
+        row["participant_id"] = row["participant_id"] or held["participant_id"]
+    changes = {
+        "restored": held["retracted"],
+        "relabelled": any(held[name] != row[name] for name in LABELS),
+        "corrected": held["body"] != row["body"],
+    }
+    if change := next((name for name, happened in changes.items() if happened), None):
+        assignments = ", ".join(f"{name} = :{name}" for name in (*LABELS, "status", "conversation", "body"))
+        db.execute(f"UPDATE episodes SET {assignments}, retracted = 0 WHERE episode_id = :episode_id", row)
+    return change or "unchanged"

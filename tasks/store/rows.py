@@ -7,9 +7,10 @@ import msgspec
 import zstandard
 
 from simgap.episode import Episode
+from simgap.formats.chat import conversation_key
 from tasks.store.connection import now
 
-LABELS = ("benchmark", "agent", "user_kind", "simulator", "participant_id", "batch")
+LABELS = ("benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "trust_reward")
 COLUMNS = (
     "episode_id",
     "origin",
@@ -18,6 +19,7 @@ COLUMNS = (
     "task_id",
     "trial",
     "status",
+    "conversation",
     "cost",
     "unpriced_calls",
     "stored_at",
@@ -41,6 +43,7 @@ def to_row(episode: Episode, origin: str) -> dict[str, Any]:
     body = msgspec.json.encode(msgspec.structs.replace(episode, **_BLANK))
     return {name: getattr(episode, name) for name in (*_OUTSIDE_BODY, "task_id", "trial", "status")} | {
         "origin": origin,
+        "conversation": conversation_key(episode),
         "cost": episode.known_cost,
         "unpriced_calls": episode.unpriced_calls,
         "stored_at": now(),
@@ -50,5 +53,7 @@ def to_row(episode: Episode, origin: str) -> dict[str, Any]:
 
 def from_row(row: sqlite3.Row) -> Stored:
     body = _decoder.decode(zstandard.decompress(row["body"]))
-    episode = msgspec.structs.replace(body, **{name: row[name] for name in _OUTSIDE_BODY})
+    episode = msgspec.structs.replace(
+        body, **{name: row[name] for name in _OUTSIDE_BODY} | {"trust_reward": bool(row["trust_reward"])}
+    )
     return Stored(episode, row["origin"], row["stored_at"])

@@ -33,9 +33,9 @@ def cell_statuses(db: sqlite3.Connection, batch: str) -> dict[Cell, str]:
 
 def spending(db: sqlite3.Connection, batch: str) -> dict[Series, tuple[float, bool]]:
     """Known dollars over every try, and whether any call had no price."""
-    tries = (
-        "SELECT benchmark, agent, simulator, cost, unpriced_calls FROM {} WHERE origin = 'simulated' AND batch = :batch"
-    )
+    tries = """
+        SELECT benchmark, agent, simulator, cost, unpriced_calls FROM {} WHERE origin = 'simulated' AND batch = :batch
+    """
     query = f"""
         SELECT benchmark, agent, simulator, total(cost), total(unpriced_calls)
         FROM ({tries.format("episodes")} UNION ALL {tries.format("attempts")}) GROUP BY 1, 2, 3
@@ -49,8 +49,13 @@ def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str
     return [from_row(row).episode for row in db.execute(f"SELECT * FROM episodes WHERE rowid IN ({newest})", values)]
 
 
+def is_retracted(db: sqlite3.Connection, batch: str) -> bool:
+    query = "SELECT 1 FROM episodes WHERE origin = 'simulated' AND batch = ? AND retracted"
+    return db.execute(query, [batch]).fetchone() is not None
+
+
 def human_task_ids(db: sqlite3.Connection, benchmark: str) -> set[str]:
-    query = f"SELECT DISTINCT task_id FROM episodes WHERE user_kind = 'human' AND benchmark = ? AND {_SCORED}"
+    query = f"SELECT DISTINCT task_id FROM episodes WHERE user_kind = 'human' AND benchmark = ? AND {_SCORED} AND NOT retracted"
     return {row[0] for row in db.execute(query, [benchmark])}
 
 

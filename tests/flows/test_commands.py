@@ -46,7 +46,8 @@ def test_show_gives_transcript_verdict_and_state_difference_and_keeps_text_as_te
 
 
 def test_sql_prints_json_alone_and_csv_without_formulas(built, simgap):
-    sql = "SELECT agent, sum(episodes) AS n, -1.5 AS n, 'nan'::DOUBLE AS x, max(simulator IS NULL) AS b FROM marts.success GROUP BY 1"
+    columns = "agent, sum(episodes) AS n, -1.5 AS n, 'nan'::DOUBLE AS x, false AS b"
+    sql = f"SELECT {columns} FROM marts.success GROUP BY 1"
     assert json.loads(simgap("sql", sql, "--format", "json").out) == [
         {"agent": HOSTILE, "n": 1, "n_1": -1.5, "x": None, "b": False}
     ]

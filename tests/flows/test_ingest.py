@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import pytest
 
@@ -37,8 +38,8 @@ def test_a_copy_without_the_reward_does_not_erase_it(simgap, workspace, tmp_path
 @pytest.mark.parametrize(
     ("last", "flags", "message"),
     [
-        ({"task_id": 1}, ["--agent", "bot", "--human"], "bad.jsonl: line 2: Object missing required field `messages`"),
-        (log(1) | {"task_id": 99}, ["--agent", "bot", "--human"], "line 2: demo-retail has no task '99'"),
+        (log(1), ["--agent", "bot", "--human", "absent.json"], "absent.json: cannot be read"),
+        (log(1), ["--agent", "bot", "--human", "benchmarks/demo-retail/pack.json"], "not a format"),
         (log(1), [], "Add --agent NAME, and --simulator NAME or --human"),
         (log(1), ["--agent", "bot", "--human", "--benchmark", "nope"], "no benchmark 'nope'. It has demo-retail"),
         (log(1), ["--human", "--simulator", "s"], "not both"),
@@ -51,6 +52,72 @@ def test_bad_input_leaves_the_workspace_as_it_was(simgap, workspace, logs, last,
     assert (ran.status, ran.out) == (2, "")
     assert message in ran.err
     assert contents(workspace.root) == before
+
+
+def test_a_bad_record_is_set_aside_with_its_place_and_the_rest_is_stored(simgap, workspace, logs):
+    write_logs(logs, [log(0), {"task_id": 1}, log(1) | {"task_id": 99}, log(2)])
+    ran = simgap("ingest", logs, "--agent", "bot", "--human")
+    assert ran.status == 1
+    assert "logs.jsonl: line 2: Object missing required field `messages`" in ran.err
+    assert "logs.jsonl: line 3: demo-retail has no task '99'" in ran.err
+    assert [row["place"] for row in query(workspace, "FROM core.set_aside")] == ["line 2", "line 3"]
+    assert query(workspace, "FROM marts.data_quality WHERE check_name = 'set_aside'")[0]["affected"] == 2
+    assert len(stored(workspace)) == 2
+
+    write_logs(logs, [log(0), log(1), log(2)])
+    assert simgap("ingest", logs, "--agent", "bot", "--human").status == 0
+    assert query(workspace, "FROM core.set_aside") == []
+    assert len(query(workspace, "FROM core.episodes")) == 3
+
+
+def test_folders_and_globs_are_searched_and_one_bad_file_costs_only_itself(simgap, workspace, tmp_path):
+    (folder := tmp_path / "runs" / "deep").mkdir(parents=True)
+    for task in range(3):
+        write_logs(folder / f"{task}.jsonl", [log(task, agent="bot", simulator="s")])
+    assert "2 files: 2 episodes" in simgap("ingest", tmp_path / "runs/**/[01].jsonl", "--no-build").out
+    (folder / "LICENSE").write_text("MIT")
+    (folder / "cut.json").write_text(f"[{json.dumps(log(7, agent='bot', simulator='s'))}, {{")
+    ran = simgap("ingest", folder.parent, "--no-build")
+    assert ran.status == 1
+    assert "Passed over 1 files" in ran.out
+    assert "cut.json: whole file" in ran.err
+    assert sorted(episode.task_id for episode in stored(workspace)) == ["0", "1", "2"]
+
+
+def test_a_conversation_in_two_files_counts_once_but_twins_in_one_file_both_count(simgap, workspace, tmp_path):
+    first = write_logs(tmp_path / "first", [log(0, trial=0), log(0, trial=1), log(1)])
+    second = write_logs(tmp_path / "second", [log(0, trial=7), log(1), log(2)])
+    ran = simgap("ingest", second, first, "--agent", "bot", "--simulator", "s")
+    assert "3 conversations are in more than one file" in ran.out
+    found = query(workspace, "SELECT task_id, trial FROM core.episodes ORDER BY ALL")
+    assert [tuple(row.values()) for row in found] == [("0", 0), ("0", 1), ("1", 0), ("2", 0)]
+
+
+def test_a_recorded_reward_is_trusted_only_when_asked_and_only_where_replay_cannot_go(simgap, workspace, tmp_path):
+    own = [
+        log(0, benchmark="ours", trial=n, reward=n % 2, **({"simulator": "s"} if n < 2 else {"participant_id": n}))
+        for n in range(5)
+    ]
+    path = write_logs(tmp_path / "logs", [*own, log(0, False, benchmark="demo-retail", simulator="s", reward=1)])
+    assert "--trust-reward" in simgap("ingest", path, "--agent", "bot", "--no-build").err
+    assert "rests on recorded rewards" in simgap("ingest", path, "--agent", "bot", "--trust-reward").out
+    found = query(workspace, "SELECT benchmark, successes, reward_trusted FROM marts.success")
+    assert [tuple(row.values()) for row in found] == [("demo-retail", 0, False), ("ours", 1, True), ("ours", 1, True)]
+    (row,) = query(workspace, "FROM marts.calibration")
+    assert (row["signed_gap"], row["reward_trusted"]) == (pytest.approx(1 / 2 - 1 / 3), True)
+    assert not query(workspace, "FROM marts.error_types WHERE benchmark = 'ours'")
+
+
+def test_ids_join_whatever_their_case_and_both_kinds_of_orphan_are_counted(simgap, workspace, tmp_path):
+    logs = [log(task, agent="bot", participant_id=who) for task, who in enumerate(("p01", " P01", "stranger"))]
+    (table := tmp_path / "people.csv").write_text("Participant ID,age\nP01 ,30\nabsent,CONSENT_REVOKED\n")
+    simgap("ingest", write_logs(tmp_path / "logs", logs), "--participants", table)
+    assert [row["participant_id"] for row in query(workspace, "FROM core.episodes")] == ["P01", "P01", "stranger"]
+    doubts = {
+        row["check_name"]: row["affected"] for row in query(workspace, "FROM marts.data_quality WHERE NOT passed")
+    }
+    names = ("transcript_without_participant", "participant_without_transcript", "consent_revoked")
+    assert [doubts[name] for name in names] == [1, 1, 1]
 
 
 def test_a_bad_study_stops_an_ingest_before_it_stores_anything(simgap, workspace, logs):

@@ -11,7 +11,8 @@ from tests.support import query, stored, write_study
 def test_a_real_model_plays_the_user(simgap, workspace, provider):
     provider.agent = lambda request: "Which order is it?" if len(request["messages"]) == 2 else "Anything else?"
     model = os.getenv("SIMGAP_LOCAL_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
-    real = f'[simulators.real]\nmodel = "openai/{model}"\napi_base = "{os.environ["SIMGAP_LOCAL_MODEL_URL"]}"\nmax_tokens = 40'
+    url = os.environ["SIMGAP_LOCAL_MODEL_URL"]
+    real = f'[simulators.real]\nmodel = "openai/{model}"\napi_base = "{url}"\nmax_tokens = 40'
     write_study(workspace, provider, more=f"{real}\n[conversation]\nmax_steps = 2")
     assert simgap("backfill", "real").status == 0
     turns = [message.content for message in stored(workspace)[0].messages if message.role == "user"]

@@ -16,6 +16,9 @@ COUNTS = {
     "1129174540": (100, 5, 56, 56),
     "1129174548": (100, 0, 41, 41),
     "few-shot": (50, 1, 19, 19),
+    "1129210244": (50, 0, 20, 20),
+    "1129211524": (50, 0, 26, 26),
+    "Qwen3": (18, 0, 3, 3),
     "1102193240": (115, 0, 72, 68),
     "1102204704": (1, 1, 0, 0),
     "l0-4.1": (115, 1, 106, 76),
@@ -26,7 +29,7 @@ COUNTS = {
 }
 
 
-def test_every_tool_calling_file_gives_its_replayed_count(simgap, workspace):
+def test_every_tau_bench_file_gives_its_replayed_count(simgap, workspace):
     for name in ("tau1-retail", "tau1-airline", "tau1-retail-anon"):
         assert simgap("benchmark", "add", shared("benchmarks", name)).status == 0
     for part in COUNTS:
@@ -47,6 +50,11 @@ def test_every_tool_calling_file_gives_its_replayed_count(simgap, workspace):
     assert [round(row["pass_hat_k"], 3) for row in passes] == [0.420, 0.273, 0.220, 0.200]
     assert "4 of 116 episodes have a recorded reward that replay contradicts" in ran.out
     assert "2 of 116 episodes embed another ground truth" in ran.out
+    assert "do not fit" not in ran.out
+    assert "have a write whose result on replay is not the recorded one" in ran.out
+    assert len(query(workspace, "FROM core.episodes WHERE simulator = 'Qwen3-32B' AND status = 'unfinished'")) == 3
+    users = "FROM core.messages WHERE role = 'user'"
+    assert not query(workspace, f"{users} AND (contains(content, '<think>') OR starts_with(content, 'API output'))")
     assert "No agent has both human and simulated episodes" in ran.out
     assert not query(workspace, "FROM marts.success WHERE is_synthetic")
 
@@ -77,3 +85,35 @@ def test_a_run_of_another_domain_is_refused(simgap):
     ran = simgap("ingest", *shared("runs").glob("*/*1129174548*"), "--benchmark", "tau1-retail")
     assert ran.status == 2
     assert "They fit tau1-airline" in ran.err
+
+
+def test_tau2_files_give_their_database_matches_and_one_that_does_not_fit_its_tasks_draws_a_warning(simgap, workspace):
+    simgap("benchmark", "add", shared("benchmarks", "tau2-retail"))
+    refused = simgap("ingest", shared("runs", "tau2", "airline_run1.json.gz"))
+    assert refused.status == 2
+    assert "--trust-reward" in refused.err
+    ran = simgap("ingest", shared("runs", "tau2"), "--trust-reward")
+    assert ran.status == 0
+    found = query(
+        workspace,
+        """SELECT left(source_file, 4), benchmark, agent, count(*), count_if(recorded_reward = 1),
+        count(*) FILTER (state_match), count(*) FILTER (success), bool_or(reward_trusted)
+        FROM core.episodes GROUP BY ALL ORDER BY 1""",
+    )
+    assert [tuple(row.values()) for row in found] == [
+        ("airl", "tau2-airline", "whissle", 50, 28, 0, 28, True),
+        ("e2e_", "tau2-retail", "gpt-4.1-mini", 1, 1, 1, 1, False),
+        ("gpt-", "tau2-retail", "gpt-4.1", 40, 34, 34, 34, False),
+        # One of its four database matches lacks a required output.
+        ("tool", "tau2-retail", "gpt-4.1-mini-2025-04-14", 114, 96, 4, 3, False),
+    ]
+    assert len(query(workspace, "FROM core.episodes WHERE state_match AND NOT outputs_match")) == 1
+    (warning,) = (line for line in ran.out.splitlines() if "do not fit their task" in line)
+    assert "gpt-4.1-mini-2025-04-14" in warning
+
+
+def test_check_lists_the_known_weak_tasks(simgap):
+    simgap("benchmark", "add", shared("benchmarks", "tau1-retail"))
+    out = simgap("benchmark", "check", "tau1-retail").out
+    assert "does nothing passes 7: 10, 12, 25, 50, 57, 65, 106" in out
+    assert "fails on replay in 4: 12, 13, 64, 106" in out

@@ -126,3 +126,16 @@ def test_a_shift_and_a_new_model_version_are_flagged_sent_once_and_can_fail_the_
         workspace, "SELECT shift_flag, model_changed_flag, agent_versions FROM marts.history ORDER BY sequence"
     )
     assert [tuple(row.values()) for row in flags] == [(False, False, "bot-v1")] * 2 + [(True, True, "bot-v2")]
+
+
+def test_tasks_with_unjudged_assertions_leave_the_official_rate_whole(simgap, workspace, provider, tau2, tmp_path):
+    write_study(workspace, provider, "tasks = [0, 1, 2]\ntrials = 2")
+    provider.agent = lambda request: "All done" if task_in(request).id == "2" else perfect(request)
+    people = [log(0), log(1, trial=1, recorded_parts={"NL_ASSERTION": True}), log(1, False)]
+    simgap("ingest", write_logs(tmp_path / "logs", people), "--agent", "bot", "--human", "--no-build")
+    ran = simgap("run")
+    assert ran.status == 0
+    assert "On the database alone, success is 66.7% of all 6 episodes" in ran.out
+    found = query(workspace, "SELECT episodes, unjudged, success_rate, database_episodes FROM marts.success")
+    assert [tuple(row.values()) for row in found] == [(1, 2, 1, 3), (4, 2, 0.5, 6)]
+    assert query(workspace, "FROM marts.history")[0]["complete"]

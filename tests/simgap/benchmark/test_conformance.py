@@ -9,6 +9,7 @@ from simgap.episode import exchanges
 from simgap.formats import tau_results
 from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
+from simgap.jsontext import canonical
 from tests.support import shared
 
 WORDED_BY_PYTHON = re.compile(r"\.invoke\(\)|\(<string>, line|division by zero")
@@ -33,6 +34,27 @@ def test_every_case_matches_the_reference_in_verdict_and_in_each_tools_output(na
             )
             assert ours.startswith("Error") if WORDED_BY_PYTHON.search(theirs) else ours == theirs, case
     assert pack.tables == json.loads((pack.folder / "db.json").read_text()), "replay changed the pack's own data"
+
+
+def test_every_tau2_case_matches_the_reference_in_state_and_in_each_tools_output():
+    def parsed(text):
+        return canonical(json.loads(text)) if text.startswith("{") else text
+
+    pack, path = Pack.open(shared("benchmarks", "tau2-retail")), shared("conformance", "tau2-retail.json.gz")
+    grader, records = Grader(pack), json.loads(gzip.decompress(path.read_bytes()))
+    assert len(records) == 570
+    for record in records:
+        episode, expected = tau_results.read(record, SourceFile(path, "")).episode, record["info"]["expected"]
+        verdict, db, case = grader.grade(episode), pack.database(), (record["task_id"], record["trial"])
+        assert (verdict.state_match, verdict.outputs_match) == (expected["state_match"], expected["outputs_match"]), (
+            case
+        )
+        for _, call, result in exchanges(episode.messages):
+            ours, theirs = (
+                pack.engine.run(db, call.name, call.parsed_arguments()).text(),
+                episode.messages[result].content,
+            )
+            assert ours.startswith("Error") if "RetailTools." in theirs else parsed(ours) == parsed(theirs), case
 
 
 @pytest.mark.parametrize("name", ["tau1-retail", "tau1-airline"])

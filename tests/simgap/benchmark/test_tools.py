@@ -10,7 +10,7 @@ from tests.support import shared
 
 
 def calculate(expression):
-    return retail.TAU1.run(Database({}), "calculate", {"expression": expression}).text()
+    return retail.TAU1.run(Database({}, retail.TAU1.rules), "calculate", {"expression": expression}).text()
 
 
 @pytest.mark.parametrize(

@@ -7,22 +7,11 @@ from hypothesis import strategies as st
 
 from simgap.errors import InputError
 from simgap.formats import json_records as streaming
-from simgap.formats.episodes import format_of, read_episodes
-from simgap.formats.recorded import Names, SourceFile
-from simgap.formats.text import checksum
+from simgap.formats import limits
+from simgap.formats.recorded import Names
 from tests.support import log, said
 
 TRANSFER = ("transfer_to_human_agents", {"summary": "x"})
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="file.json"):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-        return [found for _, found in read_episodes(SourceFile(path, checksum(path)), format_of(path))]
-
-    return read
 
 
 def result(*turns, **fields):
@@ -106,23 +95,74 @@ def test_failures_without_messages_are_told_apart_by_their_file(read):
     ("content", "message"),
     [
         (b"", "holds no episodes"),
-        (b'{"task_id": 0, "messages": []}\n{"task_id": 1, "messages": [}\n', "line 2, column 29: not JSON"),
-        (b'[{"task_id": 0, "traj": []}, {"task_id": 1, "tr', "cut short"),
+        (b'[{"task_id": 0, "traj": []}, {"task_id": 1, "tr', "line 1, column 45: not JSON: the file is cut short"),
         (b'[{"task_id": 0, "traj": []}', "cut short"),
-        (b'[{"task_id": 0, "traj": []}, {"traj": []}]', "record 2: Object missing required field `task_id`"),
-        (b'{"task_id": 0, "messages": [{"role": "robot"}]}', r"line 1: .*'robot'.*messages\[0\].role"),
-        (b'{"task_id": 0, "messages": []}\n{"task_id": "caf\xe9", "messages": []}', "line 2: is not UTF-8"),
-        (b'{"task_id": 0, "messages": [], "simulator": "s", "participant_id": 1}', "has both"),
+        (b'{\n "task_id": 0,\n "messages": [}\n', "line 3, column 15"),
         (b'{"hello": 1}', "not a format that simgap reads"),
+        (b"participant_id,age\np1,30", "after --participants"),
         (b"[" * 100_000, "nested too deeply"),
         (gzip.compress(b"[" + b" " * 9000)[:-12], "gzip data is damaged"),
-        (json.dumps([result("Hi", "Action: {}", "API output: x")]).encode(), "act or react"),
+        (gzip.compress(b" " * (1 << 20)) * 10_000, "like a gzip bomb"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_gets_its_name_the_place_and_the_cause(read, content, message):
     with pytest.raises(InputError, match=f"file.json: .*{message}"):
         read(content)
+
+
+def test_an_endless_record_is_refused_at_the_limit(read, monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_CHARACTERS", 2 << 20)
+    with pytest.raises(InputError, match="line 1: a record is over the limit of 2 MiB"):
+        read(b'[{"task_id": "' + b"x" * (3 << 20))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"task_id": 1, "messages": [}', "not JSON at line 1, column 29"),
+        (b'{"task_id": 1, "messages": [', "not JSON"),
+        (b'{"messages": []}', "missing required field `task_id`"),
+        (b'{"task_id": 0, "messages": [{"role": "robot"}]}', "'robot' - at `$.messages[0].role`"),
+        (b'{"task_id": "caf\xe9", "messages": []}', "is not UTF-8"),
+        (b'{"task_id": 0, "messages": [], "simulator": "s", "participant_id": 1}', "has both"),
+        (b'{"task_id": 0, "messages": [], "reward": 1e999}', "reward is not a number"),
+        (b'{"task_id": 0, "messages": [], "survey": {"a": ' + b"[" * 99 + b"]" * 99 + b"}}", "limit of 64 levels"),
+        (json.dumps(log(0) | {"messages": said("x" * (5 << 20))}).encode(), "message 0 is over the limit of 4 MiB"),
+        (b"42", "not a JSON object"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_line_costs_only_itself(read, line, cause):
+    good = [json.dumps(log(task)).encode() for task in (2, 3)]
+    bad, *rest = read(b"\n".join([line, *good]))
+    assert cause in bad.cause
+    assert [found.episode.task_id for found in rest] == ["2", "3"]
+
+
+def test_an_agent_that_writes_its_calls_as_text_is_read_like_any_other(read):
+    def action(name, **arguments):
+        return f"Thought:\nhm\nAction:\n{json.dumps({'name': name, 'arguments': arguments})}"
+
+    turns = (
+        "Hi",
+        action("think", thought="x"),
+        "API output: ",
+        action("respond", content="A"),
+        "API output: no",
+        "Action: {oops",
+        "###STOP###",
+    )
+    episode = read([result(*turns)])[0].episode
+    assert [(m.role, m.content, [c.name for c in m.calls]) for m in episode.messages[1:]] == [
+        ("assistant", "", ["think"]),
+        ("tool", "", []),
+        ("assistant", "A", []),
+        ("user", "API output: no", []),
+        ("assistant", "{oops", []),
+        ("user", "###STOP###", []),
+    ]
+    assert episode.messages[1].reasoning == "Thought:\nhm"
 
 
 VALUES = st.recursive(

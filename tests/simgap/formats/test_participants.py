@@ -1,16 +1,33 @@
+import io
+from contextlib import suppress
+
+import openpyxl
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from simgap.errors import InputError
 from simgap.formats.participants import age_band, one_spelling, read_participants
+from tests.support import damaged
 
 PEOPLE = {"p1": {"country": "Côte d'Ivoire", "age": "18–34"}, "007": {"age": "55+"}}
+
+
+def workbook(sheets):
+    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(content):
         (path := tmp_path / "people.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_participants(path)
+        return dict(read_participants(path).people.values())
 
     return read
 
@@ -19,11 +36,27 @@ def read(tmp_path):
     "content",
     [
         "participant_id,country,age\np1,Côte d'Ivoire,34\n007,,55\n",
-        "\ufeffParticipant id;Country of residence; Age \r\n p1 ;Côte d'Ivoire;18-34\r\n;;\r\n007;CONSENT_REVOKED;65+\r\n",
+        "\ufeffParticipant id;Country of residence; Age \r\n p1 ;Côte d'Ivoire;18-34\r\n;;\r\n007;DATA_EXPIRED;65+\r\n",
         "Our study\n\nparticipant_id\tcountry\tage\np1\tCôte d'Ivoire\t25.0\n007\tN/A\t70\n007\t\t71\n".encode(
             "utf-16"
         ),
+        "sep=;\nparticipant_id;country;age\np1;Côte d'Ivoire;18\n007;;55 or older\n".encode("cp1252"),
+        "Submission id,Participant id,Status,Time taken,Age,Country of residence\n"
+        "a,p1,RETURNED,,DATA_EXPIRED,DATA_EXPIRED\nb,P1,APPROVED,60,20,Côte d'Ivoire\nc,007,APPROVED,9,60,\n",
+        workbook(
+            {
+                "Notes": [["hello"]],
+                "People": [
+                    ["Title"],
+                    [],
+                    ["participant_id", "age", "country"],
+                    ["p1", 20.0, "Côte d'Ivoire"],
+                    ["007", 60],
+                ],
+            }
+        ),
     ],
+    ids=["csv", "excel", "utf-16", "windows", "prolific", "xlsx"],
 )
 def test_a_table_saved_another_way_holds_the_same_people(read, content):
     assert read(content) == PEOPLE
@@ -47,7 +80,11 @@ def test_ages_fall_in_bands(age, band):
         ("participant_id,country\np1,Korea, South", "line 2: has 3 cells"),
         ('participant_id,country\np1,"Kenya\np2,India', "not CSV"),
         ("participant_id,age,Age\np1,20,60", "line 1: the column age appears twice"),
+        ("participant_id,log\np1,a.json\np2,A.json.gz", "line 3: A.json is also given to p1 on line 2"),
+        (workbook({"A": [["participant_id"], [1]], "B": [["participant_id"], [2]]}), "the sheets A and B"),
+        (b"PK\x03\x04 and no more", "not a workbook"),
     ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_a_bad_table_gets_its_name_the_line_and_the_cause(read, content, message):
     with pytest.raises(InputError, match=f"people.csv: .*{message}"):
@@ -57,3 +94,16 @@ def test_a_bad_table_gets_its_name_the_line_and_the_cause(read, content, message
 def test_letter_case_does_not_split_a_group():
     people = {"a": {"country": "kenya"}, "b": {"country": "Kenya"}, "c": {"country": "Kenya"}}
     assert {answers["country"] for answers in one_spelling(people).values()} == {"Kenya"}
+
+
+@given(data=st.data())
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_a_damaged_table_is_read_or_refused_and_never_crashes(read, data):
+    csv = 'participant_id,country,age\r\np1,"Côte, d",34\r\np2,x,55+\r\n'
+    whole = data.draw(
+        st.sampled_from([csv.encode(), csv.encode("utf-16"), workbook({"A": [["participant_id"], ["p1"]]})])
+    )
+    people = None
+    with suppress(InputError):
+        people = read(data.draw(damaged(whole)))
+    assert people is None or (people and all(people))

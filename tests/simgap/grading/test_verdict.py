@@ -53,6 +53,26 @@ def test_text_beside_a_call_was_never_said(pack):
     assert not Grader(pack).grade(replace(made, messages=tuple(beside))).outputs_match
 
 
+def test_under_tau2_text_beside_a_call_was_said(tau2):
+    made = episode(8, "Hi", *truth(8), "Done")
+    beside = [replace(m, content="5 versions") if m.calls else m for m in made.messages]
+    assert Grader(tau2).grade(replace(made, messages=tuple(beside))).success
+
+
+@pytest.mark.parametrize(
+    ("acts", "parts", "success"),
+    [
+        (True, {}, None),
+        (False, {}, None),
+        (True, {"NL_ASSERTION": True}, True),
+        (True, {"NL_ASSERTION": False}, False),
+        (False, {"NL_ASSERTION": True}, False),
+    ],
+)
+def test_an_assertion_needs_a_verdict_for_passes_and_failures_alike(tau2, acts, parts, success):
+    assert Grader(tau2).grade(episode(1, "Hi", *truth(1)[:acts], recorded_parts=parts)).success is success
+
+
 def test_an_unfinished_episode_fails_and_an_error_is_not_scored(pack):
     verdict = Grader(pack).grade(episode(0, "Hi", *truth(0), status="unfinished"))
     assert verdict.state_match

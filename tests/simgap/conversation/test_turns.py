@@ -92,9 +92,8 @@ def test_reasoning_is_found_with_either_tag_missing(text, parts):
 
 def test_a_simulator_may_have_its_own_prompt_an_addition_and_a_persona(play, provider, workspace, pack):
     (workspace.root / "prompt.md").write_text("Act {this} out: {instruction}")
-    episode = play(
-        simulator='prompt_file = "prompt.md"\nprompt_addition = "Be curt."\npersona = { country = "Fernland", age = 60 }'
-    )
+    persona = 'persona = { country = "Fernland", age = 60 }'
+    episode = play(simulator=f'prompt_file = "prompt.md"\nprompt_addition = "Be curt."\n{persona}')
     prompt = provider.to_user()[0]["messages"][0]["content"]
     assert prompt.startswith(f"Act {{this}} out: {pack.tasks['0'].instruction}")
     assert "age: 60; country: Fernland" in prompt
@@ -107,3 +106,41 @@ def test_half_an_emoji_does_not_lose_the_episode(play, provider):
         calls(("think", '{"thought": "\\ud83d"}')), calls(("calculate", '{"\\ud83d": 1}')), "Done \ud83d", "All done"
     )
     assert play().status == "finished"
+
+
+def test_under_tau2_the_agent_greets_every_call_runs_and_only_the_user_ends_it(play, provider, tau2):
+    transfer = ("transfer_to_human_agents", {"summary": "x"})
+    provider.agent, provider.user = (
+        in_turn(calls(transfer, *truth(0)), "Hold on."),
+        in_turn("ticket 0", "###TRANSFER###"),
+    )
+    episode = play()
+    assert [m.role for m in episode.messages] == [
+        "system",
+        "assistant",
+        "user",
+        "assistant",
+        "tool",
+        "tool",
+        "assistant",
+        "user",
+    ]
+    assert provider.to_agent()[0]["messages"][1] == {"role": "assistant", "content": "Hi! How can I help you today?"}
+    assert "think" not in {tool["function"]["name"] for tool in provider.to_agent()[0]["tools"]}
+    assert {request["temperature"] for request in provider.requests} == {0}
+    assert Grader(tau2).grade(episode).success
+
+
+@pytest.mark.parametrize(
+    ("answer", "more", "reason", "agent_calls"),
+    [
+        (calls(("get_order_details", {"order_id": "x"})), "", "too_many_errors", 10),
+        (calls(LOOKUP), "[conversation]\nmax_steps = 9", "step_limit", 4),
+        ("Go on.", "", "step_limit", 100),
+    ],
+)
+def test_under_tau2_every_hand_over_is_a_step_and_tool_errors_are_limited(
+    play, provider, tau2, answer, more, reason, agent_calls
+):
+    provider.agent = lambda _: answer
+    assert (play(more=more).reason, len(provider.to_agent())) == (reason, agent_calls)

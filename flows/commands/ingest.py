@@ -1,0 +1,139 @@
+"""`ingest` and `download`."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from flows.commands.options import WorkspaceOption, checked_workspace, named
+from flows.commands.pipeline import started
+from flows.commands.terminal import print_summary, say
+from simgap.errors import InputError, SimgapError
+from simgap.upstream.catalogue import RUNS, USI
+from tasks.workspace import Workspace
+
+if TYPE_CHECKING:
+    from simgap.formats.recorded import Names
+    from tasks.ingest import Ingested, Kind
+
+LISTED = 10
+# A sound reading agrees with nearly every recorded reward.
+LEAST_AGREEMENT = 0.9
+
+NoBuild = Annotated[bool, typer.Option("--no-build", help="Only store; build later.")]
+
+
+def _name(help_text: str) -> Any:
+    return typer.Option(metavar="NAME", callback=named, help=help_text)
+
+
+def ingest(
+    context: typer.Context,
+    paths: Annotated[list[Path] | None, typer.Argument(help="Files, folders or globs of recorded episodes.")] = None,
+    benchmark: Annotated[str | None, _name("The pack. Default: the one that the episodes fit.")] = None,
+    agent: Annotated[str | None, _name("The agent. Default: what the file says.")] = None,
+    simulator: Annotated[str | None, _name("The simulator. Default: what the file says.")] = None,
+    human: Annotated[bool, typer.Option("--human", help="The users were people.")] = False,
+    participants: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="CSV, TSV or XLSX, one row a person.")
+    ] = None,
+    batch: Annotated[str | None, _name("The batch. Default: what the file says, or main.")] = None,
+    trust_reward: Annotated[
+        bool, typer.Option("--trust-reward", help="Keep the recorded reward where there is no pack to replay on.")
+    ] = False,
+    no_build: NoBuild = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Store recorded episodes and participants, then build.
+
+    Repeating an ingest changes nothing. Repeating it with corrected flags relabels the episodes.
+    """
+    from simgap.formats.episodes import format_of
+    from simgap.formats.participants import read_participants
+    from simgap.formats.paths import find_files
+    from simgap.formats.recorded import Names
+
+    if human and simulator:
+        raise InputError("give --simulator or --human, not both")
+    if not paths and not participants:
+        raise InputError("give at least one file of episodes, or --participants")
+    place = checked_workspace(context, workspace)
+    # What can be refused at a glance is refused before the wait for Prefect.
+    for found in find_files(paths or ()):
+        if found.named:
+            format_of(found.path)
+    if participants:
+        read_participants(participants)
+    _ingest(
+        place, paths or [], Names(benchmark, agent, simulator, human, None, batch, trust_reward), participants, no_build
+    )
+
+
+def download(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help=f"One of {', '.join([*RUNS, USI])}.")],
+    no_build: NoBuild = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Download a published run and its benchmark, and ingest it. Needs no model key."""
+    from tasks.downloads import benchmarks_of, download_run
+    from tasks.packs import add_packs
+
+    if name not in (*RUNS, USI):
+        raise InputError(f"{name} is not a known run. They are: {', '.join([*RUNS, USI])}.")
+    place = checked_workspace(context, workspace)
+    path, flags = download_run(place, name)
+    for benchmark in benchmarks_of(name):
+        if benchmark not in place.packs():
+            add_packs(place, benchmark)
+            say(f"Added {benchmark}.")
+    _ingest(place, [path], flags, None, no_build)
+
+
+def _ingest(workspace: Workspace, paths: list[Path], flags: Names, participants: Path | None, no_build: bool) -> None:
+    with started("ingest") as flow:
+        ingested, summary = flow(workspace, paths, flags, participants, not no_build)
+    _print_reading(ingested)
+    if ingested.table_guess:
+        say(f"{participants}: {ingested.table_guess}.")
+    for what, changes in (("Episodes", ingested.episodes), ("Participants", ingested.participants)):
+        if changes:
+            say(f"{what}: {', '.join(f'{count:,} {change}' for change, count in changes.items())}.")
+    if summary:
+        print_summary(summary, workspace.warehouse)
+    else:
+        say("Not built. Publish with `simgap build`.")
+    if aside := ingested.set_aside():
+        more = f"\n  and {len(aside) - LISTED:,} more, listed in core.set_aside" if len(aside) > LISTED else ""
+        listed = "".join(f"\n  {line}" for line in aside[:LISTED])
+        raise SimgapError(f"{len(aside):,} set aside; the rest is stored. Mend and ingest again:{listed}{more}")
+
+
+def _print_reading(ingested: Ingested) -> None:
+    """What each file was taken to be, so that a wrong inference shows."""
+    files: dict[Kind, Counter[str]] = defaultdict(Counter)
+    for file in ingested.files:
+        for kind, count in file.kinds.items():
+            files[kind][str(file.path)] += count
+    for kind, counts in files.items():
+        where = Path(next(iter(counts))).name if len(counts) == 1 else f"{len(counts):,} files"
+        user = f"simulator {kind.simulator}" if kind.simulator else "people"
+        trusted = ", recorded reward trusted" if kind.trusted else ""
+        say(
+            f"{where}: {counts.total():,} episodes ({kind.format}) "
+            f"of agent {kind.agent} with {user} on {kind.benchmark}{trusted}"
+        )
+    if agreement := sum((file.agreement for file in ingested.files), Counter[bool]()):
+        share = agreement[True] / agreement.total()
+        say(
+            "Replay agrees with the recorded reward "
+            f"on {agreement[True]:,} of {agreement.total():,} episodes ({share:.1%})."
+        )
+        if share < LEAST_AGREEMENT:
+            say("Warning: that is low. simgap may be misreading this format, or have the wrong pack.", "bold yellow")
+    if passed := ingested.passed_over:
+        names = ", ".join(list(dict.fromkeys(path.name for path in passed))[:LISTED])
+        say(f"Passed over {len(passed):,} files that hold no episodes or were ingested on their own: {names}")

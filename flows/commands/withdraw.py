@@ -1,0 +1,53 @@
+"""`retract` and `forget`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.commands.options import WorkspaceOption, checked_workspace, named
+from flows.commands.pipeline import rebuild
+from flows.commands.terminal import say
+from simgap.errors import InputError, SimgapError
+
+
+def retract(
+    context: typer.Context,
+    file: Annotated[Path | None, typer.Argument(help="A file or folder that was ingested, or a batch's name.")] = None,
+    batch: Annotated[str | None, typer.Option(metavar="NAME", callback=named, help="A whole batch.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Take a wrongly ingested file, or a batch, out of the marts. The store keeps it."""
+    from tasks import withdraw
+
+    if (file is None) == (batch is None):
+        raise InputError("give either a file or --batch")
+    place = checked_workspace(context, workspace)
+    changed = withdraw.retract(place, file, batch, undo)
+    what = " and ".join(f"{count:,} {name}" for name, count in changed.items() if count)
+    say(
+        f"{'Restored' if undo else 'Retracted'} {what}."
+        if what
+        else "Nothing changed: it was so already, or other files hold the same."
+    )
+    rebuild(place)
+
+
+def forget(
+    context: typer.Context,
+    participant: Annotated[str, typer.Argument(callback=named, help="A participant's id.")],
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Erase a person for good, and keep them out of later ingests."""
+    from tasks import withdraw
+
+    place = checked_workspace(context, workspace)
+    episodes, had_row, files = withdraw.forget(place, participant)
+    if not episodes and not had_row:
+        raise SimgapError(f"nothing is stored under {participant}; check the id. It will be kept out of later ingests.")
+    say(f"Erased {episodes:,} episodes{' and their row of the participant table' if had_row else ''}.")
+    say("simgap does not touch your own files, exports or backups. The person's data came from:")
+    for file in files:
+        say(f"  {file}")
+    rebuild(place)

@@ -1,0 +1,67 @@
+"""Everything in which the two versions of the benchmark differ, apart from wording."""
+
+from dataclasses import dataclass
+
+from simgap.episode import STOP
+
+
+@dataclass(frozen=True)
+class Rules:
+    name: str
+
+    # The conversation.
+    max_steps: int
+    # Whether the user's turns and the tools' take steps too, or only the agent's.
+    every_hand_over_is_a_step: bool
+    max_tool_errors: int | None
+    run_all_calls: bool
+    agent_greets: bool
+    transfer_ends: bool
+    stop_tokens: tuple[str, ...]
+    opening_may_stop: bool
+    user_temperature: float | None
+    text_beside_calls_is_said: bool
+
+    # The retail tools.
+    modified_orders_are_pending: bool
+    addresses_must_be_text: bool
+    refuses_self_swap: bool
+    # An upstream bug that the official verdict depends on.
+    every_item_gets_the_last_variant: bool
+
+
+TAU1 = Rules(
+    name="tau1",
+    max_steps=30,
+    every_hand_over_is_a_step=False,
+    max_tool_errors=None,
+    run_all_calls=False,
+    agent_greets=False,
+    transfer_ends=True,
+    stop_tokens=(STOP,),
+    opening_may_stop=False,
+    user_temperature=None,
+    text_beside_calls_is_said=False,
+    modified_orders_are_pending=False,
+    addresses_must_be_text=False,
+    refuses_self_swap=False,
+    every_item_gets_the_last_variant=False,
+)
+
+TAU2 = Rules(
+    name="tau2",
+    max_steps=200,
+    every_hand_over_is_a_step=True,
+    max_tool_errors=10,
+    run_all_calls=True,
+    agent_greets=True,
+    transfer_ends=False,
+    stop_tokens=(STOP, "###TRANSFER###", "###OUT-OF-SCOPE###"),
+    opening_may_stop=True,
+    user_temperature=0.0,
+    text_beside_calls_is_said=True,
+    modified_orders_are_pending=True,
+    addresses_must_be_text=True,
+    refuses_self_swap=True,
+    every_item_gets_the_last_variant=True,
+)

@@ -1,0 +1,8 @@
+"""Limits on input, far above real use: a recorded episode is about 25 KB, and gzips to a tenth."""
+
+FILE_BYTES = 32 << 30
+TABLE_BYTES = 64 << 20
+RECORD_CHARACTERS = 64 << 20
+MESSAGE_CHARACTERS = 4 << 20
+# Past its first FREE_BYTES, compressed data may grow this many times. A gzip bomb grows a thousandfold.
+GROWTH, FREE_BYTES = 400, 64 << 20

@@ -1,0 +1,164 @@
+"""τ² results: one file, or a folder with `results.json` and a file for each simulation."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from simgap.episode import ASSERTIONS, Episode, Status, Task
+from simgap.errors import bad_file
+from simgap.formats.chat import ChatMessage, Function, TaskId, ToolCall, Trial, identity, to_message
+from simgap.formats.json_records import json_members
+from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
+from simgap.formats.tau2_tasks import Tau2Task
+from simgap.jsontext import Json, Record, shown
+
+SIMULATIONS = "simulations"
+HEADER_FILES = ("results.json", "results.json.gz")
+
+_STATUS: dict[str, Status] = {"user_stop": "finished", "agent_stop": "finished", "infrastructure_error": "error"}
+
+
+class _Party(Struct):
+    llm: str | None = None
+    implementation: str | None = None
+
+    def name(self, usual: str) -> str | None:
+        """The same model under another implementation is another agent, or another simulator."""
+        unusual = self.implementation if self.implementation not in (usual, self.llm) else None
+        return label("-".join(part for part in (self.llm, unusual) if part))
+
+
+class _Environment(Struct):
+    domain_name: str | None = None
+
+
+class _Info(Struct):
+    agent_info: _Party | None = None
+    user_info: _Party | None = None
+    environment_info: _Environment | None = None
+
+
+class _Call(Struct):
+    name: str
+    id: str | None = None
+    arguments: Record | str | None = None
+
+
+class _Message(Struct):
+    role: str
+    content: str | None = None
+    tool_calls: list[_Call] | None = None
+    id: str | None = None
+    requestor: str | None = None
+
+
+class _Assertion(Struct):
+    met: bool
+
+
+class _Reward(Struct):
+    reward: float | None = None
+    reward_breakdown: dict[str, float] | None = None
+    nl_assertions: list[_Assertion] | None = None
+
+
+class _Simulation(Struct):
+    task_id: TaskId
+    termination_reason: str
+    messages: list[_Message] | None = None
+    id: str | None = None
+    trial: Trial | None = None
+    reward_info: _Reward | None = None
+
+
+def _read(record: Record, source: SourceFile, header_file: Path) -> Recorded:
+    simulation = msgspec.convert(record, _Simulation, strict=False)
+    names, tasks = _header(header_file, header_file.stat().st_mtime_ns)
+    task_id, trial, ending = str(simulation.task_id).strip(), simulation.trial or 0, simulation.termination_reason
+    status, task = _STATUS.get(ending, "unfinished"), tasks.get(task_id)
+    if not simulation.messages and status == "finished":
+        raise ValueError("has no messages; voice runs are not read")
+    # In telecom the user has tools too. The agent never sees their results.
+    chat = [_chat(m) for m in simulation.messages or () if not (m.role == "tool" and m.requestor == "user")]
+    reward = simulation.reward_info
+    episode = Episode(
+        episode_id=identity(task_id, trial, chat, simulation.id, source.checksum),
+        task_id=task_id,
+        trial=trial,
+        status=status,
+        reason="step_limit" if ending == "max_steps" else ending,
+        messages=tuple(map(to_message, chat)),
+        task=task,
+        recorded_reward=reward.reward if reward else None,
+        recorded_parts=_parts(reward, status, task) if reward else {},
+    )
+    return Recorded(episode, names)
+
+
+def _parts(reward: _Reward, status: Status, task: Task | None) -> dict[str, bool]:
+    if status == "unfinished":
+        # Upstream fails it unjudged. Leaving it out while its finished twins count would raise the rate.
+        return dict.fromkeys(task.parts_beyond_replay if task else [ASSERTIONS], False)
+    parts = {
+        name: value == 1 for name, value in (reward.reward_breakdown or {}).items() if name not in ("DB", "COMMUNICATE")
+    }
+    return parts | ({ASSERTIONS: all(one.met for one in reward.nl_assertions)} if reward.nl_assertions else {})
+
+
+def _chat(message: _Message) -> ChatMessage:
+    calls = [ToolCall(Function(call.name, call.arguments), call.id) for call in message.tool_calls or ()]
+    chat = msgspec.convert({"role": message.role, "content": message.content}, ChatMessage)
+    if chat.role == "user" and calls:
+        chat.reasoning_content = "Used their own tools: " + shown(
+            [[c.function.name, c.function.arguments] for c in calls]
+        )
+    elif chat.role == "tool":
+        chat.tool_call_id = message.id
+    else:
+        chat.tool_calls = calls
+    return chat
+
+
+@lru_cache(maxsize=4)
+def _header(path: Path, modified: int) -> tuple[Names, dict[str, Task]]:
+    """Read once a run; `modified` only keeps the cache honest."""
+    found: Record = {}
+    for key, value in json_members(path, SIMULATIONS):
+        if key in ("info", "tasks"):
+            found[key] = value
+        if len(found) == 2:
+            break
+    try:
+        info = msgspec.convert(found.get("info") or {}, _Info)
+        tasks = [task.task() for task in msgspec.convert(found.get("tasks") or [], list[Tau2Task], strict=False)]
+    except ValueError as error:
+        raise bad_file(path, "info or tasks", str(error)) from None
+    domain = (info.environment_info or _Environment()).domain_name
+    agent, user = (info.agent_info or _Party()).name("llm_agent"), (info.user_info or _Party()).name("user_simulator")
+    return Names(domain and f"tau2-{domain}", agent, user), {task.id: task for task in tasks}
+
+
+def _simulations(path: Path) -> Iterator[tuple[str, Json]]:
+    listed = (value for key, value in json_members(path, SIMULATIONS) if key == SIMULATIONS and value is not None)
+    return ((f"simulation {number}", value) for number, value in enumerate(listed, 1))
+
+
+def _read_from_folder(record: Record, source: SourceFile) -> Recorded:
+    run = source.path.absolute().parent.parent
+    for name in HEADER_FILES:
+        if (run / name).is_file():
+            return _read(record, source, run / name)
+    raise ValueError(f"a τ² simulation needs its run's results.json, and {run} has none")
+
+
+def _is_run(members: Record) -> bool:
+    return SIMULATIONS in members or {"info", "tasks"} <= members.keys()
+
+
+FORMAT = Format("τ² results", _is_run, lambda r, source: _read(r, source, source.path), _simulations, rules="tau2")
+FOLDER_FORMAT = Format(
+    "τ² results", lambda r: {"termination_reason", "task_id"} <= r.keys(), _read_from_folder, rules="tau2"
+)

@@ -1,0 +1,135 @@
+"""tau-usi (Zhou et al. 2026): people's conversations, and that study's simulator runs.
+
+The data set is gated, and this reader is written from a description of it. So it is tolerant, and an
+ingest reports how often replay agrees with the recorded reward.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from simgap.benchmark.desk import TRANSFER
+from simgap.benchmark.pack import ENGINES
+from simgap.episode import STOP, Episode, Message, Status
+from simgap.formats.chat import ChatMessage, identity, to_message
+from simgap.formats.json_records import json_members
+from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
+from simgap.formats.usi_markup import RESULT_OPENS, agent_turn
+from simgap.jsontext import Json, Record
+
+_KEY = re.compile(r"(?P<domain>[a-z]+)[_-](?P<task>\d+)(?:_ann(?P<cohort>\d+)|_(?:run)?(?P<run>\d+))?")
+_SIMULATOR_FILE = re.compile(r"eval_results_(.+?)\.json")
+_MODEL = re.compile(r"\bmodel:(\S+)")
+_CANVAS = re.compile(r"<\|canvas\|>.*?(?:<\|/canvas\|>|\Z)", re.DOTALL)
+_OPENER = re.compile(r"\*\*You may start with:\*\*(.*?)(?:\*\*Rules:\*\*|<\|/canvas\|>|\Z)", re.DOTALL)
+_AFTERWARDS = ("<|survey|>", "<|highlight|>")
+
+
+class _Record(Struct):
+    key: str
+    conversation: list[ChatMessage]
+    instance_id: str | int | None = None
+    agent_id: str | int | None = None
+    survey: Record | None = None
+    reward: float | bool | None = None
+    keep: bool | None = None
+
+
+def read(raw: Record, source: SourceFile) -> Recorded | None:
+    record = msgspec.convert(raw, _Record, strict=False)
+    if record.keep is False:
+        return None
+    key = _KEY.fullmatch(record.key) or _KEY.fullmatch(str(record.instance_id))
+    if key is None:
+        raise ValueError("its key is not of the form retail_12, retail_12_ann2 or retail_12_3")
+    turns = record.conversation
+    has_results = any(RESULT_OPENS in turn.text() for turn in turns if turn.role == "assistant")
+    messages = tuple(_dialogue(turns, key["domain"], has_results))
+
+    user_turns = [turn.text().strip() for turn in turns if turn.role == "user"]
+    pressed_stop, sent_token = any(map(_is_stop, user_turns)), any(STOP in text for text in user_turns)
+    named = _SIMULATOR_FILE.match(source.path.name)
+    human = not named and not key["run"] and (pressed_stop or not sent_token)
+    status, reason = _ending(record, messages, human, pressed_stop or sent_token)
+    cohort = int(key["cohort"] or 1)
+    task_id, trial = str(int(key["task"])), int(key["run"] or cohort - 1)
+    episode = Episode(
+        episode_id=identity(task_id, trial, turns, record.key, source.checksum),
+        task_id=task_id,
+        trial=trial,
+        status=status,
+        reason=reason,
+        messages=messages,
+        recorded_reward=None if record.reward is None else float(record.reward),
+        survey=record.survey or None,
+        partial=not has_results and any(message.calls for message in messages),
+        cohort=str(cohort) if human else None,
+    )
+    model = _MODEL.search(user_turns[0]) if user_turns and _is_command(user_turns[0]) else None
+    agent = label(model[1] if model else record.agent_id)
+    return Recorded(episode, Names(f"tau1-{key['domain']}", agent, named[1] if named else None, human))
+
+
+def _dialogue(turns: list[ChatMessage], domain: str, has_results: bool) -> Iterator[Message]:
+    """Only what the person and the agent said to each other. The rest is the study's interface."""
+    opener, calls = None, 0
+    for turn in turns:
+        text = turn.text()
+        if turn.role == "user" and _is_stop(text):
+            return
+        if turn.role == "user" and not _is_command(text):
+            message = to_message(turn)
+            yield msgspec.structs.replace(message, suggested=bool(opener) and _words(message.content) == opener)
+            opener = None
+            if STOP in message.content:
+                return
+        elif turn.role == "assistant":
+            if any(tag in text for tag in _AFTERWARDS) and "<|canvas|>" not in text:
+                return
+            if suggested := _OPENER.search(text):
+                opener = _words(suggested[1])
+            yield from agent_turn(_CANVAS.sub("", text), ENGINES.get((domain, "tau1")), calls, has_results=has_results)
+            calls += text.count("<")
+
+
+def _ending(record: _Record, messages: tuple[Message, ...], human: bool, stopped: bool) -> tuple[Status, str]:
+    if not any(message.role == "user" for message in messages):
+        return ("abandoned", "user_left") if human else ("error", "recorded_error")
+    # The survey comes only after the end.
+    if stopped or (human and record.survey):
+        return "finished", "user_stop"
+    if any(call.name == TRANSFER for message in messages for call in message.calls):
+        return "finished", "transfer"
+    return ("abandoned", "user_left") if human else ("unfinished", "step_limit")
+
+
+def _is_stop(text: str) -> bool:
+    return text.strip().lower() in ("/stop", "\\stop")
+
+
+def _is_command(text: str) -> bool:
+    # JSON written without escaping the backslash turns \t and \r into control characters.
+    return re.match(r"\s*(\\tau|\\reward|au task_index:)", text) is not None or text.startswith("\reward")
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+def _records(path: Path) -> Iterator[tuple[str, Json]]:
+    for key, value in json_members(path, ""):
+        # A run's file may also hold totals, which are not records.
+        if _KEY.fullmatch(key) or (isinstance(value, dict) and "conversation" in value):
+            yield f"record {key[:60]}", value | {"key": key} if isinstance(value, dict) else value
+
+
+def _recognises(members: Record) -> bool:
+    return any(
+        isinstance(value, dict) and "conversation" in value and _KEY.match(key) for key, value in members.items()
+    )
+
+
+FORMAT = Format("tau-usi", _recognises, read, _records, rules="tau1", inferred=True)

@@ -1,0 +1,47 @@
+"""What can be downloaded by name."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+TAU1, TAU2, ANON = "sierra-research/tau-bench", "sierra-research/tau2-bench", "preethisesh/tau-bench-app"
+USI_REPOSITORY, USI_FILE = "cmu-lti/tau-usi", "data/tau_bench_tasks_unified.json"
+USI = "tau-usi"
+
+
+class KnownPack(NamedTuple):
+    domain: str
+    # Each repository with the starts of the paths to take from it. The last is the pack's source.
+    parts: dict[str, tuple[str, ...]]
+
+
+class KnownRun(NamedTuple):
+    benchmark: str
+    agent: str
+    simulator: str
+
+
+def _tau1(domain: str) -> tuple[str, ...]:
+    return "LICENSE", "tau_bench/envs/user.py", f"tau_bench/envs/{domain}/"
+
+
+PACKS = {
+    "tau1-retail": KnownPack("retail", {TAU1: _tau1("retail")}),
+    "tau1-airline": KnownPack("airline", {TAU1: _tau1("airline")}),
+    "tau1-retail-anon": KnownPack("retail", {TAU1: _tau1("retail"), ANON: ("tau_bench/",)}),
+    "tau2-retail": KnownPack("retail", {TAU2: ("LICENSE", "data/tau2/domains/retail/", "data/tau2/user_simulator/")}),
+}
+
+# The files do not say which model played the user. It is known for one of them.
+RUNS = {
+    "gpt-4o-airline": KnownRun("tau1-airline", "gpt-4o", "gpt-4o"),
+    "gpt-4o-retail": KnownRun("tau1-retail", "gpt-4o", "unrecorded"),
+    "sonnet-35-new-airline": KnownRun("tau1-airline", "sonnet-35-new", "unrecorded"),
+    "sonnet-35-new-retail": KnownRun("tau1-retail", "sonnet-35-new", "unrecorded"),
+}
+
+
+@cache
+def pins() -> dict[str, Any]:
+    return tomllib.loads(files("simgap.upstream").joinpath("pins.toml").read_text(encoding="utf-8"))

@@ -1,0 +1,71 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from simgap.benchmark.pack import Pack
+from simgap.episode import Task
+from simgap.grading.audit import audit
+from simgap.grading.verdict import Grader
+from tests.support import episode, shared, truth
+
+
+def audited(pack, made):
+    grader = Grader(pack)
+    return audit(grader, made, grader.grade(made))
+
+
+@pytest.mark.parametrize(
+    ("output", "reply", "accident"),
+    [
+        ("10", "There are 10.", False),
+        ("10", "$10.00, or 100", False),
+        ("10", "It costs 100", True),
+        ("10", "$2.10", True),
+        ("10", "$10.50", True),
+        ("10", "Flight HAT010", True),
+        ("1093.34", "$1,093.340", False),
+        ("camera", "Two cameras", False),
+    ],
+)
+def test_a_pass_that_rests_on_part_of_a_longer_number_is_flagged(pack, output, reply, accident):
+    made = replace(episode(0, "Hi", reply), task=Task("0", "Ask.", (), (output,)))
+    assert Grader(pack).grade(made).success
+    assert audited(pack, made).substring_accident == accident
+
+
+@pytest.mark.parametrize(
+    ("change", "forgiven"),
+    [
+        (lambda booking: {"payment_methods": booking["payment_methods"][::-1]}, True),
+        (lambda booking: {"total_baggages": 3.0}, True),
+        (lambda booking: {"total_baggages": 2}, False),
+        (lambda booking: {"flights": booking["flights"][::-1]}, False),
+    ],
+)
+def test_the_lenient_verdict_forgives_only_the_graders_artifacts(change, forgiven):
+    pack = Pack.open(shared("benchmarks", "tau1-airline"))
+    booking = pack.tasks["0"].actions[0].arguments
+    made = episode(0, "Hi", ("book_reservation", booking | change(booking)), "Done")
+    assert not Grader(pack).grade(made).success
+    assert audited(pack, made).lenient_success == forgiven
+    assert not audited(pack, replace(made, status="unfinished")).lenient_success
+
+
+def test_a_write_whose_recorded_result_is_not_ours_is_flagged(pack):
+    (call,) = truth(0)
+    ours = pack.engine.run(pack.database(), *call).value
+    for recorded, differs in (
+        (json.dumps(ours, sort_keys=True), False),
+        (json.dumps(ours | {"status": "x"}), True),
+        ("Error: no", True),
+    ):
+        assert audited(pack, episode(0, "Hi", (*call, recorded))).results_differ == differs
+
+
+def test_a_conversation_with_another_tasks_customer_is_flagged(pack):
+    assert [audited(pack, episode(0, "Hi", *calls)).other_customer for calls in (truth(0), truth(1), [])] == [
+        False,
+        True,
+        False,
+    ]
