@@ -1,19 +1,11 @@
-"""One attempt at one completion: through LiteLLM, or from a team's own Python function."""
+"""One attempt at one completion through LiteLLM, and what it costs."""
 
-import asyncio
-import importlib
-import importlib.util
-import inspect
 import os
-import sys
-from collections.abc import Callable
-from functools import cache, reduce
-from pathlib import Path
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
-from simgap.conversation.failures import AgentCrashed, describe
 from simgap.errors import InputError
-from simgap.jsontext import Record, clone
+from simgap.jsontext import Record
 from simgap.study.settings import ModelSettings
 
 
@@ -83,45 +75,6 @@ class LiteLLMBackend:
         return None if uncounted else input_tokens * prices[0] + output_tokens * prices[1]
 
 
-class CallableBackend:
-    """`function(messages, tools)` returns text, or a chat message that may also give `cost` and `usage`."""
-
-    key: str | None = None
-
-    def __init__(self, reference: str, folder: Path, settings: ModelSettings) -> None:
-        self._function, self._settings = load_callable(reference, folder), settings
-
-    async def complete(
-        self, messages: list[Record], tools: list[Record] | None, temperature: float | None
-    ) -> Completion:
-        try:
-            arguments = clone(messages), clone(tools)
-            if inspect.iscoroutinefunction(self._function):
-                answer = await self._function(*arguments)
-            else:
-                answer = await asyncio.to_thread(self._function, *arguments)
-            return self._completion(await answer if inspect.isawaitable(answer) else answer)
-        except Exception as error:
-            if _is_outage(error):
-                raise
-            raise AgentCrashed(describe(error)) from None
-
-    def _completion(self, answer: Any) -> Completion:
-        if hasattr(answer, "model_dump"):
-            answer = answer.model_dump(exclude_none=True)
-        if answer is None or isinstance(answer, str):
-            answer = {"content": answer}
-        if not isinstance(answer, dict):
-            raise TypeError(f"expected text or a chat message, got {type(answer).__name__}")
-        usage, cost = answer.get("usage") or {}, answer.get("cost")
-        tokens = int(usage.get("prompt_tokens", 0)), int(usage.get("completion_tokens", 0))
-        prices = declared_prices(self._settings)
-        if cost is None and prices is not None and (any(tokens) or not any(prices)):
-            cost = tokens[0] * prices[0] + tokens[1] * prices[1]
-        message = answer["choices"][0]["message"] if "choices" in answer else answer
-        return Completion(message, answer.get("model"), *tokens, None if cost is None else float(cost))
-
-
 def api_key(settings: ModelSettings) -> str | None:
     if settings.api_key_env is None:
         return None
@@ -154,34 +107,3 @@ def prices_of(settings: ModelSettings) -> tuple[float, float] | None:
         return None
     prices = listed.get("input_cost_per_token") or 0.0, listed.get("output_cost_per_token") or 0.0
     return prices if any(prices) else None
-
-
-@cache
-def load_callable(reference: str, folder: Path) -> Callable[..., Any]:
-    where, _, name = reference.rpartition(":")
-    # Last, so that a workspace's own tasks.py or flows/ does not hide ours.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    try:
-        module = _run_file(folder / where) if where.endswith(".py") else importlib.import_module(where)
-        function: Any = reduce(getattr, name.split("."), module)
-    except Exception as error:
-        raise InputError(f"the callable {reference} cannot be loaded: {describe(error)}") from None
-    if not callable(function):
-        raise InputError(f"{reference} is not a function")
-    result: Callable[..., Any] = function
-    return result
-
-
-def _run_file(path: Path) -> Any:
-    spec = importlib.util.spec_from_file_location(f"simgap_agent_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _is_outage(error: Exception) -> bool:
-    families = {parent.__name__ for parent in type(error).__mro__}
-    network = {"ConnectionError", "TimeoutError", "APIConnectionError", "TransportError", "Timeout"}
-    return isinstance(getattr(error, "status_code", None), int) or bool(families & network)

@@ -87,7 +87,7 @@ def _check_limits(episode: Episode) -> None:
     if not 0 <= episode.trial <= 2**31:
         raise ValueError("its trial number is out of range")
     if episode.recorded_reward is not None and not math.isfinite(episode.recorded_reward):
-        raise ValueError("its reward is not a number")
+        raise ValueError("its reward is not a number; write null where there is none")
 
 
 def _recognise(record: Json, candidates: tuple[Format, ...]) -> Format | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simgap.errors import bad_file
+from simgap.formats.recorded import tidy
 from simgap.formats.tables import read_table
 
 Attributes = dict[str, str]
@@ -40,7 +41,7 @@ class ParticipantTable(NamedTuple):
 
 def person_key(participant_id: str) -> str:
     """Ids join whatever their case and spacing."""
-    return " ".join(participant_id.split()).casefold()
+    return tidy(participant_id).casefold()
 
 
 def file_key(name: str) -> str:
@@ -93,7 +94,7 @@ def _add(table: ParticipantTable, row: dict[str, str], lines: dict[str, int], li
             attributes[name] = age_band(value) if name == "age" else value
     held = table.people.setdefault(key, Person(participant_id, attributes)).attributes
     for name, value in attributes.items():
-        if held.setdefault(name, value).casefold() != value.casefold():
+        if _answer_key(held.setdefault(name, value)) != _answer_key(value):
             raise ValueError(
                 f"{participant_id} is also on line {lines[key]}, with {name} {held[name]!r} and not {value!r}"
             )
@@ -102,6 +103,8 @@ def _add(table: ParticipantTable, row: dict[str, str], lines: dict[str, int], li
 
 def age_band(value: str) -> str:
     """The band that an age, or a range of ages, falls in. A range that crosses bands stays as it is."""
+    if re.fullmatch(r"\d(\.\d+)?e\+0?[12]", value.lower()):
+        value = f"{float(value):f}"
     found = re.fullmatch(
         r"(\d{1,3})(?:[.,]\d+)? ?(?:(\+|(?:and|or) (?:over|older))|(?:[-–—−]|to) ?(\d{1,3}))?(?: ?years(?: old)?)?",
         value.lower(),
@@ -121,12 +124,16 @@ def one_spelling(people: dict[str, Attributes]) -> dict[str, Attributes]:
     spellings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for attributes in people.values():
         for name, value in attributes.items():
-            spellings[name, value.casefold()][value] += 1
+            spellings[name, _answer_key(value)][value] += 1
     chosen = {key: min((-count, text) for text, count in counts.items())[1] for key, counts in spellings.items()}
     return {
-        person: {name: chosen[name, value.casefold()] for name, value in attributes.items()}
+        person: {name: chosen[name, _answer_key(value)] for name, value in attributes.items()}
         for person, attributes in people.items()
     }
+
+
+def _answer_key(value: str) -> str:
+    return value.casefold().rstrip(".")
 
 
 def _column(title: str) -> str:

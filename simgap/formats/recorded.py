@@ -1,5 +1,7 @@
 """What a reader hands over: an episode, and whatever its file shows about who took part."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +10,8 @@ from typing import NamedTuple
 from simgap.episode import Episode
 from simgap.formats.json_records import json_records
 from simgap.jsontext import Json, Record
+
+_INVISIBLE = re.compile("[\0\x1a\u200b\u2060\ufeff]")
 
 
 class SourceFile(NamedTuple):
@@ -48,6 +52,11 @@ class Format(NamedTuple):
     owned_by_file: bool = False
 
 
+def tidy(text: str) -> str:
+    """Without the differences that nobody means: spacing, invisible marks, and how Unicode spells a letter."""
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())
+
+
 def label(value: str | int | None) -> str | None:
     """An id or name as text; files write ids as numbers too."""
-    return None if value is None else " ".join(str(value).split()) or None
+    return None if value is None else tidy(str(value)) or None

@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 from simgap.errors import InputError, bad_file
 from simgap.formats import limits
+from simgap.formats.recorded import tidy
 from simgap.formats.text import open_bytes
 
 Rows = Iterable[tuple[int, list[str]]]
-
-_INVISIBLE = re.compile("[\u200b\ufeff\u2060\x1a]")
 
 
 class Sheet(NamedTuple):
@@ -50,7 +49,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | No
 def _from_header(rows: Rows, is_header: Callable[[list[str]], bool]) -> list[tuple[int, list[str]]]:
     kept: list[tuple[int, list[str]]] = []
     for line, row in rows:
-        cells = [" ".join(_INVISIBLE.sub("", cell).split()) for cell in row]
+        cells = list(map(tidy, row))
         if any(cells) if kept else is_header(cells):
             kept.append((line, cells))
     return kept

@@ -71,17 +71,17 @@ def rows(facts: Facts) -> Iterator[Row]:
     for user, episodes in each(facts.current.with_columns(has_participant=listed), *USER):
         for name, raised, meaning in EPISODE_CHECKS:
             if (found := episodes.filter(raised)).height:
-                yield user | _doubt(name, found, f"{found.height} of {episodes.height} episodes {meaning}")
+                yield user | _doubt(name, found, f"{found.height:,} of {episodes.height:,} episodes {meaning}")
     for agent, episodes in each(facts.current.filter(is_scored), *AGENT):
         unknown = episodes.filter(origin="ingested")
         if unknown.height and episodes.select("user_kind", "simulator", "origin").n_unique() > 1:
             detail = (
-                f"{unknown.height} ingested episodes join others by the agent's name alone; its settings are unknown"
+                f"{unknown.height:,} ingested episodes join others by the agent's name alone; its settings are unknown"
             )
             yield agent | _doubt("unknown_settings", unknown, detail) | {"severity": "info"}
     for batch in facts.batches.filter("in_marts", pl.col("coverage") < 1).iter_rows(named=True):
         missing = batch["planned"] - round(batch["planned"] * batch["coverage"])
-        detail = f"batch {batch['batch']} lacks {missing} of its {batch['planned']} planned episodes"
+        detail = f"batch {batch['batch']} lacks {missing:,} of its {batch['planned']} planned episodes"
         yield (
             _warning("incomplete_batch", missing, detail)
             | {name: batch.get(name) for name in (*USER, "is_synthetic")}
@@ -94,19 +94,21 @@ def rows(facts: Facts) -> Iterator[Row]:
 
 def _of_the_store(facts: Facts) -> Iterator[Row]:
     if facts.repeated:
-        detail = f"{facts.repeated} conversations are in more than one file, and count once"
+        detail = f"{facts.repeated:,} conversations are in more than one file, and count once"
         yield _warning("duplicate_conversation", facts.repeated, detail)
     if facts.retracted:
-        yield _warning("retracted", facts.retracted, f"{facts.retracted} episodes are retracted") | {"severity": "info"}
+        yield _warning("retracted", facts.retracted, f"{facts.retracted:,} episodes are retracted") | {
+            "severity": "info"
+        }
     if count := facts.set_aside.height:
-        yield _warning("set_aside", count, f"{count} records could not be ingested; see core.set_aside")
+        yield _warning("set_aside", count, f"{count:,} records could not be ingested; see core.set_aside")
     revoked = facts.participants.filter("consent_revoked")
     if revoked.height:
-        detail = f"{revoked.height} participants revoked consent (see core.participants); use `simgap forget`"
+        detail = f"{revoked.height:,} participants revoked consent (see core.participants); use `simgap forget`"
         yield _doubt("consent_revoked", revoked, detail)
     idle = facts.participants.join(facts.episodes, on="participant_id", how="anti")
     if idle.height:
-        detail = f"{idle.height} of {facts.participants.height} participants have no transcript"
+        detail = f"{idle.height:,} of {facts.participants.height:,} participants have no transcript"
         yield _doubt("participant_without_transcript", idle, detail)
 
 

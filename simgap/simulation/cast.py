@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simgap.benchmark.pack import Pack
-from simgap.conversation.backends import Backend, CallableBackend, LiteLLMBackend, provider_of
+from simgap.conversation.backends import Backend, LiteLLMBackend, provider_of
+from simgap.conversation.callables import CallableBackend
 from simgap.conversation.failures import EpisodeOver, ModelUnusable, describe
 from simgap.conversation.limits import Limiter
 from simgap.conversation.model import Model

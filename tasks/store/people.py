@@ -81,7 +81,7 @@ def forget_person(db: sqlite3.Connection, participant_id: str) -> tuple[int, boo
         files = _erase(db, ids) | {row[0] for row in tables}
         # A reason may quote a record, and a path may be a person's folder.
         for rowid, path, reason in db.execute("SELECT rowid, path, reason FROM set_aside").fetchall():
-            if key in map(person_key, Path(path).parts) or key in reason.casefold():
+            if key in map(person_key, Path(path).parts) or f"'{key}'" in reason.casefold():
                 db.execute("DELETE FROM set_aside WHERE rowid = ?", [rowid])
     # Deleted text lingers in free pages and in the log until both are rewritten.
     db.execute("VACUUM")

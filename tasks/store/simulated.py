@@ -55,7 +55,8 @@ def is_retracted(db: sqlite3.Connection, batch: str) -> bool:
 
 
 def human_task_ids(db: sqlite3.Connection, benchmark: str) -> set[str]:
-    query = f"SELECT DISTINCT task_id FROM episodes WHERE user_kind = 'human' AND benchmark = ? AND {_SCORED} AND NOT retracted"
+    where = f"user_kind = 'human' AND benchmark = ? AND {_SCORED} AND NOT retracted"
+    query = f"SELECT DISTINCT task_id FROM episodes WHERE {where}"
     return {row[0] for row in db.execute(query, [benchmark])}
 
 

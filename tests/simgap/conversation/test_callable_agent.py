@@ -6,10 +6,15 @@ from tasks.simulate import simulate
 from tests.support import stored, write_study
 
 AGENT = """
+import threading
 from simgap.simulation.cells import current_cell
 from tests.provider import perfect
 
-seen = []
+seen, everyone = [], threading.Barrier(40)
+
+def together(messages, tools):
+    everyone.wait(60)
+    return "All done"
 
 def plain(messages, tools):
     answer = perfect({"messages": messages, "tools": tools})
@@ -37,9 +42,9 @@ def broken(messages, tools):
 
 @pytest.fixture
 def run(workspace, provider):
-    def run(function):
+    def run(function, **study):
         (workspace.root / "mine.py").write_text(AGENT)
-        write_study(workspace, provider)
+        write_study(workspace, provider, **study)
         text = workspace.study_file.read_text()
         workspace.study_file.write_text(text.replace('model = "openai/bot"', f'callable = "mine.py:{function}"'))
         return simulate.fn(workspace, "main").tally, stored(workspace)[0]
@@ -53,6 +58,11 @@ def test_a_function_can_be_the_agent(run, pack, function, cost, unpriced):
     usage = episode.players["agent"].usage
     assert Grader(pack).grade(episode).success
     assert (usage.cost, usage.unpriced_calls) == (cost, unpriced)
+
+
+def test_a_plain_function_serves_every_conversation_at_once(run):
+    tally, episode = run("together", top="tasks = [0]\ntrials = 40\nconcurrency = 40")
+    assert (tally.scored, episode.status) == (40, "finished")
 
 
 def test_a_crash_counts_against_the_agent(run):

@@ -37,7 +37,7 @@ def read(tmp_path):
     [
         "participant_id,country,age\np1,Côte d'Ivoire,34\n007,,55\n",
         "\ufeffParticipant id;Country of residence; Age \r\n p1 ;Côte d'Ivoire;18-34\r\n;;\r\n007;DATA_EXPIRED;65+\r\n",
-        "Our study\n\nparticipant_id\tcountry\tage\np1\tCôte d'Ivoire\t25.0\n007\tN/A\t70\n007\t\t71\n".encode(
+        "Our study\n\nparticipant_id\tcountry\tage\n\uff501\u200b\tCo\u0302te d'Ivoire\t25.0\n007\tN/A\t70\n007\t\t71\n".encode(
             "utf-16"
         ),
         "sep=;\nparticipant_id;country;age\np1;Côte d'Ivoire;18\n007;;55 or older\n".encode("cp1252"),
@@ -63,7 +63,15 @@ def test_a_table_saved_another_way_holds_the_same_people(read, content):
 
 
 @pytest.mark.parametrize(
-    ("age", "band"), [("18", "18–34"), ("35", "35–54"), ("54.9", "35–54"), ("25 to 34", "18–34"), ("30-39", "30–39")]
+    ("age", "band"),
+    [
+        ("18", "18–34"),
+        ("4.1E+01", "35–54"),
+        ("35", "35–54"),
+        ("54.9", "35–54"),
+        ("25 to 34", "18–34"),
+        ("30-39", "30–39"),
+    ],
 )
 def test_ages_fall_in_bands(age, band):
     assert age_band(age) == band
@@ -92,7 +100,12 @@ def test_a_bad_table_gets_its_name_the_line_and_the_cause(read, content, message
 
 
 def test_letter_case_does_not_split_a_group():
-    people = {"a": {"country": "kenya"}, "b": {"country": "Kenya"}, "c": {"country": "Kenya"}}
+    people = {
+        "a": {"country": "kenya"},
+        "b": {"country": "Kenya"},
+        "c": {"country": "Kenya"},
+        "d": {"country": "Kenya."},
+    }
     assert {answers["country"] for answers in one_spelling(people).values()} == {"Kenya"}
 
 
