@@ -41,12 +41,14 @@ def first_tables(db: sqlite3.Connection) -> None:
             episode_id TEXT NOT NULL, checksum TEXT NOT NULL, place TEXT NOT NULL,
             PRIMARY KEY (episode_id, checksum)
         ) WITHOUT ROWID""",
+        "CREATE INDEX files_by_path ON files (path)",
         "CREATE INDEX sources_by_file ON sources (checksum)",
         "CREATE TABLE set_aside (path TEXT NOT NULL, place TEXT NOT NULL, reason TEXT NOT NULL)",
         "CREATE INDEX set_aside_by_file ON set_aside (path)",
         # `person` is the id without case or stray spaces, and `checksum` the table that the row came from.
         """CREATE TABLE participants (
-            person TEXT PRIMARY KEY, participant_id TEXT NOT NULL, attributes TEXT NOT NULL, checksum TEXT NOT NULL
+            person TEXT NOT NULL, participant_id TEXT NOT NULL, attributes TEXT NOT NULL, checksum TEXT NOT NULL,
+            PRIMARY KEY (person, checksum)
         )""",
         "CREATE TABLE file_owners (file TEXT PRIMARY KEY, person TEXT)",
         # Hashes of the ids of forgotten people and of their episodes.

@@ -126,9 +126,12 @@ def _calibration(rows: list[Row]) -> Iterator[Grid | str]:
             for row in rows
         ],
     )
-    if len(rows) > 1:
-        closest = min(rows, key=lambda row: row["ece"])
-        even = len({(row["tasks"], row["simulated_episodes"]) for row in rows}) == 1
+    # A simulator with a few tasks can have the lowest ECE by luck alone.
+    most = max(row["tasks"] for row in rows)
+    rivals = [row for row in rows if row["gap_ci_low"] is not None and 2 * row["tasks"] >= most]
+    if len(rivals) > 1:
+        closest = min(rivals, key=lambda row: row["ece"])
+        even = len({(row["tasks"], row["simulated_episodes"]) for row in rivals}) == 1
         caveat = "its lead is not tested" if even else "their tasks or trials differ, so this is rough"
         yield f"Closest to people: {closest['simulator']}, with the lowest ECE ({caveat})."
     yield from map(_verdict, rows)

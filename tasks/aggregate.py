@@ -85,6 +85,7 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
         batches,
         set_aside,
         left_out.repeated,
+        left_out.conflicting,
         len(left_out.retracted),
         draft.study,
     )

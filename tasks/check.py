@@ -57,7 +57,7 @@ def _tally(draft: Draft) -> dict[str, int]:
         "stored": "SELECT count(*) FROM episodes",
         "episodes": f"SELECT count(*) {live}",
         "scored": f"SELECT count(*) {live} AND status IN {SCORED}",
-        "participants": "SELECT count(*) FROM participants JOIN files USING (checksum) WHERE NOT retracted",
+        "participants": "SELECT count(DISTINCT person) FROM participants NATURAL JOIN files WHERE NOT retracted",
         "tries": "SELECT count(*) + (SELECT count(*) FROM attempts) FROM episodes WHERE origin = 'simulated'",
     }
     copies = {"copies": json.dumps(list(draft.left_out.copies))}

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -19,7 +20,7 @@ from tasks.store.connection import open_store
 from tasks.store.counted import left_out
 from tasks.workspace import Workspace
 
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     # DuckDB 1.x clients cannot open a file in the default format of 2.0.
     "storage_compatibility_version": "v1.0.0",
     # Left alone, it would keep every transcript in memory. Past this, it uses the disk.

@@ -22,11 +22,13 @@ from simgap.grading.verdict import Grader, agrees_with
 from tasks.progress import progress
 from tasks.stage import stage
 from tasks.store.connection import explained, open_store, transaction
-from tasks.store.ingested import Staging, has_file, save_file, save_set_aside
-from tasks.store.people import Roster, save_participants
+from tasks.store.ingested import Staging, has_file, retract_superseded, save_file, save_set_aside
+from tasks.store.people import Roster, link_logs, save_participants
+from tasks.withdraw import scrub
 from tasks.workspace import Workspace
 
 WHOLE_FILE = "whole file"
+ERASED = "of forgotten people erased"
 
 
 class Kind(Struct, frozen=True):
@@ -49,6 +51,7 @@ class FileRead(Struct):
     agreement: Counter[bool] = field(default_factory=Counter)
     source: SourceFile | None = None
     owned_by_file: bool = False
+    owner: str | None = None
 
 
 class Ingested(Struct):
@@ -70,7 +73,7 @@ def store_files(workspace: Workspace, paths: Sequence[Path], flags: Names, parti
     files, passed_over = [], []
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
         with open_store(workspace) as db, explained(Path("the temporary folder")):
-            reader = _Reader(workspace, flags, Roster(db, table), staging, advance, _personal_folders(paths, found))
+            reader = _Reader(workspace, flags, Roster(db, table), staging, advance, _personal_folders(found))
             for path, named in found:
                 try:
                     files.append(reader.read(path))
@@ -85,17 +88,27 @@ def store_files(workspace: Workspace, paths: Sequence[Path], flags: Names, parti
             first = next((bad_file(f.path, None, f.set_aside[0][1]) for f in files), None)
             raise first or InputError(f"{', '.join(map(str, paths))}: holds no new file of episodes")
 
-        with open_store(workspace, create=True) as db, transaction(db):
-            for file in files:
-                save_set_aside(db, file.path, file.set_aside)
-                # The path of a file that holds only forgotten people may name them.
-                if file.source and file.kinds:
-                    save_file(db, file.source, file.owned_by_file)
-            episodes, people = sum((file.skipped for file in files), staging.merge_into(db)), Counter[str]()
-            if table and participants:
-                save_file(db, source := SourceFile(participants, checksum(participants)))
-                people = save_participants(db, table, source.checksum)
+        with open_store(workspace, create=True) as db:
+            with transaction(db):
+                episodes, people = _save(db, staging, files), Counter[str]()
+                if table and participants:
+                    save_file(db, source := SourceFile(participants, checksum(participants)))
+                    people = save_participants(db, table, source.checksum)
+                    episodes += Counter({ERASED: link_logs(db)})
+            if episodes[ERASED]:
+                scrub(workspace, db)
     return Ingested(files, passed_over, episodes, people, table.guess if table else None)
+
+
+def _save(db: sqlite3.Connection, staging: Staging, files: list[FileRead]) -> Counter[str]:
+    changes = sum((file.skipped for file in files), staging.merge_into(db))
+    for file in files:
+        save_set_aside(db, file.path, file.set_aside)
+        # The path of a file that holds only forgotten people may name them.
+        if file.source and file.kinds:
+            save_file(db, file.source, file.owned_by_file)
+            changes += Counter({"replaced by their corrected record": retract_superseded(db, file.source)})
+    return changes
 
 
 class _Reader:
@@ -122,6 +135,7 @@ class _Reader:
         file_format, source = format_of(path), SourceFile(path, checksum(path))
         file = FileRead(path, source=source, owned_by_file=file_format.owned_by_file)
         owner = self._roster.owner_of(path, path.resolve().parent in self._personal) if file.owned_by_file else None
+        file.owner = owner
         with self._staging.one_file():
             for place, found in labelled_episodes(source, file_format, self._flags, self._packs):
                 if found is None:
@@ -130,9 +144,10 @@ class _Reader:
                     file.set_aside.append((place, found.cause))
                 else:
                     episode = replace(found, participant_id=owner) if owner and found.user_kind == "human" else found
-                    if self._roster.bars(episode):
+                    if self._roster.bars(episode, path):
                         file.skipped["of forgotten people kept out"] += 1
                     else:
+                        episode = episode if episode.user_kind == "human" else replace(episode, participant_id=None)
                         file.skipped["repeated and counted once"] += not self._staging.add(episode, source, place)
                         self._count(file, file_format, episode)
                 self._advance(1)
@@ -148,9 +163,9 @@ class _Reader:
             file.agreement.update([] if agrees is None else [agrees])
 
 
-def _personal_folders(paths: Sequence[Path], found: list[Found]) -> set[Path]:
-    """Folders that stand for one participant each: there are several, side by side, within what was named."""
-    folders = {one.path.resolve().parent for one in found} - {path.resolve() for path in paths}
+def _personal_folders(found: list[Found]) -> set[Path]:
+    """Folders that stand for one participant each: there are several, side by side."""
+    folders = {one.path.resolve().parent for one in found}
     siblings = Counter(folder.parent for folder in folders)
     return {folder for folder in folders if siblings[folder.parent] > 1}
 

@@ -18,15 +18,23 @@ from tasks.workspace import Workspace
 
 
 def forget(workspace: Workspace, participant_id: str) -> tuple[int, bool, list[str]]:
-    # Under the build's lock, or one that had begun could publish the person again.
-    with workspace.alone("build"), open_store(workspace, create=True) as db:
+    with open_store(workspace, create=True) as db:
         erased = forget_person(db, participant_id)
-        if any(erased):
-            # Gone first: a build that then fails must not leave the person published.
+        scrub(workspace, db, published=any(erased))
+    return erased
+
+
+def scrub(workspace: Workspace, db: sqlite3.Connection, published: bool = True) -> None:
+    """Remove what is left of erased people: in the store's free pages and log, and in all that was built."""
+    # Under the build's lock, or one that had begun could publish them again.
+    with workspace.alone("build"):
+        if published:
+            # Gone now: a build that then fails must not leave them published.
             workspace.warehouse.unlink(missing_ok=True)
             for derived in (workspace.report, workspace.draft):
                 shutil.rmtree(derived, ignore_errors=True)
-    return erased
+        db.execute("VACUUM")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def retract(workspace: Workspace, file: Path | None, batch: str | None, undo: bool) -> Counter[str]:

@@ -120,7 +120,7 @@ class Provider:
             "object": "chat.completion",
             "created": 0,
             "model": f"{request['model']}-{self.version}",
-            "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
+            "choices": [{"index": 0, "finish_reason": message.pop("finish_reason", "stop"), "message": message}],
             "usage": {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100},
         }
         return Http(200, json.dumps(reply), raw=True)

@@ -126,6 +126,9 @@ def _print_reading(ingested: Ingested) -> None:
             f"{where}: {counts.total():,} episodes ({kind.format}) "
             f"of agent {kind.agent} with {user} on {kind.benchmark}{trusted}"
         )
+    if owners := sorted({file.owner for file in ingested.files if file.owner and file.kinds}):
+        shown = ", ".join(owners[:LISTED]) + (", …" if len(owners) > LISTED else "")
+        say(f"Taken from folders or the participant table, the logs are of {len(owners):,} people: {shown}")
     if agreement := sum((file.agreement for file in ingested.files), Counter[bool]()):
         share = agreement[True] / agreement.total()
         say(

@@ -36,7 +36,9 @@ def retract(
 
 def forget(
     context: typer.Context,
-    participant: Annotated[str, typer.Argument(callback=named, help="A participant's id.")],
+    participant: Annotated[
+        str, typer.Argument(callback=named, help="A participant's id, or the whole id of an episode that names none.")
+    ],
     workspace: WorkspaceOption = None,
 ) -> None:
     """Erase a person for good, and keep them out of later ingests."""

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 from simgap.errors import InputError
-from simgap.jsontext import Record
+from simgap.jsontext import Record, mended
 from simgap.study.settings import ModelSettings
 
 
@@ -15,6 +15,21 @@ class Completion(NamedTuple):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    filtered: bool = False
+
+
+def completion_of(message: Record, version: Any, usage: Any, cost: Any, settings: ModelSettings) -> Completion:
+    """What a provider says of itself is stored for good, so whatever makes no sense is taken as unknown."""
+    counts = usage if isinstance(usage, dict) else getattr(usage, "__dict__", {})
+    read, written = (int(_amount(counts.get(name)) or 0) for name in ("prompt_tokens", "completion_tokens"))
+    cost, prices = _amount(cost), declared_prices(settings)
+    if cost is None and prices is not None and (read or not any(prices)):
+        cost = read * prices[0] + written * prices[1]
+    return Completion(message, mended(version) if isinstance(version, str) else None, read, written, cost)
+
+
+def _amount(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e12 else None
 
 
 class Backend(Protocol):
@@ -61,18 +76,12 @@ class LiteLLMBackend:
     ) -> Completion:
         given = {name: value for name, value in (("tools", tools), ("temperature", temperature)) if value is not None}
         response = await self._litellm.acompletion(messages=list(messages), **self._request | given)
-        usage = getattr(response, "usage", None)
-        tokens = (getattr(usage, "prompt_tokens", 0) or 0, getattr(usage, "completion_tokens", 0) or 0)
-        message = response.choices[0].message.model_dump(exclude_none=True)
-        return Completion(message, response.model, *tokens, self._cost(response, *tokens))
-
-    def _cost(self, response: Any, input_tokens: int, output_tokens: int) -> float | None:
-        prices = declared_prices(self._settings)
-        if prices is None:
-            # LiteLLM says 0.0 for a model that it does not know.
-            return response._hidden_params.get("response_cost") or None
-        uncounted = any(prices) and not input_tokens and not output_tokens
-        return None if uncounted else input_tokens * prices[0] + output_tokens * prices[1]
+        choice = response.choices[0]
+        # LiteLLM says 0.0 for a model that it does not know, and the study's own prices come first.
+        listed = None if declared_prices(self._settings) else response._hidden_params.get("response_cost") or None
+        message, usage = choice.message.model_dump(exclude_none=True), getattr(response, "usage", None)
+        completion = completion_of(message, response.model, usage, listed, self._settings)
+        return completion._replace(filtered=choice.finish_reason == "content_filter")
 
 
 def api_key(settings: ModelSettings) -> str | None:

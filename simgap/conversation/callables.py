@@ -13,8 +13,8 @@ from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
-from simgap.conversation.backends import Completion, declared_prices
-from simgap.conversation.failures import AgentCrashed, describe
+from simgap.conversation.backends import Completion, completion_of
+from simgap.conversation.failures import AgentCrashed, describe, status_of
 from simgap.errors import InputError
 from simgap.jsontext import Record, clone
 from simgap.study.settings import ModelSettings
@@ -50,13 +50,8 @@ class CallableBackend:
             answer = {"content": answer}
         if not isinstance(answer, dict):
             raise TypeError(f"expected text or a chat message, got {type(answer).__name__}")
-        usage, cost = answer.get("usage") or {}, answer.get("cost")
-        tokens = int(usage.get("prompt_tokens", 0)), int(usage.get("completion_tokens", 0))
-        prices = declared_prices(self._settings)
-        if cost is None and prices is not None and (any(tokens) or not any(prices)):
-            cost = tokens[0] * prices[0] + tokens[1] * prices[1]
         message = answer["choices"][0]["message"] if "choices" in answer else answer
-        return Completion(message, answer.get("model"), *tokens, None if cost is None else float(cost))
+        return completion_of(message, answer.get("model"), answer.get("usage"), answer.get("cost"), self._settings)
 
 
 @cache
@@ -86,8 +81,8 @@ def _run_file(path: Path) -> Any:
 
 def _is_outage(error: Exception) -> bool:
     families = {parent.__name__ for parent in type(error).__mro__}
-    network = {"ConnectionError", "TimeoutError", "APIConnectionError", "TransportError", "Timeout"}
-    return isinstance(getattr(error, "status_code", None), int) or bool(families & network)
+    network = {"ConnectionError", "TimeoutError", "APIConnectionError", "TransportError", "Timeout", "URLError"}
+    return status_of(error) is not None or bool(families & network)
 
 
 def _in_a_thread(function: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:

@@ -45,9 +45,16 @@ def fault(role: Role, what: str, detail: str | None = None) -> EpisodeOver:
     return EpisodeOver("unfinished" if role == "agent" else "error", f"{role}_{what}", detail)
 
 
+def status_of(error: BaseException) -> int | None:
+    """The HTTP status, wherever LiteLLM, httpx, requests, aiohttp or urllib keeps it."""
+    holders = (error, getattr(error, "response", None))
+    found = (getattr(holder, name, None) for holder in holders for name in ("status_code", "status"))
+    return next((status for status in found if isinstance(status, int)), None)
+
+
 def kind_of(error: BaseException) -> Kind:
     # By name and status, because a team's own agent raises other libraries' errors of the same meaning.
-    name, text, status = type(error).__name__, str(error), getattr(error, "status_code", None)
+    name, text, status = type(error).__name__, str(error), status_of(error)
     if name == "ContextWindowExceededError" or (status in (400, 413, 422) and _OVERFLOW.search(text)):
         return "context_overflow"
     if name == "ContentPolicyViolationError":
@@ -66,7 +73,8 @@ def kind_of(error: BaseException) -> Kind:
 def retry_after(error: BaseException) -> float:
     """The seconds that the provider asked us to wait, or 0."""
     headers = getattr(error, "litellm_response_headers", None)
-    headers = headers or getattr(getattr(error, "response", None), "headers", None) or {}
+    headers = headers or getattr(getattr(error, "response", None), "headers", None)
+    headers = headers or getattr(error, "headers", None) or {}
     value = str(next((v for name, v in headers.items() if name.lower() == "retry-after"), "0")).strip()
     if re.fullmatch(r"\d+(\.\d+)?", value):
         return float(value)

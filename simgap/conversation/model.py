@@ -109,6 +109,8 @@ class Model:
                 wait = self._wait_or_raise(error, attempt, player)
             else:
                 self._has_answered, self._given_up = True, 0
+                if completion.filtered:
+                    raise EpisodeOver("error", f"{self.role}_request_refused", "the provider filtered the reply")
                 return reply
             player.usage.retries += 1
             await asyncio.sleep(wait)

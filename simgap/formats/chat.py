@@ -25,6 +25,7 @@ class ToolCall(Struct):
 
 class Part(Struct):
     text: str | None = None
+    type: str | None = None
 
 
 class ChatMessage(Struct):
@@ -32,6 +33,7 @@ class ChatMessage(Struct):
     content: str | list[Part] | None = None
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
+    function_call: Any = None
     reasoning_content: str | None = None
     suggested: bool = False
 
@@ -42,6 +44,10 @@ class ChatMessage(Struct):
 
 
 def to_message(chat: ChatMessage) -> Message:
+    # Passed over, these calls would turn a success into a failure without a sign.
+    parts = chat.content if isinstance(chat.content, list) else ()
+    if chat.function_call or any(part.type in ("tool_use", "tool_result") for part in parts):
+        raise ValueError("its tool calls are not in OpenAI's `tool_calls` form; convert them")
     text, reasoning = chat.text(), chat.reasoning_content
     if chat.role == "user":
         text, thought = split_reasoning(text)

@@ -58,6 +58,8 @@ def read(record: Record, source: SourceFile) -> Recorded:
         label(log.batch),
         bool(log.trust_reward),
     )
+    if log.status and log.finished is not None and log.finished != (log.status == "finished"):
+        raise ValueError("`status` and `finished` disagree")
     status = log.status or ("unfinished" if log.finished is False else "finished")
     if status == "finished" and not any(message.role == "user" for message in log.messages):
         # Scored, an empty log would pass every task that doing nothing passes.

@@ -95,7 +95,7 @@ def _labelled(
         agent=agent,
         user_kind="human" if user.human else "simulated",
         simulator=None if user.human else user.simulator,
-        participant_id=names.participant_id if user.human else None,
+        participant_id=names.participant_id,
         batch=flags.batch or names.batch or MAIN_BATCH,
         source_file=source.path.name,
         trust_reward=trusted,

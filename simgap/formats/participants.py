@@ -16,14 +16,22 @@ ID = "participant_id"
 SYNTHETIC, REVOKED = "synthetic", "consent_revoked"
 AGE_BANDS = ((18, 34, "18–34"), (35, 54, "35–54"), (55, 120, "55+"))
 
-_ALIASES = {"country_of_residence": "country", "participantid": ID, "prolific_pid": ID}
+_ALIASES = {
+    "country_of_residence": "country",
+    "participantid": ID,
+    "age_(years)": "age",
+    "age_in_years": "age",
+    "all": "all_",
+    "prolific_pid": ID,
+}
 _NO_ANSWER = {"", "-", "–", "—", "n/a", "#n/a", "nan", "null", REVOKED, "data_expired", "prefer not to say"}
 # A Prolific export's columns about the submission. They say nothing of who the person is.
 _PROLIFIC = {
     "submission_id", "status", "started_at", "completed_at", "reviewed_at", "archived_at", "time_taken",
     "completion_code", "total_approvals", "custom_study_tncs_accepted_at",
 }  # fmt: skip
-_LOG_FILE = re.compile(r"[^\s;,|/\\]+\.jsonl?(?=(?:\.gz)?(?:[\s;,|]|$))", re.IGNORECASE)
+# With its folder, if it has one: two people's logs may share a name.
+_LOG_FILE = re.compile(r"(?:[^\s;,|/\\]+[/\\])?[^\s;,|/\\]+\.jsonl?(?=(?:\.gz)?(?:[\s;,|]|$))", re.IGNORECASE)
 
 
 class Person(NamedTuple):
@@ -45,7 +53,7 @@ def person_key(participant_id: str) -> str:
 
 
 def file_key(name: str) -> str:
-    return name.casefold().removesuffix(".gz")
+    return name.casefold().removesuffix(".gz").replace("\\", "/")
 
 
 def read_participants(path: Path) -> ParticipantTable:
@@ -80,6 +88,8 @@ def _add(table: ParticipantTable, row: dict[str, str], lines: dict[str, int], li
     """A person may have several rows, as when each names one log, as long as they agree."""
     if (participant_id := row.pop(ID)).casefold() in _NO_ANSWER:
         raise ValueError(f"{ID} is empty")
+    if participant_id.casefold() in ("total", "totals"):
+        raise ValueError("is a row of totals, and not a person. Remove it.")
     key, attributes = person_key(participant_id), {}
     for name, value in row.items():
         if logs := _LOG_FILE.findall(value):
@@ -90,7 +100,7 @@ def _add(table: ParticipantTable, row: dict[str, str], lines: dict[str, int], li
                     )
         elif value.casefold() == REVOKED:
             attributes[REVOKED] = "true"
-        elif value.casefold() not in _NO_ANSWER:
+        elif value.casefold() not in _NO_ANSWER and (name, value.casefold()) not in (("age", "na"), ("age", "none")):
             attributes[name] = age_band(value) if name == "age" else value
     held = table.people.setdefault(key, Person(participant_id, attributes)).attributes
     for name, value in attributes.items():

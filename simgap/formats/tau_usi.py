@@ -7,6 +7,7 @@ ingest reports how often replay agrees with the recorded reward.
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -32,8 +33,10 @@ class _Record(Struct):
     key: str
     conversation: list[ChatMessage]
     instance_id: str | int | None = None
-    agent_id: str | int | None = None
-    survey: Record | None = None
+    agent_id: Any = None
+    survey: Any = None
+    # An earlier record of its file was a simulator's.
+    among_simulators: bool = False
     reward: float | bool | None = None
     keep: bool | None = None
 
@@ -52,7 +55,7 @@ def read(raw: Record, source: SourceFile) -> Recorded | None:
     user_turns = [turn.text().strip() for turn in turns if turn.role == "user"]
     pressed_stop, sent_token = any(map(_is_stop, user_turns)), any(STOP in text for text in user_turns)
     named = _SIMULATOR_FILE.match(source.path.name)
-    human = not named and not key["run"] and (pressed_stop or not sent_token)
+    human = not named and not key["run"] and (pressed_stop or not (sent_token or record.among_simulators))
     status, reason = _ending(record, messages, human, pressed_stop or sent_token)
     cohort = int(key["cohort"] or 1)
     task_id, trial = str(int(key["task"])), int(key["run"] or cohort - 1)
@@ -64,12 +67,12 @@ def read(raw: Record, source: SourceFile) -> Recorded | None:
         reason=reason,
         messages=messages,
         recorded_reward=None if record.reward is None else float(record.reward),
-        survey=record.survey or None,
+        survey=record.survey if isinstance(record.survey, dict) and record.survey else None,
         partial=not has_results and any(message.calls for message in messages),
         cohort=str(cohort) if human else None,
     )
     model = _MODEL.search(user_turns[0]) if user_turns and _is_command(user_turns[0]) else None
-    agent = label(model[1] if model else record.agent_id)
+    agent = label(model[1] if model else record.agent_id if isinstance(record.agent_id, str | int) else None)
     return Recorded(episode, Names(f"tau1-{key['domain']}", agent, named[1] if named else None, human))
 
 
@@ -120,10 +123,15 @@ def _words(text: str) -> list[str]:
 
 
 def _records(path: Path) -> Iterator[tuple[str, Json]]:
+    simulators = False
     for key, value in json_members(path, ""):
-        # A run's file may also hold totals, which are not records.
-        if _KEY.fullmatch(key) or (isinstance(value, dict) and "conversation" in value):
-            yield f"record {key[:60]}", value | {"key": key} if isinstance(value, dict) else value
+        if isinstance(value, dict) and ("conversation" in value or _KEY.fullmatch(key)):
+            yield f"record {key[:60]}", value | {"key": key, "among_simulators": simulators}
+            turns = value.get("conversation")
+            simulators |= isinstance(turns, list) and STOP in str(turns[-1:]) and "<|canvas|>" not in str(turns[-1:])
+        elif _KEY.fullmatch(key):
+            # Any other key is one of the totals that a run's file may hold.
+            yield f"record {key[:60]}", value
 
 
 def _recognises(members: Record) -> bool:

@@ -10,15 +10,16 @@ from simgap.jsontext import Json, parse, shown
 
 RESULT_OPENS = "<|tool|>"
 
-# Any tag may be left unclosed, so each part also ends where the next one starts.
+# Any tag may be left unclosed, so each part also ends where the next one starts. A thought that never
+# ends is left as text: the reply must be in it.
 _PART = re.compile(
-    r"<\|think\|>(?P<thought>.*?)(?:<\|/think\|>|(?=<function=|<\|tool\|>)|\Z)"
+    r"<\|think\|>(?P<thought>.*?)(?:<\|/think\|>|(?=<function=|<\|tool\|>))"
     r"|<function=(?P<name>[^>\n]*)>(?P<body>.*?)(?:</function>|(?=<function=|<\|tool\|>|<\|think\|>)|\Z)"
     r"|<\|tool\|>(?P<result>.*?)(?:<\|/tool\|>|(?=<function=|<\|think\|>)|\Z)",
     re.DOTALL,
 )
 _PARAMETER = re.compile(r"<parameter=([^>\n]*)>(.*?)(?:</parameter>|(?=<parameter=)|\Z)", re.DOTALL)
-_STRAY = re.compile(r"</?(?:final|commentary|function|parameter)>|<\|/(?:think|tool)\|>")
+_STRAY = re.compile(r"</?(?:final|commentary|function|parameter)>|<\|/?(?:think|tool)\|>")
 _NEW_GROUP = "\n" * 4
 
 

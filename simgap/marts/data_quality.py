@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from simgap.marts.facts import AGENT, USER, Facts, Row, each, is_human, is_scored
+from simgap.marts.facts import AGENT, SERIES, USER, Facts, Row, each, is_human, is_scored
 
 MISFIT_SHARE = 0.2
 
@@ -74,11 +74,13 @@ def rows(facts: Facts) -> Iterator[Row]:
                 yield user | _doubt(name, found, f"{found.height:,} of {episodes.height:,} episodes {meaning}")
     for agent, episodes in each(facts.current.filter(is_scored), *AGENT):
         unknown = episodes.filter(origin="ingested")
+        # People are always ingested. Recorded runs pooled with our own under one name are more of a surprise.
+        pooled = episodes.select(pl.col("origin").n_unique().over("simulator").max() > 1).item()
         if unknown.height and episodes.select("user_kind", "simulator", "origin").n_unique() > 1:
             detail = (
                 f"{unknown.height:,} ingested episodes join others by the agent's name alone; its settings are unknown"
             )
-            yield agent | _doubt("unknown_settings", unknown, detail) | {"severity": "info"}
+            yield agent | _doubt("unknown_settings", unknown, detail) | {"severity": "warning" if pooled else "info"}
     for batch in facts.batches.filter("in_marts", pl.col("coverage") < 1).iter_rows(named=True):
         missing = batch["planned"] - round(batch["planned"] * batch["coverage"])
         detail = f"batch {batch['batch']} lacks {missing:,} of its {batch['planned']} planned episodes"
@@ -87,6 +89,14 @@ def rows(facts: Facts) -> Iterator[Row]:
             | {name: batch.get(name) for name in (*USER, "is_synthetic")}
             | {"user_kind": "simulated"}
         )
+    for series, batches in each(facts.batches, *SERIES):
+        used, largest = batches.filter("in_marts"), batches.sort("scored", "sequence").row(-1, named=True)
+        if 2 * (count := int(used["scored"].sum())) < largest["scored"] and not facts.study.batches:
+            detail = (
+                f"marts use its newest batch, {used['batch'][0]}, with {count:,} episodes; batch {largest['batch']} "
+                f"has {largest['scored']:,}. To use that, name it in `batches`, or retract the newer"
+            )
+            yield series | _doubt("small_batch", used, detail) | {"user_kind": "simulated", "affected": count}
     for name in sorted(set(facts.study.batches) - set(facts.episodes["batch"])):
         yield _warning("unknown_batch", 1, f"study.toml names the batch {name}, which has no episodes")
     yield from _of_the_store(facts)
@@ -96,6 +106,11 @@ def _of_the_store(facts: Facts) -> Iterator[Row]:
     if facts.repeated:
         detail = f"{facts.repeated:,} conversations are in more than one file, and count once"
         yield _warning("duplicate_conversation", facts.repeated, detail)
+    if facts.conflicting:
+        detail = (
+            f"{facts.conflicting:,} conversations are in two files under different agents or users, and count for each"
+        )
+        yield _warning("conflicting_labels", facts.conflicting, detail)
     if facts.retracted:
         yield _warning("retracted", facts.retracted, f"{facts.retracted:,} episodes are retracted") | {
             "severity": "info"

@@ -37,8 +37,9 @@ class Facts:
     players: pl.DataFrame
     batches: pl.DataFrame
     set_aside: pl.DataFrame
-    # Conversations that are in more than one file, and episodes that were retracted.
+    # Conversations that are in more than one file; those that files label differently; retracted episodes.
     repeated: int
+    conflicting: int
     retracted: int
     study: Study
 
@@ -60,7 +61,9 @@ class Facts:
     @cached_property
     def memberships(self) -> pl.DataFrame:
         sizes = self.participant_attributes.group_by("attribute", "value").len()
-        groupable = (pl.len() <= MAX_GROUPS) | ((pl.col("len") >= MIN_GROUP).sum() >= 2)
+        # In a small table, emails and names are few too. But no two people share one.
+        shared = (pl.col("len").max() > 1) | pl.col("attribute").first().is_in(["country", "dialect", "age"])
+        groupable = ((pl.len() <= MAX_GROUPS) & shared) | ((pl.col("len") >= MIN_GROUP).sum() >= 2)
         kept = sizes.group_by("attribute").agg(groupable.alias("keep")).filter("keep")
         single = self.participant_attributes.join(kept, on="attribute", how="semi").select(
             "participant_id", "attribute", group_name="value"

@@ -132,6 +132,9 @@ class Dispatcher:
         self._budget.charge(series, episode)
         self.tally.cost += episode.known_cost
         self.tally.unpriced_calls += episode.unpriced_calls
+        if episode.unpriced_calls and self._budget.limit is not None:
+            unknown = f"calls of {series.agent} with {series.simulator} came back without token counts or a cost"
+            self.fail(f"the budget cannot hold: {unknown}. Have them reported, or remove `budget`.")
         try:
             # In a thread: waiting for the disk must not hold up conversations in this process.
             await asyncio.to_thread(self._save, episode)

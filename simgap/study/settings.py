@@ -13,7 +13,8 @@ from simgap.jsontext import Record
 
 Alert = Literal["shift", "low_coverage", "model_changed"]
 
-_SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|authorization|credentials?)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|auth|authorization|cookie|credentials?)$", re.IGNORECASE)
+_SECRET_VALUE = re.compile(r"^(Bearer|Basic) \S|\bsk-[\w-]{6}")
 # Set by the runner on every call.
 _OWNED = {"model", "messages", "tools", "stream", "n", "timeout", "max_retries", "num_retries", "api_base"}
 
@@ -33,12 +34,18 @@ def _plain_url(url: str) -> str:
     return url
 
 
-def _keyless(options: Record) -> Record:
-    for name, value in options.items():
-        if _SECRET_NAME.search(name):
-            raise ValueError(f"{name} looks like a key, and options are stored. Use api_key_env.")
-        if isinstance(value, dict):
-            _keyless(value)
+def _keyless(options: Any, name: str = "") -> Any:
+    if _SECRET_NAME.search(name) or (isinstance(options, str) and _SECRET_VALUE.search(options)):
+        raise ValueError(f"{name} looks like a key, and options are stored. Use api_key_env.")
+    inner = (
+        options.items()
+        if isinstance(options, dict)
+        else [(name, v) for v in options]
+        if isinstance(options, list)
+        else []
+    )
+    for key, value in inner:
+        _keyless(value, key)
     return options
 
 
@@ -65,7 +72,7 @@ class ModelSettings(Section):
     max_tokens: Count | None = None
     seed: int | None = None
     reasoning_effort: str | None = None
-    options: Annotated[dict[str, Any], AfterValidator(_keyless)] = {}
+    options: Annotated[dict[str, Any], AfterValidator(lambda options: _keyless(options))] = {}
 
     input_cost_per_token: NotNegative | None = None
     output_cost_per_token: NotNegative | None = None

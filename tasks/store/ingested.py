@@ -53,6 +53,21 @@ def save_file(db: sqlite3.Connection, source: SourceFile, owned_by_file: bool = 
     )
 
 
+def retract_superseded(db: sqlite3.Connection, source: SourceFile) -> int:
+    """A file was edited, and a conversation of its earlier version is still in it under another id."""
+    earlier = "SELECT checksum FROM files WHERE path = :path AND checksum <> :checksum"
+    now_there = "SELECT episode_id FROM sources WHERE checksum = :checksum"
+    names = {"path": str(source.path.resolve()), "checksum": source.checksum}
+    if db.execute(earlier, names).fetchone() is None:
+        return 0
+    query = f"""
+        UPDATE episodes SET retracted = 1 WHERE NOT retracted AND episode_id NOT IN ({now_there})
+        AND episode_id IN (SELECT episode_id FROM sources WHERE checksum IN ({earlier}))
+        AND (conversation, batch) IN (SELECT conversation, batch FROM episodes WHERE episode_id IN ({now_there}))
+    """
+    return db.execute(query, names).rowcount
+
+
 def has_file(db: sqlite3.Connection, checksum: str) -> bool:
     return db.execute("SELECT 1 FROM files WHERE checksum = ?", [checksum]).fetchone() is not None
 

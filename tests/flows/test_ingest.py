@@ -93,6 +93,31 @@ def test_a_conversation_in_two_files_counts_once_but_twins_in_one_file_both_coun
     assert [tuple(row.values()) for row in found] == [("0", 0), ("0", 1), ("1", 0), ("2", 0)]
 
 
+def test_copies_of_a_persons_conversation_count_once_and_a_corrected_id_replaces_the_old(simgap, workspace, tmp_path):
+    flags = ("--agent", "bot", "--human", "--no-build")
+    simgap("ingest", write_logs(tmp_path / "a", [log(0, participant_id="typo"), log(1, participant_id="p")]), *flags)
+    fixed = write_logs(tmp_path / "a", [log(0, participant_id="p"), log(1, participant_id="p")])
+    assert "1 replaced by their corrected record" in simgap("ingest", fixed, *flags).out
+    copies = [log(0, trial=5, participant_id="P"), log(1, trial=5), log(1, participant_id="another")]
+    simgap("ingest", write_logs(tmp_path / "b", copies), *flags, "--batch", "wave2")
+    ran = simgap("ingest", write_logs(tmp_path / "c", [log(0, trial=9)]), "--agent", "bot", "--simulator", "s")
+    assert "1 conversations are in two files under different agents or users" in ran.out
+    found = query(
+        workspace, "SELECT task_id, lower(participant_id) FROM core.episodes WHERE simulator IS NULL ORDER BY ALL"
+    )
+    assert [tuple(row.values()) for row in found] == [("0", "p"), ("1", "another"), ("1", "p")]
+
+
+def test_a_small_new_batch_and_a_simulator_with_little_evidence_do_not_pass_for_the_answer(simgap, tmp_path):
+    logs = [log(task, task % 2, participant_id=task) for task in range(8)]
+    logs += [log(task, name == "a", simulator=name) for name in "ab" for task in range(8)]
+    logs += [log(0, False, simulator="lucky"), log(1, simulator="a", batch="9999-01-01", trial=1)]
+    logs += [log(task, task in (1, 3), simulator="c") for task in range(8)]
+    out = simgap("ingest", write_logs(tmp_path / "logs", logs), "--agent", "bot").out
+    assert "Closest to people: c" in out
+    assert "its newest batch, 9999-01-01, with 1 episodes; batch main has 8" in out
+
+
 def test_a_recorded_reward_is_trusted_only_when_asked_and_only_where_replay_cannot_go(simgap, workspace, tmp_path):
     own = [
         log(0, benchmark="ours", trial=n, reward=n % 2, **({"simulator": "s"} if n < 2 else {"participant_id": n}))

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support import query, shared
+from tests.support import ROOT, query, shared
 
 # A part of the file's name: episodes, errors, recorded passes, replayed passes.
 COUNTS = {
@@ -77,6 +77,8 @@ def test_a_simulator_against_its_own_later_trials_is_within_the_noise_floor(simg
     assert hardest["human_rate"] == pytest.approx(0.158, abs=0.001)
     assert hardest["expected_low"] <= hardest["human_rate"] <= hardest["expected_high"]
     assert "not distinguishable from noise" in ran.out
+    (printed,) = (line for line in ran.out.splitlines() if "14.0%" in line)
+    assert printed in (ROOT / "README.md").read_text()
 
 
 def test_a_run_of_another_domain_is_refused(simgap):

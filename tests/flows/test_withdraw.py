@@ -62,6 +62,34 @@ def test_a_forgotten_person_leaves_no_trace_and_stays_out(simgap, workspace, tmp
     assert simgap("forget", "typo").status == 1
 
 
+def test_forgetting_reaches_unnamed_copies_and_logs_that_a_later_table_shows_to_be_theirs(simgap, workspace, tmp_path):
+    for folder, task in (("x", 0), ("y", 1)):
+        app_log(tmp_path / folder, "same-name.json", task)
+    logs = write_logs(tmp_path / "logs", [log(2, participant_id="gone"), log(2, trial=3), log(3)])
+    assert (
+        "are of 2 people: x, y"
+        in simgap("ingest", tmp_path / "x", tmp_path / "y", logs, "--agent", "bot", "--human").out
+    )
+    simgap("forget", "gone")
+    (table := tmp_path / "table.csv").write_text("participant_id,log,email\ngone,all/x/same-name.json,a@b\ny,,c@d\n")
+    later = write_logs(tmp_path / "later", [log(2, trial=8), log(4, participant_id="gone")])
+    ran = simgap("ingest", later, "--participants", table, "--agent", "bot", "--simulator", "s")
+    assert "2 of forgotten people kept out, 1 of forgotten people erased" in ran.out
+    assert [row["task_id"] for row in query(workspace, "FROM core.episodes")] == ["1", "3"]
+    assert not query(workspace, "FROM marts.disparities WHERE attribute = 'email'")
+    simgap("forget", query(workspace, "FROM core.episodes WHERE task_id = '3'")[0]["episode_id"])
+    assert owners(workspace) == [("1", "y")]
+
+
+def test_retracting_a_table_falls_back_on_the_others(simgap, workspace, tmp_path):
+    for name, rows in (("first", "a,20"), ("second", "a,20\nb,20"), ("wrong", "a,99")):
+        (tmp_path / name).write_text(f"participant_id,age\n{rows}")
+        simgap("ingest", "--participants", tmp_path / name, "--no-build")
+    for name in ("wrong", "first"):
+        simgap("retract", tmp_path / name)
+        assert [row["age"] for row in query(workspace, "FROM core.participants")] == ["18–34"] * 2
+
+
 def test_a_retracted_file_leaves_the_marts_but_not_the_store_and_can_come_back(simgap, workspace, tmp_path):
     def tasks():
         return [row["task_id"] for row in query(workspace, "FROM core.episodes")]

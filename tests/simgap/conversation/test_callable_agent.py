@@ -3,10 +3,10 @@ import pytest
 from simgap.errors import InputError
 from simgap.grading.verdict import Grader
 from tasks.simulate import simulate
-from tests.support import stored, write_study
+from tests.support import PRICES, stored, write_study
 
 AGENT = """
-import threading
+import threading, urllib.error, httpx
 from simgap.simulation.cells import current_cell
 from tests.provider import perfect
 
@@ -32,6 +32,20 @@ def flaky(messages, tools):
         raise ConnectionError
     return plain(messages, tools)
 
+def throttled(messages, tools):
+    seen.append(1)
+    if len(seen) == 2:
+        httpx.Response(429, request=httpx.Request("POST", "http://127.0.0.1")).raise_for_status()
+    if len(seen) == 3:
+        raise urllib.error.HTTPError("http://127.0.0.1", 503, "down", {}, None)
+    return plain(messages, tools)
+
+def nonsense(messages, tools):
+    answer = plain(messages, tools)
+    cost = -1 if isinstance(answer, str) else float("nan")
+    odd = {"model": 3, "cost": cost, "usage": {"prompt_tokens": None, "completion_tokens": -5}}
+    return ({"content": answer} if isinstance(answer, str) else answer) | odd
+
 def crashes_later(messages, tools):
     return plain(messages, tools) if len(messages) == 2 else 1 / 0
 
@@ -52,7 +66,10 @@ def run(workspace, provider):
     return run
 
 
-@pytest.mark.parametrize(("function", "cost", "unpriced"), [("plain", 0, 2), ("priced", 0.5, 0), ("flaky", 0, 2)])
+@pytest.mark.parametrize(
+    ("function", "cost", "unpriced"),
+    [("plain", 0, 2), ("priced", 0.5, 0), ("flaky", 0, 2), ("throttled", 0, 2), ("nonsense", 0, 2)],
+)
 def test_a_function_can_be_the_agent(run, pack, function, cost, unpriced):
     _, episode = run(function)
     usage = episode.players["agent"].usage
@@ -63,6 +80,12 @@ def test_a_function_can_be_the_agent(run, pack, function, cost, unpriced):
 def test_a_plain_function_serves_every_conversation_at_once(run):
     tally, episode = run("together", top="tasks = [0]\ntrials = 40\nconcurrency = 40")
     assert (tally.scored, episode.status) == (40, "finished")
+
+
+def test_calls_of_unknown_cost_stop_a_run_that_has_a_budget(run):
+    tally, _ = run("plain", top="budget = 100", agent=PRICES, simulator=PRICES)
+    assert "the budget cannot hold" in tally.failure
+    assert tally.scored == 1
 
 
 def test_a_crash_counts_against_the_agent(run):

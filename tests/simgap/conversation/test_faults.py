@@ -67,6 +67,7 @@ def test_retry_after_may_be_a_date_or_nonsense():
         ("agent", Http(429, headers={"Retry-After": "86400"}), ("error", "agent_provider_error"), 1),
         ("agent", OVERFLOW, ("unfinished", "agent_context_overflow"), 1),
         ("user", OVERFLOW, ("error", "user_context_overflow"), 1),
+        ("agent", {"finish_reason": "content_filter"}, ("error", "agent_request_refused"), 1),
         ("agent", " ", ("unfinished", "agent_no_reply"), 3),
         ("user", "<think>only this</think>", ("error", "user_no_reply"), 3),
         ("agent", calls(("think", "{oops")), ("unfinished", "agent_invalid_arguments"), 1),

@@ -129,6 +129,8 @@ def test_an_endless_record_is_refused_at_the_limit(read, monkeypatch):
         (b'{"task_id": 0, "messages": [], "reward": 1e999}', "reward is not a number"),
         (b'{"task_id": 0, "messages": [], "survey": {"a": ' + b"[" * 99 + b"]" * 99 + b"}}", "limit of 64 levels"),
         (json.dumps(log(0) | {"messages": said("x" * (5 << 20))}).encode(), "message 0 is over the limit of 4 MiB"),
+        (b'{"task_id": 0, "messages": [{"role": "assistant", "function_call": {"name": "x"}}]}', "`tool_calls` form"),
+        (b'{"task_id": 0, "messages": [{"role": "user", "content": [{"type": "tool_result"}]}]}', "convert them"),
         (b"42", "not a JSON object"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -37,9 +37,8 @@ def read(tmp_path):
     [
         "participant_id,country,age\np1,Côte d'Ivoire,34\n007,,55\n",
         "\ufeffParticipant id;Country of residence; Age \r\n p1 ;Côte d'Ivoire;18-34\r\n;;\r\n007;DATA_EXPIRED;65+\r\n",
-        "Our study\n\nparticipant_id\tcountry\tage\n\uff501\u200b\tCo\u0302te d'Ivoire\t25.0\n007\tN/A\t70\n007\t\t71\n".encode(
-            "utf-16"
-        ),
+        "Our study\n\nparticipant_id\tcountry\tAge (years)\n"
+        "\uff501\u200b\tCo\u0302te d'Ivoire\t25.0\n007\tN/A\t70\n007\t\t71\n".encode("utf-16"),
         "sep=;\nparticipant_id;country;age\np1;Côte d'Ivoire;18\n007;;55 or older\n".encode("cp1252"),
         "Submission id,Participant id,Status,Time taken,Age,Country of residence\n"
         "a,p1,RETURNED,,DATA_EXPIRED,DATA_EXPIRED\nb,P1,APPROVED,60,20,Côte d'Ivoire\nc,007,APPROVED,9,60,\n",
@@ -109,14 +108,14 @@ def test_letter_case_does_not_split_a_group():
     assert {answers["country"] for answers in one_spelling(people).values()} == {"Kenya"}
 
 
-@given(data=st.data())
+CSV = 'participant_id,country,age\r\np1,"Côte, d",34\r\np2,x,55+\r\n'
+TABLES = [CSV.encode(), CSV.encode("utf-16"), workbook({"A": [["participant_id"], ["p1"]]})]
+
+
+@given(content=st.sampled_from(TABLES).flatmap(damaged))
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-def test_a_damaged_table_is_read_or_refused_and_never_crashes(read, data):
-    csv = 'participant_id,country,age\r\np1,"Côte, d",34\r\np2,x,55+\r\n'
-    whole = data.draw(
-        st.sampled_from([csv.encode(), csv.encode("utf-16"), workbook({"A": [["participant_id"], ["p1"]]})])
-    )
+def test_a_damaged_table_is_read_or_refused_and_never_crashes(read, content):
     people = None
     with suppress(InputError):
-        people = read(data.draw(damaged(whole)))
+        people = read(content)
     assert people is None or (people and all(people))

@@ -97,6 +97,16 @@ def test_tau_usi_tells_people_from_simulators_and_drops_what_is_not_to_be_kept(r
     assert (run.episode.trial, run.episode.status, run.episode.cohort) == (2, "finished", None)
 
 
+def test_tau_usi_bears_odd_fields_an_unclosed_thought_and_a_renamed_simulator_file(read):
+    (found,) = read({"retail_1": usi("Hi", "<|think|>hm. It is 5.", survey=[], agent_id={})})
+    assert found.episode.messages[-1].content == "hm. It is 5."
+    cut_off = usi("Hi", "Hello", human=False)
+    cut_off["conversation"].pop()
+    assert [one.names.human for one in read({"retail_1": usi("Hi", "Hello", human=False), "retail_2": cut_off})] == [
+        False
+    ] * 2
+
+
 def test_the_chat_apps_actions_are_what_the_agent_did(read, pack):
     (found,) = read(chat_app(0, "10:00"), "streamlit-gpt-4o-0.0_range_0-1_user-human-human_1.json")
     assert found.names == Names(human=True)

@@ -60,6 +60,7 @@ def test_a_mistake_is_named_with_its_place(load, text, message):
     [
         'api_key = "sk-SECRET"',
         'api_key_env = "sk-SECRET"',
+        'options = { extra_headers = { X-Gateway = "Bearer SECRET" } }',
         'api_base = "https://me:SECRET@example.com"',
         'options = { extra_headers = { Authorization = "SECRET" } }',
     ],
