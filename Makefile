@@ -33,7 +33,9 @@ docs: install
 benchmarks: install
 	$(BIN)/python benchmarks/grading.py
 	$(BIN)/python benchmarks/ingest.py
-	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/marts.py
+	$(BIN)/python benchmarks/validity.py
+	$(BIN)/python benchmarks/no_disparity.py
 	$(BIN)/python benchmarks/runner.py
 
 constraints: install

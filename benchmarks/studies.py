@@ -1,16 +1,25 @@
 """Simulated studies whose truth is known, for checking intervals and tests. Shared with the test suite."""
 
+from collections import defaultdict
 from functools import cache
 
 import numpy as np
 from scipy.special import expit, logit
 
-from simgap.stats.calibration import Counts, calibrate, signed_gap
+from simgap.stats.calibration import Counts, calibrate, level_of, signed_gap
+from simgap.stats.closeness import closeness
+from simgap.stats.correction import corrected_success
 from simgap.stats.disparity import compare_groups
+from simgap.stats.gee import Unfit, fit_gee
+from simgap.stats.holm import holm
 from simgap.stats.intervals import clustered_rate
+from simgap.stats.power import balanced_tasks
+from simgap.stats.robustness import compare_rankings, paired_difference, spread_of
 from simgap.stats.shift import shift_from
+from simgap.stats.trend import changepoint, spearman
 
 TRIALS, TASKS_EACH = 5, 4
+NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 
 
 def task_rates(rng, tasks):
@@ -19,8 +28,7 @@ def task_rates(rng, tasks):
 
 def with_people(rates, spread, shift=0.0):
     """Each task's success rate over all people, whose skill is normal on the logit scale."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(21)
-    return expit(logit(rates)[:, None] + shift + spread * nodes) @ weights / weights.sum()
+    return expit((logit(rates) + shift)[:, None] + spread * NODES) @ WEIGHTS / WEIGHTS.sum()
 
 
 @cache
@@ -28,50 +36,145 @@ def true_rate(spread, shift=0.0):
     return with_people(task_rates(np.random.default_rng(0), 400_000), spread, shift).mean()
 
 
-def study(rng, tasks, people, spread, simulator_shift=0.0, group_shift=0.0):
-    """One study. Whether each interval covered its estimand, its width, and whether each test rejected."""
-    rates = task_rates(rng, tasks)
+def recruit(rng, rates, tasks, people, spread, group_shift=0.0):
+    """Each person does a few of `tasks`. Every other person is in the group."""
     person = np.repeat(np.arange(people), TASKS_EACH)
-    task = np.concatenate([rng.choice(tasks, TASKS_EACH, replace=False) for _ in range(people)])
-    in_group = person % 2 == 1
-    skill = rng.normal(0, spread, people)[person] + group_shift * in_group
-    success = rng.random(len(task)) < expit(logit(rates[task]) + skill)
-    simulated = rng.binomial(TRIALS, with_people(rates, spread, simulator_shift))
+    task = tasks[rng.random((people, len(tasks))).argsort(axis=1)[:, :TASKS_EACH].ravel()]
+    return play(rng, rates, task, person, spread, group_shift), task, person
 
-    human_truth = (true_rate(spread) + true_rate(spread, group_shift)) / 2
+
+def play(rng, rates, task, person, spread, group_shift):
+    skill = rng.normal(0, spread, person[-1] + 1)[person] + group_shift * (person % 2)
+    return (rng.random(len(task)) < expit(logit(rates[task]) + skill)).astype(float)
+
+
+def covered(**intervals):
+    found = {f"covers {name}": e.low <= truth <= e.high for name, (e, truth) in intervals.items()}
+    return found | {f"width of {name}": e.high - e.low for name, (e, _) in intervals.items()}
+
+
+def calibration(rng, tasks, people, spread, simulator_shift=0.0):
+    rates = task_rates(rng, tasks)
+    success, task, person = recruit(rng, rates, np.arange(tasks), people, spread)
+    foretold = with_people(rates, spread, simulator_shift)
+    simulated, rival, reference = rng.binomial(TRIALS, [foretold, *[with_people(rates, spread)] * 2])
+    done, size = np.unique(task, return_counts=True)
+    counts = Counts(np.bincount(task, success)[done].astype(int), size, simulated[done], np.full(len(done), TRIALS))
+    found, gap = calibrate(counts), signed_gap(success, simulated[task] / TRIALS, task, person, tasks * TRIALS)
+    levels = level_of(simulated, TRIALS)[task]
+    ece = np.abs(np.bincount(levels, (foretold - with_people(rates, spread))[task])).sum() / len(task)
+    by_level = holm([test.p_value for level in np.unique(levels) if (test := found.at_level(level))])
+    trials, five = (np.arange(TRIALS) < simulated[:, None]).ravel(), np.full(tasks, TRIALS)
+    # The rival is perfect, and has more trials.
+    more = rival + rng.binomial(2 * TRIALS, with_people(rates, spread)), 3 * five
     simulated_truth = true_rate(spread, simulator_shift)
-    trials = (np.arange(TRIALS) < simulated[:, None]).ravel()
-    done = np.unique(task)
-    counts = Counts(
-        np.bincount(task, success)[done].astype(int),
-        np.bincount(task)[done],
-        simulated[done],
-        np.full(len(done), TRIALS),
-    )
-    groups = compare_groups(success, task, person, in_group)
-    group_truth = (with_people(rates, spread, group_shift) - with_people(rates, spread))[task].mean()
-    intervals = {
-        "simulated success": (clustered_rate(trials, np.repeat(np.arange(tasks), TRIALS)), simulated_truth),
-        "human success": (clustered_rate(success, task, person), human_truth),
-        "signed gap": (
-            signed_gap(success, simulated[task] / TRIALS, task, person, tasks * TRIALS),
-            simulated_truth - human_truth,
+    return covered(
+        simulated=(clustered_rate(trials, np.repeat(np.arange(tasks), TRIALS)), simulated_truth),
+        human=(clustered_rate(success, task, person), true_rate(spread)),
+        gap=(gap.estimate(), simulated_truth - true_rate(spread)),
+        ece=(found.interval(gap), ece),
+        paired=(
+            paired_difference(simulated / TRIALS, rival / TRIALS, tasks * TRIALS).estimate(),
+            simulated_truth - true_rate(spread),
         ),
-        "group gap": (groups.gap, group_truth),
-        "adjusted group gap": (groups.adjusted_gap, group_truth),
-    }
-    result = {f"covers {name}": e.low <= truth <= e.high for name, (e, truth) in intervals.items()}
-    result |= {f"width of {name}": e.high - e.low for name, (e, _) in intervals.items()}
-    return result | {
-        "rejects ECE": calibrate(counts, draws=499).p_value < 0.05,
-        "rejects groups": groups.p_value < 0.05,
+    ) | {
+        "rejects ece": found.p_value < 0.05,
+        "rejects ece at fixed levels": calibrate(counts, level_of(reference, TRIALS)[done]).p_value < 0.05,
+        "rejects a level": min(by_level) < 0.05,
+        "rejects gap": gap.p_value() < 0.05,
+        "rejects closeness": closeness(success, task, person, (simulated, five), more).p_value() < 0.05,
+        "rejects spread": spread_of(np.array([simulated, rival, reference]) / TRIALS, np.full(3, tasks * 5)).p_value
+        < 0.05,
     }
 
 
-def average(repeats, *args, seed=0, **kwargs):
-    rng = np.random.default_rng(seed)
-    results = [study(rng, *args, **kwargs) for _ in range(repeats)]
-    return {name: float(np.mean([result[name] for result in results])) for name in results[0]}
+def disparity(rng, tasks, people, spread, group_shift=0.0):
+    rates = task_rates(rng, tasks)
+    success, task, person = recruit(rng, rates, np.arange(tasks), people, spread, group_shift)
+    in_group, by_group = person % 2 == 1, [with_people(rates, spread, shift) for shift in (0, group_shift)]
+    found, truth = compare_groups(success, task, person, in_group), (by_group[1] - by_group[0])[task].mean()
+    # Personas that show no disparity.
+    personas = rng.binomial(TRIALS, [by_group[0], by_group[0]]) / TRIALS
+    matched = compare_groups(personas[person % 2, task] - success, task, person, in_group, task).adjusted_gap
+    result = covered(
+        group_gap=(found.gap.estimate(), truth),
+        adjusted_gap=(found.adjusted_gap.estimate(), truth),
+        persona=(matched.estimate(), true_rate(spread) - true_rate(spread, group_shift)),
+    ) | {"rejects groups": found.adjusted_gap.p_value() < 0.05, "rejects persona": matched.p_value() < 0.05}
+
+    # The group draws harder tasks, mostly other ones.
+    levels = level_of(rng.binomial(TRIALS, by_group[0]), TRIALS)
+    order = np.argsort(levels + rng.normal(0, 4, tasks))
+    halves = order[tasks // 2 :], order[: tasks // 2]
+    uneven = np.concatenate([rng.choice(halves[one % 2], TASKS_EACH, replace=False) for one in range(people)])
+    outcomes = play(rng, rates, uneven, person, spread, group_shift)
+    by_level = compare_groups(outcomes, levels[uneven], person, in_group, uneven)
+    if by_level and (p_value := by_level.adjusted_gap.p_value()) is not None:
+        result["rejects groups by level"] = p_value < 0.05
+    return result
+
+
+def gee(rng, tasks, people, spread, group_shift=0.0):
+    """A group shift falls on everyone for the overall test, and on one age band for the interaction."""
+    rates, result = task_rates(rng, tasks), {}
+    success, task, person = recruit(rng, rates, np.arange(tasks), people, spread, group_shift)
+    levels = level_of(rng.binomial(TRIALS, with_people(rates, spread)), TRIALS)[task]
+    in_group, age, usage = person % 2 == 1, person // 2 % 3, rng.integers(0, 3, people)[person]
+    in_one_band = play(rng, rates, task, person, spread, 2 * group_shift * (age == 2))
+    for name, outcomes, terms, covariates in (
+        ("gee", success, {"group": in_group}, {"age": age, "usage": usage}),
+        ("interaction", in_one_band, {str(b): in_group & (age == b) for b in (1, 2)}, {"group": in_group, "age": age}),
+    ):
+        try:
+            fit = fit_gee(outcomes, person, terms, covariates, levels)
+        except Unfit:
+            continue
+        result[f"rejects {name}"] = (fit.coefficients["group"].p_value if name == "gee" else fit.joint_p_value) < 0.05
+    return result
+
+
+def correction(rng, human_tasks, people, spread, by_level=False, tasks=115):
+    """A simulator 15 points too high, whose task rates follow people's only loosely."""
+    rates = task_rates(rng, tasks)
+    truth, wobble = with_people(rates, spread), rng.normal(0, 2.0, tasks)
+    shifts = np.linspace(0, 8, 33)
+    means = expit(logit(truth) + wobble + shifts[:, None]).mean(axis=1)
+    foretold = expit(logit(truth) + wobble + np.interp(truth.mean() + 0.15, means, shifts))
+    simulated = rng.binomial(TRIALS, foretold)
+    levels = level_of(simulated, TRIALS)
+    picked = balanced_tasks(levels, human_tasks // 6, rng.integers(2**32)) if by_level else rng.permutation(tasks)
+    success, task, person = recruit(rng, rates, picked[:human_tasks], people, spread)
+    found = corrected_success(success, task, person, simulated / TRIALS, levels if by_level else None)
+    estimates = {"corrected": found.corrected.value, "people": found.people_only.value}
+    estimates["simulator"] = simulated.mean() / TRIALS
+    return (
+        covered(corrected=(found.corrected, truth.mean()), people_only=(found.people_only, truth.mean()))
+        | {f"squared error of {name}": (value - truth.mean()) ** 2 for name, value in estimates.items()}
+        | {"correlation": np.corrcoef(foretold, truth)[0, 1], "bias": foretold.mean() - truth.mean()}
+    )
+
+
+def agents(rng, count, effect=0.0, tasks=50):
+    """The trend has a slope, the bend a knot, and the second user a reversed order, each of this size."""
+    x, noise = np.linspace(0.1, 0.9, count), rng.normal(0, 0.03, count)
+    rates = logit(task_rates(rng, tasks))
+    # Under the null, one user cannot tell the agents apart, which is the closest that they come to a reversal.
+    skills = np.array([2 * x, -10 * effect * x])
+    observed = rng.binomial(TRIALS, expit(rates + skills[:, :, None])) / TRIALS
+    return {
+        "rejects trend": spearman(x, noise - effect * x).p_value < 0.05,
+        "rejects bend": changepoint(x, noise + 0.1 * x - 3 * effect * np.maximum(x - 0.5, 0)).p_value < 0.05,
+        "rejects ranking": bool(compare_rankings(*observed).reversed_beyond_noise),
+    }
+
+
+def average(study, repeats, *args, seed=0, **kwargs):
+    """Each result's mean over the studies that gave it."""
+    rng, results = np.random.default_rng(seed), defaultdict(list)
+    for _ in range(repeats):
+        for name, value in study(rng, *args, **kwargs).items():
+            results[name].append(value)
+    return {name: float(np.mean(values)) for name, values in results.items()}
 
 
 def false_alarms_a_year(years, series, tasks, seed=0):

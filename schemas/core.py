@@ -228,6 +228,7 @@ class Tasks(Marked):
     assertions: list[str] = column("tau2: statements about the conversation for a judge to rule on.")
     reward_basis: list[str] = column("The parts that success is the product of.")
     writes: int = count("Ground-truth calls that can change the database.")
+    passes_idle: bool = column("An agent that does nothing passes. Null where that rests on an assertion.", null=True)
 
     class Config:
         name = "core.tasks"

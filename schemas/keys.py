@@ -7,8 +7,11 @@ class Marked(Table):
     is_synthetic: bool = column("True when the row rests on made-up data, which says nothing of real people.")
 
 
-class PerAgent(Marked):
+class PerBenchmark(Marked):
     benchmark: str = column("The pack's name.")
+
+
+class PerAgent(PerBenchmark):
     agent: str = column("The agent's name. People and simulators meet on benchmark and agent.")
 
 
@@ -19,6 +22,10 @@ class PerSimulator(PerAgent):
 class PerUser(PerAgent):
     user_kind: str = column("`human` or `simulated`.", isin=["human", "simulated"])
     simulator: str = column("The simulator's name. Null for people.", null=True)
+
+
+class Explained(Table):
+    reason: str = column("Why figures in this row are null.", null=True)
 
 
 class PerGroup(Table):

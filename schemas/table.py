@@ -24,6 +24,14 @@ def signed(description: str) -> Any:
     return column(description, null=True, ge=-1, le=1)
 
 
+def number(description: str) -> Any:
+    return column(description, null=True)
+
+
+def label(description: str, values: Sequence[str] | None = None) -> Any:
+    return column(description, null=True, **({"isin": values} if values else {}))
+
+
 def low(of: str, check: Any = rate) -> Any:
     return check(f"Lower end of the 95% interval for `{of}`.")
 

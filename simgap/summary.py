@@ -1,16 +1,32 @@
-"""The answer in a few tables and sentences, read from the marts. It claims only what they show."""
+"""The answer in a few tables and sentences, read from the marts."""
 
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
-Row = dict[str, Any]
+from simgap import findings
+from simgap.figures import Row, gap_interval, interval, percent, points
 
-ALPHA = 0.05
-SYNTHETIC = "SYNTHETIC DATA: made-up people or scripted models. It says nothing about real ones."
+# Past this many agents with people, only the best-studied one is shown in full.
+IN_FULL = 3
+
+_QUERIES = {
+    "success": "FROM marts.success ORDER BY benchmark, agent, user_kind, simulator",
+    "calibration": "FROM marts.calibration WHERE attribute = 'all' ORDER BY simulator",
+    "by_group": "FROM marts.calibration WHERE verdict IS NOT NULL ORDER BY attribute, group_name",
+    "corrected": "FROM marts.corrected_success WHERE attribute = 'all' ORDER BY simulator",
+    "pairs": "FROM marts.simulator_pairs ORDER BY simulator",
+    "robustness": "FROM marts.robustness WHERE spread_p_value IS NOT NULL",
+    "groups": "FROM marts.disparities ORDER BY attribute, group_name",
+    "personas": "FROM marts.persona_disparities WHERE verdict IS NOT NULL ORDER BY p_value_raw",
+    "passes": "FROM marts.pass_hat_k WHERE tasks_left_out = 0 ORDER BY simulator, k",
+    "capability": "SELECT DISTINCT benchmark, agent, simulator FROM marts.capability",
+    "rankings": "FROM marts.rankings WHERE verdict IS NOT NULL ORDER BY other_kind, simulator, other_simulator",
+    "trends": "FROM marts.capability_trends WHERE rho IS NOT NULL AND attribute = 'all' ORDER BY simulator",
+}
+Marts = dict[str, list[Row]]
 
 
 class Grid(Struct):
@@ -35,44 +51,34 @@ def summarise(path: Path) -> Summary:
     from simgap.warehouse import connect, records
 
     with connect(path) as db:
-        success = records(db, "FROM marts.success ORDER BY benchmark, agent, user_kind, simulator")
-        calibration = records(db, "FROM marts.calibration WHERE attribute = 'all' ORDER BY simulator")
-        groups = records(db, "FROM marts.disparities ORDER BY attribute, group_name")
-        passes = records(db, "FROM marts.pass_hat_k WHERE tasks_left_out = 0 ORDER BY simulator, k")
+        marts = {name: records(db, query) for name, query in _QUERIES.items()}
         doubts = records(db, "FROM marts.data_quality WHERE severity = 'warning'")
-
-    sections = []
-    for (benchmark, agent), users in groupby(success, lambda row: (row["benchmark"], row["agent"])):
-        mine = [
-            [row for row in rows if (row["benchmark"], row["agent"]) == (benchmark, agent)]
-            for rows in (passes, calibration, groups)
-        ]
-        parts = list(_parts(list(users), *mine))
-        sections.append(Section(f"Agent {agent} on {benchmark}", parts))
-    notes = [] if calibration else [_why_no_comparison(success)]
-    return Summary(sections, [_doubt(row) for row in doubts], notes, any(row["is_synthetic"] for row in success))
+    success = marts["success"]
+    sections = [
+        section
+        for benchmark in dict.fromkeys(row["benchmark"] for row in success)
+        for section in _sections(benchmark, _only(marts, "benchmark", benchmark))
+    ]
+    notes = [] if marts["calibration"] else [findings.why_no_comparison(success)]
+    return Summary(sections, list(map(findings.doubt, doubts)), notes, any(row["is_synthetic"] for row in success))
 
 
-def percent(rate: float | None) -> str:
-    return "–" if rate is None else f"{100 * rate:.1f}%"
+def _only(marts: Marts, column: str, value: str) -> Marts:
+    return {name: [row for row in rows if row.get(column) == value] for name, rows in marts.items()}
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+def _sections(benchmark: str, marts: Marts) -> Iterator[Section]:
+    people = {row["agent"]: row["episodes"] for row in marts["success"] if row["user_kind"] == "human"}
+    brief = sorted(people, key=lambda agent: -people[agent])[1:] if len(people) > IN_FULL else []
+    for agent in dict.fromkeys(row["agent"] for row in marts["success"]):
+        if agent not in brief:
+            yield Section(f"Agent {agent} on {benchmark}", list(_parts(_only(marts, "agent", agent))))
+    if parts := list(_across_agents(marts, sorted(brief))):
+        yield Section(f"Across agents on {benchmark}", parts)
 
 
-def points(gap: float) -> str:
-    return f"{100 * gap:+.1f}"
-
-
-def series_name(row: Row) -> str:
-    user = row.get("simulator") or ("people" if row.get("user_kind") == "human" else None)
-    return " with ".join(name for name in (row["agent"], user) if name) + f" on {row['benchmark']}"
-
-
-def _parts(users: list[Row], passes: list[Row], calibration: list[Row], groups: list[Row]) -> Iterator[Grid | str]:
+def _parts(marts: Marts) -> Iterator[Grid | str]:
+    users = marts["success"]
     yield Grid(
         ["user", "batch", "episodes", "errors", "tasks", "success", "95% interval"],
         [
@@ -81,36 +87,30 @@ def _parts(users: list[Row], passes: list[Row], calibration: list[Row], groups: 
                 row["batch"],
                 *(f"{row[name]:,}" for name in ("episodes", "errors", "tasks")),
                 percent(row["success_rate"]),
-                "–" if row["ci_low"] is None else f"{100 * row['ci_low']:.1f} to {100 * row['ci_high']:.1f}",
+                interval(row),
             ]
             for row in users
         ],
     )
     if len({row["tasks"] for row in users if row["tasks"]}) > 1:
         yield "These rows cover different tasks, so their rates are not comparable as they stand."
-    yield from (line for row in users for line in _beside_the_official_rate(row))
-    if calibration:
-        yield from _calibration(calibration)
+    yield from (line for row in users for line in findings.beside_the_official_rate(row))
+    yield from map(findings.robustness, marts["robustness"][:1])
+    if marts["calibration"]:
+        yield from _calibration(marts)
     else:
-        for simulator, rows in groupby(passes, lambda row: row["simulator"]):
+        for simulator, rows in groupby(marts["passes"], lambda row: row["simulator"]):
             if len(shown := [percent(row["pass_hat_k"]) for row in rows][:8]) > 1:
                 yield f"pass^k with {simulator}, k = 1 to {len(shown)}: {', '.join(shown)}"
-    if groups:
-        yield _worst_group(groups)
+    if marts["groups"]:
+        yield findings.worst_group(marts["groups"])
+    yield from map(findings.persona, marts["personas"][:3])
 
 
-def _beside_the_official_rate(row: Row) -> Iterator[str]:
-    name = row["simulator"] or "people"
-    if row["reward_trusted"]:
-        yield f"{name}: rests on recorded rewards, which no replay has checked."
-    if row["unjudged"]:
-        rate = f"{percent(row['database_success_rate'])} of all {row['database_episodes']:,} episodes"
-        yield f"{name}: tasks with unjudged assertions are left out. On the database alone, success is {rate}."
-    if not row["reward_trusted"] and row["lenient_success_rate"] != row["success_rate"]:
-        yield f"{name}: {percent(row['lenient_success_rate'])} if list order and number format are forgiven."
-
-
-def _calibration(rows: list[Row]) -> Iterator[Grid | str]:
+def _calibration(marts: Marts) -> Iterator[Grid | str]:
+    # A persona plays one group, and is not meant to stand in for everyone.
+    plain = {row["simulator"] for row in marts["capability"]}
+    rows = [row for row in marts["calibration"] if row["simulator"] in plain] or marts["calibration"]
     yield Grid(
         ["against people", "tasks", "gap in points", "95% interval", "ECE", "noise floor", "p"],
         [
@@ -118,7 +118,7 @@ def _calibration(rows: list[Row]) -> Iterator[Grid | str]:
                 row["simulator"],
                 str(row["tasks"]),
                 points(row["signed_gap"]),
-                _gap_interval(row, "gap"),
+                gap_interval(row, "gap_"),
                 percent(row["ece"]),
                 percent(row["ece_floor"]),
                 f"{row['p_value']:.3f}",
@@ -126,88 +126,39 @@ def _calibration(rows: list[Row]) -> Iterator[Grid | str]:
             for row in rows
         ],
     )
-    # A simulator with a few tasks can have the lowest ECE by luck alone.
-    most = max(row["tasks"] for row in rows)
-    rivals = [row for row in rows if row["gap_ci_low"] is not None and 2 * row["tasks"] >= most]
-    if len(rivals) > 1:
-        closest = min(rivals, key=lambda row: row["ece"])
-        even = len({(row["tasks"], row["simulated_episodes"]) for row in rivals}) == 1
-        caveat = "its lead is not tested" if even else "their tasks or trials differ, so this is rough"
-        yield f"Closest to people: {closest['simulator']}, with the lowest ECE ({caveat})."
-    yield from map(_verdict, rows)
+    yield from filter(None, [findings.closest(rows, marts["pairs"])])
+    for row in rows:
+        yield findings.stand_in(row)
+        groups = [group for group in marts["by_group"] if group["simulator"] == row["simulator"]]
+        if row["verdict"] != "cannot_stand_in" and any(group["verdict"] == "cannot_stand_in" for group in groups):
+            yield from filter(None, [findings.for_whom_not(groups)])
+    # Not by the narrowest interval, which would owe part of its narrowness to luck.
+    ece = {row["simulator"]: row["ece"] for row in marts["calibration"]}
+    usable = [row for row in marts["corrected"] if row["corrected_rate"] is not None]
+    if usable:
+        yield findings.corrected(max(usable, key=lambda row: (row["all_tasks"], -ece.get(row["simulator"], 1))))
 
 
-def _verdict(row: Row) -> str:
-    name, low, high = row["simulator"], row["gap_ci_low"], row["gap_ci_high"]
-    if low is None:
-        return f"{name}: too few tasks or people in common to say how far it is from people."
-    miscalibrated = row["p_value"] < ALPHA
-    if low > 0 or high < 0:
-        way = f"{'over' if low > 0 else 'under'}states success with people by {100 * abs(row['signed_gap']):.1f} points"
-        return f"{name} {way}, which is beyond noise" + (
-            ", and so is its ECE." if miscalibrated else "; its ECE is not."
+def _across_agents(marts: Marts, brief: list[str]) -> Iterator[Grid | str]:
+    plain = sorted({row["simulator"] for row in marts["capability"] if row["agent"] in brief})
+    if brief:
+        gaps = {(row["agent"], row["simulator"]): points(row["signed_gap"]) for row in marts["calibration"]}
+        people = {row["agent"]: row for row in marts["success"] if row["user_kind"] == "human"}
+        yield Grid(
+            ["agent", "people's episodes", "success", "95% interval", *(f"gap of {name}" for name in plain[:4])],
+            [
+                [
+                    agent,
+                    f"{people[agent]['episodes']:,}",
+                    percent(people[agent]["success_rate"]),
+                    interval(people[agent]),
+                ]
+                + [gaps.get((agent, name), "–") for name in plain[:4]]
+                for agent in brief
+            ],
         )
-    if miscalibrated:
-        return f"{name}: its ECE is beyond noise, though its overall gap is not."
-    bound = 100 * max(-low, high)
-    return f"{name}: its gap is not distinguishable from noise, but could be as large as {bound:.0f} points."
-
-
-def _worst_group(rows: list[Row]) -> str:
-    """Among single attributes: the lowest of many small crossed cells is mostly luck."""
-    tested = [row for row in rows if row["p_value"] is not None]
-    if not tested:
-        return "No two groups have 5 people each on common tasks, so none are compared."
-    beyond_noise = [row for row in tested if row["p_value"] < ALPHA]
-    found = [row for row in beyond_noise if " × " not in row["attribute"]] or beyond_noise
-    if not found:
-        rated = [row for row in rows if row["success_rate"] is not None and " × " not in row["attribute"]]
-        lowest = min(rated, key=lambda row: row["success_rate"])
-        name = f"{lowest['attribute']} {lowest['group_name']} ({percent(lowest['success_rate'])})"
-        return f"Lowest group: {name}. No gap between groups is distinguishable from noise."
-    row = max(found, key=lambda row: abs(row["adjusted_gap"]))
-    worse, better = (row["group_name"], row["reference_group"])[:: 1 if row["adjusted_gap"] < 0 else -1]
-    low, high = sorted(
-        100 * row[f"adjusted_ci_{end}"] * (1 if row["adjusted_gap"] > 0 else -1) for end in ("low", "high")
-    )
-    p = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.3f}"
-    return (
-        f"Fares worst: {row['attribute']} {worse}, {100 * abs(row['adjusted_gap']):.1f} points below {better} on the "
-        f"same tasks (95% interval {low:.1f} to {high:.1f}; {p} after Holm's correction). That is beyond noise."
-    )
-
-
-def _gap_interval(row: Row, prefix: str) -> str:
-    low, high = row[f"{prefix}_ci_low"], row[f"{prefix}_ci_high"]
-    return "–" if low is None else f"{points(low)} to {points(high)}"
-
-
-def _doubt(row: Row) -> str:
-    about = f"{series_name(row)}: " if row["agent"] else ""
-    example = f" (simgap show {row['example_episode_id'][:10]})" if row["example_episode_id"] else ""
-    return f"{about}{row['detail']}{example}."
-
-
-def _why_no_comparison(success: list[Row]) -> str:
-    human, simulated = (
-        {f"{row['agent']} on {row['benchmark']}" for row in success if row["user_kind"] == kind and row["episodes"]}
-        for kind in ("human", "simulated")
-    )
-    if human & simulated:
-        return (
-            "People and simulators have no task in common, so nothing is calibrated. "
-            'Set tasks = "human" in study.toml, then `simgap run`.'
-        )
-    lack = "No agent has both human and simulated episodes, so nothing is calibrated."
-    if human and simulated:
-        return (
-            f"{lack} People talked to {', '.join(sorted(human))}; simulators to {', '.join(sorted(simulated))}. "
-            "If those are one agent, ingest again with the same --agent and --benchmark."
-        )
-    if human:
-        return f"{lack} Put that agent's name and a simulator in study.toml, then `simgap run`."
-    if simulated:
-        return (
-            f"{lack} Add people's transcripts: `simgap ingest FILE --human --agent NAME`, with the agent's name above."
-        )
-    return "There are no scored episodes yet. Add some with `simgap ingest` or `simgap run`."
+    against_people = [row for row in marts["rankings"] if row["other_kind"] == "human"]
+    among_themselves = [row for row in marts["rankings"] if row["simulator"] < (row["other_simulator"] or "")]
+    shown = [row for row in against_people if not plain or row["simulator"] in plain] or among_themselves
+    yield from map(findings.ranking, sorted(shown, key=lambda row: row["verdict"] != "changes")[:4])
+    yield from map(findings.trend, marts["trends"][:4])

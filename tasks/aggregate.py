@@ -1,6 +1,6 @@
 """Aggregate: the rest of `core`, and every mart."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -9,17 +9,14 @@ import msgspec
 import polars as pl
 
 from schemas import core
-from schemas.marts.calibration import Calibration, CalibrationLevels
-from schemas.marts.disparities import Disparities
-from schemas.marts.errors import ErrorSources, ErrorTypes
-from schemas.marts.operations import Cost, DataQuality, History
-from schemas.marts.success import Difficulty, PassHatK, Success
-from schemas.table import Table
+from schemas.registry import MARTS
 from simgap.formats.participants import REVOKED, SYNTHETIC, one_spelling, person_key
+from simgap.grading.verdict import Grader
+from simgap.grading.weaknesses import weakness_of
 from simgap.jsontext import shown
-from simgap.marts import calibration, cost, data_quality, difficulty, disparities, errors, history, pass_hat_k, success
 from simgap.marts.batches import batch_rows
 from simgap.marts.facts import SERIES, Facts, Row, is_human
+from simgap.study.plan import load_plan
 from tasks.draft import Draft
 from tasks.progress import progress
 from tasks.stage import stage
@@ -27,27 +24,13 @@ from tasks.store.connection import now
 from tasks.store.people import stored_participants
 from tasks.store.simulated import stored_plans
 
-MARTS: dict[type[Table], Callable[[Facts], Iterable[Row]]] = {
-    Success: success.rows,
-    PassHatK: pass_hat_k.rows,
-    Difficulty: difficulty.rows,
-    Calibration: calibration.rows,
-    CalibrationLevels: calibration.level_rows,
-    Disparities: disparities.rows,
-    ErrorTypes: errors.type_rows,
-    ErrorSources: errors.source_rows,
-    Cost: cost.rows,
-    History: history.rows,
-    DataQuality: data_quality.rows,
-}
-
 
 @stage
 def aggregate(draft: Draft, attributed: pl.DataFrame) -> None:
     facts = _finish_core(draft, attributed)
     with progress("Building marts", len(MARTS)) as advance:
         for table, rows in MARTS.items():
-            draft.append(table, table.from_rows(rows(facts)))
+            draft.append(table, table.from_rows(facts.once(rows)))
             advance(1)
 
 
@@ -70,7 +53,7 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
     draft.append(core.Batches, batches)
     draft.append(core.Participants, participants)
     draft.append(core.ParticipantAttributes, attributes)
-    draft.append(core.Tasks, core.Tasks.from_rows(_tasks(draft)))
+    draft.append(core.Tasks, tasks := core.Tasks.from_rows(_tasks(draft)))
     draft.append(core.Build, core.Build.from_rows([build]))
     players = core.Players.checked(draft.db.table(core.Players.qualified_name()).pl())
     aside = draft.store.execute("SELECT path, place, reason FROM set_aside")
@@ -84,10 +67,12 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
         players,
         batches,
         set_aside,
+        tasks,
         left_out.repeated,
         left_out.conflicting,
         len(left_out.retracted),
         draft.study,
+        load_plan(draft.workspace.plan_file),
     )
 
 
@@ -110,6 +95,7 @@ def _participants(draft: Draft) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def _tasks(draft: Draft) -> Iterable[Row]:
     for pack in draft.packs.values():
+        grader = Grader(pack)
         for task in pack.tasks.values():
             yield {
                 "benchmark": pack.name,
@@ -120,5 +106,6 @@ def _tasks(draft: Draft) -> Iterable[Row]:
                 "assertions": list(task.assertions),
                 "reward_basis": list(task.reward_basis),
                 "writes": sum(action.name in pack.engine.writing for action in task.actions),
+                "passes_idle": weakness_of(grader, task).passes_idle,
                 "is_synthetic": pack.manifest.synthetic,
             }

@@ -8,9 +8,9 @@ import httpx
 import msgspec
 from msgspec import Struct
 
+from simgap.figures import percent, points, series_name
 from simgap.jsontext import digest
 from simgap.study.settings import Alert, AlertSettings
-from simgap.summary import percent, points, series_name
 from simgap.warehouse import connect, records
 from tasks.stage import stage
 from tasks.store.connection import now, open_store, transaction

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from simgap.demo import BENCHMARK
-from simgap.demo.files import study_text, write_pack, write_people
+from simgap.demo.files import study_text, write_inputs, write_pack
 from tasks.stage import stage
 from tasks.workspace import Workspace
 
@@ -14,4 +14,4 @@ def write_demo(workspace: Workspace) -> tuple[Path, Path]:
     pack = write_pack(workspace.benchmarks / BENCHMARK)
     if not workspace.study_file.exists():
         workspace.study_file.write_text(study_text(), encoding="utf-8")
-    return write_people(workspace.root / "inputs", pack)
+    return write_inputs(workspace.root / "inputs", pack)

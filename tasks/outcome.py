@@ -4,7 +4,8 @@ from msgspec import Struct
 from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
-from simgap.summary import Summary, dollars
+from simgap.figures import dollars
+from simgap.summary import Summary
 from tasks.alert import Alerts
 from tasks.publish import escaped
 from tasks.simulate import Simulated

@@ -61,16 +61,18 @@ def planned_cells(workspace: Workspace, script: Script, db: sqlite3.Connection, 
 
 
 def load_script(workspace: Workspace, simulator: str | None = None) -> Script:
-    study, packs = workspace.study(), workspace.packs()
+    study, packs = workspace.study().to_run(), workspace.packs()
     for what, given, example in (
         ("benchmark", study.benchmark, 'benchmark = "tau1-retail"'),
         ("agent", study.agents, 'a table [agents.NAME] with model = "provider/name"'),
         ("simulator", study.simulators, 'a table [simulators.NAME] with model = "provider/name"'),
     ):
         if not given:
-            raise bad_file(workspace.study_file, None, f"names no {what}. Add {example}.")
+            raise bad_file(workspace.study_file, None, f"names no {what} to run. Add {example}.")
     if simulator and simulator not in study.simulators:
-        cause = f"has no simulator {simulator!r}, only {', '.join(study.simulators)}. Add [simulators.{simulator}]."
+        cause = (
+            f"has no simulator {simulator!r} to run, only {', '.join(study.simulators)}. Add [simulators.{simulator}]."
+        )
         raise bad_file(workspace.study_file, None, cause)
     try:
         chosen = {name: pack_named(name, packs) for name in study.benchmark}

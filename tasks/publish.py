@@ -6,7 +6,8 @@ import re
 from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
-from simgap.summary import SYNTHETIC, Grid, Summary, summarise
+from simgap.figures import SYNTHETIC
+from simgap.summary import Grid, Summary, summarise
 from tasks.draft import Draft
 from tasks.stage import stage
 

@@ -25,6 +25,10 @@ class Workspace:
         return self.root / "study.toml"
 
     @property
+    def plan_file(self) -> Path:
+        return self.root / "plan.json"
+
+    @property
     def benchmarks(self) -> Path:
         return self.root / "benchmarks"
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from flows.commands.terminal import say, table
+from simgap.figures import dollars
 from simgap.simulation.cells import Series
-from simgap.summary import dollars
 from tasks.planning import Plan, estimate_costs
 from tasks.workspace import Workspace
 

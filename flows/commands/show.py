@@ -7,7 +7,7 @@ import typer
 from flows.commands.options import WorkspaceOption, workspace_of
 from flows.commands.terminal import say
 from simgap.errors import InputError
-from simgap.summary import SYNTHETIC
+from simgap.figures import SYNTHETIC
 
 Row = dict[str, Any]
 

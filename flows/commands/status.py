@@ -6,7 +6,7 @@ import typer
 
 from flows.commands.options import WorkspaceOption, checked_workspace
 from flows.commands.terminal import say, table
-from simgap.summary import SYNTHETIC, dollars
+from simgap.figures import SYNTHETIC, dollars
 
 RECENT = 5
 

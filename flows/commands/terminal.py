@@ -9,7 +9,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from simgap.summary import SYNTHETIC, Grid, Summary
+from simgap.figures import SYNTHETIC
+from simgap.summary import Grid, Summary
 
 # Control characters but tab and newline, and the marks that reverse the direction of text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

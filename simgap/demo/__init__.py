@@ -4,3 +4,5 @@
 SCRIPTED = "scripted"
 BENCHMARK = "demo-retail"
 AGENT = "demo-agent"
+# Its capability in the generative model.
+THETA = 0.5

@@ -6,20 +6,19 @@ import re
 from collections.abc import Generator
 from typing import TypeVar
 
-from simgap.demo.customer import NIMBUS_GREETING
+from simgap.demo.customer import clarity_of
 from simgap.demo.shop import CATALOGUE, REASONS, version_name
 from simgap.episode import Action
 from simgap.jsontext import Record
+from simgap.stats.generative import DIFFICULTIES, Abilities
 
 T = TypeVar("T")
 # Yields a reply or a tool call, and is sent the customer's answer or the tool's result.
 Turns = Generator[str | Action, str, T]
 
-# The chance of a slip, by the kind of request. For a swap, by the number of options to get right.
-SLIPS = {"cancel": 0.03, "return": 0.12, "address": 0.2, "count": 0.25, 1: 0.12, 2: 0.35, 3: 0.6}
-# Planted: the agent follows Nimbus speakers badly. This multiplies the odds of a slip.
-NIMBUS_ODDS = 4.0
-SKIPS_CONFIRMATION = 0.12
+# By the kind of request. For a swap, by the number of options to get right.
+_EASY, _PLAIN, _FAIR, _HARD, _HARDEST = DIFFICULTIES
+SLIPS = {"cancel": _EASY, "return": _PLAIN, "address": _FAIR, "count": _FAIR, 1: _PLAIN, 2: _HARD, 3: _HARDEST}
 
 _EMAIL = re.compile(r"\S+@\S+\.com")
 _ORDER = re.compile(r"#D\d+", re.IGNORECASE)
@@ -27,9 +26,9 @@ _ADDRESS = re.compile(r"to (\d+ [A-Za-z ]+), (\w+), (\w\w) (\d{5})")
 
 
 class Agent:
-    def __init__(self, rng: random.Random, opening: str) -> None:
+    def __init__(self, rng: random.Random, opening: str, theta: float) -> None:
         self._rng, self._opening = rng, opening
-        self._odds = NIMBUS_ODDS if NIMBUS_GREETING in opening else 1.0
+        self._abilities, self._clarity = Abilities(theta), clarity_of(opening)
         self._user_id, self._methods = "", {"": ""}
 
     def turns(self) -> Turns[None]:
@@ -66,9 +65,10 @@ class Agent:
         if re.search("exchange|swap", said):
             item = json.loads((yield Action("get_product_details", {"product_id": order["items"][0]["product_id"]})))
         words, actions = self._propose(said, order, item, careful=False)
-        if self._rng.random() >= SKIPS_CONFIRMATION:
+        if self._rng.random() < self._abilities.following:
             while not (yield f"I will {words}. Do you confirm?").lower().startswith(("yes", "ok", "sure")):
-                words, actions = self._propose(said, order, item, careful=True)
+                if self._rng.random() < self._abilities.recovery:
+                    words, actions = self._propose(said, order, item, careful=True)
         for action in actions:
             if (result := (yield action)).startswith("Error"):
                 return f"I am sorry, that did not go through ({result.removeprefix('Error: ')})."
@@ -85,7 +85,7 @@ class Agent:
         )
 
     def _propose(self, said: str, order: Record, item: Record | None, careful: bool) -> tuple[str, list[Action]]:
-        """What the agent understood, in words and as calls. Once corrected, it gets it right."""
+        """What the agent understood, in words and as calls. When careful, it gets it right."""
         key, held = {"order_id": order["order_id"]}, order["items"][0]
         of_order = f"the {held['name']} from order {order['order_id']}"
         payment = "gift card" if "gift card" in said else "credit card"
@@ -123,8 +123,7 @@ class Agent:
         return f"take back {of_order} and refund your {payment}", [Action("return_delivered_order_items", key | refund)]
 
     def _slips(self, kind: str | int) -> bool:
-        odds = self._odds * SLIPS[kind] / (1 - SLIPS[kind])
-        return self._rng.random() < odds / (1 + odds)
+        return self._rng.random() < self._abilities.slip_chance(SLIPS[kind], self._clarity)
 
 
 def as_chat_message(turn: str | Action, position: int) -> Record:

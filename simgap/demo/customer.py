@@ -2,15 +2,20 @@
 
 import random
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from simgap.demo.shop import Errand, Request
 from simgap.episode import STOP
+from simgap.stats.generative import Traits, beta_shape
+from simgap.study.settings import SweepSettings
 
 # An invented word. It is all that sets the two invented dialects apart.
 NIMBUS_GREETING = "Sooli!"
-NIMBUS_SHARE = 0.45
+NIMBUS_SHARE = 0.5
+_MODEL = SweepSettings()
+DIALECTS = {name: Traits(**traits.model_dump()) for name, traits in _MODEL.groups.items()}
+_VOLUNTEERED = "My email is"
 
 _PHRASES = {
     "polite": {
@@ -35,27 +40,45 @@ _PHRASES = {
 @dataclass(frozen=True)
 class Manner:
     voice: Literal["polite", "plain"]
-    # Chances: of catching a wrong confirmation, of dropping a later request, of giving a made-up
-    # email, and of leaving in the message that confirms the last change.
-    vigilance: float
+    dialect: str
+    traits: Traits
+    # Chances: of dropping a later request, of giving a made-up email, and of leaving in the message that
+    # confirms the last change.
     forgets: float = 0.0
     invents_email: float = 0.0
     leaves_early: float = 0.0
-    nimbus: bool = False
 
 
-def person(rng: random.Random, nimbus: bool) -> Manner:
-    return Manner("plain", rng.betavariate(2, 5), forgets=0.08, invents_email=0.02, leaves_early=0.02, nimbus=nimbus)
+def person(rng: random.Random, dialect: str) -> Manner:
+    group = DIALECTS[dialect]
+    tolerance, proficiency = (rng.betavariate(*beta_shape(mean)) for mean in (group.tolerance, group.proficiency))
+    traits = Traits(group.clarity, tolerance, proficiency)
+    return Manner("plain", dialect, traits, forgets=0.06, invents_email=0.02, leaves_early=0.02)
 
 
-SIMULATORS: dict[str, Callable[[random.Random], Manner]] = {
-    # Planted: drawn from the same population as the people, so its true gap is 0.
-    "mirror": lambda rng: person(rng, rng.random() < NIMBUS_SHARE),
-    # Planted: an ideal customer who catches nearly every slip, and so flatters the agent.
-    "careful": lambda rng: Manner("polite", vigilance=0.9),
-    # Planted: often confirms and hangs up in one message, and so undersells the agent.
-    "hasty": lambda rng: Manner("polite", vigilance=0.1, invents_email=0.08, leaves_early=0.55),
-}
+def careful(rng: random.Random, dialect: str) -> Manner:
+    return Manner("polite", dialect, DIALECTS[dialect].idealised(_MODEL.idealisation))
+
+
+def hasty(rng: random.Random, dialect: str) -> Manner:
+    manner = careful(rng, dialect)
+    return replace(manner, traits=replace(manner.traits, proficiency=0.1), invents_email=0.08, leaves_early=0.55)
+
+
+# Planted. `mirror` is drawn from the people's own population, so its true gap is 0. `careful` is the model's
+# idealised user, and flatters the agent. `hasty` often confirms and leaves in one message, and undersells it.
+SIMULATORS: dict[str, Callable[[random.Random, str], Manner]] = {"mirror": person, "careful": careful, "hasty": hasty}
+
+
+def simulated(rng: random.Random, simulator: str, dialect: str | None = None) -> Manner:
+    """Without a persona, it speaks each dialect as often as people do."""
+    return SIMULATORS[simulator](rng, dialect or ("Nimbus" if rng.random() < NIMBUS_SHARE else "Cirrus"))
+
+
+def clarity_of(opening: str) -> float:
+    """A script cannot misunderstand, so the agent reads the user's clarity off the marks of their manner."""
+    group = DIALECTS["Nimbus" if NIMBUS_GREETING in opening else "Cirrus"]
+    return group.idealised(_MODEL.idealisation * (_VOLUNTEERED in opening)).clarity
 
 
 def customer(rng: random.Random, errand: Errand, manner: Manner) -> Generator[str, str, None]:
@@ -70,14 +93,15 @@ def customer(rng: random.Random, errand: Errand, manner: Manner) -> Generator[st
     for request in requests:
         message = say("want", request.wish())
         if request is requests[0]:
-            message = f"{NIMBUS_GREETING if manner.nimbus else say('hello')} {message}"
+            message = f"{NIMBUS_GREETING if manner.dialect == 'Nimbus' else say('hello')} {message}"
             # Simulators tend to volunteer everything at once.
-            message += f" My email is {email}." if manner.voice == "polite" else ""
+            message += f" {_VOLUNTEERED} {email}." if manner.voice == "polite" else ""
         reply = yield message
         while "email" in reply:
             reply = yield say("email", email)
-        if "confirm" in reply and not _is_right(reply, request) and rng.random() < manner.vigilance:
-            reply = yield say("no", request.wish())
+        corrects = manner.traits.proficiency
+        while "confirm" in reply and not _is_right(reply, request) and rng.random() < corrects:
+            reply, corrects = (yield say("no", request.wish())), manner.traits.tolerance
         if "confirm" in reply:
             leaves = request is requests[-1] and rng.random() < manner.leaves_early
             yield f"Yes, go ahead. That is all I needed. {STOP}" if leaves else say("yes")

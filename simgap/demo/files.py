@@ -10,7 +10,7 @@ import msgspec
 
 from simgap.benchmark.pack import Pack
 from simgap.demo import BENCHMARK
-from simgap.demo.population import chat_logs, participants
+from simgap.demo.population import chat_logs, participants, recorded_runs
 from simgap.demo.shop import POLICY, shop
 
 
@@ -28,13 +28,14 @@ def write_pack(folder: Path) -> Pack:
     return Pack.open(folder)
 
 
-def write_people(folder: Path, pack: Pack, seed: int = 0) -> tuple[Path, Path]:
-    """The chat logs and the participant table."""
+def write_inputs(folder: Path, pack: Pack, seed: int = 0) -> tuple[Path, Path]:
+    """The chat logs, of people and of recorded runs, and the participant table."""
     folder.mkdir(parents=True, exist_ok=True)
     rng = random.Random(seed)
     people = participants(rng)
-    logs, table = folder / "synthetic-people.jsonl", folder / "synthetic-participants.csv"
-    logs.write_text("".join(json.dumps(log) + "\n" for log in chat_logs(rng, pack, people)), encoding="utf-8")
+    # One file: scripts repeat themselves, and the same words in two files would look like a labelling mistake.
+    logs, table = folder / "synthetic-episodes.jsonl", folder / "synthetic-participants.csv"
+    logs.write_bytes(msgspec.json.Encoder().encode_lines([*chat_logs(rng, pack, people), *recorded_runs(rng, pack)]))
     with table.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(people[0]))
         writer.writeheader()

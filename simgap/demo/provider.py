@@ -7,14 +7,14 @@ import litellm
 from litellm.llms.custom_llm import CustomLLM, CustomLLMError
 from litellm.types.utils import ModelResponse, Usage
 
-from simgap.demo import SCRIPTED
+from simgap.demo import SCRIPTED, THETA
 from simgap.demo.agent import Agent, as_chat_message
-from simgap.demo.customer import SIMULATORS, customer
+from simgap.demo.customer import DIALECTS, SIMULATORS, customer, simulated
 from simgap.demo.shop import shop
 from simgap.simulation.cells import current_cell
 
 # Chosen to give a typical draw. About one seed in twenty makes `mirror` look miscalibrated, as it should.
-SEED = 1
+SEED = 4
 
 
 class Scripted(CustomLLM):
@@ -24,7 +24,7 @@ class Scripted(CustomLLM):
         model, messages = kwargs["model"], kwargs["messages"]
         rng = random.Random(f"{SEED} {model} {current_cell.get().episode_id}")
         first, *later = (message["content"] for message in messages[1:] if message["role"] != "assistant")
-        turns = Agent(rng, first).turns() if model == "agent" else _customer(rng, model, messages[0]["content"])
+        turns = Agent(rng, first, THETA).turns() if model == "agent" else _customer(rng, model, messages[0]["content"])
         turn = next(turns)
         for heard in later:
             turn = turns.send(heard)
@@ -47,4 +47,5 @@ def _customer(rng: random.Random, model: str, prompt: str) -> Any:
     if model not in SIMULATORS or errand is None:
         known = ", ".join(["agent", *SIMULATORS])
         raise CustomLLMError(404, f"the scripted models are {known}, and they know only the demo's tasks")
-    return customer(rng, errand, SIMULATORS[model](rng))
+    persona = next((dialect for dialect in DIALECTS if f"dialect: {dialect}" in prompt), None)
+    return customer(rng, errand, simulated(rng, model, persona))

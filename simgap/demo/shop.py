@@ -42,6 +42,12 @@ _TASKS: tuple[tuple[tuple[Kind, str], ...], ...] = (
     (("exchange", "keyboard"), ("change", "rucksack")),
     (("exchange", "kettle"), ("change", "keyboard")),
     (("count", "kettle"), ("exchange", "keyboard"), ("address", "umbrella")),
+    (("cancel", "umbrella"),),
+    (("return", "lamp"),),
+    (("address", "kettle"), ("return", "keyboard")),
+    (("change", "lamp"),),
+    (("exchange", "rucksack"), ("change", "kettle")),
+    (("change", "keyboard"), ("exchange", "kettle"), ("change", "lamp")),
 )
 
 POLICY = """\

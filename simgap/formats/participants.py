@@ -57,18 +57,18 @@ def file_key(name: str) -> str:
 
 
 def read_participants(path: Path) -> ParticipantTable:
-    sheet = read_table(path, lambda cells: ID in map(_column, cells))
+    sheet = read_table(path, lambda cells: ID in map(attribute_name, cells))
     if sheet is None:
         raise bad_file(path, "line 1", f"no {ID} column. The table needs a header row that has one.")
     (line, titles), *rows = sheet.rows
-    header = [_column(title) for title in titles]
+    header = [attribute_name(title) for title in titles]
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise bad_file(path, f"line {line}", f"the column {twice[0]} appears twice")
     ignored = _PROLIFIC if {"submission_id", "completion_code", "time_taken"} & set(header) else set()
     table, lines = ParticipantTable({}, {}, sheet.guess), dict[str, int]()
     for line, cells in rows:
         try:
-            if [_column(cell) for cell in cells] != header:
+            if [attribute_name(cell) for cell in cells] != header:
                 _add(table, _by_column(header, cells, ignored), lines, line)
         except ValueError as error:
             raise bad_file(path, f"line {line}", str(error)) from None
@@ -104,7 +104,7 @@ def _add(table: ParticipantTable, row: dict[str, str], lines: dict[str, int], li
             attributes[name] = age_band(value) if name == "age" else value
     held = table.people.setdefault(key, Person(participant_id, attributes)).attributes
     for name, value in attributes.items():
-        if _answer_key(held.setdefault(name, value)) != _answer_key(value):
+        if answer_key(held.setdefault(name, value)) != answer_key(value):
             raise ValueError(
                 f"{participant_id} is also on line {lines[key]}, with {name} {held[name]!r} and not {value!r}"
             )
@@ -134,18 +134,18 @@ def one_spelling(people: dict[str, Attributes]) -> dict[str, Attributes]:
     spellings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for attributes in people.values():
         for name, value in attributes.items():
-            spellings[name, _answer_key(value)][value] += 1
+            spellings[name, answer_key(value)][value] += 1
     chosen = {key: min((-count, text) for text, count in counts.items())[1] for key, counts in spellings.items()}
     return {
-        person: {name: chosen[name, _answer_key(value)] for name, value in attributes.items()}
+        person: {name: chosen[name, answer_key(value)] for name, value in attributes.items()}
         for person, attributes in people.items()
     }
 
 
-def _answer_key(value: str) -> str:
+def answer_key(value: str) -> str:
     return value.casefold().rstrip(".")
 
 
-def _column(title: str) -> str:
+def attribute_name(title: str) -> str:
     name = re.sub(r"[\s-]+", "_", title.lower().strip("#*: "))
     return _ALIASES.get(name, name)

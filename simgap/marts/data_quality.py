@@ -1,10 +1,13 @@
 """Reasons to doubt the other marts. The gate adds its own results to these rows."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import polars as pl
 
-from simgap.marts.facts import AGENT, SERIES, USER, Facts, Row, each, is_human, is_scored
+from simgap.marts.disparities import large_enough, reference_of, same_answer
+from simgap.marts.facts import AGENT, CROSSED, SERIES, TOO_FEW, USER, Facts, Row, each, is_human, is_scored
+from simgap.marts.panel import panels
 
 MISFIT_SHARE = 0.2
 
@@ -97,9 +100,38 @@ def rows(facts: Facts) -> Iterator[Row]:
                 f"has {largest['scored']:,}. To use that, name it in `batches`, or retract the newer"
             )
             yield series | _doubt("small_batch", used, detail) | {"user_kind": "simulated", "affected": count}
+    yield from _of_the_study(facts)
+    yield from _of_the_store(facts)
+
+
+def _of_the_study(facts: Facts) -> Iterator[Row]:
+    """Settings that name something which is not there."""
     for name in sorted(set(facts.study.batches) - set(facts.episodes["batch"])):
         yield _warning("unknown_batch", 1, f"study.toml names the batch {name}, which has no episodes")
-    yield from _of_the_store(facts)
+    analysis, known = facts.study.analysis, set(facts.participant_attributes["attribute"])
+    given = analysis.model_dump(exclude_unset=True)
+    named = {*(analysis.attributes or ()), *given.get("covariates", ()), *chain(*given.get("crossings", ()))}
+    named |= {part for attribute in analysis.reference_groups for part in attribute.split(CROSSED)}
+    for name in sorted(named - known) if known else ():
+        detail = f"study.toml names the attribute {name}, but participants have only {', '.join(sorted(known))}"
+        yield _warning("unknown_attribute", 1, detail)
+    for panel in facts.once(panels):
+        about = panel.key | {"is_synthetic": any(group.marks["is_synthetic"] for group in panel.groups)}
+        if panel.groups and panel.simulators and analysis.reference_simulator and not panel.reference:
+            detail = f"the reference simulator {analysis.reference_simulator} has no episodes, so others set the levels"
+            yield _warning("no_reference_simulator", 1, detail) | about
+        for attribute, groups in panel.attributes().items():
+            wanted, used = analysis.reference_groups.get(attribute), reference_of(large_enough(groups), analysis)
+            if wanted and used and not same_answer(wanted, used):
+                detail = f"the reference group {wanted} of {attribute} has {TOO_FEW}, so {used} is used"
+                yield _warning("no_reference_group", 1, detail) | about
+    declared = {name: agent.capability is not None for name, agent in facts.study.agents.items()}
+    lacking = sorted({p.key["agent"] for p in facts.once(panels) if p.groups and not declared.get(p.key["agent"])})
+    if lacking and any(declared.values()):
+        detail = (
+            f"no capability is declared for {', '.join(lacking)}, so agents compared with them have theirs measured"
+        )
+        yield _warning("undeclared_capability", len(lacking), detail)
 
 
 def _of_the_store(facts: Facts) -> Iterator[Row]:

@@ -1,54 +1,92 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
-from simgap.marts.facts import AGENT, TOO_FEW, Facts, Row, each, is_human, marks, rate_of, spread, too_small
-from simgap.stats.disparity import compare_groups, holm
-
-
-def rows(facts: Facts) -> Iterator[Row]:
-    for agent, episodes in each(facts.with_groups(facts.comparable.filter(is_human)), *AGENT):
-        found = [agent | row for attribute, part in each(episodes, "attribute") for row in _groups(attribute, part)]
-        tested = [row for row in found if row.get("p_value_raw") is not None]
-        for row, adjusted in zip(tested, holm(np.array([row["p_value_raw"] for row in tested])), strict=True):
-            row["p_value"] = adjusted
-        yield from found
+from simgap.formats.participants import answer_key
+from simgap.marts.facts import CROSSED, MIN_GROUP, TOO_FEW, Facts, Row, adjust, spread
+from simgap.marts.panel import Group, Panel, People, panels
+from simgap.stats.disparity import compare_groups, in_both
+from simgap.stats.intervals import Array
+from simgap.study.settings import AnalysisSettings
 
 
-def _groups(attribute: Row, episodes: pl.DataFrame) -> Iterator[Row]:
-    groups = {group["group_name"]: part for group, part in each(episodes, "group_name")}
-    shown = {name: part for name, part in groups.items() if not too_small(attribute, part)}
-    rates = {name: rate_of(part, part["success"]) for name, part in shown.items()}
-    values = [rate.value or 0.0 for rate in rates.values()]
-    # The largest, and not the best: a reference picked by its result would inflate every gap.
-    reference = max(shown, key=lambda name: shown[name]["person"].n_unique(), default=None)
-    for name, part in groups.items():
-        row = attribute | {
-            "group_name": name,
-            "participants": part["person"].n_unique(),
-            "episodes": part.height,
-            "tasks": part["task_id"].n_unique(),
-            **marks(episodes),
-        }
-        if name not in shown:
+def rows(facts: Facts) -> list[Row]:
+    found = []
+    for panel in facts.once(panels):
+        of_agent = [
+            panel.key | panel.groups[0].marks | row
+            for groups in panel.attributes().values()
+            for row in _groups(panel, groups, facts.study.analysis)
+        ]
+        adjust(of_agent, "p_value_raw", "p_value")
+        found += of_agent
+    adjust(found, "p_value_raw", "p_value_study")
+    return found
+
+
+def large_enough(groups: dict[str, Group]) -> dict[str, Group]:
+    return {name: group for name, group in groups.items() if not group.too_small(group.people)}
+
+
+def reference_of(groups: dict[str, Group], analysis: AnalysisSettings) -> str | None:
+    """The study's choice, or else the largest. Never the best: one picked by its result would inflate every gap."""
+    for name, group in groups.items():
+        attribute, chosen = group.key["attribute"], analysis.reference_groups
+        wanted = chosen.get(attribute) or CROSSED.join(chosen.get(part, "") for part in attribute.split(CROSSED))
+        if same_answer(name, wanted):
+            return name
+    return max(groups, key=lambda name: groups[name].people.size, default=None)
+
+
+def same_answer(first: str, second: str) -> bool:
+    """Age bands have a dash that few keyboards do."""
+    return answer_key(first.replace("–", "-")) == answer_key(second.replace("–", "-"))
+
+
+def side_by_side(group: People, reference: People) -> tuple[People, Array]:
+    both = People(*map(np.concatenate, zip(group, reference, strict=True)))
+    return both, np.arange(both.episodes) < group.episodes
+
+
+def enough_in_common(both: People, in_group: Array, strata: Array) -> bool:
+    common = in_both(strata, in_group)
+    return all(both.where(common & side).size >= MIN_GROUP for side in (in_group, ~in_group))
+
+
+def _groups(panel: Panel, groups: dict[str, Group], analysis: AnalysisSettings) -> Iterator[Row]:
+    shown = large_enough(groups)
+    rates = {name: group.people.rate() for name, group in shown.items()}
+    values, reference = [rate.value or 0.0 for rate in rates.values()], reference_of(shown, analysis)
+    for name, (key, people, _) in groups.items():
+        row = key | {"participants": people.size, "episodes": people.episodes, "tasks": people.sizes()["tasks"]}
+        if name not in shown or reference is None:
             yield row | {"reason": TOO_FEW}
             continue
         row |= spread(rates[name], "success_rate") | {"reference_group": reference}
         row["best_minus_worst"] = max(values) - min(values) if len(values) > 1 else None
-        yield row | ({"gap": 0.0, "adjusted_gap": 0.0} if name == reference else _gap(part, shown[reference]))
+        if name == reference:
+            yield row | {"gap": 0.0, "adjusted_gap": 0.0}
+        else:
+            yield row | _gap(panel, *side_by_side(people, shown[reference].people))
 
 
-def _gap(group: pl.DataFrame, reference: pl.DataFrame) -> Row:
-    both = pl.concat([group, reference])
-    in_group = np.arange(both.height) < group.height
-    found = compare_groups(both["success"].to_numpy(), both["task"].to_numpy(), both["person"].to_numpy(), in_group)
-    if found is None:
-        return {"reason": "no task in common with the reference group"}
-    common = both.filter(
-        pl.col("task").is_in(group["task"].implode()) & pl.col("task").is_in(reference["task"].implode())
-    )
-    if any(too_small({"attribute": None}, side) for _, side in each(common, "group_name")):
-        return {"reason": f"{TOO_FEW} on the tasks in common with the reference group"}
-    gaps = spread(found.gap, "gap", "gap_") | spread(found.adjusted_gap, "adjusted_gap", "adjusted_")
-    return gaps | {"p_value_raw": found.p_value}
+def _gap(panel: Panel, both: People, in_group: Array) -> Row:
+    row: Row = {}
+    if enough_in_common(both, in_group, both.task):
+        found = compare_groups(both.success, both.task, both.person, in_group)
+        assert found is not None
+        row = spread(found.gap.estimate(), "gap", "gap_") | spread(
+            found.adjusted_gap.estimate(), "adjusted_gap", "adjusted_"
+        )
+        row |= {"adjusted_for": "task", "p_value_raw": found.adjusted_gap.p_value()}
+        if in_both(both.task, in_group).mean() >= 0.5:
+            return row
+    known = panel.levels[both.task] >= 0
+    both, in_group = both.where(known), in_group[known]
+    if enough_in_common(both, in_group, level := panel.levels[both.task]):
+        found = compare_groups(both.success, level, both.person, in_group, both.task)
+        assert found is not None
+        row |= spread(found.adjusted_gap.estimate(), "adjusted_gap", "adjusted_")
+        return row | {"adjusted_for": "level", "p_value_raw": found.adjusted_gap.p_value()}
+    lack = "simulated levels" if known.any() else "tasks (simulate theirs, to compare by level)"
+    return row or {"reason": f"{TOO_FEW} share with the reference group any {lack}"}

@@ -9,6 +9,7 @@ from simgap.attribution.source import SOURCES
 from simgap.marts.facts import (
     TOO_FEW,
     USER,
+    WHO,
     Facts,
     Row,
     each,
@@ -39,7 +40,9 @@ def source_rows(facts: Facts) -> Iterator[Row]:
 
 
 def _users_and_groups(facts: Facts) -> Iterator[tuple[Row, pl.DataFrame]]:
-    for user, episodes in each(facts.current.filter(is_scored, ~pl.col("reward_trusted")), *USER):
+    columns = (*WHO, "success", "requires_outputs", "error_source", *ERROR_TYPES)
+    replayed = facts.current.filter(is_scored, ~pl.col("reward_trusted")).select(columns)
+    for user, episodes in each(replayed, *USER):
         for group, part in facts.groups(episodes):
             yield user | group | provenance(part), part
 

@@ -1,33 +1,38 @@
 """What every mart is computed from, and the ways of slicing it that they share."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
+from simgap.stats.holm import holm
 from simgap.stats.intervals import Array, Estimate, clustered_rate
+from simgap.study.plan import HumanPlan
 from simgap.study.settings import Study
 
 Row = dict[str, Any]
+T = TypeVar("T")
 
 ALL = "all"
 MIN_GROUP = 5
 TOO_FEW = f"fewer than {MIN_GROUP} people"
-CROSSINGS = (("dialect", "age"),)
+CROSSED = " × "
 # A column with more values than this is an id or free text, unless several of them are common.
 MAX_GROUPS = 12
 
 AGENT = ("benchmark", "agent")
 SERIES = (*AGENT, "simulator")
 USER = (*AGENT, "user_kind", "simulator")
+# What the helpers here need of an episode. A frame of fewer columns is much quicker to slice.
+WHO = (*USER, "batch", "task", "person", "participant_id", "is_synthetic", "reward_trusted")
 
 is_human = pl.col("user_kind") == "human"
 is_scored = pl.col("success").is_not_null()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Facts:
     """Frames in the shape of the `core` tables of the same names."""
 
@@ -37,11 +42,20 @@ class Facts:
     players: pl.DataFrame
     batches: pl.DataFrame
     set_aside: pl.DataFrame
+    tasks: pl.DataFrame
     # Conversations that are in more than one file; those that files label differently; retracted episodes.
     repeated: int
     conflicting: int
     retracted: int
     study: Study
+    plan: HumanPlan | None = None
+    _computed: dict[object, list[Any]] = field(default_factory=dict, init=False)
+
+    def once(self, compute: Callable[["Facts"], Iterable[T]]) -> list[T]:
+        """For work that several marts rest on."""
+        if compute not in self._computed:
+            self._computed[compute] = list(compute(self))
+        return self._computed[compute]
 
     @cached_property
     def current(self) -> pl.DataFrame:
@@ -51,7 +65,9 @@ class Facts:
         """
         person = pl.coalesce("participant_id", "episode_id").rank("dense").cast(pl.Int64)
         task = pl.col("task_id").rank("dense").cast(pl.Int64)
-        return self.episodes.filter("in_marts").sort("task_id", "episode_id").with_columns(person=person, task=task)
+        idle = self.tasks.select("benchmark", "task_id", "passes_idle")
+        episodes = self.episodes.filter("in_marts").join(idle, on=["benchmark", "task_id"], how="left")
+        return episodes.sort("task_id", "episode_id").with_columns(person=person, task=task)
 
     @cached_property
     def comparable(self) -> pl.DataFrame:
@@ -64,21 +80,21 @@ class Facts:
         # In a small table, emails and names are few too. But no two people share one.
         shared = (pl.col("len").max() > 1) | pl.col("attribute").first().is_in(["country", "dialect", "age"])
         groupable = ((pl.len() <= MAX_GROUPS) & shared) | ((pl.col("len") >= MIN_GROUP).sum() >= 2)
-        kept = sizes.group_by("attribute").agg(groupable.alias("keep")).filter("keep")
-        single = self.participant_attributes.join(kept, on="attribute", how="semi").select(
-            "participant_id", "attribute", group_name="value"
-        )
+        analysis = self.study.analysis
+        chosen = groupable if analysis.attributes is None else pl.col("attribute").first().is_in(analysis.attributes)
+        kept = sizes.group_by("attribute").agg(chosen.alias("keep")).filter("keep")
+        answers = self.participant_attributes.select("participant_id", "attribute", group_name="value")
         crossed = [
-            single.filter(attribute=first)
-            .join(single.filter(attribute=second), on="participant_id")
+            answers.filter(attribute=first)
+            .join(answers.filter(attribute=second), on="participant_id")
             .select(
                 "participant_id",
-                attribute=pl.lit(f"{first} × {second}"),
-                group_name=pl.concat_str("group_name", "group_name_right", separator=" × "),
+                attribute=pl.lit(first + CROSSED + second),
+                group_name=pl.concat_str("group_name", "group_name_right", separator=CROSSED),
             )
-            for first, second in CROSSINGS
+            for first, second in analysis.crossings
         ]
-        return pl.concat([single, *crossed])
+        return pl.concat([answers.join(kept, on="attribute", how="semi"), *crossed])
 
     def with_groups(self, episodes: pl.DataFrame) -> pl.DataFrame:
         """Each person's episodes once for every group that they are in."""
@@ -87,7 +103,8 @@ class Facts:
     def groups(self, episodes: pl.DataFrame) -> Iterator[tuple[Row, pl.DataFrame]]:
         """Everyone, then each group."""
         yield {"attribute": ALL, "group_name": ALL}, episodes
-        yield from each(self.with_groups(episodes), "attribute", "group_name")
+        if episodes["participant_id"].null_count() < episodes.height:
+            yield from each(self.with_groups(episodes), "attribute", "group_name")
 
 
 def each(frame: pl.DataFrame, *keys: str) -> Iterator[tuple[Row, pl.DataFrame]]:
@@ -127,3 +144,9 @@ def task_counts(episodes: pl.DataFrame) -> pl.DataFrame:
     return counts.agg(successes=pl.col("success").sum().cast(pl.Int64), episodes=pl.len().cast(pl.Int64)).sort(
         "task_id"
     )
+
+
+def adjust(rows: list[Row], raw: str, adjusted: str) -> None:
+    """Add Holm's correction over these rows."""
+    for row, p_value in zip(rows, holm([row.get(raw) for row in rows]), strict=True):
+        row[adjusted] = p_value

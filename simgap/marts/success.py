@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+import polars as pl
+
 from simgap.marts.facts import USER, Facts, Row, each, is_scored, provenance, rate_of, spread
 
 
@@ -8,12 +10,15 @@ def rows(facts: Facts) -> Iterator[Row]:
         scored = episodes.filter(is_scored)
         replayed, lenient = (episodes.drop_nulls(name) for name in ("state_match", "lenient_success"))
         right_database = replayed["state_match"] & (replayed["status"] == "finished")
+        demanding = scored.filter(~pl.col("passes_idle"))
         yield {
             **user,
             **provenance(episodes),
             **spread(rate_of(scored, scored["success"]), "success_rate"),
             **spread(rate_of(lenient, lenient["lenient_success"]), "lenient_success_rate", "lenient_"),
             **spread(rate_of(replayed, right_database), "database_success_rate", "database_"),
+            **spread(rate_of(demanding, demanding["success"]), "nontrivial_success_rate", "nontrivial_"),
+            "nontrivial_episodes": demanding.height,
             "database_episodes": replayed.height,
             "unjudged": episodes["unjudged"].sum(),
             "episodes": scored.height,

@@ -1,13 +1,17 @@
 """How well a simulator's success on a task foretells people's (arXiv 2601.17087), and how much is noise."""
 
+from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from simgap.stats.intervals import Array, Estimate, clustered_difference, clustered_variance
+from simgap.stats.intervals import ALPHA, Array, Difference, Estimate, mean_difference
 
 LEVELS = 6
-DRAWS = 1999
+DRAWS = 999
+# Many draws tie with the observed value, give or take rounding.
+_TIE = 1e-6
 
 
 class Counts(NamedTuple):
@@ -19,12 +23,49 @@ class Counts(NamedTuple):
     simulated_episodes: Array
 
 
+class LevelTest(NamedTuple):
+    """One level, beside what a perfect simulator would leave there."""
+
+    expected_human_rate: Estimate
+    # Simulated − human success, less its mean under a perfect simulator.
+    excess_gap: float
+    p_value: float
+
+
 class Calibration(NamedTuple):
     ece: float
     floor: float
     p_value: float
-    # Human success by level, in each draw of a perfect simulator; NaN where the level was empty.
-    null_rates: Array
+    # The ECE that a perfect simulator stays within 95% of the time.
+    ceiling: float
+    # By level and draw, the observed one first. NaN where the level is empty.
+    human_rates: Array
+    gaps: Array
+
+    def interval(self, gap: Difference) -> Estimate:
+        """For the ECE that unlimited episodes would give at these levels.
+
+        By the triangle inequality, noise adds at most what a perfect simulator scores. It can take away
+        about as much as it moves the signed gap.
+        """
+        _, low, high = gap.estimate()
+        if low is None or high is None:
+            return Estimate(self.ece)
+        half = max(high - gap.value, gap.value - low)
+        return Estimate(self.ece, max(0.0, self.ece - self.ceiling), min(1.0, self.ece + half))
+
+    def at_level(self, level: int) -> LevelTest | None:
+        rates, gaps = self.human_rates[level, 1:], self.gaps[level, 1:]
+        filled = ~np.isnan(rates)
+        rates, gaps = np.sort(rates[filled]), gaps[filled]
+        if not len(rates):
+            return None
+        tail, gap = int(len(rates) * ALPHA / 2), self.gaps[level, 0]
+        as_far = min(np.count_nonzero(gaps >= gap - _TIE), np.count_nonzero(gaps <= gap + _TIE))
+        expected = Estimate(float(rates.sum()) / len(rates), float(rates[tail]), float(rates[-1 - tail]))
+        return LevelTest(
+            expected, float(gap - gaps.sum() / len(gaps)), min(1.0, 2 * (1 + int(as_far)) / (1 + len(gaps)))
+        )
 
 
 def level_of(successes: Array, episodes: Array) -> Array:
@@ -33,38 +74,61 @@ def level_of(successes: Array, episodes: Array) -> Array:
     return level
 
 
-def calibrate(counts: Counts, *, draws: int = DRAWS, seed: int = 0) -> Calibration:
+def ece_of(counts: Counts, levels: Array | None = None) -> float:
+    levels = level_of(counts.simulated_successes, counts.simulated_episodes) if levels is None else levels
+    surplus = counts.human_episodes * counts.simulated_successes / counts.simulated_episodes - counts.human_successes
+    return float(np.abs(np.bincount(levels, surplus)).sum() / counts.human_episodes.sum())
+
+
+def calibrate(counts: Counts, levels: Array | None = None, *, draws: int = DRAWS, seed: int = 0) -> Calibration:
     """ECE, beside what a perfect simulator would score on the same counts.
 
     If simulator and people are alike, a task's episodes are exchangeable, so each draw deals the
-    task's successes out again between the two sides and recomputes the levels too.
+    task's successes out again between the two sides. Levels are recomputed too, unless they are
+    given: then they must come from other episodes than these.
     """
     successes = counts.human_successes + counts.simulated_successes
-    failures = counts.human_episodes + counts.simulated_episodes - successes
-    shape = (draws, len(successes))
-    dealt = np.random.default_rng(seed).hypergeometric(successes, failures, counts.human_episodes, shape)
-    human = np.vstack([counts.human_successes, dealt])
-    simulated = successes - human
-
-    slots = (level_of(simulated, counts.simulated_episodes) + LEVELS * np.arange(draws + 1)[:, None]).ravel()
-
-    def by_level(values: Array) -> Array:
-        weights = np.broadcast_to(values, human.shape).ravel()
-        return np.bincount(slots, weights, minlength=LEVELS * (draws + 1)).reshape(-1, LEVELS)
-
-    observed = by_level(human)
-    foretold = by_level(counts.human_episodes * simulated / counts.simulated_episodes)
-    ece = np.abs(observed - foretold).sum(axis=1) / counts.human_episodes.sum()
-    # Many draws tie with the observed value, give or take rounding.
-    as_large = int(np.sum(ece[1:] >= ece[0] - 1e-12))
+    people, trials = counts.human_episodes, counts.simulated_episodes
+    sums = np.zeros((LEVELS, 3, draws), np.float32)
+    fixed = np.full(len(trials), -1) if levels is None else levels
+    # Tasks with the same counts are dealt together.
+    for kind, tasks in Counter(zip(*(a.tolist() for a in (successes, people, trials, fixed)), strict=True)).items():
+        at, dealt = _dealt(*kind, tasks, draws, seed)
+        sums[at] += dealt
+    seen = _by_level(counts.simulated_successes, successes, people, trials, fixed).sum(axis=0)
+    observed, sizes, surplus = np.concatenate([seen[:, :, None], sums], axis=2).swapaxes(0, 1)
+    ece = np.abs(surplus).sum(axis=0) / people.sum()
+    null = np.sort(ece[1:])
+    p_value = (1 + int(np.count_nonzero(null >= ece[0] - _TIE))) / (1 + draws)
+    ceiling = float(null[-max(1, int(ALPHA * (draws + 1)))])
     with np.errstate(invalid="ignore"):
-        null_rates = (observed / by_level(counts.human_episodes))[1:]
-    return Calibration(float(ece[0]), float(ece[1:].mean()), (1 + as_large) / (1 + draws), null_rates)
+        return Calibration(float(ece[0]), float(null.mean()), p_value, ceiling, observed / sizes, surplus / sizes)
 
 
-def signed_gap(success: Array, foretold: Array, tasks: Array, people: Array, simulated: int) -> Estimate:
+def signed_gap(success: Array, foretold: Array, tasks: Array, people: Array, simulated: int) -> Difference:
     """Simulated minus human success. One entry a human episode; `foretold` is its task's simulated rate."""
-    differences = foretold - success
-    gap = float(differences.mean())
-    variance, clusters = clustered_variance((differences - gap) / len(success), tasks, people)
-    return clustered_difference(gap, variance, clusters, min(len(success), simulated))
+    return mean_difference(foretold - success, tasks, people, min(len(success), simulated))
+
+
+def _by_level(simulated: Array, successes: Array, people: Array, trials: Array, fixed: Array) -> Array:
+    """What each task adds to its level: human successes, human episodes, and the successes foretold beyond them."""
+    table, human = np.zeros((len(simulated), LEVELS, 3)), successes - simulated
+    level = np.where(fixed < 0, level_of(simulated, trials), fixed)
+    table[np.arange(len(level)), level] = np.transpose([human, people, people * simulated / trials - human])
+    return table
+
+
+# A large study asks for the same few counts many thousands of times.
+@lru_cache(maxsize=2048)
+def _dealt(
+    successes: int, people: int, trials: int, fixed: int, tasks: int, draws: int, seed: int
+) -> tuple[slice, Array]:
+    """The levels that so many tasks of these counts can fall in, and what they add to them in each draw."""
+    ways = np.arange(max(0, successes - people), min(successes, trials) + 1)
+    table = _by_level(ways, *(np.full(len(ways), value) for value in (successes, people, trials, fixed)))
+    reached = np.flatnonzero(table[:, :, 1].any(axis=0))
+    at = slice(reached[0], reached[-1] + 1)
+    rng = np.random.default_rng([seed, successes, people, trials, fixed + 1, tasks])
+    simulated = rng.hypergeometric(successes, people + trials - successes, trials, (tasks, draws))
+    dealt = table[:, at][simulated - ways[0]].sum(axis=0)
+    return at, np.ascontiguousarray(np.moveaxis(dealt, 0, 2), np.float32)

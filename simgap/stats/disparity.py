@@ -1,57 +1,63 @@
 """Whether one group of people fares worse than another with the same agent."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
 
-from simgap.stats.intervals import Array, Estimate, clustered_difference, codes
+from simgap.stats.intervals import Array, Difference
 
 
 class Disparity(NamedTuple):
-    gap: Estimate
-    adjusted_gap: Estimate
-    p_value: float | None
+    gap: Difference
+    adjusted_gap: Difference
 
 
-def compare_groups(success: Array, tasks: Array, people: Array, in_group: Array) -> Disparity | None:
-    """Group minus reference, for people like these on exactly the tasks that both groups did.
+class _Slope(NamedTuple):
+    value: float
+    # Its variance, by three reckonings.
+    between_episodes: float
+    between_people: float
+    under_shuffling: float
 
-    One entry an episode of either group. The adjusted gap compares within each task
-    (Mantel–Haenszel), so a group that drew harder tasks is not marked down for it.
-    None when the groups share no task.
+
+def in_both(strata: Array, in_group: Array) -> Array:
+    """Which episodes are in a stratum that both groups have."""
+    return np.isin(strata, np.intersect1d(strata[in_group], strata[~in_group]))
+
+
+def compare_groups(
+    values: Array, strata: Array, people: Array, in_group: Array, tasks: Array | None = None
+) -> Disparity | None:
+    """Group minus reference, for people like these. None when the groups share no stratum.
+
+    One entry an episode of either group. The adjusted gap compares within each stratum, a task or a
+    level (Mantel–Haenszel), so a group that drew harder ones is not marked down for it. It is for
+    exactly these tasks, unless `tasks` is given: then their spread counts as noise too.
     """
-    common = np.isin(tasks, np.intersect1d(tasks[in_group], tasks[~in_group]))
+    common = in_both(strata, in_group)
     if not common.any():
         return None
-    y, x = success[common].astype(float), in_group[common]
-    task, person = codes(tasks[common]), codes(people[common])
+    y, x = values[common].astype(float), in_group[common]
+    stratum, person = (np.unique(labels[common], return_inverse=True)[1] for labels in (strata, people))
     clusters = min(len(np.unique(person[x])), len(np.unique(person[~x])))
     episodes = int(min(x.sum(), (~x).sum()))
 
-    gap, variance, _ = _within(y, x, np.zeros_like(task), person)
-    adjusted, adjusted_variance, null_variance = _within(y, x, task, person)
-    # Groups that are each all alike have no spread between people; chance alone still has some.
-    spread = math.sqrt(max(adjusted_variance, null_variance))
-    p_value = float(2 * stdtr(clusters - 1, -abs(adjusted) / spread)) if spread else 1.0
-    return Disparity(
-        clustered_difference(gap, variance, clusters, episodes),
-        clustered_difference(adjusted, spread**2, clusters, episodes),
-        p_value if clusters > 1 else None,
-    )
+    def difference(strata: Array, shuffled: bool) -> Difference:
+        slope = _within(y, x, strata, person)
+        # Groups that are each all alike have no spread between people; chance alone still has some.
+        variance, count = max(slope.between_people, slope.under_shuffling * shuffled), clusters
+        if tasks is not None:
+            task = np.unique(tasks[common], return_inverse=True)[1]
+            between_tasks = _leaving_out_tasks(y, x, strata, task, slope.value)
+            variance = max(variance, between_tasks + max(0.0, slope.between_people - slope.between_episodes))
+            count = min(count, len(np.unique(task[x])), len(np.unique(task[~x])))
+        return Difference(float(np.clip(slope.value, -1, 1)), variance, count, episodes)
+
+    return Disparity(difference(np.zeros_like(stratum), False), difference(stratum, True))
 
 
-def holm(p_values: Array) -> Array:
-    """Adjust so that the chance of any false finding among them all stays at the level chosen."""
-    order = np.argsort(p_values, kind="stable")
-    adjusted = np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
-    return np.minimum(adjusted, 1.0)
-
-
-def _within(y: Array, x: Array, stratum: Array, person: Array) -> tuple[float, float, float]:
-    """The slope of y on x within strata; its variance between people; its variance under shuffling."""
+def _within(y: Array, x: Array, stratum: Array, person: Array) -> _Slope:
+    """The slope of y on x within strata."""
     size = np.bincount(stratum)
     dx = x - (np.bincount(stratum, x) / size)[stratum]
     dy = y - (np.bincount(stratum, y) / size)[stratum]
@@ -61,6 +67,25 @@ def _within(y: Array, x: Array, stratum: Array, person: Array) -> tuple[float, f
     others = weight - np.bincount(person, dx * dx)
     # Each stratum's own mean soaks up part of its residuals, the more so the fewer they are.
     residuals = (dy - slope * dx) * np.sqrt(size / (size - 1))[stratum]
-    influence = np.bincount(person, dx * residuals) / np.maximum(others, 1e-12)
+    influence = dx * residuals / np.maximum(others, 1e-12)[person]
+    by_person = np.bincount(person, influence)
     shuffled = np.sum(np.bincount(stratum, dx * dx) * np.bincount(stratum, dy * dy) / (size - 1))
-    return slope, float(influence @ influence), float(shuffled) / weight**2
+    return _Slope(slope, float(influence @ influence), float(by_person @ by_person), float(shuffled) / weight**2)
+
+
+def _leaving_out_tasks(y: Array, x: Array, stratum: Array, task: Array, slope: float) -> float:
+    """The slope's jackknife variance. With a few tasks a level, residuals would understate it badly."""
+    columns = np.ones(len(y)), x, y, x * y
+    of_stratum, of_task = (np.array([np.bincount(by, column) for column in columns]) for by in (stratum, task))
+    home = np.zeros(of_task.shape[1], int)
+    home[task] = stratum
+
+    def moments(sums: Array) -> Array:
+        size, sum_x, sum_y, sum_xy = sums
+        return np.array([sum_xy - sum_x * sum_y / np.maximum(size, 1), sum_x - sum_x**2 / np.maximum(size, 1)])
+
+    whole = moments(of_stratum)
+    covariance, weight = whole.sum(axis=1)[:, None] - whole[:, home] + moments(of_stratum[:, home] - of_task)
+    # Where all rests on one task, nothing bounds the error but the range of a rate.
+    errors = np.where(weight > 1e-9, covariance / np.maximum(weight, 1e-9) - slope, 1.0)
+    return float(errors @ errors) * (len(home) - 1) / len(home)

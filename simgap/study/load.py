@@ -60,10 +60,13 @@ def _cause(problem: ErrorDetails, keys: list[str]) -> str:
 
 
 def _section_at(keys: list[str]) -> type[Section]:
-    if len(keys) == 1:
-        return Study
-    hint = Study.model_fields[keys[0]].annotation
-    return next(kind for kind in (hint, *get_args(hint)) if isinstance(kind, type) and issubclass(kind, Section))
+    section: type[Section] = Study
+    for key in keys[:-1]:
+        # Any other key is a name that the user chose.
+        if field := section.model_fields.get(key):
+            kinds = (field.annotation, *get_args(field.annotation))
+            section = next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), section)
+    return section
 
 
 def _place(text: str, keys: list[str]) -> str:

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from simgap.formats.participants import attribute_name
 from simgap.jsontext import Record
 
 Alert = Literal["shift", "low_coverage", "model_changed"]
@@ -17,6 +18,7 @@ _SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|auth|authorizatio
 _SECRET_VALUE = re.compile(r"^(Bearer|Basic) \S|\bsk-[\w-]{6}")
 # Set by the runner on every call.
 _OWNED = {"model", "messages", "tools", "stream", "n", "timeout", "max_retries", "num_retries", "api_base"}
+_OR_RECORDED = "or recorded = true, if its episodes are only ingested"
 
 
 def _variable_name(name: str) -> str:
@@ -52,6 +54,7 @@ def _keyless(options: Any, name: str = "") -> Any:
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Url = Annotated[str, AfterValidator(_plain_url)]
 Name = Annotated[str, Field(min_length=1)]
+Attribute = Annotated[Name, AfterValidator(lambda name: " × ".join(map(attribute_name, name.split("×"))))]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -96,23 +99,28 @@ class ModelSettings(Section):
 
 class AgentSettings(ModelSettings):
     callable: Annotated[str, Field(pattern=r"^.+:[\w.]+$")] | None = None
+    recorded: bool = False
+    capability: float | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.model is None) == (self.callable is None):
-            raise ValueError('needs either model = "provider/name" or callable = "file.py:function"')
+        if (self.model and self.callable) or not (self.model or self.callable or self.recorded):
+            raise ValueError(f'needs either model = "provider/name" or callable = "file.py:function"; {_OR_RECORDED}')
         return self
 
 
 class SimulatorSettings(ModelSettings):
-    model: Name
+    recorded: bool = False
+    baseline: Name | None = None
     prompt: str | None = None
     prompt_file: str | None = None
     prompt_addition: str | None = None
     persona: dict[str, str | int] = {}
 
     @model_validator(mode="after")
-    def _usable_prompt(self) -> Self:
+    def _usable(self) -> Self:
+        if not (self.model or self.recorded):
+            raise ValueError(f'needs model = "provider/name"; {_OR_RECORDED}')
         if self.prompt is not None and self.prompt_file is not None:
             raise ValueError("give prompt or prompt_file, not both")
         if self.prompt is not None and "{instruction}" not in self.prompt:
@@ -171,6 +179,44 @@ class DaskSettings(Section):
     shards: Count | None = None
 
 
+class AnalysisSettings(Section):
+    margin: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    reference_simulator: Name | None = None
+    attributes: list[Attribute] | None = None
+    reference_groups: dict[Attribute, Name] = {}
+    crossings: list[Annotated[list[Attribute], Field(min_length=2, max_length=2)]] = [["dialect", "age"]]
+    covariates: list[Attribute] = ["age", "education", "ai_exposure", "ai_usage"]
+    weight_by_level: bool | None = None
+
+    @field_validator("crossings")
+    @classmethod
+    def _distinct(cls, crossings: list[list[str]]) -> list[list[str]]:
+        if len({frozenset(pair) for pair in crossings if pair[0] != pair[1]}) < len(crossings):
+            raise ValueError("each crossing needs two different attributes, and may be given once")
+        return crossings
+
+
+class GroupTraits(Section):
+    clarity: Share
+    tolerance: Share
+    proficiency: Share
+
+
+class SweepSettings(Section):
+    idealisation: Share = 0.8
+    groups: Annotated[dict[Name, GroupTraits], Field(min_length=1, max_length=12)] = {
+        "Cirrus": GroupTraits(clarity=0.95, tolerance=0.6, proficiency=0.35),
+        "Nimbus": GroupTraits(clarity=0.35, tolerance=0.5, proficiency=0.3),
+    }
+
+    @field_validator("groups")
+    @classmethod
+    def _not_everyone(cls, groups: dict[str, GroupTraits]) -> dict[str, GroupTraits]:
+        if "all" in groups:
+            raise ValueError("`all` stands for everyone. Give the group another name.")
+        return groups
+
+
 class Study(Section):
     benchmark: list[Name] = []
     tasks: Literal["all", "human"] | list[str] = "all"
@@ -186,6 +232,14 @@ class Study(Section):
     schedule: ScheduleSettings = ScheduleSettings()
     alerts: AlertSettings = AlertSettings()
     dask: DaskSettings | None = None
+    analysis: AnalysisSettings = AnalysisSettings()
+    sweep: SweepSettings = SweepSettings()
+
+    def to_run(self) -> Self:
+        """Without the agents and simulators that are only described here."""
+        agents = {name: agent for name, agent in self.agents.items() if not agent.recorded}
+        simulators = {name: simulator for name, simulator in self.simulators.items() if not simulator.recorded}
+        return self.model_copy(update={"agents": agents, "simulators": simulators})
 
     @field_validator("benchmark", "batches", mode="before")
     @classmethod

@@ -4,14 +4,17 @@ import os
 import re
 import sqlite3
 import subprocess
+from collections import Counter
 from contextlib import closing
 
 import pytest
 
 from schemas.dictionary import published_tables
+from simgap.study.plan import load_plan
 from tasks.workspace import Workspace
 from tests.support import ROOT, SIMGAP, query
 
+MAIN = "WHERE agent = 'demo-agent'"
 # Loaded by every Python that the demo starts. It notes, and refuses, any use of the network.
 GUARD = """
 import os, sys
@@ -50,8 +53,8 @@ def test_it_ends_with_the_answer_and_prints_no_log(demo):
     for part in (
         "SYNTHETIC DATA",
         "Closest to people: mirror",
-        "careful overstates",
-        "hasty understates",
+        "careful cannot stand in for people: it overstates",
+        "hasty cannot stand in for people: it understates",
         "Fares worst: dialect Nimbus",
         "Try next",
     ):
@@ -60,9 +63,8 @@ def test_it_ends_with_the_answer_and_prints_no_log(demo):
 
 
 def test_the_readme_shows_what_it_prints(demo):
-    answer = [line for line in demo[1].stdout.splitlines() if line.startswith(("careful", "hasty", "mirror"))][3:]
-    assert len(answer) == 6
-    assert all(line in (ROOT / "README.md").read_text() for line in answer)
+    excerpt = re.search(r"```\n(against people.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert [line for line in excerpt.splitlines() if line not in demo[1].stdout] == []
 
 
 def test_the_queries_in_the_docs_return_rows(demo):
@@ -75,23 +77,50 @@ def test_nothing_calls_home(demo):
 
 
 def test_the_planted_gaps_lie_in_their_intervals_and_only_real_ones_are_reported(demo):
-    rows = {row["simulator"]: row for row in query(demo[0], "FROM marts.calibration WHERE attribute = 'all'")}
-    for simulator, gap in (("careful", 0.33), ("hasty", -0.26), ("mirror", 0)):
+    rows = {row["simulator"]: row for row in query(demo[0], f"FROM marts.calibration {MAIN} AND attribute = 'all'")}
+    for simulator, gap in (("careful", 0.33), ("hasty", -0.23), ("mirror", 0)):
         assert rows[simulator]["gap_ci_low"] < gap < rows[simulator]["gap_ci_high"]
-        assert (rows[simulator]["p_value"] < 0.05) == bool(gap)
-    found = query(demo[0], "SELECT group_name FROM marts.disparities WHERE p_value < 0.05")
-    assert {row["group_name"].split()[0] for row in found} == {"Nimbus"}
+        assert (rows[simulator]["verdict"] == "cannot_stand_in") == bool(gap)
+    for mart in ("disparities", "disparity_tests"):
+        found = query(demo[0], f"SELECT group_name FROM marts.{mart} WHERE p_value_study < 0.05")
+        assert {row["group_name"].split()[0] for row in found} == {"Nimbus"}
     assert query(demo[0], "FROM marts.disparities WHERE group_name = 'Reedland'")[0]["success_rate"] is None
+
+
+def test_the_planted_trend_personas_and_true_rate_are_found(demo):
+    (trend,) = query(demo[0], "FROM marts.capability_trends WHERE simulator = 'careful' AND attribute = 'all'")
+    assert trend["rho"] < 0 and trend["p_value"] < 0.05
+    assert query(demo[0], f"FROM marts.persona_disparities {MAIN}")[0]["verdict"] == "differs"
+    for row in query(demo[0], f"FROM marts.corrected_success {MAIN} AND attribute = 'all' AND all_tasks = 24"):
+        assert row["ci_low"] < 0.5 < row["ci_high"]
+
+
+def test_a_plan_is_balanced_repeatable_and_never_replaced_unasked(demo):
+    def plan(*flags):
+        command = [SIMGAP, "-w", demo[0].root, "plan", "--simulator", "mirror", "--per-level", "2", *flags]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    printed = plan("--gap", "5", "--disparity", "30")
+    assert "5 points: no number of participants" in printed
+    assert re.search(r"30 points among 2 groups: [12]\d in each group", printed)
+    saved = load_plan(demo[0].plan_file)
+    assert max(Counter(saved.levels[task] for task in saved.tasks).values()) == 2
+    assert "was kept" in plan("--seed", "1", "--gap", "5", "--disparity", "30")
+    assert load_plan(demo[0].plan_file) == saved
 
 
 def test_failures_are_of_every_type_and_the_hasty_simulator_is_blamed_for_its_own(demo):
     assert all(
         row["flagged"]
-        for row in query(demo[0], "FROM marts.error_types WHERE user_kind = 'human' AND attribute = 'all'")
+        for row in query(
+            demo[0], "FROM marts.error_types WHERE agent = 'demo-agent' AND user_kind = 'human' AND attribute = 'all'"
+        )
     )
     shares = {
         row["simulator"]: row["share"]
-        for row in query(demo[0], "FROM marts.error_sources WHERE source = 'user' AND attribute = 'all'")
+        for row in query(
+            demo[0], "FROM marts.error_sources WHERE agent = 'demo-agent' AND source = 'user' AND attribute = 'all'"
+        )
     }
     assert shares["hasty"] > 0.5 > shares[None] > shares["careful"] == 0
 

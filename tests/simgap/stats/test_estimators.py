@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, chi2_contingency
 
-from benchmarks.studies import average, false_alarms_a_year
 from simgap.stats.calibration import Counts, calibrate, level_of, signed_gap
-from simgap.stats.disparity import compare_groups, holm
-from simgap.stats.intervals import clustered_rate, wilson
+from simgap.stats.disparity import compare_groups
+from simgap.stats.holm import holm
+from simgap.stats.intervals import clustered_rate, clustered_rates, wilson
 from simgap.stats.pass_hat_k import pass_hat_k
 from simgap.stats.shift import shift_from
 
@@ -30,7 +30,7 @@ def test_repeating_the_same_outcomes_does_not_narrow_the_interval():
 
 def test_full_agreement_on_few_episodes_does_not_prove_a_gap_of_zero():
     same = array([1.0, 0, 1, 0, 1, 0])
-    assert signed_gap(same, same, np.arange(6), np.arange(6), 30) == (0, -0.5, 0.5)
+    assert signed_gap(same, same, np.arange(6), np.arange(6), 30).estimate() == pytest.approx((0, -0.5, 0.5))
 
 
 def test_pass_hat_k_is_the_share_of_subsets_that_all_succeed():
@@ -59,11 +59,11 @@ def test_a_group_that_drew_harder_tasks_is_not_marked_down_for_it():
     task = array([0] * 16 + [1] * 4 + [0] * 4 + [1] * 16)
     found = compare_groups(task == 1, task, np.arange(40), np.arange(40) < 20)
     assert found.gap.value == pytest.approx(-0.6)
-    assert (found.adjusted_gap.value, found.p_value) == (0, 1)
+    assert (found.adjusted_gap.value, found.adjusted_gap.p_value()) == (0, 1)
 
 
 def test_holm_steps_down():
-    assert holm(array([0.01, 0.04, 0.03, 0.005])) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+    assert holm([0.01, 0.04, None, 0.03, 0.005]) == pytest.approx([0.03, 0.06, None, 0.06, 0.02])
 
 
 def test_a_shift_on_one_task_is_the_corrected_chi_squared_test():
@@ -72,17 +72,14 @@ def test_a_shift_on_one_task_is_the_corrected_chi_squared_test():
     assert found == pytest.approx((0.5, -0.05, expected), rel=0.01)
 
 
-def test_intervals_cover_and_tests_hold_their_level_in_simulated_studies():
-    """A quick run of benchmarks/intervals.py. The bounds are 2.5 standard errors from 95% and 5%."""
-    found = average(500, 18, 40, 1.0)
-    assert min(value for name, value in found.items() if name.startswith("covers")) >= 0.925
-    assert max(value for name, value in found.items() if name.startswith("rejects")) <= 0.075
+def test_rates_by_part_are_those_of_each_part_alone():
+    values, tasks, people, part = np.random.default_rng(0).integers(0, [[2], [9], [30], [4]], (4, 120))
+    alone = [clustered_rate(values[part == at], tasks[part == at], people[part == at]) for at in range(4)]
+    assert np.allclose(list(clustered_rates(values, tasks, people, part).values()), alone)
 
 
-def test_real_effects_are_caught():
-    assert average(100, 18, 120, 0.0, simulator_shift=1.5)["rejects ECE"] >= 0.7
-    assert average(100, 18, 120, 0.0, group_shift=-1.0)["rejects groups"] >= 0.7
-
-
-def test_a_quiet_year_raises_about_one_alarm_at_most():
-    assert false_alarms_a_year(years=15, series=3, tasks=18) <= 1.5
+def test_given_levels_are_kept_in_every_draw():
+    # In one level, the two tasks' errors cancel.
+    counts = Counts(array([4, 0]), array([4, 4]), array([0, 5]), array([5, 5]))
+    assert (calibrate(counts).ece, calibrate(counts, array([2, 2])).ece) == (1, 0)
+    assert np.isnan(np.delete(calibrate(counts, array([2, 2])).human_rates, 2, axis=0)).all()

@@ -1,0 +1,89 @@
+"""Made-up outcomes in the shape that marts take, with no conversation behind them. Shared with the test suite."""
+
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, logit
+
+from schemas import core
+from simgap.attribution.flags import ERROR_TYPES
+from simgap.marts.batches import batch_rows
+from simgap.marts.facts import Facts
+from simgap.study.settings import Study
+
+
+def outcomes(success, task, **columns):
+    fixed = {"benchmark": "b", "agent": "a", "simulator": None, "participant_id": None, "trial": 0} | columns
+    frame = pl.DataFrame({"success": np.asarray(success, bool), "task_id": [str(one) for one in task]})
+    return frame.with_columns(
+        (pl.lit(value) if np.isscalar(value) or value is None else pl.Series(value))
+        .cast(core.Episodes.types()[name])
+        .alias(name)
+        for name, value in fixed.items()
+    )
+
+
+def episodes(rng, rates, trials, simulator="s", tasks=None, **columns):
+    task = np.repeat(np.arange(len(rates)) if tasks is None else tasks, trials)
+    trial = np.arange(len(task)) % trials
+    return outcomes(rng.random(len(task)) < rates[task], task, simulator=simulator, trial=trial, **columns)
+
+
+def people(rng, rates, count, shift=0.0, tasks=None, first=0, **columns):
+    """Four tasks each. `shift` is on the logit scale, for everyone or by person."""
+    tasks = np.arange(len(rates)) if tasks is None else np.asarray(tasks)
+    task = tasks[rng.random((count, len(tasks))).argsort(axis=1)[:, :4].ravel()]
+    person = np.repeat(np.arange(count), 4)
+    chance = expit(logit(rates[task]) + np.broadcast_to(shift, count)[person])
+    return outcomes(
+        rng.random(len(task)) < chance, task, participant_id=[f"p{first + one}" for one in person], **columns
+    )
+
+
+def facts_of(frames, answers=None, idle=(), plan=None, **settings):
+    """`answers` has each attribute's values, in the order of people. `idle` are the tasks that doing nothing passes."""
+    frame = pl.concat(frames, how="diagonal")
+    names = pl.concat_str("agent", pl.coalesce("simulator", "participant_id"), "task_id", "trial", separator=" ")
+    false = ("reward_trusted", "unjudged", "task_differs", "requires_outputs", *ERROR_TYPES)
+    frame = frame.with_columns(
+        **dict.fromkeys(false, False),
+        episode_id=names,
+        user_kind=pl.when(pl.col("simulator").is_null()).then(pl.lit("human")).otherwise(pl.lit("simulated")),
+        error_source=pl.when(~pl.col("success")).then(pl.lit("undetermined")),
+        batch=pl.lit("main"),
+        origin=pl.lit("ingested"),
+        status=pl.lit("finished"),
+        stored_at=datetime(2026, 1, 1),
+        lenient_success="success",
+        state_match="success",
+        in_marts=True,
+        is_synthetic=True,
+    )
+    frame = pl.concat([core.Episodes.from_rows([]), frame], how="diagonal_relaxed")
+    marked = {"is_synthetic": True}
+    attributes = core.ParticipantAttributes.from_rows(
+        {"participant_id": f"p{at}", "attribute": name, "value": str(value), **marked}
+        for name, values in (answers or {}).items()
+        for at, value in enumerate(values)
+        if value is not None
+    )
+    ids = attributes["participant_id"].unique()
+    participants = core.Participants.from_rows(
+        {"participant_id": id_, "consent_revoked": False, **marked} for id_ in ids
+    )
+    tasks = frame.select("benchmark", "task_id").unique().with_columns(passes_idle=pl.col("task_id").is_in(list(idle)))
+    return Facts(
+        episodes=frame,
+        participant_attributes=attributes,
+        participants=participants,
+        players=core.Players.from_rows([]),
+        batches=core.Batches.from_rows(batch_rows(frame, [], [])),
+        set_aside=core.SetAside.from_rows([]),
+        tasks=tasks,
+        repeated=0,
+        conflicting=0,
+        retracted=0,
+        study=Study.model_validate(settings),
+        plan=plan,
+    )

@@ -1,0 +1,31 @@
+"""All statistics for 10 agents × 30 simulators × 20 groups. The target is 30 s."""
+
+import time
+
+import numpy as np
+from frames import episodes, facts_of, people
+
+from schemas.registry import MARTS
+
+AGENTS, SIMULATORS, TASKS, TRIALS, PEOPLE = 10, 30, 115, 5, 400
+# With dialect × age, 20 groups.
+ATTRIBUTES = {"dialect": 2, "age": 3, "country": 5, "education": 4}
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    rates, frames = rng.beta(0.54, 0.35, TASKS), []
+    for agent in range(AGENTS):
+        skill = rates ** (2 - agent / 6)
+        frames.append(people(rng, skill, PEOPLE, agent=f"agent {agent}"))
+        for simulator in range(SIMULATORS):
+            theirs = skill ** rng.uniform(0.5, 1.5)
+            frames.append(episodes(rng, theirs, TRIALS, agent=f"agent {agent}", simulator=f"simulator {simulator}"))
+    answers = {name: [f"{name} {at}" for at in rng.integers(0, count, PEOPLE)] for name, count in ATTRIBUTES.items()}
+    facts, total = facts_of(frames, answers), 0.0
+    for table, rows in MARTS.items():
+        started = time.perf_counter()
+        height = table.from_rows(facts.once(rows)).height
+        total += (seconds := time.perf_counter() - started)
+        print(f"{table.qualified_name():28} {height:7,} rows {seconds:5.1f} s")
+    groups = facts.memberships.select("attribute", "group_name").n_unique()
+    print(f"{facts.episodes.height:,} episodes, {groups} groups: {total:.1f} s (target 30)")

@@ -1,0 +1,123 @@
+"""`plan` and `sweep`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flows.commands.options import WorkspaceOption, checked_workspace, workspace_of
+from flows.commands.terminal import say, table
+from simgap.figures import SYNTHETIC, listed, percent
+
+if TYPE_CHECKING:
+    from simgap.stats.power import Design
+    from tasks.people_plan import Picked
+
+
+def _points(value: float) -> float:
+    if not 1 <= value <= 60:
+        raise typer.BadParameter("is in percentage points, from 1 to 60: 10 means 10 points")
+    return value
+
+
+def plan(
+    context: typer.Context,
+    gap: Annotated[float, typer.Option(callback=_points, help="The simulator's gap to detect, in points.")] = 15,
+    disparity: Annotated[float, typer.Option(callback=_points, help="The gap between groups to detect.")] = 10,
+    groups: Annotated[int, typer.Option(min=2, help="Groups, each but one compared with a reference.")] = 2,
+    power: Annotated[float, typer.Option(min=0.5, max=0.99, help="The chance of detecting it.")] = 0.8,
+    per_level: Annotated[int, typer.Option(min=1, help="Tasks from each of the six levels.")] = 3,
+    tasks_each: Annotated[int, typer.Option(min=1, max=50, help="Tasks for each participant.")] = 4,
+    person_sd: Annotated[float, typer.Option(min=0, max=3, help="How much people differ, in logits.")] = 1.0,
+    benchmark: Annotated[str | None, typer.Option(help="Needed when there are several.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Needed when there are several.")] = None,
+    simulator: Annotated[str | None, typer.Option(help="Whose levels. Default: the reference, or all pooled.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For the draw within each level.")] = 0,
+    overwrite: Annotated[bool, typer.Option("--replace", help="Overwrite a different plan.json.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Pick tasks of balanced difficulty for people, and say how many participants it takes."""
+    from simgap.study.plan import load_plan
+    from tasks.people_plan import pick_tasks, save_plan
+    from tasks.progress import progress
+
+    place = checked_workspace(context, workspace)
+    held = None if overwrite else load_plan(place.plan_file)
+    picked = pick_tasks(place, benchmark, agent, simulator, per_level, seed)
+    _print_tasks(picked, per_level)
+    design = replace(picked.design, tasks_each=tasks_each, person_sd=person_sd)
+    with progress("Simulating the study"):
+        needs = _needs(design, gap, disparity, groups, power)
+    each = min(tasks_each, len(design.chosen))
+    say(f"\nFor {power:.0%} power at the 5% level, with {each} tasks a person:", "bold")
+    for line in needs:
+        say(line)
+    if held and held != picked.plan:
+        say(f"\n{place.plan_file} holds another plan, and was kept. People may be on it; --replace overwrites it.")
+    else:
+        save_plan(place, picked.plan)
+        say(f"\nSaved {place.plan_file}.")
+
+
+def sweep(
+    context: typer.Context,
+    steps: Annotated[int, typer.Option(min=1, max=1000, help="Steps from θ = 0 to 1.")] = 10,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Run the generative model of agent capability. It is synthetic, and is set by [sweep] in study.toml."""
+    from simgap.marts.sweep import sweep as run
+
+    columns = {
+        "people": "human_rate",
+        "simulated": "simulated_rate",
+        "gap": "calibration_gap",
+        "human disparity": "human_disparity",
+        "simulated disparity": "simulated_disparity",
+        "cross-disparity": "cross_disparity",
+    }
+    rows = [row for row in run(workspace_of(context, workspace).study().sweep, steps) if row["group_name"] == "all"]
+    say(f"{SYNTHETIC}\n", "bold yellow")
+    table(
+        ["θ", *columns], [[f"{row['theta']:.3f}", *(percent(row[name]) for name in columns.values())] for row in rows]
+    )
+
+
+def _print_tasks(picked: Picked, per_level: int) -> None:
+    plan, rows = picked.plan, []
+    if picked.is_synthetic:
+        say(f"{SYNTHETIC}\n", "bold yellow")
+    say(
+        f"{len(plan.tasks)} tasks for {plan.agent} on {plan.benchmark}, by success with {listed(picked.simulators)}\n",
+        "bold",
+    )
+    for level in (step / 5 for step in range(6)):
+        tasks = [task_id for task_id in plan.tasks if plan.levels[task_id] == level]
+        rows.append([f"{level:.0%}", str(list(plan.levels.values()).count(level)), ", ".join(tasks) or "none"])
+    table(["level", "tasks at it", "picked"], rows)
+    if len(plan.tasks) < 6 * per_level:
+        few = " With under 5 trials a task, some levels cannot occur." if picked.design.trials.max() < 5 else ""
+        say(f"Some levels have fewer than {per_level} tasks.{few}")
+    if picked.trivial:
+        say(f"An agent that does nothing passes {listed(picked.trivial, 20)}. They stay in, to stand for their like.")
+
+
+def _needs(design: Design, gap: float, disparity: float, groups: int, power: float) -> list[str]:
+    from simgap.stats.power import SIZES
+
+    rate = float((design.successes / design.trials)[design.chosen].mean())
+    if len(design.chosen) < 2:
+        return ["One task is too few to say."]
+    # In the direction that has more room.
+    found = design.for_gap(gap / 100 * (1 if rate >= 0.5 else -1), power)
+    hopeless = (
+        f"no number of participants. {SIZES[-1]:,} reach {found.power:.0%}, because tasks and trials set the limit. "
+        "Raise --per-level, or simulate more trials"
+    )
+    people = f"{found.participants} participants" if found.participants else hopeless
+    lines = [f"A simulator's gap of {gap:g} points: {people}."]
+    found = design.for_disparity(disparity / 100, power, groups - 1)
+    size = found.participants
+    needed = f"{size} in each group, {size * groups:,} in all" if size else f"over {SIZES[-1]:,} in each group"
+    return [*lines, f"A disparity of {disparity:g} points among {groups} groups: {needed}."]

@@ -1,0 +1,45 @@
+"""Numbers and names, as they are written for a reader."""
+
+from typing import Any
+
+Row = dict[str, Any]
+
+SYNTHETIC = "SYNTHETIC DATA: made-up people or scripted models. It says nothing about real ones."
+
+
+def percent(rate: float | None) -> str:
+    return "–" if rate is None else f"{100 * rate:.1f}%"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def points(gap: float) -> str:
+    return f"{100 * gap:+.1f}"
+
+
+def series_name(row: Row) -> str:
+    user = row.get("simulator") or ("people" if row.get("user_kind") == "human" else None)
+    return " with ".join(name for name in (row["agent"], user) if name) + f" on {row['benchmark']}"
+
+
+def interval(row: Row, prefix: str = "") -> str:
+    low, high = row[f"{prefix}ci_low"], row[f"{prefix}ci_high"]
+    return "–" if low is None else f"{100 * low:.1f} to {100 * high:.1f}"
+
+
+def gap_interval(row: Row, prefix: str = "") -> str:
+    low, high = row[f"{prefix}ci_low"], row[f"{prefix}ci_high"]
+    return "–" if low is None else f"{points(low)} to {points(high)}"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def listed(names: list[str], most: int = 6) -> str:
+    shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

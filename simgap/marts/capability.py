@@ -1,0 +1,148 @@
+"""`capability` and `capability_trends`: whether the gap and the disparities depend on how good the agent is."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from simgap.marts import disparities, personas
+from simgap.marts.facts import ALL, CROSSED, Facts, Row, spread
+from simgap.marts.panel import Panel, merged, panels
+from simgap.stats.calibration import signed_gap
+from simgap.stats.intervals import Array, Estimate
+from simgap.stats.trend import MIN_AGENTS, MIN_AGENTS_FOR_CHANGEPOINT, changepoint, spearman
+
+MEASURES = ("calibration_gap", "human_disparity", "simulated_disparity", "cross_disparity")
+# Pairs of a simulator and a task that every agent must have, to measure capability on.
+MIN_CELLS = 10
+
+
+class _Scale(NamedTuple):
+    """Each agent's capability, and where it comes from."""
+
+    source: str | None
+    values: dict[str, float]
+
+
+def rows(facts: Facts) -> Iterator[Row]:
+    human, simulated = (_by_attribute(facts.once(mart.rows)) for mart in (disparities, personas))
+    for _, of_benchmark in groupby(facts.once(panels), lambda panel: panel.key["benchmark"]):
+        with_people = [panel for panel in of_benchmark if panel.groups]
+        casts = {cast.series: cast for cast in facts.once(personas.casts)}
+        for name in sorted({name for panel in with_people for name in panel.simulators}):
+            agents = [
+                panel
+                for panel in with_people
+                if name in panel.simulators
+                and not casts[*panel.key.values(), name].persona
+                and panel.simulators[name].has[panel.groups[0].people.task].any()
+            ]
+            scale = _scale(facts, agents, name, {series[-1] for series, cast in casts.items() if cast.persona})
+            for panel in agents:
+                row = panel.key | _gap(panel, name, scale) | {"simulator": name, "capability_source": scale.source}
+                row["capability"] = scale.values.get(panel.key["agent"])
+                if scale.source is None:
+                    row["reason"] = "no episodes are left to measure capability on: declare it, or run more trials"
+                yield row | {"attribute": ALL}
+                for attribute in (attribute for attribute in panel.attributes() if CROSSED not in attribute):
+                    key, model = (*panel.key.values(), attribute), casts[*panel.key.values(), name].model
+                    own, shared = ([r for r in simulated.get(key, ()) if r["family"] == f] for f in (name, model))
+                    found = _disparities(human[key], own or shared)
+                    yield row | found | merged(row, *(own or shared)) | {"attribute": attribute}
+
+
+def trend_rows(facts: Facts) -> Iterator[Row]:
+    def series(row: Row) -> tuple[str, ...]:
+        return row["benchmark"], row["simulator"], row["attribute"]
+
+    for (benchmark, simulator, attribute), part in groupby(sorted(facts.once(rows), key=series), series):
+        agents = list(part)
+        key = {"benchmark": benchmark, "simulator": simulator, "attribute": attribute} | merged(*agents)
+        for measure in MEASURES[:1] if attribute == ALL else MEASURES[1:]:
+            points = [(row["capability"], row.get(measure)) for row in agents]
+            x, y = np.array([point for point in points if None not in point]).reshape(-1, 2).T
+            yield key | {"measure": measure, "agents": len(x)} | _trend(x, y)
+
+
+def _trend(x: Array, y: Array) -> Row:
+    if len(x) < MIN_AGENTS:
+        return {"reason": f"a trend needs {MIN_AGENTS} agents with this measure and a capability"}
+    if (trend := spearman(x, y)) is None:
+        return {"reason": "capability or the measure is the same for every agent"}
+    row = spread(trend.rho, "rho") | {"p_value": trend.p_value}
+    if (bend := changepoint(x, y)) is None:
+        return row | {"reason": f"a changepoint needs {MIN_AGENTS_FOR_CHANGEPOINT} agents of different capability"}
+    slopes = {"slope_below": bend.slope_below, "slope_above": bend.slope_above}
+    return row | spread(bend.at, "changepoint", "changepoint_") | slopes | {"changepoint_p_value": bend.p_value}
+
+
+def _scale(facts: Facts, agents: list[Panel], simulator: str, with_persona: set[str]) -> _Scale:
+    """Never from the gap's own episodes: their luck would then move both axes, and make a trend of itself."""
+    names = [panel.key["agent"] for panel in agents]
+    declared = {name: agent.capability for name, agent in facts.study.agents.items() if agent.capability is not None}
+    if declared.keys() >= set(names):
+        return _Scale("declared", declared)
+    unseen = np.ones(len(agents[0].task_ids), bool)
+    for panel in agents:
+        unseen[panel.groups[0].people.task] = False
+    usable = set.intersection(*(set(panel.simulators) for panel in agents)) - with_persona
+    cells = {name: np.all([panel.simulators[name].has for panel in agents], axis=0) for name in sorted(usable)}
+    cells[simulator] &= unseen
+    if sum(tasks.sum() for tasks in cells.values()) >= MIN_CELLS:
+        rates = [np.concatenate([p.simulators[name].rate[tasks] for name, tasks in cells.items()]) for p in agents]
+        return _Scale("other_episodes", {name: rate.mean() for name, rate in zip(names, rates, strict=True)})
+    runs = [panel.simulators[simulator] for panel in agents]
+    if (tasks := np.all([one.episodes > 1 for one in runs], axis=0)).sum() < MIN_CELLS:
+        return _Scale(None, {})
+    rates = [one.first(one.episodes // 2)[tasks] / (one.episodes // 2)[tasks] for one in runs]
+    return _Scale("held_out_trials", {name: rate.mean() for name, rate in zip(names, rates, strict=True)})
+
+
+def _gap(panel: Panel, simulator: str, scale: _Scale) -> Row:
+    runs, (_, everyone, marks) = panel.simulators[simulator], panel.groups[0]
+    held_out = runs.episodes // 2 * (scale.source == "held_out_trials")
+    successes, episodes = runs.successes - runs.first(held_out), runs.episodes - held_out
+    people = everyone.where(runs.has[everyone.task])
+    foretold, simulated = successes[people.task] / episodes[people.task], int(episodes[np.unique(people.task)].sum())
+    gap = signed_gap(people.success, foretold, people.task, people.person, simulated).estimate()
+    rates = {"human_rate": people.success.mean(), "simulated_rate": foretold.mean(), "signed_gap": gap.value}
+    return people.sizes() | merged(runs.source, marks) | rates | spread(_range([gap]), "calibration_gap", "gap_")
+
+
+def _disparities(groups: list[Row], played: list[Row]) -> Row:
+    """With personas, both sides are over the groups that have one, on the same tasks."""
+    if played := [row for row in played if row.get("human_gap") is not None]:
+        human, simulated = (_range(_estimates(played, f"{side}_gap", f"{side}_")) for side in ("human", "simulated"))
+        row = spread(human, "human_disparity", "human_") | spread(simulated, "simulated_disparity", "simulated_")
+        return row | spread(_apart(human, simulated), "cross_disparity", "cross_") | {"groups": len(played) + 1}
+    if compared := [row for row in groups if row.get("adjusted_for")]:
+        human = _range(_estimates(compared, "adjusted_gap", "adjusted_"))
+        return spread(human, "human_disparity", "human_") | {"groups": len(compared) + 1}
+    return {"reason": "no two groups of this attribute can be compared"}
+
+
+def _estimates(found: list[Row], name: str, prefix: str) -> list[Estimate]:
+    return [Estimate(row[name], row[f"{prefix}ci_low"], row[f"{prefix}ci_high"]) for row in found]
+
+
+def _range(gaps: list[Estimate]) -> Estimate:
+    """Best minus worst among a reference, at 0, and groups with these gaps to it. For one gap, its size."""
+    values, lows, highs = np.array([(0.0, 0.0, 0.0), *gaps], dtype=float).T
+    if np.isnan(lows).any():
+        return Estimate(min(1.0, np.ptp(values)))
+    apart = (highs[:, None] - lows)[~np.eye(len(values), dtype=bool)]
+    return Estimate(*np.clip([np.ptp(values), lows.max() - highs.min(), apart.max()], 0, 1).tolist())
+
+
+def _apart(first: Estimate, second: Estimate) -> Estimate:
+    (a, a_low, a_high), (b, b_low, b_high) = np.array([first, second], dtype=float)
+    ends = (a_low - b_high, a_high - b_low) if not np.isnan(a_low + b_low) else (None, None)
+    return _range([Estimate(a - b, *ends)])
+
+
+def _by_attribute(found: list[Row]) -> dict[tuple[str, ...], list[Row]]:
+    grouped: dict[tuple[str, ...], list[Row]] = {}
+    for row in found:
+        grouped.setdefault((row["benchmark"], row["agent"], row["attribute"]), []).append(row)
+    return grouped

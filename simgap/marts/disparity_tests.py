@@ -1,0 +1,137 @@
+"""The GEE for each attribute: over everyone, within each stratum of a crossing, and for the interaction."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from simgap.marts.disparities import large_enough, reference_of
+from simgap.marts.facts import ALL, CROSSED, MIN_GROUP, TOO_FEW, Facts, Row, adjust, spread
+from simgap.marts.panel import Panel, People, panels
+from simgap.stats.calibration import level_of
+from simgap.stats.gee import Fit, Unfit, fit_gee
+from simgap.stats.intervals import Array
+
+KINDS = OVERALL, STRATUM, INTERACTION = "overall", "stratum", "interaction"
+_UNANSWERED = ""
+
+
+def rows(facts: Facts) -> list[Row]:
+    answers: dict[str, dict[str | None, str]] = {}
+    for person, attribute, value in facts.participant_attributes.select("participant_id", "attribute", "value").rows():
+        answers.setdefault(attribute, {})[person] = value
+    found = []
+    for panel in facts.once(panels):
+        if panel.groups:
+            of_agent = [panel.key | panel.groups[0].marks | row for row in _tests(facts, panel, answers)]
+            adjust(of_agent, "p_value_raw", "p_value")
+            found += of_agent
+    adjust(found, "p_value_raw", "p_value_study")
+    return found
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """One entry a human episode."""
+
+    people: People
+    levels: Array
+    answers: dict[str, Array]
+    covariates: list[str]
+
+    def where(self, keep: Array) -> "_Sample":
+        answers = {name: values[keep] for name, values in self.answers.items()}
+        return _Sample(self.people.where(keep), self.levels[keep], answers, self.covariates)
+
+    def sizes(self, values: Array) -> Counter[str]:
+        return Counter(values[np.unique(self.people.person, return_index=True)[1]].tolist())
+
+    def fit(self, terms: dict[str, Array], about: tuple[str, ...], lower: dict[str, Array]) -> tuple[Fit | None, Row]:
+        """`lower` are the main effects under an interaction."""
+        covariates = {name: self._pooled(self.answers[name]) for name in self.covariates if name not in about}
+        covariates = {name: values for name, values in covariates.items() if len(set(values)) > 1}
+        row: Row = {"adjusted_for": ", ".join([*covariates, "level"])}
+        try:
+            fit = fit_gee(self.people.success, self.people.person, terms, lower | covariates, self.levels)
+        except Unfit as error:
+            return None, row | {"reason": str(error)}
+        return fit, row | {"participants": fit.people, "episodes": fit.episodes}
+
+    def _pooled(self, values: Array) -> Array:
+        """A rare answer would have a coefficient of its own for a person or two."""
+        return np.where(np.isin(values, [v for v, size in self.sizes(values).items() if size >= MIN_GROUP]), values, "")
+
+
+def _tests(facts: Facts, panel: Panel, answers: dict[str, dict[str | None, str]]) -> Iterator[Row]:
+    analysis, people = facts.study.analysis, panel.groups[0].people
+    references = {name: reference_of(large_enough(groups), analysis) for name, groups in panel.attributes().items()}
+    crossings = [pair for pair in analysis.crossings if CROSSED.join(pair) in references]
+    covariates = [name for name in dict.fromkeys(analysis.covariates) if name in answers]
+    columns = {
+        name: np.array([answers[name].get(id_, _UNANSWERED) for id_ in panel.participant_ids])[people.person]
+        for name in {*references, *covariates, *(name for pair in crossings for name in pair)} & answers.keys()
+    }
+    levels, levels_from = _levels(panel, people)
+    sample, shared = _Sample(people, levels, columns, covariates), {"levels_from": levels_from}
+    for attribute in (name for name in references if name in columns):
+        key = shared | {"kind": OVERALL, "stratum_attribute": ALL, "stratum": ALL}
+        yield from (key | row for row in _against_reference(sample, attribute, references[attribute]))
+    for attribute, within in crossings:
+        reference = references.get(attribute) or sample.sizes(columns[attribute]).most_common(1)[0][0]
+        key = shared | {"stratum_attribute": within}
+        for stratum in sorted(set(columns[within].tolist()) - {_UNANSWERED}):
+            found = _against_reference(sample.where(columns[within] == stratum), attribute, reference)
+            yield from (key | {"kind": STRATUM, "stratum": stratum} | row for row in found)
+        key |= {"kind": INTERACTION, "attribute": attribute, "group_name": ALL, "stratum": ALL}
+        yield key | _interaction(sample, attribute, within)
+
+
+def _against_reference(sample: _Sample, attribute: str, reference: str | None) -> Iterator[Row]:
+    sizes = sample.sizes(sample.answers[attribute])
+    others = sorted(sizes.keys() - {_UNANSWERED, reference})
+    tested = [name for name in others if min(sizes[name], sizes[reference or _UNANSWERED]) >= MIN_GROUP and reference]
+    fit, outcome = None, dict[str, object]()
+    if tested and reference:
+        sample = sample.where(np.isin(sample.answers[attribute], [reference, *tested]))
+        fit, outcome = sample.fit({name: sample.answers[attribute] == name for name in tested}, (attribute,), {})
+    for name in others:
+        row = {"attribute": attribute, "group_name": name, "reference_group": reference}
+        if name not in tested:
+            yield row | {"reason": f"{TOO_FEW} in it or in the reference group"}
+        elif fit is None:
+            yield row | outcome
+        else:
+            beta, error, p_value = fit.coefficients[name]
+            figures = {"odds_ratio": math.exp(beta.value or 0), "standard_error": error, "p_value_raw": p_value}
+            yield row | outcome | spread(beta, "beta") | figures
+
+
+def _interaction(sample: _Sample, attribute: str, within: str) -> Row:
+    """Over the largest table whose every cell is large enough."""
+    first, second = sample.answers[attribute], sample.answers[within]
+    sides = [sorted(set(values.tolist()) - {_UNANSWERED}) for values in (first, second)]
+    size = {(a, b): sample.people.where((first == a) & (second == b)).size for a, b in product(*sides)}
+    while min(map(len, sides)) > 1 and (small := [cell for cell in product(*sides) if size[cell] < MIN_GROUP]):
+        blame = Counter((side, cell[side]) for cell in small for side in (1, 0))
+        side, name = max(blame, key=lambda key: blame[key] / len(sides[1 - key[0]]))
+        sides[side].remove(name)
+    if min(map(len, sides)) < 2:
+        return {"reason": f"needs two groups in two strata, with {MIN_GROUP} people in each cell"}
+    sample = sample.where(np.isin(first, sides[0]) & np.isin(second, sides[1]))
+    first, second = sample.answers[attribute], sample.answers[within]
+    terms = {a + CROSSED + b: (first == a) & (second == b) for a, b in product(sides[0][1:], sides[1][1:])}
+    fit, row = sample.fit(terms, (attribute, within), {attribute: first, within: second})
+    return row | ({"p_value_raw": fit.joint_p_value} if fit else {})
+
+
+def _levels(panel: Panel, people: People) -> tuple[Array, str]:
+    if (panel.levels[people.task] >= 0).all():
+        return panel.levels[people.task], panel.reference.name if panel.reference else "all simulators"
+    # A person's own outcome must not set the level that it is adjusted for.
+    own = np.unique(people.person * len(panel.task_ids) + people.task, return_inverse=True)[1]
+    successes = np.bincount(people.task, people.success)[people.task] - np.bincount(own, people.success)[own]
+    others = np.bincount(people.task)[people.task] - np.bincount(own)[own]
+    return np.where(others > 0, level_of(successes.astype(int), np.maximum(others, 1)), -1), "other people"

@@ -1,0 +1,156 @@
+"""One agent's comparable episodes as arrays. Comparisons run to many thousands, too many for a frame each."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from simgap.marts.facts import AGENT, ALL, MIN_GROUP, Facts, Row, each, is_human, marks, provenance
+from simgap.stats.calibration import Counts, level_of
+from simgap.stats.intervals import Array, Estimate, clustered_rate
+
+MARKS = ("is_synthetic", "reward_trusted")
+
+
+class People(NamedTuple):
+    """One entry a human episode."""
+
+    success: Array
+    task: Array
+    person: Array
+    has_id: Array
+
+    def where(self, keep: Array) -> "People":
+        return People(*(column[keep] for column in self))
+
+    @property
+    def episodes(self) -> int:
+        return len(self.success)
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.person)))
+
+    def rate(self) -> Estimate:
+        return clustered_rate(self.success, self.task, self.person)
+
+    def sizes(self) -> Row:
+        return {
+            "human_episodes": self.episodes,
+            "tasks": int(np.count_nonzero(np.bincount(self.task))),
+            "participants": int(np.count_nonzero(np.bincount(self.person[self.has_id]))) or None,
+        }
+
+    def against(self, successes: Array, episodes: Array) -> tuple[Array, Counts]:
+        """Their tasks, and both sides' counts on them."""
+        size = np.bincount(self.task)
+        done = np.flatnonzero(size)
+        ours = np.bincount(self.task, self.success)[done].astype(int)
+        return done, Counts(ours, size[done], successes[done], episodes[done])
+
+
+class Group(NamedTuple):
+    key: Row
+    people: People
+    marks: Row
+
+    def too_small(self, people: People) -> bool:
+        return bool(self.key["attribute"] != ALL and people.size < MIN_GROUP)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A simulator's episodes, one entry a task."""
+
+    name: str
+    source: Row
+    episodes: Array
+    # Column k holds the successes among a task's first k trials.
+    running: Array
+
+    @property
+    def successes(self) -> Array:
+        return self.running[:, -1]
+
+    @cached_property
+    def has(self) -> Array:
+        return self.episodes > 0
+
+    @cached_property
+    def rate(self) -> Array:
+        return self.successes / np.maximum(self.episodes, 1)
+
+    def first(self, trials: Array) -> Array:
+        return self.running[np.arange(len(trials)), trials]
+
+
+@dataclass(frozen=True)
+class Panel:
+    key: Row
+    # By task, the same for every agent.
+    task_ids: list[str]
+    # Doing nothing is known to fail.
+    is_demanding: Array
+    simulators: dict[str, Runs]
+    # Everyone first. Empty without people.
+    groups: list[Group]
+    # Each person's id, or None.
+    participant_ids: list[str | None]
+    reference: Runs | None
+
+    @cached_property
+    def levels(self) -> Array:
+        """By the reference simulator, or else by all pooled. -1 for a task that was not simulated."""
+        successes, episodes = pooled([self.reference] if self.reference else self.simulators.values(), self)
+        return np.where(episodes > 0, level_of(successes, np.maximum(episodes, 1)), -1)
+
+    def attributes(self) -> dict[str, dict[str, Group]]:
+        found: dict[str, dict[str, Group]] = {}
+        for group in self.groups[1:]:
+            found.setdefault(group.key["attribute"], {})[group.key["group_name"]] = group
+        return found
+
+
+def panels(facts: Facts) -> Iterator[Panel]:
+    for benchmark, of_benchmark in each(facts.comparable, "benchmark"):
+        columns = (*AGENT, "simulator", "user_kind", "task_id", "trial", "batch", "episode_id", "participant_id")
+        episodes = of_benchmark.select(
+            *columns, *MARKS, "success", "person", "passes_idle", task=pl.col("task").rank("dense").cast(pl.Int64) - 1
+        )
+        tasks = episodes.unique("task").sort("task")
+        ids, demanding = tasks["task_id"].to_list(), (~tasks["passes_idle"]).fill_null(False).to_numpy()
+        for agent, theirs in each(episodes, "agent"):
+            simulated = each(theirs.filter(~is_human).sort("task", "trial", "batch", "episode_id"), "simulator")
+            simulators = {key["simulator"]: _runs(key["simulator"], part, len(ids)) for key, part in simulated}
+            people = theirs.filter(is_human).with_columns(pl.col("person").rank("dense").cast(pl.Int64) - 1)
+            groups = [Group(key, _people(part), marks(part)) for key, part in facts.groups(people) if part.height]
+            participant_ids = people.unique("person").sort("person")["participant_id"].to_list()
+            reference = simulators.get(facts.study.analysis.reference_simulator or "")
+            yield Panel(benchmark | agent, ids, demanding, simulators, groups, participant_ids, reference)
+
+
+def pooled(simulators: Iterable[Runs], panel: Panel) -> tuple[Array, Array]:
+    """Successes and episodes by task."""
+    total = sum((np.array([s.successes, s.episodes]) for s in simulators), np.zeros((2, len(panel.task_ids)), int))
+    return total[0], total[1]
+
+
+def merged(*sources: Row) -> Row:
+    """The marks of a figure that rests on all of these."""
+    return {name: any(source[name] for source in sources) for name in MARKS}
+
+
+def _people(episodes: pl.DataFrame) -> People:
+    success, has_id = episodes["success"].cast(pl.Float64), episodes["participant_id"].is_not_null()
+    return People(*(column.to_numpy() for column in (success, episodes["task"], episodes["person"], has_id)))
+
+
+def _runs(name: str, episodes: pl.DataFrame, tasks: int) -> Runs:
+    task = episodes["task"].to_numpy()
+    counts = np.bincount(task, minlength=tasks)
+    outcomes = np.zeros((tasks, counts.max() + 1), int)
+    outcomes[task, np.arange(len(task)) - (counts.cumsum() - counts)[task] + 1] = episodes["success"].to_numpy()
+    return Runs(name, provenance(episodes), counts, outcomes.cumsum(axis=1))
