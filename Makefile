@@ -33,6 +33,7 @@ docs: install
 benchmarks: install
 	$(BIN)/python benchmarks/grading.py
 	$(BIN)/python benchmarks/ingest.py
+	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/marts.py
 	$(BIN)/python benchmarks/validity.py
 	$(BIN)/python benchmarks/no_disparity.py

@@ -7,6 +7,7 @@ import polars as pl
 from scipy.special import expit, logit
 
 from schemas import core
+from schemas.explanations import Attributions, Features, Rulings
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.marts.batches import batch_rows
 from simgap.marts.facts import Facts
@@ -72,7 +73,11 @@ def facts_of(frames, answers=None, idle=(), plan=None, **settings):
     participants = core.Participants.from_rows(
         {"participant_id": id_, "consent_revoked": False, **marked} for id_ in ids
     )
-    tasks = frame.select("benchmark", "task_id").unique().with_columns(passes_idle=pl.col("task_id").is_in(list(idle)))
+    tasks = (
+        frame.select("benchmark", "task_id")
+        .unique()
+        .with_columns(domain=pl.lit("retail"), passes_idle=pl.col("task_id").is_in(list(idle)))
+    )
     return Facts(
         episodes=frame,
         participant_attributes=attributes,
@@ -81,6 +86,10 @@ def facts_of(frames, answers=None, idle=(), plan=None, **settings):
         batches=core.Batches.from_rows(batch_rows(frame, [], [])),
         set_aside=core.SetAside.from_rows([]),
         tasks=tasks,
+        surveys=core.Surveys.from_rows([]),
+        features=Features.from_rows([]),
+        rulings=Rulings.from_rows([]),
+        attributions=Attributions.from_rows([]),
         repeated=0,
         conflicting=0,
         retracted=0,

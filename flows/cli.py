@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from flows.commands import benchmark, export, ingest, pipeline, plan, schedule, setup, show, sql, status, withdraw
+from flows.commands import (
+    benchmark,
+    export,
+    ingest,
+    labels,
+    pipeline,
+    plan,
+    schedule,
+    setup,
+    show,
+    sql,
+    status,
+    withdraw,
+)
 from flows.commands.options import WorkspaceOption
 from flows.commands.terminal import complain
 from simgap.errors import SimgapError
@@ -36,12 +49,13 @@ def simgap(
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     setup.demo, setup.init, ingest.ingest, ingest.download, pipeline.run, pipeline.backfill, pipeline.build,
-    plan.plan, plan.sweep, schedule.schedule, status.status, sql.sql, show.show, export.export,
+    pipeline.judge, plan.plan, plan.sweep, schedule.schedule, status.status, sql.sql, show.show, export.export,
     withdraw.retract, withdraw.forget,
 )  # fmt: skip
 for command in COMMANDS:
     app.command()(command)
 app.add_typer(benchmark.app, name="benchmark")
+app.add_typer(labels.app, name="labels")
 
 
 def main() -> None:

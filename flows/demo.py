@@ -2,7 +2,7 @@ from prefect import flow
 
 from flows.ingest import ingest
 from flows.run import run
-from tasks.demo import write_demo
+from tasks.demo import label_demo, write_demo
 from tasks.outcome import Outcome
 from tasks.workspace import Workspace
 
@@ -12,4 +12,5 @@ def demo(workspace: Workspace) -> Outcome:
     """The whole pipeline, offline, on the built-in synthetic study."""
     logs, participants = write_demo(workspace)
     ingest(workspace, [logs], participants=participants, then_build=False)
+    label_demo(workspace)
     return run(workspace)

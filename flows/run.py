@@ -3,7 +3,9 @@ from prefect import flow
 from flows.build import build
 from simgap.episode import MAIN_BATCH
 from simgap.errors import SimgapError
+from simgap.judging.hearing import Judged
 from tasks.alert import alert
+from tasks.judge import judge
 from tasks.outcome import Incomplete, Outcome, announce
 from tasks.simulate import simulate
 from tasks.workspace import Workspace
@@ -11,14 +13,23 @@ from tasks.workspace import Workspace
 
 @flow(name="simgap-run", flow_run_name="{batch}", persist_result=False)
 def run(workspace: Workspace, batch: str = MAIN_BATCH, simulator: str | None = None) -> Outcome:
-    """Simulate what a batch lacks, for every simulator or for one; then build, and raise any flags."""
+    """Simulate what a batch lacks, for every simulator or for one; judge; then build, and raise any flags."""
     outcome = Outcome(simulate(workspace, batch, simulator))
-    if not outcome.simulated.tally.interrupted:
+    if workspace.study().judge and not outcome.interrupted:
+        try:
+            outcome.judged = judge(workspace, simulator=simulator)
+        except SimgapError as error:
+            outcome.judged = Judged(failure=str(error))
+    return conclude(workspace, outcome)
+
+
+def conclude(workspace: Workspace, outcome: Outcome) -> Outcome:
+    if not outcome.interrupted:
         try:
             outcome.summary = build(workspace)
-            outcome.alerts = alert(workspace, batch)
+            outcome.alerts = alert(workspace, outcome.simulated.batch) if outcome.simulated else None
         except SimgapError as error:
-            # What the simulation did, and cost, must still be told.
+            # What was done, and what it cost, must still be told.
             outcome.build_failure = str(error)
     announce(outcome)
     if outcome.problems():

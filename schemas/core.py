@@ -4,9 +4,9 @@ from datetime import datetime
 from typing import get_args
 
 from schemas.keys import SERIES, Marked, PerEpisode, PerSimulator, PerUser
-from schemas.table import Table, column, count, rate
+from schemas.table import Table, column, count, label, rate
 from simgap.attribution.flags import ERROR_TYPES
-from simgap.attribution.source import SOURCES
+from simgap.attribution.source import LAYERS, SOURCES
 from simgap.episode import Status
 
 
@@ -44,6 +44,11 @@ class Graded(PerEpisode, PerUser):
     instruction: str = column("The instruction that it embeds, where that is not the pack's.", null=True)
     user_turns: int = count("Messages from the user.")
     tool_calls: int = count("Tool calls that ran.")
+    invented_identifier: bool = column(
+        "The user gave an id, email or zip from neither instruction nor chat.", null=True
+    )
+    confirmed_and_stopped: bool = column("The user said yes to a change and ended the chat in one message.", null=True)
+    volunteered_identity: bool = column("The user's first message gives an email or user id, unasked.", null=True)
     unanswered_calls: int = count("Agent messages with tool calls of which none has a result.")
 
     class Config:
@@ -59,8 +64,9 @@ class Attributed(PerEpisode):
     extra_action: bool = column("A write matches no ground-truth action.", null=True)
     output_error: bool = column("A required output was not said.", null=True)
     error_source: str = column("Who caused the failure. Null unless it failed.", null=True, isin=SOURCES)
-    source_rule: str = column("The rules that gave `error_source`.", null=True)
-    source_reason: str = column("What those rules found, in words.", null=True)
+    source_origin: str = label("The layer that gave it: `rules`, `judge` or `labels`. A later one overrides.", LAYERS)
+    source_rule: str = column("The rules that apply, whichever layer gave the source.", null=True)
+    source_reason: str = column("Why that layer says so, in words.", null=True)
     source_positions: list[int] = column("The messages that show it.", null=True)
 
     class Config:
@@ -222,6 +228,7 @@ class Tasks(Marked):
 
     benchmark: str = column("The pack's name.")
     task_id: str = column("The benchmark task's id.")
+    domain: str = column("The pack's domain.")
     instruction: str = column("What the user is told.")
     actions: str = column("The ground-truth calls, as JSON.")
     outputs: list[str] = column("What the agent must say.")

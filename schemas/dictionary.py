@@ -1,12 +1,12 @@
 """The data dictionary, from the table contracts. `make docs` writes it to docs/dictionary.md."""
 
-from schemas import core
+from schemas import core, explanations
 from schemas.registry import MARTS
 from schemas.table import Table
 
 
 def published_tables() -> list[type[Table]]:
-    return [*sorted(MARTS, key=lambda table: table.qualified_name()), *core.TABLES]
+    return [*sorted(MARTS, key=lambda table: table.qualified_name()), *core.TABLES, *explanations.TABLES]
 
 
 def dictionary() -> str:

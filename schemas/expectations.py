@@ -88,7 +88,10 @@ def checks() -> list[Check]:
                     "sum(human_episodes) FROM marts.calibration WHERE ece IS NOT NULL",
                     "sum(human_episodes) FROM marts.calibration_levels",
                 ),
-                "tokens": ("sum(input_tokens) FROM core.players", "sum(input_tokens) FROM marts.cost"),
+                "tokens": (
+                    "sum(input_tokens) FROM core.players",
+                    "sum(input_tokens) FROM marts.cost WHERE episodes IS NOT NULL",
+                ),
             },
         ),
         equal(
@@ -110,6 +113,8 @@ def checks() -> list[Check]:
                 "messages": _orphans("core.messages", "core.episodes", "episode_id"),
                 "tool calls": _orphans("core.tool_calls", "core.messages", "episode_id, position"),
                 "evidence": _orphans("core.error_evidence", "core.episodes", "episode_id"),
+                "attributions": _orphans("core.attributions", "core.episodes", "episode_id"),
+                "rulings": _orphans("core.rulings", "core.episodes", "episode_id"),
                 "differences": _orphans("core.state_differences", "core.episodes", "episode_id"),
                 "benchmarks": _orphans(f"({_REPLAYED})", "core.tasks", "benchmark"),
             },

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
+from schemas.marts.behaviour import Fidelity, Interventions, SelfReports, Style, Usi, UsiFeatures
 from schemas.marts.calibration import Calibration, CalibrationLevels, CorrectedSuccess
 from schemas.marts.capability import Capability, CapabilitySweep, CapabilityTrends
 from schemas.marts.disparities import Disparities, DisparityTests, PersonaDisparities
-from schemas.marts.errors import ErrorSources, ErrorTypes
+from schemas.marts.errors import ErrorSources, ErrorTypes, LabelAgreement, LabelConfusion
 from schemas.marts.operations import Cost, DataQuality, History
 from schemas.marts.robustness import Rankings, Robustness, SimulatorPairs
 from schemas.marts.success import Difficulty, PassHatK, Success
@@ -20,13 +21,19 @@ from simgap.marts import (
     disparities,
     disparity_tests,
     errors,
+    fidelity,
     history,
+    interventions,
+    label_agreement,
     pass_hat_k,
     personas,
     rankings,
     robustness,
+    self_reports,
+    style,
     success,
     sweep,
+    usi,
 )
 from simgap.marts.facts import Facts, Row
 
@@ -48,6 +55,14 @@ MARTS: dict[type[Table], Callable[[Facts], Iterable[Row]]] = {
     CapabilitySweep: sweep.rows,
     ErrorTypes: errors.type_rows,
     ErrorSources: errors.source_rows,
+    LabelAgreement: label_agreement.rows,
+    LabelConfusion: label_agreement.confusion_rows,
+    Style: style.rows,
+    Usi: usi.rows,
+    UsiFeatures: usi.feature_rows,
+    SelfReports: self_reports.rows,
+    Fidelity: fidelity.rows,
+    Interventions: interventions.rows,
     Cost: cost.rows,
     History: history.rows,
     DataQuality: data_quality.rows,

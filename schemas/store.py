@@ -33,6 +33,7 @@ def first_tables(db: sqlite3.Connection) -> None:
         "CREATE INDEX episodes_by_cell ON episodes (origin, batch, benchmark, agent, simulator)",
         # Tries at a cell that were interrupted, or that erred and were tried again. They were paid for.
         f"CREATE TABLE attempts (attempt INTEGER PRIMARY KEY, episode_id TEXT NOT NULL, {_EPISODE_COLUMNS})",
+        "CREATE INDEX episodes_by_conversation ON episodes (conversation)",
         """CREATE TABLE files (
             checksum TEXT PRIMARY KEY, path TEXT NOT NULL, stored_at TEXT NOT NULL,
             owned_by_file INTEGER NOT NULL, retracted INTEGER NOT NULL
@@ -59,6 +60,26 @@ def first_tables(db: sqlite3.Connection) -> None:
             PRIMARY KEY (batch, benchmark, agent, simulator)
         )""",
         "CREATE TABLE sent_alerts (alert TEXT PRIMARY KEY, sent_at TEXT NOT NULL)",
+        # `key` is a digest of the question and the judge's settings, and `ruling` a simgap.judging.questions.Ruling.
+        """CREATE TABLE rulings (
+            key TEXT PRIMARY KEY, kind TEXT NOT NULL, conversation TEXT, is_void INTEGER NOT NULL,
+            ruling TEXT NOT NULL, reply TEXT NOT NULL, stored_at TEXT NOT NULL
+        )""",
+        "CREATE INDEX rulings_by_conversation ON rulings (conversation)",
+        # Totals of what was paid for outside any simulated episode. They name nobody, and outlast `forget`.
+        """CREATE TABLE charges (
+            benchmark TEXT NOT NULL, agent TEXT NOT NULL, simulator TEXT NOT NULL, batch TEXT NOT NULL,
+            role TEXT NOT NULL, model TEXT NOT NULL, is_synthetic INTEGER NOT NULL,
+            attempts INTEGER NOT NULL, answered INTEGER NOT NULL, calls INTEGER NOT NULL, retries INTEGER NOT NULL,
+            input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost REAL NOT NULL,
+            wasted_cost REAL NOT NULL, unpriced_calls INTEGER NOT NULL, seconds REAL NOT NULL,
+            PRIMARY KEY (benchmark, agent, simulator, batch, role, model, is_synthetic)
+        )""",
+        """CREATE TABLE labels (
+            episode_id TEXT NOT NULL, labeller TEXT NOT NULL, source TEXT NOT NULL, note TEXT NOT NULL,
+            turns TEXT NOT NULL, stored_at TEXT NOT NULL,
+            PRIMARY KEY (episode_id, labeller)
+        )""",
     ):
         db.execute(statement)
 

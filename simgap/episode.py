@@ -9,7 +9,7 @@ from simgap.jsontext import MAX_DEPTH, Record, parse, too_deep
 
 Status = Literal["finished", "unfinished", "error", "abandoned"]
 UserKind = Literal["human", "simulated"]
-Role = Literal["agent", "user"]
+Role = Literal["agent", "user", "judge"]
 
 SCORED: tuple[Status, ...] = ("finished", "unfinished")
 MAIN_BATCH = "main"

@@ -143,6 +143,15 @@ def trend(row: Row) -> str:
     return f"Over {row['agents']} agents, {what} {moves} (ρ = {row['rho']:+.2f}, {p_value(row['p_value'])}).{bend}"
 
 
+def label_agreement(row: Row) -> str:
+    """From `marts.label_agreement`."""
+    start = f"On {row['benchmark']}, the {row['layer']} decided {row['decided']} of {row['labelled']} labelled failures"
+    if row["agreement"] is None:
+        return f"{start}."
+    kappa = "" if row["kappa"] is None else f"; κ = {row['kappa']:.2f}"
+    return f"{start}, and agreed on {percent(row['agreement'])} (95% interval {interval(row)}{kappa})."
+
+
 def beside_the_official_rate(row: Row) -> Iterator[str]:
     name = row["simulator"] or "people"
     if row["reward_trusted"]:

@@ -69,3 +69,20 @@ def mended(value: Json) -> Json:
 def shown(value: Json) -> str:
     """A value as JSON text for people to read."""
     return json.dumps(value, ensure_ascii=False)
+
+
+def objects_in(text: str) -> list[Record]:
+    """The distinct JSON objects in a model's reply, whether bare, fenced or among prose."""
+    found: list[Record] = []
+    decoder, at = json.JSONDecoder(strict=False), text.find("{")
+    while at >= 0:
+        try:
+            value, end = decoder.raw_decode(text, at)
+        except (ValueError, RecursionError) as error:
+            # Past the damage: the inside of an object that was cut off is no answer of its own.
+            end = max(at + 1, getattr(error, "pos", len(text)))
+        else:
+            if not too_deep(value) and (value := mended(value)) not in found:
+                found.append(value)
+        at = text.find("{", end)
+    return found

@@ -9,6 +9,7 @@ import msgspec
 import polars as pl
 
 from schemas import core
+from schemas.explanations import Attributions, Features, Rulings
 from schemas.registry import MARTS
 from simgap.formats.participants import REVOKED, SYNTHETIC, one_spelling, person_key
 from simgap.grading.verdict import Grader
@@ -17,10 +18,12 @@ from simgap.jsontext import shown
 from simgap.marts.batches import batch_rows
 from simgap.marts.facts import SERIES, Facts, Row, is_human
 from simgap.study.plan import load_plan
+from simgap.style.difficulty import load_difficulty
 from tasks.draft import Draft
 from tasks.progress import progress
 from tasks.stage import stage
 from tasks.store.connection import now
+from tasks.store.judged import charges
 from tasks.store.people import stored_participants
 from tasks.store.simulated import stored_plans
 
@@ -55,24 +58,31 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
     draft.append(core.ParticipantAttributes, attributes)
     draft.append(core.Tasks, tasks := core.Tasks.from_rows(_tasks(draft)))
     draft.append(core.Build, core.Build.from_rows([build]))
-    players = core.Players.checked(draft.db.table(core.Players.qualified_name()).pl())
     aside = draft.store.execute("SELECT path, place, reason FROM set_aside")
     set_aside = core.SetAside.from_tuples([(Path(path).name, place, reason) for path, place, reason in aside])
     draft.append(core.SetAside, set_aside)
     left_out = draft.left_out
+    named = draft.study.analysis.usi_difficulty
     return Facts(
-        episodes,
-        attributes,
-        participants,
-        players,
-        batches,
-        set_aside,
-        tasks,
-        left_out.repeated,
-        left_out.conflicting,
-        len(left_out.retracted),
-        draft.study,
-        load_plan(draft.workspace.plan_file),
+        episodes=episodes,
+        participant_attributes=attributes,
+        participants=participants,
+        batches=batches,
+        set_aside=set_aside,
+        tasks=tasks,
+        players=draft.read(core.Players),
+        surveys=draft.read(core.Surveys),
+        features=draft.read(Features),
+        rulings=draft.read(Rulings).drop("subject", "positions"),
+        attributions=draft.read(Attributions).drop("reason", "positions"),
+        repeated=left_out.repeated,
+        conflicting=left_out.conflicting,
+        retracted=len(left_out.retracted),
+        study=draft.study,
+        plan=load_plan(draft.workspace.plan_file),
+        charges=list(charges(draft.store)),
+        word_lists=draft.words.version,
+        usi_difficulty=load_difficulty(draft.workspace.root / named) if named else None,
     )
 
 
@@ -100,6 +110,7 @@ def _tasks(draft: Draft) -> Iterable[Row]:
             yield {
                 "benchmark": pack.name,
                 "task_id": task.id,
+                "domain": pack.manifest.domain,
                 "instruction": task.instruction,
                 "actions": shown(msgspec.to_builtins(task.actions)),
                 "outputs": list(task.outputs),

@@ -2,9 +2,18 @@
 
 from pathlib import Path
 
-from simgap.demo import BENCHMARK
+import polars as pl
+
+from simgap.demo import AGENT, BENCHMARK, SCRIPTED
 from simgap.demo.files import study_text, write_inputs, write_pack
+from simgap.demo.labels import LABELLER, label
+from simgap.grading.verdict import Grader
+from simgap.judging.questions import Docket
+from simgap.study.settings import JudgeSettings
+from tasks.labels import store_labels
 from tasks.stage import stage
+from tasks.store.connection import open_store
+from tasks.store.rows import from_row
 from tasks.workspace import Workspace
 
 
@@ -15,3 +24,18 @@ def write_demo(workspace: Workspace) -> tuple[Path, Path]:
     if not workspace.study_file.exists():
         workspace.study_file.write_text(study_text(), encoding="utf-8")
     return write_inputs(workspace.root / "inputs", pack)
+
+
+@stage
+def label_demo(workspace: Workspace) -> None:
+    """Label some of the made-up people's failures, through the same table that a real labeller would fill in."""
+    grader, cases = Grader(workspace.packs()[BENCHMARK]), []
+    with open_store(workspace) as db:
+        query = "SELECT * FROM episodes WHERE agent = ? AND user_kind = 'human' ORDER BY episode_id LIMIT 90"
+        for episode, _, _, conversation in map(from_row, db.execute(query, [AGENT])):
+            if (verdict := grader.grade(episode)) and not verdict.success:
+                question = Docket(JudgeSettings(model=SCRIPTED), grader).source(episode, conversation)
+                cases.append(question.case() | {"episode_id": episode.episode_id})
+    path = workspace.root / "inputs" / "synthetic-labels.csv"
+    pl.DataFrame(label(cases)).write_csv(path)
+    store_labels(workspace, path, LABELLER)

@@ -13,9 +13,9 @@ import polars as pl
 from schemas.table import Table
 from simgap.episode import Episode
 from simgap.errors import SimgapError
-from simgap.formats.labels import pack_named
-from simgap.grading.verdict import Grader
+from simgap.style.words import load_word_lists
 from simgap.warehouse import OFFLINE, quoted
+from tasks.rulings import Bench
 from tasks.store.connection import open_store
 from tasks.store.counted import left_out
 from tasks.workspace import Workspace
@@ -35,7 +35,9 @@ class Draft:
         self.study, self.packs = workspace.study(), workspace.packs()
         self.path = workspace.draft / "warehouse.duckdb"
         self.left_out = left_out(store)
-        self._graders: dict[str, Grader] = {}
+        self.bench = Bench(workspace, self.study, self.packs, store)
+        named = self.study.analysis.word_lists
+        self.words = load_word_lists(workspace.root / named if named else None)
         self._created: set[type[Table]] = set()
 
     @cached_property
@@ -43,19 +45,13 @@ class Draft:
         db = duckdb.connect(self.path, config=OFFLINE | SETTINGS)
         return db.execute("CREATE SCHEMA core; CREATE SCHEMA marts")
 
-    def grader(self, episode: Episode) -> Grader | None:
-        """None where there is nothing to replay the episode on, and its recorded reward is trusted."""
-        name = episode.benchmark
-        if episode.trust_reward and not (name in self.packs and self.packs[name].can_grade(episode)):
-            return None
-        if name not in self._graders:
-            self._graders[name] = Grader(pack_named(name, self.packs))
-        return self._graders[name]
-
     def is_synthetic(self, episode: Episode) -> bool:
         return episode.synthetic or (
             episode.benchmark in self.packs and self.packs[episode.benchmark].manifest.synthetic
         )
+
+    def read(self, table: type[Table]) -> pl.DataFrame:
+        return pl.DataFrame(self.db.table(table.qualified_name()).pl())
 
     def append(self, table: type[Table], frame: pl.DataFrame) -> None:
         """`frame` comes from the table's own constructors, which have validated it."""

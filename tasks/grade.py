@@ -7,11 +7,14 @@ from typing import Any
 import polars as pl
 
 from schemas import core
+from schemas.explanations import Features, Rulings
+from simgap.attribution.signs import consents_and_stops, invented_identifiers, volunteers_identity
 from simgap.episode import SCORED, Episode, exchanges
 from simgap.grading.audit import audit
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
 from simgap.marts.facts import USER, Row
+from simgap.style.features import features, message_frame
 from tasks.draft import Draft
 from tasks.progress import progress
 from tasks.stage import stage
@@ -48,19 +51,18 @@ def grade(draft: Draft) -> pl.DataFrame:
 
 
 def _shard(draft: Draft, shard: list[Stored]) -> pl.DataFrame:
-    verdicts, messages, calls = [], [], []
+    verdicts, calls = [], []
     for stored in shard:
-        episode, grader = stored.episode, draft.grader(stored.episode)
+        episode, grader = draft.bench.with_assertions_ruled(stored), draft.bench.grader(stored.episode)
         made = list(_calls(grader, episode))
         verdicts.append(_facts(draft, stored, made) | _verdict(grader, episode))
-        messages += [
-            (episode.episode_id, at, m.role, m.content, m.reasoning, m.suggested)
-            for at, m in enumerate(episode.messages)
-        ]
         calls += made
     episodes = [stored.episode for stored in shard]
     players = (row for episode in episodes for row in _players(draft, episode, 0, episode.status in SCORED))
-    draft.append(core.Messages, core.Messages.from_tuples(messages))
+    messages = message_frame(episodes)
+    draft.append(core.Messages, core.Messages.checked(messages.drop("has_calls")))
+    draft.append(Features, Features.checked(features(messages, draft.words)))
+    draft.append(Rulings, Rulings.from_rows(row for stored in shard for row in _rulings(draft, stored)))
     draft.append(core.ToolCalls, core.ToolCalls.from_tuples(calls))
     draft.append(core.Players, core.Players.from_rows(players))
     draft.append(core.Surveys, core.Surveys.from_tuples([row for episode in episodes for row in _answers(episode)]))
@@ -110,7 +112,21 @@ def _verdict(grader: Grader | None, episode: Episode) -> Row:
         "outputs_match": verdict.outputs_match,
         "requires_outputs": bool(grader.task_of(episode).required_outputs),
         "reward_agrees": agrees_with(episode.recorded_reward, verdict.success),
+        "confirmed_and_stopped": consents_and_stops(episode),
+        "volunteered_identity": volunteers_identity(episode),
+        "invented_identifier": any(invented_identifiers(episode.messages, grader.task_of(episode).instruction)),
     }
+
+
+def _rulings(draft: Draft, stored: Stored) -> Iterator[Row]:
+    assertions = [(text, None, asked.ruling) for text, asked in draft.bench.assertions(stored)]
+    criteria = [(criterion.text, criterion.family, asked.ruling) for criterion, asked in draft.bench.fidelity(stored)]
+    for kind, found in (("assertion", assertions), ("criterion", criteria)):
+        if any(ruling for *_, ruling in found):
+            for at, (subject, family, ruling) in enumerate(found):
+                row = {"episode_id": stored.episode.episode_id, "kind": kind, "ruling_index": at, "family": family}
+                said = {"verdict": ruling.verdict, "reason": ruling.reason} if ruling else {}
+                yield row | said | {"subject": subject, "positions": ruling.positions(stored.episode) if ruling else []}
 
 
 def _calls(grader: Grader | None, episode: Episode) -> Iterator[tuple[Any, ...]]:

@@ -1,10 +1,14 @@
 """How a run went, in the words that the terminal and Prefect's UI both show."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
 from simgap.figures import dollars
+from simgap.judging.hearing import Judged
+from simgap.simulation.dispatcher import Tally
 from simgap.summary import Summary
 from tasks.alert import Alerts
 from tasks.publish import escaped
@@ -12,40 +16,59 @@ from tasks.simulate import Simulated
 
 
 class Outcome(Struct):
-    simulated: Simulated
+    simulated: Simulated | None = None
+    judged: Judged | None = None
     summary: Summary | None = None
     alerts: Alerts | None = None
     build_failure: str | None = None
 
-    def headline(self) -> str:
-        run, tally = self.simulated, self.simulated.tally
-        done = f"Batch {run.batch}: {run.planned - run.missing:,} of {run.planned:,} episodes done"
-        if run.done_before == run.planned:
-            return f"{done}. Nothing was missing, so no model was called."
-        cost = dollars(tally.cost)
-        if tally.unpriced_calls:
-            cost = f"unknown ({tally.unpriced_calls:,} calls have no price" + (
-                f"; {cost} for the rest)" if tally.cost else ")"
-            )
-        return f"{done}, {tally.scored:,} of them in this run. Cost of this run: {cost}."
+    @property
+    def interrupted(self) -> bool:
+        return bool((self.simulated and self.simulated.tally.interrupted) or (self.judged and self.judged.interrupted))
+
+    def headlines(self) -> Iterator[str]:
+        if run := self.simulated:
+            done = f"Batch {run.batch}: {run.planned - run.missing:,} of {run.planned:,} episodes done"
+            if run.done_before == run.planned:
+                yield f"{done}. Nothing was missing" + ("." if self.judged else ", so no model was called.")
+            else:
+                yield f"{done}, {run.tally.scored:,} of them in this run. Cost of this run: {_cost(run.tally)}."
+        if judged := self.judged:
+            if judged.ruled or judged.void or judged.cost:
+                yield f"Judge: {judged.ruled:,} new rulings, and {judged.void:,} void replies. Cost: {_cost(judged)}."
+            elif not (judged.unanswered or judged.failure or judged.interrupted):
+                yield "Judge: no ruling was missing."
 
     def flags(self) -> list[str]:
         return [flag.text for flag in self.alerts.flags] if self.alerts else []
 
     def problems(self) -> list[str]:
-        tally = self.simulated.tally
-        found = [tally.failure, *tally.notes]
-        if tally.errors and not tally.failure:
-            reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.errors.most_common())
-            found.append(
-                f"Some episodes ended in an error and are not scored: {reasons}. The first: {tally.first_error}"
-            )
-        if tally.interrupted:
-            found.append("Stopped on request. Every finished episode is stored; the warehouse was not rebuilt.")
-        if self.simulated.missing:
-            found.append(f"{self.simulated.missing:,} episodes are still missing. The same command does only those.")
+        found: list[str | None] = []
+        if run := self.simulated:
+            found += [run.tally.failure, *run.tally.notes]
+            if run.tally.errors and not run.tally.failure:
+                reasons = ", ".join(f"{count:,} {reason}" for reason, count in run.tally.errors.most_common())
+                found.append(
+                    f"Some episodes ended in an error and are not scored: {reasons}. The first: {run.tally.first_error}"
+                )
+        if self.interrupted:
+            found.append("Stopped on request. All finished work is stored; the warehouse was not rebuilt.")
+        if run and run.missing:
+            found.append(f"{run.missing:,} episodes are still missing. The same command does only those.")
+        if judged := self.judged:
+            found.append(judged.failure)
+            if judged.unanswered:
+                why = "; ".join(judged.notes)
+                found.append(f"{judged.unanswered:,} rulings are still missing: {why}. `simgap judge` gets only those.")
         found += [self.build_failure, *(self.alerts.failures if self.alerts else ())]
         return [problem for problem in found if problem]
+
+
+def _cost(spent: Tally | Judged) -> str:
+    if not spent.unpriced_calls:
+        return dollars(spent.cost)
+    rest = f"; {dollars(spent.cost)} for the rest" if spent.cost else ""
+    return f"unknown ({spent.unpriced_calls:,} calls have no price{rest})"
 
 
 class Incomplete(SimgapError):
@@ -57,5 +80,5 @@ class Incomplete(SimgapError):
 
 
 def announce(outcome: Outcome) -> None:
-    lines = [outcome.headline(), *(f"Flag: {flag}" for flag in outcome.flags()), *outcome.problems()]
+    lines = [*outcome.headlines(), *(f"Flag: {flag}" for flag in outcome.flags()), *outcome.problems()]
     create_markdown_artifact("\n\n".join(map(escaped, lines)), key="simgap-run", description="How the run went")

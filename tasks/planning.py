@@ -13,7 +13,7 @@ from simgap.simulation.cast import Cast, Script
 from simgap.simulation.cells import Cell, Planned, Series, balanced
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from tasks.store.connection import open_store
-from tasks.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spending
+from tasks.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on
 from tasks.workspace import Workspace
 
 # Earlier episodes that an estimate is taken from.
@@ -48,7 +48,7 @@ def plan_batch(workspace: Workspace, batch: str, simulator: str | None = None) -
         _refuse_changed_settings(
             workspace, script, [p.series for p in planned], {c.series for c in statuses}, batch, db
         )
-        spent = sum(cost for cost, _ in spending(db, batch).values())
+        spent = spent_on(db, batch)
     missing = balanced(cell for one in planned for cell in one.cells() if statuses.get(cell) not in SCORED)
     return Plan(script, batch, planned, missing, spent)
 

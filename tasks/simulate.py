@@ -1,21 +1,20 @@
 """Simulate: play the cells that a batch lacks, and store each episode as it ends."""
 
 import asyncio
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from simgap.episode import Episode
 from simgap.simulation.budget import Budget
 from simgap.simulation.cast import Cast
+from simgap.simulation.cells import Series
 from simgap.simulation.dispatcher import Dispatcher, Tally
 from simgap.simulation.post import LocalPost
 from simgap.simulation.shard import play_shard
 from tasks.planning import Plan, check_runnable, plan_batch
-from tasks.progress import console, progress
+from tasks.progress import progress
+from tasks.signals import stopping_on_signals
 from tasks.stage import stage
 from tasks.store.connection import explained, open_store
 from tasks.store.simulated import save_episode, save_plans
@@ -51,17 +50,17 @@ def simulate(workspace: Workspace, batch: str, simulator: str | None = None) -> 
     return Simulated(batch, plan.size, plan.size - len(plan.missing), tally)
 
 
-def _play(plan: Plan, budget: Budget, save: Callable[[Episode], None]) -> Tally:
+def _play(plan: Plan, budget: Budget[Series], save: Callable[[Episode], None]) -> Tally:
     study = plan.script.study
     if study.dask:
         from tasks.dask_shards import cluster
 
         with cluster(plan) as (shards, dispatch):
             dispatcher = Dispatcher(plan.missing, budget, save, study.concurrency, shards)
-            with _stopping_on_signals(dispatcher):
+            with stopping_on_signals(dispatcher.interrupt):
                 return asyncio.run(dispatch(dispatcher))
     dispatcher = Dispatcher(plan.missing, budget, save, study.concurrency)
-    with _stopping_on_signals(dispatcher):
+    with stopping_on_signals(dispatcher.interrupt):
         return asyncio.run(_play_here(plan, dispatcher))
 
 
@@ -70,21 +69,3 @@ async def _play_here(plan: Plan, dispatcher: Dispatcher) -> Tally:
     async with asyncio.TaskGroup() as group:
         group.create_task(play_shard(Cast(plan.script, plan.open_series), post))
         return await dispatcher.run(post)
-
-
-@contextmanager
-def _stopping_on_signals(dispatcher: Dispatcher) -> Iterator[None]:
-    def stop(*_: object) -> None:
-        if not dispatcher.tally.interrupted:
-            # From a thread: the signal may have come in the middle of another write to the terminal.
-            notice = "Stopping. Conversations under way get a few seconds to end; Ctrl-C again drops them."
-            threading.Thread(target=console.print, args=[notice]).start()
-        dispatcher.interrupt()
-
-    handled = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, stop) for number in handled}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -15,6 +15,7 @@ from simgap.simulation.cells import Planned, Series
 from simgap.warehouse import connect
 from tasks.planning import load_script, planned_cells
 from tasks.store.connection import open_store
+from tasks.store.judged import charged
 from tasks.store.people import stored_participants
 from tasks.store.simulated import cell_statuses, spending, stored_plans
 from tasks.workspace import Workspace
@@ -38,6 +39,8 @@ class Status(Struct):
     progress: list[Progress]
     why_no_plan: str
     budget: float | None
+    # Known dollars, and whether any call had no price.
+    judging: tuple[float, bool] | None
     human: int
     recorded: int
     participants: int
@@ -73,6 +76,7 @@ def read_status(workspace: Workspace) -> Status:
             progress=_progress(db, list(plans.values())),
             why_no_plan=why_no_plan,
             budget=workspace.study().budget,
+            judging=charged(db, "judge"),
             human=count("episodes WHERE user_kind = 'human' AND NOT retracted"),
             recorded=count("episodes WHERE user_kind = 'simulated' AND origin = 'ingested' AND NOT retracted"),
             participants=len(stored_participants(db)),

@@ -32,6 +32,9 @@ class Workspace:
     def benchmarks(self) -> Path:
         return self.root / "benchmarks"
 
+    def criteria_file(self, benchmark: str) -> Path:
+        return self.root / "criteria" / f"{benchmark}.toml"
+
     @property
     def store_file(self) -> Path:
         return self.root / "store" / "store.sqlite"

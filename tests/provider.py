@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from simgap.demo.judge import rule
 from simgap.demo.shop import shop
 
 DROP = object()
@@ -33,6 +34,10 @@ def task_in(request):
     return next((errand.task for errand in shop().errands if errand.task.instruction in text), None)
 
 
+def case_in(request):
+    return json.loads(request["messages"][-1]["content"])
+
+
 def perfect(request):
     task, messages = task_in(request), request["messages"]
     if "tools" not in request:
@@ -52,6 +57,7 @@ def in_turn(*answers):
 class Provider:
     def __init__(self):
         self.agent = self.user = perfect
+        self.judge = lambda request: rule(case_in(request))
         self.latency, self.version, self.peak, self.requests = 0.0, "v1", 0, []
         self._busy, self._lock = 0, threading.Lock()
         provider = self
@@ -97,6 +103,9 @@ class Provider:
     def to_user(self):
         return [request for request in self.requests if "messages" in request and "tools" not in request]
 
+    def to_judge(self):
+        return [case_in(request) for request in self.requests if request.get("model") == "judge"]
+
     def close(self):
         self._server.shutdown()
         self._server.server_close()
@@ -111,7 +120,9 @@ class Provider:
             self._busy -= 1
         if "messages" not in request:
             return Http(500 if "broken" in request["path"] else 200)
-        answer = (self.agent if "tools" in request else self.user)(request)
+        answer = (self.judge if request["model"] == "judge" else self.agent if "tools" in request else self.user)(
+            request
+        )
         if answer is DROP or isinstance(answer, Http):
             return answer
         message = {"role": "assistant", "content": None} | ({"content": answer} if isinstance(answer, str) else answer)

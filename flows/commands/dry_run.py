@@ -3,10 +3,17 @@
 from collections import defaultdict
 
 from flows.commands.terminal import say, table
+from simgap.conversation.backends import prices_of
 from simgap.figures import dollars
 from simgap.simulation.cells import Series
+from simgap.simulation.estimate import CHARACTERS_A_TOKEN
+from tasks.caseload import Caseload, judge_of
 from tasks.planning import Plan, estimate_costs
+from tasks.store.connection import open_store
 from tasks.workspace import Workspace
+
+# A verdict, two sentences and a quote or two.
+RULING_TOKENS = 150
 
 
 def print_plan(workspace: Workspace, plan: Plan) -> None:
@@ -37,6 +44,27 @@ def print_plan(workspace: Workspace, plan: Plan) -> None:
     if (budget := plan.script.study.budget) is not None:
         short = " That will not cover it." if plan.spent + known > budget else ""
         say(f"Budget: {dollars(budget)}, of which {dollars(plan.spent)} is spent.{short}")
+
+
+def print_caseload(workspace: Workspace, retry_void: bool) -> None:
+    judge = judge_of(workspace)
+    with open_store(workspace) as db:
+        kinds, characters = Caseload(workspace, workspace.study(), judge, db, retry_void).outlook()
+    names = {
+        "assertion": "assertions",
+        "source": "sources",
+        "criteria": "tasks' criteria",
+        "criterion": "criteria to rule on",
+    }
+    what = ", ".join(f"{count:,} {names[kind]}" for kind, count in kinds.items())
+    say(f"About {kinds.total():,} rulings are missing: {what}." if kinds else "No ruling is missing.")
+    if not kinds:
+        return
+    if prices := prices_of(judge):
+        cost = characters / CHARACTERS_A_TOKEN * prices[0] + kinds.total() * RULING_TOKENS * prices[1]
+        say(f"Estimated cost: {dollars(cost)}, without any reasoning tokens. No model was called.")
+    else:
+        say("The judge's price is unknown. Set input_cost_per_token and output_cost_per_token. No model was called.")
 
 
 def _cells(trials: dict[str, list[int]]) -> str:

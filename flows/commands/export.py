@@ -8,9 +8,9 @@ from typing import IO, Annotated, cast
 
 import typer
 
+from flows.commands.new_file import new_file
 from flows.commands.options import WorkspaceOption, checked_workspace
 from flows.commands.terminal import say
-from simgap.errors import InputError
 
 
 class Format(StrEnum):
@@ -32,14 +32,9 @@ def export(
     if target is None:
         export_chat_logs(place, sys.stdout.buffer)
         return
-    if target.exists():
-        raise InputError(f"{target} is already there. Give a new file's name.")
-    # Written aside, so that an export which is cut short cannot pass for a whole one.
-    partial = target.with_name(f"{target.name}.part")
-    try:
-        with gzip.open(partial, "wb") if target.suffix == ".gz" else partial.open("wb") as file:
-            count = export_chat_logs(place, cast(IO[bytes], file))
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with (
+        new_file(target) as partial,
+        gzip.open(partial, "wb") if target.suffix == ".gz" else partial.open("wb") as file,
+    ):
+        count = export_chat_logs(place, cast(IO[bytes], file))
     say(f"Wrote {count:,} episodes to {target}.")

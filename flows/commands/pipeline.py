@@ -1,4 +1,4 @@
-"""`run`, `backfill` and `build`."""
+"""`run`, `backfill`, `judge` and `build`."""
 
 from __future__ import annotations
 
@@ -40,6 +40,24 @@ def backfill(
     _run(checked_workspace(context, workspace), batch, simulator, dry_run)
 
 
+def judge(
+    context: typer.Context,
+    dry_run: DryRun = False,
+    retry_void: Annotated[bool, typer.Option("--retry-void", help="Pay again for replies that were void.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Get the judge's missing rulings, then build."""
+    from flows.commands.dry_run import print_caseload
+    from tasks.caseload import check_judge
+
+    place = checked_workspace(context, workspace)
+    if dry_run:
+        print_caseload(place, retry_void)
+        return
+    with started("judge", lambda: check_judge(place)) as flow:
+        tell(place, lambda: flow(place, retry_void))
+
+
 def build(context: typer.Context, workspace: WorkspaceOption = None) -> None:
     """Grade, attribute, aggregate, check and publish what is stored. Calls no model."""
     rebuild(checked_workspace(context, workspace))
@@ -78,7 +96,8 @@ def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
         outcome, shortfall = start(), None
     except Incomplete as error:
         outcome, shortfall = error.outcome, error
-    say(outcome.headline())
+    for line in outcome.headlines():
+        say(line)
     if outcome.summary:
         print_summary(outcome.summary, workspace.warehouse)
     for flag in outcome.flags():
@@ -89,11 +108,20 @@ def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
 
 def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool) -> None:
     from flows.commands.dry_run import print_plan
+    from tasks.caseload import check_judge
     from tasks.planning import check_runnable, plan_batch
 
     plan = plan_batch(workspace, batch, simulator)
     if dry_run:
         print_plan(workspace, plan)
+        if plan.script.study.judge:
+            say("The judge's rulings are not in this estimate. See `simgap judge --dry-run`.")
         return
-    with started("run", lambda: check_runnable(workspace, plan)) as flow:
+
+    def check() -> None:
+        check_runnable(workspace, plan)
+        if plan.script.study.judge:
+            check_judge(workspace)
+
+    with started("run", check) as flow:
         tell(workspace, lambda: flow(workspace, batch, simulator))

@@ -42,20 +42,21 @@ def show(
         query = f"""
             SELECT e.* REPLACE (coalesce(e.instruction, t.instruction) AS instruction)
             FROM core.episodes e LEFT JOIN core.tasks t USING (benchmark, task_id)
-            WHERE starts_with(episode_id, {quoted(episode.strip().lower())}) LIMIT 2
+            WHERE starts_with(episode_id, {quoted(episode.strip().lower().removeprefix("ep-"))}) LIMIT 2
         """
         found = records(db, query)
         if len(found) != 1:
             cause = "several episodes start so; give more of the id" if found else "no such episode in the warehouse"
             raise InputError(f'{episode}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
         row = found[0]
-        messages, calls, evidence, differences = (
+        messages, calls, evidence, differences, rulings = (
             records(db, f"FROM core.{name} WHERE episode_id = {quoted(row['episode_id'])} ORDER BY 2, 3")
-            for name in ("messages", "tool_calls", "error_evidence", "state_differences")
+            for name in ("messages", "tool_calls", "error_evidence", "state_differences", "rulings")
         )
     _heading(row)
     _transcript(messages, calls, full)
     _verdict(row, evidence, differences)
+    _rulings(rulings)
 
 
 def _heading(row: Row) -> None:
@@ -119,8 +120,8 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
         doubt = ", which replay contradicts" if row["reward_agrees"] is False else ""
         say(f"  Recorded reward: {row['recorded_reward']:g}{doubt}")
     if row["error_source"]:
-        positions = ", ".join(map(str, row["source_positions"]))
-        say(f"  Source: {row['error_source']}. {row['source_reason']}" + (f" See {positions}." if positions else ""))
+        source = f"{row['error_source']}, by the {row['source_origin']}"
+        _indented(f"Source: {source}. {row['source_reason']}{_see(row['source_positions'])}")
     if evidence:
         say("\nErrors", "bold")
     for error in evidence:
@@ -137,3 +138,20 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
 
 def _expected_and_actual(row: Row) -> None:
     say(f"    expected: {row['expected'] or '(none)'}\n    actual:   {row['actual'] or '(none)'}")
+
+
+def _rulings(rulings: list[Row]) -> None:
+    if rulings:
+        say("\nThe judge's rulings", "bold")
+    for ruling in rulings:
+        _indented(f"{ruling['verdict'] or 'no verdict'}: {ruling['subject']}")
+        if ruling["verdict"] != "met" and ruling["reason"]:
+            _indented(f"  {ruling['reason']}{_see(ruling['positions'])}")
+
+
+def _indented(text: str) -> None:
+    say("  " + text.replace("\n", "\n    "))
+
+
+def _see(positions: list[int]) -> str:
+    return f" See {', '.join(map(str, positions))}." if positions else ""

@@ -14,6 +14,7 @@ import typer
 from flows.commands.options import WorkspaceOption, workspace_of
 from flows.commands.terminal import safe, table
 from simgap.errors import InputError
+from simgap.spreadsheet import as_text
 
 TABLES = """
     SELECT schema_name || '.' || table_name AS "table", estimated_size AS "rows", comment AS holds
@@ -90,6 +91,5 @@ def _table_cell(value: Any) -> str:
 
 
 def _csv_cell(value: Any) -> str:
-    # A spreadsheet would run text that starts like a formula.
-    text = f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else _text(value)
+    text = as_text(value) if isinstance(value, str) else _text(value)
     return safe(text) if sys.stdout.isatty() else text

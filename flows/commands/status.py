@@ -43,6 +43,8 @@ def status(
         say(f"\nSpend over all batches{hidden}: {total}")
     else:
         say(f"Nothing is planned: {found.why_no_plan}")
+    if found.judging:
+        say(f"Spend on the judge: {_spend(*found.judging)}")
     if found.budget is not None:
         say(f"Budget for each batch: {dollars(found.budget)}")
     episodes = f"{found.human:,} episodes with people, {found.recorded:,} with simulators"

@@ -1,19 +1,20 @@
 """How the study itself is going."""
 
 from schemas.core import PerBatch
-from schemas.keys import SERIES, Marked, PerSimulator, Trusting
+from schemas.keys import SERIES, Marked, PerAgent, Trusting
 from schemas.table import column, count, high, low, rate, signed
 
 
-class Cost(PerSimulator):
-    """One row per benchmark, agent, simulator, batch and role, for episodes simulated here. Failed and
-    interrupted tries are included: they were paid for."""
+class Cost(PerAgent):
+    """One row per benchmark, agent, user, batch and role, for the calls that simgap made. Failed and interrupted
+    tries are included: they were paid for."""
 
+    simulator: str = column("The simulator's name. Null for people.", null=True)
     batch: str = column("The batch's name.")
-    role: str = column("`agent` or `user`.", isin=["agent", "user"])
+    role: str = column("`agent`, `user` or `judge`.", isin=["agent", "user", "judge"])
     model: str = column("The model or callable that played the role.")
-    episodes: int = count("Scored episodes.")
-    attempts: int = count("Tries at an episode, scored or not.")
+    episodes: int = count("Scored episodes. Null for the judge and for people.", null=True)
+    attempts: int = count("Tries at an episode, scored or not. For the judge, questions; for people, their turns.")
     calls: int = count("Calls that were answered.")
     retries: int = count("Calls that failed and were made again.")
     input_tokens: int = count("Tokens read.")
@@ -21,7 +22,7 @@ class Cost(PerSimulator):
     cost: float = count("Dollars. Null when any call's price is unknown.", null=True)
     known_cost: float = count("Dollars for the calls whose price is known.")
     unpriced_calls: int = count("Calls whose price is unknown.")
-    wasted_cost: float = count("The part of `cost` spent on tries that are not scored.", null=True)
+    wasted_cost: float = count("The part of `cost` spent on tries that are not scored, or on void rulings.", null=True)
     cost_per_episode: float = count("`cost` ÷ scored episodes.", null=True)
     mean_latency: float = count("Seconds for an answered call, without waits for limits or retries.", null=True)
 

@@ -1,25 +1,23 @@
 """Who caused a failure. Each rule uses only what the transcript proves; the rest is undetermined."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from simgap.attribution import airline_policy
 from simgap.attribution.flags import Evidence, Trace, Write
+from simgap.attribution.signs import ASKS_CONSENT, ASSENT, consents_and_stops, identifiers, invented_identifiers
 from simgap.benchmark.pack import Pack
-from simgap.episode import STOP, Episode, Task, exchanges
+from simgap.episode import Episode, Task, exchanges
 from simgap.grading.difference import same_but_for_artifacts
 from simgap.grading.verdict import Verdict
 from simgap.jsontext import shown
 
 Source = Literal["agent", "user", "both", "other", "undetermined"]
 SOURCES: tuple[Source, ...] = get_args(Source)
+# Who may give a source. A later one overrides an earlier one.
+LAYERS = RULED, JUDGED, LABELLED = "rules", "judge", "labels"
 
-_IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
-_YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
-_ASSENT = re.compile(r"\b(yes|yeah|yep|ok|okay|sure|confirm\w*|proceed|go ahead|do it|correct)\b", re.I)
-_NOT_YES = re.compile(r"^\W*no\b|\b(not|don['’]t|won['’]t)( \w+){0,2} (proceed|confirm|go ahead)\b", re.I)
-_ASKS_CONSENT = re.compile(r"\bconfirm\b|\bproceed\b|\bgo ahead\b|\(yes", re.IGNORECASE)
 _IDENTIFYING_TOOLS = ("find_user_id_by_email", "find_user_id_by_name_zip", "get_user_details")
 
 
@@ -54,9 +52,10 @@ def find_source(failure: Failure) -> Finding:
     findings = [finding for rule in rules if (finding := rule(failure))]
     if not findings:
         return Finding("undetermined", "none", "The transcript alone does not prove whose fault it was.")
-    for finding in findings:
-        if finding.source == "other":
-            return finding
+    # A fault of the grader or the task comes first, and excuses both sides. The limit comes last, and excuses nobody.
+    if findings[0].source == "other":
+        return findings[0]
+    findings = [finding for finding in findings if finding.source != "other"]
     return Finding(
         findings[0].source if len({f.source for f in findings}) == 1 else "both",
         ", ".join(f.rule for f in findings),
@@ -85,14 +84,13 @@ def broken_ground_truth(f: Failure) -> Finding | None:
 
 def confirmed_and_stopped(f: Failure) -> Finding | None:
     messages = f.episode.messages
-    if len(messages) < 3 or f.episode.status != "finished" or messages[-1].role != "user":
-        return None
-    asked, answer = messages[-2].content, messages[-1].content
-    consented = STOP in answer and _YES.search(answer) and not _NOT_YES.search(answer)
-    if not consented or not _ASKS_CONSENT.search(asked) or "transfer" in asked.lower():
+    if not consents_and_stops(f.episode):
         return None
     # With anything else wrong, the episode would have failed had the user stayed.
-    if f.evidence and all(e.error_type == "missing_action" and e.position is None for e in f.evidence):
+    made = [(write.name, write.subject) for write in f.actual.writes]
+    undone = {str(w.subject) for w in f.expected.writes if not w.refusal and (w.name, w.subject) not in made}
+    all_proposed = len(undone) == 1 or all(subject in messages[-2].content for subject in undone)
+    if all_proposed and f.evidence and all(e.error_type == "missing_action" and e.position is None for e in f.evidence):
         reason = "The user confirmed and ended the conversation in one message, before the agent could act."
         return Finding("user", "confirmed_and_stopped", reason, (len(messages) - 2, len(messages) - 1))
     return None
@@ -110,23 +108,21 @@ def invented_identifier(f: Failure) -> Finding | None:
         identifier
         for e in f.evidence
         if e.error_type == "argument_error"
-        for identifier in _identifiers(e.actual) - _identifiers(e.expected)
+        for identifier in identifiers(e.actual) - identifiers(e.expected)
     ]
     if all(failed for _, failed in lookups):
-        harmful += [identifier for arguments, _ in lookups for identifier in _identifiers(arguments)]
-    for position, message in enumerate(messages):
-        if message.role == "user":
-            for given in sorted(_identifiers(message.content).intersection(harmful)):
-                if given not in f.task.instruction.lower() and given not in f.said_before(position):
-                    reason = f"The user gave {given}, which is in neither instruction nor conversation."
-                    return Finding("user", "invented_identifier", reason, (position,))
+        harmful += [identifier for arguments, _ in lookups for identifier in identifiers(arguments)]
+    for position, given in invented_identifiers(messages, f.task.instruction) if harmful else ():
+        if given in harmful:
+            reason = f"The user gave {given}, which is in neither instruction nor conversation."
+            return Finding("user", "invented_identifier", reason, (position,))
     return None
 
 
 def unseen_identifier(f: Failure) -> Finding | None:
     for write in f.wrong_writes():
         seen = f.said_before(write.position or 0)
-        wrong = {i for e in f.evidence if e.position == write.position for i in _identifiers(e.actual)}
+        wrong = {i for e in f.evidence if e.position == write.position for i in identifiers(e.actual)}
         for used in sorted(wrong):
             if used.removeprefix("w") not in seen:
                 reason = f"The agent used {used} in {write.name} without having seen it."
@@ -141,10 +137,37 @@ def unconfirmed_write(f: Failure) -> Finding | None:
         heard = [at for at, m in enumerate(messages[: write.position]) if m.role == "user"]
         if not heard:
             continue
-        asked = heard[-1] > 0 and _ASKS_CONSENT.search(messages[heard[-1] - 1].content)
-        if not asked and not _ASSENT.search(messages[heard[-1]].content):
+        asked = heard[-1] > 0 and ASKS_CONSENT.search(messages[heard[-1] - 1].content)
+        if not asked and not ASSENT.search(messages[heard[-1]].content):
             reason = f"The agent made a wrong {write.name} without getting confirmation."
             return Finding("agent", "unconfirmed_write", reason, (heard[-1], *_positions([write])))
+    return None
+
+
+def unauthenticated_write(f: Failure) -> Finding | None:
+    """Retail's policy has the agent look the customer up first. The airline's has no such step."""
+    messages = f.episode.messages
+    lookups = (e for e in exchanges(messages) if e.call.name.startswith("find_user_id"))
+    known = [at for at, _, result in lookups if result is not None and not messages[result].is_refusal]
+    for write in f.wrong_writes() if f.pack.manifest.domain == "retail" else ():
+        if not any(at < (write.position or 0) for at in known):
+            reason = f"The agent made a wrong {write.name} without having authenticated the customer."
+            return Finding("agent", "unauthenticated_write", reason, _positions([write]))
+    return None
+
+
+def forbidden_write(f: Failure) -> Finding | None:
+    if f.pack.manifest.domain != "airline":
+        return None
+    made, wrong = [write for write in f.actual.writes if not write.refusal], f.wrong_writes()
+    # Where the ground truth does the same, the pack's policy is evidently another.
+    allowed = [(write.name, write.subject) for write in f.expected.writes]
+    for at, write in enumerate(made):
+        first = not any(earlier.subject == write.subject for earlier in made[:at])
+        suspect = first and write in wrong and (write.name, write.subject) not in allowed
+        if suspect and (breach := airline_policy.breach(f.pack.tables, write.name, write.arguments)):
+            reason = f"The agent {breach} ({write.subject}), which the policy forbids."
+            return Finding("agent", "forbidden_write", reason, _positions([write]))
     return None
 
 
@@ -171,6 +194,22 @@ def repeated_call(f: Failure) -> Finding | None:
     return None
 
 
+def step_limit(f: Failure) -> Finding | None:
+    """All was done, and only the missing end fails it. Out of steps with work undone, either side may have dawdled."""
+    messages = f.episode.messages
+    if f.episode.reason != "step_limit" or not (f.verdict.state_match and f.verdict.outputs_match):
+        return None
+    # A refused write would have spoilt the state had the agent got it through.
+    if any(write.refusal for write in f.actual.writes):
+        return None
+    heard = [at for at, message in enumerate(messages) if message.role == "user"]
+    if 3 * len(heard) >= 2 * sum(message.role == "assistant" for message in messages) and len(heard) >= 10:
+        reason = f"The database and the outputs were right, but in {len(heard)} turns the user never ended the chat."
+        return Finding("user", "step_limit", reason, tuple(heard[-2:]))
+    reason = "The database and the outputs were right, but the steps ran out before the conversation ended."
+    return Finding("other", "step_limit", reason, (len(messages) - 1,) if messages else ())
+
+
 RULES: tuple[Callable[[Failure], Finding | None], ...] = (
     grader_artifact,
     broken_ground_truth,
@@ -178,17 +217,16 @@ RULES: tuple[Callable[[Failure], Finding | None], ...] = (
     invented_identifier,
     unseen_identifier,
     unconfirmed_write,
+    unauthenticated_write,
+    forbidden_write,
     agent_fault,
     repeated_call,
+    step_limit,
 )
 
 
 def _only_state_is_wrong(f: Failure) -> bool:
     return f.verdict.all_but_state
-
-
-def _identifiers(text: str | None) -> set[str]:
-    return set(_IDENTIFIER.findall((text or "").lower()))
 
 
 def _positions(writes: list[Write]) -> tuple[int, ...]:

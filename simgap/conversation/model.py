@@ -80,7 +80,7 @@ class Model:
         return self._given_up >= OUTAGE_AFTER
 
     def __str__(self) -> str:
-        title = f"{'agent' if self.role == 'agent' else 'simulator'} {self.name}"
+        title = f"{'simulator' if self.role == 'user' else self.role} {self.name}".strip()
         return f"{title} ({self.settings.model})" if self.settings.model else title
 
     async def reply(self, history: list[Record], tools: list[Record] | None, player: Player) -> Reply:

@@ -1,7 +1,9 @@
 """The simulator's system prompt."""
 
 from simgap.benchmark.pack import Pack
+from simgap.jsontext import shown
 from simgap.study.settings import SimulatorSettings
+from simgap.survey import QUESTIONS
 
 DEFAULT = """\
 Play a customer who has opened a chat with a company's support agent. Your brief is below. The agent
@@ -28,3 +30,12 @@ def user_prompt_template(pack: Pack, simulator: SimulatorSettings) -> str:
     if simulator.prompt_addition:
         parts.append(simulator.prompt_addition)
     return "\n\n".join(parts)
+
+
+def survey_prompt() -> str:
+    questions = (f"{name}: {q.text} Options: {shown(list(q.options))}" for name, q in QUESTIONS.items())
+    return (
+        "The chat is over, and this message is not from the agent. As the customer you played, fill in this survey.\n\n"
+        + "\n".join(questions)
+        + "\n\nReply with one JSON object that maps each id to one of its options, copied exactly."
+    )

@@ -5,8 +5,10 @@ from simgap.benchmark.pack import Pack
 from simgap.benchmark.rules import Rules
 from simgap.conversation.failures import EpisodeOver, fault
 from simgap.conversation.model import Model
+from simgap.conversation.prompts import survey_prompt
 from simgap.episode import Call, Message, Player
-from simgap.jsontext import Record
+from simgap.jsontext import Record, objects_in
+from simgap.survey import QUESTIONS
 
 GREETING = "Hi! How can I help you today?"
 
@@ -88,3 +90,8 @@ class SimulatedUser:
         reply = await self._model.reply(self._history, None, self._player)
         self._history.append(reply.for_history())
         return Message("user", reply.said, reasoning=reply.reasoning)
+
+    async def fill_in_survey(self) -> Record:
+        """Every question, with None where the reply has no valid answer."""
+        given = next(iter(objects_in((await self.answer(survey_prompt())).content)), {})
+        return {name: question.option(given.get(name)) for name, question in QUESTIONS.items()}

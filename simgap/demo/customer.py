@@ -9,6 +9,7 @@ from simgap.demo.shop import Errand, Request
 from simgap.episode import STOP
 from simgap.stats.generative import Traits, beta_shape
 from simgap.study.settings import SweepSettings
+from simgap.survey import QUESTIONS
 
 # An invented word. It is all that sets the two invented dialects apart.
 NIMBUS_GREETING = "Sooli!"
@@ -110,3 +111,13 @@ def customer(rng: random.Random, errand: Errand, manner: Manner) -> Generator[st
 
 def _is_right(reply: str, request: Request) -> bool:
     return request.detail in reply and request.payment in reply and "default address" not in reply
+
+
+def survey(rng: random.Random, manner: Manner, heard: list[str]) -> dict[str, str]:
+    """A customer knows how the chat felt, and not what the database holds. Polite ones rate higher."""
+    went_wrong = any("cannot" in reply or "sorry" in reply for reply in heard)
+    mood = 0.1 if went_wrong else 0.9 if manner.voice == "polite" else 0.75 - 0.1 * (len(set(heard)) < len(heard))
+    return {
+        name: question.options[round(min(max(rng.gauss(mood, 0.15), 0), 1) * (len(question.options) - 1))]
+        for name, question in QUESTIONS.items()
+    }

@@ -8,7 +8,7 @@ from simgap.benchmark.desk import TRANSFER
 from simgap.benchmark.pack import Pack
 from simgap.demo import AGENT, BENCHMARK, THETA
 from simgap.demo.agent import Agent, as_chat_message
-from simgap.demo.customer import DIALECTS, Manner, customer, person, simulated
+from simgap.demo.customer import DIALECTS, Manner, customer, person, simulated, survey
 from simgap.demo.shop import Errand, shop
 from simgap.episode import STOP
 from simgap.jsontext import Record
@@ -62,7 +62,11 @@ def recorded_runs(rng: random.Random, pack: Pack) -> Iterator[Record]:
 def _log(rng: random.Random, pack: Pack, task: int, manner: Manner, agent: str, theta: float) -> Record:
     errand = shop().errands[task]
     names = {"task_id": errand.task.id, "benchmark": BENCHMARK, "agent": agent, "synthetic": True}
-    return names | {"messages": converse(rng, pack, errand, manner, theta)}
+    messages = converse(rng, pack, errand, manner, theta)
+    heard = [message["content"] for message in messages if message["role"] == "assistant" and message["content"]]
+    # Its own draws, so that answering changes no conversation.
+    answers = survey(random.Random(str(messages)), manner, heard) if agent == AGENT else None
+    return names | {"messages": messages, "survey": answers}
 
 
 def converse(rng: random.Random, pack: Pack, errand: Errand, manner: Manner, theta: float = THETA) -> list[Record]:

@@ -1,16 +1,21 @@
 """The scripted models as a LiteLLM provider, so that the demo takes the same path as a paid run."""
 
+import json
 import random
+from collections.abc import Generator
 from typing import Any
 
 import litellm
 from litellm.llms.custom_llm import CustomLLM, CustomLLMError
 from litellm.types.utils import ModelResponse, Usage
 
-from simgap.demo import SCRIPTED, THETA
+from simgap.conversation.prompts import survey_prompt
+from simgap.demo import SCRIPTED, THETA, judge
 from simgap.demo.agent import Agent, as_chat_message
-from simgap.demo.customer import DIALECTS, SIMULATORS, customer, simulated
+from simgap.demo.customer import DIALECTS, SIMULATORS, customer, simulated, survey
 from simgap.demo.shop import shop
+from simgap.episode import Action
+from simgap.jsontext import Record
 from simgap.simulation.cells import current_cell
 
 # Chosen to give a typical draw. About one seed in twenty makes `mirror` look miscalibrated, as it should.
@@ -22,12 +27,7 @@ class Scripted(CustomLLM):
 
     async def acompletion(self, *args: Any, **kwargs: Any) -> ModelResponse:
         model, messages = kwargs["model"], kwargs["messages"]
-        rng = random.Random(f"{SEED} {model} {current_cell.get().episode_id}")
-        first, *later = (message["content"] for message in messages[1:] if message["role"] != "assistant")
-        turns = Agent(rng, first, THETA).turns() if model == "agent" else _customer(rng, model, messages[0]["content"])
-        turn = next(turns)
-        for heard in later:
-            turn = turns.send(heard)
+        turn = judge.rule(json.loads(messages[-1]["content"])) if model == "judge" else _turn(model, messages)
         message = as_chat_message(turn, len(messages))
         read, written = sum(len(m.get("content") or "") for m in messages) // 4, len(str(turn)) // 4
         usage = Usage(prompt_tokens=read, completion_tokens=written, total_tokens=read + written)
@@ -39,13 +39,25 @@ def register() -> None:
     litellm.utils.custom_llm_setup()
     # LiteLLM spends most of a call searching for the price of a model that it does not know.
     free = {"input_cost_per_token": 0, "output_cost_per_token": 0, "litellm_provider": SCRIPTED, "mode": "chat"}
-    litellm.register_model({f"{SCRIPTED}/{name}": dict(free) for name in ("agent", *SIMULATORS)})
+    litellm.register_model({f"{SCRIPTED}/{name}": dict(free) for name in ("agent", "judge", *SIMULATORS)})
 
 
-def _customer(rng: random.Random, model: str, prompt: str) -> Any:
-    errand = next((errand for errand in shop().errands if errand.task.instruction in prompt), None)
-    if model not in SIMULATORS or errand is None:
-        known = ", ".join(["agent", *SIMULATORS])
-        raise CustomLLMError(404, f"the scripted models are {known}, and they know only the demo's tasks")
-    persona = next((dialect for dialect in DIALECTS if f"dialect: {dialect}" in prompt), None)
-    return customer(rng, errand, simulated(rng, model, persona))
+def _turn(model: str, messages: list[Record]) -> str | Action:
+    rng, prompt = random.Random(f"{SEED} {model} {current_cell.get().episode_id}"), messages[0]["content"]
+    first, *later = (message["content"] for message in messages[1:] if message["role"] != "assistant")
+    turns: Generator[str | Action, str, None]
+    if model == "agent":
+        turns = Agent(rng, first, THETA).turns()
+    else:
+        errand = next((errand for errand in shop().errands if errand.task.instruction in prompt), None)
+        if model not in SIMULATORS or errand is None:
+            known = ", ".join(["agent", "judge", *SIMULATORS])
+            raise CustomLLMError(404, f"the scripted models are {known}, and they know only the demo's tasks")
+        manner = simulated(rng, model, next((name for name in DIALECTS if f"dialect: {name}" in prompt), None))
+        if later[-1:] == [survey_prompt()]:
+            return json.dumps(survey(rng, manner, later[:-1]))
+        turns = customer(rng, errand, manner)
+    turn = next(turns)
+    for heard in later:
+        turn = turns.send(heard)
+    return turn

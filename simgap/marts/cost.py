@@ -24,4 +24,20 @@ def rows(facts: Facts) -> Iterator[Row]:
             mean_latency=pl.when(calls > 0).then(pl.col("seconds").sum() / calls),
         )
     )
-    return totals.sort(keys).iter_rows(named=True)
+    yield from totals.sort(keys).iter_rows(named=True)
+    if facts.charges:
+        yield from _outside_episodes(pl.DataFrame(facts.charges, infer_schema_length=None), keys).iter_rows(named=True)
+
+
+def _outside_episodes(charges: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:
+    priced, calls = pl.col("unpriced_calls").sum() == 0, pl.col("calls").sum()
+    totals = charges.group_by(keys).agg(
+        pl.col("attempts", "calls", "retries", "input_tokens", "output_tokens", "unpriced_calls").sum(),
+        pl.col("is_synthetic").any(),
+        model=pl.col("model").unique().sort().str.join(", "),
+        known_cost=pl.col("cost").sum(),
+        cost=pl.when(priced).then(pl.col("cost").sum()),
+        wasted_cost=pl.when(priced).then(pl.col("wasted_cost").sum()),
+        mean_latency=pl.when(calls > 0).then(pl.col("seconds").sum() / calls),
+    )
+    return totals.sort(keys)

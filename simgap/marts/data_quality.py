@@ -5,6 +5,7 @@ from itertools import chain
 
 import polars as pl
 
+from simgap.attribution.source import JUDGED
 from simgap.marts.disparities import large_enough, reference_of, same_answer
 from simgap.marts.facts import AGENT, CROSSED, SERIES, TOO_FEW, USER, Facts, Row, each, is_human, is_scored
 from simgap.marts.panel import panels
@@ -100,8 +101,22 @@ def rows(facts: Facts) -> Iterator[Row]:
                 f"has {largest['scored']:,}. To use that, name it in `batches`, or retract the newer"
             )
             yield series | _doubt("small_batch", used, detail) | {"user_kind": "simulated", "affected": count}
+    yield from _of_the_judge(facts)
     yield from _of_the_study(facts)
     yield from _of_the_store(facts)
+
+
+def _of_the_judge(facts: Facts) -> Iterator[Row]:
+    ruled = facts.rulings.drop_nulls("reason").select("episode_id", void=pl.col("verdict").is_null())
+    sourced = facts.attributions.filter(layer=JUDGED).select("episode_id", void=pl.col("source") == "undetermined")
+    rulings = pl.concat([ruled, sourced]).join(facts.episodes.select("episode_id", "is_synthetic"), on="episode_id")
+    if (void := rulings.filter("void")).height:
+        detail = f"{void.height:,} of the judge's {rulings.height:,} replies are void; see `simgap judge --retry-void`"
+        yield _doubt("void_rulings", void, detail)
+    people = facts.current.filter(is_human, is_scored)
+    if facts.study.judge and not facts.study.judge.allow_human_text and people.height:
+        detail = "people's words are not sent to the judge, so only simulators have its rulings; see allow_human_text"
+        yield _doubt("people_not_judged", people, detail) | {"severity": "info"}
 
 
 def _of_the_study(facts: Facts) -> Iterator[Row]:

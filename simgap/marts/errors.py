@@ -1,55 +1,52 @@
-"""`error_types` and `error_sources`: how often each kind of thing goes wrong, for each user."""
+"""`error_types` and `error_sources`: how often each kind of thing goes wrong, for each user and against people."""
 
 from collections.abc import Iterator
 
 import polars as pl
 
 from simgap.attribution.flags import ERROR_TYPES
-from simgap.attribution.source import SOURCES
-from simgap.marts.facts import (
-    TOO_FEW,
-    USER,
-    WHO,
-    Facts,
-    Row,
-    each,
-    is_scored,
-    provenance,
-    rate_of,
-    spread,
-    too_small,
-)
+from simgap.attribution.source import JUDGED, LABELLED, SOURCES
+from simgap.marts.contrast import Contrast, contrasts
+from simgap.marts.facts import ALL, USER, WHO, Facts, Row, is_scored, spread
+
+# A side with fewer judged failures has more undetermined ones, and so lower shares of every source.
+UNEVEN = 0.1
 
 
 def type_rows(facts: Facts) -> Iterator[Row]:
-    for key, episodes in _users_and_groups(facts):
-        for error_type in ERROR_TYPES:
-            open_to_it = episodes.filter("requires_outputs") if error_type == "output_error" else episodes
-            row = key | {"error_type": error_type, "episodes": open_to_it.height}
-            yield row | _share(key, open_to_it, open_to_it[error_type], "flagged", "rate")
+    flags = _replayed(facts).select(*WHO, *ERROR_TYPES[:-1], pl.when("requires_outputs").then("output_error"))
+    for found in contrasts(facts, flags, ERROR_TYPES):
+        yield _figures(found, "flagged", "rate") | {"error_type": found.measure, "episodes": found.episodes}
 
 
 def source_rows(facts: Facts) -> Iterator[Row]:
-    for key, episodes in _users_and_groups(facts):
-        failures = episodes.filter(~pl.col("success"))
-        # A small group's count of failures would give away its success rate.
-        count = None if too_small(key, episodes) else failures.height
-        for source in SOURCES:
-            row = key | {"source": source, "failures": count}
-            yield row | _share(key, failures, failures["error_source"] == source, "attributed", "share")
+    judged = pl.col("episode_id").is_in(facts.attributions.filter(layer=JUDGED)["episode_id"].implode())
+    episodes, origin = _replayed(facts), pl.col("source_origin")
+    by_user = episodes.group_by(USER).agg(
+        (origin == JUDGED).sum(), labelled=(origin == LABELLED).sum(), seen=judged.filter(~pl.col("success")).mean()
+    )
+    layers = {row[: len(USER)]: row[len(USER) :] for row in by_user.rows()}
+    shares = {f"by {source}": pl.col("error_source") == source for source in SOURCES}
+    for found in contrasts(facts, episodes.select(*WHO, **shares), list(shares)):
+        user = tuple(found.key[name] for name in USER)
+        from_judge, from_labels, seen = layers[user]
+        if found.difference and abs(seen - layers[*user[:2], "human", None][-1]) > UNEVEN:
+            found = Contrast(*found[:4], "the judge has seen far more of one side's failures, so they do not compare")
+        row = _figures(found, "attributed", "share")
+        row |= {"source": found.measure.removeprefix("by "), "failures": found.episodes}
+        yield row | {"from_judge": from_judge, "from_labels": from_labels} if row["attribute"] == ALL else row
 
 
-def _users_and_groups(facts: Facts) -> Iterator[tuple[Row, pl.DataFrame]]:
-    columns = (*WHO, "success", "requires_outputs", "error_source", *ERROR_TYPES)
-    replayed = facts.current.filter(is_scored, ~pl.col("reward_trusted")).select(columns)
-    for user, episodes in each(replayed, *USER):
-        for group, part in facts.groups(episodes):
-            yield user | group | provenance(part), part
+def _replayed(facts: Facts) -> pl.DataFrame:
+    return facts.current.filter(is_scored, ~pl.col("reward_trusted"))
 
 
-def _share(key: Row, episodes: pl.DataFrame, hits: pl.Series, count: str, rate: str) -> Row:
-    if too_small(key, episodes):
-        return {"reason": TOO_FEW}
-    if episodes.is_empty():
-        return {count: 0, "reason": "no episode to count"}
-    return {count: hits.sum(), **spread(rate_of(episodes, hits), rate)}
+def _figures(found: Contrast, count: str, rate: str) -> Row:
+    row = found.key | {"reason": found.reason, count: None if found.episodes else found.episodes}
+    if mean := found.mean:
+        row[count] = round(mean.value * mean.episodes)
+        row |= spread(mean.as_rate(), rate)
+    if found.difference:
+        row[f"human_{rate}"] = found.human_mean
+        row |= spread(found.difference.allowing_for_unseen().estimate(), "difference", "difference_")
+    return row

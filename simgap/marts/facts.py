@@ -1,6 +1,6 @@
 """What every mart is computed from, and the ways of slicing it that they share."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from simgap.stats.holm import holm
 from simgap.stats.intervals import Array, Estimate, clustered_rate
 from simgap.study.plan import HumanPlan
 from simgap.study.settings import Study
+from simgap.survey import QUESTIONS
 
 Row = dict[str, Any]
 T = TypeVar("T")
@@ -26,7 +27,7 @@ AGENT = ("benchmark", "agent")
 SERIES = (*AGENT, "simulator")
 USER = (*AGENT, "user_kind", "simulator")
 # What the helpers here need of an episode. A frame of fewer columns is much quicker to slice.
-WHO = (*USER, "batch", "task", "person", "participant_id", "is_synthetic", "reward_trusted")
+WHO = (*USER, "batch", "task", "person", "participant_id", "task_differs", "is_synthetic", "reward_trusted")
 
 is_human = pl.col("user_kind") == "human"
 is_scored = pl.col("success").is_not_null()
@@ -43,12 +44,20 @@ class Facts:
     batches: pl.DataFrame
     set_aside: pl.DataFrame
     tasks: pl.DataFrame
+    surveys: pl.DataFrame
+    features: pl.DataFrame
+    rulings: pl.DataFrame
+    attributions: pl.DataFrame
     # Conversations that are in more than one file; those that files label differently; retracted episodes.
     repeated: int
     conflicting: int
     retracted: int
     study: Study
     plan: HumanPlan | None = None
+    # What was paid for outside any simulated episode.
+    charges: Sequence[Row] = ()
+    word_lists: str = ""
+    usi_difficulty: Mapping[str, float] | None = None
     _computed: dict[object, list[Any]] = field(default_factory=dict, init=False)
 
     def once(self, compute: Callable[["Facts"], Iterable[T]]) -> list[T]:
@@ -73,6 +82,30 @@ class Facts:
     def comparable(self) -> pl.DataFrame:
         """Scored episodes whose task is the pack's, so that one task id means one thing."""
         return self.current.filter(is_scored & ~pl.col("task_differs"))
+
+    @cached_property
+    def described(self) -> pl.DataFrame:
+        """Scored episodes with their features of style, and each survey answer as its option."""
+        options = [
+            {
+                given: question.option(given)
+                for given in self.surveys.filter(question_id=name)["answer"].drop_nulls().unique()
+            }
+            for name, question in QUESTIONS.items()
+        ]
+        answer = pl.col("answer")
+        answers = self.surveys.group_by("episode_id").agg(
+            answer.filter(question_id=name)
+            .first()
+            .replace_strict(known, default=None, return_dtype=pl.String)
+            .alias(name)
+            for name, known in zip(QUESTIONS, options, strict=True)
+        )
+        columns = (*WHO, "episode_id", "task_id", "trial", "cohort", "success", "user_turns", "tool_calls")
+        episodes = self.current.filter(is_scored).select(columns)
+        for more in (self.features, answers):
+            episodes = episodes.join(more, on="episode_id", how="left", maintain_order="left")
+        return episodes
 
     @cached_property
     def memberships(self) -> pl.DataFrame:
@@ -111,10 +144,6 @@ def each(frame: pl.DataFrame, *keys: str) -> Iterator[tuple[Row, pl.DataFrame]]:
     parts = frame.partition_by(*keys, as_dict=True)
     for values in sorted(parts, key=lambda values: [(value is not None, value) for value in values]):
         yield dict(zip(keys, values, strict=True)), parts[values]
-
-
-def too_small(group: Row, episodes: pl.DataFrame) -> bool:
-    return bool(group["attribute"] != ALL and episodes["person"].n_unique() < MIN_GROUP)
 
 
 def people_of(episodes: pl.DataFrame) -> Array | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from simgap.conversation.prompts import user_prompt_template
 from simgap.conversation.sides import AgentSide, SimulatedUser
 from simgap.conversation.turns import converse, default_sampling, rules_for
 from simgap.demo import SCRIPTED
-from simgap.episode import Episode, Player, Role
+from simgap.episode import SCORED, Episode, Player, Role
 from simgap.errors import InputError
 from simgap.jsontext import Record, digest
 from simgap.simulation.cells import Cell, Series, current_cell
@@ -67,7 +68,8 @@ def endpoint(settings: ModelSettings) -> tuple[str | None, ...]:
 
 
 def strictest(study: Study, settings: ModelSettings) -> tuple[int | None, float | None]:
-    alike = [s for s in (*study.agents.values(), *study.simulators.values()) if endpoint(s) == endpoint(settings)]
+    models = (*study.agents.values(), *study.simulators.values(), study.judge)
+    alike = [model for model in models if model and endpoint(model) == endpoint(settings)]
     return (
         min((s.concurrency for s in alike if s.concurrency), default=None),
         min((s.requests_per_minute for s in alike if s.requests_per_minute), default=None),
@@ -88,7 +90,7 @@ class Cast:
             share = Limiter(at_once and max(1, at_once // shards), per_minute and per_minute / shards)
             limiter = limiters.setdefault(endpoint(settings), share)
             try:
-                backend = _backend(settings, script.folder)
+                backend = backend_for(settings, script.folder)
             except InputError as error:
                 raise InputError(
                     f"study.toml: {'agents' if role == 'agent' else 'simulators'}.{name}: {error}"
@@ -118,6 +120,11 @@ class Cast:
             ending = EpisodeOver("error", "model_unusable", str(error))
         except Exception as error:
             ending = EpisodeOver("error", "harness_error", describe(error))
+        survey = None
+        if ending.status in SCORED and self._script.study.simulators[cell.simulator].survey:
+            # The episode is whole and paid for, whatever becomes of its survey.
+            with suppress(asyncio.CancelledError, EpisodeOver, ModelUnusable):
+                survey = await user.fill_in_survey()
         scripted = any(p.settings.get("model", "").startswith(f"{SCRIPTED}/") for p in players.values())
         return Episode(
             episode_id=cell.episode_id,
@@ -128,11 +135,12 @@ class Cast:
             messages=tuple(agent.transcript),
             task=task,
             players=players,
+            survey=survey,
             synthetic=scripted,
         )
 
 
-def _backend(settings: ModelSettings, folder: Path) -> Backend:
+def backend_for(settings: ModelSettings, folder: Path) -> Backend:
     if isinstance(settings, AgentSettings) and settings.callable:
         return CallableBackend(settings.callable, folder, settings)
     provider_of(settings)

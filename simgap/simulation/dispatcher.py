@@ -48,7 +48,12 @@ class _Shard:
 
 class Dispatcher:
     def __init__(
-        self, cells: Iterable[Cell], budget: Budget, save: Callable[[Episode], None], concurrency: int, shards: int = 1
+        self,
+        cells: Iterable[Cell],
+        budget: Budget[Series],
+        save: Callable[[Episode], None],
+        concurrency: int,
+        shards: int = 1,
     ) -> None:
         self.tally = Tally()
         self._pending, self._budget, self._save = deque(cells), budget, save
@@ -103,7 +108,7 @@ class Dispatcher:
                 self._deadline is None
                 and self._pending
                 and len(shard.cells) < self._places[number]
-                and self._budget.allows(self._pending[0], self._in_flight())
+                and self._budget.allows(self._pending[0].series, [cell.series for cell in self._in_flight()])
             ):
                 cells.append(cell := self._pending.popleft())
                 shard.cells[cell.episode_id] = cell
@@ -129,7 +134,7 @@ class Dispatcher:
                 self._give_up_on(series, report.outage)
 
     async def _record(self, series: Series, episode: Episode) -> None:
-        self._budget.charge(series, episode)
+        self._budget.charge(series, episode.known_cost, episode.status in SCORED)
         self.tally.cost += episode.known_cost
         self.tally.unpriced_calls += episode.unpriced_calls
         if episode.unpriced_calls and self._budget.limit is not None:

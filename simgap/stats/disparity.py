@@ -51,7 +51,7 @@ def compare_groups(
             between_tasks = _leaving_out_tasks(y, x, strata, task, slope.value)
             variance = max(variance, between_tasks + max(0.0, slope.between_people - slope.between_episodes))
             count = min(count, len(np.unique(task[x])), len(np.unique(task[~x])))
-        return Difference(float(np.clip(slope.value, -1, 1)), variance, count, episodes)
+        return Difference(slope.value, variance, count, episodes)
 
     return Disparity(difference(np.zeros_like(stratum), False), difference(stratum, True))
 

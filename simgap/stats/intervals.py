@@ -46,11 +46,18 @@ def clustered_rate(values: Array, tasks: Array, people: Array | None = None) -> 
 
 def clustered_rates(values: Array, tasks: Array, people: Array, part: Array) -> dict[int, Estimate]:
     """`clustered_rate` of each part, in one pass. Parts are small whole numbers."""
+    return {at: mean.as_rate() for at, mean in clustered_means(values, tasks, people, part).items()}
+
+
+def clustered_means(values: Array, tasks: Array, people: Array | None, part: Array) -> dict[int, "Difference"]:
+    """The mean of each part, with its variance."""
+    if not len(values):
+        return {}
     sizes = np.bincount(part)
-    rates = np.bincount(part, values) / np.maximum(sizes, 1)
-    variances, clusters = _variances((values - rates[part]) / sizes[part], tasks, people, part)
-    found = zip(rates.tolist(), sizes.tolist(), variances.tolist(), clusters.tolist(), strict=True)
-    return {at: _effective(*figures) for at, figures in enumerate(found) if sizes[at]}
+    means = np.bincount(part, values) / np.maximum(sizes, 1)
+    variances, clusters = _variances((values - means[part]) / sizes[part], tasks, people, part)
+    found = zip(means.tolist(), variances.tolist(), clusters.tolist(), sizes.tolist(), strict=True)
+    return {at: Difference(*figures) for at, figures in enumerate(found) if figures[-1]}
 
 
 def _effective(rate: float, episodes: int, variance: float, clusters: int) -> Estimate:
@@ -61,7 +68,7 @@ def _effective(rate: float, episodes: int, variance: float, clusters: int) -> Es
 
 
 class Difference(NamedTuple):
-    """A difference of two rates, the scarcer of which rests on `episodes`."""
+    """A mean with its variance. As a rule it is a difference of two rates, the scarcer of which rests on `episodes`."""
 
     value: float
     variance: float
@@ -73,12 +80,26 @@ class Difference(NamedTuple):
         # The rule of three: n episodes that all agree still leave room for a difference of 3/n.
         return max(math.sqrt(self.variance), 3 / self.episodes / t_quantile(self.clusters))
 
-    def estimate(self, comparisons: int = 1) -> Estimate:
-        """With several comparisons, the intervals hold all at once (Bonferroni)."""
+    def as_rate(self) -> Estimate:
+        return _effective(self.value, self.episodes, self.variance, self.clusters)
+
+    def as_amount(self, lowest: float = -math.inf) -> Estimate:
+        """For counts, such as words or calls, which are not bounded as rates are."""
         if self.clusters < 2:
             return Estimate(self.value)
+        half = t_quantile(self.clusters) * math.sqrt(self.variance)
+        return Estimate(self.value, max(lowest, self.value - half), self.value + half)
+
+    def allowing_for_unseen(self, unseen: float = UNSEEN) -> "Difference":
+        return Difference(self.value, self.variance + (unseen / self.clusters) ** 2, self.clusters, self.episodes)
+
+    def estimate(self, comparisons: int = 1) -> Estimate:
+        """With several comparisons, the intervals hold all at once (Bonferroni)."""
+        value = max(-1.0, min(1.0, self.value))
+        if self.clusters < 2:
+            return Estimate(value)
         half = t_quantile(self.clusters, ALPHA / comparisons) * self.standard_error
-        return Estimate(self.value, max(-1.0, self.value - half), min(1.0, self.value + half))
+        return Estimate(value, max(-1.0, value - half), min(1.0, value + half))
 
     def p_value(self, beyond: float = 0.0) -> float | None:
         """For the hypothesis that the true difference is within ±`beyond`."""
@@ -93,7 +114,7 @@ def mean_difference(
     """The mean of paired differences, for tasks and people like these."""
     mean = float(differences.mean())
     variance, clusters = clustered_variance((differences - mean) / len(differences), tasks, people)
-    return Difference(mean, variance + (unseen / clusters) ** 2, clusters, episodes or len(differences))
+    return Difference(mean, variance, clusters, episodes or len(differences)).allowing_for_unseen(unseen)
 
 
 def clustered_variance(influence: Array, tasks: Array, people: Array | None = None) -> tuple[float, int]:

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from simgap.formats.participants import attribute_name
 from simgap.jsontext import Record
 
+Topic = Literal["sources", "assertions", "fidelity"]
 Alert = Literal["shift", "low_coverage", "model_changed"]
 
 _SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|auth|authorization|cookie|credentials?)$", re.IGNORECASE)
@@ -112,6 +113,7 @@ class AgentSettings(ModelSettings):
 class SimulatorSettings(ModelSettings):
     recorded: bool = False
     baseline: Name | None = None
+    survey: bool = False
     prompt: str | None = None
     prompt_file: str | None = None
     prompt_addition: str | None = None
@@ -126,6 +128,14 @@ class SimulatorSettings(ModelSettings):
         if self.prompt is not None and "{instruction}" not in self.prompt:
             raise ValueError("prompt must contain {instruction}. To add to it instead, use prompt_addition.")
         return self
+
+
+class JudgeSettings(ModelSettings):
+    model: Name
+    rules_on: list[Topic] = list(get_args(Topic))
+    allow_human_text: bool = False
+    agents: list[Name] | None = None
+    fidelity_sample: Count | None = None
 
 
 class ConversationSettings(Section):
@@ -187,6 +197,9 @@ class AnalysisSettings(Section):
     crossings: list[Annotated[list[Attribute], Field(min_length=2, max_length=2)]] = [["dialect", "age"]]
     covariates: list[Attribute] = ["age", "education", "ai_exposure", "ai_usage"]
     weight_by_level: bool | None = None
+    min_ufs: Share = 0.8
+    word_lists: Name | None = None
+    usi_difficulty: Name | None = None
 
     @field_validator("crossings")
     @classmethod
@@ -227,6 +240,7 @@ class Study(Section):
 
     agents: dict[Name, AgentSettings] = {}
     simulators: dict[Name, SimulatorSettings] = {}
+    judge: JudgeSettings | None = None
     conversation: ConversationSettings = ConversationSettings()
     retries: RetrySettings = RetrySettings()
     schedule: ScheduleSettings = ScheduleSettings()
@@ -240,6 +254,13 @@ class Study(Section):
         agents = {name: agent for name, agent in self.agents.items() if not agent.recorded}
         simulators = {name: simulator for name, simulator in self.simulators.items() if not simulator.recorded}
         return self.model_copy(update={"agents": agents, "simulators": simulators})
+
+    @field_validator("simulators")
+    @classmethod
+    def _no_own_baseline(cls, simulators: dict[str, SimulatorSettings]) -> dict[str, SimulatorSettings]:
+        if own := [name for name, simulator in simulators.items() if simulator.baseline == name]:
+            raise ValueError(f"{own[0]} is its own baseline")
+        return simulators
 
     @field_validator("benchmark", "batches", mode="before")
     @classmethod

@@ -45,7 +45,8 @@ def left_out(db: sqlite3.Connection) -> LeftOut:
     copies, repeated, conflicting = set(), 0, 0
     for (found,) in db.execute(query):
         everyone = [_Copy(*copy) for copy in json.loads(found)]
-        conflicting += len({copy.labels for copy in everyone if copy.checksum}) > 1
+        ingested = [copy for copy in everyone if copy.checksum]
+        conflicting += min(len({copy.labels for copy in ingested}), len({copy.checksum for copy in ingested})) > 1
         for by_file in _alike(everyone):
             if len(by_file) > 1:
                 # Twins within one file are separate trials that happened to agree, so the fullest file stands.

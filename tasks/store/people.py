@@ -131,7 +131,8 @@ def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str
         query = "SELECT checksum, path FROM sources JOIN files USING (checksum) WHERE episode_id = ?"
         files |= dict(map(tuple, db.execute(query, [episode_id])))
         db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [[_mark(episode_id)], [_mark(conversation)]])
-        for table in ("episodes", "sources"):
+        db.execute("DELETE FROM rulings WHERE conversation = ?", [conversation])
+        for table in ("episodes", "sources", "labels"):
             db.execute(f"DELETE FROM {table} WHERE episode_id = ?", [episode_id])
     emptied = "DELETE FROM files WHERE checksum = ?1 AND NOT EXISTS (SELECT 1 FROM sources WHERE checksum = ?1)"
     db.executemany(emptied, [[checksum] for checksum in files])

@@ -37,6 +37,7 @@ class Stored(NamedTuple):
     episode: Episode
     origin: str
     stored_at: str
+    conversation: str
 
 
 def to_row(episode: Episode, origin: str) -> dict[str, Any]:
@@ -56,4 +57,4 @@ def from_row(row: sqlite3.Row) -> Stored:
     episode = msgspec.structs.replace(
         body, **{name: row[name] for name in _OUTSIDE_BODY} | {"trust_reward": bool(row["trust_reward"])}
     )
-    return Stored(episode, row["origin"], row["stored_at"])
+    return Stored(episode, row["origin"], row["stored_at"], row["conversation"])

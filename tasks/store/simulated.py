@@ -43,6 +43,12 @@ def spending(db: sqlite3.Connection, batch: str) -> dict[Series, tuple[float, bo
     return {Series(*series): (cost, unpriced > 0) for *series, cost, unpriced in db.execute(query, {"batch": batch})}
 
 
+def spent_on(db: sqlite3.Connection, batch: str) -> float:
+    """What counts against the batch's budget: its episodes, and the judge's rulings on them."""
+    judged = db.execute("SELECT total(cost) FROM charges WHERE role = 'judge' AND batch = ?", [batch]).fetchone()[0]
+    return float(judged) + sum(cost for cost, _ in spending(db, batch).values())
+
+
 def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str | None = None) -> list[Episode]:
     where, values = (f"{_OF_SERIES} AND batch = ?", [*series, batch]) if batch else (_OF_SERIES, [*series])
     newest = f"SELECT rowid FROM episodes WHERE {where} AND {_SCORED} ORDER BY rowid DESC LIMIT {limit}"

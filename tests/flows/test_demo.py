@@ -122,7 +122,7 @@ def test_failures_are_of_every_type_and_the_hasty_simulator_is_blamed_for_its_ow
             demo[0], "FROM marts.error_sources WHERE agent = 'demo-agent' AND source = 'user' AND attribute = 'all'"
         )
     }
-    assert shares["hasty"] > 0.5 > shares[None] > shares["careful"] == 0
+    assert shares["hasty"] > 0.5 > shares[None] > shares["careful"]
 
 
 def test_every_mart_is_filled_and_marked_synthetic(demo):

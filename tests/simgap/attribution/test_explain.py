@@ -1,9 +1,11 @@
 import gzip
 import json
+from collections import Counter
 
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.workload import real_episodes
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import Evidence
 from simgap.benchmark.pack import Pack
@@ -13,7 +15,8 @@ from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
 from tests.support import episode, shared, truth
 
-ASKED = ("Hello", "Do you confirm?", "Yes")
+FOUND = ("find_user_id_by_email", {}, "customer_1000")
+ASKED = ("Hello", FOUND, "Do you confirm?", "Yes")
 
 
 @pytest.fixture
@@ -31,7 +34,7 @@ def test_an_argument_error_names_the_call_the_argument_and_both_values(why):
     wrong = other_reason(right)
     expected, actual = (json.dumps(call[1]["reason"]) for call in (right, wrong))
     found = why(0, *ASKED, wrong, "Done")
-    assert found.evidence == [Evidence("argument_error", "cancel_pending_order", 3, "reason", expected, actual)]
+    assert found.evidence == [Evidence("argument_error", "cancel_pending_order", 5, "reason", expected, actual)]
     assert found.differences == [(("orders", right[1]["order_id"]), ("cancel_reason", expected, actual))]
     assert found.finding.source == "undetermined"
 
@@ -46,7 +49,7 @@ def test_a_refused_write_is_a_missing_action_with_its_refusal(why):
     (error,) = why(0, *ASKED, (name, arguments | {"reason": "bored"}), "Sorry").evidence
     assert (error.error_type, error.position, error.note) == (
         "missing_action",
-        3,
+        5,
         "tried, and refused: Error: invalid reason",
     )
 
@@ -54,7 +57,7 @@ def test_a_refused_write_is_a_missing_action_with_its_refusal(why):
 def test_calls_on_the_same_record_are_paired_before_others_of_the_tool(why):
     (right,), (unrelated,) = truth(0), truth(1)
     found = why(0, *ASKED, unrelated, other_reason(right), "Done")
-    assert [(e.error_type, e.position) for e in found.evidence] == [("argument_error", 5), ("extra_action", 3)]
+    assert [(e.error_type, e.position) for e in found.evidence] == [("argument_error", 7), ("extra_action", 5)]
 
 
 def test_a_write_that_was_put_right_later_is_no_error(why):
@@ -79,7 +82,8 @@ def test_a_write_that_was_put_right_later_is_no_error(why):
             "undetermined",
             "none",
         ),
-        (("Cancel it", other_reason(truth(0)[0]), "Done"), "agent", "unconfirmed_write"),
+        (("Cancel it", FOUND, other_reason(truth(0)[0]), "Done"), "agent", "unconfirmed_write"),
+        (("Cancel it", "Confirm?", "Yes", other_reason(truth(0)[0])), "agent", "unauthenticated_write"),
     ],
 )
 def test_a_source_is_given_only_where_the_transcript_proves_it(why, turns, source, rule):
@@ -90,7 +94,10 @@ def test_an_id_that_the_agent_never_saw_is_its_fault_and_one_that_the_user_made_
     ((name, address),) = truth(5)
     wrong = (name, address | {"zip": "54321"})
     assert why(5, *ASKED, wrong, "Done").finding[:2] == ("agent", "unseen_identifier")
-    assert why(5, "Zip 54321", "Do you confirm?", "Yes", wrong, "Done").finding[:2] == ("user", "invented_identifier")
+    assert why(5, "Zip 54321", FOUND, "Do you confirm?", "Yes", wrong, "Done").finding[:2] == (
+        "user",
+        "invented_identifier",
+    )
     assert why(5, "Zip 54321", wrong, "Done").finding.source == "both"
 
 
@@ -101,6 +108,23 @@ def test_running_out_of_steps_is_the_agents_fault_only_when_it_went_in_circles(w
     )
     assert why(0, "Hi", refused, **ending).finding.source == "undetermined"
     assert why(0, "Hi", refused, refused, refused, **ending).finding[:2] == ("agent", "repeated_call")
+
+
+def test_at_the_step_limit_with_all_done_the_user_is_to_blame_only_for_never_ending(why):
+    ending = {"status": "unfinished", "reason": "step_limit"}
+    assert why(0, *ASKED, *truth(0), "Done", **ending).finding[:2] == ("other", "step_limit")
+    assert why(0, *ASKED, *truth(0), *["Bye", "Bye"] * 12, **ending).finding[:2] == ("user", "step_limit")
+
+
+def test_the_rules_attribute_the_real_failures_that_the_docs_count():
+    graders = {name: Grader(Pack.open(shared("benchmarks", f"tau1-{name}"))) for name in ("retail", "airline")}
+    sources = Counter(
+        explain(grader, one).finding.source
+        for name, grader in graders.items()
+        for one in real_episodes(f"*-{name}/*.gz")
+        if (verdict := grader.grade(one)) and not verdict.success
+    )
+    assert sources == {"undetermined": 585, "agent": 52, "user": 15, "other": 5}
 
 
 def test_a_ground_truth_that_is_refused_is_nobodys_fault(pack):

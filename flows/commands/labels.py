@@ -1,0 +1,56 @@
+"""`labels export` and `labels import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.commands.new_file import new_file
+from flows.commands.options import WorkspaceOption, checked_workspace, named
+from flows.commands.pipeline import rebuild
+from flows.commands.terminal import say
+from simgap.findings import label_agreement
+
+app = typer.Typer(no_args_is_help=True, help="Have people label who caused each failure.", rich_markup_mode=None)
+
+
+@app.command("export")
+def export_sample(
+    context: typer.Context,
+    target: Annotated[Path, typer.Argument(help="A new CSV file.")],
+    size: Annotated[int, typer.Option(min=1, help="Failures for each condition.")] = 45,
+    agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
+    simulator: Annotated[list[str] | None, typer.Option(help="A condition of its own. May be repeated.")] = None,
+    seed: Annotated[int, typer.Option(help="For the draw.")] = 0,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Write a blind sample of failures to label, matched on difficulty. People's words are in it."""
+    from tasks.labels import matched_sample, write_sample
+
+    place = checked_workspace(context, workspace)
+    sample = matched_sample(place, size, agent, simulator or [], seed)
+    # Excel takes a file for UTF-8 only by this mark.
+    with new_file(target) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+        write_sample(place, sample, file)
+    say(f"Wrote {len(sample):,} failures to {target}. Fill in `source` with agent, user, both or other.")
+    say(f"`note`, `turns` and `labeller` are optional. Then: simgap labels import {target}")
+
+
+@app.command("import")
+def import_labels(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="CSV, TSV or XLSX, with episode_id and source.")],
+    labeller: Annotated[str, typer.Option(callback=named, help="For rows that name none.")] = "unnamed",
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Store labels, then build. They override the rules and the judge, and measure them."""
+    from simgap.warehouse import connect, records
+    from tasks.labels import store_labels
+
+    place = checked_workspace(context, workspace)
+    changes = store_labels(place, file, labeller)
+    say(f"Labels: {', '.join(f'{count:,} {what}' for what, count in changes.items())}.")
+    rebuild(place)
+    with connect(place.warehouse) as db:
+        for row in records(db, "FROM marts.label_agreement WHERE user_kind = 'all'"):
+            say(label_agreement(row))

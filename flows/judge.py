@@ -1,0 +1,12 @@
+from prefect import flow
+
+from flows.run import conclude
+from tasks.judge import judge as get_rulings
+from tasks.outcome import Outcome
+from tasks.workspace import Workspace
+
+
+@flow(name="simgap-judge", persist_result=False)
+def judge(workspace: Workspace, retry_void: bool = False) -> Outcome:
+    """Get the judge's missing rulings, then build."""
+    return conclude(workspace, Outcome(judged=get_rulings(workspace, retry_void)))

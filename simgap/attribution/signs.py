@@ -1,0 +1,47 @@
+"""What a transcript's words show, whatever its verdict. The patterns read English."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from simgap.episode import STOP, Episode, Message
+
+ASSENT = re.compile(r"\b(yes|yeah|yep|ok|okay|sure|confirm\w*|proceed|go ahead|do it|correct)\b", re.I)
+ASKS_CONSENT = re.compile(r"\bconfirm\b|\bproceed\b|\bgo ahead\b|\(yes", re.IGNORECASE)
+
+_IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
+_MAY_IDENTIFY = re.compile(r"@|_\d|\d{5}")
+_YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
+_NOT_YES = re.compile(r"^\W*no\b|\b(not|don['’]t|won['’]t)( \w+){0,2} (proceed|confirm|go ahead)\b", re.I)
+
+
+def identifiers(text: str | None) -> set[str]:
+    """Ids, emails and zip codes, in lower case."""
+    return set(_IDENTIFIER.findall(text.lower())) if text and _MAY_IDENTIFY.search(text) else set()
+
+
+def invented_identifiers(messages: Sequence[Message], instruction: str) -> Iterator[tuple[int, str]]:
+    """Each one that the user gave and that is in neither instruction nor conversation, with its position."""
+    known = instruction.lower()
+    for position, message in enumerate(messages):
+        if message.role == "user":
+            for given in sorted(identifiers(message.content)):
+                if given not in known and not any(given in earlier.content.lower() for earlier in messages[:position]):
+                    yield position, given
+
+
+def consents_and_stops(episode: Episode) -> bool:
+    """The user's last message says yes to a change, and ends the conversation."""
+    messages = episode.messages
+    if len(messages) < 3 or episode.status != "finished" or messages[-1].role != "user":
+        return False
+    asked, answer = messages[-2].content, messages[-1].content
+    consented = STOP in answer and _YES.search(answer) and not _NOT_YES.search(answer)
+    return bool(consented and ASKS_CONSENT.search(asked) and "transfer" not in asked.lower())
+
+
+def volunteers_identity(episode: Episode) -> bool:
+    """The user's first message gives an email or user id that nobody has asked for."""
+    opening = next((message for message in episode.messages if message.role == "user"), None)
+    return bool(
+        opening and not opening.suggested and any(set(given) & set("@_") for given in identifiers(opening.content))
+    )

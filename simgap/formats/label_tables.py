@@ -1,0 +1,52 @@
+"""Tables of labels: one row a failed episode, with who caused it."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from simgap.attribution.source import SOURCES
+from simgap.errors import bad_file
+from simgap.formats.participants import attribute_name
+from simgap.formats.tables import read_table
+
+# Before each id in a sample: a spreadsheet would take some bare ones for numbers, and round them.
+PREFIX = "ep-"
+COLUMNS = ("episode_id", "source", "note", "turns", "labeller")
+_GIVEN = SOURCES[:-1]
+
+
+class Label(NamedTuple):
+    line: int
+    episode_id: str
+    labeller: str
+    source: str
+    note: str
+    turns: list[int]
+
+
+def read_labels(path: Path, labeller: str) -> list[Label]:
+    """Rows without a source are not labelled yet. `labeller` is for rows that name none."""
+    sheet = read_table(path, lambda cells: {"episode_id", "source"} <= set(map(attribute_name, cells)))
+    if sheet is None:
+        raise bad_file(path, "line 1", "no header with the columns episode_id and source")
+    header, labels = list(map(attribute_name, sheet.rows[0][1])), dict[tuple[str, str], Label]()
+    if twice := [name for name in COLUMNS if header.count(name) > 1]:
+        raise bad_file(path, f"line {sheet.rows[0][0]}", f"the column {twice[0]} appears twice")
+    for line, cells in sheet.rows[1:]:
+        row = dict.fromkeys(COLUMNS, "") | dict(zip(header, cells, strict=False))
+        if not (source := row["source"].casefold().rstrip(".")) or list(map(attribute_name, cells)) == header:
+            continue
+        if source not in _GIVEN:
+            raise bad_file(path, f"line {line}", f"the source {row['source']!r} is not one of {', '.join(_GIVEN)}")
+        if not re.fullmatch(r"([1-9]\d{0,4}(\.0)?([\s,;]+|$))*", row["turns"]):
+            raise bad_file(path, f"line {line}", "turns must be numbers from the transcript, such as 3 5")
+        turns = [int(float(turn)) for turn in re.findall(r"[\d.]+", row["turns"])]
+        episode_id = row["episode_id"].lower().removeprefix(PREFIX)
+        label = Label(line, episode_id, row["labeller"] or labeller, source, row["note"], turns)
+        if (held := labels.setdefault((episode_id, label.labeller), label)).source != source:
+            raise bad_file(
+                path, f"line {line}", f"line {held.line} labels this episode {held.source}. Name each labeller."
+            )
+    if not labels:
+        raise bad_file(path, None, "has no row with a source filled in")
+    return list(labels.values())

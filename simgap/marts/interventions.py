@@ -1,0 +1,103 @@
+"""What changes when a simulator departs from its baseline."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from simgap.marts import style, usi
+from simgap.marts.contrast import EVERYONE, task_means
+from simgap.marts.facts import TOO_FEW, Facts, Row, spread
+from simgap.marts.panel import Group, Panel, Runs, merged, panels
+from simgap.stats import resampling
+from simgap.stats.calibration import LEVELS, level_of
+from simgap.stats.intervals import Array, Estimate, mean_difference
+from simgap.stats.robustness import paired_difference
+from simgap.style.features import STYLE
+
+MEASURES = ("success", "ece", "usi", *STYLE)
+
+
+def rows(facts: Facts) -> Iterator[Row]:
+    for panel in facts.once(panels):
+        for name, runs in panel.simulators.items():
+            declared = facts.study.simulators.get(name)
+            if not (declared and declared.baseline):
+                continue
+            key = panel.key | EVERYONE | runs.source | {"simulator": name, "baseline": declared.baseline}
+            baseline = panel.simulators.get(declared.baseline)
+            if baseline is None or not (runs.has & baseline.has).any():
+                yield key | {"measure": "success", "tasks": 0, "reason": "the baseline has no episodes on its tasks"}
+                continue
+            key |= merged(runs.source, baseline.source)
+            yield key | _success(runs, baseline)
+            for group in panel.groups:
+                if found := _ece(panel, group, runs, baseline):
+                    yield key | group.key | merged(key, group.marks) | found
+            for found in _usi(facts, panel, name, baseline.name):
+                yield key | merged(key, panel.groups[0].marks) | found
+            yield from (key | found for found in _style(facts, panel, name, baseline.name))
+
+
+def _row(measure: str, tasks: int, values: tuple[float, float], change: Estimate) -> Row:
+    row = {"measure": measure, "tasks": tasks, "value": values[0], "baseline_value": values[1]}
+    beyond = None if change.low is None or change.high is None else change.low > 0 or change.high < 0
+    return row | spread(change, "change") | {"beyond_noise": beyond}
+
+
+def _success(runs: Runs, baseline: Runs) -> Row:
+    common = runs.has & baseline.has
+    rates = runs.rate[common], baseline.rate[common]
+    change = paired_difference(*rates, np.minimum(runs.episodes, baseline.episodes).sum())
+    return _row("success", common.sum(), (rates[0].mean(), rates[1].mean()), change.estimate())
+
+
+def _ece(panel: Panel, group: Group, runs: Runs, baseline: Runs) -> Row | None:
+    """At equal trials, since ECE falls as they rise."""
+    trials, reference = np.minimum(runs.episodes, baseline.episodes), panel.reference
+    people = group.people.where(((trials > 0) & (reference.has if reference else True))[group.people.task])
+    if not people.episodes:
+        return None
+    done, task = np.unique(people.task, return_inverse=True)
+    if group.too_small(people):
+        return {"measure": "ece", "tasks": len(done), "reason": TOO_FEW}
+    person = np.unique(people.person, return_inverse=True)[1]
+    weights = resampling.counts(len(done), seed=0)[:, task]
+    weights *= np.where(people.has_id, resampling.counts(people.size, seed=1)[:, person], 1)
+
+    def ece(side: Runs) -> Array:
+        successes, size = side.first(trials)[people.task], trials[people.task]
+        counts = (reference.successes[people.task], reference.episodes[people.task]) if reference else (successes, size)
+        surplus = (successes / size - people.success)[:, None] * (level_of(*counts)[:, None] == np.arange(LEVELS))
+        total = weights.sum(axis=1)
+        return np.asarray(np.abs(weights @ surplus).sum(axis=1) / np.where(total > 0, total, np.nan))
+
+    now, before = ece(runs), ece(baseline)
+    change = resampling.around(now - before, min(len(done), people.size), -1, 1)
+    return _row("ece", len(done), (now[0], before[0]), change)
+
+
+def _usi(facts: Facts, panel: Panel, *names: str) -> Iterator[Row]:
+    for arena in (arena for arena in facts.once(usi.arenas) if arena.key == panel.key):
+        sides = [arena.simulators[name] for name in names]
+        tasks = sides[0].has & sides[1].has & arena.people.has
+        if scores := [score for side in sides if (score := arena.score(side, tasks))]:
+            # Of the same terms on both sides.
+            surveyed = not any(np.isnan(score.evaluation[0]) for score in scores)
+            now, before = (score.total(surveyed) for score in scores)
+            if not np.isnan(now[0] - before[0]):
+                change = resampling.around(now - before, arena.clusters(tasks), -100, 100)
+                yield _row("usi", tasks.sum(), (now[0], before[0]), change)
+
+
+def _style(facts: Facts, panel: Panel, *names: str) -> Iterator[Row]:
+    spoken = facts.described.filter(pl.col("words").is_not_null(), **panel.key)
+    sides = [spoken.filter(simulator=name) for name in names]
+    tasks, episodes = facts.current["task"].n_unique() + 1, min(side.height for side in sides)
+    now, before = (task_means(side, list(STYLE.values()), tasks).T for side in sides)
+    for measure, ours, theirs in zip(STYLE, now, before, strict=True):
+        if len(common := np.flatnonzero(~np.isnan(ours - theirs))):
+            change = style.change_in(
+                measure, mean_difference((ours - theirs)[common], common, None, episodes, unseen=0)
+            )
+            yield _row(measure, len(common), (ours[common].mean(), theirs[common].mean()), change)

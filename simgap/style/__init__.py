@@ -1,0 +1,1 @@
+"""How users and agents write: features of each conversation, in Polars."""
