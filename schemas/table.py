@@ -79,9 +79,11 @@ class Table(pa.DataFrameModel):
         rows, types = list(rows), cls.types()
         if unknown := {name for row in rows for name in row} - types.keys():
             raise ValueError(f"{cls.qualified_name()} has no column {sorted(unknown)}")
-        return cls.checked(pl.DataFrame({name: [row.get(name) for row in rows] for name in types}, types))
+        frame = pl.DataFrame({name: [row.get(name) for row in rows] for name in types}, types)
+        # Most marts of a small study are empty, and validating one takes as long as a full one.
+        return cls.checked(frame) if rows else frame
 
     @classmethod
     def from_tuples(cls, rows: Sequence[tuple[Any, ...]]) -> pl.DataFrame:
         """For the large tables. Values are in the order of `types`."""
-        return cls.checked(pl.DataFrame(rows, cls.types(), orient="row"))
+        return cls.checked(pl.DataFrame(rows, cls.types(), orient="row")) if rows else cls.from_rows([])

@@ -26,11 +26,11 @@ def test_every_setting_is_documented():
 
 
 def test_every_source_rule_is_documented():
-    assert [rule.__name__ for rule in RULES if f"`{rule.__name__}`" not in page("methods.md")] == []
+    assert [rule.__name__ for rule in RULES if f"`{rule.__name__}`" not in page("explaining.md")] == []
 
 
 def test_the_example_study_is_valid():
-    assert len(load_study(ROOT / "data" / "study.toml").simulators) == 3
+    assert len(load_study(ROOT / "data" / "study.toml").simulators) == 4
 
 
 def test_links_between_pages_lead_somewhere():

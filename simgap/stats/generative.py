@@ -6,6 +6,7 @@ unpublished. These are our own, and are not tuned to its figures.
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -66,6 +67,7 @@ def simulated_success(theta: float, group: Traits, idealisation: float) -> float
     return _task_success(Abilities(theta), group.idealised(idealisation))
 
 
+@cache
 def human_success(theta: float, group: Traits) -> float:
     """The same, over people who vary around their group's traits."""
     from scipy.special import betaincinv
