@@ -28,7 +28,7 @@ lint: install
 	$(BIN)/lint-imports
 
 docs: install
-	$(BIN)/python -m schemas.dictionary > docs/dictionary.md
+	$(BIN)/python -m schemas.dictionary
 
 benchmarks: install
 	$(BIN)/python benchmarks/grading.py

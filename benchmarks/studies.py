@@ -14,7 +14,7 @@ from simgap.stats.gee import Unfit, fit_gee
 from simgap.stats.holm import holm
 from simgap.stats.intervals import clustered_rate
 from simgap.stats.power import balanced_tasks
-from simgap.stats.robustness import compare_rankings, paired_difference, spread_of
+from simgap.stats.robustness import between_people, compare_rankings, paired_difference, spread_of
 from simgap.stats.shift import shift_from
 from simgap.stats.trend import changepoint, spearman
 
@@ -161,7 +161,13 @@ def agents(rng, count, effect=0.0, tasks=50):
     # Under the null, one user cannot tell the agents apart, which is the closest that they come to a reversal.
     skills = np.array([2 * x, -10 * effect * x])
     observed = rng.binomial(TRIALS, expit(rates + skills[:, :, None])) / TRIALS
+    # Two agents that are equal for people, each with 10 people of its own who do every task.
+    task, person = np.tile(np.arange(tasks), 10), np.repeat(np.arange(10), tasks)
+    outcomes = [play(rng, expit(rates + shift), task, person, 1.0, 0.0) for shift in (0, 10 * effect)]
+    human = np.array([np.bincount(task, one) / 10 for one in outcomes])
+    ranked = compare_rankings(observed[0, [0, -1]], human, [between_people(one, task, person) for one in outcomes])
     return {
+        "rejects ranking by people": bool(ranked.agreed_beyond_noise or ranked.reversed_beyond_noise),
         "rejects trend": spearman(x, noise - effect * x).p_value < 0.05,
         "rejects bend": changepoint(x, noise + 0.1 * x - 3 * effect * np.maximum(x - 0.5, 0)).p_value < 0.05,
         "rejects ranking": bool(compare_rankings(*observed).reversed_beyond_noise),

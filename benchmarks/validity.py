@@ -98,7 +98,12 @@ def main():
     print(f"\nCorrelation of task rates: {results[0]['correlation']:.2f}. Bias: {100 * results[0]['bias']:.1f} points.")
 
     header("False findings / power", ["8 agents", "12 agents"])
-    for name, title in (("trend", "Spearman trend"), ("bend", "Changepoint"), ("ranking", "Any reversed pair")):
+    for name, title in (
+        ("trend", "Spearman trend"),
+        ("bend", "Changepoint"),
+        ("ranking", "Any reversed pair"),
+        ("ranking by people", "Order of two agents, by 10 people each"),
+    ):
         line(title, *("{:.1%} / {:.0%}".format(*(f.result()[f"rejects {name}"] for f in pair)) for pair in agents))
     print()
     for tasks in (18, 50, 115):

@@ -6,16 +6,18 @@ from tasks.attribute import attribute
 from tasks.check import check
 from tasks.draft import drafting
 from tasks.grade import grade
-from tasks.publish import publish
+from tasks.publish import publish, report
 from tasks.workspace import Workspace
 
 
 @flow(name="simgap-build", persist_result=False)
 def build(workspace: Workspace) -> Summary:
-    """Turn everything in the store into a published warehouse."""
+    """Turn everything in the store into a published warehouse, and its report."""
     with drafting(workspace) as draft:
         graded = grade(draft)
         attributed = attribute(draft, graded)
         aggregate(draft, attributed)
         check(draft)
-        return publish(draft)
+        summary = publish(draft)
+        report(workspace)
+        return summary

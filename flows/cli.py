@@ -15,6 +15,7 @@ from flows.commands import (
     labels,
     pipeline,
     plan,
+    report,
     schedule,
     setup,
     show,
@@ -50,7 +51,7 @@ def simgap(
 COMMANDS: tuple[Callable[..., None], ...] = (
     setup.demo, setup.init, ingest.ingest, ingest.download, pipeline.run, pipeline.backfill, pipeline.build,
     pipeline.judge, plan.plan, plan.sweep, schedule.schedule, status.status, sql.sql, show.show, export.export,
-    withdraw.retract, withdraw.forget,
+    report.report, withdraw.retract, withdraw.forget,
 )  # fmt: skip
 for command in COMMANDS:
     app.command()(command)

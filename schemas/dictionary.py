@@ -1,8 +1,12 @@
-"""The data dictionary, from the table contracts. `make docs` writes it to docs/dictionary.md."""
+"""The files that `make docs` generates from the table contracts."""
+
+import json
+from pathlib import Path
 
 from schemas import core, explanations
 from schemas.registry import MARTS
 from schemas.table import Table
+from simgap.marts.own_frame import STATISTICS
 
 
 def published_tables() -> list[type[Table]]:
@@ -14,8 +18,20 @@ def dictionary() -> str:
     for table in published_tables():
         lines += ["", f"## `{table.qualified_name()}`", "", table.description(), "", "| Column | Holds |", "|---|---|"]
         lines += [f"| `{name}` | " + text.replace("|", "\\|") + " |" for name, text in table.descriptions().items()]
-    return "\n".join(lines)
+    return "\n".join(lines) + "\n"
 
+
+def api_columns() -> str:
+    """The library cannot import these contracts, so the API has its frames' columns from a file."""
+    tables = {table.qualified_name().removeprefix("marts."): table for table in MARTS}
+    lines = (
+        f' "{name}": {json.dumps({c: str(kind) for c, kind in tables[name].types().items()})}' for name in STATISTICS
+    )
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+GENERATED = {"docs/dictionary.md": dictionary, "simgap/marts/columns.json": api_columns}
 
 if __name__ == "__main__":
-    print(dictionary())
+    for path, content in GENERATED.items():
+        Path(path).write_text(content(), encoding="utf-8")

@@ -56,6 +56,7 @@ def _share(what: str) -> Any:
 class Features(PerEpisode):
     """One row per episode in which the user said something of their own: the features behind style and USI."""
 
+    turns: float = count("The user's messages that have words, a suggested opener included.")
     polite: float = _share("have a polite word")
     short: float = _share("have at most 3 words")
     dash: float = _share("have an em or en dash")

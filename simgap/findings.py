@@ -38,7 +38,9 @@ def for_whom_not(rows: list[Row]) -> str | None:
     off = [row for row in judged if row["verdict"] == "cannot_stand_in"]
     off = sorted([row for row in off if _CROSSED not in row["attribute"]] or off, key=lambda r: -abs(r["signed_gap"]))
     if not off:
-        return f"No group is shown to be worse served by {judged[0]['simulator']} than the margin allows."
+        return (
+            f"{judged[0]['simulator']} is not shown to be off for any one group, which may only mean too little data."
+        )
     groups = [f"{row['attribute']} {row['group_name']} ({points(row['signed_gap'])})" for row in off]
     return f"{off[0]['simulator']} cannot stand in for {listed(groups, 4)}."
 
@@ -67,7 +69,8 @@ def corrected(row: Row) -> str:
     if row["corrected_rate"] is None:
         return f"There is no corrected success rate from {row['simulator']}: {row['reason']}."
     rate = f"Success with people over all {row['all_tasks']} tasks, corrected with {row['simulator']}"
-    worth = f"That makes their {row['human_episodes']:,} episodes worth {row['effective_episodes']:,.0f}."
+    saved = 1 - row["human_episodes"] / row["effective_episodes"]
+    worth = f"Its variance is {saved:.0%} less than that of people's episodes alone."
     gain = worth if row["gains"] else f"It gains nothing on people alone: {row['no_gain_because']}."
     caveat = f" But {row['caveat']}." if row["caveat"] else ""
     return f"{rate}: {percent(row['corrected_rate'])} (95% interval {interval(row)}). {gain}{caveat}"
@@ -88,8 +91,8 @@ def worst_group(rows: list[Row]) -> str:
     beyond_noise = [row for row in tested if row["p_value_study"] < ALPHA]
     found = [row for row in beyond_noise if _CROSSED not in row["attribute"]] or beyond_noise
     if not found:
-        rated = [row for row in rows if row["success_rate"] is not None and _CROSSED not in row["attribute"]]
-        lowest = min(rated, key=lambda row: row["success_rate"])
+        rated = [row for row in rows if row["success_rate"] is not None]
+        lowest = min(rated, key=lambda row: (_CROSSED in row["attribute"], row["success_rate"]))
         name = f"{lowest['attribute']} {lowest['group_name']} ({percent(lowest['success_rate'])})"
         return f"Lowest group: {name}. No gap between groups is distinguishable from noise."
     row = max(found, key=lambda row: abs(row["adjusted_gap"]))

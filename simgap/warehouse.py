@@ -10,6 +10,8 @@ from simgap.errors import InputError, SimgapError
 
 # Left on, DuckDB would download any extension that a query mentions.
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+# DuckDB 1.x clients cannot open a file in the default format of 2.0.
+STORAGE = "v1.0.0"
 
 
 def connect(path: Path) -> duckdb.DuckDBPyConnection:

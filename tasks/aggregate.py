@@ -11,7 +11,7 @@ import polars as pl
 from schemas import core
 from schemas.explanations import Attributions, Features, Rulings
 from schemas.registry import MARTS
-from simgap.formats.participants import REVOKED, SYNTHETIC, one_spelling, person_key
+from simgap.formats.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.grading.verdict import Grader
 from simgap.grading.weaknesses import weakness_of
 from simgap.jsontext import shown
@@ -96,8 +96,8 @@ def _with_one_id_a_person(episodes: pl.DataFrame, participants: pl.DataFrame) ->
 def _participants(draft: Draft) -> tuple[pl.DataFrame, pl.DataFrame]:
     wide, long, columns = [], [], core.Participants.types()
     for person, answers in one_spelling(dict(stored_participants(draft.store).values())).items():
-        key = {"participant_id": person, "is_synthetic": answers.pop(SYNTHETIC, "").lower() in ("true", "yes", "1")}
-        revoked = {REVOKED: answers.pop(REVOKED, "").lower() in ("true", "yes", "1")}
+        key = {"participant_id": person, "is_synthetic": answers.pop(SYNTHETIC, "").lower() in YES}
+        revoked = {REVOKED: answers.pop(REVOKED, "").lower() in YES}
         wide.append({name: value for name, value in answers.items() if name in columns} | key | revoked)
         long += [key | {"attribute": name, "value": value} for name, value in answers.items()]
     return core.Participants.from_rows(wide), core.ParticipantAttributes.from_rows(long)

@@ -12,6 +12,7 @@ from simgap.benchmark.pack import Pack
 from simgap.conversation.backends import prices_of
 from simgap.episode import SCORED
 from simgap.errors import bad_file
+from simgap.formats.participants import REVOKED, YES, person_key
 from simgap.formats.text import read_text
 from simgap.jsontext import digest
 from simgap.judging.criteria import HEADER, entries
@@ -23,6 +24,7 @@ from simgap.marts.facts import SERIES, USER, is_human
 from simgap.study.settings import JudgeSettings, Study
 from tasks.rulings import Asked, Bench
 from tasks.store.counted import left_out
+from tasks.store.people import stored_participants
 from tasks.store.rows import Stored, from_row
 from tasks.store.simulated import stored_plans
 from tasks.workspace import Workspace
@@ -130,7 +132,11 @@ def _cases(
 ) -> list[_Case]:
     """In an order that takes users in turn, so that a hearing which is cut short is still balanced."""
     names = ("episode_id", *USER, "batch", "task_id", "trial", "origin", "status", "stored_at")
-    rows = db.execute(f"SELECT {', '.join(names)} FROM episodes WHERE NOT retracted")
+    revoked = {
+        key for key, person in stored_participants(db).items() if person.attributes.get(REVOKED, "").lower() in YES
+    }
+    stored = db.execute(f"SELECT {', '.join(names)}, participant_id FROM episodes WHERE NOT retracted")
+    rows = (row[:-1] for row in stored if not (row[-1] and person_key(row[-1]) in revoked))
     copies, types = left_out(db).copies, dict.fromkeys(names, pl.String) | {"trial": pl.Int64}
     episodes = pl.DataFrame([tuple(row) for row in rows if row[0] not in copies], types, orient="row").with_columns(
         success=pl.when(pl.col("status").is_in(SCORED)).then(True),

@@ -14,15 +14,14 @@ from schemas.table import Table
 from simgap.episode import Episode
 from simgap.errors import SimgapError
 from simgap.style.words import load_word_lists
-from simgap.warehouse import OFFLINE, quoted
+from simgap.warehouse import OFFLINE, STORAGE, quoted
 from tasks.rulings import Bench
 from tasks.store.connection import open_store
 from tasks.store.counted import left_out
 from tasks.workspace import Workspace
 
 SETTINGS: dict[str, Any] = {
-    # DuckDB 1.x clients cannot open a file in the default format of 2.0.
-    "storage_compatibility_version": "v1.0.0",
+    "storage_compatibility_version": STORAGE,
     # Left alone, it would keep every transcript in memory. Past this, it uses the disk.
     "memory_limit": "256MB",
     "threads": 2,

@@ -13,7 +13,7 @@ from simgap.errors import InputError, bad_file
 from simgap.formats.label_tables import COLUMNS, PREFIX, read_labels
 from simgap.jsontext import Record, shown
 from simgap.judging.blind import differences_of, ending_of, turns_of
-from simgap.spreadsheet import as_text
+from simgap.plain_text import as_text
 from simgap.warehouse import connect, records
 from tasks.rulings import Bench
 from tasks.store.connection import now, open_store, transaction
@@ -109,9 +109,12 @@ def _cases(workspace: Workspace, episode_ids: list[str]) -> Iterator[Record]:
             transcript = "\n".join([*lines, ending_of(episode)])
             if len(transcript) > CELL * CELLS:
                 transcript = transcript[: CELL * CELLS - 100] + "\n[Cut off here. `simgap show` has the rest.]"
+            asserted = [f"Must hold: {assertion}" for assertion in grader.task_of(episode).assertions]
             yield {
                 "episode_id": episode_id,
                 "instruction": grader.task_of(episode).instruction,
-                "differences": "\n".join(map(shown, differences_of(explain(grader, episode).evidence, turns))),
+                "differences": "\n".join(
+                    [*map(shown, differences_of(explain(grader, episode).evidence, turns)), *asserted]
+                ),
                 "transcript": transcript,
             }

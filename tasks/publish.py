@@ -9,7 +9,9 @@ from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC
 from simgap.summary import Grid, Summary, summarise
 from tasks.draft import Draft
+from tasks.report import WITH_PEOPLE, write_report
 from tasks.stage import stage
+from tasks.workspace import Workspace
 
 
 @stage
@@ -29,6 +31,13 @@ def publish(draft: Draft) -> Summary:
         raise SimgapError(f"{warehouse} cannot be replaced: {error.strerror}. Close it, then `simgap build`.") from None
     create_markdown_artifact(as_markdown(summary), key="simgap-summary", description="What the marts say")
     return summary
+
+
+@stage
+def report(workspace: Workspace) -> None:
+    # Of an earlier build, it would now pass for current.
+    (workspace.report / WITH_PEOPLE).unlink(missing_ok=True)
+    write_report(workspace)
 
 
 def as_markdown(summary: Summary) -> str:

@@ -47,9 +47,9 @@ class Bench:
         return self._graders[name]
 
     def with_assertions_ruled(self, stored: Stored) -> Episode:
-        """One unmet assertion fails it, and only a verdict on each passes it."""
+        """Only once each has a verdict. Counting a failure sooner than a pass would bias the rate."""
         episode, verdicts = stored.episode, [ruling and ruling.verdict for _, (_, ruling) in self.assertions(stored)]
-        if any(verdict not in (None, MET) for verdict in verdicts) or (verdicts and all(verdicts)):
+        if verdicts and all(verdicts):
             return replace(episode, recorded_parts=episode.recorded_parts | {ASSERTIONS: set(verdicts) == {MET}})
         return episode
 

@@ -1,6 +1,7 @@
 import atexit
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -40,6 +41,31 @@ def prefect_url():
     with prefect_api() as ready:
         os.environ["PREFECT_API_URL"] = url = ready()
         yield url
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.getenv("CI") else pytest.skip)("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A phone's page. `problems` gathers console errors, dialogs, and requests that would leave the machine."""
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.problems = problems = []
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+    page.route(
+        re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: (problems.append(route.request.url), route.abort())
+    )
+    yield page
+    page.close()
 
 
 @pytest.fixture

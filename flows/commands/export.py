@@ -9,32 +9,58 @@ from typing import IO, Annotated, cast
 import typer
 
 from flows.commands.new_file import new_file
-from flows.commands.options import WorkspaceOption, checked_workspace
+from flows.commands.options import WorkspaceOption, workspace_of
 from flows.commands.terminal import say
+from simgap.errors import InputError
 
 
 class Format(StrEnum):
     chat_logs = "chat-logs"
+    tau_bench = "tau-bench"
+    parquet = "parquet"
+    csv = "csv"
+    warehouse = "warehouse"
 
 
 def export(
     context: typer.Context,
-    target: Annotated[Path | None, typer.Argument(help="A new file; .gz compresses. Default: standard output.")] = None,
+    target: Annotated[Path | None, typer.Argument(help="A new file or folder. Default: standard output.")] = None,
     output: Annotated[
-        Format, typer.Option("--format", help="Chat logs ingest again with the same verdicts.")
-    ] = Format.chat_logs,
+        Format | None, typer.Option("--format", help="Default: warehouse for .duckdb, else chat-logs.")
+    ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Write every episode as plain chat logs. People's words are in them."""
-    from tasks.export import export_chat_logs
+    """Write out episodes, marts, or a warehouse that is safe to share.
 
-    place = checked_workspace(context, workspace)
+    \b
+    chat-logs     every episode, as one file; .gz compresses. People's words are in it
+    tau-bench     every episode, as a folder of τ-bench results. People's words too
+    parquet, csv  a folder with a file for each mart
+    warehouse     a DuckDB file with no person's text or row
+    """
+    from simgap.public_copy import write_public_copy
+    from tasks import export
+
+    place, suffix = workspace_of(context, workspace), target.suffix if target else ""
+    if output is None and suffix in (".csv", ".parquet"):
+        raise InputError(f"marts are written to a folder, a file each: simgap export FOLDER --format {suffix[1:]}")
+    output = output or (Format.warehouse if suffix == ".duckdb" else Format.chat_logs)
+    if output in (Format.chat_logs, Format.tau_bench):
+        place.require()
     if target is None:
-        export_chat_logs(place, sys.stdout.buffer)
+        if output is not Format.chat_logs:
+            raise InputError(f"--format {output} needs the name of a new file or folder")
+        export.export_chat_logs(place, sys.stdout.buffer)
         return
-    with (
-        new_file(target) as partial,
-        gzip.open(partial, "wb") if target.suffix == ".gz" else partial.open("wb") as file,
-    ):
-        count = export_chat_logs(place, cast(IO[bytes], file))
-    say(f"Wrote {count:,} episodes to {target}.")
+    with new_file(target) as partial:
+        if output is Format.chat_logs:
+            with gzip.open(partial, "wb") if suffix == ".gz" else partial.open("wb") as file:
+                what = f"{export.export_chat_logs(place, cast(IO[bytes], file)):,} episodes"
+        elif output is Format.tau_bench:
+            what = f"{export.export_tau_bench(place, partial):,} episodes"
+        elif output is Format.warehouse:
+            write_public_copy(place.warehouse, partial)
+            what = "the marts and the simulated episodes, with no person's text or row,"
+        else:
+            what = f"{export.export_marts(place, partial, output.value)} marts"
+    say(f"Wrote {what} to {target}.")

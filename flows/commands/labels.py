@@ -33,6 +33,7 @@ def export_sample(
     with new_file(target) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
         write_sample(place, sample, file)
     say(f"Wrote {len(sample):,} failures to {target}. Fill in `source` with agent, user, both or other.")
+    say(f"Labellers need the agent's policy too: policy.md, in its folder under {place.benchmarks}.")
     say(f"`note`, `turns` and `labeller` are optional. Then: simgap labels import {target}")
 
 
@@ -40,7 +41,9 @@ def export_sample(
 def import_labels(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="CSV, TSV or XLSX, with episode_id and source.")],
-    labeller: Annotated[str, typer.Option(callback=named, help="For rows that name none.")] = "unnamed",
+    labeller: Annotated[
+        str | None, typer.Option(callback=named, help="For rows that name none. Default: the file.")
+    ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Store labels, then build. They override the rules and the judge, and measure them."""
@@ -48,7 +51,7 @@ def import_labels(
     from tasks.labels import store_labels
 
     place = checked_workspace(context, workspace)
-    changes = store_labels(place, file, labeller)
+    changes = store_labels(place, file, labeller or file.stem)
     say(f"Labels: {', '.join(f'{count:,} {what}' for what, count in changes.items())}.")
     rebuild(place)
     with connect(place.warehouse) as db:

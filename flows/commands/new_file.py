@@ -1,9 +1,9 @@
 """Writing a file that the user named."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from simgap.errors import InputError
 
@@ -15,9 +15,6 @@ def new_file(target: Path) -> Iterator[Path]:
         raise InputError(f"{target} is already there. Give a new name.")
     if not target.parent.is_dir():
         raise InputError(f"there is no folder {target.parent}")
-    partial = target.with_name(f"{target.name}.part")
-    try:
-        yield partial
+    with TemporaryDirectory(prefix=".simgap-", dir=target.parent) as aside:
+        yield (partial := Path(aside, target.name))
         partial.replace(target)
-    finally:
-        shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)

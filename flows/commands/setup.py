@@ -65,6 +65,7 @@ def _suggest(place: Workspace) -> None:
     program = "simgap" if shutil.which("simgap") else shlex.quote(sys.argv[0])
     here = f"{program} -w {shlex.quote(str(place.root))}"
     say("\nTry next:", "bold")
+    print(f"  {here} report")
     print(f"  {here} show {str(example)[:10]}")
     print(f'  {here} sql "SELECT attribute, group_name, success_rate, gap, p_value FROM marts.disparities"')
     print(f"  {program} init my-study   # then bring your own transcripts and models: see README.md")

@@ -12,9 +12,9 @@ from typing import Annotated, Any
 import typer
 
 from flows.commands.options import WorkspaceOption, workspace_of
-from flows.commands.terminal import safe, table
+from flows.commands.terminal import table
 from simgap.errors import InputError
-from simgap.spreadsheet import as_text
+from simgap.plain_text import as_text, safe
 
 TABLES = """
     SELECT schema_name || '.' || table_name AS "table", estimated_size AS "rows", comment AS holds

@@ -10,17 +10,12 @@ from rich.console import Console
 from rich.text import Text
 
 from simgap.figures import SYNTHETIC
+from simgap.plain_text import safe
 from simgap.summary import Grid, Summary
 
-# Control characters but tab and newline, and the marks that reverse the direction of text.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NUMBER = re.compile(r"[-+$]?[\d.,]+(e-?\d+)?%?( to [-+]?[\d.]+)?|–|")
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def safe(text: str) -> str:
-    return _UNSAFE.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
 
 
 def say(text: str = "", style: str = "") -> None:
@@ -63,4 +58,4 @@ def print_summary(summary: Summary, warehouse: Path) -> None:
         say(f"Warning: {warning}", "yellow")
     for note in summary.notes:
         say(note)
-    say(f"Published {warehouse}")
+    say(f"Published {warehouse}, and a report that `simgap report` opens.")

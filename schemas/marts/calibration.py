@@ -87,9 +87,11 @@ class CorrectedSuccess(PerSimulator, PerGroup, FromBatches, WithPeople):
     simulated_ci_high: float = high("simulated_rate")
     simulator_weight: float = rate("λ: how much of the simulator's difference between all tasks and people's is added.")
     weighted_by_level: bool = column("People's tasks were picked by level, so each stands for its level's tasks.")
-    effective_episodes: float = count("Human episodes that would alone be as precise as `corrected_rate`.", null=True)
+    effective_episodes: float = count(
+        "People alone need this many to be as precise, with tasks and people growing in step.", null=True
+    )
     episodes_gained: float = number("`effective_episodes` − `human_episodes`. It can be negative.")
-    gains: bool = column("The simulator adds at least a tenth to the effective episodes.", null=True)
+    gains: bool = column("The simulator adds more to the effective episodes than luck would.", null=True)
     no_gain_because: str = label("Why it does not.")
     caveat: str = label("A sign that people's tasks do not stand for all tasks.")
 

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from simgap.conversation.reasoning import split_reasoning
 from simgap.episode import Call, Episode, Message
-from simgap.jsontext import Json, canonical, digest, parse, shown
+from simgap.jsontext import Json, Record, canonical, digest, parse, shown
 
 TaskId = int | str
 Trial = Annotated[int, Meta(ge=0, le=2**31)]
@@ -60,6 +60,21 @@ def to_message(chat: ChatMessage) -> Message:
         reasoning=reasoning,
         suggested=chat.suggested,
     )
+
+
+def as_chat(message: Message) -> Record:
+    calls = [
+        without_blanks(
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}, "void": c.void}
+        )
+        for c in message.calls
+    ]
+    extras = {"tool_call_id": message.call_id, "reasoning_content": message.reasoning, "suggested": message.suggested}
+    return {"role": message.role, "content": message.content} | without_blanks({"tool_calls": calls, **extras})
+
+
+def without_blanks(record: Record) -> Record:
+    return {key: value for key, value in record.items() if value is not False and value not in (None, [], {})}
 
 
 def identity(task_id: str, trial: int, messages: list[ChatMessage], ids: Json, checksum: str) -> str:

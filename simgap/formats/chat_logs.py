@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import Struct
 
-from simgap.episode import Episode, Message, Status, Task, UserKind
-from simgap.formats.chat import ChatMessage, TaskId, Trial, identity, to_message
+from simgap.episode import Episode, Status, Task, UserKind
+from simgap.formats.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.jsontext import Record
 
@@ -94,20 +94,7 @@ def write(episode: Episode) -> Record:
     )  # fmt: skip
     record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
     record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}
-    return _said(record) | {"messages": list(map(_chat, episode.messages))}
-
-
-def _chat(message: Message) -> Record:
-    calls = [
-        _said({"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}, "void": c.void})
-        for c in message.calls
-    ]
-    extras = {"tool_call_id": message.call_id, "reasoning_content": message.reasoning, "suggested": message.suggested}
-    return {"role": message.role, "content": message.content} | _said({"tool_calls": calls, **extras})
-
-
-def _said(record: Record) -> Record:
-    return {key: value for key, value in record.items() if value is not False and value not in (None, [], {})}
+    return without_blanks(record) | {"messages": list(map(as_chat, episode.messages))}
 
 
 FORMAT = Format("chat logs", lambda record: "messages" in record, read)

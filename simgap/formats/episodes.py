@@ -69,6 +69,18 @@ def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str
         yield place, found
 
 
+def read_record(record: Record) -> Episode:
+    """One record on its own, in a format that needs nothing from the rest of its file."""
+    if not (file_format := _recognise(record, (chat_app.FORMAT, tau_results.FORMAT, chat_logs.FORMAT))):
+        raise InputError("the record has neither `messages` nor `traj`")
+    try:
+        found = file_format.read(record, SourceFile(Path(), ""))
+    except ValueError as error:
+        raise InputError(f"the record cannot be read: {error}") from None
+    assert found is not None
+    return found.episode
+
+
 def _as_object(record: Json) -> Record:
     if not isinstance(record, dict):
         raise ValueError("is not a JSON object")

@@ -14,6 +14,7 @@ Attributes = dict[str, str]
 ID = "participant_id"
 # Not attributes of the person: they mark a made-up row, and one whose consent was taken back.
 SYNTHETIC, REVOKED = "synthetic", "consent_revoked"
+YES = ("true", "yes", "1")
 AGE_BANDS = ((18, 34, "18–34"), (35, 54, "35–54"), (55, 120, "55+"))
 
 _ALIASES = {

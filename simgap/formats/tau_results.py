@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from simgap.benchmark.desk import TRANSFER
-from simgap.episode import STOP, Action, Episode, Message, Status, Task, exchanges
-from simgap.formats.chat import ChatMessage, TaskId, Trial, identity, to_message
+from simgap.episode import SCORED, STOP, Action, Episode, Message, Status, Task, exchanges
+from simgap.formats.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
 from simgap.formats.text_actions import with_calls, writes_actions_as_text
 from simgap.jsontext import Record
@@ -50,6 +50,8 @@ class _Result(Struct):
     trial: Trial | None = None
     reward: float | None = None
     info: _Info | None = None
+    # Our own exports say so.
+    synthetic: bool = False
 
 
 def read(record: Record, source: SourceFile) -> Recorded:
@@ -71,6 +73,7 @@ def read(record: Record, source: SourceFile) -> Recorded:
         messages=messages,
         task=info.task.task(task_id) if info.task else None,
         recorded_reward=result.reward,
+        synthetic=result.synthetic,
     )
     return Recorded(episode, _names(source.path.name))
 
@@ -102,3 +105,33 @@ def _names(file_name: str) -> Names:
 
 
 FORMAT = Format("τ-bench results", lambda record: "traj" in record, read)
+
+
+def write(episode: Episode, task: Task | None, success: bool | None) -> Record:
+    """With the verdict by replay as its reward. What has none is written as τ-bench writes an error."""
+    task_id = int(episode.task_id) if re.fullmatch(r"0|[1-9][0-9]*", episode.task_id) else episode.task_id
+    record: Record = {"task_id": task_id, "reward": float(bool(success)), "trial": episode.trial}
+    record |= {"synthetic": True} if episode.synthetic else {}
+    if success is None:
+        error = episode.detail or ("unjudged" if episode.status in SCORED else episode.reason)
+        return record | {"info": {"error": error}, "traj": []}
+    traj, info = [as_chat(message) for message in episode.messages], dict[str, Any]()
+    # The format has no status: it says that a conversation is over only by how that ends.
+    ended = _ending(msgspec.convert(traj, list[ChatMessage]), episode.messages)[0] == "finished"
+    if episode.status == "finished" and not ended:
+        traj.append({"role": "user", "content": STOP})
+    if task:
+        actions = [{"name": action.name, "kwargs": action.arguments} for action in task.actions]
+        info["task"] = {
+            "user_id": task.user_id,
+            "actions": actions,
+            "instruction": task.instruction,
+            "outputs": task.required_outputs,
+        }
+    return record | {"info": info, "traj": traj}
+
+
+def file_name(agent: str, simulator: str | None, number: int) -> str:
+    """As upstream names its results, which is all that says who played."""
+    agent, user = (re.sub(r"[^\w.+-]", "_", name)[:80] for name in (agent, simulator or "human"))
+    return f"tool-calling-{agent}-0.0_range_0--1_user-{user}-{'llm' if simulator else 'human'}_{number}.json"

@@ -116,7 +116,8 @@ class Hearing:
             reply = (await self._model.reply(question.messages(), None, player)).said
             ruling = question.read(reply)
         except EpisodeOver as ending:
-            if ending.reason in _FINAL:
+            # A reply that the provider filtered was paid for too.
+            if ending.reason in _FINAL or (ending.reason == "judge_request_refused" and player.usage.calls):
                 ruling = Ruling(
                     None, f"The judge gave no verdict: {ending.reason.removeprefix('judge_').replace('_', ' ')}."
                 )

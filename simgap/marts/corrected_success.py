@@ -9,8 +9,10 @@ from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.correction import MIN_TASKS, corrected_success
 from simgap.stats.intervals import Array, wilson
 
-# A smaller gain in effective sample size is within the noise of its own estimate.
-MIN_GAIN = 1.1
+# A smaller gain in effective sample size is within the luck of fitting λ: this much, or this over the tasks.
+MIN_GAIN, LUCK = 0.1, 4
+# People's tasks are taken to be the plan's when this share of their episodes is.
+ON_PLAN = 0.9
 
 
 def rows(facts: Facts) -> Iterator[Row]:
@@ -29,8 +31,8 @@ def rows(facts: Facts) -> Iterator[Row]:
 def _strata(facts: Facts, panel: Panel, runs: Runs) -> Array | None:
     """By task: the levels that people's tasks were picked by, or None if they count as a random draw."""
     plan, asked = facts.plan, facts.study.analysis.weight_by_level
-    done = {panel.task_ids[task] for task in np.unique(panel.groups[0].people.task)}
-    if asked is not False and plan and plan.benchmark == panel.key["benchmark"] and done <= set(plan.tasks):
+    on_plan = np.isin(panel.task_ids, plan.tasks if plan else [])[panel.groups[0].people.task].mean() >= ON_PLAN
+    if asked is not False and plan and plan.benchmark == panel.key["benchmark"] and on_plan:
         return np.array([round(plan.levels.get(task_id, -1) * (LEVELS - 1)) for task_id in panel.task_ids])
     if not asked:
         return None
@@ -87,7 +89,7 @@ def _estimate(group: Group, runs: Runs, strata: Array | None) -> Row:
         "simulator_weight": found.weight,
         "effective_episodes": people.episodes * found.efficiency,
         "episodes_gained": people.episodes * (found.efficiency - 1),
-        "gains": found.efficiency >= MIN_GAIN,
+        "gains": found.efficiency >= 1 + max(MIN_GAIN, LUCK / row["tasks"]),
     }
     if row["tasks"] == runs.has.sum():
         row["no_gain_because"] = "people did every task that the simulator did"

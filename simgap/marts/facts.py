@@ -39,20 +39,21 @@ class Facts:
 
     episodes: pl.DataFrame
     participant_attributes: pl.DataFrame
-    participants: pl.DataFrame
-    players: pl.DataFrame
-    batches: pl.DataFrame
-    set_aside: pl.DataFrame
     tasks: pl.DataFrame
-    surveys: pl.DataFrame
-    features: pl.DataFrame
-    rulings: pl.DataFrame
-    attributions: pl.DataFrame
-    # Conversations that are in more than one file; those that files label differently; retracted episodes.
-    repeated: int
-    conflicting: int
-    retracted: int
+    players: pl.DataFrame
     study: Study
+    # The marts that rest on outcomes alone need none of the rest.
+    participants: pl.DataFrame = field(default_factory=pl.DataFrame)
+    batches: pl.DataFrame = field(default_factory=pl.DataFrame)
+    set_aside: pl.DataFrame = field(default_factory=pl.DataFrame)
+    surveys: pl.DataFrame = field(default_factory=pl.DataFrame)
+    features: pl.DataFrame = field(default_factory=pl.DataFrame)
+    rulings: pl.DataFrame = field(default_factory=pl.DataFrame)
+    attributions: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # Conversations that are in more than one file; those that files label differently; retracted episodes.
+    repeated: int = 0
+    conflicting: int = 0
+    retracted: int = 0
     plan: HumanPlan | None = None
     # What was paid for outside any simulated episode.
     charges: Sequence[Row] = ()
@@ -101,7 +102,7 @@ class Facts:
             .alias(name)
             for name, known in zip(QUESTIONS, options, strict=True)
         )
-        columns = (*WHO, "episode_id", "task_id", "trial", "cohort", "success", "user_turns", "tool_calls")
+        columns = (*WHO, "episode_id", "task_id", "trial", "cohort", "success", "tool_calls")
         episodes = self.current.filter(is_scored).select(columns)
         for more in (self.features, answers):
             episodes = episodes.join(more, on="episode_id", how="left", maintain_order="left")

@@ -17,6 +17,8 @@ CHECKS = {
     "goal_deviation": "confirmed_and_stopped",
 }
 MIN_EPISODES = 5
+# The share of its episodes that must be fully judged, for a simulator to be held against the threshold.
+MOSTLY = 0.5
 
 
 def rows(facts: Facts) -> Iterator[Row]:
@@ -25,8 +27,8 @@ def rows(facts: Facts) -> Iterator[Row]:
     # Giving an email unasked is a habit of simulators, but breaks no instruction unless that forbids it.
     checked[ALL] = checked["groundedness"] | checked["goal_deviation"]
     rulings, verdict = facts.rulings.filter(kind="criterion"), pl.col("verdict")
-    # A violation settles it. Otherwise a missing verdict leaves it unknown, and never a pass.
-    violated = pl.when((verdict == VIOLATED).any()).then(True).when(verdict.null_count() == 0).then(False)
+    # Left out whole, violation or not: keeping only the partly judged episodes that fail would bias the rate.
+    violated = pl.when(verdict.null_count() == 0).then((verdict == VIOLATED).any())
     judged = (
         pl.concat([rulings, rulings.with_columns(family=pl.lit(ALL))])
         .group_by("episode_id", "family")
@@ -41,7 +43,8 @@ def rows(facts: Facts) -> Iterator[Row]:
     costs = _costs(facts)
     for _, of_agent in each(pl.concat([by_judge, *by_rules], how="diagonal"), *AGENT):
         found = [key | _figures(key, part) for key, part in each(of_agent, *USER, "measure", "family")]
-        scored = [row for row in found if (row["measure"], row["family"]) == (UFS, ALL) and row["episodes"]]
+        scored = [row for row in found if (row["measure"], row["family"]) == (UFS, ALL)]
+        scored = [row for row in scored if row["episodes"] > MOSTLY * (row["episodes"] + row["without_verdict"])]
         _choose([row for row in scored if row["simulator"]], costs, facts.study.analysis.min_ufs)
         yield from found
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgap.marts.facts import Facts, Row
-from simgap.marts.panel import Panel, merged, panels
+from simgap.marts.facts import MIN_GROUP, Facts, Row
+from simgap.marts.panel import Panel, People, merged, panels
 from simgap.marts.robustness import MIN_TASKS, on_common_tasks
 from simgap.stats.intervals import Array
-from simgap.stats.robustness import compare_rankings
+from simgap.stats.robustness import between_people, compare_rankings
 
 VERDICTS = HOLDS, CHANGES, UNDECIDED = "holds", "changes", "undecided"
 
@@ -19,6 +19,7 @@ class _Rates(NamedTuple):
     rate: Array
     has: Array
     marks: Row
+    people: People | None = None
 
 
 def rows(facts: Facts) -> Iterator[Row]:
@@ -36,9 +37,12 @@ def rows(facts: Facts) -> Iterator[Row]:
 
 
 def _users(panel: Panel) -> Iterator[tuple[str | None, _Rates]]:
-    for _, people, marks in panel.groups[:1]:
+    for _, people, marks in (group for group in panel.groups[:1] if group.people.size >= MIN_GROUP):
         size = np.bincount(people.task, minlength=len(panel.task_ids))
-        yield None, _Rates(np.bincount(people.task, people.success, len(size)) / np.maximum(size, 1), size > 0, marks)
+        yield (
+            None,
+            _Rates(np.bincount(people.task, people.success, len(size)) / np.maximum(size, 1), size > 0, marks, people),
+        )
     yield from ((name, _Rates(runs.rate, runs.has, runs.source)) for name, runs in panel.simulators.items())
 
 
@@ -51,7 +55,8 @@ def _compared(first: dict[str, _Rates], second: dict[str, _Rates]) -> Row:
     if len(agents) < 2 or common.sum() < MIN_TASKS:
         return row | {"reason": f"needs 2 agents on {MIN_TASKS} tasks that both users did with each"}
     rates = [np.array([side[name].rate[common] for name in agents]) for side in (first, second)]
-    found, pairs = compare_rankings(*rates), len(agents) * (len(agents) - 1) // 2
+    samples = [between_people(*p.where(common[p.task])[:3]) for name in agents if (p := second[name].people)]
+    found, pairs = compare_rankings(rates[0], rates[1], samples), len(agents) * (len(agents) - 1) // 2
     orders = ([agents[at] for at in np.argsort(-side.mean(axis=1).round(12), kind="stable")] for side in rates)
     settled = found.agreed_beyond_noise == pairs
     return row | {

@@ -23,7 +23,7 @@ class Budget(Generic[Kind]):
         if not in_flight:
             return not self.is_spent
         # An estimate can be far too low. One piece shows the real cost before many are started.
-        if kind not in self._whole and kind in in_flight:
+        if not self._whole.get(kind) and kind in in_flight:
             return False
         return self.spent + sum(self._estimates.get(one, 0.0) for one in (*in_flight, kind)) <= self.limit
 

@@ -96,12 +96,11 @@ class Design:
         """Half from the harder tasks and half from the easier, as far as there are such."""
         hard = level_of(self.successes, self.trials)[self.chosen] < LEVELS // 2
         each = min(self.tasks_each, len(hard))
-        of_hard = min(max(each // 2, each - int((~hard).sum())), int(hard.sum()))
-        picks = [
-            np.flatnonzero(side)[rng.random((people, int(side.sum()))).argsort(axis=1)[:, :count]]
-            for side, count in ((hard, of_hard), (~hard, each - of_hard))
-        ]
-        return np.hstack(picks).ravel(), np.repeat(np.arange(people), each)
+        # Each person ranks each side's tasks at random, and takes from the two sides in turn.
+        turn = np.empty((people, len(hard)))
+        for side in (hard, ~hard):
+            turn[:, side] = rng.random((people, int(side.sum()))).argsort(axis=1) + rng.random((people, 1))
+        return turn.argsort(axis=1)[:, :each].ravel(), np.repeat(np.arange(people), each)
 
     def _play(self, rng: np.random.Generator, logits: Array, person: Array) -> Array:
         skill = rng.normal(0, self.person_sd, person[-1] + 1)[person]

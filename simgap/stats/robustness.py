@@ -1,12 +1,13 @@
 """How much a result depends on who played the user. Rates are by task, on tasks that every side has."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
 
-from simgap.stats.intervals import ALPHA, UNSEEN, Array, Difference, Estimate, mean_difference
+from simgap.stats.intervals import ALPHA, UNSEEN, Array, Difference, Estimate, clustered_variance, mean_difference
 
 
 class Spread(NamedTuple):
@@ -45,21 +46,30 @@ def spread_of(rates: Array, episodes: Array) -> Spread:
     return Spread(Estimate(value, low, high), min(1.0, len(pairs) * min(pair.p_value() or 0.0 for pair in pairs)))
 
 
-def compare_rankings(first: Array, second: Array) -> Agreement:
-    """One row an agent, one column a task.
+def between_people(success: Array, tasks: Array, people: Array) -> tuple[float, int]:
+    """What it adds to the variance of a mean over tasks that one person did several; and how many people there are."""
+    size = np.bincount(tasks)
+    influence = (success - success.mean()) / size[tasks] / np.count_nonzero(size)
+    variance, count = clustered_variance(influence, people)
+    return max(0.0, variance - float(influence @ influence)), count
+
+
+def compare_rankings(first: Array, second: Array, people: Sequence[tuple[float, int]] = ()) -> Agreement:
+    """One row an agent, one column a task. If the second user is people, give each agent's `between_people`.
 
     A pair is reversed beyond noise when each user's order is, with Bonferroni's correction over the pairs. The
     ranking holds only if every pair agrees, and a claim about all pairs at once needs no correction.
     """
     a, b = np.triu_indices(len(first), 1)
     tasks, signs, p_values = first.shape[1], [], []
-    for rates in (first, second):
+    for rates, samples in ((first, ()), (second, people)):
+        extra, count = np.transpose(samples or [(0.0, tasks)] * len(rates))
         differences = rates[a] - rates[b]
         mean = differences.mean(axis=1).round(12)
         # As in `mean_difference`, for every pair at once.
-        error = np.sqrt(differences.var(axis=1, ddof=1) / tasks + (UNSEEN / tasks) ** 2)
+        error = np.sqrt(differences.var(axis=1, ddof=1) / tasks + (UNSEEN / tasks) ** 2 + extra[a] + extra[b])
         signs.append(np.sign(mean))
-        p_values.append(2 * stdtr(tasks - 1, -np.abs(mean) / error))
+        p_values.append(2 * stdtr(np.minimum(tasks, np.minimum(count[a], count[b])) - 1, -np.abs(mean) / error))
     accord, p_value = signs[0] * signs[1], np.maximum(*p_values)
     untied = np.sqrt(np.count_nonzero(signs[0]) * np.count_nonzero(signs[1]))
 

@@ -209,6 +209,10 @@ class AnalysisSettings(Section):
         return crossings
 
 
+class ReportSettings(Section):
+    include_people: bool = False
+
+
 class GroupTraits(Section):
     clarity: Share
     tolerance: Share
@@ -247,6 +251,7 @@ class Study(Section):
     alerts: AlertSettings = AlertSettings()
     dask: DaskSettings | None = None
     analysis: AnalysisSettings = AnalysisSettings()
+    report: ReportSettings = ReportSettings()
     sweep: SweepSettings = SweepSettings()
 
     def to_run(self) -> Self:

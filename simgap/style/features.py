@@ -19,7 +19,7 @@ DIMENSIONS = {
 USI_FEATURES = tuple(name for names in DIMENSIONS.values() for name in names)
 # Lost in Simulation's statistics, and the column that holds each.
 STYLE = {
-    "turns": "user_turns",
+    "turns": "turns",
     "tool_calls": "tool_calls",
     "user_words": "words",
     "user_questions": "question",
@@ -86,6 +86,11 @@ def features(messages: pl.DataFrame, words: WordLists) -> pl.DataFrame:
         _of_users(user, words.lists)
         .join(_repetition(user), on="episode_id", how="left", maintain_order="left")
         .with_columns(pl.col("repetition").fill_null(0.0))
+        .join(
+            spoken.filter(role="user").group_by("episode_id").agg(turns=pl.len().cast(pl.Float64)),
+            on="episode_id",
+            maintain_order="left",
+        )
         .join(agent.group_by("episode_id").mean(), on="episode_id", how="left", maintain_order="left")
     )
 

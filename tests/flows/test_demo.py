@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from polars.testing import assert_frame_equal
 
 from schemas.dictionary import published_tables
 from simgap.study.plan import load_plan
@@ -67,9 +68,46 @@ def test_the_readme_shows_what_it_prints(demo):
     assert [line for line in excerpt.splitlines() if line not in demo[1].stdout] == []
 
 
-def test_the_queries_in_the_docs_return_rows(demo):
-    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "warehouse.md").read_text(), re.DOTALL)
-    assert [bool(query(demo[0], sql)) for sql in queries] == [True] * 3
+def test_the_cookbooks_queries_return_rows(demo):
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "cookbook.md").read_text(), re.DOTALL)
+    assert len(queries) >= 12
+    assert [sql for sql in queries if not query(demo[0], sql)] == []
+
+
+def test_the_python_examples_run_and_give_the_warehouses_own_figures(demo, tmp_path, monkeypatch):
+    (tmp_path / "simgap-demo").symlink_to(demo[0].root)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)), names)
+    for name, figures in (("calibration", ("ece", "p_value", "gap_ci_low")), ("corrected_success", ("ci_low",))):
+        published, ours = names["simgap"].mart(name, "simgap-demo").filter(agent="demo-agent"), names["marts"][name]
+        assert ours.schema == published.schema
+        assert_frame_equal(*(frame.filter(attribute="dialect").select(figures) for frame in (ours, published)))
+
+
+def test_the_report_draws_every_section_on_a_phone_and_its_controls_work(demo, page):
+    page.goto((demo[0].report / "index.html").as_uri())
+    page.wait_for_selector("body[data-drawn]")
+    assert "SYNTHETIC" in page.inner_text(".banner") and "mirror is undecided" in page.inner_text("#answer")
+    for section in ("scorecard", "calibration", "groups", "errors", "style", "capability", "sweep"):
+        for chart in (charts := page.locator(f"#{section} figure").all()):
+            assert chart.locator(".role-mark.mark-symbol path").count() > 1, section
+            assert "marts." in chart.locator("figcaption").inner_text()
+        assert charts, section
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    page.select_option("#simulator", "hasty")
+    page.wait_for_selector("body[data-drawn]")
+    assert page.inner_text("tr.chosen").startswith("hasty")
+    page.locator("#errors figure").last.locator("path[aria-label*='user, Simulator']").click()
+    assert "source: user" in page.inner_text(".episode[open] summary")
+    page.wait_for_selector(".episode[open] .turn.marked")
+    page.focus("#theta")
+    page.keyboard.press("End")
+    assert page.inner_text("output").startswith("θ = 1.00")
+    page.select_option("#agent", "agent-95")
+    assert page.input_value("#simulator") == "careful"
+    assert page.problems == []
 
 
 def test_nothing_calls_home(demo):
@@ -139,7 +177,7 @@ def test_prefect_recorded_every_flow_stage_and_artifact(demo):
             name.rpartition("-")[0]
             for (name,) in db.execute("SELECT name FROM task_run WHERE state_type = 'COMPLETED'")
         }
-        assert stages >= {"store_files", "simulate", "grade", "attribute", "aggregate", "check", "publish"}
+        assert stages >= {"store_files", "simulate", "grade", "attribute", "aggregate", "check", "publish", "report"}
         assert {key for (key,) in db.execute("SELECT key FROM artifact")} == {"simgap-summary", "simgap-run"}
 
 

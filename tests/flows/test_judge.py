@@ -62,10 +62,7 @@ def test_the_judge_overrides_the_rules_and_labels_override_both_and_measure_them
     (tmp_path / "done.csv").write_text(
         "Episode ID;Source;Turns\n" + "".join(f"{row['episode_id']}; User ;1\n" for row in sample)
     )
-    assert (
-        "labelled failures, and agreed on 100.0%"
-        in simgap("labels", "import", tmp_path / "done.csv").out
-    )
+    assert "labelled failures, and agreed on 100.0%" in simgap("labels", "import", tmp_path / "done.csv").out
 
     origins = query(
         workspace,

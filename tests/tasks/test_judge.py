@@ -145,3 +145,21 @@ def test_criteria_that_do_not_quote_the_instruction_are_void(study, workspace, p
     provider.judge = lambda _: json.dumps({"criteria": invented})
     assert study(settings='rules_on = ["fidelity"]').void == 1
     assert load_criteria(workspace.criteria_file("demo-retail"), {}) == {}
+
+
+def test_a_first_question_that_fails_does_not_open_the_floodgates(study, provider):
+    failures = [Http(429)] * 3
+    provider.judge = lambda _: failures.pop() if failures else json.dumps(GOOD)
+    assert study([log(n, False, simulator="sim") for n in range(20)], top="budget = 0.05").cost < 0.07
+
+
+def test_a_filtered_reply_is_void_and_not_paid_for_again(study, workspace, provider):
+    provider.judge = lambda _: {"content": "", "finish_reason": "content_filter"}
+    assert (study().void, judge.fn(workspace).cost) == (1, 0)
+
+
+def test_someone_who_revoked_consent_is_never_sent(study, workspace, provider, tmp_path):
+    (table := tmp_path / "people.csv").write_text("participant_id,age\nP1,CONSENT_REVOKED\n")
+    store_files.fn(workspace, [], Names(), table)
+    study([log(0, False, participant_id="p1")], "allow_human_text = true")
+    assert provider.requests == []

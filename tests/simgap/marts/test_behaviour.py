@@ -21,9 +21,7 @@ def with_features(facts, **by_simulator):
         dict.fromkeys(names, 0.5) | {"episode_id": episode_id} | by_simulator.get(simulator, {})
         for episode_id, simulator in facts.episodes.select("episode_id", "simulator").rows()
     )
-    return replace(
-        facts, features=Features.from_rows(made), episodes=facts.episodes.with_columns(user_turns=3, tool_calls=2)
-    )
+    return replace(facts, features=Features.from_rows(made), episodes=facts.episodes.with_columns(tool_calls=2))
 
 
 def twins(**settings):
@@ -68,8 +66,15 @@ def test_cohorts_give_the_ceiling_and_a_given_map_sets_the_bins():
 
 
 def test_ufs_counts_only_episodes_whose_outcome_is_known():
-    verdicts = [("met", "met"), ("met", "not_applicable"), ("violated", None), ("met", None), ("not_applicable",) * 2]
-    facts = facts_of([outcomes([1, 0, 1, 1, 1], range(5), simulator="s")])
+    verdicts = [
+        ("met", "met"),
+        ("met", "not_applicable"),
+        ("violated", "met"),
+        ("met", None),
+        ("not_applicable",) * 2,
+        ("violated", None),
+    ]
+    facts = facts_of([outcomes([1, 0, 1, 1, 1, 1], range(6), simulator="s")])
     rulings = Rulings.from_rows(
         {"episode_id": f"a s {task} 0", "kind": "criterion", "ruling_index": at, "subject": "", "positions": []}
         | {"family": ("groundedness", "goal_deviation")[at], "verdict": verdict}
@@ -79,8 +84,8 @@ def test_ufs_counts_only_episodes_whose_outcome_is_known():
     facts = replace(facts, rulings=rulings)
     found = row(facts, "fidelity", family="all")
     names = ("episodes", "without_verdict", "ufs", "violation_rate_in_successes", "rule_pass_rate")
-    assert [found[name] for name in names] == [3, 1, pytest.approx(2 / 3), 0.5, None]
-    assert row(facts, "fidelity", family="groundedness")["ufs"] == 0.75
+    assert [found[name] for name in names] == [3, 2, pytest.approx(2 / 3), 0.5, None]
+    assert row(facts, "fidelity", family="groundedness")["ufs"] == pytest.approx(0.6)
 
 
 def test_an_intervention_that_mends_calibration_shows_it_and_one_that_does_nothing_rarely_seems_to():

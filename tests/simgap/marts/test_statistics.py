@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 
 from benchmarks.frames import episodes, facts_of, people
 from schemas.registry import MARTS
+from simgap.findings import worst_group
 from simgap.study.plan import HumanPlan
 
 RATES = np.linspace(0.05, 0.95, 60)
@@ -237,3 +238,10 @@ def test_tiny_and_ragged_studies_never_break_a_mart(rng):
         for table in MARTS:
             floats = table.from_rows(facts.once(MARTS[table])).select(pl.selectors.float())
             assert all(column.drop_nulls().is_finite().all() for column in floats), table
+
+
+def test_a_study_with_only_crossed_groups_still_has_a_summary(rng):
+    facts = facts_of(
+        [people(rng, RATES, 40)], {"dialect": ["A", "B"] * 20, "age": ["55+"] * 40}, analysis={"attributes": []}
+    )
+    assert "Lowest group: dialect × age" in worst_group(rows(facts, "disparities"))

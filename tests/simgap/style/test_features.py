@@ -52,7 +52,7 @@ def test_stop_tokens_reasoning_and_a_suggested_opener_are_not_the_users_style():
         Message("user", "###STOP###"),
     )
     (found,) = features(message_frame([replace(episode(0, "x"), messages=messages)]), load_word_lists()).to_dicts()
-    assert [found[name] for name in ("words", "polite", "opening_words", "agent_words")] == [2, 0, None, 1]
+    assert [found[name] for name in ("turns", "words", "polite", "opening_words", "agent_words")] == [2, 2, 0, None, 1]
 
 
 def test_word_lists_can_be_replaced_and_are_never_patterns(tmp_path):

@@ -1,0 +1,32 @@
+"""`report`."""
+
+import os
+import sys
+import webbrowser
+from typing import Annotated
+
+import typer
+
+from flows.commands.options import WorkspaceOption, workspace_of
+from flows.commands.terminal import say
+
+
+def report(
+    context: typer.Context,
+    include_people: Annotated[bool, typer.Option("--include-people", help="A copy with people's transcripts.")] = False,
+    show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser.")] = True,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Open the report. It is one file that works offline, and can be mailed."""
+    from simgap.warehouse import connect
+    from tasks.report import write_report
+
+    place = workspace_of(context, workspace)
+    connect(place.warehouse).close()
+    # Under the build's lock, or a person who is being forgotten could be written out again.
+    with place.alone("build"):
+        path = write_report(place, include_people)
+    say(str(path) + (" (it holds people's transcripts)" if include_people else ""))
+    # Without a screen, a text browser would take over the terminal.
+    if show and (sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))):
+        webbrowser.open(path.resolve().as_uri())

@@ -1,0 +1,78 @@
+"""The Python API, which `import simgap` offers. docs/python.md describes it."""
+
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+from pydantic import ValidationError
+
+from simgap.attribution.explain import explain
+from simgap.attribution.flags import Evidence
+from simgap.benchmark.pack import Pack
+from simgap.errors import InputError
+from simgap.formats.episodes import read_record
+from simgap.grading.verdict import Grader
+from simgap.marts.own_frame import STATISTICS, facts_from
+from simgap.study.settings import AnalysisSettings, Study
+from simgap.warehouse import connect
+
+
+class Grade(NamedTuple):
+    # None for an episode that is not scored, or whose assertions have no verdict.
+    success: bool | None
+    status: str
+    state_match: bool | None = None
+    outputs_match: bool | None = None
+    errors: tuple[Evidence, ...] = ()
+    # By the rules alone.
+    source: str | None = None
+    reason: str | None = None
+
+
+def mart(name: str, workspace: str | PathLike[str] = ".") -> pl.DataFrame:
+    """A mart, or a table such as `core.episodes`. `workspace` is a study's folder or a warehouse file."""
+    path, name = Path(workspace), name if "." in name else f"marts.{name}"
+    with connect(path / "warehouse.duckdb" if path.is_dir() else path) as db:
+        tables = [
+            row[0] for row in db.execute("SELECT schema_name || '.' || table_name FROM duckdb_tables()").fetchall()
+        ]
+        if name not in tables:
+            raise InputError(f"there is no table {name}. There are: {', '.join(sorted(tables))}")
+        return pl.DataFrame(db.table(name).pl())
+
+
+def grade(record: Mapping[str, Any], pack: str | PathLike[str]) -> Grade:
+    """One episode, as a plain chat log or a τ-bench result, against the pack in that folder."""
+    episode, grader = read_record(dict(record)), Grader(Pack.open(Path(pack)))
+    if (verdict := grader.grade(episode)) is None:
+        return Grade(None, episode.status)
+    found = Grade(verdict.success, episode.status, verdict.state_match, verdict.outputs_match)
+    if verdict.success is not False:
+        return found
+    evidence, _, finding = explain(grader, episode)
+    return found._replace(errors=tuple(evidence), source=finding.source, reason=finding.reason)
+
+
+def analyse(episodes: Any, participants: Any = None, **analysis: Any) -> dict[str, pl.DataFrame]:
+    """The statistical marts, by name, from your own Polars or pandas frames. `analysis` is as in study.toml.
+
+    `episodes` has `task_id`, `success`, and `simulator`, which is null for a person. It may have `participant_id`,
+    `agent`, `benchmark`, `trial` and `is_synthetic`. `participants` has `participant_id` and any attributes.
+    """
+    try:
+        study = Study(analysis=AnalysisSettings.model_validate(analysis))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    facts = facts_from(pl.DataFrame(episodes), None if participants is None else pl.DataFrame(participants), study)
+    columns = json.loads(files("simgap.marts").joinpath("columns.json").read_text(encoding="utf-8"))
+    kinds = {"String": pl.String, "Int64": pl.Int64, "Float64": pl.Float64, "Boolean": pl.Boolean}
+    found = {}
+    for name, rows in STATISTICS.items():
+        types = {column: kinds.get(kind, pl.List(pl.String)) for column, kind in columns[name].items()}
+        found[name] = pl.DataFrame({column: [row.get(column) for row in facts.once(rows)] for column in types}, types)
+    return found

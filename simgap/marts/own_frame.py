@@ -1,0 +1,102 @@
+"""Facts from a frame of outcomes, with no store or conversation behind them."""
+
+from collections.abc import Callable, Iterable
+
+import polars as pl
+
+from simgap.episode import MAIN_BATCH
+from simgap.errors import InputError
+from simgap.formats.participants import ID, age_band, attribute_name, one_spelling
+from simgap.marts import (
+    calibration,
+    capability,
+    corrected_success,
+    difficulty,
+    disparities,
+    disparity_tests,
+    pass_hat_k,
+    rankings,
+    robustness,
+    success,
+)
+from simgap.marts.facts import Facts, Row
+from simgap.study.settings import Study
+
+# The marts that need only outcomes. `make docs` writes their columns to columns.json, from their contracts.
+STATISTICS: dict[str, Callable[[Facts], Iterable[Row]]] = {
+    "success": success.rows,
+    "pass_hat_k": pass_hat_k.rows,
+    "difficulty": difficulty.rows,
+    "robustness": robustness.rows,
+    "simulator_pairs": robustness.pair_rows,
+    "rankings": rankings.rows,
+    "calibration": calibration.rows,
+    "calibration_levels": calibration.level_rows,
+    "corrected_success": corrected_success.rows,
+    "disparities": disparities.rows,
+    "disparity_tests": disparity_tests.rows,
+    "capability": capability.rows,
+    "capability_trends": capability.trend_rows,
+}
+_DEFAULTS = {"benchmark": "benchmark", "agent": "agent", "simulator": None, ID: None, "trial": 0, "is_synthetic": False}
+_NAMES = ("benchmark", "agent", "simulator", ID, "task_id")
+
+
+def facts_from(episodes: pl.DataFrame, participants: pl.DataFrame | None, study: Study) -> Facts:
+    if missing := [name for name in ("task_id", "success") if name not in episodes.columns]:
+        raise InputError(f"episodes has no column {missing[0]}")
+    if not {"simulator", ID} & set(episodes.columns):
+        raise InputError(f"episodes needs a column simulator or {ID}, to say who the user was")
+    episodes = episodes.with_columns(
+        pl.lit(value).alias(name) for name, value in _DEFAULTS.items() if name not in episodes.columns
+    )
+    outcome = episodes["success"].cast(pl.Float64, strict=False).fill_nan(None)
+    if not outcome.drop_nulls().is_in([0.0, 1.0]).all() or (episodes["success"].dtype == pl.String):
+        raise InputError("episodes: success must be true or false, 1 or 0, or null for an episode that is not scored")
+    episodes = episodes.select(
+        *(_as_text(episodes[name]) for name in _NAMES), "trial", "is_synthetic", success=outcome == 1
+    )
+    if blank := [name for name in ("benchmark", "agent", "task_id") if episodes[name].null_count()]:
+        raise InputError(f"episodes: a row has no {blank[0]}")
+    if episodes.select((pl.col("simulator").is_not_null() & pl.col(ID).is_not_null()).any()).item():
+        raise InputError(f"episodes: a row has both a simulator and a {ID}")
+    # Without trial numbers, equal rows are told apart by their order: sorting by outcome would bias any half of them.
+    episodes = episodes.sort(*_NAMES, "trial", maintain_order=True).with_columns(
+        **dict.fromkeys(("reward_trusted", "unjudged", "task_differs"), False),
+        **dict.fromkeys(("lenient_success", "state_match"), pl.lit(None, pl.Boolean)),
+        episode_id=pl.int_range(pl.len()).cast(pl.String).str.zfill(12),
+        user_kind=pl.when(pl.col("simulator").is_null()).then(pl.lit("human")).otherwise(pl.lit("simulated")),
+        status=pl.when(pl.col("success").is_null()).then(pl.lit("error")).otherwise(pl.lit("finished")),
+        batch=pl.lit(MAIN_BATCH),
+        in_marts=True,
+    )
+    tasks = episodes.select("benchmark", "task_id", passes_idle=pl.lit(None, pl.Boolean)).unique()
+    players = (
+        episodes.clear().select("episode_id", *_NAMES[:3], scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
+    )
+    return Facts(
+        episodes=episodes, participant_attributes=_attributes(participants), tasks=tasks, players=players, study=study
+    )
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """pandas holds whole numbers as floats once one is missing."""
+    if column.dtype.is_float() and (column.fill_nan(None).drop_nulls() % 1 == 0).all():
+        column = column.fill_nan(None).cast(pl.Int64)
+    return column.cast(pl.String).replace("", None)
+
+
+def _attributes(participants: pl.DataFrame | None) -> pl.DataFrame:
+    people: dict[str, dict[str, str]] = {}
+    if participants is not None:
+        participants = pl.DataFrame([_as_text(column).alias(attribute_name(column.name)) for column in participants])
+        if ID not in participants.columns or participants[ID].is_duplicated().any():
+            raise InputError(f"participants needs a column {ID}, with one row a person")
+        for row in participants.iter_rows(named=True):
+            person = row.pop(ID)
+            try:
+                people[person] = {name: age_band(v) if name == "age" else v for name, v in row.items() if v is not None}
+            except ValueError as error:
+                raise InputError(f"participants: {person}: {error}") from None
+    rows = [(person, *answer) for person, answers in one_spelling(people).items() for answer in answers.items()]
+    return pl.DataFrame(rows, dict.fromkeys((ID, "attribute", "value"), pl.String), orient="row")

@@ -1,0 +1,17 @@
+"""Users' and models' text stays text: in a terminal, on a page and in a spreadsheet."""
+
+import re
+
+FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
+# Control characters but tab and newline, and the marks that reverse the direction of text.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def safe(text: str) -> str:
+    """With each character that would act, and not show, spelt out."""
+    return _UNSAFE.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if re.search(FORMULA_START, cell) else cell
