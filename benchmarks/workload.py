@@ -1,13 +1,61 @@
-"""Workloads made from the real runs in ../shared."""
+"""Workloads made from the real runs in ../shared, and a way to measure a command."""
 
+import gzip
+import json
+import random
+import sys
+import time
+from itertools import cycle, islice
 from pathlib import Path
+from subprocess import DEVNULL
+
+import msgspec
+import psutil
 
 from simgap.formats.episodes import format_of, read_episodes
 from simgap.formats.recorded import SourceFile
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+SIMGAP = Path(sys.executable).with_name("simgap")
 
 
 def real_episodes(pattern="*/*.gz"):
     paths = [path for path in sorted((SHARED / "runs").glob(pattern)) if path.parent.name != "tau2"]
     return [found.episode for path in paths for _, found in read_episodes(SourceFile(path, ""), format_of(path))]
+
+
+def write_results(path, count, first=0):
+    """Real retail episodes. Each has a new trial, and the words of what was said reordered and partly replaced."""
+    files = sorted(SHARED.glob("runs/grok-retail/*.gz"))
+    records = [record for file in files for record in json.loads(gzip.decompress(file.read_bytes())) if record["traj"]]
+    rng = random.Random(first)
+
+    def varied(message):
+        if message["role"] not in ("user", "assistant") or not message.get("content"):
+            return message
+        words = message["content"].split(" ")
+        at = rng.randrange(len(words))
+        return message | {"content": " ".join([*words[at:], f"{rng.getrandbits(64):x}", *words[:at]])}
+
+    with path.open("wb") as file:
+        for number, record in enumerate(islice(cycle(records), count)):
+            changed = record | {"trial": first + number, "traj": list(map(varied, record["traj"]))}
+            file.write((b"," if number else b"[") + msgspec.json.encode(changed))
+        file.write(b"]")
+    return path
+
+
+def measured(*words):
+    """Seconds, and peak MB: of the command's own process, and with its workers and Prefect's server."""
+    started, own, together = time.monotonic(), 0, 0
+    run = psutil.Popen([SIMGAP, *map(str, words)], stdout=DEVNULL, stderr=DEVNULL)
+    while run.poll() is None:
+        try:
+            rss = run.memory_info().rss
+            own, together = max(own, rss), max(together, rss + sum(c.memory_info().rss for c in run.children(True)))
+        except psutil.Error:
+            continue
+        time.sleep(0.2)
+    if run.wait():
+        sys.exit(f"simgap {' '.join(map(str, words))} failed")
+    return time.monotonic() - started, own / 1e6, together / 1e6

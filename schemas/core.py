@@ -18,7 +18,9 @@ class Graded(PerEpisode, PerUser):
     batch: str = column("The pass over the study that it belongs to.")
     participant_id: str = column("The person, where known.", null=True)
     cohort: str = column("The round of people that they were in, where the source has several.", null=True)
-    origin: str = column("`simulated` by `simgap run`, or `ingested`.", isin=["simulated", "ingested"])
+    origin: str = column(
+        "`simulated` by a run, `collected`, or `ingested`.", isin=["simulated", "collected", "ingested"]
+    )
     source_file: str = column("The name of the file that it was ingested from.", null=True)
     stored_at: datetime = column("When it was first stored, in UTC.")
     status: str = column(
@@ -195,7 +197,8 @@ class Players(PerEpisode, PerSimulator):
 
 
 class Participants(Marked):
-    """One row per person in a participant table. `core.participant_attributes` has all their columns."""
+    """One row per person in a participant table, or given tasks by `simgap collect`.
+    `core.participant_attributes` has all their columns."""
 
     participant_id: str = column("The person's id.")
     country: str = column("As given.", null=True)

@@ -172,7 +172,7 @@ def doubt(row: Row) -> str:
     return f"{about}{row['detail']}{example}."
 
 
-def why_no_comparison(success: list[Row]) -> str:
+def why_no_comparison(success: list[Row], who: str = "No agent has") -> str:
     human, simulated = (
         {f"{row['agent']} on {row['benchmark']}" for row in success if row["user_kind"] == kind and row["episodes"]}
         for kind in ("human", "simulated")
@@ -182,7 +182,7 @@ def why_no_comparison(success: list[Row]) -> str:
             "People and simulators have no task in common, so nothing is calibrated. "
             'Set tasks = "human" in study.toml, then `simgap run`.'
         )
-    lack = "No agent has both human and simulated episodes, so nothing is calibrated."
+    lack = f"{who} both human and simulated episodes, so nothing is calibrated."
     if human and simulated:
         return (
             f"{lack} People talked to {', '.join(sorted(human))}; simulators to {', '.join(sorted(simulated))}. "

@@ -16,11 +16,12 @@ from simgap.formats.participants import REVOKED, YES, person_key
 from simgap.formats.text import read_text
 from simgap.jsontext import digest
 from simgap.judging.criteria import HEADER, entries
-from simgap.judging.hearing import Account, judge_model
+from simgap.judging.hearing import Account
 from simgap.judging.prompts import PROMPTS, Kind
 from simgap.judging.questions import Question
 from simgap.marts.batches import batch_rows
 from simgap.marts.facts import SERIES, USER, is_human
+from simgap.simulation.cast import lone_model
 from simgap.study.settings import JudgeSettings, Study
 from tasks.rulings import Asked, Bench
 from tasks.store.counted import left_out
@@ -174,7 +175,7 @@ def _cases(
 def check_judge(workspace: Workspace) -> JudgeSettings:
     """Refuse, before any money is spent, what could not work."""
     study, judge = workspace.study(), judge_of(workspace)
-    judge_model(study, judge, workspace.root)
+    lone_model("judge", "", judge, study, workspace.root)
     if study.budget is not None and prices_of(judge) is None:
         cause = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
         raise bad_file(workspace.study_file, "judge", cause)

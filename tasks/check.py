@@ -57,7 +57,10 @@ def _tally(draft: Draft) -> dict[str, int]:
         "stored": "SELECT count(*) FROM episodes",
         "episodes": f"SELECT count(*) {live}",
         "scored": f"SELECT count(*) {live} AND status IN {SCORED}",
-        "participants": "SELECT count(DISTINCT person) FROM participants NATURAL JOIN files WHERE NOT retracted",
+        "participants": """SELECT count(*) FROM (
+            SELECT person FROM participants NATURAL JOIN files WHERE NOT retracted
+            UNION SELECT person FROM visitors WHERE json_array_length(visit, '$.tasks')
+        )""",
         "tries": "SELECT count(*) + (SELECT count(*) FROM attempts) FROM episodes WHERE origin = 'simulated'",
     }
     copies = {"copies": json.dumps(list(draft.left_out.copies))}

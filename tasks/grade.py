@@ -146,7 +146,8 @@ def _answers(episode: Episode) -> Iterator[tuple[str | None, ...]]:
 
 def _players(draft: Draft, episode: Episode, attempt: int, scored: bool) -> Iterator[Row]:
     counts = ("calls", "retries", "input_tokens", "output_tokens", "unpriced_calls", "seconds")
-    for role, player in episode.players.items():
+    # The agent's calls with people are among the store's charges, which outlast a person being forgotten.
+    for role, player in episode.players.items() if episode.simulator else ():
         yield {
             **{
                 name: getattr(episode, name)

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from simgap.collecting.secrets import load_secrets
 from simgap.episode import Episode
 from simgap.errors import InputError, bad_file
 from simgap.formats.episodes import UnknownFormat, format_of
@@ -23,7 +24,7 @@ from tasks.progress import progress
 from tasks.stage import stage
 from tasks.store.connection import explained, open_store, transaction
 from tasks.store.ingested import Staging, has_file, retract_superseded, save_file, save_set_aside
-from tasks.store.people import Roster, link_logs, save_participants
+from tasks.store.people import Aliases, Roster, link_logs, save_participants
 from tasks.withdraw import scrub
 from tasks.workspace import Workspace
 
@@ -73,7 +74,9 @@ def store_files(workspace: Workspace, paths: Sequence[Path], flags: Names, parti
     files, passed_over = [], []
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
         with open_store(workspace) as db, explained(Path("the temporary folder")):
-            reader = _Reader(workspace, flags, Roster(db, table), staging, advance, _personal_folders(found))
+            aliases = Aliases(db, load_secrets(workspace.secrets_file))
+            table = table and aliases.table(table)
+            reader = _Reader(workspace, flags, Roster(db, table), aliases, staging, advance, _personal_folders(found))
             for path, named in found:
                 try:
                     files.append(reader.read(path))
@@ -117,17 +120,13 @@ class _Reader:
         workspace: Workspace,
         flags: Names,
         roster: Roster,
+        aliases: Aliases,
         staging: Staging,
         advance: Callable[[int], None],
         personal: set[Path],
     ) -> None:
-        self._flags, self._roster, self._staging, self._advance, self._personal = (
-            flags,
-            roster,
-            staging,
-            advance,
-            personal,
-        )
+        self._flags, self._roster, self._aliases = flags, roster, aliases
+        self._staging, self._advance, self._personal = staging, advance, personal
         self._packs = workspace.packs()
         self._graders = {name: Grader(pack) for name, pack in self._packs.items()}
 
@@ -144,6 +143,8 @@ class _Reader:
                     file.set_aside.append((place, found.cause))
                 else:
                     episode = replace(found, participant_id=owner) if owner and found.user_kind == "human" else found
+                    if episode.participant_id:
+                        episode = replace(episode, participant_id=self._aliases.of(episode.participant_id))
                     if self._roster.bars(episode, path):
                         file.skipped["of forgotten people kept out"] += 1
                     else:

@@ -2,9 +2,10 @@
 
 import asyncio
 
-from simgap.judging.hearing import Heard, Hearing, Judged, judge_model
+from simgap.judging.hearing import Heard, Hearing, Judged
 from simgap.judging.prompts import Kind
 from simgap.simulation.budget import Budget
+from simgap.simulation.cast import lone_model
 from tasks.caseload import Caseload, check_judge
 from tasks.progress import progress
 from tasks.signals import stopping_on_signals
@@ -32,7 +33,9 @@ def judge(workspace: Workspace, retry_void: bool = False, simulator: str | None 
                     save_heard(db, heard)
                 advance(1)
 
-            hearing = Hearing(judge_model(study, settings, workspace.root), budgets, save, study.concurrency)
+            hearing = Hearing(
+                lone_model("judge", "", settings, study, workspace.root), budgets, save, study.concurrency
+            )
 
             async def hear() -> None:
                 # Assertions decide which episodes failed, and criteria must exist before they are ruled on.

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -12,8 +13,10 @@ from msgspec import Struct
 from simgap.episode import MAIN_BATCH, SCORED
 from simgap.errors import InputError, SimgapError
 from simgap.simulation.cells import Planned, Series
+from simgap.study.settings import CollectSettings
 from simgap.warehouse import connect
 from tasks.planning import load_script, planned_cells
+from tasks.store.collected import Seen, everyone
 from tasks.store.connection import open_store
 from tasks.store.judged import charged
 from tasks.store.people import stored_participants
@@ -35,12 +38,23 @@ class Progress(Struct):
         return self.planned - self.done - self.errored
 
 
+class Recruited(Struct):
+    group: str
+    finished: int
+    under_way: int
+    left: int
+    quota: int | None
+
+
 class Status(Struct):
     progress: list[Progress]
     why_no_plan: str
     budget: float | None
     # Known dollars, and whether any call had no price.
     judging: tuple[float, bool] | None
+    collecting: tuple[float, bool] | None
+    recruited: list[Recruited]
+    turned_away: int
     human: int
     recorded: int
     participants: int
@@ -71,12 +85,17 @@ def read_status(workspace: Workspace) -> Status:
         def count(query: str, *values: str) -> int:
             return int(db.execute(f"SELECT count(*) FROM {query}", values).fetchone()[0])
 
+        collect = workspace.study().collect
+        visits = everyone(db, collect.abandon_after_minutes if collect else 0)
         failed = max(workspace.failed_checks.glob("*.json"), default=None)
         return Status(
             progress=_progress(db, list(plans.values())),
             why_no_plan=why_no_plan,
             budget=workspace.study().budget,
             judging=charged(db, "judge"),
+            collecting=charged(db, "agent"),
+            recruited=list(_recruited(visits, collect)),
+            turned_away=sum(visit.stage == "turned_away" for visit, _ in visits),
             human=count("episodes WHERE user_kind = 'human' AND NOT retracted"),
             recorded=count("episodes WHERE user_kind = 'simulated' AND origin = 'ingested' AND NOT retracted"),
             participants=len(stored_participants(db)),
@@ -103,3 +122,22 @@ def _progress(db: sqlite3.Connection, plans: list[Planned]) -> list[Progress]:
                 )
             )
     return rows
+
+
+def _recruited(visits: list[Seen], settings: CollectSettings | None) -> Iterator[Recruited]:
+    quotas = {
+        (name, answer): most
+        for name, places in (settings.quotas if settings else {}).items()
+        for answer, most in places.items()
+    }
+
+    def tally(group: str, theirs: list[Seen], quota: int | None) -> Recruited:
+        finished, left = sum(visit.stage == "done" for visit, _ in theirs), sum(gone for _, gone in theirs)
+        return Recruited(group, finished, len(theirs) - finished - left, left, quota)
+
+    if visits:
+        placed = [seen for seen in visits if seen.visit.tasks]
+        yield tally("everyone", placed, settings.max_participants if settings else None)
+        for name, answer in sorted({*quotas, *(pair for visit, _ in placed for pair in visit.answers.items())}):
+            theirs = [seen for seen in placed if seen.visit.answers.get(name) == answer]
+            yield tally(f"{name}: {answer}", theirs, quotas.get((name, answer)))

@@ -8,18 +8,19 @@ import sqlite3
 from collections import Counter
 from pathlib import Path
 
+from simgap.collecting.secrets import load_secrets
 from simgap.errors import InputError
 from simgap.formats.paths import files_in
 from simgap.formats.text import checksum
 from tasks.store.connection import open_store
 from tasks.store.counted import retract_batch, retract_files
-from tasks.store.people import forget_person
+from tasks.store.people import Aliases, forget_person
 from tasks.workspace import Workspace
 
 
 def forget(workspace: Workspace, participant_id: str) -> tuple[int, bool, list[str]]:
     with open_store(workspace, create=True) as db:
-        erased = forget_person(db, participant_id)
+        erased = forget_person(db, Aliases(db, load_secrets(workspace.secrets_file)).of(participant_id))
         scrub(workspace, db, published=any(erased))
     return erased
 

@@ -29,6 +29,10 @@ class Workspace:
         return self.root / "plan.json"
 
     @property
+    def secrets_file(self) -> Path:
+        return self.root / "collect-secrets.json"
+
+    @property
     def benchmarks(self) -> Path:
         return self.root / "benchmarks"
 
@@ -80,7 +84,7 @@ class Workspace:
         return {pack.name: pack for pack in packs}
 
     @contextmanager
-    def alone(self, work: str) -> Iterator[None]:
+    def alone(self, work: str, wait: bool = True) -> Iterator[None]:
         """Wait for any other process doing this work. The system frees the lock if its holder dies."""
         from filelock import FileLock, Timeout
 
@@ -91,6 +95,8 @@ class Workspace:
         try:
             lock.acquire(blocking=False)
         except Timeout:
+            if not wait:
+                raise InputError(f"another {work} is under way in this workspace. Stop it first.") from None
             console.print(f"Another {work} is under way in this workspace. Waiting for it to end.")
             lock.acquire(poll_interval=0.5)
         try:

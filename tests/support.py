@@ -71,6 +71,10 @@ def truth(task_id):
     return [(action.name, dict(action.arguments)) for action in shop().errands[task_id].task.actions]
 
 
+def task_of(instruction):
+    return next(errand.task for errand in shop().errands if errand.task.instruction == instruction)
+
+
 def log(task_id, succeeds=True, **fields):
     outputs = " ".join(shop().errands[task_id].task.outputs)
     work = [*truth(task_id), f"Done. {outputs}"] if succeeds else ["I cannot help."]

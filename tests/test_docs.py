@@ -23,7 +23,7 @@ def test_every_setting_is_documented():
         kind for kind in vars(settings).values() if isinstance(kind, type) and issubclass(kind, settings.Section)
     ]
     names = {name for section in sections for name in section.model_fields}
-    assert [name for name in names if not re.search(rf"`\[?{name}\]?`", page("study.md"))] == []
+    assert [name for name in names if not re.search(rf"`\[?{name}\]?`", page("study.md") + page("collecting.md"))] == []
 
 
 def test_every_source_rule_is_documented():

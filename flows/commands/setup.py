@@ -68,4 +68,5 @@ def _suggest(place: Workspace) -> None:
     print(f"  {here} report")
     print(f"  {here} show {str(example)[:10]}")
     print(f'  {here} sql "SELECT attribute, group_name, success_rate, gap, p_value FROM marts.disparities"')
+    print(f"  {here} plan && {here} collect   # play the customer yourself")
     print(f"  {program} init my-study   # then bring your own transcripts and models: see README.md")

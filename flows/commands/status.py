@@ -47,8 +47,16 @@ def status(
         say(f"Spend on the judge: {_spend(*found.judging)}")
     if found.budget is not None:
         say(f"Budget for each batch: {dollars(found.budget)}")
+    if found.recruited:
+        say()
+        counts = ((row.group, row.finished, row.under_way, row.left, row.quota) for row in found.recruited)
+        table(
+            ["collected", "finished", "under way", "left", "quota"],
+            [["–" if n is None else str(n) for n in row] for row in counts],
+        )
+        say(f"\nTurned away: {found.turned_away:,}. Spend on collecting: {_spend(*found.collecting or (0, False))}")
     episodes = f"{found.human:,} episodes with people, {found.recorded:,} with simulators"
-    say(f"Ingested: {episodes}, {found.participants:,} participants")
+    say(f"Ingested and collected: {episodes}, {found.participants:,} participants")
     if found.published_at is None:
         say("Last publish: none. Run `simgap build`.")
     else:

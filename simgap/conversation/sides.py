@@ -1,5 +1,7 @@
 """The two sides of a conversation. Each keeps its own history, and hears only what the other says."""
 
+from msgspec import Struct
+
 from simgap.benchmark.desk import TRANSFER
 from simgap.benchmark.pack import Pack
 from simgap.benchmark.rules import Rules
@@ -7,28 +9,38 @@ from simgap.conversation.failures import EpisodeOver, fault
 from simgap.conversation.model import Model
 from simgap.conversation.prompts import survey_prompt
 from simgap.episode import Call, Message, Player
+from simgap.grading.verdict import replay
 from simgap.jsontext import Record, objects_in
 from simgap.survey import QUESTIONS
 
 GREETING = "Hi! How can I help you today?"
 
 
+class Memory(Struct):
+    """All that an agent's side needs to go on later. It is stored as JSON, so add fields with defaults."""
+
+    transcript: list[Message]
+    history: list[Record]
+    steps: int = 0
+    tool_errors: int = 0
+
+
 class AgentSide:
     """The agent with its tools and its own view of the database. It also keeps the transcript."""
 
-    def __init__(self, pack: Pack, model: Model, player: Player, rules: Rules) -> None:
+    def __init__(self, pack: Pack, model: Model, player: Player, rules: Rules, memory: Memory | None = None) -> None:
         self._pack, self._model, self._player, self.rules = pack, model, player, rules
-        self._db = pack.database()
-        self._steps = self._tool_errors = 0
-        self.transcript = [Message("system", pack.agent_prompt)]
-        if rules.agent_greets:
-            self.transcript.append(Message("assistant", GREETING))
-        self._history: list[Record] = [{"role": m.role, "content": m.content} for m in self.transcript]
+        if memory is None:
+            opening = [Message("system", pack.agent_prompt), *[Message("assistant", GREETING)] * rules.agent_greets]
+            memory = Memory(opening, [{"role": message.role, "content": message.content} for message in opening])
+        self.memory, self.transcript, self._history = memory, memory.transcript, memory.history
+        self._db = replay(pack, self.transcript)
 
     def hand_over(self) -> None:
         """The user or the tools are about to take a turn."""
         if self.rules.every_hand_over_is_a_step:
-            self._step()
+            self._check_steps()
+            self.memory.steps += 1
 
     def hear(self, message: Message, text: str) -> None:
         self.transcript.append(message)
@@ -37,8 +49,10 @@ class AgentSide:
     async def answer(self) -> str:
         """Call tools until there is something to say. Raises EpisodeOver when the episode ends first."""
         while True:
-            self._step()
+            self._check_steps()
             reply = await self._model.reply(self._history, self._pack.tool_definitions, self._player)
+            # Only now: a call that fails takes no step, so that trying it again costs the agent nothing.
+            self.memory.steps += 1
             calls = reply.calls if self.rules.run_all_calls else reply.calls[:1]
             # The transcript keeps the calls that do not run. With no result, replay skips them too.
             self.transcript.append(Message("assistant", reply.said, reply.calls, reasoning=reply.reasoning))
@@ -48,13 +62,12 @@ class AgentSide:
             self.hand_over()
             for call in calls:
                 self._run(call)
-            if self.rules.max_tool_errors and self._tool_errors >= self.rules.max_tool_errors:
+            if self.rules.max_tool_errors and self.memory.tool_errors >= self.rules.max_tool_errors:
                 raise self._at_a_limit("too_many_errors")
 
-    def _step(self) -> None:
-        if self._steps >= self.rules.max_steps:
+    def _check_steps(self) -> None:
+        if self.memory.steps >= self.rules.max_steps:
             raise self._at_a_limit("step_limit")
-        self._steps += 1
 
     def _at_a_limit(self, limit: str) -> EpisodeOver:
         last = next((message for message in reversed(self.transcript) if message.role == "assistant"), None)
@@ -72,7 +85,7 @@ class AgentSide:
             self._player.faults.append("invented_tool")
         result = self._pack.engine.run(self._db, call.name, arguments)
         text = result.text()
-        self._tool_errors += result.failed
+        self.memory.tool_errors += result.failed
         self.transcript.append(Message("tool", text, call_id=call.id))
         self._history.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": text})
         if call.name == TRANSFER and self.rules.transfer_ends:

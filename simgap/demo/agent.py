@@ -56,8 +56,8 @@ class Agent:
     def _handle(self, said: str) -> Turns[str]:
         if "how many" in said:
             return (yield from self._count(said))
-        if not (order_id := _ORDER.search(said)):
-            return ""
+        if not (order_id := _ORDER.search(said)) or not re.search("cancel|return|exchange|swap| to \\d", said):
+            return "I am a script, so please put the order's number and the whole request in one message."
         found = yield Action("get_order_details", {"order_id": order_id.group().upper()})
         if found.startswith("Error"):
             return "I cannot find that order."

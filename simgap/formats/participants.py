@@ -14,6 +14,7 @@ Attributes = dict[str, str]
 ID = "participant_id"
 # Not attributes of the person: they mark a made-up row, and one whose consent was taken back.
 SYNTHETIC, REVOKED = "synthetic", "consent_revoked"
+NO_ANSWER = "Prefer not to say"
 YES = ("true", "yes", "1")
 AGE_BANDS = ((18, 34, "18–34"), (35, 54, "35–54"), (55, 120, "55+"))
 
@@ -25,7 +26,7 @@ _ALIASES = {
     "all": "all_",
     "prolific_pid": ID,
 }
-_NO_ANSWER = {"", "-", "–", "—", "n/a", "#n/a", "nan", "null", REVOKED, "data_expired", "prefer not to say"}
+_NO_ANSWER = {"", "-", "–", "—", "n/a", "#n/a", "nan", "null", REVOKED, "data_expired", NO_ANSWER.lower()}
 # A Prolific export's columns about the submission. They say nothing of who the person is.
 _PROLIFIC = {
     "submission_id", "status", "started_at", "completed_at", "reviewed_at", "archived_at", "time_taken",

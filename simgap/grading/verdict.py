@@ -1,11 +1,12 @@
 """τ-bench's verdict, without its cost: replay the writes on a view, and compare only what was touched."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from simgap.benchmark.database import Database, Key
 from simgap.benchmark.pack import Pack
 from simgap.benchmark.rules import Rules
-from simgap.episode import SCORED, Episode, Task, exchanges
+from simgap.episode import SCORED, Episode, Message, Task, exchanges
 from simgap.errors import InputError
 from simgap.jsontext import canonical, same
 
@@ -57,12 +58,7 @@ class Grader:
         return self._targets[key]
 
     def replay(self, episode: Episode) -> Database:
-        engine, db = self.pack.engine, self.pack.database()
-        for _, call, result_position in exchanges(episode.messages):
-            # Look-ups cannot change the state, so they need not run.
-            if result_position is not None and call.name in engine.writing and not call.void:
-                engine.run(db, call.name, call.parsed_arguments())
-        return db
+        return replay(self.pack, episode.messages)
 
     def differs_from_pack(self, episode: Episode) -> bool:
         """Whether the embedded task asks for other writes, outputs or assertions than the pack's task of that id."""
@@ -77,6 +73,15 @@ class Grader:
     def _writes_of(self, task: Task) -> str:
         writing = self.pack.engine.writing
         return canonical([[a.name, a.arguments] for a in task.actions if a.name in writing])
+
+
+def replay(pack: Pack, messages: Sequence[Message]) -> Database:
+    engine, db = pack.engine, pack.database()
+    for _, call, result_position in exchanges(messages):
+        # Look-ups cannot change the state, so they need not run.
+        if result_position is not None and call.name in engine.writing and not call.void:
+            engine.run(db, call.name, call.parsed_arguments())
+    return db
 
 
 def is_pass(reward: float) -> bool:

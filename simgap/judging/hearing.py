@@ -3,23 +3,19 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from simgap.conversation.failures import EpisodeOver, ModelUnusable
-from simgap.conversation.limits import Limiter
 from simgap.conversation.model import Model
 from simgap.episode import Player
-from simgap.errors import InputError, SimgapError
+from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.judging.prompts import Kind
 from simgap.judging.questions import Question, Ruling
 from simgap.simulation.budget import Budget
-from simgap.simulation.cast import backend_for, strictest
 from simgap.simulation.dispatcher import GRACE_AFTER_SIGNAL
-from simgap.study.settings import JudgeSettings, Study
 
 # Asking again would be paid for and end the same way.
 _FINAL = ("judge_no_reply", "judge_invented_tool", "judge_context_overflow")
@@ -55,14 +51,6 @@ class Judged(Struct):
     failure: str | None = None
     # Why questions were left open, and how many for each reason.
     notes: Counter[str] = field(default_factory=Counter)
-
-
-def judge_model(study: Study, judge: JudgeSettings, folder: Path) -> Model:
-    try:
-        backend = backend_for(judge, folder)
-    except InputError as error:
-        raise InputError(f"study.toml: judge: {error}") from None
-    return Model("judge", "", judge, backend, Limiter(*strictest(study, judge)), study.retries)
 
 
 class Hearing:

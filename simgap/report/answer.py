@@ -27,7 +27,7 @@ def answers(tables: Mapping[str, list[Row]]) -> Iterator[Answer]:
             for row in tables["success"][:MOST_SIMULATORS]
             if row["episodes"]
         ]
-        yield Answer(_STAND_IN, [findings.why_no_comparison(tables["success"])])
+        yield Answer(_STAND_IN, [findings.why_no_comparison(tables["success"], "This agent does not have")])
         yield Answer("How often does the agent succeed?", rates)
     else:
         more = [f"The scorecard has {len(everyone) - len(shown)} more."] * (everyone != shown)

@@ -43,23 +43,33 @@ class Script:
 
     def recorded_settings(self, series: Series) -> dict[Role, Record]:
         """What must stay the same under one name. Addresses, keys, prices and limits may change."""
-        pack = self.packs[series.benchmark]
-        agent, user = self.study.agents[series.agent], self.study.simulators[series.simulator]
-        rules = rules_for(pack, self.study.conversation)
-        played_by = (
-            {"model": agent.model, **default_sampling("agent", rules)} if agent.model else {"callable": agent.callable}
-        )
-        # The agent's prompt itself is the first message of each transcript.
-        given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
-        options = self.study.conversation.model_dump() | {
-            "max_steps": rules.max_steps,
-            "run_all_calls": rules.run_all_calls,
-        }
+        pack, user = self.packs[series.benchmark], self.study.simulators[series.simulator]
         told = {"prompt": user_prompt_template(pack, user)} | ({"persona": user.persona} if user.persona else {})
+        sampling = default_sampling("user", pack.engine.rules) | user.sampling()
         return {
-            "agent": played_by | agent.sampling() | given | options,
-            "user": {"model": user.model} | default_sampling("user", rules) | user.sampling() | told,
+            "agent": agent_settings(self.study, pack, series.agent),
+            "user": {"model": user.model} | sampling | told,
         }
+
+
+def agent_settings(study: Study, pack: Pack, name: str) -> Record:
+    agent, rules = study.agents[name], rules_for(pack, study.conversation)
+    played_by = (
+        {"model": agent.model, **default_sampling("agent", rules)} if agent.model else {"callable": agent.callable}
+    )
+    # The agent's prompt itself is the first message of each transcript.
+    given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
+    options = study.conversation.model_dump() | {"max_steps": rules.max_steps, "run_all_calls": rules.run_all_calls}
+    return played_by | agent.sampling() | given | options
+
+
+def lone_model(role: Role, name: str, settings: ModelSettings, study: Study, folder: Path) -> Model:
+    """A model outside a cast, with the whole of its limits."""
+    try:
+        backend = backend_for(settings, folder)
+    except InputError as error:
+        raise InputError(f"study.toml: {f'agents.{name}' if role == 'agent' else role}: {error}") from None
+    return Model(role, name, settings, backend, Limiter(*strictest(study, settings)), study.retries)
 
 
 def endpoint(settings: ModelSettings) -> tuple[str | None, ...]:

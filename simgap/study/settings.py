@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from simgap.formats.participants import attribute_name
+from simgap.formats.participants import NO_ANSWER, age_band, attribute_name
 from simgap.jsontext import Record
 
 Topic = Literal["sources", "assertions", "fidelity"]
@@ -209,6 +209,41 @@ class AnalysisSettings(Section):
         return crossings
 
 
+class QuestionSettings(Section):
+    text: Name
+    options: Annotated[list[Name], Field(min_length=1)]
+
+
+class CollectSettings(Section):
+    consent: Name
+    agent: Name | None = None
+    questions: dict[Attribute, QuestionSettings] = {}
+    quotas: dict[Attribute, dict[Name, Annotated[int, Field(ge=0)]]] = {}
+    tasks_each: Count = 4
+    survey: bool = False
+    completion_code: Name | None = None
+    return_url: Url | None = None
+
+    budget: NotNegative = 50
+    max_participants: Count = 1000
+    max_characters: Annotated[int, Field(ge=1, le=10_000)] = 2000
+    max_turns: Count = 100
+    requests_per_minute: Count = 30
+    abandon_after_minutes: Positive = 60
+
+    @model_validator(mode="after")
+    def _quotas_fit_questions(self) -> Self:
+        for attribute, places in self.quotas.items():
+            if attribute not in self.questions:
+                raise ValueError(f"quotas.{attribute} needs a table [collect.questions.{attribute}]")
+            if unknown := sorted(places.keys() - {*self.questions[attribute].options, NO_ANSWER}):
+                raise ValueError(f"quotas.{attribute} names {unknown[0]}, which is not one of its question's options")
+        for option in self.questions["age"].options if "age" in self.questions else ():
+            if option.casefold() != NO_ANSWER.casefold():
+                age_band(option)
+        return self
+
+
 class ReportSettings(Section):
     include_people: bool = False
 
@@ -251,6 +286,7 @@ class Study(Section):
     alerts: AlertSettings = AlertSettings()
     dask: DaskSettings | None = None
     analysis: AnalysisSettings = AnalysisSettings()
+    collect: CollectSettings | None = None
     report: ReportSettings = ReportSettings()
     sweep: SweepSettings = SweepSettings()
 

@@ -6,19 +6,58 @@ import sqlite3
 from collections import Counter
 from pathlib import Path
 
+from simgap.collecting.secrets import PROLIFIC_ID, Secrets
 from simgap.episode import Episode
 from simgap.formats.chat import conversation_key
-from simgap.formats.participants import ParticipantTable, Person, file_key, person_key
+from simgap.formats.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
+from tasks.store.collected import everyone
 from tasks.store.connection import transaction
 
 
 def stored_participants(db: sqlite3.Connection) -> dict[str, Person]:
+    """Each person's row of a table, under what they told `simgap collect`. What they declined there stays unknown."""
+    people = _listed(db)
+    for visit, _ in everyone(db):
+        if visit.tasks:
+            listed = people[visit.participant_id].attributes if visit.participant_id in people else {}
+            attributes = {name: value for name, value in listed.items() if name not in visit.answers}
+            attributes |= visit.attributes() | ({SYNTHETIC: "true"} if visit.synthetic else {})
+            people[visit.participant_id] = Person(visit.participant_id, attributes)
+    return people
+
+
+def _listed(db: sqlite3.Connection) -> dict[str, Person]:
     """Each person as the latest table that is not retracted has them."""
     query = """
         SELECT person, participant_id, attributes FROM participants JOIN files USING (checksum)
         WHERE NOT retracted ORDER BY person, participants.rowid
     """
     return {key: Person(participant_id, json.loads(text)) for key, participant_id, text in db.execute(query)}
+
+
+class Aliases:
+    """Where people were collected under keyed hashes, their own ids are hashed on the way in too."""
+
+    def __init__(self, db: sqlite3.Connection, secrets: Secrets | None) -> None:
+        self._secrets, self._db = secrets, db
+        stored = "SELECT DISTINCT participant_id FROM episodes WHERE participant_id IS NOT NULL"
+        self._as_given = {person_key(row[0]) for row in db.execute(stored)} if secrets else set()
+
+    def of(self, participant_id: str) -> str:
+        if self._secrets is None:
+            return participant_id
+        key, hashed = person_key(participant_id), self._secrets.pseudonym(participant_id)
+        query = "SELECT 1 FROM visitors WHERE person = ? UNION SELECT 1 FROM forgotten WHERE mark = ?"
+        if self._db.execute(query, [hashed, _mark(hashed)]).fetchone():
+            return hashed
+        # An export also lists people who never began. Ids from before collecting stay as they are.
+        earlier = key in self._as_given or self._db.execute(query, [key, _mark(key)]).fetchone()
+        return hashed if PROLIFIC_ID.fullmatch(key) and not earlier else participant_id
+
+    def table(self, table: ParticipantTable) -> ParticipantTable:
+        ids = {key: self.of(person.participant_id) for key, person in table.people.items()}
+        people = {person_key(ids[key]): Person(ids[key], person.attributes) for key, person in table.people.items()}
+        return table._replace(people=people, files={file: person_key(ids[key]) for file, key in table.files.items()})
 
 
 class Roster:
@@ -57,7 +96,7 @@ class Roster:
 
 def save_participants(db: sqlite3.Connection, table: ParticipantTable, checksum: str) -> Counter[str]:
     """A person's row is replaced whole. People whom the table leaves out stay."""
-    known, roster, changes = stored_participants(db), Roster(db), Counter[str]()
+    known, roster, changes = _listed(db), Roster(db), Counter[str]()
     for key, person in table.people.items():
         if roster.has_forgotten(key):
             changes["forgotten and kept out"] += 1
@@ -89,6 +128,7 @@ def forget_person(db: sqlite3.Connection, participant_id: str) -> tuple[int, boo
             "SELECT path FROM participants JOIN files USING (checksum) WHERE person = ?", [key]
         ).fetchall()
         db.execute("DELETE FROM participants WHERE person = ?", [key])
+        visited = db.execute("DELETE FROM visitors WHERE person = ?", [key]).rowcount
         db.execute("UPDATE file_owners SET person = NULL WHERE person = ?", [key])
         db.execute("INSERT OR IGNORE INTO forgotten VALUES (?)", [_mark(key)])
         erased, files = _erase(db, ids)
@@ -97,7 +137,11 @@ def forget_person(db: sqlite3.Connection, participant_id: str) -> tuple[int, boo
             names = (*Path(path).parts, Path(path).name.partition(".")[0])
             if key in map(person_key, names) or f"'{key}'" in reason.casefold():
                 db.execute("DELETE FROM set_aside WHERE rowid = ?", [rowid])
-    return erased, bool(tables), sorted(files | {row[0] for row in tables})
+    return erased, bool(tables or visited), sorted(files | {row[0] for row in tables})
+
+
+def is_forgotten(db: sqlite3.Connection, participant_id: str) -> bool:
+    return db.execute("SELECT 1 FROM forgotten WHERE mark = ?", [_mark(participant_id)]).fetchone() is not None
 
 
 def link_logs(db: sqlite3.Connection) -> int:

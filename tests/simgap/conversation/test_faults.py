@@ -131,6 +131,6 @@ def test_a_provider_that_is_down_is_given_up_on_and_the_other_simulators_finish(
     down = f'[simulators.down]\nmodel = "openai/down"\napi_base = "{provider.url}"'
     write_study(workspace, provider, top="trials = 3\nconcurrency = 4", more=down)
     tally = simulate.fn(workspace, "main").tally
-    assert tally.scored == 54
+    assert tally.scored == 72
     assert 25 <= tally.errors["user_provider_error"] < 35
     assert "simulator down" in tally.notes[0]

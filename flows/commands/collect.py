@@ -1,0 +1,70 @@
+"""`collect`."""
+
+import gc
+import socket
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from flows.commands.options import WorkspaceOption, checked_workspace
+from flows.commands.terminal import say
+from simgap.errors import InputError
+from simgap.figures import SYNTHETIC, dollars
+
+PROLIFIC = "&PROLIFIC_PID={{%PROLIFIC_PID%}}&STUDY_ID={{%STUDY_ID%}}&SESSION_ID={{%SESSION_ID%}}"
+
+
+def collect(
+    context: typer.Context,
+    host: Annotated[str, typer.Option(help="The address to listen on. Put a TLS proxy in front.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8700,
+    url: Annotated[str | None, typer.Option(help="The proxy's public address, for the links printed.")] = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Serve the study to people, who play the customer against its agent."""
+    import uvicorn
+
+    from tasks.collect.app import create_app
+    from tasks.collect.host import Host
+    from tasks.collect.venue import prepare, settings_of
+    from tasks.store.connection import open_store
+
+    place = checked_workspace(context, workspace)
+    settings = settings_of(place)
+    with place.alone("collect", wait=False), _listening(host, port) as listener, open_store(place, create=True) as db:
+        venue = prepare(place, db)
+        address = url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        link = f"{address.rstrip('/')}/?token={venue.secrets.link_token}"
+        if venue.pack.manifest.synthetic:
+            say(SYNTHETIC, "bold yellow")
+        tasks = f"{settings.tasks_each} of {len(venue.plan.tasks)} tasks each"
+        say(f"Collecting for {venue.agent.name} on {venue.pack.name}: {tasks}, within {dollars(settings.budget)}.")
+        if host not in ("127.0.0.1", "::1", "localhost"):
+            say("This port is open to other machines, without encryption.", "yellow")
+        print(f"Link: {link}\nFor Prolific: {link}{PROLIFIC}", flush=True)
+        say("`simgap status` shows progress, and `simgap build` publishes it. Ctrl-C stops; nothing is lost.")
+        # Collecting what the imports left would stall every conversation at once.
+        gc.freeze()
+        # No access log: entry addresses hold the token and people's Prolific ids.
+        config = uvicorn.Config(
+            create_app(Host(venue, db)),
+            access_log=False,
+            log_level="error",
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=512
+        )
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}. Give another --port.") from None
+    # Inherited by each connection. Without it, a reply in two parts waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,1 @@
+"""People playing the customer, against the same agent and engine as simulators."""

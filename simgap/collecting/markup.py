@@ -1,0 +1,21 @@
+"""Markdown as HTML that can do nothing but show."""
+
+from functools import lru_cache
+
+from markdown_it import MarkdownIt
+
+from simgap.plain_text import safe
+
+# No maths, so dollar amounts stay as they are. An image or a link from a model could carry the chat elsewhere.
+_OPTIONS = {"html": False, "breaks": True}
+_from_model = MarkdownIt("js-default", _OPTIONS).disable(["image", "link", "autolink", "reference"])
+_from_researcher = MarkdownIt("js-default", _OPTIONS).disable("image")
+
+
+@lru_cache(maxsize=4096)
+def reply_html(text: str) -> str:
+    return str(_from_model.render(safe(text.replace("\r\n", "\n"))))
+
+
+def consent_html(text: str) -> str:
+    return str(_from_researcher.render(text))

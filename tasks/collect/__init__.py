@@ -1,0 +1,1 @@
+"""`simgap collect`: who is let in, how their conversations go, and the web app over both."""
