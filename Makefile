@@ -31,13 +31,8 @@ docs: install
 	$(BIN)/python -m schemas.dictionary
 
 benchmarks: install
-	$(BIN)/python benchmarks/grading.py
-	$(BIN)/python benchmarks/ingest.py
-	$(BIN)/python benchmarks/features.py
-	$(BIN)/python benchmarks/marts.py
-	$(BIN)/python benchmarks/validity.py
-	$(BIN)/python benchmarks/no_disparity.py
-	$(BIN)/python benchmarks/runner.py
+	for name in grading features marts ingest scale runner collect validity no_disparity; do \
+		echo "== $$name"; $(BIN)/python benchmarks/$$name.py; done
 
 constraints: install
 	echo uv | $(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate --python-version 3.11 \

@@ -72,7 +72,6 @@ if __name__ == "__main__":
         kept = sorted([m.content for m in one.messages if m.role == "user"][:-1] for one in stored(workspace))
     sent = sorted([f"{n} {place} {turn}" for turn in range(TURNS)] for n in range(PEOPLE) for place in range(TASKS))
     print(f"{len(added):,} messages, {'all' if kept == sent else 'NOT all'} stored in their own conversations")
-    print(
-        f"Added to the model's latency: median {np.median(added):.0f} ms, p95 {np.quantile(added, 0.95):.0f} ms (target 200)"
-    )
+    median, high = np.quantile(added, [0.5, 0.95])
+    print(f"Added to the model's latency: median {median:.0f} ms, p95 {high:.0f} ms (target 200)")
     sys.exit(kept != sent)

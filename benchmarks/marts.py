@@ -1,5 +1,6 @@
 """All statistics for 10 agents × 30 simulators × 20 groups. The target is 30 s."""
 
+import gc
 import time
 
 import numpy as np
@@ -22,6 +23,7 @@ if __name__ == "__main__":
             frames.append(episodes(rng, theirs, TRIALS, agent=f"agent {agent}", simulator=f"simulator {simulator}"))
     answers = {name: [f"{name} {at}" for at in rng.integers(0, count, PEOPLE)] for name, count in ATTRIBUTES.items()}
     facts, total = facts_of(frames, answers), 0.0
+    gc.disable()  # As the aggregate stage does.
     for table, rows in MARTS.items():
         started = time.perf_counter()
         height = table.from_rows(facts.once(rows)).height

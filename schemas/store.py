@@ -23,6 +23,7 @@ _EPISODE_COLUMNS = """
     cost REAL NOT NULL,
     unpriced_calls INTEGER NOT NULL,
     stored_at TEXT NOT NULL,
+    body_crc INTEGER NOT NULL,
     body BLOB NOT NULL  -- simgap.episode.Episode without its labels, as JSON in zstd
 """
 

@@ -53,7 +53,7 @@ def grade(record: Mapping[str, Any], pack: str | PathLike[str]) -> Grade:
     found = Grade(verdict.success, episode.status, verdict.state_match, verdict.outputs_match)
     if verdict.success is not False:
         return found
-    evidence, _, finding = explain(grader, episode)
+    evidence, _, finding, _ = explain(grader, episode)
     return found._replace(errors=tuple(evidence), source=finding.source, reason=finding.reason)
 
 

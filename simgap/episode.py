@@ -158,6 +158,9 @@ def exchanges(messages: Sequence[Message]) -> Iterator[Exchange]:
         end = position + 1
         while end < len(messages) and messages[end].role == "tool":
             end += 1
+        if len(message.calls) == 1 and end == position + 2:
+            yield Exchange(position, message.calls[0], position + 1)
+            continue
         free = list(range(position + 1, end))
         ids = {call.id for call in message.calls}
         for call in message.calls:

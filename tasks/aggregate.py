@@ -21,6 +21,7 @@ from simgap.study.plan import load_plan
 from simgap.style.difficulty import load_difficulty
 from tasks.draft import Draft
 from tasks.progress import progress
+from tasks.shards.workers import uncollected
 from tasks.stage import stage
 from tasks.store.connection import now
 from tasks.store.judged import charges
@@ -31,7 +32,7 @@ from tasks.store.simulated import stored_plans
 @stage
 def aggregate(draft: Draft, attributed: pl.DataFrame) -> None:
     facts = _finish_core(draft, attributed)
-    with progress("Building marts", len(MARTS)) as advance:
+    with progress("Building marts", len(MARTS)) as advance, uncollected():
         for table, rows in MARTS.items():
             draft.append(table, table.from_rows(facts.once(rows)))
             advance(1)
@@ -81,7 +82,7 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
         study=draft.study,
         plan=load_plan(draft.workspace.plan_file),
         charges=list(charges(draft.store)),
-        word_lists=draft.words.version,
+        word_lists=draft.context.words.version,
         usi_difficulty=load_difficulty(draft.workspace.root / named) if named else None,
     )
 

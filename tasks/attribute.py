@@ -1,91 +1,32 @@
-"""Attribute: for every failure, the error flags with their evidence, and a source by each layer."""
-
-import json
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+"""Attribute: explain the newly graded failures. Returns every episode, those of the last build included."""
 
 import polars as pl
 
 from schemas import core
-from schemas.explanations import Attributions, Labels
-from simgap.attribution.explain import explain
+from schemas.explanations import Labels
 from simgap.attribution.flags import ERROR_TYPES
-from simgap.attribution.source import JUDGED, LABELLED, RULED, Finding
-from simgap.episode import Episode
-from simgap.judging.questions import Ruling
+from simgap.episode import SCORED
+from simgap.marts.facts import USER
 from tasks.draft import Draft
-from tasks.progress import progress
+from tasks.shards.attribution import attributed
 from tasks.stage import stage
-from tasks.store.rows import from_row
-
-Layer = tuple[str, str, str, list[int]]
 
 
 @stage
 def attribute(draft: Draft, graded: pl.DataFrame) -> pl.DataFrame:
-    failed = graded.filter(~pl.col("reward_trusted"), ~pl.coalesce("success", "state_match"))
-    findings: list[dict[str, Any]] = []
-    evidence: list[tuple[Any, ...]] = []
-    differences: list[tuple[Any, ...]] = []
-    attributions: list[tuple[Any, ...]] = []
-    labels = draft.store.execute(
-        "SELECT episode_id, labeller, source, note, turns FROM labels ORDER BY 1, 2"
-    ).fetchall()
-    labelled: dict[str, list[Any]] = {}
-    for label in labels:
-        labelled.setdefault(label["episode_id"], []).append(label)
-    with progress("Attributing failures", len(failed)) as advance:
-        for episode_id, unjudged in failed.select("episode_id", "unjudged").iter_rows():
-            stored = from_row(
-                draft.store.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
-            )
-            episode, grader = draft.bench.with_assertions_ruled(stored), draft.bench.grader(stored.episode)
-            assert grader is not None
-            found = explain(grader, episode)
-            # Without an official verdict there is no failure to flag, but a wrong state is still worth showing.
-            if not unjudged:
-                asked = draft.bench.source(episode, stored.conversation)
-                layers = list(
-                    _layers(episode, found.finding, asked.ruling if asked else None, labelled.get(episode_id, []))
-                )
-                attributions += [(episode_id, *layer) for layer in layers]
-                standing = next((layer for layer in reversed(layers) if layer[1] != "undetermined"), layers[0])
-                flags = {error.error_type for error in found.evidence}
-                names = ("source_origin", "error_source", "source_reason", "source_positions")
-                row = {
-                    "episode_id": episode_id,
-                    "source_rule": found.finding.rule,
-                    **dict(zip(names, standing, strict=True)),
-                }
-                findings.append(row | {name: name in flags for name in ERROR_TYPES})
-            evidence += [(episode_id, at, *error) for at, error in enumerate(found.evidence)]
-            differences += [
-                (episode_id, at, *key, path, expected, actual)
-                for at, (key, (path, expected, actual)) in enumerate(found.differences)
-            ]
-            advance(1)
-    draft.append(core.ErrorEvidence, core.ErrorEvidence.from_tuples(evidence))
-    draft.append(core.StateDifferences, core.StateDifferences.from_tuples(differences))
-    draft.append(Attributions, Attributions.from_tuples(attributions))
-    draft.append(Labels, Labels.from_tuples([label[:4] for label in labels]).join(graded, on="episode_id", how="semi"))
-
-    flagged = graded.join(core.Attributed.from_rows(findings), on="episode_id", how="left", maintain_order="left")
-    return flagged.with_columns(
+    failed = graded.filter(~pl.col("reward_trusted"), ~pl.coalesce("success", "state_match"))["episode_id"]
+    findings = draft.derive("Attributing failures", attributed, failed.to_list(), core.Attributed)
+    flagged = graded.join(findings, on="episode_id", how="left").with_columns(
         pl.when("success", ~pl.col("reward_trusted")).then(False).otherwise(name).alias(name) for name in ERROR_TYPES
     )
+    episodes = _without_unjudged_tasks(draft.reuse.joined_with(flagged))
+    labels = draft.store.execute("SELECT episode_id, labeller, source, note FROM labels ORDER BY 1, 2")
+    draft.append(Labels, Labels.from_tuples(list(map(tuple, labels))).join(episodes, on="episode_id", how="semi"))
+    return episodes
 
 
-def _layers(episode: Episode, finding: Finding, ruling: Ruling | None, labels: list[Any]) -> Iterator[Layer]:
-    yield RULED, finding.source, finding.reason, list(finding.positions)
-    if ruling:
-        yield JUDGED, ruling.verdict or "undetermined", ruling.reason, ruling.positions(episode)
-    if labels:
-        (source, votes), *others = Counter(label["source"] for label in labels).most_common()
-        if others and others[0][1] == votes:
-            yield LABELLED, "undetermined", "The labels are tied.", []
-            return
-        agreed = [label for label in labels if label["source"] == source]
-        turns = tuple(turn for label in agreed for turn in json.loads(label["turns"]))
-        notes = " ".join(label["note"] for label in agreed).strip()
-        yield LABELLED, source, notes or "Labelled so, without a note.", Ruling(source, "", turns).positions(episode)
+def _without_unjudged_tasks(episodes: pl.DataFrame) -> pl.DataFrame:
+    """A task leaves the official rate whole. Keeping only the episodes that have a verdict would bias it."""
+    unjudged = pl.col("unjudged").any().over(*USER, "batch", "task_id") & pl.col("status").is_in(SCORED)
+    hidden = ("success", "lenient_success", "reward_agrees", *core.Attributed.types().keys() - {"episode_id"})
+    return episodes.with_columns(*(pl.when(~unjudged).then(name).alias(name) for name in hidden), unjudged=unjudged)

@@ -1,23 +1,28 @@
 """The next warehouse while it is being built, and the moment of the store that it is built from."""
 
+import json
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
 
 import duckdb
 import polars as pl
 
+from schemas import core
+from schemas.explanations import Attributions, Features, Rulings
 from schemas.table import Table
-from simgap.episode import Episode
 from simgap.errors import SimgapError
-from simgap.style.words import load_word_lists
 from simgap.warehouse import OFFLINE, STORAGE, quoted
-from tasks.rulings import Bench
+from tasks.progress import progress
+from tasks.reuse import Reuse
+from tasks.shards.context import Context
+from tasks.shards.workers import SHARD, WORTH_WORKERS, Work, in_workers
 from tasks.store.connection import open_store
 from tasks.store.counted import left_out
+from tasks.store.rows import from_row
 from tasks.workspace import Workspace
 
 SETTINGS: dict[str, Any] = {
@@ -26,6 +31,11 @@ SETTINGS: dict[str, Any] = {
     "memory_limit": "256MB",
     "threads": 2,
 }
+# A row of these depends on its own episode alone, so it can be kept from the last build.
+PER_EPISODE = (
+    core.Messages, core.ToolCalls, core.Players, core.Surveys, core.ErrorEvidence, core.StateDifferences,
+    Attributions, Features, Rulings,
+)  # fmt: skip
 
 
 class Draft:
@@ -34,20 +44,47 @@ class Draft:
         self.study, self.packs = workspace.study(), workspace.packs()
         self.path = workspace.draft / "warehouse.duckdb"
         self.left_out = left_out(store)
-        self.bench = Bench(workspace, self.study, self.packs, store)
-        named = self.study.analysis.word_lists
-        self.words = load_word_lists(workspace.root / named if named else None)
+        self.context = Context(workspace, self.study, self.packs, store)
+        self.reuse = Reuse(workspace, self.study, self.context, self.left_out.copies)
         self._created: set[type[Table]] = set()
 
     @cached_property
     def db(self) -> duckdb.DuckDBPyConnection:
+        if self.reuse.kept is None:
+            db = duckdb.connect(self.path, config=OFFLINE | SETTINGS)
+            return db.execute("CREATE SCHEMA core; CREATE SCHEMA marts")
+        shutil.copyfile(self.workspace.warehouse, self.path)
         db = duckdb.connect(self.path, config=OFFLINE | SETTINGS)
-        return db.execute("CREATE SCHEMA core; CREATE SCHEMA marts")
+        db.register("kept", self.reuse.kept.select("episode_id"))
+        self._created = set(PER_EPISODE)
+        for (name,) in db.execute("SELECT schema_name || '.' || table_name FROM duckdb_tables()").fetchall():
+            if name in (table.qualified_name() for table in PER_EPISODE):
+                db.execute(f"DELETE FROM {name} WHERE episode_id NOT IN (FROM kept)")
+            else:
+                db.execute(f"DROP TABLE {name}")
+        # Other tries at an episode are written afresh by every build.
+        db.execute("DELETE FROM core.players WHERE attempt <> 0")
+        db.unregister("kept")
+        return db
 
-    def is_synthetic(self, episode: Episode) -> bool:
-        return episode.synthetic or (
-            episode.benchmark in self.packs and self.packs[episode.benchmark].manifest.synthetic
-        )
+    def derive(self, doing: str, work: Work, episode_ids: list[str], result: type[Table]) -> pl.DataFrame:
+        """Write what `work` makes of these episodes, but for the table `result`, which is returned."""
+        query = "SELECT * FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+        # One shard even of no episodes, so that every table exists.
+        chunks = [episode_ids[start : start + SHARD] for start in range(0, len(episode_ids) or 1, SHARD)]
+        shards = (list(map(dict, self.store.execute(query, [json.dumps(chunk)]))) for chunk in chunks)
+        if len(episode_ids) >= WORTH_WORKERS:
+            made = in_workers(work, shards, self.workspace, self.study, self.packs)
+        else:
+            made = (work(self.context, list(map(from_row, rows))) for rows in shards)
+        results = []
+        with progress(doing, len(episode_ids)) as advance, closing(made):
+            for chunk, frames in zip(chunks, made, strict=True):
+                results.append(frames.pop(result))
+                for table, frame in frames.items():
+                    self.append(table, frame)
+                advance(len(chunk))
+        return pl.concat(results)
 
     def read(self, table: type[Table]) -> pl.DataFrame:
         return pl.DataFrame(self.db.table(table.qualified_name()).pl())
@@ -55,6 +92,8 @@ class Draft:
     def append(self, table: type[Table], frame: pl.DataFrame) -> None:
         """`frame` comes from the table's own constructors, which have validated it."""
         name = table.qualified_name()
+        if frame.is_empty() and table in self._created:
+            return
         self.db.register("incoming", frame)
         if table in self._created:
             self.db.execute(f"INSERT INTO {name} BY NAME FROM incoming")

@@ -2,7 +2,9 @@
 
 import os
 import re
+from contextlib import suppress
 
+import polars as pl
 from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
@@ -29,6 +31,9 @@ def publish(draft: Draft) -> Summary:
         draft.path.replace(warehouse)
     except PermissionError as error:
         raise SimgapError(f"{warehouse} cannot be replaced: {error.strerror}. Close it, then `simgap build`.") from None
+    # Only time is lost if this cannot be written.
+    with suppress(OSError, pl.exceptions.PolarsError):
+        draft.reuse.remember()
     create_markdown_artifact(as_markdown(summary), key="simgap-summary", description="What the marts say")
     return summary
 

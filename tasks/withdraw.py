@@ -12,6 +12,7 @@ from simgap.collecting.secrets import load_secrets
 from simgap.errors import InputError
 from simgap.formats.paths import files_in
 from simgap.formats.text import checksum
+from tasks.reuse import forget_derived
 from tasks.store.connection import open_store
 from tasks.store.counted import retract_batch, retract_files
 from tasks.store.people import Aliases, forget_person
@@ -32,6 +33,7 @@ def scrub(workspace: Workspace, db: sqlite3.Connection, published: bool = True) 
         if published:
             # Gone now: a build that then fails must not leave them published.
             workspace.warehouse.unlink(missing_ok=True)
+            forget_derived(workspace)
             for derived in (workspace.report, workspace.draft):
                 shutil.rmtree(derived, ignore_errors=True)
         db.execute("VACUUM")

@@ -7,13 +7,14 @@ from simgap.attribution.source import Failure, Finding, find_source
 from simgap.benchmark.database import Key
 from simgap.episode import Episode
 from simgap.grading.difference import Difference, state_differences
-from simgap.grading.verdict import Grader
+from simgap.grading.verdict import Grader, Verdict
 
 
 class Explanation(NamedTuple):
     evidence: list[Evidence]
     differences: list[tuple[Key, Difference]]
     finding: Finding
+    verdict: Verdict
 
 
 def explain(grader: Grader, episode: Episode) -> Explanation:
@@ -24,4 +25,4 @@ def explain(grader: Grader, episode: Episode) -> Explanation:
     # Another way to the right state is no error.
     evidence = ([] if verdict.state_match else action_errors(expected, actual)) + output_errors(task, verdict)
     finding = find_source(Failure(pack, episode, task, verdict, expected, actual, evidence))
-    return Explanation(evidence, list(state_differences(expected.state, actual.state)), finding)
+    return Explanation(evidence, list(state_differences(expected.state, actual.state)), finding, verdict)

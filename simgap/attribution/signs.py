@@ -16,7 +16,9 @@ _NOT_YES = re.compile(r"^\W*no\b|\b(not|don['’]t|won['’]t)( \w+){0,2} (proce
 
 def identifiers(text: str | None) -> set[str]:
     """Ids, emails and zip codes, in lower case."""
-    return set(_IDENTIFIER.findall(text.lower())) if text and _MAY_IDENTIFY.search(text) else set()
+    # Plain words are nearly all of a text, and the pattern is slow on them.
+    unusual = " ".join(word for word in (text or "").split() if not word.isalpha())
+    return set(_IDENTIFIER.findall(unusual.lower())) if _MAY_IDENTIFY.search(unusual) else set()
 
 
 def invented_identifiers(messages: Sequence[Message], instruction: str) -> Iterator[tuple[int, str]]:
@@ -25,7 +27,7 @@ def invented_identifiers(messages: Sequence[Message], instruction: str) -> Itera
     for position, message in enumerate(messages):
         if message.role == "user":
             for given in sorted(identifiers(message.content)):
-                if given not in known and not any(given in earlier.content.lower() for earlier in messages[:position]):
+                if given not in known and not any(given in m.content.lower() for m in reversed(messages[:position])):
                     yield position, given
 
 

@@ -7,9 +7,10 @@ from markdown_it import MarkdownIt
 from simgap.plain_text import safe
 
 # No maths, so dollar amounts stay as they are. An image or a link from a model could carry the chat elsewhere.
-_OPTIONS = {"html": False, "breaks": True}
-_from_model = MarkdownIt("js-default", _OPTIONS).disable(["image", "link", "autolink", "reference"])
-_from_researcher = MarkdownIt("js-default", _OPTIONS).disable("image")
+_from_model = MarkdownIt("js-default", {"html": False, "breaks": True}).disable(
+    ["image", "link", "autolink", "reference"]
+)
+_from_researcher = MarkdownIt("js-default", {"html": False}).disable("image")
 
 
 @lru_cache(maxsize=4096)

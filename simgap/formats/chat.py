@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from simgap.conversation.reasoning import split_reasoning
 from simgap.episode import Call, Episode, Message
-from simgap.jsontext import Json, Record, canonical, digest, parse, shown
+from simgap.jsontext import Json, Record, canonical, digest_of_texts, parse, shown
 
 TaskId = int | str
 Trial = Annotated[int, Meta(ge=0, le=2**31)]
@@ -84,16 +84,25 @@ def identity(task_id: str, trial: int, messages: list[ChatMessage], ids: Json, c
     before any reader interprets them. Failures that left no messages look alike from one run to the
     next, so their file tells them apart.
     """
-    said = [[m.role, m.text(), [_said(call.function) for call in m.tool_calls or ()]] for m in messages]
-    return digest([task_id, trial, said or checksum, ids])
+    said = [
+        t
+        for m in messages
+        for t in (m.role, m.text(), canonical([_said(c.function) for c in m.tool_calls]) if m.tool_calls else "")
+    ]
+    return digest_of_texts([canonical([task_id, trial, ids]), *(said or [checksum])])
 
 
 def conversation_key(episode: Episode) -> str:
     """The same for two copies of a conversation, whatever their trial, format or labels."""
-    said = [
-        [m.role, m.content, [[c.name, c.arguments] for c in m.calls]] for m in episode.messages if m.role != "system"
-    ]
-    return digest([episode.task_id, said]) if said else episode.episode_id
+    said = [task_id := episode.task_id]
+    for message in episode.messages:
+        if message.role != "system":
+            said += (
+                message.role,
+                message.content,
+                *(text for call in message.calls for text in (call.name, call.arguments)),
+            )
+    return episode.episode_id if said == [task_id] else digest_of_texts(said)
 
 
 def _to_call(call: ToolCall) -> Call:
@@ -105,6 +114,6 @@ def _to_call(call: ToolCall) -> Call:
 def _said(function: Function) -> Json:
     arguments = function.arguments or {}
     try:
-        return [function.name, canonical(parse(arguments) if isinstance(arguments, str) else arguments)]
+        return [function.name, parse(arguments) if isinstance(arguments, str) else arguments]
     except ValueError:
         return [function.name, arguments]

@@ -89,7 +89,9 @@ def _as_object(record: Json) -> Record:
 
 def _check_limits(episode: Episode) -> None:
     for position, message in enumerate(episode.messages):
-        size = len(message.content) + len(message.reasoning or "") + sum(len(c.arguments) for c in message.calls)
+        size = len(message.content) + len(message.reasoning or "")
+        for call in message.calls:
+            size += len(call.arguments)
         if size > limits.MESSAGE_CHARACTERS:
             raise ValueError(f"message {position} is over the limit of {limits.MESSAGE_CHARACTERS >> 20} MiB")
     if too_deep([episode.survey, *(action.arguments for action in (episode.task.actions if episode.task else ()))]):

@@ -78,6 +78,7 @@ class _Reader:
     def __init__(self, path: Path, file: IO[str]) -> None:
         self.path, self.file = path, file
         self.text, self.at = "", 0
+        self._has_escapes = self._has_stray_bytes = False
         self._line, self._counted, self._dropped_columns = 1, 0, 0
 
     def peek(self) -> str:
@@ -110,7 +111,7 @@ class _Reader:
         while True:
             try:
                 value, end = _decode(self.text, self.at)
-                if _SURROGATE.search(self.text, self.at, end):
+                if self._has_escapes and _SURROGATE.search(self.text, self.at, end):
                     value = mended(value)
             except json.JSONDecodeError as error:
                 # The longest token that can be cut and so look wrong is an escaped surrogate pair.
@@ -127,7 +128,7 @@ class _Reader:
                 raise self._error(str(error).partition(":")[0], self.at) from None
             # A number at the window's edge may go on beyond it.
             if not isinstance(value, int | float) or len(self.text) - end > 2 or not self._read_more():
-                stray = not self.text.isascii() and _STRAY_BYTE.search(self.text, self.at, end)
+                stray = self._has_stray_bytes and _STRAY_BYTE.search(self.text, self.at, end)
                 self.at = end
                 return Unreadable("is not UTF-8 text; save the file as UTF-8") if stray else value
 
@@ -162,4 +163,15 @@ class _Reader:
             self.line()
             self._dropped_columns = self._column(self.at)
             self.text, self.at, self._counted = self.text[self.at :] + more, 0, 0
+            # Both are rare, and a whole window is cleared far quicker than each record is searched.
+            self._has_escapes = "\\ud" in self.text or "\\uD" in self.text
+            self._has_stray_bytes = not _encodes(self.text)
         return bool(more)
+
+
+def _encodes(text: str) -> bool:
+    try:
+        text.encode("utf-32")
+    except UnicodeError:
+        return False
+    return True

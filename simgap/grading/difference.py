@@ -43,9 +43,15 @@ def state_differences(expected: Database, actual: Database) -> Iterator[tuple[Ke
 
 def same_but_for_artifacts(expected: Database, actual: Database) -> bool:
     """Equal once the grader's known artifacts are forgiven: 250 against 250.0, and meaningless order."""
-    return all(
-        _lenient(expected.get(*key)) == _lenient(actual.get(*key)) for key in differing_records(expected, actual)
-    )
+    for key in differing_records(expected, actual):
+        first, second = expected.get(*key) or {}, actual.get(*key) or {}
+        # Field by field, because the first that differs is nearly always a real difference.
+        if first.keys() != second.keys() or any(
+            value != second[name] and _lenient(value, name) != _lenient(second[name], name)
+            for name, value in first.items()
+        ):
+            return False
+    return True
 
 
 def _holds_records(value: Json) -> bool:

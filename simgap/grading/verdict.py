@@ -8,7 +8,7 @@ from simgap.benchmark.pack import Pack
 from simgap.benchmark.rules import Rules
 from simgap.episode import SCORED, Episode, Message, Task, exchanges
 from simgap.errors import InputError
-from simgap.jsontext import canonical, same
+from simgap.jsontext import same, spelling
 
 
 class Verdict(NamedTuple):
@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
 class Grader:
     def __init__(self, pack: Pack) -> None:
         self.pack = pack
-        self._targets: dict[str, Database] = {}
+        self._targets: dict[bytes, Database] = {}
 
     def task_of(self, episode: Episode) -> Task:
         task = episode.task or self.pack.tasks.get(episode.task_id)
@@ -70,9 +70,9 @@ class Grader:
     def _demands(self, task: Task) -> tuple[object, ...]:
         return self._writes_of(task), task.required_outputs, task.assertions if task.parts_beyond_replay else ()
 
-    def _writes_of(self, task: Task) -> str:
+    def _writes_of(self, task: Task) -> bytes:
         writing = self.pack.engine.writing
-        return canonical([[a.name, a.arguments] for a in task.actions if a.name in writing])
+        return spelling([[a.name, a.arguments] for a in task.actions if a.name in writing])
 
 
 def replay(pack: Pack, messages: Sequence[Message]) -> Database:

@@ -102,6 +102,6 @@ def _merge(db: sqlite3.Connection, staged: sqlite3.Row) -> str:
         "corrected": held["body"] != row["body"],
     }
     if change := next((name for name, happened in changes.items() if happened), None):
-        assignments = ", ".join(f"{name} = :{name}" for name in (*LABELS, "status", "conversation", "body"))
+        assignments = ", ".join(f"{name} = :{name}" for name in (*LABELS, "status", "conversation", "body_crc", "body"))
         db.execute(f"UPDATE episodes SET {assignments}, retracted = 0 WHERE episode_id = :episode_id", row)
     return change or "unchanged"

@@ -1,6 +1,8 @@
 """An episode as a row. Labels are columns, so that correcting one never rewrites a transcript."""
 
 import sqlite3
+import zlib
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,6 +25,7 @@ COLUMNS = (
     "cost",
     "unpriced_calls",
     "stored_at",
+    "body_crc",
     "body",
 )
 NAMES = ", ".join(COLUMNS)
@@ -48,11 +51,12 @@ def to_row(episode: Episode, origin: str) -> dict[str, Any]:
         "cost": episode.known_cost,
         "unpriced_calls": episode.unpriced_calls,
         "stored_at": now(),
-        "body": zstandard.compress(body, 3),
+        "body_crc": zlib.crc32(body),
+        "body": zstandard.compress(body, 1),
     }
 
 
-def from_row(row: sqlite3.Row) -> Stored:
+def from_row(row: sqlite3.Row | Mapping[str, Any]) -> Stored:
     body = _decoder.decode(zstandard.decompress(row["body"]))
     episode = msgspec.structs.replace(
         body, **{name: row[name] for name in _OUTSIDE_BODY} | {"trust_reward": bool(row["trust_reward"])}

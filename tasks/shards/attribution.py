@@ -1,0 +1,67 @@
+"""A shard of failures as rows: error flags with their evidence, and a source by each layer."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from schemas import core
+from schemas.explanations import Attributions
+from simgap.attribution.explain import explain
+from simgap.attribution.flags import ERROR_TYPES
+from simgap.attribution.source import JUDGED, LABELLED, RULED, Finding
+from simgap.episode import Episode
+from simgap.judging.questions import Ruling
+from tasks.shards.context import Context, Frames
+from tasks.store.rows import Stored
+
+Layer = tuple[str, str, str, list[int]]
+
+
+def attributed(context: Context, shard: list[Stored]) -> Frames:
+    findings: list[dict[str, Any]] = []
+    evidence: list[tuple[Any, ...]] = []
+    differences: list[tuple[Any, ...]] = []
+    attributions: list[tuple[Any, ...]] = []
+    for stored in shard:
+        episode, grader = context.bench.with_assertions_ruled(stored), context.bench.grader(stored.episode)
+        assert grader is not None
+        episode_id, found = episode.episode_id, explain(grader, episode)
+        # Without an official verdict there is no failure to flag, but a wrong state is still worth showing.
+        if found.verdict.success is False:
+            asked = context.bench.source(episode, stored.conversation)
+            labels = context.store.execute("SELECT * FROM labels WHERE episode_id = ? ORDER BY labeller", [episode_id])
+            layers = list(_layers(episode, found.finding, asked.ruling if asked else None, labels.fetchall()))
+            attributions += [(episode_id, *layer) for layer in layers]
+            standing = next((layer for layer in reversed(layers) if layer[1] != "undetermined"), layers[0])
+            names = ("source_origin", "error_source", "source_reason", "source_positions")
+            row = {
+                "episode_id": episode_id,
+                "source_rule": found.finding.rule,
+                **dict(zip(names, standing, strict=True)),
+            }
+            flags = {error.error_type for error in found.evidence}
+            findings.append(row | {name: name in flags for name in ERROR_TYPES})
+        evidence += [(episode_id, at, *error) for at, error in enumerate(found.evidence)]
+        differences += [(episode_id, at, *key, *sides) for at, (key, sides) in enumerate(found.differences)]
+    return {
+        core.Attributed: core.Attributed.from_rows(findings),
+        core.ErrorEvidence: core.ErrorEvidence.from_tuples(evidence),
+        core.StateDifferences: core.StateDifferences.from_tuples(differences),
+        Attributions: Attributions.from_tuples(attributions),
+    }
+
+
+def _layers(episode: Episode, finding: Finding, ruling: Ruling | None, labels: list[Any]) -> Iterator[Layer]:
+    yield RULED, finding.source, finding.reason, list(finding.positions)
+    if ruling:
+        yield JUDGED, ruling.verdict or "undetermined", ruling.reason, ruling.positions(episode)
+    if labels:
+        (source, votes), *others = Counter(label["source"] for label in labels).most_common()
+        if others and others[0][1] == votes:
+            yield LABELLED, "undetermined", "The labels are tied.", []
+            return
+        agreed = [label for label in labels if label["source"] == source]
+        turns = tuple(turn for label in agreed for turn in json.loads(label["turns"]))
+        notes = " ".join(label["note"] for label in agreed).strip()
+        yield LABELLED, source, notes or "Labelled so, without a note.", Ruling(source, "", turns).positions(episode)

@@ -1,0 +1,30 @@
+"""All that derived rows depend on, besides their episode."""
+
+import sqlite3
+from collections.abc import Mapping
+
+import polars as pl
+
+from schemas.table import Table
+from simgap.benchmark.pack import Pack
+from simgap.episode import Episode
+from simgap.study.settings import Study
+from simgap.style.words import load_word_lists
+from tasks.rulings import Bench
+from tasks.workspace import Workspace
+
+Frames = dict[type[Table], pl.DataFrame]
+
+
+class Context:
+    def __init__(
+        self, workspace: Workspace, study: Study, packs: Mapping[str, Pack], store: sqlite3.Connection
+    ) -> None:
+        self.packs, self.store, self.bench = packs, store, Bench(workspace, study, packs, store)
+        named = study.analysis.word_lists
+        self.words = load_word_lists(workspace.root / named if named else None)
+
+    def is_synthetic(self, episode: Episode) -> bool:
+        return episode.synthetic or (
+            episode.benchmark in self.packs and self.packs[episode.benchmark].manifest.synthetic
+        )
