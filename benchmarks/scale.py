@@ -2,9 +2,11 @@
 
 import os
 import re
+import sqlite3
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from workload import SHARED, measured, write_results
@@ -30,6 +32,14 @@ def ingest(workspace, count, first=0):
     return seconds, together
 
 
+def stages(home):
+    """Of the last command, as Prefect recorded them."""
+    with closing(sqlite3.connect(home / "prefect.db")) as db:
+        query = "SELECT name, 86400 * (julianday(end_time) - julianday(start_time)) FROM task_run ORDER BY start_time"
+        found = {name.rpartition("-")[0]: seconds for name, seconds in db.execute(query)}
+    print("By stage:", ", ".join(f"{name} {seconds or 0:.0f} s" for name, seconds in found.items()))
+
+
 def slowest_query(workspace):
     cookbook = (Path(__file__).resolve().parents[1] / "docs" / "cookbook.md").read_text(encoding="utf-8")
     times = []
@@ -48,6 +58,7 @@ if __name__ == "__main__":
         for workspace in ("cold", "warm"):
             ingest(folder / workspace, 115)
         small, large = ingest(folder / "small", LARGE // 10), ingest(folder / "large", LARGE)
+        stages(folder / "prefect")
         print(f"Ten times the episodes: {large[0] / small[0]:.1f}× the time, {large[1] / small[1]:.2f}× the memory")
         ingest(folder / "large", 1000, first=LARGE)
         slowest_query(folder / "large")

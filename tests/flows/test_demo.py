@@ -42,8 +42,14 @@ def demo(tmp_path_factory):
         "PYTHONPATH": str(site),
         "OUTSIDE": str(folder / "outside"),
     }
+    # CI names the command of a wheel that it installed on its own.
     ran = subprocess.run(
-        [SIMGAP, "demo", "."], cwd=folder, env=environment, capture_output=True, text=True, timeout=600
+        [os.getenv("INSTALLED_SIMGAP", SIMGAP), "demo", "."],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
     )
     assert ran.returncode == 0, ran.stderr
     return Workspace(folder), ran

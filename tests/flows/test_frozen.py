@@ -1,0 +1,28 @@
+"""A synthetic workspace as store version 1 left it. Every later release must open it whole: never make it again."""
+
+import shutil
+
+from tasks.store.collected import held_visit
+from tasks.store.connection import open_store
+from tests.support import ROOT, query, stored
+
+
+def test_all_that_version_1_stored_is_still_there_and_nothing_is_paid_for_or_counted_again(simgap, workspace):
+    shutil.unpack_archive(ROOT / "tests" / "frozen" / "store-1.zip", workspace.root)
+    ingested = simgap("ingest", "people.jsonl", "--participants", "people.csv", "--no-build")
+    assert "2 unchanged" in ingested.out and "2 of forgotten people kept out" in ingested.out
+    ran = simgap("run")
+    assert "Nothing was missing" in ran.out and "no ruling was missing" in ran.out
+    origins = query(workspace, "SELECT origin, count(success) FROM core.episodes GROUP BY ALL ORDER BY ALL")
+    assert [tuple(row.values()) for row in origins] == [("collected", 1), ("ingested", 2), ("simulated", 4)]
+    assert len(stored(workspace)) == 7
+    assert {row["source_origin"] for row in query(workspace, "FROM core.episodes WHERE NOT success")} == {
+        "judge",
+        "labels",
+    }
+    counts = "(SELECT count(*) FROM core.surveys), (SELECT count(verdict) FROM core.rulings), count(*) FROM core.participants"
+    assert list(query(workspace, f"SELECT {counts}")[0].values()) == [4 * 8, 7 * 4, 2]
+    assert len(query(workspace, "FROM marts.cost WHERE cost > 0")) == 5
+    with open_store(workspace) as db:
+        visit, chat, is_theirs = held_visit(db, "a-0123456789abcdef0123", "x")
+    assert (visit.place, chat.state, len(chat.said), is_theirs) == (1, "open", 1, True)
