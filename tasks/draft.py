@@ -104,7 +104,8 @@ class Draft:
             comments += [
                 f'COMMENT ON COLUMN {name}."{c}" IS {quoted(text)}' for c, text in table.descriptions().items()
             ]
-            self.db.execute("; ".join(comments))
+            # In one transaction, or each comment waits for the disk.
+            self.db.execute("; ".join(["BEGIN", *comments, "COMMIT"]))
         self.db.unregister("incoming")
 
 

@@ -30,12 +30,16 @@ def large_enough(groups: dict[str, Group]) -> dict[str, Group]:
 
 def reference_of(groups: dict[str, Group], analysis: AnalysisSettings) -> str | None:
     """The study's choice, or else the largest. Never the best: one picked by its result would inflate every gap."""
-    for name, group in groups.items():
-        attribute, chosen = group.key["attribute"], analysis.reference_groups
-        wanted = chosen.get(attribute) or CROSSED.join(chosen.get(part, "") for part in attribute.split(CROSSED))
-        if same_answer(name, wanted):
-            return name
-    return max(groups, key=lambda name: groups[name].people.size, default=None)
+
+    def as_chosen(name: str) -> int:
+        attribute, chosen = groups[name].key["attribute"], analysis.reference_groups
+        # A crossed group is the nearer, the more of its parts are their attributes' references.
+        parts = zip(attribute.split(CROSSED), name.split(CROSSED), strict=False)
+        return 3 * same_answer(name, chosen.get(attribute, "")) + sum(
+            same_answer(v, chosen.get(a, "")) for a, v in parts
+        )
+
+    return max(groups, key=lambda name: (as_chosen(name), groups[name].people.size), default=None)
 
 
 def same_answer(first: str, second: str) -> bool:

@@ -59,7 +59,7 @@ def test_a_cluster_gives_the_marts_of_one_machine_also_when_a_worker_is_killed(s
     provider.agent = lambda request: "All done" if int(task_in(request).id) % 3 else perfect(request)
 
     def marts(batch, more):
-        write_study(workspace, provider, "trials = 3\nconcurrency = 8", more=more)
+        write_study(workspace, provider, f"tasks = {list(range(18))}\ntrials = 3\nconcurrency = 8", more=more)
         ran = simgap("run", "--batch", batch)
         assert ran.status == 0, ran.err
         names = ("success", "pass_hat_k", "difficulty", "error_types", "error_sources")

@@ -20,8 +20,8 @@ def test_all_that_version_1_stored_is_still_there_and_nothing_is_paid_for_or_cou
         "judge",
         "labels",
     }
-    counts = "(SELECT count(*) FROM core.surveys), (SELECT count(verdict) FROM core.rulings), count(*) FROM core.participants"
-    assert list(query(workspace, f"SELECT {counts}")[0].values()) == [4 * 8, 7 * 4, 2]
+    whole = ("core.surveys", "core.rulings WHERE verdict IS NOT NULL", "core.participants")
+    assert [len(query(workspace, f"FROM {table}")) for table in whole] == [4 * 8, 7 * 4, 2]
     assert len(query(workspace, "FROM marts.cost WHERE cost > 0")) == 5
     with open_store(workspace) as db:
         visit, chat, is_theirs = held_visit(db, "a-0123456789abcdef0123", "x")

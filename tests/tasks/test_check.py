@@ -5,20 +5,27 @@ import shutil
 
 import pytest
 
+from simgap.formats.recorded import Names
 from tasks.aggregate import aggregate
 from tasks.attribute import attribute
 from tasks.check import GateFailed, check
 from tasks.draft import drafting
 from tasks.grade import grade
+from tasks.ingest import store_files
 from tests.support import log, query, write_logs
 
 
 @pytest.fixture
-def published(simgap, tmp_path):
+def ingested(workspace, tmp_path):
     logs = [log(task, task % 2, simulator="sim") for task in range(6)] + [
         log(task, participant_id=task) for task in range(6)
     ]
-    assert simgap("ingest", write_logs(tmp_path / "logs.jsonl", logs), "--agent", "bot").status == 0
+    store_files.fn(workspace, [write_logs(tmp_path / "logs.jsonl", logs)], Names(agent="bot"), None)
+
+
+@pytest.fixture
+def published(ingested, simgap):
+    assert simgap("build").status == 0
 
 
 @pytest.mark.parametrize(
@@ -32,7 +39,7 @@ def published(simgap, tmp_path):
         ("UPDATE marts.calibration SET ece = 0", "ece_in_range"),
     ],
 )
-def test_a_damaged_draft_fails_the_check_for_it(published, workspace, damage, name):
+def test_a_damaged_draft_fails_the_check_for_it(ingested, workspace, damage, name):
     with drafting(workspace) as draft:
         aggregate.fn(draft, attribute.fn(draft, grade.fn(draft)))
         draft.db.execute(damage)

@@ -54,7 +54,8 @@ def ingest(workspace, tmp_path):
 def test_after_every_kind_of_change_an_incremental_build_equals_a_full_one_by_workers(
     workspace, provider, ingest, tmp_path, monkeypatch
 ):
-    judging = f'[judge]\nmodel = "openai/judge"\napi_base = "{provider.url}"\n{PRICES}\nrules_on = ["sources"]\nagents = ["new"]'
+    judging = f'[judge]\nmodel = "openai/judge"\napi_base = "{provider.url}"\n{PRICES}\n'
+    judging += 'rules_on = ["sources"]\nagents = ["new"]'
     write_study(workspace, provider, more=judging)
     provider.agent = in_turn(*[Http(500)] * 3)
     simulate.fn(workspace, "main")

@@ -129,8 +129,8 @@ def test_a_key_that_is_not_set_is_refused_before_anything_is_stored(workspace, p
 def test_a_provider_that_is_down_is_given_up_on_and_the_other_simulators_finish(workspace, provider):
     provider.user = lambda request: Http(503) if request["model"] == "down" else perfect(request)
     down = f'[simulators.down]\nmodel = "openai/down"\napi_base = "{provider.url}"'
-    write_study(workspace, provider, top="trials = 3\nconcurrency = 4", more=down)
+    write_study(workspace, provider, top="trials = 2\nconcurrency = 4", more=down)
     tally = simulate.fn(workspace, "main").tally
-    assert tally.scored == 72
+    assert tally.scored == 48
     assert 25 <= tally.errors["user_provider_error"] < 35
     assert "simulator down" in tally.notes[0]

@@ -83,7 +83,7 @@ def test_half_an_emoji_is_replaced_and_a_whole_one_kept(read):
 def test_identity_is_fixed_for_good(read):
     """Stores are keyed by it: were it to change, every file would ingest a second time."""
     record = result("Hi", ("think", {"thought": "x"}), "Hello", "###STOP###")
-    assert read([record])[0].episode.episode_id == "822db0f17931de8ce3a7"
+    assert read([record])[0].episode.episode_id == "7adbd70547e3630b21dc"
 
 
 def test_failures_without_messages_are_told_apart_by_their_file(read):

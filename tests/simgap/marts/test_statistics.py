@@ -115,7 +115,7 @@ def test_the_study_sets_attributes_references_crossings_and_covariates(rng):
     }
     facts = facts_of(frames, answers, analysis=analysis)
     references = {r["attribute"]: r["reference_group"] for r in rows(facts, "disparities")}
-    assert references == {"dialect": "B", "age": "18–34", "dialect × region": "A × N"}
+    assert references == {"dialect": "B", "age": "18–34", "dialect × region": "B × N"}
     north, south = (row(facts, "disparity_tests", stratum=name) for name in "NS")
     assert north["ci_low"] < 0 < north["ci_high"] < south["ci_low"]
     assert south["adjusted_for"] == "age, level"
