@@ -18,8 +18,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/simgap demo
 
+# Three, because many tests wait on servers and clocks.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -59,7 +59,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(Path(folder))
         write_pack(workspace.benchmarks / "demo-retail")
-        write_study(workspace, provider, agent=PRICES, more=f'[collect]\nconsent = "?"\ntasks_each = {TASKS}')
+        write_study(
+            workspace, provider, agent=PRICES, more=f'[collect]\nconsent = "?"\ntasks_each = {TASKS}\nbudget = 1000'
+        )
         plan = {"benchmark": "demo-retail", "agent": "bot", "tasks": ["0", "1"], "levels": {"0": 0, "1": 1}}
         workspace.plan_file.write_text(json.dumps(plan))
         with subprocess.Popen(

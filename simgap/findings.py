@@ -60,15 +60,15 @@ def closest(calibration: list[Row], pairs: list[Row]) -> str | None:
     best = min(tested, key=lambda row: max(r["brier_difference"] for r in tested if r["simulator"] == row["simulator"]))
     name = best["simulator"]
     tied = sorted(row["other_simulator"] for row in tested if row["simulator"] == name and row["closer"] != name)
-    lead = f"its lead over {listed(tied)} is not distinguishable from noise" if tied else "its lead is beyond noise"
-    return f"Closest to people: {name}; {lead}."
+    lead = f"it takes more tasks to prove its lead over {listed(tied)}" if tied else "its lead is beyond noise"
+    return f"Closest to people: {name}; task by task, {lead}."
 
 
 def corrected(row: Row) -> str:
     """From `marts.corrected_success`."""
     if row["corrected_rate"] is None:
         return f"There is no corrected success rate from {row['simulator']}: {row['reason']}."
-    rate = f"Success with people over all {row['all_tasks']} tasks, corrected with {row['simulator']}"
+    rate = f"Success with people on exactly these {row['all_tasks']} tasks, corrected with {row['simulator']}"
     saved = 1 - row["human_episodes"] / row["effective_episodes"]
     worth = f"Its variance is {saved:.0%} less than that of people's episodes alone."
     gain = worth if row["gains"] else f"It gains nothing on people alone: {row['no_gain_because']}."

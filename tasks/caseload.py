@@ -16,11 +16,11 @@ from simgap.formats.participants import REVOKED, YES, person_key
 from simgap.formats.text import read_text
 from simgap.jsontext import digest
 from simgap.judging.criteria import HEADER, entries
-from simgap.judging.hearing import Account
 from simgap.judging.prompts import PROMPTS, Kind
 from simgap.judging.questions import Question
 from simgap.marts.batches import batch_rows
 from simgap.marts.facts import SERIES, USER, is_human
+from simgap.simulation.budget import Account
 from simgap.simulation.cast import lone_model
 from simgap.study.settings import JudgeSettings, Study
 from tasks.rulings import Asked, Bench

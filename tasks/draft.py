@@ -53,7 +53,10 @@ class Draft:
         if self.reuse.kept is None:
             db = duckdb.connect(self.path, config=OFFLINE | SETTINGS)
             return db.execute("CREATE SCHEMA core; CREATE SCHEMA marts")
-        shutil.copyfile(self.workspace.warehouse, self.path)
+        try:
+            shutil.copyfile(self.workspace.warehouse, self.path)
+        except OSError as error:
+            raise _unwritten(error.strerror) from None
         db = duckdb.connect(self.path, config=OFFLINE | SETTINGS)
         db.register("kept", self.reuse.kept.select("episode_id"))
         self._created = set(PER_EPISODE)
@@ -121,7 +124,11 @@ def drafting(workspace: Workspace) -> Iterator[Draft]:
             with draft.db:
                 yield draft
         except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
-            way_out = "The store and the old warehouse are as they were. Check the disk, then `simgap build`."
-            raise SimgapError(f"the new warehouse cannot be written. {way_out} DuckDB said: {error}") from None
+            raise _unwritten(error) from None
         finally:
             shutil.rmtree(draft.path.parent, ignore_errors=True)
+
+
+def _unwritten(cause: object) -> SimgapError:
+    way_out = "The store and the old warehouse are as they were. Check the disk, then `simgap build`."
+    return SimgapError(f"the new warehouse cannot be written. {way_out} The cause: {cause}")

@@ -22,9 +22,10 @@ from simgap.formats.text import checksum
 from simgap.grading.verdict import Grader, agrees_with
 from tasks.progress import progress
 from tasks.stage import stage
+from tasks.store.aliases import Aliases
 from tasks.store.connection import explained, open_store, transaction
 from tasks.store.ingested import Staging, has_file, retract_superseded, save_file, save_set_aside
-from tasks.store.people import Aliases, Roster, link_logs, save_participants
+from tasks.store.people import Roster, link_logs, save_participants
 from tasks.withdraw import scrub
 from tasks.workspace import Workspace
 

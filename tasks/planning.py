@@ -13,7 +13,7 @@ from simgap.simulation.cast import Cast, Script
 from simgap.simulation.cells import Cell, Planned, Series, balanced
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from tasks.store.connection import open_store
-from tasks.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on
+from tasks.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on, stored_plans
 from tasks.workspace import Workspace
 
 # Earlier episodes that an estimate is taken from.
@@ -53,6 +53,13 @@ def plan_batch(workspace: Workspace, batch: str, simulator: str | None = None) -
     return Plan(script, batch, planned, missing, spent)
 
 
+def other_batch(workspace: Workspace, batch: str) -> str | None:
+    """The last batch by name that has been run, when this one never has."""
+    with open_store(workspace) as db:
+        batches = {plan.batch for plan in stored_plans(db)}
+    return None if batch in batches else max(batches, default=None)
+
+
 def planned_cells(workspace: Workspace, script: Script, db: sqlite3.Connection, batch: str) -> list[Planned]:
     study = script.study
     task_ids = {name: _task_ids(workspace, script, pack, db) for name, pack in script.packs.items()}
@@ -70,9 +77,9 @@ def load_script(workspace: Workspace, simulator: str | None = None) -> Script:
         if not given:
             raise bad_file(workspace.study_file, None, f"names no {what} to run. Add {example}.")
     if simulator and simulator not in study.simulators:
-        cause = (
-            f"has no simulator {simulator!r} to run, only {', '.join(study.simulators)}. Add [simulators.{simulator}]."
-        )
+        cause = f"has no simulator {simulator!r}, only {', '.join(study.simulators)}. Add [simulators.{simulator}]."
+        if simulator in study.agents:
+            cause = f"{simulator} is an agent. `simgap run`, with the same --batch, fills in its missing cells."
         raise bad_file(workspace.study_file, None, cause)
     try:
         chosen = {name: pack_named(name, packs) for name in study.benchmark}

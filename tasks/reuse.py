@@ -7,6 +7,7 @@ import hashlib
 import sqlite3
 from collections.abc import Collection
 from functools import cache
+from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
@@ -81,7 +82,8 @@ def _fingerprints(store: sqlite3.Connection, copies: Collection[str]) -> pl.Data
 def _inputs(workspace: Workspace, study: Study, context: Context) -> str:
     packs = _contents(sorted(path for path in workspace.benchmarks.glob("*/*") if path.is_file()))
     judge = study.judge and [study.judge.model, study.judge.sampling()]
-    return digest([_code_version(), packs, context.words.version, judge, repr(context.bench.criteria)])
+    libraries = [version(name) for name in ("polars", "duckdb", "msgspec")]
+    return digest([_code_version(), libraries, packs, context.words.version, judge, repr(context.bench.criteria)])
 
 
 @cache

@@ -13,9 +13,10 @@ from simgap.errors import InputError
 from simgap.formats.paths import files_in
 from simgap.formats.text import checksum
 from tasks.reuse import forget_derived
+from tasks.store.aliases import Aliases
 from tasks.store.connection import open_store
 from tasks.store.counted import retract_batch, retract_files
-from tasks.store.people import Aliases, forget_person
+from tasks.store.people import forget_person
 from tasks.workspace import Workspace
 
 

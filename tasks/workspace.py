@@ -45,7 +45,8 @@ class Workspace:
 
     @property
     def warehouse(self) -> Path:
-        return self.root / "warehouse.duckdb"
+        # An analyst may have been given only the file.
+        return self.root if self.root.is_file() else self.root / "warehouse.duckdb"
 
     @property
     def report(self) -> Path:

@@ -37,7 +37,12 @@ def backfill(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Simulate one simulator's missing cells and nothing else, then build."""
-    _run(checked_workspace(context, workspace), batch, simulator, dry_run)
+    from tasks.planning import other_batch
+
+    place = checked_workspace(context, workspace)
+    if newest := other_batch(place, batch):
+        say(f"This fills batch {batch}. To set it beside the other simulators, give --batch {newest}.", "yellow")
+    _run(place, batch, simulator, dry_run)
 
 
 def judge(

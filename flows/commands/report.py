@@ -9,6 +9,7 @@ import typer
 
 from flows.commands.options import WorkspaceOption, workspace_of
 from flows.commands.terminal import say
+from simgap.errors import InputError
 
 
 def report(
@@ -22,6 +23,8 @@ def report(
     from tasks.report import write_report
 
     place = workspace_of(context, workspace)
+    if place.root.is_file():
+        raise InputError("the report is written into a workspace. Put the file in a folder, as warehouse.duckdb.")
     connect(place.warehouse).close()
     # Under the build's lock, or a person who is being forgotten could be written out again.
     with place.alone("build"):

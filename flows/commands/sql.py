@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from flows.commands.options import WorkspaceOption, workspace_of
-from flows.commands.terminal import table
+from flows.commands.terminal import say, table
 from simgap.errors import InputError
 from simgap.plain_text import as_text, safe
 
@@ -55,6 +55,8 @@ def sql(
         csv.writer(sys.stdout, lineterminator="\n").writerows([map(_csv_cell, row) for row in (names, *rows)])
     else:
         table(names, [list(map(_table_cell, row)) for row in rows])
+        if not rows:
+            say("No rows.")
 
 
 def _distinct(names: list[str]) -> Iterator[str]:

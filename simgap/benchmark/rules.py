@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from simgap.episode import STOP
 
+# Of either version.
+STOP_TOKENS = (STOP, "###TRANSFER###", "###OUT-OF-SCOPE###")
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -56,7 +59,7 @@ TAU2 = Rules(
     run_all_calls=True,
     agent_greets=True,
     transfer_ends=False,
-    stop_tokens=(STOP, "###TRANSFER###", "###OUT-OF-SCOPE###"),
+    stop_tokens=STOP_TOKENS,
     opening_may_stop=True,
     user_temperature=0.0,
     text_beside_calls_is_said=True,

@@ -46,6 +46,7 @@ class ParticipantTable(NamedTuple):
     people: dict[str, Person]
     # The `file_key` of each log that the table names, and whose it is.
     files: dict[str, str]
+    # What the user should know of how it was read.
     guess: str | None = None
 
 
@@ -67,7 +68,17 @@ def read_participants(path: Path) -> ParticipantTable:
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise bad_file(path, f"line {line}", f"the column {twice[0]} appears twice")
     ignored = _PROLIFIC if {"submission_id", "completion_code", "time_taken"} & set(header) else set()
-    table, lines = ParticipantTable({}, {}, sheet.guess), dict[str, int]()
+    statuses = (
+        [cells[header.index("status")].upper() for _, cells in rows if len(cells) == len(header)]
+        if ignored and "status" in header
+        else []
+    )
+    unwanted = sum(status in ("REJECTED", "RETURNED", "TIMED-OUT") for status in statuses)
+    notes = [
+        sheet.guess,
+        unwanted and f"{unwanted:,} submissions are rejected, returned or timed out; their transcripts still count",
+    ]
+    table, lines = ParticipantTable({}, {}, "; ".join(str(note) for note in notes if note) or None), dict[str, int]()
     for line, cells in rows:
         try:
             if [attribute_name(cell) for cell in cells] != header:

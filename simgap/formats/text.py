@@ -5,6 +5,8 @@ import gzip
 import hashlib
 import io
 import json
+import re
+import tomllib
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -103,3 +105,12 @@ def _first_line_not_utf8(file: IO[bytes]) -> str | None:
         except UnicodeDecodeError:
             return f"line {number}"
     return None
+
+
+def parse_toml(path: Path, text: str) -> dict[str, Json]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        found = re.fullmatch(r"(.*) \(at (.*)\)", str(error))
+        cause, place = found.groups() if found else (str(error), None)
+        raise bad_file(path, place, f"not TOML: {cause}") from None

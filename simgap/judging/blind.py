@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 from simgap.attribution.flags import Evidence
-from simgap.benchmark.rules import TAU2
+from simgap.benchmark.rules import STOP_TOKENS
 from simgap.episode import Episode, exchanges
 from simgap.jsontext import Record
-
-STOP_TOKENS = TAU2.stop_tokens
 
 
 class Turn(NamedTuple):

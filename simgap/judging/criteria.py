@@ -1,6 +1,5 @@
 """What a faithful user of each task must do (UserProxyBench, arXiv 2609.38043), as a file that people edit."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -10,7 +9,7 @@ from msgspec import Meta, Struct
 
 from simgap.episode import Task
 from simgap.errors import bad_file
-from simgap.formats.text import read_text
+from simgap.formats.text import parse_toml, read_text
 from simgap.jsontext import shown
 
 Family = Literal["premature_disclosure", "groundedness", "goal_deviation", "missed_information"]
@@ -48,10 +47,7 @@ def applicable(criteria: Criteria, task: Task) -> list[Criterion]:
 def load_criteria(path: Path, tasks: Mapping[str, Task]) -> Criteria:
     if not path.exists():
         return {}
-    try:
-        content = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise bad_file(path, None, f"not TOML: {error}") from None
+    content = parse_toml(path, read_text(path))
     if content.keys() - {"task"} or not isinstance(content.get("task", {}), dict):
         raise bad_file(path, None, "holds only [[task.ID]] entries")
     criteria: Criteria = {}

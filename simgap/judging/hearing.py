@@ -14,22 +14,11 @@ from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.judging.prompts import Kind
 from simgap.judging.questions import Question, Ruling
-from simgap.simulation.budget import Budget
+from simgap.simulation.budget import Account, Budget
 from simgap.simulation.dispatcher import GRACE_AFTER_SIGNAL
 
 # Asking again would be paid for and end the same way.
 _FINAL = ("judge_no_reply", "judge_invented_tool", "judge_context_overflow")
-
-
-class Account(NamedTuple):
-    """Whose cost a question is, and the conversation that it is about."""
-
-    benchmark: str
-    agent: str
-    simulator: str | None
-    batch: str
-    conversation: str | None
-    is_synthetic: bool
 
 
 class Heard(NamedTuple):

@@ -11,11 +11,9 @@ from simgap.marts.facts import TOO_FEW, Facts, Row, adjust, spread
 from simgap.marts.panel import Group, Panel, People, Runs, merged, panels
 from simgap.stats.calibration import LEVELS, Calibration, calibrate, level_of, signed_gap
 from simgap.stats.holm import holm
-from simgap.stats.intervals import ALPHA, Array, Difference, clustered_rates
+from simgap.stats.intervals import ALPHA, MIN_TASKS, Array, Difference, clustered_rates
 
 VERDICTS = CAN, CANNOT, UNDECIDED = "can_stand_in", "cannot_stand_in", "undecided"
-# With fewer, the tasks say too little about other tasks for any verdict.
-MIN_TASKS = 5
 
 
 class _Pairing(NamedTuple):

@@ -6,8 +6,8 @@ from scipy.special import chdtrc
 from simgap.marts.facts import TOO_FEW, Facts, Row, spread
 from simgap.marts.panel import Group, Panel, Runs, merged, panels
 from simgap.stats.calibration import LEVELS, level_of
-from simgap.stats.correction import MIN_TASKS, corrected_success
-from simgap.stats.intervals import Array, wilson
+from simgap.stats.correction import corrected_success
+from simgap.stats.intervals import MIN_TASKS, Array, wilson
 
 # A smaller gain in effective sample size is within the luck of fitting λ: this much, or this over the tasks.
 MIN_GAIN, LUCK = 0.1, 4

@@ -166,7 +166,8 @@ def _of_the_store(facts: Facts) -> Iterator[Row]:
         yield _warning("set_aside", count, f"{count:,} records could not be ingested; see core.set_aside")
     revoked = facts.participants.filter("consent_revoked")
     if revoked.height:
-        detail = f"{revoked.height:,} participants revoked consent (see core.participants); use `simgap forget`"
+        detail = f"consent is revoked for {revoked.height:,} of the participants, who still count. Give `simgap forget`"
+        detail += " each id from: SELECT participant_id FROM core.participants WHERE consent_revoked"
         yield _doubt("consent_revoked", revoked, detail)
     idle = facts.participants.join(facts.episodes, on="participant_id", how="anti")
     if idle.height:

@@ -8,8 +8,8 @@ import numpy as np
 
 from simgap.marts.facts import MIN_GROUP, Facts, Row
 from simgap.marts.panel import Panel, People, merged, panels
-from simgap.marts.robustness import MIN_TASKS, on_common_tasks
-from simgap.stats.intervals import Array
+from simgap.marts.robustness import on_common_tasks
+from simgap.stats.intervals import MIN_TASKS, Array
 from simgap.stats.robustness import between_people, compare_rankings
 
 VERDICTS = HOLDS, CHANGES, UNDECIDED = "holds", "changes", "undecided"

@@ -9,10 +9,8 @@ from simgap.marts.facts import Facts, Row, adjust, spread
 from simgap.marts.panel import Panel, Runs, merged, panels
 from simgap.stats.calibration import ece_of, level_of
 from simgap.stats.closeness import closeness
-from simgap.stats.intervals import ALPHA, Array, Estimate, clustered_rate
+from simgap.stats.intervals import ALPHA, MIN_TASKS, Array, Estimate, clustered_rate
 from simgap.stats.robustness import paired_difference, spread_of
-
-MIN_TASKS = 5
 
 
 def on_common_tasks(has: dict[str, Array]) -> tuple[list[str], Array]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from simgap.benchmark.pack import Pack
 from simgap.conversation.backends import prices_of
 from simgap.conversation.prompts import user_prompt_template
 from simgap.episode import Episode, Role
@@ -29,7 +30,7 @@ def episode_cost(script: Script, series: Series, earlier: Sequence[Episode]) -> 
     pack, study = script.packs[series.benchmark], script.study
     instruction = fmean(len(task.instruction) for task in pack.tasks.values())
     prompts: dict[Role, float] = {
-        "agent": len(pack.agent_prompt) + len(json.dumps(pack.tool_definitions)),
+        "agent": agent_prompt_size(pack),
         "user": len(user_prompt_template(pack, study.simulators[series.simulator])) + instruction,
     }
     costs: dict[Role, float | None] = {}
@@ -43,7 +44,15 @@ def episode_cost(script: Script, series: Series, earlier: Sequence[Episode]) -> 
         elif used:
             costs[role] = fmean(u.input_tokens * prices[0] + u.output_tokens * prices[1] for u in used)
         else:
-            calls, read, written = TYPICAL[role]
-            costs[role] = (calls * prompts[role] / CHARACTERS_A_TOKEN + read) * prices[0] + written * prices[1]
+            costs[role] = typical_cost(role, prompts[role], prices)
     unpriced = tuple(role for role, cost in costs.items() if cost is None)
     return EpisodeCost(None if unpriced else sum(cost or 0 for cost in costs.values()), bool(earlier), unpriced)
+
+
+def agent_prompt_size(pack: Pack) -> int:
+    return len(pack.agent_prompt) + len(json.dumps(pack.tool_definitions))
+
+
+def typical_cost(role: Role, prompt_characters: float, prices: tuple[float, float]) -> float:
+    calls, read, written = TYPICAL[role]
+    return (calls * prompt_characters / CHARACTERS_A_TOKEN + read) * prices[0] + written * prices[1]

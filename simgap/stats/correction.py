@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgap.stats.intervals import Array, Estimate, Z, t_quantile, wilson
-
-MIN_TASKS = 5
+from simgap.stats.intervals import MIN_TASKS, Array, Estimate, Z, t_quantile, wilson
 
 
 class Corrected(NamedTuple):

@@ -16,6 +16,8 @@ from scipy.special import stdtr, stdtrit
 Array = NDArray[Any]
 
 ALPHA = 0.05
+# With fewer, tasks say too little about other tasks for a verdict or a fitted weight.
+MIN_TASKS = 5
 Z = 1.959963984540054
 # Two users differ little on most tasks and much on a few, and a sample that lacks those few looks too sure.
 # So a mean difference allows for one task more, this far off. Without it, 18 tasks give 93% coverage.

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from pathlib import Path
 from typing import get_args
 
@@ -10,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from simgap.errors import bad_file
-from simgap.formats.text import read_text
+from simgap.formats.text import parse_toml, read_text
 from simgap.study.settings import Section, SimulatorSettings, Study
 
 
@@ -20,11 +19,7 @@ def load_study(path: Path) -> Study:
         return Study()
     text = read_text(path)
     try:
-        study = Study.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        found = re.fullmatch(r"(.*) \(at (.*)\)", str(error))
-        cause, place = found.groups() if found else (str(error), None)
-        raise bad_file(path, place, f"not TOML: {cause}") from None
+        study = Study.model_validate(parse_toml(path, text))
     except ValidationError as error:
         # A misspelt key also makes the right one missing; the misspelling is the cause.
         problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from simgap.benchmark.rules import STOP_TOKENS
 from simgap.episode import Episode
-from simgap.judging.blind import STOP_TOKENS
 from simgap.style.words import WordLists
 
 # The User-Sim Index's 19 (Zhou et al., arXiv 2603.11245), by dimension.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simgap.errors import bad_file
-from simgap.formats.text import read_text
+from simgap.formats.text import parse_toml, read_text
 from simgap.jsontext import digest
 
 MAX_PHRASES = 2000
@@ -23,10 +23,9 @@ def load_word_lists(path: Path | None = None) -> WordLists:
     version = lists.pop("version")
     if path is None:
         return WordLists(version, lists)
-    try:
-        given = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise bad_file(path, None, f"not TOML: {error}") from None
+    given = parse_toml(path, read_text(path))
+    if not given.keys() - {"version"}:
+        raise bad_file(path, None, "holds no list")
     version = given.pop("version", path.stem)
     for name, phrases in given.items():
         if name not in lists:

@@ -11,6 +11,8 @@ from tasks.store.collected import Seen, add_visit, everyone, save_visit
 from tasks.store.judged import charged
 from tasks.store.people import is_forgotten
 
+LEARNT_AFTER = 20
+
 
 def spent(db: sqlite3.Connection) -> float:
     return (charged(db, "agent") or (0.0,))[0]
@@ -22,9 +24,11 @@ def is_open(db: sqlite3.Connection, venue: Venue, visits: list[Seen] | None = No
     visits = everyone(db, settings.abandon_after_minutes) if visits is None else visits
     placed = [visit for visit, left in visits if visit.tasks and not left]
     behind, ahead = sum(visit.place for visit, _ in visits), sum(len(v.tasks) - v.place for v in placed)
-    # Until tasks outnumber the conversations that are still open, their mean cost says little.
-    expected = spent(db) / (behind + sum(v.stage == "tasks" for v, _ in visits)) if behind else 0.0
-    affordable = spent(db) < settings.budget and spent(db) + expected * (ahead + settings.tasks_each) <= settings.budget
+    begun = behind + sum(visit.stage == "tasks" for visit, _ in visits)
+    # Open conversations have cost only part of what they will, so the estimate stands until many are over.
+    expected = max(spent(db) / max(begun, 1), venue.estimate if behind < LEARNT_AFTER else 0.0)
+    needed = expected * (ahead + settings.tasks_each) if placed else 0.0
+    affordable = spent(db) < settings.budget and spent(db) + needed <= settings.budget
     return affordable and len(placed) < settings.max_participants
 
 

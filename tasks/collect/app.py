@@ -69,11 +69,14 @@ def create_app(host: Host) -> FastAPI:
     def guest_of(request: Request) -> Guest:
         if not (person := secrets.owner_of(session := request.cookies.get(cookie, ""))):
             raise Refused(403, _NO_ENTRY)
+        # A tab left open must not act as whoever came to this browser next.
+        if request.headers.get("x-visit") not in (None, "", _tag(session)):
+            raise Refused(403, "Someone else has since begun in this browser. Please open your own link again.")
         return Guest(person, session)
 
     async def screen(guest: Guest, wait: bool) -> Response:
-        synthetic = host.venue.pack.manifest.synthetic
-        return JSONResponse(await host.screen(guest, wait) | {"synthetic": synthetic}, headers=HEADERS)
+        about = {"synthetic": host.venue.pack.manifest.synthetic, "visit": _tag(guest.session)}
+        return JSONResponse(await host.screen(guest, wait) | about, headers=HEADERS)
 
     @app.exception_handler(Refused)
     async def refused(request: Request, error: Refused) -> Response:
@@ -99,7 +102,10 @@ def create_app(host: Host) -> FastAPI:
         # Away from the address with the token and the id in it, which would stay in the browser's history.
         response = RedirectResponse("./", 303, HEADERS)
         holder = secrets.owner_of(request.cookies.get(cookie, "")) or ""
-        if not (holder == secrets.pseudonym(prolific_id) if prolific_id else holder.startswith("a-")):
+        stays = (
+            holder == secrets.pseudonym(prolific_id) if prolific_id else holder and "new" not in request.query_params
+        )
+        if not stays:
             session, secure = secrets.new_session(prolific_id, submission), request.url.scheme == "https"
             response.set_cookie(cookie, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
         return response
@@ -126,6 +132,10 @@ def create_app(host: Host) -> FastAPI:
         return Response(assets[name], media_type=_ASSETS[name], headers=HEADERS)
 
     return app
+
+
+def _tag(session: str) -> str:
+    return digest(["tab", session])
 
 
 async def _read(request: Request) -> Action:

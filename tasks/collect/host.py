@@ -64,7 +64,7 @@ class Host:
             await asyncio.wait([answering], timeout=PATIENCE)
         async with self._alone(guest) as held:
             if held is None:
-                barred = await self._store(is_forgotten, guest.person)
+                barred = self._blind or await self._store(is_forgotten, guest.person)
                 return (
                     screens.consent(self._settings)
                     if not barred and await self._store(admission.is_open, self.venue)
@@ -80,6 +80,8 @@ class Host:
                 and guest.person not in self._answering
                 and await self._closed_to(visit)
             ):
+                if not (visit.place or chat):
+                    return _FULL
                 text = "The study has reached its limit, so it ends here. Your part counts as complete."
                 return screens.done(self._settings, code, text)
             chat = chat or self._new_chat(visit)
@@ -90,7 +92,7 @@ class Host:
 
     async def consent(self, guest: Guest) -> None:
         async with self._alone(guest) as held:
-            if held is None:
+            if held is None and not self._blind:
                 await self._store(admission.consent, self.venue, *guest)
 
     async def answer_questions(self, guest: Guest, answers: dict[str, str]) -> None:

@@ -11,6 +11,7 @@ from simgap.errors import InputError, bad_file
 from simgap.formats.labels import pack_named
 from simgap.jsontext import Record
 from simgap.simulation.cast import agent_settings, lone_model
+from simgap.simulation.estimate import agent_prompt_size, typical_cost
 from simgap.study.plan import HumanPlan, load_plan
 from simgap.study.settings import CollectSettings, Study
 from tasks.store.collected import everyone, latest_collected
@@ -27,6 +28,8 @@ class Venue:
     # The agent's, as stored with each episode.
     recorded: Record
     secrets: Secrets
+    # Dollars for a typical conversation.
+    estimate: float
 
 
 def settings_of(workspace: Workspace) -> CollectSettings:
@@ -50,7 +53,7 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Venue:
     if settings.tasks_each > len(plan.tasks):
         raise bad_file(workspace.study_file, "collect.tasks_each", f"is more than the plan's {len(plan.tasks)} tasks")
     agent = lone_model("agent", name, study.agents[name], study, workspace.root)
-    if prices_of(study.agents[name]) is None:
+    if (prices := prices_of(study.agents[name])) is None:
         cause = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
         raise bad_file(workspace.study_file, f"agents.{name}", cause)
     recorded, earlier = agent_settings(study, pack, name), latest_collected(db, pack.name, name)
@@ -66,4 +69,7 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Venue:
     secrets = load_secrets(workspace.secrets_file)
     if secrets is None and visits:
         raise InputError(f"{workspace.secrets_file} is missing, and earlier participants' ids rest on it. Restore it.")
-    return Venue(study, settings, plan, pack, agent, recorded, secrets or make_secrets(workspace.secrets_file))
+    estimate = typical_cost("agent", agent_prompt_size(pack), prices)
+    return Venue(
+        study, settings, plan, pack, agent, recorded, secrets or make_secrets(workspace.secrets_file), estimate
+    )

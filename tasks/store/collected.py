@@ -10,7 +10,7 @@ import zstandard
 
 from simgap.collecting.visit import Chat, Visit
 from simgap.episode import Episode, Player
-from simgap.judging.hearing import Account
+from simgap.simulation.budget import Account
 from tasks.store.connection import now, transaction
 from tasks.store.judged import charge
 from tasks.store.rows import NAMES, PLACES, from_row, to_row

@@ -7,8 +7,9 @@ import msgspec
 
 from simgap.episode import Player, Role
 from simgap.jsontext import Record
-from simgap.judging.hearing import Account, Heard
+from simgap.judging.hearing import Heard
 from simgap.judging.questions import Question, Ruling
+from simgap.simulation.budget import Account
 from tasks.store.connection import now, transaction
 
 _AMOUNTS = (

@@ -6,7 +6,6 @@ import sqlite3
 from collections import Counter
 from pathlib import Path
 
-from simgap.collecting.secrets import PROLIFIC_ID, Secrets
 from simgap.episode import Episode
 from simgap.formats.chat import conversation_key
 from simgap.formats.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
@@ -33,31 +32,6 @@ def _listed(db: sqlite3.Connection) -> dict[str, Person]:
         WHERE NOT retracted ORDER BY person, participants.rowid
     """
     return {key: Person(participant_id, json.loads(text)) for key, participant_id, text in db.execute(query)}
-
-
-class Aliases:
-    """Where people were collected under keyed hashes, their own ids are hashed on the way in too."""
-
-    def __init__(self, db: sqlite3.Connection, secrets: Secrets | None) -> None:
-        self._secrets, self._db = secrets, db
-        stored = "SELECT DISTINCT participant_id FROM episodes WHERE participant_id IS NOT NULL"
-        self._as_given = {person_key(row[0]) for row in db.execute(stored)} if secrets else set()
-
-    def of(self, participant_id: str) -> str:
-        if self._secrets is None:
-            return participant_id
-        key, hashed = person_key(participant_id), self._secrets.pseudonym(participant_id)
-        query = "SELECT 1 FROM visitors WHERE person = ? UNION SELECT 1 FROM forgotten WHERE mark = ?"
-        if self._db.execute(query, [hashed, _mark(hashed)]).fetchone():
-            return hashed
-        # An export also lists people who never began. Ids from before collecting stay as they are.
-        earlier = key in self._as_given or self._db.execute(query, [key, _mark(key)]).fetchone()
-        return hashed if PROLIFIC_ID.fullmatch(key) and not earlier else participant_id
-
-    def table(self, table: ParticipantTable) -> ParticipantTable:
-        ids = {key: self.of(person.participant_id) for key, person in table.people.items()}
-        people = {person_key(ids[key]): Person(ids[key], person.attributes) for key, person in table.people.items()}
-        return table._replace(people=people, files={file: person_key(ids[key]) for file, key in table.files.items()})
 
 
 class Roster:

@@ -207,6 +207,16 @@ def test_nobody_enters_without_the_link_or_sees_what_is_not_theirs(serve, provid
     assert {first.http.get(path).status_code for path in ("docs", "openapi.json", "study.toml")} == {404}
 
 
+def test_a_shared_browser_keeps_its_people_apart_and_a_rush_cannot_outrun_the_budget(serve):
+    browser = Browser(link := serve("budget = 4")).begin()
+    old_tab = {"X-Visit": browser.say("my own words")["visit"]}
+    browser.http.get(f"{link}&new")
+    assert "my own words" not in json.dumps(browser.begin().screen())
+    assert browser.http.post("api/say", json={"text": "Hello"}, headers=old_tab).status_code == 403
+    # A typical conversation costs about 70 cents at these prices, and each person has two.
+    assert [Browser(link).begin().screen()["screen"] for _ in range(3)][-1] == "notice"
+
+
 def test_a_repeated_request_does_nothing_twice(serve, provider, workspace):
     person, provider.latency = Browser(serve()), 0.1
     with ThreadPoolExecutor(4) as pool:

@@ -13,7 +13,8 @@ const drafts = {
 };
 
 async function request(path, body) {
-  const options = body && {method: "POST", headers: {"Content-Type": "application/json"}, body: JSON.stringify(body)};
+  const headers = {"Content-Type": "application/json", "X-Visit": screen?.visit ?? ""};
+  const options = body ? {method: "POST", headers, body: JSON.stringify(body)} : {headers};
   for (let tries = 0; ; tries++) {
     try {
       const response = await fetch(`api/${path}`, {...options, signal: AbortSignal.timeout(40_000)});
