@@ -66,7 +66,10 @@ def test_it_ends_with_the_answer_and_prints_no_log(demo):
         "Try next",
     ):
         assert part in ran.stdout
-    assert all(line.startswith("Simulating: ") for line in ran.stderr.splitlines())
+    # Any step that lasts reports its progress, and which ones do depends on the machine.
+    assert [
+        line for line in ran.stderr.splitlines() if not re.fullmatch(r"\w+ing[ a-z]*: [\d,]+( of [\d,]+)?", line)
+    ] == []
 
 
 def test_the_readme_shows_what_it_prints(demo):

@@ -62,7 +62,7 @@ def test_a_checkout_gives_the_reference_pack_without_being_run(simgap, workspace
 @pytest.mark.parametrize(
     ("file", "addition", "message"),
     [
-        ("tasks_test.py", "TASKS += more()\n", "tasks_test.py: line 23: this is code"),
+        ("tasks_test.py", "TASKS += more()\n", "tasks_test.py: line 29: this is code"),
         ("tasks_test.py", "TASKS = [", "not Python"),
         ("tools/new.py", "def get_info():\n  return {'function': {'name': 'teleport'}}", "simgap has no tool teleport"),
     ],

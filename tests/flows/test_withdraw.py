@@ -40,7 +40,6 @@ def test_a_forgotten_person_leaves_no_trace_and_stays_out(simgap, workspace, tmp
     (table := tmp_path / "table.csv").write_text("participant_id,country\nzebraperson,Wombatland\nother,Elsewhere\n")
     ingest = ("ingest", logs, tmp_path / "app", "--participants", table, "--agent", "bot")
     simgap(*ingest)
-    workspace.report.mkdir()
     (workspace.report / "index.html").write_text("quokka")
 
     def traces():
