@@ -7,7 +7,7 @@ from workload import real_episodes
 
 from simgap.style.features import features, message_frame
 from simgap.style.words import load_word_lists
-from tasks.shards.workers import SHARD
+from tasks.draft import SHARD
 
 EPISODES = 100_000
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import pandera.polars as pa
@@ -55,6 +56,7 @@ class Table(pa.DataFrameModel):
         return " ".join(inspect.cleandoc(cls.__doc__ or "").split())
 
     @classmethod
+    @cache
     def types(cls) -> dict[str, pl.DataType]:
         """Columns in the order that they are shown: the grain first, and the synthetic mark last."""
         schema = cls.to_schema()
@@ -75,15 +77,27 @@ class Table(pa.DataFrameModel):
 
     @classmethod
     def from_rows(cls, rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
-        """Columns that a row leaves out are null."""
-        rows, types = list(rows), cls.types()
-        if unknown := {name for row in rows for name in row} - types.keys():
-            raise ValueError(f"{cls.qualified_name()} has no column {sorted(unknown)}")
-        frame = pl.DataFrame({name: [row.get(name) for row in rows] for name in types}, types)
-        # Most marts of a small study are empty, and validating one takes as long as a full one.
-        return cls.checked(frame) if rows else frame
+        return cls.from_parts([cls.part_of_rows(rows)])
 
     @classmethod
     def from_tuples(cls, rows: Sequence[tuple[Any, ...]]) -> pl.DataFrame:
-        """For the large tables. Values are in the order of `types`."""
-        return cls.checked(pl.DataFrame(rows, cls.types(), orient="row")) if rows else cls.from_rows([])
+        return cls.from_parts([cls.part_of_tuples(rows)])
+
+    @classmethod
+    def from_parts(cls, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """Validating takes about as long for one row as for thousands, so parts are validated together."""
+        filled = [part for part in parts if part.height]
+        return cls.checked(pl.concat(filled, rechunk=False)) if filled else pl.DataFrame(schema=cls.types())
+
+    @classmethod
+    def part_of_rows(cls, rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
+        """Not yet validated. Columns that a row leaves out are null."""
+        rows, types = list(rows), cls.types()
+        if unknown := set().union(*rows) - types.keys():
+            raise ValueError(f"{cls.qualified_name()} has no column {sorted(unknown)}")
+        return pl.DataFrame({name: [row.get(name) for row in rows] for name in types}, types)
+
+    @classmethod
+    def part_of_tuples(cls, rows: Sequence[tuple[Any, ...]]) -> pl.DataFrame:
+        """Not yet validated. Values are in the order of `types`."""
+        return pl.DataFrame(rows, cls.types(), orient="row")

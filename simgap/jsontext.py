@@ -62,7 +62,7 @@ def digest(value: Json) -> str:
 
 def digest_of_texts(texts: Iterable[str]) -> str:
     """The same for long texts, which take longer to write as JSON than to hash."""
-    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()[:20]
+    return hashlib.sha256(b"\0".join([text.encode("utf-8", "surrogatepass") for text in texts])).hexdigest()[:20]
 
 
 def clone(value: Json) -> Json:

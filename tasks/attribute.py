@@ -16,6 +16,7 @@ from tasks.stage import stage
 def attribute(draft: Draft, graded: pl.DataFrame) -> pl.DataFrame:
     failed = graded.filter(~pl.col("reward_trusted"), ~pl.coalesce("success", "state_match"))["episode_id"]
     findings = draft.derive("Attributing failures", attributed, failed.to_list(), core.Attributed)
+    draft.workers.close()
     flagged = graded.join(findings, on="episode_id", how="left").with_columns(
         pl.when("success", ~pl.col("reward_trusted")).then(False).otherwise(name).alias(name) for name in ERROR_TYPES
     )

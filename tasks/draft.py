@@ -3,9 +3,10 @@
 import json
 import shutil
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import duckdb
@@ -18,11 +19,10 @@ from simgap.errors import SimgapError
 from simgap.warehouse import OFFLINE, STORAGE, quoted
 from tasks.progress import progress
 from tasks.reuse import Reuse
-from tasks.shards.context import Context
-from tasks.shards.workers import SHARD, WORTH_WORKERS, Work, in_workers
+from tasks.shards.context import Context, Work, derived, own_context
+from tasks.shards.workers import Workers
 from tasks.store.connection import open_store
 from tasks.store.counted import left_out
-from tasks.store.rows import from_row
 from tasks.workspace import Workspace
 
 SETTINGS: dict[str, Any] = {
@@ -31,6 +31,9 @@ SETTINGS: dict[str, Any] = {
     "memory_limit": "256MB",
     "threads": 2,
 }
+# In episodes. With fewer, starting the workers takes longer than they save.
+SHARD, WORTH_WORKERS = 500, 8000
+BYTES_AT_ONCE = 16 << 20
 # A row of these depends on its own episode alone, so it can be kept from the last build.
 PER_EPISODE = (
     core.Messages, core.ToolCalls, core.Players, core.Surveys, core.ErrorEvidence, core.StateDifferences,
@@ -46,18 +49,20 @@ class Draft:
         self.left_out = left_out(store)
         self.context = Context(workspace, self.study, self.packs, store)
         self.reuse = Reuse(workspace, self.study, self.context, self.left_out.copies)
+        self.workers = Workers(partial(own_context, workspace, self.study, self.packs))
         self._created: set[type[Table]] = set()
 
     @cached_property
     def db(self) -> duckdb.DuckDBPyConnection:
+        """In one transaction until `close`. Every commit would write the last rows of each table over again."""
         if self.reuse.kept is None:
             db = duckdb.connect(self.path, config=OFFLINE | SETTINGS)
-            return db.execute("CREATE SCHEMA core; CREATE SCHEMA marts")
+            return db.execute("BEGIN; CREATE SCHEMA core; CREATE SCHEMA marts")
         try:
             shutil.copyfile(self.workspace.warehouse, self.path)
         except OSError as error:
             raise _unwritten(error.strerror) from None
-        db = duckdb.connect(self.path, config=OFFLINE | SETTINGS)
+        db = duckdb.connect(self.path, config=OFFLINE | SETTINGS).begin()
         db.register("kept", self.reuse.kept.select("episode_id"))
         self._created = set(PER_EPISODE)
         for (name,) in db.execute("SELECT schema_name || '.' || table_name FROM duckdb_tables()").fetchall():
@@ -76,18 +81,26 @@ class Draft:
         # One shard even of no episodes, so that every table exists.
         chunks = [episode_ids[start : start + SHARD] for start in range(0, len(episode_ids) or 1, SHARD)]
         shards = (list(map(dict, self.store.execute(query, [json.dumps(chunk)]))) for chunk in chunks)
-        if len(episode_ids) >= WORTH_WORKERS:
-            made = in_workers(work, shards, self.workspace, self.study, self.packs)
+        if len(self.reuse.to_derive) >= WORTH_WORKERS:
+            made = (frames() for frames in self.workers.each(partial(derived, work), shards))
         else:
-            made = (work(self.context, list(map(from_row, rows))) for rows in shards)
-        results = []
-        with progress(doing, len(episode_ids)) as advance, closing(made):
+            made = (derived(work, self.context, rows) for rows in shards)
+        parts: dict[type[Table], list[pl.DataFrame]] = defaultdict(list)
+        with progress(doing, len(episode_ids)) as advance:
             for chunk, frames in zip(chunks, made, strict=True):
-                results.append(frames.pop(result))
                 for table, frame in frames.items():
-                    self.append(table, frame)
+                    parts[table].append(frame)
+                    if table is not result and sum(part.estimated_size() for part in parts[table]) > BYTES_AT_ONCE:
+                        self.append(table, table.from_parts(parts.pop(table)))
                 advance(len(chunk))
-        return pl.concat(results)
+        found = result.from_parts(parts.pop(result))
+        for table, rest in parts.items():
+            self.append(table, table.from_parts(rest))
+        return found
+
+    def close(self) -> None:
+        # Closing alone would also checkpoint, but would not say if that failed on a full disk.
+        self.db.commit().execute("CHECKPOINT").close()
 
     def read(self, table: type[Table]) -> pl.DataFrame:
         return pl.DataFrame(self.db.table(table.qualified_name()).pl())
@@ -97,19 +110,17 @@ class Draft:
         name = table.qualified_name()
         if frame.is_empty() and table in self._created:
             return
-        self.db.register("incoming", frame)
+        # DuckDB finds `frame` by its name here. Registered, it would stay in memory until the transaction ends.
         if table in self._created:
-            self.db.execute(f"INSERT INTO {name} BY NAME FROM incoming")
+            self.db.execute(f"INSERT INTO {name} BY NAME FROM frame")
         else:
             self._created.add(table)
-            self.db.execute(f"CREATE TABLE {name} AS FROM incoming")
+            self.db.execute(f"CREATE TABLE {name} AS FROM frame")
             comments = [f"COMMENT ON TABLE {name} IS {quoted(table.description())}"]
             comments += [
                 f'COMMENT ON COLUMN {name}."{c}" IS {quoted(text)}' for c, text in table.descriptions().items()
             ]
-            # In one transaction, or each comment waits for the disk.
-            self.db.execute("; ".join(["BEGIN", *comments, "COMMIT"]))
-        self.db.unregister("incoming")
+            self.db.execute("; ".join(comments))
 
 
 @contextmanager
@@ -121,7 +132,7 @@ def drafting(workspace: Workspace) -> Iterator[Draft]:
         shutil.rmtree(draft.path.parent, ignore_errors=True)
         draft.path.parent.mkdir()
         try:
-            with draft.db:
+            with draft.db, closing(draft.workers):
                 yield draft
         except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
             raise _unwritten(error) from None

@@ -2,30 +2,30 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
+from simgap.benchmark.pack import Pack
 from simgap.collecting.secrets import load_secrets
-from simgap.episode import Episode
 from simgap.errors import InputError, bad_file
-from simgap.formats.episodes import UnknownFormat, format_of
+from simgap.formats.episodes import UnknownFormat
 from simgap.formats.json_records import Unreadable
-from simgap.formats.labels import labelled_episodes
 from simgap.formats.participants import read_participants
 from simgap.formats.paths import Found, find_files, heads_a_folder
 from simgap.formats.recorded import Format, Names, SourceFile
 from simgap.formats.text import checksum
 from simgap.grading.verdict import Grader, agrees_with
 from tasks.progress import progress
+from tasks.shards.reading import Opened, read_files
 from tasks.stage import stage
 from tasks.store.aliases import Aliases
 from tasks.store.connection import explained, open_store, transaction
 from tasks.store.ingested import Staging, has_file, retract_superseded, save_file, save_set_aside
 from tasks.store.people import Roster, link_logs, save_participants
+from tasks.store.rows import Row, from_row
 from tasks.withdraw import scrub
 from tasks.workspace import Workspace
 
@@ -73,14 +73,16 @@ def store_files(workspace: Workspace, paths: Sequence[Path], flags: Names, parti
     table = read_participants(participants) if participants else None
     found = [one for one in find_files(paths) if not (participants and one.path.samefile(participants))]
     files, passed_over = [], []
+    packs = workspace.packs()
+    reading = read_files([one.path for one in found], flags, packs)
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
-        with open_store(workspace) as db, explained(Path("the temporary folder")):
+        with closing(reading), open_store(workspace) as db, explained(Path("the temporary folder")):
             aliases = Aliases(db, load_secrets(workspace.secrets_file))
             table = table and aliases.table(table)
-            reader = _Reader(workspace, flags, Roster(db, table), aliases, staging, advance, _personal_folders(found))
-            for path, named in found:
+            reader = _Reader(packs, Roster(db, table), aliases, staging, advance, _personal_folders(found))
+            for (path, named), opened in zip(found, reading, strict=True):
                 try:
-                    files.append(reader.read(path))
+                    files.append(reader.read(opened()))
                 except InputError as error:
                     if named:
                         raise
@@ -118,51 +120,54 @@ def _save(db: sqlite3.Connection, staging: Staging, files: list[FileRead]) -> Co
 class _Reader:
     def __init__(
         self,
-        workspace: Workspace,
-        flags: Names,
+        packs: Mapping[str, Pack],
         roster: Roster,
         aliases: Aliases,
         staging: Staging,
         advance: Callable[[int], None],
         personal: set[Path],
     ) -> None:
-        self._flags, self._roster, self._aliases = flags, roster, aliases
+        self._roster, self._aliases = roster, aliases
         self._staging, self._advance, self._personal = staging, advance, personal
-        self._packs = workspace.packs()
-        self._graders = {name: Grader(pack) for name, pack in self._packs.items()}
+        self._graders = {name: Grader(pack) for name, pack in packs.items()}
 
-    def read(self, path: Path) -> FileRead:
-        file_format, source = format_of(path), SourceFile(path, checksum(path))
-        file = FileRead(path, source=source, owned_by_file=file_format.owned_by_file)
-        owner = self._roster.owner_of(path, path.resolve().parent in self._personal) if file.owned_by_file else None
-        file.owner = owner
+    def read(self, opened: Opened) -> FileRead:
+        source = opened.labeller.source
+        file = FileRead(path := source.path, source=source, owned_by_file=opened.format.owned_by_file)
+        if file.owned_by_file:
+            file.owner = self._roster.owner_of(path, path.resolve().parent in self._personal)
         with self._staging.one_file():
-            for place, found in labelled_episodes(source, file_format, self._flags, self._packs):
-                if found is None:
+            for place, row in opened.rows:
+                if row is None:
                     file.skipped["marked keep = false and dropped"] += 1
-                elif isinstance(found, Unreadable):
-                    file.set_aside.append((place, found.cause))
+                elif isinstance(row, Unreadable):
+                    file.set_aside.append((place, row.cause))
+                elif not self._admit(row, file):
+                    file.skipped["of forgotten people kept out"] += 1
                 else:
-                    episode = replace(found, participant_id=owner) if owner and found.user_kind == "human" else found
-                    if episode.participant_id:
-                        episode = replace(episode, participant_id=self._aliases.of(episode.participant_id))
-                    if self._roster.bars(episode, path):
-                        file.skipped["of forgotten people kept out"] += 1
-                    else:
-                        episode = episode if episode.user_kind == "human" else replace(episode, participant_id=None)
-                        file.skipped["repeated and counted once"] += not self._staging.add(episode, source, place)
-                        self._count(file, file_format, episode)
+                    file.skipped["repeated and counted once"] += not self._staging.add(row, source, place)
+                    self._count(file, opened.format, row)
                 self._advance(1)
         if not file.kinds and not file.skipped:
             raise bad_file(path, *file.set_aside[0]) if file.set_aside else UnknownFormat(f"{path}: holds no episodes")
         return file
 
-    def _count(self, file: FileRead, file_format: Format, episode: Episode) -> None:
-        grader = self._graders.get(episode.benchmark)
-        file.kinds[Kind(file_format.name, episode.benchmark, episode.agent, episode.simulator, grader is None)] += 1
-        if file_format.inferred and grader and grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
-            agrees = agrees_with(episode.recorded_reward, verdict.success)
-            file.agreement.update([] if agrees is None else [agrees])
+    def _admit(self, row: Row, file: FileRead) -> bool:
+        """Give the row its participant as the store knows them, unless they have been forgotten."""
+        human = row["user_kind"] == "human"
+        given = (human and file.owner) or row["participant_id"]
+        person = self._aliases.of(given) if given else None
+        row["participant_id"] = person if human else None
+        return not self._roster.bars(person, row, file.path)
+
+    def _count(self, file: FileRead, file_format: Format, row: Row) -> None:
+        grader = self._graders.get(row["benchmark"])
+        file.kinds[Kind(file_format.name, row["benchmark"], row["agent"], row["simulator"], grader is None)] += 1
+        if file_format.inferred and grader:
+            episode = from_row(row).episode
+            if grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
+                agrees = agrees_with(episode.recorded_reward, verdict.success)
+                file.agreement.update([] if agrees is None else [agrees])
 
 
 def _personal_folders(found: list[Found]) -> set[Path]:

@@ -19,9 +19,7 @@ from tasks.workspace import Workspace
 @stage
 def publish(draft: Draft) -> Summary:
     warehouse = draft.workspace.warehouse
-    # Closing alone would also checkpoint, but would not say if that failed on a full disk.
-    draft.db.execute("CHECKPOINT")
-    draft.db.close()
+    draft.close()
     summary = summarise(draft.path)
     with draft.path.open("rb+") as file:
         os.fsync(file.fileno())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from simgap.attribution.flags import Evidence, action_errors, output_errors, trace_episode, trace_task
 from simgap.attribution.source import Failure, Finding, find_source
 from simgap.benchmark.database import Key
-from simgap.episode import Episode
+from simgap.episode import SCORED, Episode
 from simgap.grading.difference import Difference, state_differences
 from simgap.grading.verdict import Grader, Verdict
 
@@ -18,10 +18,11 @@ class Explanation(NamedTuple):
 
 
 def explain(grader: Grader, episode: Episode) -> Explanation:
-    pack, task, verdict = grader.pack, grader.task_of(episode), grader.grade(episode)
-    if verdict is None:
+    if episode.status not in SCORED:
         raise ValueError("only a scored episode can be explained")
+    pack, task = grader.pack, grader.task_of(episode)
     expected, actual = trace_task(pack, task), trace_episode(pack, episode)
+    verdict = grader.verdict(episode, actual.state)
     # Another way to the right state is no error.
     evidence = ([] if verdict.state_match else action_errors(expected, actual)) + output_errors(task, verdict)
     finding = find_source(Failure(pack, episode, task, verdict, expected, actual, evidence))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from simgap.episode import STOP, Episode, Message
 
@@ -17,8 +18,12 @@ _NOT_YES = re.compile(r"^\W*no\b|\b(not|don['’]t|won['’]t)( \w+){0,2} (proce
 def identifiers(text: str | None) -> set[str]:
     """Ids, emails and zip codes, in lower case."""
     # Plain words are nearly all of a text, and the pattern is slow on them.
-    unusual = " ".join(word for word in (text or "").split() if not word.isalpha())
-    return set(_IDENTIFIER.findall(unusual.lower())) if _MAY_IDENTIFY.search(unusual) else set()
+    return {found for word in (text or "").split() if not word.isalpha() for found in _in_word(word)}
+
+
+@lru_cache(maxsize=1 << 14)
+def _in_word(word: str) -> list[str]:
+    return _IDENTIFIER.findall(word.lower()) if _MAY_IDENTIFY.search(word) else []
 
 
 def invented_identifiers(messages: Sequence[Message], instruction: str) -> Iterator[tuple[int, str]]:

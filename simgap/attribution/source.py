@@ -35,8 +35,8 @@ class Failure:
         wrong = {(e.position, e.tool) for e in self.evidence if e.error_type != "missing_action"}
         return [w for w in self.actual.writes if (w.position, w.name) in wrong and not w.refusal]
 
-    def said_before(self, position: int) -> str:
-        return "\n".join(message.content for message in self.episode.messages[:position]).lower()
+    def was_said(self, text: str, before: int) -> bool:
+        return any(text in message.content.lower() for message in reversed(self.episode.messages[:before]))
 
 
 class Finding(NamedTuple):
@@ -121,10 +121,9 @@ def invented_identifier(f: Failure) -> Finding | None:
 
 def unseen_identifier(f: Failure) -> Finding | None:
     for write in f.wrong_writes():
-        seen = f.said_before(write.position or 0)
         wrong = {i for e in f.evidence if e.position == write.position for i in identifiers(e.actual)}
         for used in sorted(wrong):
-            if used.removeprefix("w") not in seen:
+            if not f.was_said(used.removeprefix("w"), write.position or 0):
                 reason = f"The agent used {used} in {write.name} without having seen it."
                 return Finding("agent", "unseen_identifier", reason, _positions([write]))
     return None

@@ -26,6 +26,9 @@ FORMATS = (
 # Records, or members of a file's one object, to look at before giving up on it.
 PROBES = 100
 
+# None is a record that its source says to drop.
+Reading = Recorded | Unreadable | None
+
 
 class UnknownFormat(InputError):
     """Not damaged: it is just not a file of episodes."""
@@ -55,18 +58,21 @@ def format_of(path: Path) -> Format:
     )
 
 
-def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str, Recorded | Unreadable | None]]:
-    """Each record with its place in the file. None is one that its source says to drop."""
-    for place, record in file_format.records(source.path):
-        try:
-            found = record if isinstance(record, Unreadable) else file_format.read(_as_object(record), source)
-            if isinstance(found, Recorded):
-                _check_limits(found.episode)
-        except (ValueError, OverflowError) as error:
-            found = Unreadable(str(error)[:300])
-        except RecursionError:
-            found = Unreadable(f"is nested over the limit of {MAX_DEPTH} levels")
-        yield place, found
+def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str, Reading]]:
+    """Each record with its place in the file."""
+    return ((place, read_episode(record, source, file_format)) for place, record in file_format.records(source.path))
+
+
+def read_episode(record: Json, source: SourceFile, file_format: Format) -> Reading:
+    try:
+        found = record if isinstance(record, Unreadable) else file_format.read(_as_object(record), source)
+        if isinstance(found, Recorded):
+            _check_limits(found.episode)
+    except (ValueError, OverflowError) as error:
+        return Unreadable(str(error)[:300])
+    except RecursionError:
+        return Unreadable(f"is nested over the limit of {MAX_DEPTH} levels")
+    return found
 
 
 def read_record(record: Record) -> Episode:

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from simgap.errors import InputError, bad_file
 from simgap.formats import limits
+from simgap.formats.json_blocks import Irregular, json_blocks
 from simgap.formats.text import open_text
 from simgap.jsontext import Json, mended
 
@@ -29,7 +31,10 @@ class Unreadable(NamedTuple):
 class NotJson(InputError):
     def __init__(self, path: Path, place: str, cause: str) -> None:
         super().__init__(f"{path}: {place}: not JSON: {cause}")
-        self.place, self.cause = place, cause
+        self.path, self.place, self.cause = path, place, cause
+
+    def __reduce__(self) -> tuple[type, tuple[Path, str, str]]:
+        return NotJson, (self.path, self.place, self.cause)
 
 
 def json_records(path: Path) -> Iterator[tuple[str, Json]]:
@@ -38,6 +43,18 @@ def json_records(path: Path) -> Iterator[tuple[str, Json]]:
     A damaged line is Unreadable, and the next line is read. In a list nothing marks where the next
     record starts, so damage there is an error.
     """
+    done = 0
+    try:
+        for block in json_blocks(path):
+            for record in block.records():
+                done += 1
+                yield f"{block.unit} {done}", record
+    except Irregular:
+        yield from islice(any_records(path), done, None)
+
+
+def any_records(path: Path) -> Iterator[tuple[str, Json]]:
+    """As `json_records`, at a fifth of the speed. It takes all that Python's parser does, and says where damage is."""
     with open_text(path, "surrogateescape") as file:
         reader = _Reader(path, file)
         if reader.peek() == "[":

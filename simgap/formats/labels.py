@@ -1,7 +1,7 @@
 """Decide whose episodes a file holds. A flag beats the file, and the file beats inference."""
 
-from collections.abc import Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from simgap.benchmark import desk
 from simgap.benchmark.pack import ENGINES, Pack
 from simgap.episode import MAIN_BATCH, SCORED, Episode
 from simgap.errors import InputError, bad_file
-from simgap.formats.episodes import read_episodes
+from simgap.formats.episodes import Reading
 from simgap.formats.json_records import Unreadable
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
 from simgap.upstream.catalogue import PACKS
@@ -20,33 +20,42 @@ _OR_TRUST = "To keep the recorded rewards unchecked, give --trust-reward (and a 
 _TELLING_TOOLS = {name for e in ENGINES.values() for name in e.tools} - {tool.name for tool in desk.TOOLS}
 
 
-def labelled_episodes(
-    source: SourceFile, file_format: Format, flags: Names, packs: Mapping[str, Pack]
-) -> Iterator[tuple[str, Episode | Unreadable | None]]:
-    records = read_episodes(source, file_format)
-    sample = list(islice(records, SAMPLE))
+class Labeller(NamedTuple):
+    """Labels the episodes of one file."""
+
+    source: SourceFile
+    flags: Names
+    # For the episodes that name none.
+    benchmark: str | None
+
+    def label(self, found: Reading, packs: Mapping[str, Pack]) -> Episode | Unreadable | None:
+        if not isinstance(found, Recorded):
+            return found
+        try:
+            return _labelled(found, self.flags, self.benchmark, packs, self.source)
+        except InputError as error:
+            return Unreadable(str(error))
+
+
+def labeller_of(
+    source: SourceFile, file_format: Format, sample: list[tuple[str, Reading]], flags: Names, packs: Mapping[str, Pack]
+) -> Labeller:
+    """`sample` is the file's first `SAMPLE` records."""
     readable = [found for _, found in sample if isinstance(found, Recorded)]
     unnamed = [found.episode for found in readable if flags.benchmark or not found.names.benchmark]
     possible = {name: pack for name, pack in packs.items() if file_format.rules in (None, pack.manifest.rules)}
     try:
         if flags.benchmark in packs and flags.benchmark not in possible:
             raise InputError(f"it was played under {file_format.rules} rules, and {flags.benchmark} has others")
-        benchmark = _benchmark_of(unnamed, flags.benchmark, possible) if unnamed else None
+        labeller = Labeller(source, flags, _benchmark_of(unnamed, flags.benchmark, possible) if unnamed else None)
     except InputError as error:
         raise bad_file(source.path, None, str(error)) from None
-
-    def labelled(found: Recorded | Unreadable | None) -> Episode | Unreadable | None:
-        try:
-            return _labelled(found, flags, benchmark, packs, source) if isinstance(found, Recorded) else found
-        except InputError as error:
-            return Unreadable(str(error))
-
-    first = [(place, labelled(found)) for place, found in sample]
-    causes = {found.cause if isinstance(found, Unreadable) else None for _, found in first}
+    first = (labeller.label(found, packs) for found in readable)
+    causes = {found.cause if isinstance(found, Unreadable) else None for found in first}
     if len(readable) == SAMPLE and len(causes) == 1 and (cause := causes.pop()):
         # Sound records refused a hundred times for one cause lack a flag. Say so now, and not after a gigabyte.
-        raise bad_file(source.path, first[0][0], cause)
-    yield from chain(first, ((place, labelled(found)) for place, found in records))
+        raise bad_file(source.path, sample[0][0], cause)
+    return labeller
 
 
 def pack_named(name: str, packs: Mapping[str, Pack]) -> Pack:

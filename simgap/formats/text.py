@@ -90,12 +90,16 @@ def read_json(path: Path) -> Json:
 
 
 def checksum(path: Path) -> str:
+    return checksum_and_size(path)[0]
+
+
+def checksum_and_size(path: Path) -> tuple[str, int]:
     """Of the content, so that a file is the same file gzipped."""
     digest = hashlib.sha256()
     with open_bytes(path) as file:
         while block := file.read(1 << 20):
             digest.update(block)
-    return digest.hexdigest()
+        return digest.hexdigest(), file.tell()
 
 
 def _first_line_not_utf8(file: IO[bytes]) -> str | None:

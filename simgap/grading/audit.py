@@ -22,7 +22,8 @@ class Audit(NamedTuple):
     other_customer: bool
 
 
-def audit(grader: Grader, episode: Episode, verdict: Verdict) -> Audit:
+def audited(grader: Grader, episode: Episode) -> tuple[Verdict, Audit]:
+    """A scored episode's verdict and its audit, from one replay."""
     pack, task = grader.pack, grader.task_of(episode)
     engine, db, results_differ, used = pack.engine, pack.database(), False, []
     for _, call, result in exchanges(episode.messages):
@@ -31,13 +32,14 @@ def audit(grader: Grader, episode: Episode, verdict: Verdict) -> Audit:
             ours = engine.run(db, call.name, arguments)
             results_differ |= not episode.partial and not _alike(ours, episode.messages[result])
 
+    verdict = grader.verdict(episode, db)
     lenient = verdict.success
     if lenient is False and verdict.all_but_state:
         lenient = same_but_for_artifacts(grader.target(task), db)
     theirs = _customers(pack, used)
     meant = _customers(pack, [{"user_id": task.user_id}, *(action.arguments for action in task.actions)])
     accident = bool(verdict.success) and _said_only_by_accident(pack, task, episode)
-    return Audit(lenient, accident, results_differ, bool(theirs and meant and not theirs & meant))
+    return verdict, Audit(lenient, accident, results_differ, bool(theirs and meant and not theirs & meant))
 
 
 def _alike(ours: Result, recorded: Message) -> bool:
@@ -55,10 +57,12 @@ def _said_only_by_accident(pack: Pack, task: Task, episode: Episode) -> bool:
         return False
     said = "\n".join(said_for_outputs(episode, pack.engine.rules))
     for output in task.required_outputs:
-        before = r"(?<!\w)(?<!\d\.)" if output[:1].isdigit() else ""
+        # Looking back from after it lets the search skip to the literal text.
+        literal = re.escape(output.lower())
+        before = rf"(?<!\w{literal})(?<!\d\.{literal})" if output[:1].isdigit() else ""
         rest = r"0*[1-9]" if "." in output else r"\d|\.0*[1-9]"
         after = f"(?!{rest})" if output[-1:].isdigit() else ""
-        if not re.search(before + re.escape(output.lower()) + after, said):
+        if not re.search(literal + before + after, said):
             return True
     return False
 

@@ -36,10 +36,12 @@ class Grader:
 
     def grade(self, episode: Episode) -> Verdict | None:
         """None for an episode that is not scored."""
-        if episode.status not in SCORED:
-            return None
+        return self.verdict(episode, self.replay(episode)) if episode.status in SCORED else None
+
+    def verdict(self, episode: Episode, state: Database) -> Verdict:
+        """`state` is what the episode's calls leave."""
         task = self.task_of(episode)
-        state_match = not differing_records(self.target(task), self.replay(episode))
+        state_match = not differing_records(self.target(task), state)
         said = said_for_outputs(episode, self.pack.engine.rules) if task.outputs else []
         missing = tuple(output for output in task.outputs if not any(output.lower() in text for text in said))
         judged = [episode.recorded_parts.get(part) for part in task.parts_beyond_replay]

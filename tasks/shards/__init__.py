@@ -1,1 +1,1 @@
-"""What a build derives from each episode. It is kept apart from Prefect, so that worker processes start quickly."""
+"""Work on episodes that may run in worker processes. It is kept apart from Prefect, so that they start quickly."""

@@ -45,10 +45,10 @@ def attributed(context: Context, shard: list[Stored]) -> Frames:
         evidence += [(episode_id, at, *error) for at, error in enumerate(found.evidence)]
         differences += [(episode_id, at, *key, *sides) for at, (key, sides) in enumerate(found.differences)]
     return {
-        core.Attributed: core.Attributed.from_rows(findings),
-        core.ErrorEvidence: core.ErrorEvidence.from_tuples(evidence),
-        core.StateDifferences: core.StateDifferences.from_tuples(differences),
-        Attributions: Attributions.from_tuples(attributions),
+        core.Attributed: core.Attributed.part_of_rows(findings),
+        core.ErrorEvidence: core.ErrorEvidence.part_of_tuples(evidence),
+        core.StateDifferences: core.StateDifferences.part_of_tuples(differences),
+        Attributions: Attributions.part_of_tuples(attributions),
     }
 
 

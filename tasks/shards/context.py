@@ -1,7 +1,8 @@
 """All that derived rows depend on, besides their episode."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 
 import polars as pl
 
@@ -11,9 +12,15 @@ from simgap.episode import Episode
 from simgap.study.settings import Study
 from simgap.style.words import load_word_lists
 from tasks.rulings import Bench
+from tasks.store.connection import open_store
+from tasks.store.rows import Row, Stored, from_row
 from tasks.workspace import Workspace
 
+# Parts of tables, which the draft validates.
 Frames = dict[type[Table], pl.DataFrame]
+Work = Callable[["Context", list[Stored]], Frames]
+
+_held = ExitStack()
 
 
 class Context:
@@ -28,3 +35,12 @@ class Context:
         return episode.synthetic or (
             episode.benchmark in self.packs and self.packs[episode.benchmark].manifest.synthetic
         )
+
+
+def own_context(workspace: Workspace, study: Study, packs: Mapping[str, Pack]) -> Context:
+    """A worker's, with a connection to the store that lasts as long as it does."""
+    return Context(workspace, study, packs, _held.enter_context(open_store(workspace)))
+
+
+def derived(work: Work, context: Context, rows: list[Row]) -> Frames:
+    return work(context, list(map(from_row, rows)))

@@ -8,7 +8,7 @@ from schemas import core
 from schemas.explanations import Features, Rulings
 from simgap.attribution.signs import consents_and_stops, invented_identifiers, volunteers_identity
 from simgap.episode import SCORED, Episode, exchanges
-from simgap.grading.audit import audit
+from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
 from simgap.marts.facts import USER, Row
@@ -33,13 +33,13 @@ def graded(context: Context, shard: list[Stored]) -> Frames:
     played = (row for episode in episodes for row in players(context, episode, 0, episode.status in SCORED))
     messages = message_frame(episodes)
     return {
-        core.Graded: core.Graded.from_rows(verdicts),
-        core.Messages: core.Messages.checked(messages.drop("has_calls")),
-        core.ToolCalls: core.ToolCalls.from_tuples(calls),
-        core.Players: core.Players.from_rows(played),
-        core.Surveys: core.Surveys.from_tuples([row for episode in episodes for row in _answers(episode)]),
-        Features: Features.checked(features(messages, context.words)),
-        Rulings: Rulings.from_rows(row for stored in shard for row in _rulings(context, stored)),
+        core.Graded: core.Graded.part_of_rows(verdicts),
+        core.Messages: messages.drop("has_calls"),
+        core.ToolCalls: core.ToolCalls.part_of_tuples(calls),
+        core.Players: core.Players.part_of_rows(played),
+        core.Surveys: core.Surveys.part_of_tuples([row for episode in episodes for row in _answers(episode)]),
+        Features: features(messages, context.words),
+        Rulings: Rulings.part_of_rows(row for stored in shard for row in _rulings(context, stored)),
     }
 
 
@@ -68,11 +68,12 @@ def _verdict(grader: Grader | None, episode: Episode) -> Row:
     }
     if grader is None:
         return row | {"success": is_pass(episode.recorded_reward or 0) if episode.status in SCORED else None}
-    if (verdict := grader.grade(episode)) is None:
+    if episode.status not in SCORED:
         return row
+    verdict, audit = audited(grader, episode)
     return {
         **row,
-        **audit(grader, episode, verdict)._asdict(),
+        **audit._asdict(),
         "success": verdict.success,
         "unjudged": verdict.success is None,
         "state_match": verdict.state_match,

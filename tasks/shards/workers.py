@@ -1,4 +1,4 @@
-"""Run a function over the store's episodes, a shard at a time, and on every core when there are many."""
+"""Run a function over many pieces of work, in order: in this process, or on every core."""
 
 import gc
 import multiprocessing
@@ -6,58 +6,75 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Generic, TypeVar
 
-from simgap.benchmark.pack import Pack
 from simgap.errors import SimgapError
-from simgap.study.settings import Study
-from tasks.shards.context import Context, Frames
-from tasks.store.connection import open_store
-from tasks.store.rows import Stored, from_row
-from tasks.workspace import Workspace
 
-Work = Callable[[Context, list[Stored]], Frames]
-Rows = list[dict[str, Any]]
+State = TypeVar("State")
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 
-SHARD = 500
-# Below this, starting the workers takes longer than they save. Past MOST_WORKERS, writing is the limit.
-WORTH_WORKERS, MOST_WORKERS = 6000, 4
+# With more, they would wait for the one process that writes.
+MOST_WORKERS = 4
+# Or glibc hands each piece's memory back, and faults it in again for the next: a sixth of the time.
+_MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 
-_context: Context
-_held = ExitStack()
+_state: Any
 
 
-def in_workers(work: Work, shards: Iterable[Rows], *setup: Any) -> Generator[Frames, None, None]:
-    """`setup` is a context's workspace, study and packs. Results come in order."""
-    count = min(MOST_WORKERS, os.cpu_count() or 1)
-    pool, pending = (
-        ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, setup),
-        deque[Future[Frames]](),
-    )
-    try:
-        for rows in shards:
-            pending.append(pool.submit(_work_on, work, rows))
-            # No more than keeps them busy, so that memory does not grow with the study.
-            if len(pending) > count:
-                yield pending.popleft().result()
+class Workers(Generic[State]):
+    """Each has its own `state`, which it makes by calling `setup`. They start when they are first needed."""
+
+    def __init__(self, setup: Callable[[], State]) -> None:
+        self._count = min(MOST_WORKERS, os.cpu_count() or 1)
+        self._setup = setup
+        self._pool: ProcessPoolExecutor | None = None
+
+    def each(self, work: Callable[[State, Piece], Result], pieces: Iterable[Piece]) -> Iterator[Callable[[], Result]]:
+        """For each piece, a function that returns its result or raises its error."""
+        if self._pool is None:
+            os.environ.update(_MALLOC | os.environ)
+            self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start, (self._setup,))
+        pending = deque[Future[Result]]()
+        for piece in pieces:
+            with _explained():
+                pending.append(self._pool.submit(_work_on, work, piece))
+            # No more than keeps them busy, so that memory does not grow with the work.
+            if len(pending) > 2 * self._count:
+                yield partial(_result, pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield partial(_result, pending.popleft())
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        self._pool = None
+
+
+def _result(future: Future[Result]) -> Result:
+    with _explained():
+        return future.result()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
     except BrokenProcessPool:
-        raise SimgapError("a worker process ended, perhaps for lack of memory. Try `simgap build` again.") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+        raise SimgapError("a worker process ended, perhaps for lack of memory. Run the command again.") from None
 
 
-def _start(workspace: Workspace, study: Study, packs: Mapping[str, Pack]) -> None:
-    global _context
+def _start(setup: Callable[[], object]) -> None:
+    global _state
     # Ctrl-C is the parent's to handle, and a worker must not outlive it however it ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _context = Context(workspace, study, packs, _held.enter_context(open_store(workspace)))
+    _state = setup()
     gc.freeze()
 
 
@@ -67,9 +84,9 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _work_on(work: Work, rows: Rows) -> Frames:
+def _work_on(work: Callable[[Any, Piece], Result], piece: Piece) -> Result:
     with uncollected():
-        return work(_context, list(map(from_row, rows)))
+        return work(_state, piece)
 
 
 @contextmanager

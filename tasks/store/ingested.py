@@ -8,10 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from simgap.episode import Episode
 from simgap.formats.recorded import SourceFile
 from tasks.store.connection import now
-from tasks.store.rows import COLUMNS, LABELS, NAMES, PLACES, from_row, to_row
+from tasks.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, from_row, to_row
 
 
 class Staging:
@@ -20,6 +19,7 @@ class Staging:
     def __init__(self) -> None:
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
+        self._db.execute("PRAGMA page_size = 65536")
         self._db.execute(f"CREATE TABLE episodes (episode_id PRIMARY KEY, {', '.join(COLUMNS[1:])})")
         self._db.execute("CREATE TABLE sources (episode_id, checksum, place)")
 
@@ -30,11 +30,11 @@ class Staging:
         with self._db:
             yield
 
-    def add(self, episode: Episode, source: SourceFile, place: str) -> bool:
+    def add(self, row: Row, source: SourceFile, place: str) -> bool:
         """False when this ingest has met the episode already."""
-        self._db.execute("INSERT INTO sources VALUES (?, ?, ?)", (episode.episode_id, source.checksum, place))
+        self._db.execute("INSERT INTO sources VALUES (?, ?, ?)", (row["episode_id"], source.checksum, place))
         insert = f"INSERT OR IGNORE INTO episodes ({NAMES}) VALUES ({PLACES})"
-        return self._db.execute(insert, to_row(episode, "ingested")).rowcount == 1
+        return self._db.execute(insert, row).rowcount == 1
 
     def merge_into(self, db: sqlite3.Connection) -> Counter[str]:
         changes = Counter(_merge(db, row) for row in self._db.execute("SELECT * FROM episodes"))

@@ -6,11 +6,10 @@ import sqlite3
 from collections import Counter
 from pathlib import Path
 
-from simgap.episode import Episode
-from simgap.formats.chat import conversation_key
 from simgap.formats.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
 from tasks.store.collected import everyone
 from tasks.store.connection import transaction
+from tasks.store.rows import Row
 
 
 def stored_participants(db: sqlite3.Connection) -> dict[str, Person]:
@@ -57,13 +56,15 @@ class Roster:
     def bars_owner(self, owner: str | None, path: Path) -> bool:
         return self.has_forgotten(owner) or self._listed_owner(path) is None
 
-    def bars(self, episode: Episode, path: Path) -> bool:
-        if self.bars_owner(episode.participant_id, path) or self.has_forgotten(episode.episode_id):
+    def bars(self, person: str | None, row: Row, path: Path) -> bool:
+        if self.bars_owner(person, path) or self.has_forgotten(row["episode_id"]):
             return True
-        return bool(self._forgotten) and not episode.participant_id and self.has_forgotten(conversation_key(episode))
+        return not person and self.has_forgotten(row["conversation"])
 
     def _listed_owner(self, path: Path) -> str | None:
         """Empty when no table names the file."""
+        if not self._owners:
+            return ""
         name, within = file_key(path.name), file_key(f"{path.resolve().parent.name}/{path.name}")
         return self._owners.get(within, self._owners.get(name, ""))
 

@@ -26,7 +26,7 @@ def build(workspace):
     """Returns how many episodes it graded, and every table."""
     with drafting(workspace) as draft:
         aggregate.fn(draft, attribute.fn(draft, grade.fn(draft)))
-        draft.db.close()
+        draft.close()
         draft.path.replace(workspace.warehouse)
         draft.reuse.remember()
     with connect(workspace.warehouse) as db:

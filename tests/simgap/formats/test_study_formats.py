@@ -16,7 +16,7 @@ from simgap.errors import InputError
 from simgap.formats.json_records import Unreadable
 from simgap.formats.recorded import Names, Recorded
 from simgap.formats.tau2_tasks import Tau2Task
-from simgap.grading.audit import audit
+from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader
 from tasks.store.rows import to_row
 from tests.samples import OPENER, chat_app, function, one_of_each, tau2_run, usi
@@ -182,5 +182,5 @@ def test_damaged_input_is_refused_or_read_and_what_is_read_can_be_stored_and_gra
     for episode in (one.episode for one in found if isinstance(one, Recorded)):
         to_row(episode, "ingested")
         if pack.can_grade(episode) and (verdict := grader.grade(episode)):
-            audit(grader, episode, verdict)
+            assert audited(grader, episode)[0] == verdict
             assert bool(explain(grader, episode).differences) != verdict.state_match

@@ -5,14 +5,13 @@ from msgspec.structs import replace
 
 from simgap.benchmark.pack import Pack
 from simgap.episode import Task
-from simgap.grading.audit import audit
+from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader
 from tests.support import episode, shared, truth
 
 
-def audited(pack, made):
-    grader = Grader(pack)
-    return audit(grader, made, grader.grade(made))
+def audit(pack, made):
+    return audited(Grader(pack), made)[1]
 
 
 @pytest.mark.parametrize(
@@ -31,7 +30,7 @@ def audited(pack, made):
 def test_a_pass_that_rests_on_part_of_a_longer_number_is_flagged(pack, output, reply, accident):
     made = replace(episode(0, "Hi", reply), task=Task("0", "Ask.", (), (output,)))
     assert Grader(pack).grade(made).success
-    assert audited(pack, made).substring_accident == accident
+    assert audit(pack, made).substring_accident == accident
 
 
 @pytest.mark.parametrize(
@@ -48,8 +47,8 @@ def test_the_lenient_verdict_forgives_only_the_graders_artifacts(change, forgive
     booking = pack.tasks["0"].actions[0].arguments
     made = episode(0, "Hi", ("book_reservation", booking | change(booking)), "Done")
     assert not Grader(pack).grade(made).success
-    assert audited(pack, made).lenient_success == forgiven
-    assert not audited(pack, replace(made, status="unfinished")).lenient_success
+    assert audit(pack, made).lenient_success == forgiven
+    assert not audit(pack, replace(made, status="unfinished")).lenient_success
 
 
 def test_a_write_whose_recorded_result_is_not_ours_is_flagged(pack):
@@ -60,11 +59,11 @@ def test_a_write_whose_recorded_result_is_not_ours_is_flagged(pack):
         (json.dumps(ours | {"status": "x"}), True),
         ("Error: no", True),
     ):
-        assert audited(pack, episode(0, "Hi", (*call, recorded))).results_differ == differs
+        assert audit(pack, episode(0, "Hi", (*call, recorded))).results_differ == differs
 
 
 def test_a_conversation_with_another_tasks_customer_is_flagged(pack):
-    assert [audited(pack, episode(0, "Hi", *calls)).other_customer for calls in (truth(0), truth(1), [])] == [
+    assert [audit(pack, episode(0, "Hi", *calls)).other_customer for calls in (truth(0), truth(1), [])] == [
         False,
         True,
         False,
