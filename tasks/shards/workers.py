@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from collections import deque
@@ -32,7 +33,7 @@ class Workers(Generic[State]):
 
     def __init__(self, setup: Callable[[], State]) -> None:
         self._count = min(MOST_WORKERS, os.cpu_count() or 1)
-        self._setup = setup
+        self._setup = pickle.dumps(setup)
         self._pool: ProcessPoolExecutor | None = None
 
     def each(self, work: Callable[[State, Piece], Result], pieces: Iterable[Piece]) -> Iterator[Callable[[], Result]]:
@@ -69,12 +70,15 @@ def _explained() -> Iterator[None]:
         raise SimgapError("a worker process ended, perhaps for lack of memory. Run the command again.") from None
 
 
-def _start(setup: Callable[[], object]) -> None:
+def _start(setup: bytes) -> None:
+    """`setup` comes pickled, so that what it imports is loaded after the environment is set."""
     global _state
     # Ctrl-C is the parent's to handle, and a worker must not outlive it however it ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _state = setup()
+    # The workers fill the cores between them, so more threads only contend.
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    _state = pickle.loads(setup)()
     gc.freeze()
 
 
