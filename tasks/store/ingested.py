@@ -37,7 +37,13 @@ class Staging:
         return self._db.execute(insert, row).rowcount == 1
 
     def merge_into(self, db: sqlite3.Connection) -> Counter[str]:
-        changes = Counter(_merge(db, row) for row in self._db.execute("SELECT * FROM episodes"))
+        by_id, changes = "SELECT * FROM episodes WHERE episode_id = ?", Counter[str]()
+        for key in self._db.execute("SELECT episode_id FROM episodes"):
+            if held := db.execute(by_id, key).fetchone():
+                changes[_merge(db, held, self._db.execute(by_id, key).fetchone())] += 1
+        insert = f"INSERT INTO episodes ({NAMES}) VALUES ({', '.join('?' * len(COLUMNS))})"
+        added = db.executemany(f"{insert} ON CONFLICT DO NOTHING", self._db.execute("SELECT * FROM episodes"))
+        changes = Counter(new=added.rowcount) + changes
         db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?, ?)", self._db.execute("SELECT * FROM sources"))
         return changes
 
@@ -81,12 +87,8 @@ def save_set_aside(db: sqlite3.Connection, path: Path, records: list[tuple[str, 
         db.executemany("INSERT INTO set_aside VALUES (?, ?, ?)", [(key, *record) for record in records])
 
 
-def _merge(db: sqlite3.Connection, staged: sqlite3.Row) -> str:
+def _merge(db: sqlite3.Connection, held: sqlite3.Row, staged: sqlite3.Row) -> str:
     row = dict(staged)
-    held = db.execute("SELECT * FROM episodes WHERE episode_id = :episode_id", row).fetchone()
-    if held is None:
-        db.execute(f"INSERT INTO episodes ({NAMES}) VALUES ({PLACES})", row)
-        return "new"
     # Another copy of the conversation may lack the participant, task, reward or survey that this one had.
     if held["body"] != row["body"]:
         old, new = from_row(held).episode, from_row(staged).episode
