@@ -13,4 +13,4 @@ if __name__ == "__main__":
             "-w", folder, "ingest", results, "--agent", "a", "--simulator", "s", "--no-build"
         )
         size = results.stat().st_size / 1e6
-    print(f"{size:,.0f} MB in {seconds:.0f} s: peak {own:.0f} MB, and {together:.0f} MB with Prefect's server")
+    print(f"{size:,.0f} MB in {seconds:.0f} s: peak {own:.0f} MB, and {together:.0f} MB in all")
