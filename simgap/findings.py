@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 
-from simgap.figures import Row, interval, listed, p_value, percent, points, series_name
+from simgap.figures import Row, gap_interval, interval, listed, p_value, percent, points, series_name
 
 ALPHA = 0.05
 _CROSSED = " × "
+# Doubts that every figure of an agent hangs on, so they are said before any.
+_UNDERMINING = {
+    "no_tool_calls": "hold no tool call that ran, and are graded as if the agent did nothing",
+    "conversations_do_not_fit_tasks": "seem to be of other tasks than their ids say",
+}
+UNDERMINING = tuple(_UNDERMINING)
 
 
 def stand_in(row: Row) -> str:
@@ -45,6 +51,19 @@ def for_whom_not(rows: list[Row]) -> str | None:
     return f"{off[0]['simulator']} cannot stand in for {listed(groups, 4)}."
 
 
+def widest_gap(rows: list[Row]) -> str | None:
+    """From the groups of a simulator that cannot stand in for people as a whole."""
+    off = [row for row in rows if row["verdict"] == "cannot_stand_in" and row["attribute"] != "all"]
+    if not (off := [row for row in off if _CROSSED not in row["attribute"]]):
+        return None
+    row = max(off, key=lambda row: abs(row["signed_gap"]))
+    return (
+        f"{row['simulator']} is off for people as a whole. Of the groups where that shows, its gap is widest for "
+        f"{row['attribute']} {row['group_name']}: {points(row['signed_gap'])} points "
+        f"(95% interval {gap_interval(row, 'gap_')})."
+    )
+
+
 def closest(calibration: list[Row], pairs: list[Row]) -> str | None:
     """The one that others are least ahead of, by the tested measure."""
     # A simulator with a few tasks can look closest by luck alone.
@@ -59,9 +78,14 @@ def closest(calibration: list[Row], pairs: list[Row]) -> str | None:
         return None
     best = min(tested, key=lambda row: max(r["brier_difference"] for r in tested if r["simulator"] == row["simulator"]))
     name = best["simulator"]
-    tied = sorted(row["other_simulator"] for row in tested if row["simulator"] == name and row["closer"] != name)
-    lead = f"it takes more tasks to prove its lead over {listed(tied)}" if tied else "its lead is beyond noise"
-    return f"Closest to people: {name}; task by task, {lead}."
+    beaten = {row["other_simulator"] for row in tested if row["simulator"] == name == row["closer"]}
+    if not (tied := sorted(rivals - beaten - {name})):
+        return f"Closest to people: {name}; task by task, its lead is beyond noise."
+    # A lead that may be noise is worth naming only where the gap and the verdict point the same way.
+    own = {row["simulator"]: (row["verdict"] == "cannot_stand_in", abs(row["signed_gap"])) for row in calibration}
+    if all(own[name][0] <= own[other][0] and own[name][1] <= own[other][1] for other in tied):
+        return f"Closest to people: {name}, though task by task its lead over {listed(tied)} may be noise."
+    return f"These tasks do not show which of {listed(sorted([name, *tied]))} is closest to people."
 
 
 def corrected(row: Row) -> str:
@@ -71,7 +95,8 @@ def corrected(row: Row) -> str:
     rate = f"Success with people on exactly these {row['all_tasks']} tasks, corrected with {row['simulator']}"
     saved = 1 - row["human_episodes"] / row["effective_episodes"]
     worth = f"Its variance is {saved:.0%} less than that of people's episodes alone."
-    gain = worth if row["gains"] else f"It gains nothing on people alone: {row['no_gain_because']}."
+    alone = f"which give {percent(row['human_rate'])} ({interval(row, 'human_')}) for the same tasks"
+    gain = worth if row["gains"] else f"It gains nothing on people's episodes alone, {alone}: {row['no_gain_because']}."
     caveat = f" But {row['caveat']}." if row["caveat"] else ""
     return f"{rate}: {percent(row['corrected_rate'])} (95% interval {interval(row)}). {gain}{caveat}"
 
@@ -170,6 +195,12 @@ def doubt(row: Row) -> str:
     about = f"{series_name(row)}: " if row["agent"] else ""
     example = f" (simgap show {row['example_episode_id'][:10]})" if row["example_episode_id"] else ""
     return f"{about}{row['detail']}{example}."
+
+
+def undermining(row: Row) -> str:
+    """From `marts.data_quality`."""
+    why = f"{row['affected']:,} episodes {_UNDERMINING[row['check_name']]}"
+    return f"Do not rely on the figures with {row['simulator'] or 'people'}: {why}. See the warning below."
 
 
 def why_no_comparison(success: list[Row], who: str = "No agent has") -> str:

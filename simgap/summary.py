@@ -24,6 +24,7 @@ _QUERIES = {
     "passes": "FROM marts.pass_hat_k WHERE tasks_left_out = 0 ORDER BY simulator, k",
     "capability": "SELECT DISTINCT benchmark, agent, simulator FROM marts.capability",
     "rankings": "FROM marts.rankings WHERE verdict IS NOT NULL ORDER BY other_kind, simulator, other_simulator",
+    "undermining": f"FROM marts.data_quality WHERE check_name IN {findings.UNDERMINING} ORDER BY simulator, check_name",
     "trends": "FROM marts.capability_trends WHERE rho IS NOT NULL AND attribute = 'all' ORDER BY simulator",
 }
 Marts = dict[str, list[Row]]
@@ -78,6 +79,7 @@ def _sections(benchmark: str, marts: Marts) -> Iterator[Section]:
 
 
 def _parts(marts: Marts) -> Iterator[Grid | str]:
+    yield from map(findings.undermining, marts["undermining"])
     users = marts["success"]
     yield Grid(
         ["user", "batch", "episodes", "errors", "tasks", "success", "95% interval"],

@@ -113,7 +113,7 @@ def _save(db: sqlite3.Connection, staging: Staging, files: list[FileRead]) -> Co
         # The path of a file that holds only forgotten people may name them.
         if file.source and file.kinds:
             save_file(db, file.source, file.owned_by_file)
-            changes += Counter({"replaced by their corrected record": retract_superseded(db, file.source)})
+            changes += Counter({"old ones replaced by their corrected record": retract_superseded(db, file.source)})
     return changes
 
 

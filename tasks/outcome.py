@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from msgspec import Struct
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.judging.hearing import Judged
+from simgap.plain_text import safe
 from simgap.simulation.dispatcher import Tally
 from simgap.summary import Summary
 from tasks.alert import Alerts
@@ -80,5 +82,9 @@ class Incomplete(SimgapError):
 
 
 def announce(outcome: Outcome) -> None:
-    lines = [*outcome.headlines(), *(f"Flag: {flag}" for flag in outcome.flags()), *outcome.problems()]
+    news = [*outcome.headlines(), *(f"Flag: {flag}" for flag in outcome.flags())]
+    # For a scheduled night's log, where problems already show as the run's failure.
+    for line in news:
+        get_run_logger().info(safe(line))
+    lines = [*news, *outcome.problems()]
     create_markdown_artifact("\n\n".join(map(escaped, lines)), key="simgap-run", description="How the run went")

@@ -43,6 +43,7 @@ def print_plan(workspace: Workspace, plan: Plan) -> None:
         say(f"\nEstimated cost: {dollars(known)}. Reasoning models can cost several times a typical conversation.")
     if (budget := plan.script.study.budget) is not None:
         short = " That will not cover it." if plan.spent + known > budget else ""
+        short += " The run will refuse to start until every price is known." if None in totals else ""
         say(f"Budget: {dollars(budget)}, of which {dollars(plan.spent)} is spent.{short}")
 
 

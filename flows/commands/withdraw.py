@@ -48,7 +48,8 @@ def forget(
     episodes, had_row, files = withdraw.forget(place, participant)
     if not episodes and not had_row:
         raise SimgapError(f"nothing is stored under {participant}; check the id. It will be kept out of later ingests.")
-    say(f"Erased {episodes:,} episodes{' and their row of the participant table' if had_row else ''}.")
+    row = " and their row of the participant table" if had_row else ""
+    say(f"Erased {episodes:,} episodes{row}, counting any retracted or replaced copies.")
     say("simgap does not touch your own files, exports or backups. The person's data came from:")
     for file in files:
         say(f"  {file}")

@@ -10,7 +10,17 @@ from simgap.marts.disparities import large_enough, reference_of, same_answer
 from simgap.marts.facts import AGENT, CROSSED, SERIES, TOO_FEW, USER, Facts, Row, each, is_human, is_scored
 from simgap.marts.panel import panels
 
-MISFIT_SHARE = 0.2
+MISFIT_SHARE, IDLE_SHARE = 0.2, 0.8
+# Some formats have a file an episode, and a share of so few says nothing.
+SMALL_FILE = 5
+
+
+def _widespread(sign: pl.Expr, share: float) -> pl.Expr:
+    """Ingested episodes with a sign that is ordinary now and then, where their file or their user has too many."""
+    sign = pl.when(origin="ingested").then(sign)
+    in_file = (sign.mean().over("source_file") > share) & (pl.len().over("source_file") >= SMALL_FILE)
+    return sign & (in_file | (sign.mean() > share))
+
 
 # The name of a doubt, which episodes raise it, and what to tell the user.
 EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
@@ -22,9 +32,16 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
     (
         "conversations_do_not_fit_tasks",
         # Now and then a user does name the wrong customer. Many of them mean that the task ids are off.
-        pl.col("other_customer") & (pl.col("other_customer").mean().over("source_file") > MISFIT_SHARE),
+        _widespread(pl.col("other_customer"), MISFIT_SHARE),
         "are about another customer than their task is: "
         "the conversations do not fit their task ids, so their verdicts mean little",
+    ),
+    (
+        "no_tool_calls",
+        # A chat interface often exports only what was said.
+        _widespread(pl.when(is_scored, ~pl.col("reward_trusted")).then(pl.col("tool_calls") == 0), IDLE_SHARE),
+        "have no tool call with a result, so they are graded as if the agent did nothing. "
+        "If it used tools, retract the file, and ingest one with its calls and their results",
     ),
     (
         "replay_differs",
@@ -61,6 +78,11 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
         "calls_without_results",
         is_scored & (pl.col("unanswered_calls") > 0),
         "have tool calls with no result; those calls were not replayed",
+    ),
+    (
+        "transcript_without_id",
+        is_human & pl.col("participant_id").is_null(),
+        "have no `participant_id`, so each counts as a person of its own, and intervals may be too narrow",
     ),
     (
         "transcript_without_participant",

@@ -17,6 +17,7 @@ class Answer(NamedTuple):
 
 def answers(tables: Mapping[str, list[Row]]) -> Iterator[Answer]:
     """From one agent's rows."""
+    yield Answer("Is the data sound?", list(map(findings.undermining, tables["undermining"][:MOST_SIMULATORS])))
     everyone = [row for row in tables["calibration"] if row["attribute"] == "all"]
     plain = {row["simulator"] for row in tables["capability"]}
     everyone = sorted([row for row in everyone if row["simulator"] in plain] or everyone, key=lambda row: row["ece"])
@@ -34,9 +35,11 @@ def answers(tables: Mapping[str, list[Row]]) -> Iterator[Answer]:
         closest = findings.closest(everyone, tables["pairs"])
         yield Answer(_STAND_IN, [*map(findings.stand_in, shown), *filter(None, [closest]), *more])
     # One that fails for everyone needs no list of groups.
-    open_cases = [row["simulator"] for row in shown if row["verdict"] != "cannot_stand_in" or len(shown) == 1]
     by_group = (
-        findings.for_whom_not([r for r in tables["calibration"] if r["simulator"] == name]) for name in open_cases
+        (findings.widest_gap if row["verdict"] == "cannot_stand_in" and len(shown) > 1 else findings.for_whom_not)(
+            [group for group in tables["calibration"] if group["simulator"] == row["simulator"]]
+        )
+        for row in shown
     )
     whom = [*filter(None, by_group), *map(findings.persona, tables["personas"][:2])]
     if tables["disparities"]:

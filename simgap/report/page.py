@@ -29,7 +29,9 @@ from simgap.warehouse import connect, records
 FIGURES, EXAMPLES = 6_000_000, 5_000_000
 MOST_SERIES, MOST_ROWS, MOST_ANSWERS, LONGEST_TEXT = 400, 20_000, 20, 3000
 SCRIPTS = ("elements.js", "charts.js", "episodes.js", "sections.js", "main.js")
-_ONLY_FOR_ANSWERS = ("pairs", "robustness", "personas", "corrected")
+_ONLY_FOR_ANSWERS = ("pairs", "robustness", "personas", "corrected", "undermining")
+_BUILD = """SELECT built_at, (SELECT count(*) FROM core.episodes) AS episodes,
+    EXISTS (FROM marts.success WHERE is_synthetic) AS synthetic FROM core.build"""
 
 Opening = list[tuple[tuple[str, str], list[Answer]]]
 
@@ -43,7 +45,7 @@ def render(warehouse: Path, charts: str, with_people: bool = False) -> str:
             if (size := len(_script_data(example))) <= room:
                 room -= size
                 data["examples"].append(example)
-        (build,) = records(db, "SELECT *, EXISTS (FROM marts.success WHERE is_synthetic) AS synthetic FROM core.build")
+        (build,) = records(db, _BUILD)
     own = "\n".join(_asset(name) for name in SCRIPTS)
     scripts = [charts, f'(() => {{\n"use strict";\n{own}\n}})();']
     hashes = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)

@@ -3,6 +3,7 @@
 import duckdb
 
 from simgap.figures import Row
+from simgap.findings import UNDERMINING
 from simgap.warehouse import records
 
 Tables = dict[str, list[Row]]
@@ -22,6 +23,7 @@ _PER_AGENT = {
     "corrected": f"FROM marts.corrected_success {_EVERYONE}",
     "robustness": f"FROM marts.robustness {_USERS} WHERE spread_p_value IS NOT NULL",
     "pairs": f"SELECT {_SERIES}, other_simulator, brier_difference, closer FROM marts.simulator_pairs {_USERS}",
+    "undermining": f"FROM marts.data_quality {_USERS} WHERE check_name IN {UNDERMINING} ORDER BY simulator, check_name",
     "disparities": f"FROM marts.disparities {_OURS} WHERE success_rate IS NOT NULL ORDER BY attribute, group_name",
     "interactions": f"FROM marts.disparity_tests {_OURS} WHERE kind = 'interaction'",
     "personas": f"FROM marts.persona_disparities {_OURS} WHERE verdict IS NOT NULL ORDER BY p_value_raw",

@@ -97,7 +97,7 @@ def test_copies_of_a_persons_conversation_count_once_and_a_corrected_id_replaces
     flags = ("--agent", "bot", "--human", "--no-build")
     simgap("ingest", write_logs(tmp_path / "a", [log(0, participant_id="typo"), log(1, participant_id="p")]), *flags)
     fixed = write_logs(tmp_path / "a", [log(0, participant_id="p"), log(1, participant_id="p")])
-    assert "1 replaced by their corrected record" in simgap("ingest", fixed, *flags).out
+    assert "1 old ones replaced by their corrected record" in simgap("ingest", fixed, *flags).out
     copies = [log(0, trial=5, participant_id="P"), log(1, trial=5), log(1, participant_id="another")]
     simgap("ingest", write_logs(tmp_path / "b", copies), *flags, "--batch", "wave2")
     ran = simgap("ingest", write_logs(tmp_path / "c", [log(0, trial=9)]), "--agent", "bot", "--simulator", "s")
@@ -116,6 +116,36 @@ def test_a_small_new_batch_and_a_simulator_with_little_evidence_do_not_pass_for_
     out = simgap("ingest", write_logs(tmp_path / "logs", logs), "--agent", "bot").out
     assert "Closest to people: c" in out
     assert "its newest batch, 9999-01-01, with 1 episodes; batch main has 8" in out
+
+
+def test_logs_without_their_tool_calls_are_called_out_before_any_figure(simgap, workspace, tmp_path):
+    def stripped(record, keep):
+        return record | {"messages": list(filter(keep, record["messages"]))}
+
+    whole = [log(task, task > 0, participant_id=f"p{n}", trial=n) for task in range(6) for n in range(3)]
+    flags = ("--agent", "bot")
+    assert "Do not rely" not in simgap("ingest", write_logs(tmp_path / "whole", whole), *flags).out
+    for name, keep in (
+        ("text", lambda message: message["role"] != "tool" and not message.get("tool_calls")),
+        ("calls", lambda message: message["role"] != "tool"),
+    ):
+        # A third of people's episodes: only their file gives them away.
+        thin = [stripped(log(task, participant_id=name), keep) for task in range(8)]
+        out = simgap("ingest", path := write_logs(tmp_path / name, thin), *flags).out
+        assert out.index("Do not rely on the figures with people: 8 episodes") < out.index("95% interval")
+        page = (workspace.report / "index.html").read_text()
+        assert page.index("Do not rely") < page.index("Can a simulator stand in")
+        assert "UTC from 26 episodes" in page
+        assert "Do not rely" not in simgap("retract", path).out
+
+
+def test_one_odd_episode_in_a_file_of_its_own_does_not_discredit_the_rest(simgap, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    for task in range(6):
+        write_logs(folder / f"{task}.jsonl", [log(task, task > 0)])
+    out = simgap("ingest", folder, "--agent", "bot", "--human").out
+    assert "no tool call" not in out
+    assert "6 of 6 episodes have no `participant_id`" in out
 
 
 def test_a_recorded_reward_is_trusted_only_when_asked_and_only_where_replay_cannot_go(simgap, workspace, tmp_path):

@@ -50,7 +50,7 @@ def test_every_tau_bench_file_gives_its_replayed_count(simgap, workspace):
     assert [round(row["pass_hat_k"], 3) for row in passes] == [0.420, 0.273, 0.220, 0.200]
     assert "4 of 116 episodes have a recorded reward that replay contradicts" in ran.out
     assert "2 of 116 episodes embed another ground truth" in ran.out
-    assert "do not fit" not in ran.out
+    assert "do not fit" not in ran.out and "Do not rely" not in ran.out
     assert "have a write whose result on replay is not the recorded one" in ran.out
     assert len(query(workspace, "FROM core.episodes WHERE simulator = 'Qwen3-32B' AND status = 'unfinished'")) == 3
     users = "FROM core.messages WHERE role = 'user'"
@@ -112,6 +112,7 @@ def test_tau2_files_give_their_database_matches_and_one_that_does_not_fit_its_ta
     assert len(query(workspace, "FROM core.episodes WHERE state_match AND NOT outputs_match")) == 1
     (warning,) = (line for line in ran.out.splitlines() if "do not fit their task" in line)
     assert "gpt-4.1-mini-2025-04-14" in warning
+    assert ran.out.count("Do not rely") == 1
 
 
 def test_check_lists_the_known_weak_tasks(simgap):

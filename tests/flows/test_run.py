@@ -62,6 +62,12 @@ def test_a_dry_run_lists_the_missing_cells_and_touches_nothing(simgap, workspace
     assert (contents(workspace.root), len(provider.requests)) == (before, requests)
 
 
+def test_a_dry_run_warns_that_a_budget_without_prices_will_be_refused(simgap, workspace, provider):
+    write_study(workspace, provider, "tasks = [0]\ntrials = 1\nbudget = 5")
+    assert "The run will refuse to start" in simgap("run", "--dry-run").out
+    assert simgap("run").status == 2
+
+
 def test_a_backfill_can_keep_to_the_tasks_that_people_did(simgap, workspace, provider, tmp_path):
     simgap("ingest", write_logs(tmp_path / "logs", [log(3), log(4, False)]), "--agent", "bot", "--human", "--no-build")
     write_study(workspace, provider, 'tasks = "human"\ntrials = 1')

@@ -71,6 +71,7 @@ def test_a_scheduled_run_fires_and_publishes_while_the_warehouse_is_held_open(si
         served.terminate()
         assert served.wait(90) == 0, output.read_text()
         assert analyst.execute("FROM marts.success").fetchall() == []
+    assert "1 of 1 episodes done, 1 of them in this run. Cost of this run:" in output.read_text()
     assert any("| sim |" in artifact["data"] for artifact in artifacts)
     night = query(workspace, "FROM marts.history ORDER BY sequence")[0]
     assert night["batch"] in {str(moment.date()) for moment in (started, datetime.now(ZoneInfo(ZONE)))}
