@@ -17,12 +17,17 @@ def count(description: str, *, null: bool = False) -> Any:
     return column(description, null=null, ge=0)
 
 
+def _between(description: str, least: float, most: float) -> Any:
+    # One check and not two: each is a query of its own, and a third of a small build goes on them.
+    return column(description, null=True, in_range={"min_value": least, "max_value": most})
+
+
 def rate(description: str) -> Any:
-    return column(description, null=True, ge=0, le=1)
+    return _between(description, 0, 1)
 
 
 def signed(description: str) -> Any:
-    return column(description, null=True, ge=-1, le=1)
+    return _between(description, -1, 1)
 
 
 def number(description: str) -> Any:

@@ -62,11 +62,11 @@ def test_sql_prints_json_alone_and_csv_without_formulas(built, simgap):
     assert "marts.calibration" in simgap("sql").out
 
 
-@pytest.mark.parametrize("sql", ["DELETE FROM core.episodes", "SELECT nonsense", "SELEC"])
-def test_sql_cannot_write_and_a_bad_query_is_bad_usage(built, simgap, sql):
-    ran = simgap("sql", sql)
-    assert (ran.status, ran.out) == (2, "")
-    assert ran.err.startswith("error: ")
+def test_sql_cannot_write_and_a_bad_query_is_bad_usage(built, simgap):
+    for sql in ("DELETE FROM core.episodes", "SELECT nonsense", "SELEC"):
+        ran = simgap("sql", sql)
+        assert (ran.status, ran.out) == (2, ""), sql
+        assert ran.err.startswith("error: "), sql
 
 
 def test_an_open_connection_does_not_block_a_build_and_keeps_its_old_view(built, simgap, workspace, tmp_path):
