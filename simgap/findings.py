@@ -36,14 +36,18 @@ def stand_in(row: Row) -> str:
     return f"{name} is undecided: its gap is not distinguishable from noise, but could be {bound:.0f} points. {more}"
 
 
+def _groups_off(rows: list[Row]) -> list[Row]:
+    """Those that a simulator cannot stand in for, widest gap first. Crossed ones only where there is no other."""
+    off = [row for row in rows if row["verdict"] == "cannot_stand_in" and row["attribute"] != "all"]
+    return sorted([row for row in off if _CROSSED not in row["attribute"]] or off, key=lambda r: -abs(r["signed_gap"]))
+
+
 def for_whom_not(rows: list[Row]) -> str | None:
     """From one simulator's groups in `marts.calibration`."""
     judged = [row for row in rows if row["verdict"] and row["attribute"] != "all"]
     if not judged:
         return None
-    off = [row for row in judged if row["verdict"] == "cannot_stand_in"]
-    off = sorted([row for row in off if _CROSSED not in row["attribute"]] or off, key=lambda r: -abs(r["signed_gap"]))
-    if not off:
+    if not (off := _groups_off(rows)):
         return (
             f"{judged[0]['simulator']} is not shown to be off for any one group, which may only mean too little data."
         )
@@ -53,10 +57,9 @@ def for_whom_not(rows: list[Row]) -> str | None:
 
 def widest_gap(rows: list[Row]) -> str | None:
     """From the groups of a simulator that cannot stand in for people as a whole."""
-    off = [row for row in rows if row["verdict"] == "cannot_stand_in" and row["attribute"] != "all"]
-    if not (off := [row for row in off if _CROSSED not in row["attribute"]]):
+    row = next(iter(_groups_off(rows)), None)
+    if row is None or _CROSSED in row["attribute"]:
         return None
-    row = max(off, key=lambda row: abs(row["signed_gap"]))
     return (
         f"{row['simulator']} is off for people as a whole. Of the groups where that shows, its gap is widest for "
         f"{row['attribute']} {row['group_name']}: {points(row['signed_gap'])} points "
@@ -82,8 +85,9 @@ def closest(calibration: list[Row], pairs: list[Row]) -> str | None:
     if not (tied := sorted(rivals - beaten - {name})):
         return f"Closest to people: {name}; task by task, its lead is beyond noise."
     # A lead that may be noise is worth naming only where the gap and the verdict point the same way.
-    own = {row["simulator"]: (row["verdict"] == "cannot_stand_in", abs(row["signed_gap"])) for row in calibration}
-    if all(own[name][0] <= own[other][0] and own[name][1] <= own[other][1] for other in tied):
+    gap = {row["simulator"]: abs(row["signed_gap"]) for row in calibration}
+    rejected = {row["simulator"] for row in calibration if row["verdict"] == "cannot_stand_in"}
+    if gap[name] <= min(gap[other] for other in tied) and (name not in rejected or rejected.issuperset(tied)):
         return f"Closest to people: {name}, though task by task its lead over {listed(tied)} may be noise."
     return f"These tasks do not show which of {listed(sorted([name, *tied]))} is closest to people."
 

@@ -34,13 +34,12 @@ def answers(tables: Mapping[str, list[Row]]) -> Iterator[Answer]:
         more = [f"The scorecard has {len(everyone) - len(shown)} more."] * (everyone != shown)
         closest = findings.closest(everyone, tables["pairs"])
         yield Answer(_STAND_IN, [*map(findings.stand_in, shown), *filter(None, [closest]), *more])
-    # One that fails for everyone needs no list of groups.
-    by_group = (
-        (findings.widest_gap if row["verdict"] == "cannot_stand_in" and len(shown) > 1 else findings.for_whom_not)(
-            [group for group in tables["calibration"] if group["simulator"] == row["simulator"]]
-        )
-        for row in shown
-    )
+    by_group = []
+    for row in shown:
+        groups = [group for group in tables["calibration"] if group["simulator"] == row["simulator"]]
+        # One that fails for everyone needs no list of groups.
+        brief = row["verdict"] == "cannot_stand_in" and len(shown) > 1
+        by_group.append(findings.widest_gap(groups) if brief else findings.for_whom_not(groups))
     whom = [*filter(None, by_group), *map(findings.persona, tables["personas"][:2])]
     if tables["disparities"]:
         whom.insert(0, findings.worst_group(tables["disparities"]))
