@@ -9,7 +9,7 @@ from statistics import median
 
 from workload import SIMGAP
 
-from simgap.warehouse import connect
+from simgap.warehouse.connection import connect
 
 
 def seconds(folder, *words):

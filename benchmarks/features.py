@@ -5,8 +5,8 @@ import time
 import polars as pl
 from workload import real_episodes
 
-from simgap.style.features import features, message_frame
-from simgap.style.words import load_word_lists
+from simgap.behaviour.features import features, message_frame
+from simgap.behaviour.words import load_word_lists
 from tasks.draft import SHARD
 
 EPISODES = 100_000

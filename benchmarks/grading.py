@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from simgap.benchmark.pack import Pack
+from simgap.environment.pack import Pack
 from simgap.formats.episodes import format_of, read_episodes
 from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader

@@ -20,10 +20,10 @@ from statistics import median
 
 import psutil
 
-from simgap.conversation import backends
-from tasks.packs import add_pack
+from simgap.models import backends
+from simgap.upstream.packs import add_pack
+from simgap.workspace import Workspace
 from tasks.simulate import simulate
-from tasks.workspace import Workspace
 
 SHARED = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).resolve().parents[2] / "shared"
 PACK = SHARED / "benchmarks" / "tau1-retail"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from workload import SHARED, measured, write_results
 
-from simgap.warehouse import connect
+from simgap.warehouse.connection import connect
 
 LARGE = int(sys.argv[1]) if sys.argv[1:] else 100_000
 

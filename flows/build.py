@@ -1,13 +1,13 @@
 from prefect import flow
 
-from simgap.summary import Summary
+from simgap.findings.summary import Summary
+from simgap.workspace import Workspace
 from tasks.aggregate import aggregate
 from tasks.attribute import attribute
 from tasks.check import check
 from tasks.draft import drafting
 from tasks.grade import grade
 from tasks.publish import publish, report
-from tasks.workspace import Workspace
 
 
 @flow(name="simgap-build", persist_result=False)

@@ -2,9 +2,9 @@ from prefect import flow
 
 from flows.ingest import ingest
 from flows.run import run
+from simgap.workspace import Workspace
 from tasks.demo import label_demo, write_demo
 from tasks.outcome import Outcome
-from tasks.workspace import Workspace
 
 
 @flow(name="simgap-demo", persist_result=False)

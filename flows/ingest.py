@@ -3,10 +3,10 @@ from pathlib import Path
 from prefect import flow
 
 from flows.build import build
+from simgap.findings.summary import Summary
 from simgap.formats.recorded import Names
-from simgap.summary import Summary
+from simgap.workspace import Workspace
 from tasks.ingest import Ingested, store_files
-from tasks.workspace import Workspace
 
 
 @flow(name="simgap-ingest", persist_result=False)

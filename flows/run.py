@@ -3,12 +3,12 @@ from prefect import flow
 from flows.build import build
 from simgap.episode import MAIN_BATCH
 from simgap.errors import SimgapError
-from simgap.judging.hearing import Judged
+from simgap.judge.runner import Judged
+from simgap.workspace import Workspace
 from tasks.alert import alert
 from tasks.judge import judge
 from tasks.outcome import Incomplete, Outcome, announce
 from tasks.simulate import simulate
-from tasks.workspace import Workspace
 
 
 @flow(name="simgap-run", flow_run_name="{batch}", persist_result=False)

@@ -75,7 +75,7 @@ def prefect_api(port: int | None = None) -> Iterator[Callable[[], str]]:
 def _require_configured(url: str) -> str:
     from prefect.client.orchestration import get_client
 
-    from simgap.conversation.failures import describe
+    from simgap.models.failures import describe
 
     with get_client(sync_client=True) as client:
         if problem := client.api_healthcheck():

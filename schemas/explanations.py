@@ -5,7 +5,7 @@ from typing import Any
 from schemas.keys import PerEpisode
 from schemas.table import Table, column, count, label, rate
 from simgap.attribution.source import LAYERS, SOURCES
-from simgap.judging.criteria import FAMILIES
+from simgap.judge.criteria import FAMILIES
 
 
 class Attributions(PerEpisode):

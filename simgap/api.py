@@ -12,13 +12,13 @@ from pydantic import ValidationError
 
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import Evidence
-from simgap.benchmark.pack import Pack
+from simgap.environment.pack import Pack
 from simgap.errors import InputError
 from simgap.formats.episodes import read_record
 from simgap.grading.verdict import Grader
 from simgap.marts.own_frame import STATISTICS, facts_from
 from simgap.study.settings import AnalysisSettings, Study
-from simgap.warehouse import connect
+from simgap.warehouse.connection import connect
 
 
 class Grade(NamedTuple):

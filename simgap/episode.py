@@ -13,6 +13,8 @@ Role = Literal["agent", "user", "judge"]
 
 SCORED: tuple[Status, ...] = ("finished", "unfinished")
 MAIN_BATCH = "main"
+# Why an episode ended that the end of a run cut off. It is kept for its cost, and its cell stays missing.
+INTERRUPTED = "interrupted"
 STOP = "###STOP###"
 ASSERTIONS = "NL_ASSERTION"
 

@@ -11,22 +11,22 @@ import polars as pl
 from schemas import core
 from schemas.explanations import Attributions, Features, Rulings
 from schemas.registry import MARTS
+from simgap.attribution.weaknesses import weakness_of
+from simgap.behaviour.difficulty import load_difficulty
 from simgap.formats.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.grading.verdict import Grader
-from simgap.grading.weaknesses import weakness_of
 from simgap.jsontext import shown
 from simgap.marts.batches import batch_rows
 from simgap.marts.facts import SERIES, Facts, Row, is_human
-from simgap.study.plan import load_plan
-from simgap.style.difficulty import load_difficulty
+from simgap.progress import progress
+from simgap.store.connection import now
+from simgap.store.judged import charges
+from simgap.store.people import stored_participants
+from simgap.store.simulated import stored_plans
+from simgap.study.task_selection import load_plan
+from simgap.workers import uncollected
 from tasks.draft import Draft
-from tasks.progress import progress
-from tasks.shards.workers import uncollected
 from tasks.stage import stage
-from tasks.store.connection import now
-from tasks.store.judged import charges
-from tasks.store.people import stored_participants
-from tasks.store.simulated import stored_plans
 
 
 @stage

@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from simgap.figures import percent, points, series_name
 from simgap.jsontext import digest
+from simgap.store.connection import now, open_store, transaction
+from simgap.store.simulated import stored_plans
 from simgap.study.settings import Alert, AlertSettings
-from simgap.warehouse import connect, records
+from simgap.warehouse.connection import connect, records
+from simgap.workspace import Workspace
 from tasks.stage import stage
-from tasks.store.connection import now, open_store, transaction
-from tasks.store.simulated import stored_plans
-from tasks.workspace import Workspace
 
 WEBHOOK_SECONDS = 15
 

@@ -12,10 +12,10 @@ from schemas.expectations import checks
 from schemas.marts.operations import DataQuality
 from simgap.episode import SCORED
 from simgap.errors import SimgapError
-from simgap.warehouse import connect
+from simgap.store.connection import now
+from simgap.warehouse.connection import connect
 from tasks.draft import Draft
 from tasks.stage import stage
-from tasks.store.connection import now
 
 
 class GateFailed(SimgapError):

@@ -11,12 +11,12 @@ from urllib.parse import urlsplit
 
 from prefect.settings import get_current_settings
 
-from simgap.conversation.failures import describe
 from simgap.errors import InputError, SimgapError
+from simgap.models.failures import describe
+from simgap.simulation.batch import Plan
 from simgap.simulation.cast import Cast, strictest
 from simgap.simulation.dispatcher import Dispatcher, Tally
 from simgap.simulation.shard import play_shard
-from tasks.planning import Plan
 from tasks.stage import stage
 
 try:

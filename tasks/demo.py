@@ -8,13 +8,13 @@ from simgap.demo import AGENT, BENCHMARK, SCRIPTED
 from simgap.demo.files import study_text, write_inputs, write_pack
 from simgap.demo.labels import LABELLER, label
 from simgap.grading.verdict import Grader
-from simgap.judging.questions import Docket
+from simgap.judge.labels import store_labels
+from simgap.judge.questions import Docket
+from simgap.store.connection import open_store
+from simgap.store.rows import from_row
 from simgap.study.settings import JudgeSettings
-from tasks.labels import store_labels
+from simgap.workspace import Workspace
 from tasks.stage import stage
-from tasks.store.connection import open_store
-from tasks.store.rows import from_row
-from tasks.workspace import Workspace
 
 
 @stage

@@ -16,14 +16,14 @@ from schemas import core
 from schemas.explanations import Attributions, Features, Rulings
 from schemas.table import Table
 from simgap.errors import SimgapError
-from simgap.warehouse import OFFLINE, STORAGE, quoted
-from tasks.progress import progress
+from simgap.progress import progress
+from simgap.store.connection import open_store
+from simgap.store.counted import left_out
+from simgap.warehouse.connection import OFFLINE, STORAGE, quoted
+from simgap.workers import Workers
+from simgap.workspace import Workspace
 from tasks.reuse import Reuse
 from tasks.shards.context import Context, Work, derived, own_context
-from tasks.shards.workers import Workers
-from tasks.store.connection import open_store
-from tasks.store.counted import left_out
-from tasks.workspace import Workspace
 
 SETTINGS: dict[str, Any] = {
     "storage_compatibility_version": STORAGE,

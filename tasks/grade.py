@@ -3,10 +3,10 @@
 import polars as pl
 
 from schemas import core
+from simgap.store.rows import from_row
 from tasks.draft import Draft
 from tasks.shards.grading import graded, players
 from tasks.stage import stage
-from tasks.store.rows import from_row
 
 
 @stage

@@ -3,14 +3,14 @@
 from msgspec import Struct
 
 from simgap.errors import InputError
-from simgap.formats.paths import files_in, heads_a_folder
+from simgap.files.text import checksum, starts_like_json
 from simgap.formats.recorded import Names
-from simgap.formats.text import checksum, starts_like_json
+from simgap.ingest.paths import files_in, heads_a_folder
+from simgap.store.connection import open_store
+from simgap.store.ingested import has_file
+from simgap.workspace import Workspace
 from tasks.ingest import store_files
 from tasks.stage import stage
-from tasks.store.connection import open_store
-from tasks.store.ingested import has_file
-from tasks.workspace import Workspace
 
 
 class Inbox(Struct):

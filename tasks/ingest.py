@@ -8,26 +8,26 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from simgap.benchmark.pack import Pack
-from simgap.collecting.secrets import load_secrets
+from simgap.collect.secrets import load_secrets
+from simgap.environment.pack import Pack
 from simgap.errors import InputError, bad_file
+from simgap.files.json_records import Unreadable
+from simgap.files.text import checksum
 from simgap.formats.episodes import UnknownFormat
-from simgap.formats.json_records import Unreadable
 from simgap.formats.participants import read_participants
-from simgap.formats.paths import Found, find_files, heads_a_folder
 from simgap.formats.recorded import Format, Names, SourceFile
-from simgap.formats.text import checksum
 from simgap.grading.verdict import Grader, agrees_with
-from tasks.progress import progress
-from tasks.shards.reading import Opened, read_files
+from simgap.ingest.aliases import Aliases
+from simgap.ingest.paths import Found, find_files, heads_a_folder
+from simgap.ingest.reading import Opened, read_files
+from simgap.progress import progress
+from simgap.store.connection import explained, open_store, transaction
+from simgap.store.ingested import Staging, has_file, retract_superseded, save_file, save_set_aside
+from simgap.store.people import Roster, link_logs, save_participants
+from simgap.store.rows import Row, from_row
+from simgap.withdraw import scrub
+from simgap.workspace import Workspace
 from tasks.stage import stage
-from tasks.store.aliases import Aliases
-from tasks.store.connection import explained, open_store, transaction
-from tasks.store.ingested import Staging, has_file, retract_superseded, save_file, save_set_aside
-from tasks.store.people import Roster, link_logs, save_participants
-from tasks.store.rows import Row, from_row
-from tasks.withdraw import scrub
-from tasks.workspace import Workspace
 
 WHOLE_FILE = "whole file"
 ERASED = "of forgotten people erased"

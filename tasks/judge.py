@@ -2,18 +2,18 @@
 
 import asyncio
 
-from simgap.judging.hearing import Heard, Hearing, Judged
-from simgap.judging.prompts import Kind
+from simgap.judge.pending import Caseload, check_judge
+from simgap.judge.prompts import Kind
+from simgap.judge.runner import Heard, Hearing, Judged
+from simgap.progress import progress
+from simgap.signals import stopping_on_signals
 from simgap.simulation.budget import Budget
 from simgap.simulation.cast import lone_model
-from tasks.caseload import Caseload, check_judge
-from tasks.progress import progress
-from tasks.signals import stopping_on_signals
+from simgap.store.connection import explained, open_store
+from simgap.store.judged import save_heard
+from simgap.store.simulated import spent_on
+from simgap.workspace import Workspace
 from tasks.stage import stage
-from tasks.store.connection import explained, open_store
-from tasks.store.judged import save_heard
-from tasks.store.simulated import spent_on
-from tasks.workspace import Workspace
 
 
 @stage

@@ -9,11 +9,11 @@ from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC
-from simgap.summary import Grid, Summary, summarise
+from simgap.findings.summary import Grid, Summary, summarise
+from simgap.report.writing import WITH_PEOPLE, write_report
+from simgap.workspace import Workspace
 from tasks.draft import Draft
-from tasks.report import WITH_PEOPLE, write_report
 from tasks.stage import stage
-from tasks.workspace import Workspace
 
 
 @stage

@@ -14,10 +14,10 @@ from pathlib import Path
 import polars as pl
 
 from simgap.jsontext import digest
+from simgap.store.rows import LABELS
 from simgap.study.settings import Study
+from simgap.workspace import Workspace
 from tasks.shards.context import Context
-from tasks.store.rows import LABELS
-from tasks.workspace import Workspace
 
 _FINGERPRINTS = f"""
     SELECT episode_id, json_array(
@@ -48,7 +48,7 @@ class Reuse:
     def remember(self) -> None:
         """Call once the warehouse is published. Its name says which warehouse and inputs it goes with."""
         assert self._derived is not None
-        forget_derived(self._workspace)
+        self._workspace.delete_derived()
         self._derived.join(self._now, on="episode_id").write_parquet(partial := self._path().with_suffix(".part"))
         partial.replace(self._path())
 
@@ -67,11 +67,6 @@ class Reuse:
     def _path(self) -> Path:
         file = self._workspace.warehouse.stat()
         return self._workspace.scratch / f"derived-{digest([self._inputs, file.st_size, file.st_mtime_ns])}.parquet"
-
-
-def forget_derived(workspace: Workspace) -> None:
-    for path in workspace.scratch.glob("derived-*"):
-        path.unlink()
 
 
 def _fingerprints(store: sqlite3.Connection, copies: Collection[str]) -> pl.DataFrame:

@@ -6,19 +6,19 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from simgap.episode import Episode
+from simgap.progress import progress
+from simgap.signals import stopping_on_signals
+from simgap.simulation.batch import Plan, check_runnable, plan_batch
 from simgap.simulation.budget import Budget
 from simgap.simulation.cast import Cast
-from simgap.simulation.cells import Series
 from simgap.simulation.dispatcher import Dispatcher, Tally
 from simgap.simulation.post import LocalPost
 from simgap.simulation.shard import play_shard
-from tasks.planning import Plan, check_runnable, plan_batch
-from tasks.progress import progress
-from tasks.signals import stopping_on_signals
+from simgap.store.connection import explained, open_store
+from simgap.store.simulated import save_episode, save_plans
+from simgap.study.cells import Series
+from simgap.workspace import Workspace
 from tasks.stage import stage
-from tasks.store.connection import explained, open_store
-from tasks.store.simulated import save_episode, save_plans
-from tasks.workspace import Workspace
 
 
 class Simulated(Struct):

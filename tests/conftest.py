@@ -22,7 +22,7 @@ from hypothesis import settings  # noqa: E402
 from flows.cli import main  # noqa: E402
 from flows.server import prefect_api  # noqa: E402
 from simgap.demo.files import write_pack  # noqa: E402
-from tasks.workspace import Workspace  # noqa: E402
+from simgap.workspace import Workspace  # noqa: E402
 from tests.provider import Provider  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)

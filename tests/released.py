@@ -12,8 +12,8 @@ import typer
 import simgap
 from flows.cli import app
 from schemas.dictionary import published_tables
+from simgap.collect.app import create_app
 from simgap.study.settings import Section, Study
-from tasks.collect.app import create_app
 
 PATHS = ("flows.nightly.nightly", "simgap.simulation.cells.current_cell")
 

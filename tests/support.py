@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from simgap.demo.shop import shop
 from simgap.formats import chat_logs
 from simgap.formats.recorded import SourceFile
-from simgap.warehouse import connect, records
-from tasks.store.connection import open_store
-from tasks.store.rows import from_row
+from simgap.store.connection import open_store
+from simgap.store.rows import from_row
+from simgap.warehouse.connection import connect, records
 from tests.provider import calls
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -31,7 +31,7 @@ def add(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Add a pack to the workspace. A checkout's code is read, and never run."""
-    from tasks.packs import add_packs
+    from simgap.upstream.packs import add_packs
 
     for pack in add_packs(workspace_of(context, workspace), source, name, domain, split.value):
         mark = ", synthetic" if pack.manifest.synthetic else ""
@@ -45,9 +45,9 @@ def check(
     workspace: WorkspaceOption = None,
 ) -> None:
     """List tasks that doing nothing passes, and ground truths that fail on replay."""
-    from simgap.formats.labels import pack_named
+    from simgap.attribution.weaknesses import weakness_of
     from simgap.grading.verdict import Grader
-    from simgap.grading.weaknesses import weakness_of
+    from simgap.ingest.labelling import pack_named
 
     packs = workspace_of(context, workspace).packs()
     if not packs:

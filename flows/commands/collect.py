@@ -25,10 +25,10 @@ def collect(
     """Serve the study to people, who play the customer against its agent."""
     import uvicorn
 
-    from tasks.collect.app import create_app
-    from tasks.collect.host import Host
-    from tasks.collect.venue import prepare, settings_of
-    from tasks.store.connection import open_store
+    from simgap.collect.app import create_app
+    from simgap.collect.service import Host
+    from simgap.collect.setup import prepare, settings_of
+    from simgap.store.connection import open_store
 
     place = checked_workspace(context, workspace)
     settings = settings_of(place)

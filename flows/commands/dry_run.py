@@ -3,14 +3,14 @@
 from collections import defaultdict
 
 from flows.commands.terminal import say, table
-from simgap.conversation.backends import prices_of
 from simgap.figures import dollars
-from simgap.simulation.cells import Series
+from simgap.judge.pending import Caseload, judge_of
+from simgap.models.backends import prices_of
+from simgap.simulation.batch import Plan, estimate_costs
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
-from tasks.caseload import Caseload, judge_of
-from tasks.planning import Plan, estimate_costs
-from tasks.store.connection import open_store
-from tasks.workspace import Workspace
+from simgap.store.connection import open_store
+from simgap.study.cells import Series
+from simgap.workspace import Workspace
 
 # A verdict, two sentences and a quote or two.
 RULING_TOKENS = 150

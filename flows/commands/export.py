@@ -38,8 +38,8 @@ def export(
     parquet, csv  a folder with a file for each mart
     warehouse     a DuckDB file with no person's text or row
     """
-    from simgap.public_copy import write_public_copy
-    from tasks import export
+    from simgap import export
+    from simgap.warehouse.public_copy import write_public_copy
 
     place, suffix = workspace_of(context, workspace), target.suffix if target else ""
     if output is None and suffix in (".csv", ".parquet"):

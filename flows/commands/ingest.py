@@ -13,7 +13,7 @@ from flows.commands.pipeline import started
 from flows.commands.terminal import print_summary, say
 from simgap.errors import InputError, SimgapError
 from simgap.upstream.catalogue import RUNS, USI
-from tasks.workspace import Workspace
+from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
     from simgap.formats.recorded import Names
@@ -53,8 +53,8 @@ def ingest(
     """
     from simgap.formats.episodes import format_of
     from simgap.formats.participants import read_participants
-    from simgap.formats.paths import find_files
     from simgap.formats.recorded import Names
+    from simgap.ingest.paths import find_files
 
     if human and simulator:
         raise InputError("give --simulator or --human, not both")
@@ -79,8 +79,8 @@ def download(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Download a published run and its benchmark, and ingest it. Needs no model key."""
-    from tasks.downloads import benchmarks_of, download_run
-    from tasks.packs import add_packs
+    from simgap.upstream.known import benchmarks_of, download_run
+    from simgap.upstream.packs import add_packs
 
     if name not in (*RUNS, USI):
         raise InputError(f"{name} is not a known run. They are: {', '.join([*RUNS, USI])}.")

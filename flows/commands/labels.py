@@ -9,7 +9,7 @@ from flows.commands.new_file import new_file
 from flows.commands.options import WorkspaceOption, checked_workspace, named
 from flows.commands.pipeline import rebuild
 from flows.commands.terminal import say
-from simgap.findings import label_agreement
+from simgap.findings.sentences import label_agreement
 
 app = typer.Typer(no_args_is_help=True, help="Have people label who caused each failure.", rich_markup_mode=None)
 
@@ -25,7 +25,7 @@ def export_sample(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write a blind sample of failures to label, matched on difficulty. People's words are in it."""
-    from tasks.labels import matched_sample, write_sample
+    from simgap.judge.labels import matched_sample, write_sample
 
     place = checked_workspace(context, workspace)
     sample = matched_sample(place, size, agent, simulator or [], seed)
@@ -47,8 +47,8 @@ def import_labels(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Store labels, then build. They override the rules and the judge, and measure them."""
-    from simgap.warehouse import connect, records
-    from tasks.labels import store_labels
+    from simgap.judge.labels import store_labels
+    from simgap.warehouse.connection import connect, records
 
     place = checked_workspace(context, workspace)
     changes = store_labels(place, file, labeller or file.stem)

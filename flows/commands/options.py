@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tasks.workspace import Workspace
+from simgap.workspace import Workspace
 
 
 def named(value: str | None) -> str | None:

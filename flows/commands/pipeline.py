@@ -14,7 +14,7 @@ from flows.commands.options import BatchOption, WorkspaceOption, checked_workspa
 from flows.commands.terminal import print_summary, say
 from flows.server import prefect_api
 from simgap.episode import MAIN_BATCH
-from tasks.workspace import Workspace
+from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
     from tasks.outcome import Outcome
@@ -37,7 +37,7 @@ def backfill(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Simulate one simulator's missing cells and nothing else, then build."""
-    from tasks.planning import other_batch
+    from simgap.simulation.batch import other_batch
 
     place = checked_workspace(context, workspace)
     if newest := other_batch(place, batch):
@@ -53,7 +53,7 @@ def judge(
 ) -> None:
     """Get the judge's missing rulings, then build."""
     from flows.commands.dry_run import print_caseload
-    from tasks.caseload import check_judge
+    from simgap.judge.pending import check_judge
 
     place = checked_workspace(context, workspace)
     if dry_run:
@@ -77,7 +77,7 @@ def rebuild(workspace: Workspace) -> None:
 @contextmanager
 def started(name: str, meanwhile: Callable[[], object] = lambda: None) -> Iterator[Any]:
     """The flow of that name, with a Prefect server ready for it."""
-    from tasks.progress import progress
+    from simgap.progress import progress
 
     with prefect_api() as ready:
         with progress("Starting Prefect"):
@@ -113,8 +113,8 @@ def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
 
 def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool) -> None:
     from flows.commands.dry_run import print_plan
-    from tasks.caseload import check_judge
-    from tasks.planning import check_runnable, plan_batch
+    from simgap.judge.pending import check_judge
+    from simgap.simulation.batch import check_runnable, plan_batch
 
     plan = plan_batch(workspace, batch, simulator)
     if dry_run:

@@ -12,8 +12,8 @@ from flows.commands.terminal import say, table
 from simgap.figures import SYNTHETIC, listed, percent
 
 if TYPE_CHECKING:
+    from simgap.collect.task_selection import Picked
     from simgap.stats.power import Design
-    from tasks.people_plan import Picked
 
 
 def _points(value: float) -> float:
@@ -39,9 +39,9 @@ def plan(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Pick tasks of balanced difficulty for people, and say how many participants it takes."""
-    from simgap.study.plan import load_plan
-    from tasks.people_plan import pick_tasks, save_plan
-    from tasks.progress import progress
+    from simgap.collect.task_selection import pick_tasks, save_plan
+    from simgap.progress import progress
+    from simgap.study.task_selection import load_plan
 
     place = checked_workspace(context, workspace)
     held = None if overwrite else load_plan(place.plan_file)

@@ -19,8 +19,8 @@ def report(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Open the report. It is one file that works offline, and can be mailed."""
-    from simgap.warehouse import connect
-    from tasks.report import write_report
+    from simgap.report.writing import write_report
+    from simgap.warehouse.connection import connect
 
     place = workspace_of(context, workspace)
     if place.root.is_file():

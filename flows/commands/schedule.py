@@ -24,7 +24,7 @@ def schedule(
     from cronsim import CronSim
 
     from simgap.jsontext import digest
-    from tasks.planning import check_runnable, plan_batch
+    from simgap.simulation.batch import check_runnable, plan_batch
 
     place = checked_workspace(context, workspace)
     root, settings = place.root.resolve(), place.study().schedule

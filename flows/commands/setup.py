@@ -14,14 +14,14 @@ from flows.commands.pipeline import started, tell
 from flows.commands.terminal import say
 from simgap.demo import BENCHMARK
 from simgap.errors import InputError
-from tasks.workspace import Workspace
+from simgap.workspace import Workspace
 
 Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to make the workspace.")]
 
 
 def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOption = None) -> None:
     """Run the whole pipeline, offline, on a built-in synthetic study. DIR defaults to simgap-demo."""
-    from simgap.conversation.backends import load_litellm
+    from simgap.models.backends import load_litellm
 
     place = Workspace(folder or folder_of(context, workspace) or Path("simgap-demo"))
     packs = set(place.packs())
@@ -57,7 +57,7 @@ def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
 
 
 def _suggest(place: Workspace) -> None:
-    from simgap.warehouse import connect
+    from simgap.warehouse.connection import connect
 
     with connect(place.warehouse) as db:
         query = "SELECT min(episode_id) FROM core.episodes WHERE argument_error AND error_source = 'agent'"

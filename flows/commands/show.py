@@ -35,7 +35,7 @@ def show(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print an episode's transcript, verdict and state difference."""
-    from simgap.warehouse import connect, quoted, records
+    from simgap.warehouse.connection import connect, quoted, records
 
     with connect(workspace_of(context, workspace).warehouse) as db:
         # Literals, because binding a parameter makes DuckDB import pandas, which takes a second.

@@ -39,7 +39,7 @@ def sql(
     """Query the warehouse, read-only."""
     import duckdb
 
-    from simgap.warehouse import connect
+    from simgap.warehouse.connection import connect
 
     with connect(workspace_of(context, workspace).warehouse) as db:
         try:

@@ -17,7 +17,7 @@ def status(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show planned, done and errored cells, spend, and the last publish. Works during a run."""
-    from tasks.status import read_status
+    from simgap.status import read_status
 
     found = read_status(checked_workspace(context, workspace))
     if found.is_synthetic:

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from simgap.figures import SYNTHETIC
+from simgap.findings.summary import Grid, Summary
 from simgap.plain_text import safe
-from simgap.summary import Grid, Summary
 
 _NUMBER = re.compile(r"[-+$]?[\d.,]+(e-?\d+)?%?( to [-+]?[\d.]+)?|–|")
 

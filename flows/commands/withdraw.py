@@ -19,7 +19,7 @@ def retract(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Take a wrongly ingested file, or a batch, out of the marts. The store keeps it."""
-    from tasks import withdraw
+    from simgap import withdraw
 
     if (file is None) == (batch is None):
         raise InputError("give either a file or --batch")
@@ -42,7 +42,7 @@ def forget(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Erase a person for good, and keep them out of later ingests."""
-    from tasks import withdraw
+    from simgap import withdraw
 
     place = checked_workspace(context, workspace)
     episodes, had_row, files = withdraw.forget(place, participant)

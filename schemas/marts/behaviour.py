@@ -4,9 +4,9 @@ from typing import Any
 
 from schemas.keys import GROUP, SERIES, USER, Explained, FromBatches, PerGroup, PerSimulator, PerUser
 from schemas.table import column, count, high, low, number, rate, signed
-from simgap.judging.criteria import FAMILIES
+from simgap.behaviour.features import DIMENSIONS, STYLE, USI_FEATURES
+from simgap.judge.criteria import FAMILIES
 from simgap.marts import fidelity, interventions
-from simgap.style.features import DIMENSIONS, STYLE, USI_FEATURES
 
 
 def score(description: str) -> Any:

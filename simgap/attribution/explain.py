@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from simgap.attribution.flags import Evidence, action_errors, output_errors, trace_episode, trace_task
 from simgap.attribution.source import Failure, Finding, find_source
-from simgap.benchmark.database import Key
+from simgap.environment.database import Key
 from simgap.episode import SCORED, Episode
 from simgap.grading.difference import Difference, state_differences
 from simgap.grading.verdict import Grader, Verdict

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from simgap.benchmark.database import Database, Key
-from simgap.benchmark.pack import Pack
+from simgap.environment.database import Database, Key
+from simgap.environment.pack import Pack
 from simgap.episode import Episode, Task, exchanges
 from simgap.grading.difference import differences
 from simgap.grading.verdict import Verdict

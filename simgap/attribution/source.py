@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from simgap.attribution import airline_policy
 from simgap.attribution.flags import Evidence, Trace, Write
 from simgap.attribution.signs import ASKS_CONSENT, ASSENT, consents_and_stops, identifiers, invented_identifiers
-from simgap.benchmark.pack import Pack
+from simgap.domains import airline_policy
+from simgap.environment.pack import Pack
 from simgap.episode import Episode, Task, exchanges
 from simgap.grading.difference import same_but_for_artifacts
 from simgap.grading.verdict import Verdict

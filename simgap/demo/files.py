@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from simgap.benchmark.pack import Pack
 from simgap.demo import BENCHMARK
 from simgap.demo.population import chat_logs, participants, recorded_runs
 from simgap.demo.shop import POLICY, shop
+from simgap.environment.pack import Pack
 
 
 def study_text() -> str:

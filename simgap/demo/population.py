@@ -4,12 +4,12 @@ import random
 from collections.abc import Iterator
 from itertools import product
 
-from simgap.benchmark.desk import TRANSFER
-from simgap.benchmark.pack import Pack
 from simgap.demo import AGENT, BENCHMARK, THETA
 from simgap.demo.agent import Agent, as_chat_message
 from simgap.demo.customer import DIALECTS, Manner, customer, person, simulated, survey
 from simgap.demo.shop import Errand, shop
+from simgap.domains.common import TRANSFER
+from simgap.environment.pack import Pack
 from simgap.episode import STOP
 from simgap.jsontext import Record
 

@@ -9,7 +9,6 @@ import litellm
 from litellm.llms.custom_llm import CustomLLM, CustomLLMError
 from litellm.types.utils import ModelResponse, Usage
 
-from simgap.conversation.prompts import survey_prompt
 from simgap.demo import SCRIPTED, THETA, judge
 from simgap.demo.agent import Agent, as_chat_message
 from simgap.demo.customer import DIALECTS, SIMULATORS, customer, simulated, survey
@@ -17,6 +16,7 @@ from simgap.demo.shop import shop
 from simgap.episode import Action
 from simgap.jsontext import Record
 from simgap.simulation.cells import current_cell
+from simgap.users.prompts import survey_prompt
 
 # Chosen to give a typical draw. About one seed in twenty makes `mirror` look miscalibrated, as it should.
 SEED = 4

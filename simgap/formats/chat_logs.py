@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import Struct
 
+from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
 from simgap.episode import Episode, Status, Task, UserKind
-from simgap.formats.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.jsontext import Record
 

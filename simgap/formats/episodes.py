@@ -8,10 +8,11 @@ from pathlib import Path
 
 from simgap.episode import Episode
 from simgap.errors import InputError, bad_file
-from simgap.formats import chat_app, chat_logs, limits, tau2_results, tau_results, tau_usi
-from simgap.formats.json_records import NotJson, Unreadable, json_members, json_records
+from simgap.files import limits
+from simgap.files.json_records import NotJson, Unreadable, json_members, json_records
+from simgap.files.text import starts_like_json
+from simgap.formats import chat_app, chat_logs, tau2_results, tau_results, tau_usi
 from simgap.formats.recorded import Format, Recorded, SourceFile
-from simgap.formats.text import starts_like_json
 from simgap.jsontext import MAX_DEPTH, Json, Record, too_deep
 
 # The first that recognises a file reads it, so one that narrows another comes before it.

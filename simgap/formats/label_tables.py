@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from simgap.attribution.source import SOURCES
 from simgap.errors import bad_file
+from simgap.files.tables import read_table
 from simgap.formats.participants import attribute_name
-from simgap.formats.tables import read_table
 
 # Before each id in a sample: a spreadsheet would take some bare ones for numbers, and round them.
 PREFIX = "ep-"

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simgap.errors import bad_file
+from simgap.files.tables import read_table
 from simgap.formats.recorded import tidy
-from simgap.formats.tables import read_table
 
 Attributes = dict[str, str]
 

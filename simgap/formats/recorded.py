@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simgap.episode import Episode
-from simgap.formats.json_records import json_records
+from simgap.files.json_records import json_records
 from simgap.jsontext import Json, Record
 
 _INVISIBLE = re.compile("[\0\x1a\u200b\u2060\ufeff]")

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from simgap.chat import ChatMessage, Function, TaskId, ToolCall, Trial, identity, to_message
 from simgap.episode import ASSERTIONS, Episode, Status, Task
 from simgap.errors import bad_file
-from simgap.formats.chat import ChatMessage, Function, TaskId, ToolCall, Trial, identity, to_message
-from simgap.formats.json_records import json_members
+from simgap.files.json_records import json_members
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.formats.tau2_tasks import Tau2Task
 from simgap.jsontext import Json, Record, shown

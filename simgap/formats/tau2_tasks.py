@@ -4,8 +4,8 @@ from textwrap import indent
 
 from msgspec import Struct
 
+from simgap.chat import TaskId
 from simgap.episode import Action, Task
-from simgap.formats.chat import TaskId
 from simgap.jsontext import Record
 
 

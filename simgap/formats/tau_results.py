@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from simgap.benchmark.desk import TRANSFER
+from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
+from simgap.domains.common import TRANSFER
 from simgap.episode import SCORED, STOP, Action, Episode, Message, Status, Task, exchanges
-from simgap.formats.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
 from simgap.formats.text_actions import with_calls, writes_actions_as_text
 from simgap.jsontext import Record

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from simgap.benchmark.desk import TRANSFER
-from simgap.benchmark.pack import ENGINES
+from simgap.chat import ChatMessage, identity, to_message
+from simgap.domains.common import TRANSFER
+from simgap.environment.pack import ENGINES
 from simgap.episode import STOP, Episode, Message, Status
-from simgap.formats.chat import ChatMessage, identity, to_message
-from simgap.formats.json_records import json_members
+from simgap.files.json_records import json_members
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.formats.usi_markup import RESULT_OPENS, agent_turn
 from simgap.jsontext import Json, Record

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, get_args, get_origin
 
-from simgap.benchmark.tools import Engine
+from simgap.environment.tools import Engine
 from simgap.episode import Call, Message
 from simgap.jsontext import Json, parse, shown
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from simgap.benchmark.pack import Pack
-from simgap.benchmark.tools import Result
+from simgap.environment.pack import Pack
+from simgap.environment.tools import Result
 from simgap.episode import Episode, Message, Task, exchanges
 from simgap.grading.difference import same_but_for_artifacts
 from simgap.grading.verdict import Grader, Verdict, said_for_outputs

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from simgap.benchmark.database import Database, Key
+from simgap.environment.database import Database, Key
 from simgap.grading.verdict import differing_records
 from simgap.jsontext import Json, canonical, same, shown
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from simgap.benchmark.database import Database, Key
-from simgap.benchmark.pack import Pack
-from simgap.benchmark.rules import Rules
+from simgap.environment.database import Database, Key
+from simgap.environment.pack import Pack
+from simgap.environment.rules import Rules
 from simgap.episode import SCORED, Episode, Message, Task, exchanges
 from simgap.errors import InputError
 from simgap.jsontext import same, spelling

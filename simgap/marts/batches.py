@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 
 from simgap.marts.facts import SERIES, Row, each, is_human, is_scored
-from simgap.simulation.cells import Planned
+from simgap.study.cells import Planned
 
 
 def batch_rows(episodes: pl.DataFrame, plans: Iterable[Planned], named: Sequence[str]) -> Iterator[Row]:

@@ -9,8 +9,8 @@ import polars as pl
 
 from simgap.stats.holm import holm
 from simgap.stats.intervals import Array, Estimate, clustered_rate
-from simgap.study.plan import HumanPlan
 from simgap.study.settings import Study
+from simgap.study.task_selection import HumanPlan
 from simgap.survey import QUESTIONS
 
 Row = dict[str, Any]

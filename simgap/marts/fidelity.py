@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from simgap.judging.questions import MET, VIOLATED
+from simgap.judge.questions import MET, VIOLATED
 from simgap.marts.facts import AGENT, ALL, USER, WHO, Facts, Row, each, is_scored, provenance, rate_of, spread
 from simgap.stats.disparity import compare_groups, in_both
 

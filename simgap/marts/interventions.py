@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from simgap.behaviour.features import STYLE
 from simgap.marts import style, usi
 from simgap.marts.contrast import EVERYONE, task_means
 from simgap.marts.facts import TOO_FEW, Facts, Row, spread
@@ -13,7 +14,6 @@ from simgap.stats import resampling
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.intervals import Array, Estimate, mean_difference
 from simgap.stats.robustness import paired_difference
-from simgap.style.features import STYLE
 
 MEASURES = ("success", "ece", "usi", *STYLE)
 

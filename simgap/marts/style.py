@@ -2,10 +2,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from simgap.behaviour.features import STYLE
 from simgap.marts.contrast import contrasts
 from simgap.marts.facts import WHO, Facts, Row, spread
 from simgap.stats.intervals import Difference, Estimate
-from simgap.style.features import STYLE
 
 SHARES = tuple(name for name in STYLE if name.endswith(("_questions", "_politeness")))
 

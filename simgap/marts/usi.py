@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from simgap.behaviour.features import DIMENSIONS, USI_FEATURES
 from simgap.marts.contrast import task_means
 from simgap.marts.facts import AGENT, Facts, Row, each, is_human, marks, provenance, spread
 from simgap.stats import resampling, usi
 from simgap.stats.intervals import Array
-from simgap.style.features import DIMENSIONS, USI_FEATURES
 from simgap.survey import QUESTIONS
 
 MAX_RUNS = 16

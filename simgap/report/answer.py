@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from simgap import findings
 from simgap.figures import Row, interval, percent, points
+from simgap.findings import sentences as findings
 
 MOST_SIMULATORS = 6
 _STAND_IN = "Can a simulator stand in for people?"

@@ -4,7 +4,7 @@ import duckdb
 
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.figures import Row
-from simgap.warehouse import records
+from simgap.warehouse.connection import records
 
 MOST, MOST_MESSAGES, MOST_ROWS = 600, 150, 25
 # Characters. `simgap show` has the rest.

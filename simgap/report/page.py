@@ -16,14 +16,14 @@ import duckdb
 import jinja2
 from markupsafe import Markup
 
-from simgap import findings
 from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC, Row
+from simgap.findings import sentences as findings
 from simgap.plain_text import safe
 from simgap.report.answer import Answer, answers
 from simgap.report.examples import examples
 from simgap.report.tables import Tables, by_agent, choose_series, read_tables
-from simgap.warehouse import connect, records
+from simgap.warehouse.connection import connect, records
 
 # In bytes. With the chart library and the answers, the file stays under 15 MB.
 FIGURES, EXAMPLES = 6_000_000, 5_000_000

@@ -3,8 +3,8 @@
 import duckdb
 
 from simgap.figures import Row
-from simgap.findings import UNDERMINING
-from simgap.warehouse import records
+from simgap.findings.sentences import UNDERMINING
+from simgap.warehouse.connection import records
 
 Tables = dict[str, list[Row]]
 

@@ -6,24 +6,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from simgap.benchmark.pack import Pack
-from simgap.conversation.backends import Backend, LiteLLMBackend, provider_of
-from simgap.conversation.callables import CallableBackend
-from simgap.conversation.failures import EpisodeOver, ModelUnusable, describe
-from simgap.conversation.limits import Limiter
-from simgap.conversation.model import Model
-from simgap.conversation.prompts import user_prompt_template
-from simgap.conversation.sides import AgentSide, SimulatedUser
-from simgap.conversation.turns import converse, default_sampling, rules_for
 from simgap.demo import SCRIPTED
-from simgap.episode import SCORED, Episode, Player, Role
+from simgap.environment.pack import Pack
+from simgap.episode import INTERRUPTED, SCORED, Episode, Player, Role
 from simgap.errors import InputError
 from simgap.jsontext import Record, digest
-from simgap.simulation.cells import Cell, Series, current_cell
+from simgap.models.backends import Backend, LiteLLMBackend, provider_of
+from simgap.models.callables import CallableBackend
+from simgap.models.failures import EpisodeOver, ModelUnusable, describe
+from simgap.models.limits import Limiter
+from simgap.models.model import Model
+from simgap.simulation.cells import current_cell
+from simgap.simulation.conversation import converse, default_sampling, rules_for
+from simgap.simulation.sides import AgentSide, SimulatedUser
+from simgap.study.cells import Cell, Series
 from simgap.study.settings import AgentSettings, ModelSettings, Study
-
-# An episode cut off by the end of the run. It is kept for its cost, and its cell stays missing.
-INTERRUPTED = "interrupted"
+from simgap.users.prompts import user_prompt_template
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 from msgspec import field as struct_field
 
-from simgap.episode import SCORED, Episode
+from simgap.episode import INTERRUPTED, SCORED, Episode
 from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.simulation.budget import Budget
-from simgap.simulation.cast import INTERRUPTED
-from simgap.simulation.cells import Cell, Series
 from simgap.simulation.post import Order, Post, Report
 from simgap.simulation.shard import HEARTBEAT
+from simgap.study.cells import Cell, Series
 
 # Seconds that conversations under way get to finish, once the run is stopping.
 GRACE_AFTER_SIGNAL = 10.0

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from simgap.benchmark.pack import Pack
-from simgap.conversation.backends import prices_of
-from simgap.conversation.prompts import user_prompt_template
+from simgap.environment.pack import Pack
 from simgap.episode import Episode, Role
+from simgap.models.backends import prices_of
 from simgap.simulation.cast import Script
-from simgap.simulation.cells import Series
+from simgap.study.cells import Series
+from simgap.users.prompts import user_prompt_template
 
 CHARACTERS_A_TOKEN = 4
 # Calls, tokens of conversation sent over all those calls, and tokens written: the means of 1,206

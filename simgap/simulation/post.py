@@ -11,7 +11,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from simgap.episode import Episode
-from simgap.simulation.cells import Cell
+from simgap.study.cells import Cell
 
 DISPATCHER = "dispatcher"
 

@@ -5,8 +5,8 @@ import time
 import uuid
 
 from simgap.simulation.cast import Cast
-from simgap.simulation.cells import Cell
 from simgap.simulation.post import Post, Report
+from simgap.study.cells import Cell
 
 HEARTBEAT = 2.0
 

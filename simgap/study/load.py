@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from simgap.errors import bad_file
-from simgap.formats.text import parse_toml, read_text
+from simgap.files.text import parse_toml, read_text
 from simgap.study.settings import Section, SimulatorSettings, Study
 
 

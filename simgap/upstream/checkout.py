@@ -6,12 +6,12 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from simgap.benchmark.pack import ENGINES, NO_ENGINE
+from simgap.environment.pack import ENGINES, NO_ENGINE
 from simgap.episode import Task
 from simgap.errors import InputError, bad_file
+from simgap.files.text import read_json, read_text
 from simgap.formats.tau2_tasks import Tau2Task
 from simgap.formats.tau_results import TauTask
-from simgap.formats.text import read_json, read_text
 from simgap.jsontext import Json, Record
 from simgap.upstream import literals
 

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 from simgap.errors import InputError, bad_file
-from simgap.formats.text import read_text
+from simgap.files.text import read_text
 from simgap.jsontext import Json
 
 _INSTRUCTION = "\n\nInstruction: {instruction}\n"

@@ -11,9 +11,9 @@ from simgap.attribution.explain import explain
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.attribution.source import JUDGED, LABELLED, RULED, Finding
 from simgap.episode import Episode
-from simgap.judging.questions import Ruling
+from simgap.judge.questions import Ruling
+from simgap.store.rows import Stored
 from tasks.shards.context import Context, Frames
-from tasks.store.rows import Stored
 
 Layer = tuple[str, str, str, list[int]]
 

@@ -7,14 +7,14 @@ from contextlib import ExitStack
 import polars as pl
 
 from schemas.table import Table
-from simgap.benchmark.pack import Pack
+from simgap.behaviour.words import load_word_lists
+from simgap.environment.pack import Pack
 from simgap.episode import Episode
+from simgap.judge.rulings import Bench
+from simgap.store.connection import open_store
+from simgap.store.rows import Row, Stored, from_row
 from simgap.study.settings import Study
-from simgap.style.words import load_word_lists
-from tasks.rulings import Bench
-from tasks.store.connection import open_store
-from tasks.store.rows import Row, Stored, from_row
-from tasks.workspace import Workspace
+from simgap.workspace import Workspace
 
 # Parts of tables, which the draft validates.
 Frames = dict[type[Table], pl.DataFrame]

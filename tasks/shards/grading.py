@@ -7,14 +7,14 @@ from typing import Any
 from schemas import core
 from schemas.explanations import Features, Rulings
 from simgap.attribution.signs import consents_and_stops, invented_identifiers, volunteers_identity
+from simgap.behaviour.features import features, message_frame
 from simgap.episode import SCORED, Episode, exchanges
 from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
 from simgap.marts.facts import USER, Row
-from simgap.style.features import features, message_frame
+from simgap.store.rows import Stored
 from tasks.shards.context import Context, Frames
-from tasks.store.rows import Stored
 
 _COPIED = (
     "episode_id", *USER, "participant_id", "cohort", "batch", "source_file", "task_id", "trial",

@@ -14,18 +14,18 @@ import httpx
 import pytest
 import uvicorn
 
-from simgap.collecting.assignment import assign
-from simgap.collecting.markup import reply_html
+from simgap.collect.app import create_app
+from simgap.collect.assignment import assign
+from simgap.collect.markup import reply_html
+from simgap.collect.service import Host
+from simgap.collect.setup import prepare
 from simgap.errors import InputError
 from simgap.formats.recorded import Names
-from simgap.study.plan import HumanPlan
-from tasks.collect.app import create_app
-from tasks.collect.host import Host
-from tasks.collect.venue import prepare
+from simgap.store.connection import open_store
+from simgap.store.people import stored_participants
+from simgap.study.task_selection import HumanPlan
+from simgap.withdraw import forget
 from tasks.ingest import store_files
-from tasks.store.connection import open_store
-from tasks.store.people import stored_participants
-from tasks.withdraw import forget
 from tests.provider import Http, in_turn, perfect
 from tests.support import (
     PRICES,

@@ -11,8 +11,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from schemas.dictionary import published_tables
-from simgap.study.plan import load_plan
-from tasks.workspace import Workspace
+from simgap.study.task_selection import load_plan
+from simgap.workspace import Workspace
 from tests.support import ROOT, SIMGAP, query
 
 MAIN = "WHERE agent = 'demo-agent'"

@@ -2,8 +2,8 @@
 
 import shutil
 
-from tasks.store.collected import held_visit
-from tasks.store.connection import open_store
+from simgap.store.collected import held_visit
+from simgap.store.connection import open_store
 from tests.support import ROOT, query, stored
 
 

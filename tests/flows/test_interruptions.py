@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tasks.packs import add_pack
+from simgap.upstream.packs import add_pack
 from tests.support import SIMGAP, mock_llm, process, query, shared, stored, wait_for, write_study
 
 pytestmark = pytest.mark.usefixtures("prefect_url")

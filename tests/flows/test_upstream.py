@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import pytest
 
-from simgap.benchmark.pack import Pack
+from simgap.environment.pack import Pack
 from simgap.upstream.catalogue import TAU1, USI_FILE, pins
 from tests.samples import function, tau2_run, usi
 from tests.support import contents, query, shared, truth

@@ -1,6 +1,6 @@
 import pytest
 
-from simgap.findings import closest, widest_gap
+from simgap.findings.sentences import closest, widest_gap
 
 
 def closest_of(gaps, rejected=(), closer=None):

@@ -7,11 +7,11 @@ import shutil
 import pytest
 
 from simgap.errors import InputError
-from simgap.formats import json_blocks
+from simgap.files import json_blocks
 from simgap.formats.recorded import Names
+from simgap.ingest import reading
+from simgap.workspace import Workspace
 from tasks.ingest import store_files
-from tasks.shards import reading
-from tasks.workspace import Workspace
 from tests.samples import chat_app, tau2_run
 from tests.support import log, stored, write_logs
 

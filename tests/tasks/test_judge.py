@@ -6,11 +6,11 @@ import pytest
 
 from simgap.errors import InputError
 from simgap.formats.recorded import Names
-from simgap.judging.criteria import load_criteria
+from simgap.judge.criteria import load_criteria
+from simgap.store.connection import open_store
+from simgap.withdraw import forget
 from tasks.ingest import store_files
 from tasks.judge import judge
-from tasks.store.connection import open_store
-from tasks.withdraw import forget
 from tests.provider import Http
 from tests.support import PRICES, log, said, write_logs, write_study
 

@@ -6,7 +6,9 @@ import duckdb
 import pytest
 
 from simgap.formats.recorded import Names
-from simgap.warehouse import connect
+from simgap.judge.labels import store_labels
+from simgap.warehouse.connection import connect
+from simgap.withdraw import retract
 from tasks import draft as draft_module
 from tasks import reuse
 from tasks.aggregate import aggregate
@@ -15,9 +17,7 @@ from tasks.draft import drafting
 from tasks.grade import grade
 from tasks.ingest import store_files
 from tasks.judge import judge
-from tasks.labels import store_labels
 from tasks.simulate import simulate
-from tasks.withdraw import retract
 from tests.provider import Http, in_turn
 from tests.support import PRICES, log, stored, write_logs, write_study
 
@@ -75,7 +75,7 @@ def test_after_every_kind_of_change_an_incremental_build_equals_a_full_one_by_wo
     store_labels(workspace, tmp_path / "labels.csv", "someone")
     graded, incremental = build(workspace)
 
-    reuse.forget_derived(workspace)
+    workspace.delete_derived()
     monkeypatch.setattr(draft_module, "WORTH_WORKERS", 20)
     monkeypatch.setattr(draft_module, "SHARD", 7)
     assert (graded, build(workspace)) == (6, (25, incremental))

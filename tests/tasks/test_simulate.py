@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from simgap.errors import InputError
-from tasks.planning import estimate_costs, plan_batch
+from simgap.simulation.batch import estimate_costs, plan_batch
 from tasks.simulate import simulate
 from tests.provider import Http, perfect, task_in
 from tests.support import PRICES, stored, write_study

@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from simgap.errors import SimgapError
-from tasks.store.connection import open_store
-from tasks.store.simulated import save_episode
+from simgap.store.connection import open_store
+from simgap.store.simulated import save_episode
 from tests.support import contents, episode, stored, truth
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from benchmarks.workload import real_episodes
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import Evidence
-from simgap.benchmark.pack import Pack
+from simgap.environment.pack import Pack
 from simgap.episode import Action, Task
 from simgap.formats.episodes import format_of, read_episodes
 from simgap.formats.recorded import SourceFile

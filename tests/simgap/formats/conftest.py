@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from simgap.files.text import checksum
 from simgap.formats.episodes import format_of, read_episodes
 from simgap.formats.recorded import SourceFile
-from simgap.formats.text import checksum
 
 
 @pytest.fixture

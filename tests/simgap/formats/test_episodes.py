@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgap.errors import InputError
-from simgap.formats import json_records as streaming
-from simgap.formats import limits
+from simgap.files import json_records as streaming
+from simgap.files import limits
 from simgap.formats.recorded import Names
 from tests.support import log, said
 

@@ -10,15 +10,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from simgap.attribution.explain import explain
-from simgap.benchmark.pack import Pack
+from simgap.environment.pack import Pack
 from simgap.episode import exchanges
 from simgap.errors import InputError
-from simgap.formats.json_records import Unreadable
+from simgap.files.json_records import Unreadable
 from simgap.formats.recorded import Names, Recorded
 from simgap.formats.tau2_tasks import Tau2Task
 from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader
-from tasks.store.rows import to_row
+from simgap.store.rows import to_row
 from tests.samples import OPENER, chat_app, function, one_of_each, tau2_run, usi
 from tests.support import damaged, shared, truth
 

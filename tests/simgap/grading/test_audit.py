@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from simgap.benchmark.pack import Pack
+from simgap.environment.pack import Pack
 from simgap.episode import Task
 from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader

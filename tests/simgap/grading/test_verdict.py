@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from simgap.attribution.flags import trace_task
-from simgap.benchmark.pack import Pack
+from simgap.environment.pack import Pack
 from simgap.episode import Task
 from simgap.grading.verdict import Grader
 from tests.support import episode, shared, truth

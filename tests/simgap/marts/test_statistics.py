@@ -7,8 +7,8 @@ from polars.testing import assert_frame_equal
 
 from benchmarks.frames import episodes, facts_of, people
 from schemas.registry import MARTS
-from simgap.findings import worst_group
-from simgap.study.plan import HumanPlan
+from simgap.findings.sentences import worst_group
+from simgap.study.task_selection import HumanPlan
 
 RATES = np.linspace(0.05, 0.95, 60)
 DIALECT = {"dialect": ["A", "B"] * 200}

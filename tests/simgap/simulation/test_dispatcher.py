@@ -3,9 +3,9 @@ from collections import Counter
 
 from simgap.episode import Episode
 from simgap.simulation.budget import Budget
-from simgap.simulation.cells import Planned, Series, balanced
 from simgap.simulation.dispatcher import Dispatcher
 from simgap.simulation.post import LocalPost, Report
+from simgap.study.cells import Planned, Series, balanced
 
 PLANS = [Planned("main", Series("b", "a", name), [str(n) for n in range(10)], 3) for name in "xyz"]
 CELLS = balanced(cell for plan in PLANS for cell in plan.cells())

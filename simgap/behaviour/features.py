@@ -1,0 +1,163 @@
+"""Features of what was said in each conversation: not of stop tokens, reasoning, tool output or suggested openers."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from simgap.behaviour.words import WordLists
+from simgap.environment.rules import STOP_TOKENS
+from simgap.episode import Episode
+
+# The User-Sim Index's 19 (Zhou et al., arXiv 2603.11245), by dimension.
+DIMENSIONS = {
+    "d1": ("polite", "short", "dash", "acknowledgement", "length_variation", "repetition", "agent_voice"),
+    "d2": ("front_loading", "words", "opening_words", "identifiers"),
+    "d3": ("uncertain", "certain", "pushback", "clarifying", "information_question"),
+    "d4": ("emotional", "accusing", "pivot"),
+}
+USI_FEATURES = tuple(name for names in DIMENSIONS.values() for name in names)
+# Lost in Simulation's statistics, and the column that holds each.
+STYLE = {
+    "turns": "turns",
+    "tool_calls": "tool_calls",
+    "user_words": "words",
+    "user_questions": "question",
+    "user_politeness": "polite",
+    "agent_words": "agent_words",
+    "agent_questions": "agent_question",
+    "agent_politeness": "agent_polite",
+}
+
+REPEATS = 10
+# As the reference does, this counts any long word too.
+_IDENTIFIER = r"#\w+|[\w.+-]+@[\w.-]+|\w{6,}|\d{5}"
+_STOPS = "|".join(map(re.escape, STOP_TOKENS))
+
+_text, _words = pl.col("text"), pl.col("words")
+_asks = _text.str.contains("[?\uff1f]")
+
+
+def message_frame(episodes: Sequence[Episode]) -> pl.DataFrame:
+    """The columns of `core.messages`, and `has_calls`."""
+    lengths = [len(episode.messages) for episode in episodes]
+    messages = [message for episode in episodes for message in episode.messages]
+    return pl.DataFrame(
+        {
+            "episode_id": [
+                episode.episode_id for episode, size in zip(episodes, lengths, strict=True) for _ in range(size)
+            ],
+            "position": [position for size in lengths for position in range(size)],
+            "role": [message.role for message in messages],
+            "content": [message.content for message in messages],
+            "reasoning": [message.reasoning for message in messages],
+            "suggested": [message.suggested for message in messages],
+            "has_calls": [bool(message.calls) for message in messages],
+        },
+        dict.fromkeys(("episode_id", "position", "role", "content", "reasoning", "suggested", "has_calls"), pl.String)
+        | {"position": pl.Int64, "suggested": pl.Boolean, "has_calls": pl.Boolean},
+    )
+
+
+def features(messages: pl.DataFrame, words: WordLists) -> pl.DataFrame:
+    """One row an episode in which the user said anything of their own, from `message_frame`."""
+    heard = (pl.col("role") == "user").cum_sum().over("episode_id")
+    spoken = (
+        messages.lazy()
+        .select("episode_id", "role", "content", "suggested", "has_calls", turn=heard)
+        # Text beside a call is not shown to a simulator, and only some interfaces let the agent greet first.
+        .filter(pl.col("role").is_in(["user", "assistant"]), ~pl.col("has_calls"), pl.col("turn") > 0)
+        .with_columns(
+            text=pl.col("content")
+            .str.replace_all(_STOPS, " ")
+            .str.to_lowercase()
+            .str.replace_all("’", "'", literal=True)
+        )
+        .drop("content")
+        .with_columns(words=_text.str.count_matches(r"\S+"))
+        .filter(_words > 0)
+        .collect()
+    )
+    user = spoken.filter(~pl.col("suggested"), role="user")
+    agent = spoken.filter(role="assistant").select(
+        "episode_id", agent_words=_words, agent_question=_asks, agent_polite=_has(words.lists["polite"])
+    )
+    return (
+        _of_users(user, words.lists)
+        .join(_repetition(user), on="episode_id", how="left", maintain_order="left")
+        .with_columns(pl.col("repetition").fill_null(0.0))
+        .join(
+            spoken.filter(role="user").group_by("episode_id").agg(turns=pl.len().cast(pl.Float64)),
+            on="episode_id",
+            maintain_order="left",
+        )
+        .join(agent.group_by("episode_id").mean(), on="episode_id", how="left", maintain_order="left")
+    )
+
+
+def _of_users(user: pl.DataFrame, lists: dict[str, list[str]]) -> pl.DataFrame:
+    plain = (
+        "polite",
+        "agent_voice",
+        "uncertain",
+        "certain",
+        "pushback",
+        "clarifying",
+        "emotional",
+        "accusing",
+        "pivot",
+    )
+    pushback, clarifying = pl.col("pushback"), pl.col("clarifying")
+    turns = user.select(
+        "episode_id",
+        "turn",
+        "words",
+        **{name: _has(lists[name]) for name in plain},
+        short=_words <= 3,
+        dash=_text.str.contains("[—–]"),
+        acknowledgement=_text.str.contains(rf"^\W*(?:(?:{_any(lists['acknowledgement'])})(?:\W+|$))+$"),
+        identifiers=_text.str.count_matches(_IDENTIFIER),
+        question=_asks,
+    ).with_columns(clarifying=clarifying & ~pushback, information_question=pl.col("question") & ~pushback & ~clarifying)
+    # After a suggested opener, their first words are not an opening.
+    opened = pl.col("turn").first() == 1
+    return turns.group_by("episode_id", maintain_order=True).agg(
+        pl.exclude("turn", "agent_voice").mean(),
+        agent_voice=pl.col("agent_voice").any().cast(pl.Float64),
+        length_variation=_words.std(ddof=0) / _words.mean(),
+        opening_words=pl.when(opened).then(_words.first().cast(pl.Float64)),
+        front_loading=pl.when(opened).then((_words * (pl.col("turn") <= 2)).sum() / _words.sum()),
+    )
+
+
+def _repetition(user: pl.DataFrame) -> pl.DataFrame:
+    """The episodes in which some three words in a row come more than `REPEATS` times."""
+    word, line = pl.col("word"), pl.col("line")
+    return (
+        user.lazy()
+        .with_row_index("line")
+        .select(line, episode=pl.col("episode_id").rle_id(), word=_text.str.extract_all(r"\S+"))
+        .explode("word")
+        .with_columns(word.hash())
+        .select(
+            "episode", trigram=pl.struct(word, b=word.shift(1), c=word.shift(2)).hash(), whole=line == line.shift(2)
+        )
+        .filter("whole")
+        .group_by("episode", "trigram")
+        .len()
+        .filter(pl.col("len") > REPEATS)
+        .unique("episode")
+        .join(user.lazy().select("episode_id", episode=pl.col("episode_id").rle_id()).unique(), on="episode")
+        .select("episode_id", repetition=1.0)
+        .collect()
+    )
+
+
+def _any(phrases: list[str]) -> str:
+    escaped = (r"\s+".join(map(pl.escape_regex, phrase.lower().replace("’", "'").split())) for phrase in phrases)
+    # An empty list matches nothing.
+    return "|".join(escaped) or r"[^\s\S]"
+
+
+def _has(phrases: list[str]) -> pl.Expr:
+    return _text.str.contains(rf"(?:^|\W)(?:{_any(phrases)})(?:\W|$)")

@@ -1,0 +1,37 @@
+"""The word lists that features rest on: ours, or a user's file over them."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from simgap.errors import bad_file
+from simgap.files.text import parse_toml, read_text
+from simgap.jsontext import digest
+
+MAX_PHRASES = 2000
+
+
+class WordLists(NamedTuple):
+    # Figures compare only under one version. A user's file adds a digest, so that an edit shows.
+    version: str
+    lists: dict[str, list[str]]
+
+
+def load_word_lists(path: Path | None = None) -> WordLists:
+    lists = tomllib.loads(files("simgap.behaviour").joinpath("words.toml").read_text(encoding="utf-8"))
+    version = lists.pop("version")
+    if path is None:
+        return WordLists(version, lists)
+    given = parse_toml(path, read_text(path))
+    if not given.keys() - {"version"}:
+        raise bad_file(path, None, "holds no list")
+    version = given.pop("version", path.stem)
+    for name, phrases in given.items():
+        if name not in lists:
+            raise bad_file(path, name, f"is not a list. They are: {', '.join(lists)}")
+        if not (isinstance(phrases, list) and all(isinstance(one, str) and one.strip() for one in phrases)):
+            raise bad_file(path, name, "must be a list of words or phrases")
+        if len(phrases) > MAX_PHRASES:
+            raise bad_file(path, name, f"is over the limit of {MAX_PHRASES:,} phrases")
+    return WordLists(f"{version}+{digest(lists | given)[:8]}", lists | given)

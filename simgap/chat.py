@@ -1,0 +1,119 @@
+"""OpenAI chat messages, which most formats hold, and the identity of a recorded episode."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from simgap.episode import Call, Episode, Message
+from simgap.jsontext import Json, Record, canonical, digest_of_texts, parse, shown
+from simgap.reasoning import split_reasoning
+
+TaskId = int | str
+Trial = Annotated[int, Meta(ge=0, le=2**31)]
+
+
+class Function(Struct):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class ToolCall(Struct):
+    function: Function
+    id: str | None = None
+    void: bool = False
+
+
+class Part(Struct):
+    text: str | None = None
+    type: str | None = None
+
+
+class ChatMessage(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Part] | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    function_call: Any = None
+    reasoning_content: str | None = None
+    suggested: bool = False
+
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if part.text)
+        return self.content or ""
+
+
+def to_message(chat: ChatMessage) -> Message:
+    # Passed over, these calls would turn a success into a failure without a sign.
+    parts = chat.content if isinstance(chat.content, list) else ()
+    if chat.function_call or any(part.type in ("tool_use", "tool_result") for part in parts):
+        raise ValueError("its tool calls are not in OpenAI's `tool_calls` form; convert them")
+    text, reasoning = chat.text(), chat.reasoning_content
+    if chat.role == "user":
+        text, thought = split_reasoning(text)
+        reasoning = thought or reasoning
+    return Message(
+        role="system" if chat.role == "developer" else chat.role,
+        content=text,
+        calls=tuple(map(_to_call, chat.tool_calls or ())) if chat.role == "assistant" else (),
+        call_id=chat.tool_call_id,
+        reasoning=reasoning,
+        suggested=chat.suggested,
+    )
+
+
+def as_chat(message: Message) -> Record:
+    calls = [
+        without_blanks(
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}, "void": c.void}
+        )
+        for c in message.calls
+    ]
+    extras = {"tool_call_id": message.call_id, "reasoning_content": message.reasoning, "suggested": message.suggested}
+    return {"role": message.role, "content": message.content} | without_blanks({"tool_calls": calls, **extras})
+
+
+def without_blanks(record: Record) -> Record:
+    return {key: value for key, value in record.items() if value is not False and value not in (None, [], {})}
+
+
+def identity(task_id: str, trial: int, messages: list[ChatMessage], ids: Json, checksum: str) -> str:
+    """What the record says, and never the flags it came with.
+
+    Stores are keyed by this, so it must not change. It reads the messages as the file has them,
+    before any reader interprets them. Failures that left no messages look alike from one run to the
+    next, so their file tells them apart.
+    """
+    said = [
+        t
+        for m in messages
+        for t in (m.role, m.text(), canonical([_said(c.function) for c in m.tool_calls]) if m.tool_calls else "")
+    ]
+    return digest_of_texts([canonical([task_id, trial, ids]), *(said or [checksum])])
+
+
+def conversation_key(episode: Episode) -> str:
+    """The same for two copies of a conversation, whatever their trial, format or labels."""
+    said = [task_id := episode.task_id]
+    for message in episode.messages:
+        if message.role != "system":
+            said += (
+                message.role,
+                message.content,
+                *(text for call in message.calls for text in (call.name, call.arguments)),
+            )
+    return episode.episode_id if said == [task_id] else digest_of_texts(said)
+
+
+def _to_call(call: ToolCall) -> Call:
+    arguments = call.function.arguments
+    text = arguments if isinstance(arguments, str) else shown(arguments or {})
+    return Call(call.id or "", call.function.name, text, call.void)
+
+
+def _said(function: Function) -> Json:
+    arguments = function.arguments or {}
+    try:
+        return [function.name, parse(arguments) if isinstance(arguments, str) else arguments]
+    except ValueError:
+        return [function.name, arguments]

@@ -1,0 +1,150 @@
+"""The web app: entry by link, a signed session, limits on requests, and one JSON call for each action."""
+
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
+from msgspec import Struct, field
+
+from simgap.collect.service import Guest, Host, Refused
+from simgap.jsontext import digest, parse
+
+BODY_BYTES = 128 * 1024
+ENTRIES_A_MINUTE, LOOKS_A_MINUTE = 600, 240
+SESSION_SECONDS = 30 * 24 * 3600
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_ASSETS = {"page.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
+_NO_ENTRY = "This study needs its link. Please open the link that you were given, with cookies allowed."
+
+
+class Action(Struct):
+    place: int = 0
+    turn: int = 0
+    text: str = ""
+    answers: dict[str, str] = field(default_factory=dict)
+
+
+class Throttle:
+    def __init__(self, a_minute: int) -> None:
+        self._most, self._times = a_minute, dict[str, deque[float]]()
+
+    def count(self, key: str) -> None:
+        now = time.monotonic()
+        if len(self._times) > 10_000:
+            self._times = {name: times for name, times in self._times.items() if now - times[-1] < 60}
+        times = self._times.setdefault(key, deque(maxlen=self._most))
+        if len(times) == self._most and now - times[0] < 60:
+            raise Refused(429, f"That is too fast. Please wait {61 - (now - times[0]):.0f} seconds, and try again.")
+        times.append(now)
+
+
+def create_app(host: Host) -> FastAPI:
+    app = FastAPI(lifespan=lambda _: host.at_work(), openapi_url=None, docs_url=None, redoc_url=None)
+    secrets = host.venue.secrets
+    # Browsers share cookies between ports, and a machine may serve two studies.
+    cookie = f"simgap-{digest(secrets.key)[:8]}"
+    entries, looks = Throttle(ENTRIES_A_MINUTE), Throttle(LOOKS_A_MINUTE)
+    actions = Throttle(host.venue.settings.requests_per_minute)
+    assets = {name: files("simgap.collect").joinpath("assets", name).read_bytes() for name in _ASSETS}
+    does: dict[str, Callable[[Guest, Action], Awaitable[None]]] = {
+        "consent": lambda guest, _: host.consent(guest),
+        "questions": lambda guest, action: host.answer_questions(guest, action.answers),
+        "say": lambda guest, action: host.say(guest, action.place, action.turn, action.text),
+        "retry": lambda guest, action: host.retry(guest, action.place),
+        "end": lambda guest, action: host.end(guest, action.place),
+        "next": lambda guest, action: host.go_on(guest, action.place, action.answers),
+    }
+
+    def guest_of(request: Request) -> Guest:
+        if not (person := secrets.owner_of(session := request.cookies.get(cookie, ""))):
+            raise Refused(403, _NO_ENTRY)
+        # A tab left open must not act as whoever came to this browser next.
+        if request.headers.get("x-visit") not in (None, "", _tag(session)):
+            raise Refused(403, "Someone else has since begun in this browser. Please open your own link again.")
+        return Guest(person, session)
+
+    async def screen(guest: Guest, wait: bool) -> Response:
+        about = {"synthetic": host.venue.pack.manifest.synthetic, "visit": _tag(guest.session)}
+        return JSONResponse(await host.screen(guest, wait) | about, headers=HEADERS)
+
+    @app.exception_handler(Refused)
+    async def refused(request: Request, error: Refused) -> Response:
+        return PlainTextResponse(str(error), error.status, HEADERS)
+
+    @app.exception_handler(sqlite3.Error)
+    async def unstored(request: Request, error: sqlite3.Error) -> Response:
+        return PlainTextResponse("That could not be saved. Please try again in a moment.", 503, HEADERS)
+
+    @app.get("/")
+    async def enter(request: Request) -> Response:
+        if (token := request.query_params.get("token")) is None:
+            guest_of(request)
+            return await asset("page.html")
+        if not secrets.admits(token):
+            raise Refused(403, _NO_ENTRY)
+        entries.count("")
+        prolific_id, submission = (
+            request.query_params.get(name, "").strip() for name in ("PROLIFIC_PID", "SESSION_ID")
+        )
+        if "{" in prolific_id + submission:
+            raise Refused(400, "This link still has Prolific's placeholders in it. Please open it from Prolific.")
+        # Away from the address with the token and the id in it, which would stay in the browser's history.
+        response = RedirectResponse("./", 303, HEADERS)
+        holder = secrets.owner_of(request.cookies.get(cookie, "")) or ""
+        stays = (
+            holder == secrets.pseudonym(prolific_id) if prolific_id else holder and "new" not in request.query_params
+        )
+        if not stays:
+            session, secure = secrets.new_session(prolific_id, submission), request.url.scheme == "https"
+            response.set_cookie(cookie, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
+        return response
+
+    @app.get("/api/screen")
+    async def look(request: Request, wait: bool = False) -> Response:
+        looks.count((guest := guest_of(request)).session)
+        return await screen(guest, wait)
+
+    @app.post("/api/{name}")
+    async def act(name: str, request: Request) -> Response:
+        guest = guest_of(request)
+        # Another site's form cannot send this type.
+        if name not in does or not request.headers.get("content-type", "").startswith("application/json"):
+            raise Refused(400, "That is not a request of this study.")
+        actions.count(guest.session)
+        await does[name](guest, await _read(request))
+        return await screen(guest, wait=False)
+
+    @app.get("/{name}")
+    async def asset(name: str) -> Response:
+        if name not in assets:
+            raise Refused(404, "There is no such page.")
+        return Response(assets[name], media_type=_ASSETS[name], headers=HEADERS)
+
+    return app
+
+
+def _tag(session: str) -> str:
+    return digest(["tab", session])
+
+
+async def _read(request: Request) -> Action:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > BODY_BYTES:
+            raise Refused(413, "That message is too long.")
+    try:
+        return msgspec.convert(parse(body.decode()), Action)
+    except ValueError:
+        raise Refused(400, "That request cannot be read.") from None

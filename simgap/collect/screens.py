@@ -1,0 +1,56 @@
+"""What a participant's browser is sent. It is built up from what they may see, so nothing else can slip in."""
+
+from simgap.collect.markup import consent_html, reply_html
+from simgap.collect.visit import Chat, Visit
+from simgap.episode import STOP
+from simgap.formats.participants import NO_ANSWER
+from simgap.jsontext import Record
+from simgap.simulation.sides import GREETING
+from simgap.study.settings import CollectSettings, QuestionSettings
+from simgap.survey import QUESTIONS
+
+_ENDINGS = {
+    "user_stop": "You ended this conversation.",
+    "transfer": "The agent has passed you to a colleague, which ends this conversation.",
+    "step_limit": "This conversation has reached its limit of turns, so it ends here.",
+    "too_many_errors": "This conversation has reached its limit, so it ends here.",
+}
+_BROKE = "The agent could not go on, so this conversation ends here. That is not your fault."
+
+
+def options_of(question: QuestionSettings) -> list[str]:
+    return [*(option for option in question.options if option.casefold() != NO_ANSWER.casefold()), NO_ANSWER]
+
+
+def consent(settings: CollectSettings) -> Record:
+    return {"screen": "consent", "html": consent_html(settings.consent)}
+
+
+def questions(settings: CollectSettings) -> Record:
+    asked = [{"id": name, "text": one.text, "options": options_of(one)} for name, one in settings.questions.items()]
+    return {"screen": "questions", "questions": asked}
+
+
+def notice(title: str, text: str) -> Record:
+    return {"screen": "notice", "title": title, "text": text}
+
+
+def done(settings: CollectSettings, code: str, text: str) -> Record:
+    return {"screen": "done", "text": text, "code": settings.completion_code or code, "url": settings.return_url}
+
+
+def task(settings: CollectSettings, visit: Visit, chat: Chat) -> Record:
+    # As for a simulator: the greeting, and then only what the agent says without a call.
+    messages: list[Record] = [{"html": reply_html(GREETING)}]
+    for message in chat.memory.transcript:
+        if message.role == "user" and message.content != STOP:
+            messages.append({"text": message.content})
+        elif message.role == "assistant" and not message.calls and len(messages) > 1:
+            messages.append({"html": reply_html(message.content)})
+    screen = {"screen": "task", "place": visit.place, "tasks": len(visit.tasks), "state": chat.state}
+    screen |= {"instruction": chat.task.instruction, "messages": messages, "turn": len(chat.said)}
+    if chat.state != "over":
+        return screen
+    asked = QUESTIONS.items() if settings.survey and chat.status != "error" else ()
+    survey = [{"id": name, "text": one.text, "options": one.options} for name, one in asked]
+    return screen | {"ending": _ENDINGS.get(chat.reason, _BROKE), "questions": survey}

@@ -1,0 +1,68 @@
+"""A study's link token, and the key behind its sessions and pseudonyms. They are kept out of the store."""
+
+import hashlib
+import hmac
+import os
+import re
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from simgap.errors import bad_file
+from simgap.files.text import read_json
+from simgap.formats.participants import person_key
+
+PROLIFIC_ID = re.compile(r"[0-9a-f]{24}")
+_Secret = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{16,}$")]
+
+
+class Secrets(Struct, frozen=True):
+    link_token: _Secret
+    key: _Secret
+
+    def admits(self, token: str) -> bool:
+        return hmac.compare_digest(token.encode(errors="replace"), self.link_token.encode())
+
+    def pseudonym(self, outside_id: str) -> str:
+        return f"p-{self._signed('person', person_key(outside_id))[:20]}"
+
+    def new_session(self, prolific_id: str | None, submission: str | None) -> str:
+        """Signed, so that holding one proves entry by the link. It begins with whose it is.
+
+        Only its owner has a person's Prolific id and submission id both, so those open the same session anywhere.
+        """
+        person = self.pseudonym(prolific_id) if prolific_id else f"a-{secrets.token_hex(10)}"
+        nonce = (
+            self._signed("resume", f"{person} {submission}") if prolific_id and submission else secrets.token_hex(32)
+        )
+        return f"{person}.{nonce}.{self._signed('session', f'{person}.{nonce}')}"
+
+    def owner_of(self, session: str) -> str | None:
+        claim, _, signature = session.rpartition(".")
+        genuine = hmac.compare_digest(signature.encode(errors="replace"), self._signed("session", claim).encode())
+        return claim.partition(".")[0] if genuine else None
+
+    def completion_code(self, participant_id: str) -> str:
+        return self._signed("code", participant_id)[:8].upper()
+
+    def _signed(self, purpose: str, text: str) -> str:
+        return hmac.new(self.key.encode(), f"{purpose} {text}".encode(errors="replace"), hashlib.sha256).hexdigest()
+
+
+def load_secrets(path: Path) -> Secrets | None:
+    try:
+        return msgspec.convert(read_json(path), Secrets) if path.exists() else None
+    except msgspec.ValidationError:
+        raise bad_file(path, None, "needs a link_token and a key, each of 16 letters or more. Restore it.") from None
+
+
+def make_secrets(path: Path) -> Secrets:
+    made = Secrets(secrets.token_urlsafe(16), secrets.token_urlsafe(32))
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(made)) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+    return made

@@ -1,0 +1,257 @@
+"""What each of a participant's actions does. Every one is stored before it is answered, and is safe to repeat."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+from msgspec.structs import asdict, replace
+
+from simgap.collect import admission, screens
+from simgap.collect.setup import Venue
+from simgap.collect.visit import Chat, Visit
+from simgap.episode import MAIN_BATCH, STOP, Message, Player, Usage
+from simgap.jsontext import Record, mended
+from simgap.models.failures import EpisodeOver, ModelUnusable, describe
+from simgap.plain_text import safe
+from simgap.progress import console
+from simgap.simulation.cells import current_cell
+from simgap.simulation.conversation import rules_for
+from simgap.simulation.sides import AgentSide, Memory
+from simgap.store.collected import Held, held_visit, record_abandoned, save_visit
+from simgap.store.people import is_forgotten
+from simgap.study.cells import Cell
+from simgap.survey import QUESTIONS
+
+T = TypeVar("T")
+
+# Seconds that a request waits for the agent. The page then asks again, before any proxy gives up.
+PATIENCE = 20.0
+GRACE = 10.0
+_FULL = screens.notice(
+    "The study is full", "Thank you for coming. There is no place left, so please return your submission."
+)
+
+
+class Refused(Exception):
+    """The message is for the participant."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Guest(NamedTuple):
+    person: str
+    session: str
+
+
+class Host:
+    def __init__(self, venue: Venue, db: sqlite3.Connection) -> None:
+        self.venue, self._settings, self._db = venue, venue.settings, db
+        self._rules = rules_for(venue.pack, venue.study.conversation)
+        # One thread: waiting for the disk holds up no conversation, and no two changes interleave.
+        self._thread = ThreadPoolExecutor(1)
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()
+        self._answering: dict[str, asyncio.Task[None]] = {}
+        self._blind = False
+
+    async def screen(self, guest: Guest, wait: bool = False) -> Record:
+        if wait and (answering := self._answering.get(guest.person)):
+            await asyncio.wait([answering], timeout=PATIENCE)
+        async with self._alone(guest) as held:
+            if held is None:
+                barred = self._blind or await self._store(is_forgotten, guest.person)
+                return (
+                    screens.consent(self._settings)
+                    if not barred and await self._store(admission.is_open, self.venue)
+                    else _FULL
+                )
+            visit, chat, _ = held
+            code = self.venue.secrets.completion_code(guest.person)
+            if visit.stage != "tasks":
+                by_stage = {"questions": screens.questions(self._settings), "turned_away": _FULL}
+                return by_stage.get(visit.stage) or screens.done(self._settings, code, "You have finished every task.")
+            if (
+                not (chat and chat.state == "over")
+                and guest.person not in self._answering
+                and await self._closed_to(visit)
+            ):
+                if not (visit.place or chat):
+                    return _FULL
+                text = "The study has reached its limit, so it ends here. Your part counts as complete."
+                return screens.done(self._settings, code, text)
+            chat = chat or self._new_chat(visit)
+            # The server was restarted while the agent was answering.
+            if chat.state == "waiting" and guest.person not in self._answering:
+                self._start_answer(visit, chat)
+            return screens.task(self._settings, visit, chat)
+
+    async def consent(self, guest: Guest) -> None:
+        async with self._alone(guest) as held:
+            if held is None and not self._blind:
+                await self._store(admission.consent, self.venue, *guest)
+
+    async def answer_questions(self, guest: Guest, answers: dict[str, str]) -> None:
+        questions = self._settings.questions
+        async with self._alone(guest) as held:
+            if held and held.visit.stage == "questions":
+                if any(answers.get(name) not in screens.options_of(question) for name, question in questions.items()):
+                    raise Refused(422, "Please choose an answer to each question.")
+                await self._store(admission.place, self.venue, held.visit, {name: answers[name] for name in questions})
+
+    async def say(self, guest: Guest, place: int, turn: int, text: str) -> None:
+        text, most = mended(text).strip(), self._settings.max_characters
+        if not text or len(text) > most:
+            raise Refused(413 if text else 422, f"A message needs between 1 and {most:,} characters.")
+        if any(token in text for token in self._rules.stop_tokens):
+            raise Refused(422, "To end the conversation, use the End button.")
+        async with self._on_task(guest, place) as (visit, chat):
+            if chat and chat.said[turn : turn + 1] == [text]:
+                return
+            if not chat or chat.state != "open" or turn != len(chat.said):
+                raise Refused(409, "That was not sent, because the conversation had moved on. Please check it.")
+            if not await self._closed_to(visit):
+                self._side(chat).hear(Message("user", text), text)
+                chat.state = "waiting"
+                await self._store(save_visit, visit, chat)
+                self._start_answer(visit, chat)
+
+    async def retry(self, guest: Guest, place: int) -> None:
+        async with self._on_task(guest, place) as (visit, chat):
+            if chat and chat.state == "failed" and not await self._closed_to(visit):
+                chat.state = "waiting"
+                await self._store(save_visit, visit, chat)
+                self._start_answer(visit, chat)
+
+    async def end(self, guest: Guest, place: int) -> None:
+        async with self._on_task(guest, place) as (visit, chat):
+            if not chat or chat.state == "over":
+                return
+            # With no message, it would pass every task that doing nothing passes.
+            if not chat.said or chat.state == "waiting":
+                raise Refused(
+                    409, "Please wait for the agent's reply." if chat.said else "Please write to the agent first."
+                )
+            # After a failure it keeps that status, and is scored against nobody.
+            if chat.state == "open":
+                self._side(chat).hear(Message("user", STOP), "")
+                chat.status, chat.reason = "finished", "user_stop"
+            chat.state = "over"
+            await self._store(save_visit, visit, chat)
+
+    async def go_on(self, guest: Guest, place: int, answers: dict[str, str]) -> None:
+        async with self._on_task(guest, place) as (visit, chat):
+            if not chat or chat.state != "over":
+                return
+            given = {
+                name: answers[name] for name, question in QUESTIONS.items() if answers.get(name) in question.options
+            }
+            if given and self._settings.survey:
+                await self._store(save_visit, visit, replace(chat, survey=given))
+            visit.place += 1
+            visit.stage = "tasks" if visit.place < len(visit.tasks) else "done"
+            await self._store(save_visit, visit, None)
+
+    @asynccontextmanager
+    async def at_work(self) -> AsyncIterator[None]:
+        async def sweep() -> None:
+            while True:
+                with suppress(sqlite3.Error):
+                    await self._store(record_abandoned, self._settings.abandon_after_minutes)
+                await asyncio.sleep(min(60, 30 * self._settings.abandon_after_minutes))
+
+        sweeping = asyncio.create_task(sweep())
+        try:
+            yield
+        finally:
+            sweeping.cancel()
+            if self._answering:
+                await asyncio.wait(self._answering.values(), timeout=GRACE)
+            # If the server never comes back, these are still counted.
+            await self._store(record_abandoned, 0)
+
+    async def _store(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._db, *arguments)
+
+    def _lock(self, person: str) -> asyncio.Lock:
+        return self._locks.setdefault(person, asyncio.Lock())
+
+    @asynccontextmanager
+    async def _alone(self, guest: Guest) -> AsyncIterator[Held | None]:
+        async with self._lock(guest.person):
+            held = await self._store(held_visit, *guest)
+            if held and not held.is_theirs:
+                raise Refused(403, "This id has already begun in another browser. Please go on there.")
+            yield held
+
+    @asynccontextmanager
+    async def _on_task(self, guest: Guest, place: int) -> AsyncIterator[tuple[Visit, Chat | None]]:
+        """No chat where the request is about a task that is already behind them."""
+        async with self._alone(guest) as held:
+            if held is None:
+                raise Refused(403, "Please give your consent first.")
+            visit, current = held.visit, held.visit.stage == "tasks" and held.visit.place == place
+            current = current and (visit.benchmark, visit.agent) == (self.venue.pack.name, self.venue.agent.name)
+            yield visit, (held.chat or self._new_chat(visit)) if current else None
+
+    async def _closed_to(self, visit: Visit) -> bool:
+        moved_on = (visit.benchmark, visit.agent) != (self.venue.pack.name, self.venue.agent.name)
+        return moved_on or self._blind or await self._store(admission.spent) >= self._settings.budget
+
+    def _new_chat(self, visit: Visit) -> Chat:
+        player = Player(self.venue.recorded)
+        side = AgentSide(self.venue.pack, self.venue.agent, player, self._rules)
+        side.hand_over()
+        return Chat(self.venue.pack.tasks[visit.tasks[visit.place]], side.memory, player)
+
+    def _side(self, chat: Chat) -> AgentSide:
+        return AgentSide(self.venue.pack, self.venue.agent, chat.player, self._rules, chat.memory)
+
+    def _start_answer(self, visit: Visit, chat: Chat) -> None:
+        # Apart from the request, so that it goes on when the connection drops.
+        memory = Memory(
+            list(chat.memory.transcript), list(chat.memory.history), chat.memory.steps, chat.memory.tool_errors
+        )
+        self._answering[visit.participant_id] = asyncio.create_task(self._answer(visit, replace(chat, memory=memory)))
+
+    async def _answer(self, visit: Visit, chat: Chat) -> None:
+        current_cell.set(Cell(visit.benchmark, visit.agent, visit.participant_id, chat.task.id, 0, MAIN_BATCH))
+        before = asdict(chat.player.usage)
+        ending = await self._agents_turn(chat)
+        chat.state = "open" if ending is None else "failed" if ending.status == "error" else "over"
+        ending = ending or EpisodeOver("abandoned", "user_left")
+        chat.status, chat.reason, chat.detail = ending.status, ending.reason, ending.detail
+        if chat.state == "failed":
+            console.print(safe(f"The agent failed, and its participant can try again: {chat.detail}"))
+        used = Usage(**{name: amount - before[name] for name, amount in asdict(chat.player.usage).items()})
+        if used.unpriced_calls and not self._blind:
+            self._blind = True
+            console.print("The agent's calls come back without token counts, so the budget cannot hold. Closed.")
+        async with self._lock(visit.participant_id):
+            try:
+                await self._store(save_visit, visit, chat, Player(self.venue.recorded, usage=used))
+            except sqlite3.Error as error:
+                # Going on would pay for replies that can be neither kept nor counted.
+                self._blind = True
+                console.print(f"The store cannot be written, so the study is closed until a restart: {error}")
+            finally:
+                del self._answering[visit.participant_id]
+
+    async def _agents_turn(self, chat: Chat) -> EpisodeOver | None:
+        if len(chat.said) > self._settings.max_turns:
+            return EpisodeOver("unfinished", "step_limit")
+        side = self._side(chat)
+        try:
+            await side.answer()
+            side.hand_over()
+        except EpisodeOver as ending:
+            return ending
+        except Exception as error:
+            return EpisodeOver(
+                "error", "model_unusable" if isinstance(error, ModelUnusable) else "harness_error", describe(error)
+            )
+        return None

@@ -1,0 +1,75 @@
+"""What a collection needs, checked before anyone is let in."""
+
+import sqlite3
+from dataclasses import dataclass
+
+from simgap.collect.secrets import Secrets, load_secrets, make_secrets
+from simgap.environment.pack import Pack
+from simgap.errors import InputError, bad_file
+from simgap.ingest.labelling import pack_named
+from simgap.jsontext import Record
+from simgap.models.backends import prices_of
+from simgap.models.model import Model
+from simgap.simulation.cast import agent_settings, lone_model
+from simgap.simulation.estimate import agent_prompt_size, typical_cost
+from simgap.store.collected import everyone, latest_collected
+from simgap.study.settings import CollectSettings, Study
+from simgap.study.task_selection import HumanPlan, load_plan
+from simgap.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Venue:
+    study: Study
+    settings: CollectSettings
+    plan: HumanPlan
+    pack: Pack
+    agent: Model
+    # The agent's, as stored with each episode.
+    recorded: Record
+    secrets: Secrets
+    # Dollars for a typical conversation.
+    estimate: float
+
+
+def settings_of(workspace: Workspace) -> CollectSettings:
+    if (settings := workspace.study().collect) is None:
+        raise bad_file(workspace.study_file, None, "has no table [collect]. Add one, with your `consent` text.")
+    return settings
+
+
+def prepare(workspace: Workspace, db: sqlite3.Connection) -> Venue:
+    study, settings = workspace.study().to_run(), settings_of(workspace)
+    if (plan := load_plan(workspace.plan_file)) is None:
+        raise InputError(f"there is no {workspace.plan_file}. Pick the tasks with `simgap plan` first.")
+    pack, name = pack_named(plan.benchmark, workspace.packs()), settings.agent or plan.agent
+    pack.check()
+    if name not in study.agents:
+        raise bad_file(
+            workspace.study_file, None, f"has no agent {name} to run. Add [agents.{name}], or set collect.agent."
+        )
+    if unknown := [task_id for task_id in plan.tasks if task_id not in pack.tasks]:
+        raise bad_file(workspace.plan_file, "tasks", f"{pack.name} has no task {unknown[0]}")
+    if settings.tasks_each > len(plan.tasks):
+        raise bad_file(workspace.study_file, "collect.tasks_each", f"is more than the plan's {len(plan.tasks)} tasks")
+    agent = lone_model("agent", name, study.agents[name], study, workspace.root)
+    if (prices := prices_of(study.agents[name])) is None:
+        cause = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
+        raise bad_file(workspace.study_file, f"agents.{name}", cause)
+    recorded, earlier = agent_settings(study, pack, name), latest_collected(db, pack.name, name)
+    old = earlier.players["agent"].settings if earlier else recorded
+    if changed := sorted(key for key in old | recorded if old.get(key) != recorded.get(key)):
+        cause = f"people have talked to it under other settings ({', '.join(changed)}). Put them back, or rename it."
+        raise bad_file(workspace.study_file, f"agents.{name}", cause)
+    visits = everyone(db, settings.abandon_after_minutes)
+    if any(v.stage == "tasks" and not left and (v.benchmark, v.agent) != (pack.name, name) for v, left in visits):
+        raise InputError(
+            "people are in the middle of their tasks with another agent or benchmark. Let them finish first."
+        )
+    secrets = load_secrets(workspace.secrets_file)
+    if secrets is None and visits:
+        raise InputError(f"{workspace.secrets_file} is missing, and earlier participants' ids rest on it. Restore it.")
+    estimate = typical_cost("agent", agent_prompt_size(pack), prices)
+    return Venue(
+        study, settings, plan, pack, agent, recorded, secrets or make_secrets(workspace.secrets_file), estimate
+    )

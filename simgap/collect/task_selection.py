@@ -1,0 +1,73 @@
+"""Pick the tasks for a study with people, from the simulated episodes that the warehouse holds."""
+
+import json
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from simgap.errors import InputError
+from simgap.stats.calibration import LEVELS, level_of
+from simgap.stats.power import Design, balanced_tasks
+from simgap.study.task_selection import HumanPlan
+from simgap.warehouse.connection import connect, records
+from simgap.workspace import Workspace
+
+
+class Picked(NamedTuple):
+    plan: HumanPlan
+    design: Design
+    simulators: list[str]
+    # Planned tasks that an agent passes by doing nothing.
+    trivial: list[str]
+    is_synthetic: bool
+
+
+def pick_tasks(
+    workspace: Workspace, benchmark: str | None, agent: str | None, simulator: str | None, per_level: int, seed: int
+) -> Picked:
+    with connect(workspace.warehouse) as db:
+        query = """
+            SELECT d.*, passes_idle FROM marts.difficulty d LEFT JOIN core.tasks USING (benchmark, task_id)
+            ORDER BY length(task_id), task_id
+        """
+        rows = records(db, query)
+    if not rows:
+        raise InputError("difficulty comes from simulated episodes, and there are none. `simgap run` or ingest some.")
+    study = workspace.study()
+    for name, given, studied in (("benchmark", benchmark, study.benchmark), ("agent", agent, study.to_run().agents)):
+        present = sorted({row[name] for row in rows})
+        likely = [given] if given else [one for one in present if one in studied] or present
+        if len(likely) > 1 or likely[0] not in present:
+            raise InputError(f"give --{name}, one of those with simulated episodes: {', '.join(present)}")
+        rows = [row for row in rows if row[name] == likely[0]]
+    present = sorted({row["simulator"] for row in rows})
+    if simulator := simulator or study.analysis.reference_simulator:
+        if simulator not in present:
+            raise InputError(f"{simulator} has no episodes here. Give --simulator, one of: {', '.join(present)}")
+        rows = [row for row in rows if row["simulator"] == simulator]
+
+    ids = list(dict.fromkeys(row["task_id"] for row in rows))
+    position = {task_id: at for at, task_id in enumerate(ids)}
+    task = [position[row["task_id"]] for row in rows]
+    successes, trials = (
+        np.bincount(task, [row[name] for row in rows]).astype(int) for name in ("successes", "episodes")
+    )
+    levels = level_of(successes, trials)
+    chosen = balanced_tasks(levels, per_level, seed)
+    by_id = dict(zip(ids, (levels / (LEVELS - 1)).tolist(), strict=True))
+    plan = HumanPlan(rows[0]["benchmark"], rows[0]["agent"], [ids[at] for at in chosen], by_id)
+    idle = {row["task_id"] for row in rows if row["passes_idle"]}
+    return Picked(
+        plan,
+        Design(successes, trials, chosen),
+        [simulator] if simulator else present,
+        [task_id for task_id in plan.tasks if task_id in idle],
+        any(row["is_synthetic"] for row in rows),
+    )
+
+
+def save_plan(workspace: Workspace, plan: HumanPlan) -> None:
+    partial = workspace.plan_file.with_suffix(".part")
+    partial.write_text(json.dumps(msgspec.to_builtins(plan), indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+    partial.replace(workspace.plan_file)

@@ -1,1 +1,0 @@
-"""Conversations between an agent and a user, played through LiteLLM."""

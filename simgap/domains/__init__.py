@@ -1,0 +1,1 @@
+"""The built-in domains. Nothing outside this package names an order or a flight."""

@@ -1,0 +1,1 @@
+"""Reading users' files as text, JSON records or tables, within stated limits."""

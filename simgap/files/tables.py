@@ -1,0 +1,120 @@
+"""The rows of a table as people save it: CSV, TSV or XLSX, under any title rows."""
+
+import codecs
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from simgap.errors import InputError, bad_file
+from simgap.files import limits
+from simgap.files.text import open_bytes
+from simgap.formats.recorded import tidy
+
+Rows = Iterable[tuple[int, list[str]]]
+
+
+class Sheet(NamedTuple):
+    """The header and every later row that is not blank, each with its line."""
+
+    rows: list[tuple[int, list[str]]]
+    # How the file was read, where that was a guess.
+    guess: str | None = None
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    """None when no row is a header."""
+    with open_bytes(path) as file:
+        content = file.read(limits.TABLE_BYTES + 1)
+    if len(content) > limits.TABLE_BYTES:
+        raise bad_file(path, None, f"a table is over the limit of {limits.TABLE_BYTES >> 20} MiB")
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise bad_file(path, None, "is an old .xls file, or has a password. Save it as XLSX or CSV.")
+    if content.startswith(b"PK\x03\x04"):
+        return _workbook(path, content, is_header)
+    text, guess = _decoded(path, content)
+    for delimiter in ",;\t|":
+        if rows := _from_header(_lines(path, text, delimiter, strict=False), is_header):
+            # Only now is a stray quote an error: under a wrong delimiter, or in a title, it means nothing.
+            skipped = rows[0][0] - 1
+            body = "\n" * skipped + "".join(io.StringIO(text, newline="").readlines()[skipped:])
+            return Sheet(_from_header(_lines(path, body, delimiter, strict=True), is_header) or rows, guess)
+    return None
+
+
+def _from_header(rows: Rows, is_header: Callable[[list[str]], bool]) -> list[tuple[int, list[str]]]:
+    kept: list[tuple[int, list[str]]] = []
+    for line, row in rows:
+        cells = list(map(tidy, row))
+        if any(cells) if kept else is_header(cells):
+            kept.append((line, cells))
+    return kept
+
+
+def _lines(path: Path, text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    if strict:
+        # Spaces between a closing quote and the delimiter are untidy, and not damage.
+        text = re.sub(rf'" +(?={re.escape(delimiter)}|\r|\n|\Z)', '"', text)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise bad_file(path, f"line {line}", f"not CSV: {error}. Check its quotes.") from None
+
+
+def _decoded(path: Path, content: bytes) -> tuple[str, str | None]:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif b"\0" in content[:2]:
+        encodings = ["utf-16-le" if content[0] else "utf-16-be"]
+    else:
+        encodings = ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        try:
+            return content.decode(encoding), "read as Windows-1252; check any accents" if encoding == "cp1252" else None
+        except UnicodeError:
+            continue
+    raise bad_file(path, None, "its encoding is neither UTF-8, UTF-16 nor Windows-1252. Save it as UTF-8.")
+
+
+def _workbook(path: Path, content: bytes, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 4 * limits.TABLE_BYTES:
+                raise bad_file(path, None, f"unpacks to over the limit of {4 * limits.TABLE_BYTES >> 20} MiB")
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            sheets = {}
+            for sheet in book.worksheets:
+                # Some programs state a sheet's size wrongly, and rows past it would be dropped.
+                sheet.reset_dimensions()
+                rows = ((n, list(map(_text, row))) for n, row in enumerate(sheet.iter_rows(values_only=True), 1))
+                if found := _from_header(rows, is_header):
+                    width = max(len(cells) for _, cells in found)
+                    sheets[sheet.title] = [(line, cells + [""] * (width - len(cells))) for line, cells in found]
+    except InputError:
+        raise
+    except Exception as error:
+        # A damaged workbook can fail in the zip, the XML or openpyxl, each in its own way.
+        raise bad_file(
+            path, None, f"is not a workbook that can be read ({type(error).__name__}). Save it as CSV."
+        ) from None
+    if len(sheets) > 1:
+        raise bad_file(path, None, f"the sheets {' and '.join(sheets)} each list participants. Keep one.")
+    return next(map(Sheet, sheets.values()), None)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value)

@@ -1,0 +1,1 @@
+"""What the marts say, chosen once for the terminal, the report and the webhook."""

@@ -1,0 +1,1 @@
+"""From users' files to episodes and participants in the store."""

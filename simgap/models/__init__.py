@@ -1,0 +1,1 @@
+"""One call to a model, with its retries, limits and cost."""

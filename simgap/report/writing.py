@@ -1,0 +1,35 @@
+"""Report: write the page for the published warehouse."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from simgap.errors import SimgapError
+from simgap.report.page import chart_library, render
+from simgap.workspace import Workspace
+
+WITH_PEOPLE = "with-people.html"
+
+
+def write_report(workspace: Workspace, include_people: bool = False) -> Path:
+    """Asked for once, people's transcripts go in a file of their own, so that the usual one stays fit to share."""
+    by_study = workspace.study().report.include_people
+    path = workspace.report / (WITH_PEOPLE if include_people and not by_study else "index.html")
+    try:
+        _write(path, render(workspace.warehouse, _charts(workspace), include_people or by_study))
+    except OSError as error:
+        raise SimgapError(f"{path} cannot be written: {error.strerror}. The warehouse is published.") from None
+    return path
+
+
+def _charts(workspace: Workspace) -> str:
+    kept = workspace.scratch / f"vega-{version('vl-convert-python')}.js"
+    if not kept.exists():
+        _write(kept, chart_library())
+    return kept.read_bytes().decode()
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    partial = path.with_suffix(".part")
+    partial.write_bytes(text.encode())
+    partial.replace(path)

@@ -1,0 +1,157 @@
+"""What a batch still lacks, and whether it may be run. Nothing here writes, or calls a model."""
+
+import sqlite3
+from itertools import product
+
+from msgspec import Struct
+
+from simgap.environment.pack import Pack
+from simgap.episode import SCORED
+from simgap.errors import InputError, bad_file
+from simgap.ingest.labelling import pack_named
+from simgap.simulation.cast import Cast, Script
+from simgap.simulation.estimate import EpisodeCost, episode_cost
+from simgap.store.connection import open_store
+from simgap.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on, stored_plans
+from simgap.study.cells import Cell, Planned, Series, balanced
+from simgap.workspace import Workspace
+
+# Earlier episodes that an estimate is taken from.
+SAMPLE = 200
+
+
+class Plan(Struct):
+    script: Script
+    batch: str
+    planned: list[Planned]
+    missing: list[Cell]
+    spent: float
+
+    @property
+    def size(self) -> int:
+        return sum(len(one.task_ids) * one.trials for one in self.planned)
+
+    @property
+    def open_series(self) -> list[Series]:
+        return sorted({cell.series for cell in self.missing})
+
+
+def plan_batch(workspace: Workspace, batch: str, simulator: str | None = None) -> Plan:
+    script = load_script(workspace, simulator)
+    with open_store(workspace) as db:
+        planned = [p for p in planned_cells(workspace, script, db, batch) if simulator in (None, p.series.simulator)]
+        if is_retracted(db, batch):
+            raise InputError(
+                f"batch {batch} is retracted. Give a new --batch, or `simgap retract --batch {batch} --undo`."
+            )
+        statuses = cell_statuses(db, batch)
+        _refuse_changed_settings(
+            workspace, script, [p.series for p in planned], {c.series for c in statuses}, batch, db
+        )
+        spent = spent_on(db, batch)
+    missing = balanced(cell for one in planned for cell in one.cells() if statuses.get(cell) not in SCORED)
+    return Plan(script, batch, planned, missing, spent)
+
+
+def other_batch(workspace: Workspace, batch: str) -> str | None:
+    """The last batch by name that has been run, when this one never has."""
+    with open_store(workspace) as db:
+        batches = {plan.batch for plan in stored_plans(db)}
+    return None if batch in batches else max(batches, default=None)
+
+
+def planned_cells(workspace: Workspace, script: Script, db: sqlite3.Connection, batch: str) -> list[Planned]:
+    study = script.study
+    task_ids = {name: _task_ids(workspace, script, pack, db) for name, pack in script.packs.items()}
+    series = (Series(*names) for names in product(script.packs, study.agents, study.simulators))
+    return [Planned(batch, one, task_ids[one.benchmark], study.trials) for one in series]
+
+
+def load_script(workspace: Workspace, simulator: str | None = None) -> Script:
+    study, packs = workspace.study().to_run(), workspace.packs()
+    for what, given, example in (
+        ("benchmark", study.benchmark, 'benchmark = "tau1-retail"'),
+        ("agent", study.agents, 'a table [agents.NAME] with model = "provider/name"'),
+        ("simulator", study.simulators, 'a table [simulators.NAME] with model = "provider/name"'),
+    ):
+        if not given:
+            raise bad_file(workspace.study_file, None, f"names no {what} to run. Add {example}.")
+    if simulator and simulator not in study.simulators:
+        cause = f"has no simulator {simulator!r}, only {', '.join(study.simulators)}. Add [simulators.{simulator}]."
+        if simulator in study.agents:
+            cause = f"{simulator} is an agent. `simgap run`, with the same --batch, fills in its missing cells."
+        raise bad_file(workspace.study_file, None, cause)
+    try:
+        chosen = {name: pack_named(name, packs) for name in study.benchmark}
+    except InputError as error:
+        raise bad_file(workspace.study_file, "benchmark", str(error)) from None
+    for pack in chosen.values():
+        pack.check()
+    return Script(study, chosen, workspace.root)
+
+
+def estimate_costs(workspace: Workspace, plan: Plan) -> dict[Series, EpisodeCost]:
+    costs = {}
+    with open_store(workspace) as db:
+        for series in plan.open_series:
+            settings = plan.script.recorded_settings(series)
+            earlier = latest_scored(db, series, SAMPLE)
+            alike = [e for e in earlier if {role: p.settings for role, p in e.players.items()} == settings]
+            costs[series] = episode_cost(plan.script, series, alike)
+    return costs
+
+
+def check_runnable(workspace: Workspace, plan: Plan) -> dict[Series, float]:
+    """Refuse, before any money is spent, what could not work. Returns the costs that a budget starts from."""
+    study = plan.script.study
+    if study.dask is None and plan.missing:
+        # On Dask, keys and callables live on the workers.
+        Cast(plan.script, plan.open_series)
+    if study.budget is None:
+        return {}
+    costs = estimate_costs(workspace, plan)
+    for series, cost in costs.items():
+        if cost.unpriced:
+            place = f"agents.{series.agent}" if "agent" in cost.unpriced else f"simulators.{series.simulator}"
+            cause = (
+                "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
+            )
+            raise bad_file(workspace.study_file, place, cause)
+    return {series: cost.dollars or 0.0 for series, cost in costs.items()}
+
+
+def _task_ids(workspace: Workspace, script: Script, pack: Pack, db: sqlite3.Connection) -> list[str]:
+    chosen = script.study.tasks
+    if chosen == "all":
+        return list(pack.tasks)
+    wanted = human_task_ids(db, pack.name) if chosen == "human" else set(chosen)
+    if chosen != "human" and (unknown := sorted(wanted - pack.tasks.keys())):
+        raise bad_file(workspace.study_file, "tasks", f"{pack.name} has no task {', '.join(unknown[:10])}")
+    if not (ids := [task_id for task_id in pack.tasks if task_id in wanted]):
+        cause = f'is "human", but no person has done a task of {pack.name}. Ingest their transcripts first.'
+        raise bad_file(workspace.study_file, "tasks", cause)
+    return ids
+
+
+def _refuse_changed_settings(
+    workspace: Workspace, script: Script, series: list[Series], stored: set[Series], batch: str, db: sqlite3.Connection
+) -> None:
+    """One name means one thing within a batch, whoever it is paired with."""
+    before = {}
+    for one in stored:
+        for episode in latest_scored(db, one, 1, batch):
+            before[one.benchmark, f"agents.{one.agent}"] = episode.players["agent"].settings
+            before[one.benchmark, f"simulators.{one.simulator}"] = episode.players["user"].settings
+    for one in series:
+        settings = script.recorded_settings(one)
+        for place, now in (
+            (f"agents.{one.agent}", settings["agent"]),
+            (f"simulators.{one.simulator}", settings["user"]),
+        ):
+            old = before.get((one.benchmark, place), now)
+            if changed := sorted(key for key in old | now if old.get(key) != now.get(key)):
+                cause = (
+                    f"batch {batch} has episodes made under this name with other settings ({', '.join(changed)}). "
+                    "Put them back, give the new ones a new name, or start a new batch with --batch."
+                )
+                raise bad_file(workspace.study_file, place, cause)

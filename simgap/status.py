@@ -1,0 +1,143 @@
+"""Where a study stands, read from the store itself so that it is true in the middle of a run."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import duckdb
+from msgspec import Struct
+
+from simgap.episode import MAIN_BATCH, SCORED
+from simgap.errors import InputError, SimgapError
+from simgap.simulation.batch import load_script, planned_cells
+from simgap.store.collected import Seen, everyone
+from simgap.store.connection import open_store
+from simgap.store.judged import charged
+from simgap.store.people import stored_participants
+from simgap.store.simulated import cell_statuses, spending, stored_plans
+from simgap.study.cells import Planned, Series
+from simgap.study.settings import CollectSettings
+from simgap.warehouse.connection import connect
+from simgap.workspace import Workspace
+
+
+class Progress(Struct):
+    batch: str
+    series: Series
+    planned: int
+    done: int
+    errored: int
+    cost: float
+    unpriced: bool
+
+    @property
+    def missing(self) -> int:
+        return self.planned - self.done - self.errored
+
+
+class Recruited(Struct):
+    group: str
+    finished: int
+    under_way: int
+    left: int
+    quota: int | None
+
+
+class Status(Struct):
+    progress: list[Progress]
+    why_no_plan: str
+    budget: float | None
+    # Known dollars, and whether any call had no price.
+    judging: tuple[float, bool] | None
+    collecting: tuple[float, bool] | None
+    recruited: list[Recruited]
+    turned_away: int
+    human: int
+    recorded: int
+    participants: int
+    published_at: datetime | None
+    unpublished: int
+    failed_check: Path | None
+    is_synthetic: bool
+
+
+def read_status(workspace: Workspace) -> Status:
+    published_at, synthetic = None, any(pack.manifest.synthetic for pack in workspace.packs().values())
+    with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse) as warehouse:
+        published_at = warehouse.execute("SELECT built_at FROM core.build").fetchall()[0][0]
+    since = published_at.isoformat(timespec="microseconds") if published_at else ""
+    with open_store(workspace) as db:
+        plans, why_no_plan = {(plan.batch, plan.series): plan for plan in stored_plans(db)}, ""
+        # The study as it now stands says what the next run of the batch in use would do.
+        batches = {batch for batch, _ in plans}
+        if not batches or MAIN_BATCH in batches:
+            try:
+                plans |= {
+                    (MAIN_BATCH, plan.series): plan
+                    for plan in planned_cells(workspace, load_script(workspace), db, MAIN_BATCH)
+                }
+            except InputError as error:
+                why_no_plan = str(error)
+
+        def count(query: str, *values: str) -> int:
+            return int(db.execute(f"SELECT count(*) FROM {query}", values).fetchone()[0])
+
+        collect = workspace.study().collect
+        visits = everyone(db, collect.abandon_after_minutes if collect else 0)
+        failed = max(workspace.failed_checks.glob("*.json"), default=None)
+        return Status(
+            progress=_progress(db, list(plans.values())),
+            why_no_plan=why_no_plan,
+            budget=workspace.study().budget,
+            judging=charged(db, "judge"),
+            collecting=charged(db, "agent"),
+            recruited=list(_recruited(visits, collect)),
+            turned_away=sum(visit.stage == "turned_away" for visit, _ in visits),
+            human=count("episodes WHERE user_kind = 'human' AND NOT retracted"),
+            recorded=count("episodes WHERE user_kind = 'simulated' AND origin = 'ingested' AND NOT retracted"),
+            participants=len(stored_participants(db)),
+            published_at=published_at,
+            unpublished=count("episodes WHERE stored_at > ?", since),
+            failed_check=failed if failed and failed.stem > since.replace(":", "-") else None,
+            is_synthetic=synthetic,
+        )
+
+
+def _progress(db: sqlite3.Connection, plans: list[Planned]) -> list[Progress]:
+    by_batch: dict[str, list[Planned]] = defaultdict(list)
+    for plan in plans:
+        by_batch[plan.batch].append(plan)
+    rows = []
+    for batch in sorted(by_batch):
+        statuses, spent = cell_statuses(db, batch), spending(db, batch)
+        for plan in sorted(by_batch[batch]):
+            found = [statuses.get(cell) for cell in plan.cells()]
+            done = sum(status in SCORED for status in found)
+            rows.append(
+                Progress(
+                    batch, plan.series, len(found), done, found.count("error"), *spent.get(plan.series, (0.0, False))
+                )
+            )
+    return rows
+
+
+def _recruited(visits: list[Seen], settings: CollectSettings | None) -> Iterator[Recruited]:
+    quotas = {
+        (name, answer): most
+        for name, places in (settings.quotas if settings else {}).items()
+        for answer, most in places.items()
+    }
+
+    def tally(group: str, theirs: list[Seen], quota: int | None) -> Recruited:
+        finished, left = sum(visit.stage == "done" for visit, _ in theirs), sum(gone for _, gone in theirs)
+        return Recruited(group, finished, len(theirs) - finished - left, left, quota)
+
+    if visits:
+        placed = [seen for seen in visits if seen.visit.tasks]
+        yield tally("everyone", placed, settings.max_participants if settings else None)
+        for name, answer in sorted({*quotas, *(pair for visit, _ in placed for pair in visit.answers.items())}):
+            theirs = [seen for seen in placed if seen.visit.answers.get(name) == answer]
+            yield tally(f"{name}: {answer}", theirs, quotas.get((name, answer)))

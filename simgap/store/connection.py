@@ -1,0 +1,76 @@
+"""Opening the store, and changing it all at once or not at all."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+
+from simgap.errors import SimgapError
+from simgap.store.versions import migrate
+from simgap.workspace import Workspace
+
+# A large ingest writes in one transaction, and a run beside it must outwait that.
+BUSY_SECONDS = 600
+
+
+@contextmanager
+def open_store(workspace: Workspace, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+    """Without `create`, a workspace that has no store reads as an empty one and is left alone."""
+    path = workspace.store_file
+    with explained(path):
+        if create and not path.exists():
+            _create(workspace)
+        where = path if path.exists() else ":memory:"
+        with closing(sqlite3.connect(where, BUSY_SECONDS, isolation_level=None, check_same_thread=False)) as db:
+            db.row_factory = sqlite3.Row
+            # A committed episode must survive a power cut, not only a crash.
+            db.execute("PRAGMA synchronous = FULL")
+            migrate(db, path)
+            yield db
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorname", "")
+        if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            way_out = "What was stored is safe. Check the disk's free space and permissions, then run again."
+        elif code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            way_out = "Restore it from a backup."
+        elif code.startswith("SQLITE_BUSY"):
+            way_out = "Close the program that is writing to it, then run again."
+        else:
+            raise
+        raise SimgapError(f"{path}: {error}. {way_out}") from None
+
+
+def now() -> str:
+    return datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="microseconds")
+
+
+def _create(workspace: Workspace) -> None:
+    """Made aside and moved in, so that no other process meets a store that is half set up."""
+    path = workspace.store_file
+    path.parent.mkdir(exist_ok=True)
+    workspace.scratch.mkdir(exist_ok=True)
+    with FileLock(workspace.scratch / "store.lock"):
+        if path.exists():
+            return
+        draft = workspace.scratch / "store.sqlite"
+        with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+            # With a write-ahead log, a build reads while a run writes.
+            db.execute("PRAGMA journal_mode = WAL")
+            migrate(db, path)
+        draft.replace(path)

@@ -1,0 +1,97 @@
+"""Which stored episodes the warehouse holds: not the retracted, and a conversation only once."""
+
+import json
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from simgap.formats.participants import person_key
+from simgap.store.connection import transaction
+
+
+class LeftOut(NamedTuple):
+    retracted: set[str]
+    # Copies of a conversation under another id, as when a second file numbers its trials differently.
+    copies: set[str]
+    # Conversations that are in more than one file, under one id or several.
+    repeated: int
+    # Conversations that two files give to different agents or users. Both count: we cannot tell which is right.
+    conflicting: int
+
+
+class _Copy(NamedTuple):
+    episode_id: str
+    # Empty for an episode that was simulated here, which counts as the original.
+    checksum: str
+    labels: str
+    batch: str
+    participant_id: str | None
+
+
+def left_out(db: sqlite3.Connection) -> LeftOut:
+    retracted = {row[0] for row in db.execute("SELECT episode_id FROM episodes WHERE retracted")}
+    # People count in full whatever their batch, so a batch does not set their copies apart.
+    query = """
+        SELECT json_group_array(json_array(
+            episode_id, coalesce(checksum, ''), json_quote(agent) || json_quote(simulator),
+            iif(user_kind = 'human', '', batch), participant_id
+        ))
+        FROM episodes LEFT JOIN (
+            SELECT episode_id, checksum FROM sources JOIN files USING (checksum) WHERE NOT retracted
+        ) USING (episode_id) WHERE NOT retracted
+        GROUP BY conversation, benchmark HAVING count(DISTINCT coalesce(checksum, '')) > 1
+    """
+    copies, repeated, conflicting = set(), 0, 0
+    for (found,) in db.execute(query):
+        everyone = [_Copy(*copy) for copy in json.loads(found)]
+        ingested = [copy for copy in everyone if copy.checksum]
+        conflicting += min(len({copy.labels for copy in ingested}), len({copy.checksum for copy in ingested})) > 1
+        for by_file in _alike(everyone):
+            if len(by_file) > 1:
+                # Twins within one file are separate trials that happened to agree, so the fullest file stands.
+                kept = min(
+                    by_file,
+                    key=lambda file: (bool(file[0].checksum), not file[0].participant_id, -len(file), file[0].checksum),
+                )
+                copies |= {copy.episode_id for file in by_file for copy in file} - {copy.episode_id for copy in kept}
+                repeated += len(kept)
+    return LeftOut(retracted, copies, repeated, conflicting)
+
+
+def _alike(copies: list[_Copy]) -> Iterator[list[list[_Copy]]]:
+    """The copies that can be one episode, file by file. One that names nobody can be anybody's."""
+    groups: dict[tuple[str, ...], dict[str, list[_Copy]]] = defaultdict(lambda: defaultdict(list))
+    named = [(person_key(copy.participant_id), copy) for copy in copies if copy.participant_id]
+    for copy in copies:
+        elsewhere = (key for key, other in named if other.checksum != copy.checksum and other.labels == copy.labels)
+        person = person_key(copy.participant_id) if copy.participant_id else min(elsewhere, default="")
+        groups[copy.labels, copy.batch, person][copy.checksum].append(copy)
+    return (list(by_file.values()) for by_file in groups.values())
+
+
+def retract_files(db: sqlite3.Connection, checksums: Iterable[str], retracted: bool) -> Counter[str]:
+    """An episode goes when no file that holds it is left."""
+    changed = Counter[str]()
+    elsewhere = """EXISTS (
+        SELECT 1 FROM sources JOIN files USING (checksum)
+        WHERE sources.episode_id = episodes.episode_id AND NOT files.retracted
+    )"""
+    with transaction(db):
+        for checksum in checksums:
+            db.execute("UPDATE files SET retracted = ? WHERE checksum = ?", [retracted, checksum])
+            changed["episodes"] += db.execute(
+                f"""UPDATE episodes SET retracted = ?1 WHERE retracted <> ?1 AND {elsewhere} <> ?1
+                AND episode_id IN (SELECT episode_id FROM sources WHERE checksum = ?2)""",
+                [retracted, checksum],
+            ).rowcount
+            changed["participants"] += db.execute(
+                "SELECT count(*) FROM participants WHERE checksum = ?", [checksum]
+            ).fetchone()[0]
+    return changed
+
+
+def retract_batch(db: sqlite3.Connection, batch: str, retracted: bool) -> Counter[str]:
+    with transaction(db):
+        query = "UPDATE episodes SET retracted = ?1 WHERE batch = ?2 AND retracted <> ?1"
+        return Counter(episodes=db.execute(query, [retracted, batch]).rowcount)

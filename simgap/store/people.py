@@ -1,0 +1,162 @@
+"""Participants in the store: who they are, which logs are theirs, and who must be forgotten."""
+
+import hashlib
+import json
+import sqlite3
+from collections import Counter
+from pathlib import Path
+
+from simgap.formats.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
+from simgap.store.collected import everyone
+from simgap.store.connection import transaction
+from simgap.store.rows import Row
+
+
+def stored_participants(db: sqlite3.Connection) -> dict[str, Person]:
+    """Each person's row of a table, under what they told `simgap collect`. What they declined there stays unknown."""
+    people = _listed(db)
+    for visit, _ in everyone(db):
+        if visit.tasks:
+            listed = people[visit.participant_id].attributes if visit.participant_id in people else {}
+            attributes = {name: value for name, value in listed.items() if name not in visit.answers}
+            attributes |= visit.attributes() | ({SYNTHETIC: "true"} if visit.synthetic else {})
+            people[visit.participant_id] = Person(visit.participant_id, attributes)
+    return people
+
+
+def _listed(db: sqlite3.Connection) -> dict[str, Person]:
+    """Each person as the latest table that is not retracted has them."""
+    query = """
+        SELECT person, participant_id, attributes FROM participants JOIN files USING (checksum)
+        WHERE NOT retracted ORDER BY person, participants.rowid
+    """
+    return {key: Person(participant_id, json.loads(text)) for key, participant_id, text in db.execute(query)}
+
+
+class Roster:
+    """Whose an episode is, and whether they have been forgotten, given the store and a table on its way in."""
+
+    def __init__(self, db: sqlite3.Connection, table: ParticipantTable | None = None) -> None:
+        self._forgotten = {row[0] for row in db.execute("SELECT mark FROM forgotten")}
+        self._people = stored_participants(db) | (table.people if table else {})
+        # A forgotten person's files are kept under None.
+        self._owners: dict[str, str | None] = dict(map(tuple, db.execute("SELECT file, person FROM file_owners")))
+        self._owners |= table.files if table else {}
+
+    def has_forgotten(self, id_: str | None) -> bool:
+        return bool(self._forgotten and id_ and _mark(id_) in self._forgotten)
+
+    def owner_of(self, path: Path, folder_is_person: bool) -> str | None:
+        """The participant table's word, or else the folder's name."""
+        if (key := self._listed_owner(path)) in self._people:
+            return self._people[key].participant_id
+        folder = path.resolve().parent.name
+        return folder if folder_is_person or person_key(folder) in self._people or self.has_forgotten(folder) else None
+
+    def bars_owner(self, owner: str | None, path: Path) -> bool:
+        return self.has_forgotten(owner) or self._listed_owner(path) is None
+
+    def bars(self, person: str | None, row: Row, path: Path) -> bool:
+        if self.bars_owner(person, path) or self.has_forgotten(row["episode_id"]):
+            return True
+        return not person and self.has_forgotten(row["conversation"])
+
+    def _listed_owner(self, path: Path) -> str | None:
+        """Empty when no table names the file."""
+        if not self._owners:
+            return ""
+        name, within = file_key(path.name), file_key(f"{path.resolve().parent.name}/{path.name}")
+        return self._owners.get(within, self._owners.get(name, ""))
+
+
+def save_participants(db: sqlite3.Connection, table: ParticipantTable, checksum: str) -> Counter[str]:
+    """A person's row is replaced whole. People whom the table leaves out stay."""
+    known, roster, changes = _listed(db), Roster(db), Counter[str]()
+    for key, person in table.people.items():
+        if roster.has_forgotten(key):
+            changes["forgotten and kept out"] += 1
+            continue
+        changes["new" if key not in known else "unchanged" if known[key] == person else "corrected"] += 1
+        row = key, person.participant_id, json.dumps(person.attributes), checksum
+        db.execute(
+            f"INSERT OR {'IGNORE' if known.get(key) == person else 'REPLACE'} INTO participants VALUES (?, ?, ?, ?)",
+            row,
+        )
+    db.executemany(
+        "INSERT INTO file_owners VALUES (?1, ?2) ON CONFLICT DO UPDATE SET person = ?2 WHERE person IS NOT ?2",
+        [(file, None if roster.has_forgotten(key) else key) for file, key in table.files.items()],
+    )
+    return changes
+
+
+def forget_person(db: sqlite3.Connection, participant_id: str) -> tuple[int, bool, list[str]]:
+    """Erase a person. Returns their episodes, whether they had a row, and the files that these came from.
+
+    Where a transcript names nobody, its own id stands for its person.
+    """
+    key = person_key(participant_id)
+    db.create_function("person_key", 1, lambda text: text and person_key(text), deterministic=True)
+    theirs = "person_key(participant_id) = ?1 OR (episode_id = ?1 AND origin = 'ingested')"
+    with transaction(db):
+        ids = [row[0] for row in db.execute(f"SELECT episode_id FROM episodes WHERE {theirs}", [key])]
+        tables = db.execute(
+            "SELECT path FROM participants JOIN files USING (checksum) WHERE person = ?", [key]
+        ).fetchall()
+        db.execute("DELETE FROM participants WHERE person = ?", [key])
+        visited = db.execute("DELETE FROM visitors WHERE person = ?", [key]).rowcount
+        db.execute("UPDATE file_owners SET person = NULL WHERE person = ?", [key])
+        db.execute("INSERT OR IGNORE INTO forgotten VALUES (?)", [_mark(key)])
+        erased, files = _erase(db, ids)
+        # A reason may quote a record, and a file or folder may bear a person's id.
+        for rowid, path, reason in db.execute("SELECT rowid, path, reason FROM set_aside").fetchall():
+            names = (*Path(path).parts, Path(path).name.partition(".")[0])
+            if key in map(person_key, names) or f"'{key}'" in reason.casefold():
+                db.execute("DELETE FROM set_aside WHERE rowid = ?", [rowid])
+    return erased, bool(tables or visited), sorted(files | {row[0] for row in tables})
+
+
+def is_forgotten(db: sqlite3.Connection, participant_id: str) -> bool:
+    return db.execute("SELECT 1 FROM forgotten WHERE mark = ?", [_mark(participant_id)]).fetchone() is not None
+
+
+def link_logs(db: sqlite3.Connection) -> int:
+    """A table may come after the logs that it names. Returns how many it showed to be a forgotten person's."""
+    roster, barred = Roster(db), []
+    query = """
+        SELECT episode_id, participant_id, path FROM files JOIN sources USING (checksum)
+        JOIN episodes USING (episode_id) WHERE owned_by_file AND user_kind = 'human'
+    """
+    for episode_id, held, path in db.execute(query).fetchall():
+        owner = roster.owner_of(Path(path), folder_is_person=False) or held
+        if roster.bars_owner(owner, Path(path)):
+            barred.append(episode_id)
+        elif owner != held:
+            db.execute("UPDATE episodes SET participant_id = ? WHERE episode_id = ?", [owner, episode_id])
+    return _erase(db, barred)[0]
+
+
+def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str]]:
+    """These episodes and their copies that name nobody, now and in later ingests."""
+    query = """
+        WITH theirs AS (
+            SELECT episode_id, conversation FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?))
+        )
+        SELECT * FROM theirs UNION SELECT episode_id, conversation FROM episodes
+        WHERE origin = 'ingested' AND participant_id IS NULL AND conversation IN (SELECT conversation FROM theirs)
+    """
+    doomed = db.execute(query, [json.dumps(episode_ids)]).fetchall()
+    files: dict[str, str] = {}
+    for episode_id, conversation in doomed:
+        query = "SELECT checksum, path FROM sources JOIN files USING (checksum) WHERE episode_id = ?"
+        files |= dict(map(tuple, db.execute(query, [episode_id])))
+        db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [[_mark(episode_id)], [_mark(conversation)]])
+        db.execute("DELETE FROM rulings WHERE conversation = ?", [conversation])
+        for table in ("episodes", "sources", "labels"):
+            db.execute(f"DELETE FROM {table} WHERE episode_id = ?", [episode_id])
+    emptied = "DELETE FROM files WHERE checksum = ?1 AND NOT EXISTS (SELECT 1 FROM sources WHERE checksum = ?1)"
+    db.executemany(emptied, [[checksum] for checksum in files])
+    return len(doomed), set(files.values())
+
+
+def _mark(id_: str) -> str:
+    return hashlib.sha256(f"forgotten {person_key(id_)}".encode()).hexdigest()

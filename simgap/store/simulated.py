@@ -1,0 +1,80 @@
+"""What a run writes to the store, and asks of it."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+
+from simgap.episode import INTERRUPTED, SCORED, Episode
+from simgap.store.connection import transaction
+from simgap.store.rows import NAMES, PLACES, from_row, to_row
+from simgap.study.cells import Cell, Planned, Series
+
+_SCORED = f"status IN {SCORED}"
+_OF_SERIES = "origin = 'simulated' AND benchmark = ? AND agent = ? AND simulator = ?"
+
+
+def save_episode(db: sqlite3.Connection, episode: Episode) -> None:
+    """A cell holds one episode, and a scored one is never replaced. Every other try is kept aside."""
+    row = to_row(episode, "simulated")
+    with transaction(db):
+        held = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
+        if episode.reason == INTERRUPTED or (held and held["status"] in SCORED):
+            db.execute(f"INSERT INTO attempts ({NAMES}) VALUES ({PLACES})", row)
+            return
+        db.execute(f"INSERT INTO attempts ({NAMES}) SELECT {NAMES} FROM episodes WHERE episode_id = :episode_id", row)
+        db.execute(f"INSERT OR REPLACE INTO episodes ({NAMES}) VALUES ({PLACES})", row)
+
+
+def cell_statuses(db: sqlite3.Connection, batch: str) -> dict[Cell, str]:
+    query = f"SELECT {', '.join(Cell._fields)}, status FROM episodes WHERE origin = 'simulated' AND batch = ?"
+    return {Cell(*cell): status for *cell, status in db.execute(query, [batch])}
+
+
+def spending(db: sqlite3.Connection, batch: str) -> dict[Series, tuple[float, bool]]:
+    """Known dollars over every try, and whether any call had no price."""
+    tries = """
+        SELECT benchmark, agent, simulator, cost, unpriced_calls FROM {} WHERE origin = 'simulated' AND batch = :batch
+    """
+    query = f"""
+        SELECT benchmark, agent, simulator, total(cost), total(unpriced_calls)
+        FROM ({tries.format("episodes")} UNION ALL {tries.format("attempts")}) GROUP BY 1, 2, 3
+    """
+    return {Series(*series): (cost, unpriced > 0) for *series, cost, unpriced in db.execute(query, {"batch": batch})}
+
+
+def spent_on(db: sqlite3.Connection, batch: str) -> float:
+    """What counts against the batch's budget: its episodes, and the judge's rulings on them."""
+    judged = db.execute("SELECT total(cost) FROM charges WHERE role = 'judge' AND batch = ?", [batch]).fetchone()[0]
+    return float(judged) + sum(cost for cost, _ in spending(db, batch).values())
+
+
+def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str | None = None) -> list[Episode]:
+    where, values = (f"{_OF_SERIES} AND batch = ?", [*series, batch]) if batch else (_OF_SERIES, [*series])
+    newest = f"SELECT rowid FROM episodes WHERE {where} AND {_SCORED} ORDER BY rowid DESC LIMIT {limit}"
+    return [from_row(row).episode for row in db.execute(f"SELECT * FROM episodes WHERE rowid IN ({newest})", values)]
+
+
+def is_retracted(db: sqlite3.Connection, batch: str) -> bool:
+    query = "SELECT 1 FROM episodes WHERE origin = 'simulated' AND batch = ? AND retracted"
+    return db.execute(query, [batch]).fetchone() is not None
+
+
+def human_task_ids(db: sqlite3.Connection, benchmark: str) -> set[str]:
+    where = f"user_kind = 'human' AND benchmark = ? AND {_SCORED} AND NOT retracted"
+    query = f"SELECT DISTINCT task_id FROM episodes WHERE {where}"
+    return {row[0] for row in db.execute(query, [benchmark])}
+
+
+def save_plans(db: sqlite3.Connection, plans: Iterable[Planned]) -> None:
+    with transaction(db):
+        db.executemany(
+            "INSERT OR REPLACE INTO plans VALUES (?, ?, ?, ?, ?, ?)",
+            [(plan.batch, *plan.series, json.dumps(plan.task_ids), plan.trials) for plan in plans],
+        )
+
+
+def stored_plans(db: sqlite3.Connection) -> list[Planned]:
+    return [
+        Planned(batch, Series(*series), json.loads(task_ids), trials)
+        for batch, *series, task_ids, trials in db.execute("SELECT * FROM plans ORDER BY 1, 2, 3, 4")
+    ]

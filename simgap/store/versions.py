@@ -1,0 +1,115 @@
+"""The store's versions. A released migration is never edited: a change is a new one at the end."""
+
+import sqlite3
+from pathlib import Path
+
+from simgap.errors import SimgapError
+
+_EPISODE_COLUMNS = """
+    origin TEXT NOT NULL,
+    benchmark TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    user_kind TEXT NOT NULL,
+    simulator TEXT,
+    participant_id TEXT,
+    batch TEXT NOT NULL,
+    source_file TEXT,
+    trust_reward INTEGER NOT NULL,
+    retracted INTEGER NOT NULL DEFAULT 0,
+    conversation TEXT NOT NULL,
+    task_id TEXT NOT NULL,
+    trial INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    cost REAL NOT NULL,
+    unpriced_calls INTEGER NOT NULL,
+    stored_at TEXT NOT NULL,
+    body_crc INTEGER NOT NULL,
+    body BLOB NOT NULL  -- simgap.episode.Episode without its labels, as JSON in zstd
+"""
+
+
+def first_tables(db: sqlite3.Connection) -> None:
+    for statement in (
+        f"CREATE TABLE episodes (episode_id TEXT PRIMARY KEY, {_EPISODE_COLUMNS})",
+        "CREATE INDEX episodes_by_cell ON episodes (origin, batch, benchmark, agent, simulator)",
+        # Tries at a cell that were interrupted, or that erred and were tried again. They were paid for.
+        f"CREATE TABLE attempts (attempt INTEGER PRIMARY KEY, episode_id TEXT NOT NULL, {_EPISODE_COLUMNS})",
+        "CREATE INDEX episodes_by_conversation ON episodes (conversation)",
+        """CREATE TABLE files (
+            checksum TEXT PRIMARY KEY, path TEXT NOT NULL, stored_at TEXT NOT NULL,
+            owned_by_file INTEGER NOT NULL, retracted INTEGER NOT NULL
+        )""",
+        """CREATE TABLE sources (
+            episode_id TEXT NOT NULL, checksum TEXT NOT NULL, place TEXT NOT NULL,
+            PRIMARY KEY (episode_id, checksum)
+        ) WITHOUT ROWID""",
+        "CREATE INDEX files_by_path ON files (path)",
+        "CREATE INDEX sources_by_file ON sources (checksum)",
+        "CREATE TABLE set_aside (path TEXT NOT NULL, place TEXT NOT NULL, reason TEXT NOT NULL)",
+        "CREATE INDEX set_aside_by_file ON set_aside (path)",
+        # `person` is the id without case or stray spaces, and `checksum` the table that the row came from.
+        """CREATE TABLE participants (
+            person TEXT NOT NULL, participant_id TEXT NOT NULL, attributes TEXT NOT NULL, checksum TEXT NOT NULL,
+            PRIMARY KEY (person, checksum)
+        )""",
+        "CREATE TABLE file_owners (file TEXT PRIMARY KEY, person TEXT)",
+        # Hashes of the ids of forgotten people and of their episodes.
+        "CREATE TABLE forgotten (mark TEXT PRIMARY KEY)",
+        """CREATE TABLE plans (
+            batch TEXT NOT NULL, benchmark TEXT NOT NULL, agent TEXT NOT NULL, simulator TEXT NOT NULL,
+            task_ids TEXT NOT NULL, trials INTEGER NOT NULL,
+            PRIMARY KEY (batch, benchmark, agent, simulator)
+        )""",
+        "CREATE TABLE sent_alerts (alert TEXT PRIMARY KEY, sent_at TEXT NOT NULL)",
+        # `key` is a digest of the question and the judge's settings, and `ruling` a simgap.judge.questions.Ruling.
+        """CREATE TABLE rulings (
+            key TEXT PRIMARY KEY, kind TEXT NOT NULL, conversation TEXT, is_void INTEGER NOT NULL,
+            ruling TEXT NOT NULL, reply TEXT NOT NULL, stored_at TEXT NOT NULL
+        )""",
+        "CREATE INDEX rulings_by_conversation ON rulings (conversation)",
+        # Totals of what was paid for outside any simulated episode. They name nobody, and outlast `forget`.
+        """CREATE TABLE charges (
+            benchmark TEXT NOT NULL, agent TEXT NOT NULL, simulator TEXT NOT NULL, batch TEXT NOT NULL,
+            role TEXT NOT NULL, model TEXT NOT NULL, is_synthetic INTEGER NOT NULL,
+            attempts INTEGER NOT NULL, answered INTEGER NOT NULL, calls INTEGER NOT NULL, retries INTEGER NOT NULL,
+            input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost REAL NOT NULL,
+            wasted_cost REAL NOT NULL, unpriced_calls INTEGER NOT NULL, seconds REAL NOT NULL,
+            PRIMARY KEY (benchmark, agent, simulator, batch, role, model, is_synthetic)
+        )""",
+        # People in `simgap collect`. `session` is a hash; `visit` and `chat` are simgap.collect.visit's, as JSON.
+        """CREATE TABLE visitors (
+            person TEXT PRIMARY KEY, session TEXT NOT NULL, visit TEXT NOT NULL,
+            consented_at TEXT NOT NULL, seen_at TEXT NOT NULL, chat BLOB
+        )""",
+        """CREATE TABLE labels (
+            episode_id TEXT NOT NULL, labeller TEXT NOT NULL, source TEXT NOT NULL, note TEXT NOT NULL,
+            turns TEXT NOT NULL, stored_at TEXT NOT NULL,
+            PRIMARY KEY (episode_id, labeller)
+        )""",
+    ):
+        db.execute(statement)
+
+
+MIGRATIONS = (first_tables,)
+
+
+def migrate(db: sqlite3.Connection, path: Path) -> None:
+    """Bring a store to the current version, all at once or not at all."""
+    if _version(db, path) == len(MIGRATIONS):
+        return
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        # Read again under the lock: another process may have got here first.
+        for migration in MIGRATIONS[_version(db, path) :]:
+            migration(db)
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise SimgapError(
+            f"{path} is store version {version}, from a newer simgap; this one reads up to "
+            f"{len(MIGRATIONS)}. Upgrade simgap. The store was not changed."
+        )
+    return version

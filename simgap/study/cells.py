@@ -1,0 +1,60 @@
+"""A cell is one planned episode. Its name is the episode's identity."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from simgap.jsontext import digest
+
+
+class Series(NamedTuple):
+    """One agent with one simulator on one benchmark."""
+
+    benchmark: str
+    agent: str
+    simulator: str
+
+
+class Cell(NamedTuple):
+    benchmark: str
+    agent: str
+    simulator: str
+    task_id: str
+    trial: int
+    batch: str
+
+    @property
+    def series(self) -> Series:
+        return Series(self.benchmark, self.agent, self.simulator)
+
+    @property
+    def episode_id(self) -> str:
+        return digest(["cell", *self])
+
+
+class Planned(NamedTuple):
+    """The cells that a study asks of one series in one batch."""
+
+    batch: str
+    series: Series
+    task_ids: list[str]
+    trials: int
+
+    def cells(self) -> Iterator[Cell]:
+        for task_id, trial in product(self.task_ids, range(self.trials)):
+            yield Cell(*self.series, task_id, trial, self.batch)
+
+
+def balanced(cells: Iterable[Cell]) -> list[Cell]:
+    """The cells in an order that is fair wherever it is cut off.
+
+    No task gets a second trial before each has had its first, and a task goes to every agent and
+    simulator in turn. Tasks are shuffled, because packs keep similar ones together.
+    """
+
+    @cache
+    def shuffled(*task: str | int) -> str:
+        return digest(task)
+
+    return sorted(cells, key=lambda c: (c.trial, shuffled(c.batch, c.trial, c.benchmark, c.task_id), c))

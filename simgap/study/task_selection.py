@@ -1,0 +1,32 @@
+"""`plan.json`: the tasks that `simgap plan` picked for people, and the levels that they were picked by."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from simgap.errors import bad_file
+from simgap.files.text import read_json
+
+
+class HumanPlan(Struct, forbid_unknown_fields=True):
+    benchmark: str
+    agent: str
+    tasks: Annotated[list[str], Meta(min_length=1)]
+    # Of every task that could have been picked, from 0 to 1. Later runs must not move the weights.
+    levels: dict[str, Annotated[float, Meta(ge=0, le=1)]]
+
+
+def load_plan(path: Path) -> HumanPlan | None:
+    if not path.exists():
+        return None
+    try:
+        plan = msgspec.convert(read_json(path), HumanPlan)
+    except msgspec.ValidationError as error:
+        raise bad_file(path, None, f"{error}. Make it again with `simgap plan --replace`.") from None
+    if unknown := [task_id for task_id in plan.tasks if task_id not in plan.levels]:
+        raise bad_file(path, "tasks", f"task {unknown[0]} has no entry in `levels`")
+    if len(set(plan.tasks)) < len(plan.tasks):
+        raise bad_file(path, "tasks", "a task is listed twice")
+    return plan

@@ -1,0 +1,1 @@
+"""Who can play the user: a model, or a person."""

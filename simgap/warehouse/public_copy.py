@@ -1,0 +1,44 @@
+"""A copy of the warehouse with no person's text or row in it."""
+
+from pathlib import Path
+
+from simgap.warehouse.connection import STORAGE, connect, quoted
+
+# Any other table of `core` is copied only for simulated episodes, or else left empty. So a new one cannot leak.
+_WHOLE = ("tasks", "batches", "build", "players")
+_SIMULATED = "episode_id IN (SELECT episode_id FROM warehouse.core.episodes WHERE user_kind = 'simulated')"
+# A row about a group of one is a person's row, even without figures.
+_LARGE = """(group_name = 'all' OR EXISTS (
+    FROM warehouse.marts.disparities d WHERE d.participants >= 5
+    AND (d.benchmark, d.agent, d.attribute, d.group_name) = (t.benchmark, t.agent, t.attribute, t.group_name)
+))"""
+# A labeller's notes are a person's text too.
+_BLANKED = {
+    "episodes": "if(source_origin = 'labels', NULL, source_reason) AS source_reason",
+    "attributions": "if(layer = 'labels', '', reason) AS reason",
+    "data_quality": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id",
+}
+
+
+def write_public_copy(warehouse: Path, target: Path) -> None:
+    """Into a new file, because deleting from a copy would leave the text in its free blocks."""
+    with connect(warehouse) as db:
+        db.execute(f"ATTACH {quoted(str(target))} AS public (STORAGE_VERSION {quoted(STORAGE)})")
+        db.execute("COPY FROM DATABASE warehouse TO public (SCHEMA)")
+        query = """
+            SELECT schema_name, table_name, list(column_name) FROM duckdb_columns()
+            WHERE database_name = 'warehouse' AND NOT internal GROUP BY ALL
+        """
+        for schema, table, columns in db.execute(query).fetchall():
+            blanked = f" REPLACE ({_BLANKED[table]})" if table in _BLANKED else ""
+            rows = f"SELECT *{blanked} FROM {schema}.{table} t WHERE {_kept(schema, table, columns)}"
+            db.execute(f"INSERT INTO public.{schema}.{table} {rows}")
+        db.execute("CHECKPOINT public")
+
+
+def _kept(schema: str, table: str, columns: list[str]) -> str:
+    if schema != "marts":
+        return "true" if table in _WHOLE else _SIMULATED if "episode_id" in columns and table != "labels" else "false"
+    if "stratum" in columns:
+        return f"{_LARGE} AND (stratum = 'all' OR beta IS NOT NULL)"
+    return _LARGE if {"attribute", "group_name"} <= set(columns) else "true"

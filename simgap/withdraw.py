@@ -1,0 +1,69 @@
+"""Taking things back: `retract` hides, and only `forget` erases.
+
+Neither is a Prefect task, because Prefect would keep the participant's id among its records.
+"""
+
+import shutil
+import sqlite3
+from collections import Counter
+from pathlib import Path
+
+from simgap.collect.secrets import load_secrets
+from simgap.errors import InputError
+from simgap.files.text import checksum
+from simgap.ingest.aliases import Aliases
+from simgap.ingest.paths import files_in
+from simgap.store.connection import open_store
+from simgap.store.counted import retract_batch, retract_files
+from simgap.store.people import forget_person
+from simgap.workspace import Workspace
+
+
+def forget(workspace: Workspace, participant_id: str) -> tuple[int, bool, list[str]]:
+    with open_store(workspace, create=True) as db:
+        erased = forget_person(db, Aliases(db, load_secrets(workspace.secrets_file)).of(participant_id))
+        scrub(workspace, db, published=any(erased))
+    return erased
+
+
+def scrub(workspace: Workspace, db: sqlite3.Connection, published: bool = True) -> None:
+    """Remove what is left of erased people: in the store's free pages and log, and in all that was built."""
+    # Under the build's lock, or one that had begun could publish them again.
+    with workspace.alone("build"):
+        if published:
+            # Gone now: a build that then fails must not leave them published.
+            workspace.warehouse.unlink(missing_ok=True)
+            workspace.delete_derived()
+            for derived in (workspace.report, workspace.draft):
+                shutil.rmtree(derived, ignore_errors=True)
+        db.execute("VACUUM")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def retract(workspace: Workspace, file: Path | None, batch: str | None, undo: bool) -> Counter[str]:
+    with open_store(workspace) as db:
+        batches = [row[0] for row in db.execute("SELECT DISTINCT batch FROM episodes ORDER BY 1")]
+        # What was set aside of a file is no doubt any more, once the file is not wanted.
+        cleared = (
+            file and not undo and db.execute("DELETE FROM set_aside WHERE path = ?", [str(file.resolve())]).rowcount
+        )
+        if file and ((checksums := _stored_files(db, file)) or cleared):
+            return retract_files(db, checksums, not undo)
+        if (name := batch or str(file)) in batches:
+            return retract_batch(db, name, not undo)
+    what = f"there is no batch {batch}" if batch else f"{file} is neither a file that was ingested nor a batch"
+    raise InputError(f"{what}. The batches are: {', '.join(batches[-10:]) or 'none'}.")
+
+
+def _stored_files(db: sqlite3.Connection, given: Path) -> list[str]:
+    """By content where the file is still there; else by where it was, or by its name alone."""
+    stored = {row["checksum"]: Path(row["path"]) for row in db.execute("SELECT checksum, path FROM files")}
+    present = map(checksum, files_in(given) if given.is_dir() else [given] if given.is_file() else [])
+    if found := [one for one in present if one in stored]:
+        return found
+    if found := [one for one, path in stored.items() if path.is_relative_to(given.resolve())]:
+        return found
+    named = {one: path for one, path in stored.items() if path.name == str(given)}
+    if len(paths := sorted(map(str, set(named.values())))) > 1:
+        raise InputError(f"several ingested files are named {given}: {', '.join(paths[:5])}. Give one's path.")
+    return list(named)
