@@ -1,10 +1,10 @@
 from prefect import flow
 
 from flows.ingest import ingest
+from flows.outcome import Outcome
 from flows.run import run
 from simgap.workspace import Workspace
 from tasks.demo import label_demo, write_demo
-from tasks.outcome import Outcome
 
 
 @flow(name="simgap-demo", persist_result=False)

@@ -1,9 +1,9 @@
 from prefect import flow
 
+from flows.outcome import Outcome
 from flows.run import conclude
 from simgap.workspace import Workspace
 from tasks.judge import judge as get_rulings
-from tasks.outcome import Outcome
 
 
 @flow(name="simgap-judge", persist_result=False)

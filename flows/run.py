@@ -1,13 +1,13 @@
 from prefect import flow
 
 from flows.build import build
+from flows.outcome import Incomplete, Outcome, announce
 from simgap.episode import MAIN_BATCH
 from simgap.errors import SimgapError
 from simgap.judge.runner import Judged
 from simgap.workspace import Workspace
 from tasks.alert import alert
 from tasks.judge import judge
-from tasks.outcome import Incomplete, Outcome, announce
 from tasks.simulate import simulate
 
 

@@ -1,15 +1,14 @@
 """Publish: swap the checked draft in, and tell Prefect what it says."""
 
 import os
-import re
 from contextlib import suppress
 
 import polars as pl
 from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
-from simgap.figures import SYNTHETIC
-from simgap.findings.summary import Grid, Summary, summarise
+from simgap.findings.markdown import as_markdown
+from simgap.findings.summary import Summary, summarise
 from simgap.report.writing import WITH_PEOPLE, write_report
 from simgap.workspace import Workspace
 from tasks.draft import Draft
@@ -41,22 +40,3 @@ def report(workspace: Workspace) -> None:
     # Of an earlier build, it would now pass for current.
     (workspace.report / WITH_PEOPLE).unlink(missing_ok=True)
     write_report(workspace)
-
-
-def as_markdown(summary: Summary) -> str:
-    blocks = [f"**{SYNTHETIC}**"] if summary.is_synthetic else []
-    for section in summary.sections:
-        blocks.append(f"## {escaped(section.title)}")
-        blocks += [_table(part) if isinstance(part, Grid) else escaped(part) for part in section.parts]
-    blocks += [f"Warning: {escaped(warning)}" for warning in summary.warnings]
-    return "\n\n".join([*blocks, *map(escaped, summary.notes)])
-
-
-def escaped(text: str) -> str:
-    """Names come from users' files, and must not become markup in Prefect's UI."""
-    return re.sub(r"([\\`*_\[\]<>|#&!~])", r"\\\1", " ".join(text.split()))
-
-
-def _table(grid: Grid) -> str:
-    lines = [grid.header, ["---"] * len(grid.header), *grid.rows]
-    return "\n".join(f"| {' | '.join(map(escaped, line))} |" for line in lines)

@@ -17,7 +17,7 @@ from simgap.episode import MAIN_BATCH
 from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
-    from tasks.outcome import Outcome
+    from flows.outcome import Outcome
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List what is missing and estimate its cost. Call no model.")]
 
@@ -95,7 +95,7 @@ def started(name: str, meanwhile: Callable[[], object] = lambda: None) -> Iterat
 
 def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
     """Print how a run went, also when it fell short."""
-    from tasks.outcome import Incomplete
+    from flows.outcome import Incomplete
 
     try:
         outcome, shortfall = start(), None

@@ -8,12 +8,12 @@ from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
 from simgap.figures import dollars
+from simgap.findings.markdown import escaped
 from simgap.findings.summary import Summary
 from simgap.judge.runner import Judged
 from simgap.plain_text import safe
 from simgap.simulation.dispatcher import Tally
 from tasks.alert import Alerts
-from tasks.publish import escaped
 from tasks.simulate import Simulated
 
 
