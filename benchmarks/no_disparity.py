@@ -14,10 +14,10 @@ from frames import facts_of, outcomes
 from simgap.demo.files import write_pack
 from simgap.demo.population import chat_logs, participants
 from simgap.formats import chat_logs as reader
-from simgap.formats.participants import age_band
 from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
 from simgap.marts import disparities, disparity_tests
+from simgap.participants import age_band
 
 SEEDS = 200
 

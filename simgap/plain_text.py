@@ -1,10 +1,12 @@
 """Users' and models' text stays text: in a terminal, on a page and in a spreadsheet."""
 
 import re
+import unicodedata
 
 FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 # Control characters but tab and newline, and the marks that reverse the direction of text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_INVISIBLE = re.compile("[\0\x1a\u200b\u2060\ufeff]")
 
 
 def safe(text: str) -> str:
@@ -15,3 +17,8 @@ def safe(text: str) -> str:
 def as_text(cell: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if re.search(FORMULA_START, cell) else cell
+
+
+def tidy(text: str) -> str:
+    """Without the differences that nobody means: spacing, invisible marks, and how Unicode spells a letter."""
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())

@@ -13,11 +13,11 @@ from schemas.explanations import Attributions, Features, Rulings
 from schemas.registry import MARTS
 from simgap.attribution.weaknesses import weakness_of
 from simgap.behaviour.difficulty import load_difficulty
-from simgap.formats.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.grading.verdict import Grader
 from simgap.jsontext import shown
 from simgap.marts.batches import batch_rows
 from simgap.marts.facts import SERIES, Facts, Row, is_human
+from simgap.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.progress import progress
 from simgap.store.connection import now
 from simgap.store.judged import charges

@@ -14,7 +14,7 @@ from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
 from simgap.files.text import checksum
 from simgap.formats.episodes import UnknownFormat
-from simgap.formats.participants import read_participants
+from simgap.formats.participant_tables import read_participants
 from simgap.formats.recorded import Format, Names, SourceFile
 from simgap.grading.verdict import Grader, agrees_with
 from simgap.ingest.aliases import Aliases

@@ -52,7 +52,7 @@ def ingest(
     Repeating an ingest changes nothing. Repeating it with corrected flags relabels the episodes.
     """
     from simgap.formats.episodes import format_of
-    from simgap.formats.participants import read_participants
+    from simgap.formats.participant_tables import read_participants
     from simgap.formats.recorded import Names
     from simgap.ingest.paths import find_files
 

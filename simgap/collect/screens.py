@@ -3,8 +3,8 @@
 from simgap.collect.markup import consent_html, reply_html
 from simgap.collect.visit import Chat, Visit
 from simgap.episode import STOP
-from simgap.formats.participants import NO_ANSWER
 from simgap.jsontext import Record
+from simgap.participants import NO_ANSWER
 from simgap.simulation.sides import GREETING
 from simgap.study.settings import CollectSettings, QuestionSettings
 from simgap.survey import QUESTIONS

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 
 from simgap.errors import bad_file
 from simgap.files.text import read_json
-from simgap.formats.participants import person_key
+from simgap.participants import person_key
 
 PROLIFIC_ID = re.compile(r"[0-9a-f]{24}")
 _Secret = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{16,}$")]

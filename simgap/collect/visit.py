@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from simgap.episode import Episode, Player, Status, Task
-from simgap.formats.participants import NO_ANSWER, age_band
 from simgap.jsontext import Record, digest
+from simgap.participants import NO_ANSWER, age_band
 from simgap.simulation.sides import Memory
 
 Stage = Literal["questions", "tasks", "done", "turned_away"]

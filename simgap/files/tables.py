@@ -13,7 +13,7 @@ from typing import NamedTuple
 from simgap.errors import InputError, bad_file
 from simgap.files import limits
 from simgap.files.text import open_bytes
-from simgap.formats.recorded import tidy
+from simgap.plain_text import tidy
 
 Rows = Iterable[tuple[int, list[str]]]
 

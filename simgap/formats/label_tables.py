@@ -1,18 +1,17 @@
 """Tables of labels: one row a failed episode, with who caused it."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from simgap.attribution.source import SOURCES
 from simgap.errors import bad_file
 from simgap.files.tables import read_table
-from simgap.formats.participants import attribute_name
+from simgap.participants import attribute_name
 
 # Before each id in a sample: a spreadsheet would take some bare ones for numbers, and round them.
 PREFIX = "ep-"
 COLUMNS = ("episode_id", "source", "note", "turns", "labeller")
-_GIVEN = SOURCES[:-1]
 
 
 class Label(NamedTuple):
@@ -24,8 +23,8 @@ class Label(NamedTuple):
     turns: list[int]
 
 
-def read_labels(path: Path, labeller: str) -> list[Label]:
-    """Rows without a source are not labelled yet. `labeller` is for rows that name none."""
+def read_labels(path: Path, labeller: str, sources: Sequence[str]) -> list[Label]:
+    """Rows without a source are not labelled yet. `labeller` is for rows that name none; `sources` are the valid labels."""
     sheet = read_table(path, lambda cells: {"episode_id", "source"} <= set(map(attribute_name, cells)))
     if sheet is None:
         raise bad_file(path, "line 1", "no header with the columns episode_id and source")
@@ -36,8 +35,8 @@ def read_labels(path: Path, labeller: str) -> list[Label]:
         row = dict.fromkeys(COLUMNS, "") | dict(zip(header, cells, strict=False))
         if not (source := row["source"].casefold().rstrip(".")) or list(map(attribute_name, cells)) == header:
             continue
-        if source not in _GIVEN:
-            raise bad_file(path, f"line {line}", f"the source {row['source']!r} is not one of {', '.join(_GIVEN)}")
+        if source not in sources:
+            raise bad_file(path, f"line {line}", f"the source {row['source']!r} is not one of {', '.join(sources)}")
         if not re.fullmatch(r"([1-9]\d{0,4}(\.0)?([\s,;]+|$))*", row["turns"]):
             raise bad_file(path, f"line {line}", "turns must be numbers from the transcript, such as 3 5")
         turns = [int(float(turn)) for turn in re.findall(r"[\d.]+", row["turns"])]

@@ -1,7 +1,5 @@
 """What a reader hands over: an episode, and whatever its file shows about who took part."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +8,7 @@ from typing import NamedTuple
 from simgap.episode import Episode
 from simgap.files.json_records import json_records
 from simgap.jsontext import Json, Record
-
-_INVISIBLE = re.compile("[\0\x1a\u200b\u2060\ufeff]")
+from simgap.plain_text import tidy
 
 
 class SourceFile(NamedTuple):
@@ -50,11 +47,6 @@ class Format(NamedTuple):
     inferred: bool = False
     # Its files name no participant; their folder or the participant table does.
     owned_by_file: bool = False
-
-
-def tidy(text: str) -> str:
-    """Without the differences that nobody means: spacing, invisible marks, and how Unicode spells a letter."""
-    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())
 
 
 def label(value: str | int | None) -> str | None:

@@ -3,7 +3,7 @@
 import sqlite3
 
 from simgap.collect.secrets import PROLIFIC_ID, Secrets
-from simgap.formats.participants import ParticipantTable, Person, person_key
+from simgap.participants import ParticipantTable, Person, person_key
 from simgap.store.people import is_forgotten
 
 

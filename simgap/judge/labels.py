@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from simgap.attribution.explain import explain
+from simgap.attribution.source import SOURCES
 from simgap.errors import InputError, bad_file
 from simgap.formats.label_tables import COLUMNS, PREFIX, read_labels
 from simgap.jsontext import Record, shown
@@ -80,7 +81,7 @@ def write_sample(workspace: Workspace, episode_ids: list[str], file: IO[str]) ->
 
 def store_labels(workspace: Workspace, path: Path, labeller: str) -> Counter[str]:
     """All of the file, or none of it. A labeller's new label of an episode replaces their old one."""
-    labels, changes = read_labels(path, labeller), Counter[str]()
+    labels, changes = read_labels(path, labeller, SOURCES[:-1]), Counter[str]()
     with open_store(workspace) as db, transaction(db):
         for line, episode_id, who, source, note, turns in labels:
             if not db.execute("SELECT 1 FROM episodes WHERE episode_id = ?", [episode_id]).fetchone():

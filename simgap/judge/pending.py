@@ -12,7 +12,6 @@ from simgap.environment.pack import Pack
 from simgap.episode import SCORED
 from simgap.errors import bad_file
 from simgap.files.text import read_text
-from simgap.formats.participants import REVOKED, YES, person_key
 from simgap.jsontext import digest
 from simgap.judge.criteria import HEADER, entries
 from simgap.judge.prompts import PROMPTS, Kind
@@ -21,6 +20,7 @@ from simgap.judge.rulings import Asked, Bench
 from simgap.marts.batches import batch_rows
 from simgap.marts.facts import SERIES, USER, is_human
 from simgap.models.backends import prices_of
+from simgap.participants import REVOKED, YES, person_key
 from simgap.simulation.budget import Account
 from simgap.simulation.cast import lone_model
 from simgap.store.counted import left_out

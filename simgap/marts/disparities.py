@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simgap.formats.participants import answer_key
 from simgap.marts.facts import CROSSED, MIN_GROUP, TOO_FEW, Facts, Row, adjust, spread
 from simgap.marts.panel import Group, Panel, People, panels
+from simgap.participants import answer_key
 from simgap.stats.disparity import compare_groups, in_both
 from simgap.stats.intervals import Array
 from simgap.study.settings import AnalysisSettings

@@ -6,7 +6,6 @@ import polars as pl
 
 from simgap.episode import MAIN_BATCH
 from simgap.errors import InputError
-from simgap.formats.participants import ID, age_band, attribute_name, one_spelling
 from simgap.marts import (
     calibration,
     capability,
@@ -20,6 +19,7 @@ from simgap.marts import (
     success,
 )
 from simgap.marts.facts import Facts, Row
+from simgap.participants import ID, age_band, attribute_name, one_spelling
 from simgap.study.settings import Study
 
 # The marts that need only outcomes. `make docs` writes their columns to columns.json, from their contracts.

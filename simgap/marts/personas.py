@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.formats.participants import age_band, attribute_name
 from simgap.jsontext import parse
 from simgap.marts.disparities import enough_in_common, large_enough, reference_of, same_answer, side_by_side
 from simgap.marts.facts import CROSSED, SERIES, TOO_FEW, Facts, Row, adjust, spread
 from simgap.marts.panel import Group, Panel, Runs, merged, panels, pooled
+from simgap.participants import age_band, attribute_name
 from simgap.stats.disparity import compare_groups, in_both
 from simgap.stats.intervals import ALPHA
 

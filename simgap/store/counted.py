@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from simgap.formats.participants import person_key
+from simgap.participants import person_key
 from simgap.store.connection import transaction
 
 

@@ -6,7 +6,7 @@ import sqlite3
 from collections import Counter
 from pathlib import Path
 
-from simgap.formats.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
+from simgap.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
 from simgap.store.collected import everyone
 from simgap.store.connection import transaction
 from simgap.store.rows import Row

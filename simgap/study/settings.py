@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from simgap.formats.participants import NO_ANSWER, age_band, attribute_name
 from simgap.jsontext import Record
+from simgap.participants import NO_ANSWER, age_band, attribute_name
 
 Topic = Literal["sources", "assertions", "fidelity"]
 Alert = Literal["shift", "low_coverage", "model_changed"]

@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from simgap.errors import InputError
-from simgap.formats.participants import age_band, one_spelling, read_participants
+from simgap.formats.participant_tables import read_participants
+from simgap.participants import age_band, one_spelling
 from tests.support import damaged
 
 PEOPLE = {"p1": {"country": "Côte d'Ivoire", "age": "18–34"}, "007": {"age": "55+"}}

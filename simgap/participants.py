@@ -1,0 +1,88 @@
+"""The people in a study: their ids, their attributes, and how both are spelt so that they compare equal."""
+
+import re
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from simgap.plain_text import tidy
+
+Attributes = dict[str, str]
+
+ID = "participant_id"
+# Not attributes of the person: they mark a made-up row, and one whose consent was taken back.
+SYNTHETIC, REVOKED = "synthetic", "consent_revoked"
+NO_ANSWER = "Prefer not to say"
+YES = ("true", "yes", "1")
+AGE_BANDS = ((18, 34, "18–34"), (35, 54, "35–54"), (55, 120, "55+"))
+
+_ALIASES = {
+    "country_of_residence": "country",
+    "participantid": ID,
+    "age_(years)": "age",
+    "age_in_years": "age",
+    "all": "all_",
+    "prolific_pid": ID,
+}
+
+
+class Person(NamedTuple):
+    participant_id: str
+    attributes: Attributes
+
+
+class ParticipantTable(NamedTuple):
+    # By `person_key`.
+    people: dict[str, Person]
+    # The `file_key` of each log that the table names, and whose it is.
+    files: dict[str, str]
+    # What the user should know of how it was read.
+    guess: str | None = None
+
+
+def person_key(participant_id: str) -> str:
+    """Ids join whatever their case and spacing."""
+    return tidy(participant_id).casefold()
+
+
+def file_key(name: str) -> str:
+    return name.casefold().removesuffix(".gz").replace("\\", "/")
+
+
+def age_band(value: str) -> str:
+    """The band that an age, or a range of ages, falls in. A range that crosses bands stays as it is."""
+    if re.fullmatch(r"\d(\.\d+)?e\+0?[12]", value.lower()):
+        value = f"{float(value):f}"
+    found = re.fullmatch(
+        r"(\d{1,3})(?:[.,]\d+)? ?(?:(\+|(?:and|or) (?:over|older))|(?:[-–—−]|to) ?(\d{1,3}))?(?: ?years(?: old)?)?",
+        value.lower(),
+    )
+    if not found:
+        raise ValueError(f"age {value!r} is neither a number nor a band such as 18-34 or 55+")
+    low = int(found[1])
+    high = AGE_BANDS[-1][1] if found[2] else int(found[3] or low)
+    if not AGE_BANDS[0][0] <= low <= high <= AGE_BANDS[-1][1]:
+        raise ValueError(f"age {value!r} is outside 18 to 120. Leave it empty if it is unknown.")
+    bands = (name for start, end, name in AGE_BANDS if start <= low and high <= end)
+    return next(bands, f"{low}+" if found[2] else f"{low}–{high}")
+
+
+def one_spelling(people: dict[str, Attributes]) -> dict[str, Attributes]:
+    """`kenya` and `Kenya` are one group, under the commonest spelling."""
+    spellings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for attributes in people.values():
+        for name, value in attributes.items():
+            spellings[name, answer_key(value)][value] += 1
+    chosen = {key: min((-count, text) for text, count in counts.items())[1] for key, counts in spellings.items()}
+    return {
+        person: {name: chosen[name, answer_key(value)] for name, value in attributes.items()}
+        for person, attributes in people.items()
+    }
+
+
+def answer_key(value: str) -> str:
+    return value.casefold().rstrip(".")
+
+
+def attribute_name(title: str) -> str:
+    name = re.sub(r"[\s-]+", "_", title.lower().strip("#*: "))
+    return _ALIASES.get(name, name)
