@@ -137,3 +137,22 @@ def process(*command, **options):
 def mock_llm(*flags):
     with process(sys.executable, shared("tools", "mock_llm.py"), shared("benchmarks", "tau1-retail"), *flags) as mock:
         yield mock.stdout.readline().strip()
+
+
+def build(workspace, *, gate=False, report=False):
+    """What the build flow does, without Prefect. Returns the summary."""
+    from simgap.findings.summary import summarise
+    from tasks import aggregate, attribute, draft, grade, publish
+
+    with draft.drafting(workspace) as new:
+        aggregate.aggregate.fn(new, attribute.attribute.fn(new, grade.grade.fn(new)))
+        if gate:
+            from tasks.check import check
+
+            check.fn(new)
+        new.close()
+        new.path.replace(workspace.warehouse)
+        new.reuse.remember()
+    if report:
+        publish.report.fn(workspace)
+    return summarise(workspace.warehouse)
