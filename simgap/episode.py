@@ -9,6 +9,7 @@ from simgap.jsontext import MAX_DEPTH, Record, parse, too_deep
 
 Status = Literal["finished", "unfinished", "error", "abandoned"]
 UserKind = Literal["human", "simulated"]
+Side = Literal["agent", "user"]
 Role = Literal["agent", "user", "judge"]
 
 SCORED: tuple[Status, ...] = ("finished", "unfinished")
@@ -16,6 +17,7 @@ MAIN_BATCH = "main"
 # Why an episode ended that the end of a run cut off. It is kept for its cost, and its cell stays missing.
 INTERRUPTED = "interrupted"
 STOP = "###STOP###"
+TRANSFER = "transfer_to_human_agents"
 ASSERTIONS = "NL_ASSERTION"
 
 
@@ -73,6 +75,10 @@ class Message(Struct, frozen=True, omit_defaults=True):
     reasoning: str | None = None
     # The study's interface suggested these words, so they are not the person's own style.
     suggested: bool = False
+
+    @property
+    def side(self) -> Side:
+        return "user" if self.role == "user" else "agent"
 
     @property
     def is_refusal(self) -> bool:

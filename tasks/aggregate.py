@@ -117,7 +117,7 @@ def _tasks(draft: Draft) -> Iterable[Row]:
                 "outputs": list(task.outputs),
                 "assertions": list(task.assertions),
                 "reward_basis": list(task.reward_basis),
-                "writes": sum(action.name in pack.engine.writing for action in task.actions),
+                "writes": sum(action.name in pack.domain.writing for action in task.actions),
                 "passes_idle": weakness_of(grader, task).passes_idle,
                 "is_synthetic": pack.manifest.synthetic,
             }

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 from simgap.environment.database import Database, Key
 from simgap.environment.pack import Pack
-from simgap.episode import Episode, Task, exchanges
+from simgap.episode import Episode, Task
 from simgap.grading.difference import differences
 from simgap.grading.verdict import Verdict
 from simgap.jsontext import Json, Record, clone, same, shown
@@ -44,7 +44,7 @@ class Trace(NamedTuple):
 
 
 def trace_episode(pack: Pack, episode: Episode) -> Trace:
-    ran = (e for e in exchanges(episode.messages) if e.result_position is not None and not e.call.void)
+    ran = pack.domain.writes_in(episode.messages)
     return _trace(pack, ((e.position, e.call.name, e.call.parsed_arguments()) for e in ran))
 
 
@@ -74,26 +74,26 @@ def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
     def ends_differently(key: Key, field: str) -> bool:
         return not same(*((side.state.get(*key) or {}).get(field) for side in (expected, actual)))
 
-    # Items listed in another order, or an address set twice, change nothing in the end and are no error.
+    # A list given in another order, or a value set twice, changes nothing in the end and is no error.
     mattered = [errors for changed, errors in found if any(ends_differently(*at) for at in changed)]
     return [error for errors in mattered or [errors for _, errors in found] for error in errors]
 
 
 def _trace(pack: Pack, calls: Iterable[tuple[int | None, str, Record | None]]) -> Trace:
-    engine, db, writes = pack.engine, pack.database(), []
+    domain, db, writes = pack.domain, pack.database(), []
     for position, name, arguments in calls:
-        if name not in engine.writing:
+        if name not in domain.writing:
             continue
         before, start = clone(db.written), len(db.journal)
-        result = engine.run(db, name, arguments)
+        result = domain.run(db, name, arguments)
         touched = set(db.journal[start:])
-        # Many calls settle one customer's gift card, so that record does not tell which call went wrong.
-        touched = {key for key in touched if key[0] != "users"} or touched
+        # Many calls change one customer's balance, so that record does not tell which call went wrong.
+        touched = {key for key in touched if key[0] != domain.facts.customer_table} or touched
         changed = set()
         for key in touched:
             old = before.get(key) or pack.tables[key[0]].get(key[1], {})
             changed |= {(key, f) for f, value in db.written[key].items() if not same(old.get(f), value)}
-        subject = (arguments or {}).get(next(iter(engine.tools[name].parameters)))
+        subject = (arguments or {}).get(next(iter(domain.tools[name].parameters)))
         refusal = result.value if result.failed else None
         writes.append(Write(position, name, arguments or {}, subject, refusal, changed))
     return Trace(writes, db)

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple, get_args
 
 from simgap.attribution.flags import Evidence, Trace, Write
 from simgap.attribution.signs import ASKS_CONSENT, ASSENT, consents_and_stops, identifiers, invented_identifiers
-from simgap.domains import airline_policy
 from simgap.environment.pack import Pack
 from simgap.episode import Episode, Task, exchanges
 from simgap.grading.difference import same_but_for_artifacts
@@ -17,8 +16,6 @@ Source = Literal["agent", "user", "both", "other", "undetermined"]
 SOURCES: tuple[Source, ...] = get_args(Source)
 # Who may give a source. A later one overrides an earlier one.
 LAYERS = RULED, JUDGED, LABELLED = "rules", "judge", "labels"
-
-_IDENTIFYING_TOOLS = ("find_user_id_by_email", "find_user_id_by_name_zip", "get_user_details")
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,8 @@ def find_source(failure: Failure) -> Finding:
 
 
 def grader_artifact(f: Failure) -> Finding | None:
-    if _only_state_is_wrong(f) and same_but_for_artifacts(f.expected.state, f.actual.state):
+    unordered = f.pack.domain.facts.unordered_fields
+    if f.verdict.all_but_state and same_but_for_artifacts(f.expected.state, f.actual.state, unordered):
         reason = "The state differs only in the order of a list or in how a number is written."
         return Finding("other", "grader_artifact", reason)
     return None
@@ -76,7 +74,7 @@ def broken_ground_truth(f: Failure) -> Finding | None:
     refused = [(w.name, w.subject) for w in f.expected.writes if w.refusal]
     wrong = f.wrong_writes()
     only_extras = bool(wrong) and all(e.error_type == "extra_action" for e in f.evidence)
-    if _only_state_is_wrong(f) and only_extras and all((w.name, w.subject) in refused for w in wrong):
+    if f.verdict.all_but_state and only_extras and all((w.name, w.subject) in refused for w in wrong):
         reason = f"The ground truth's own {wrong[0].name} is refused on replay, so one that works fails."
         return Finding("other", "broken_ground_truth", reason, _positions(wrong))
     return None
@@ -102,7 +100,7 @@ def invented_identifier(f: Failure) -> Finding | None:
     lookups = [
         (call.arguments.lower(), messages[result].is_refusal)
         for _, call, result in exchanges(messages)
-        if call.name in _IDENTIFYING_TOOLS and result is not None
+        if call.name in f.pack.domain.facts.identifying_tools and result is not None
     ]
     harmful = [
         identifier
@@ -144,11 +142,11 @@ def unconfirmed_write(f: Failure) -> Finding | None:
 
 
 def unauthenticated_write(f: Failure) -> Finding | None:
-    """Retail's policy has the agent look the customer up first. The airline's has no such step."""
-    messages = f.episode.messages
-    lookups = (e for e in exchanges(messages) if e.call.name.startswith("find_user_id"))
+    """Only in a domain whose policy has the agent look the customer up first."""
+    messages, tools = f.episode.messages, f.pack.domain.facts.authenticating_tools
+    lookups = (e for e in exchanges(messages) if e.call.name in tools)
     known = [at for at, _, result in lookups if result is not None and not messages[result].is_refusal]
-    for write in f.wrong_writes() if f.pack.manifest.domain == "retail" else ():
+    for write in f.wrong_writes() if tools else ():
         if not any(at < (write.position or 0) for at in known):
             reason = f"The agent made a wrong {write.name} without having authenticated the customer."
             return Finding("agent", "unauthenticated_write", reason, _positions([write]))
@@ -156,7 +154,7 @@ def unauthenticated_write(f: Failure) -> Finding | None:
 
 
 def forbidden_write(f: Failure) -> Finding | None:
-    if f.pack.manifest.domain != "airline":
+    if (breach_by := f.pack.domain.facts.policy_breach) is None:
         return None
     made, wrong = [write for write in f.actual.writes if not write.refusal], f.wrong_writes()
     # Where the ground truth does the same, the pack's policy is evidently another.
@@ -164,7 +162,7 @@ def forbidden_write(f: Failure) -> Finding | None:
     for at, write in enumerate(made):
         first = not any(earlier.subject == write.subject for earlier in made[:at])
         suspect = first and write in wrong and (write.name, write.subject) not in allowed
-        if suspect and (breach := airline_policy.breach(f.pack.tables, write.name, write.arguments)):
+        if suspect and (breach := breach_by(f.pack.tables, write.name, write.arguments)):
             reason = f"The agent {breach} ({write.subject}), which the policy forbids."
             return Finding("agent", "forbidden_write", reason, _positions([write]))
     return None
@@ -222,10 +220,6 @@ RULES: tuple[Callable[[Failure], Finding | None], ...] = (
     repeated_call,
     step_limit,
 )
-
-
-def _only_state_is_wrong(f: Failure) -> bool:
-    return f.verdict.all_but_state
 
 
 def _positions(writes: list[Write]) -> tuple[int, ...]:

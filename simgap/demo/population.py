@@ -8,9 +8,8 @@ from simgap.demo import AGENT, BENCHMARK, THETA
 from simgap.demo.agent import Agent, as_chat_message
 from simgap.demo.customer import DIALECTS, Manner, customer, person, simulated, survey
 from simgap.demo.shop import Errand, shop
-from simgap.domains.common import TRANSFER
 from simgap.environment.pack import Pack
-from simgap.episode import STOP
+from simgap.episode import STOP, TRANSFER
 from simgap.jsontext import Record
 
 PEOPLE = 200
@@ -81,7 +80,7 @@ def converse(rng: random.Random, pack: Pack, errand: Errand, manner: Manner, the
             if STOP in heard:
                 return messages
         else:
-            heard = pack.engine.run(db, turn.name, turn.arguments).text()
+            heard = pack.domain.run(db, turn.name, turn.arguments).text()
             messages.append({"role": "tool", "tool_call_id": messages[-1]["tool_calls"][0]["id"], "content": heard})
             if turn.name == TRANSFER:
                 return messages

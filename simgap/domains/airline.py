@@ -3,15 +3,16 @@
 from typing import Annotated, Literal, TypedDict
 
 from simgap.domains import common
+from simgap.domains.airline_policy import NOW, breach
 from simgap.domains.common import UserId, payment_method
 from simgap.environment import rules
 from simgap.environment.database import Database
-from simgap.environment.tools import Engine, Refusal, found, reads, writes
+from simgap.environment.domain import Domain, DomainFacts
+from simgap.environment.tools import Refusal, found, reads, writes
 from simgap.jsontext import Record
 
 BAG_FEE = 50
 INSURANCE_FEE = 30
-NOW = "2024-05-15T15:00:00"
 NEW_RESERVATION_IDS = ("HATHAT", "HATHAU", "HATHAV")
 NEW_CERTIFICATE_IDS = ("certificate_3221322", "certificate_3221323", "certificate_3221324")
 AIRPORTS = {
@@ -279,7 +280,7 @@ def _charge(db: Database, reservation_id: str, payment_id: str, amount: float) -
     return reservation
 
 
-TAU1 = Engine(
+TAU1 = Domain(
     rules.TAU1,
     tables=("flights", "reservations", "users"),
     tools=(
@@ -294,5 +295,12 @@ TAU1 = Engine(
         update_reservation_flights,
         update_reservation_passengers,
         send_certificate,
+    ),
+    facts=DomainFacts(
+        customer_table="users",
+        record_arguments={"user_id": "users", "reservation_id": "reservations"},
+        identifying_tools=(common.get_user_details.name,),
+        unordered_fields=("passengers", "payment_history"),
+        policy_breach=breach,
     ),
 )

@@ -2,9 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from simgap.domains.airline import NOW
 from simgap.environment.database import Tables
 from simgap.jsontext import Record
+
+NOW = "2024-05-15T15:00:00"
 
 
 def breach(tables: Tables, tool: str, arguments: Record) -> str | None:

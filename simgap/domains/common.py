@@ -40,5 +40,4 @@ def payment_method(db: Database, user_id: str, method_id: str) -> Record:
     return found(found(db.get("users", user_id), "user")["payment_methods"].get(method_id), "payment method")
 
 
-TRANSFER = transfer_to_human_agents.name
 TOOLS = (calculate, think, transfer_to_human_agents, get_user_details)

@@ -6,7 +6,8 @@ from simgap.domains import common
 from simgap.domains.common import UserId, payment_method
 from simgap.environment import rules
 from simgap.environment.database import Database
-from simgap.environment.tools import Engine, Refusal, found, reads, writes
+from simgap.environment.domain import Domain, DomainFacts
+from simgap.environment.tools import Refusal, found, reads, writes
 from simgap.jsontext import Record
 
 OrderId = Annotated[str, "The order's id, with its leading '#'."]
@@ -155,7 +156,7 @@ def modify_pending_order_items(
     """
     order = _require_status(db, order_id, "pending", "modified")
     # Not rounded: the reference keeps the floating-point noise, and verdicts depend on it.
-    difference = _price_difference(db, order, item_ids, new_item_ids, must_differ=db.rules.refuses_self_swap)
+    difference = _price_difference(db, order, item_ids, new_item_ids, must_differ=db.rules.name == "tau2")
     _require_cover(payment_method(db, order["user_id"], payment_method_id), difference, "the new item")
 
     order = db.edit("orders", order_id)
@@ -164,7 +165,8 @@ def modify_pending_order_items(
     last = _variants(db, _item(order, item_ids[-1]))[new_item_ids[-1]] if pairs else {}
     for item_id, new_item_id in pairs:
         item = _item(order, item_id)
-        variant = last if db.rules.every_item_gets_the_last_variant else _variants(db, item)[new_item_id]
+        # Under tau2 every item gets the last variant: an upstream bug that the official verdict depends on.
+        variant = last if db.rules.name == "tau2" else _variants(db, item)[new_item_id]
         item.update(item_id=new_item_id, price=variant["price"], options=variant["options"])
     order["status"] = "pending (item modified)"
     return order
@@ -224,7 +226,7 @@ def _require_status(db: Database, order_id: str, status: str, verb: str) -> Reco
 
 def _require_open(db: Database, order_id: str) -> Record:
     order = found(db.get("orders", order_id), "order")
-    if db.rules.modified_orders_are_pending and "pending" in order["status"]:
+    if db.rules.name == "tau2" and "pending" in order["status"]:
         return order
     return _require_status(db, order_id, "pending", "modified")
 
@@ -278,7 +280,7 @@ def _book(db: Database, order: Record, kind: str, amount: float, method_id: str)
 
 
 def _move(db: Database, table: str, record_id: str, *address: str) -> Record:
-    if db.rules.addresses_must_be_text and not all(isinstance(part, str) for part in address):
+    if db.rules.name == "tau2" and not all(isinstance(part, str) for part in address):
         raise Refusal("every part of an address must be text")
     record = db.edit(table, record_id)
     parts = ("address1", "address2", "city", "state", "country", "zip")
@@ -286,7 +288,7 @@ def _move(db: Database, table: str, record_id: str, *address: str) -> Record:
     return record
 
 
-TAU1 = Engine(
+TAU1 = Domain(
     rules.TAU1,
     tables=("orders", "products", "users"),
     tools=(
@@ -303,5 +305,12 @@ TAU1 = Engine(
         modify_pending_order_items,
         exchange_delivered_order_items,
         return_delivered_order_items,
+    ),
+    facts=DomainFacts(
+        customer_table="users",
+        record_arguments={"user_id": "users", "order_id": "orders"},
+        identifying_tools=(find_user_id_by_email.name, find_user_id_by_name_zip.name, common.get_user_details.name),
+        authenticating_tools=(find_user_id_by_email.name, find_user_id_by_name_zip.name),
+        unordered_fields=("payment_history", "items"),
     ),
 )

@@ -1,11 +1,12 @@
-"""Retail under tau2 rules: the same tools, with one swapped, in other words. `rules.py` has how they behave."""
+"""Retail under tau2 rules: the same tools but one, with other wording. `retail.py` marks where they behave otherwise."""
 
 from typing import Annotated
 
 from simgap.domains import common, retail
 from simgap.environment.database import Database
+from simgap.environment.domain import Domain, Result
 from simgap.environment.rules import TAU2 as RULES
-from simgap.environment.tools import Engine, Refusal, Result, reads
+from simgap.environment.tools import Refusal, reads
 from simgap.jsontext import Record
 
 # An order is shown with these even before it has them.
@@ -24,10 +25,10 @@ def get_item_details(db: Database, item_id: Annotated[str, "An item's id, which 
     raise Refusal("item not found")
 
 
-class _Tau2Engine(Engine):
+class _Tau2Retail(Domain):
     unknown_tool = "Error: Tool '{}' not found."
 
-    def worded(self, tool: str, refusal: Refusal) -> str:
+    def refusal_text(self, tool: str, refusal: Refusal) -> str:
         text, exchanging = str(refusal), tool == retail.exchange_delivered_order_items.name
         if isinstance(refusal, retail.UnknownVariant):
             return "Variant not found"
@@ -44,8 +45,9 @@ class _Tau2Engine(Engine):
         return result
 
 
-TAU2 = _Tau2Engine(
+TAU2 = _Tau2Retail(
     RULES,
     retail.TAU1.tables,
     (*(tool for tool in retail.TAU1.tools.values() if tool is not common.think), get_item_details),
+    retail.TAU1.facts,
 )

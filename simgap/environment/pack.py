@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,22 +10,17 @@ from typing import TypeVar
 
 import msgspec
 
-from simgap.domains import airline, retail, retail_tau2
 from simgap.environment.database import Database, Tables
-from simgap.environment.tools import Engine
-from simgap.episode import Episode, Task
+from simgap.environment.domain import Domain, find_domain
+from simgap.episode import Episode, Message, Task
 from simgap.errors import InputError, bad_file
 from simgap.files.text import read_json, read_text
 from simgap.jsontext import Record
+from simgap.registry import REGISTRY
 
 T = TypeVar("T")
 
-ENGINES: dict[tuple[str, str], Engine] = {
-    ("retail", "tau1"): retail.TAU1,
-    ("airline", "tau1"): airline.TAU1,
-    ("retail", "tau2"): retail_tau2.TAU2,
-}
-NO_ENGINE = "Recorded runs of it can still be ingested, with --trust-reward."
+NO_DOMAIN = "Recorded runs of it can still be ingested, with --trust-reward."
 FILES = (
     "pack.json", "db.json", "tasks.json", "policy.md",
     "agent_prompt.md", "tools.json", "user_prompt.md", "LICENSE",
@@ -59,18 +55,18 @@ class Pack:
         return self.manifest.name
 
     @property
-    def engine(self) -> Engine:
-        domain, rules = self.manifest.domain, self.manifest.rules
-        if (domain, rules) not in ENGINES:
-            known = ", ".join(f"{d} under {r}" for d, r in ENGINES)
-            cause = f"there is no engine for {domain} under {rules} rules, only for {known}. {NO_ENGINE}"
+    def domain(self) -> Domain:
+        name, rules = self.manifest.domain, self.manifest.rules
+        if (domain := find_domain(name, rules)) is None:
+            known = ", ".join(REGISTRY["domain"])
+            cause = f"simgap cannot replay {name} under {rules} rules, only {known}. {NO_DOMAIN}"
             raise bad_file(self.folder / "pack.json", None, cause)
-        return ENGINES[domain, rules]
+        return domain
 
     @cached_property
     def tables(self) -> Tables:
         tables = _read(self.folder / "db.json", Tables)
-        if missing := [name for name in self.engine.tables if name not in tables]:
+        if missing := [name for name in self.domain.tables if name not in tables]:
             raise bad_file(self.folder / "db.json", None, f"has no table {', '.join(missing)}")
         return tables
 
@@ -97,10 +93,17 @@ class Pack:
     @cached_property
     def tool_definitions(self) -> list[Record]:
         path = self.folder / "tools.json"
-        return _read(path, list[Record]) if path.exists() else self.engine.definitions()
+        return _read(path, list[Record]) if path.exists() else self.domain.definitions()
 
     def database(self) -> Database:
-        return Database(self.tables, self.engine.rules)
+        return Database(self.tables, self.domain.rules)
+
+    def replay(self, messages: Sequence[Message]) -> Database:
+        """The state that these messages' calls leave."""
+        db = self.database()
+        for _, call, _ in self.domain.writes_in(messages):
+            self.domain.run(db, call.name, call.parsed_arguments())
+        return db
 
     def can_grade(self, episode: Episode) -> bool:
         return episode.task is not None or episode.task_id in self.tasks
@@ -108,7 +111,7 @@ class Pack:
     def check(self) -> tuple[object, ...]:
         """Returns all that the pack says, to compare it with another."""
         texts = self.agent_prompt, self.user_prompt, self.tool_definitions
-        return self.engine, self.manifest.synthetic, self.tables, self.tasks, *texts
+        return self.domain, self.manifest.synthetic, self.tables, self.tasks, *texts
 
     def _template(self, name: str, field: str) -> str | None:
         path = self.folder / name

@@ -1,4 +1,4 @@
-"""Everything in which the two versions of the benchmark differ, apart from wording."""
+"""How a conversation goes, in each of the two versions of the benchmark."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,6 @@ STOP_TOKENS = (STOP, "###TRANSFER###", "###OUT-OF-SCOPE###")
 @dataclass(frozen=True)
 class Rules:
     name: str
-
-    # The conversation.
     max_steps: int
     # Whether the user's turns and the tools' take steps too, or only the agent's.
     every_hand_over_is_a_step: bool
@@ -24,13 +22,6 @@ class Rules:
     opening_may_stop: bool
     user_temperature: float | None
     text_beside_calls_is_said: bool
-
-    # The retail tools.
-    modified_orders_are_pending: bool
-    addresses_must_be_text: bool
-    refuses_self_swap: bool
-    # An upstream bug that the official verdict depends on.
-    every_item_gets_the_last_variant: bool
 
 
 TAU1 = Rules(
@@ -45,10 +36,6 @@ TAU1 = Rules(
     opening_may_stop=False,
     user_temperature=None,
     text_beside_calls_is_said=False,
-    modified_orders_are_pending=False,
-    addresses_must_be_text=False,
-    refuses_self_swap=False,
-    every_item_gets_the_last_variant=False,
 )
 
 TAU2 = Rules(
@@ -63,8 +50,4 @@ TAU2 = Rules(
     opening_may_stop=True,
     user_temperature=0.0,
     text_beside_calls_is_said=True,
-    modified_orders_are_pending=True,
-    addresses_must_be_text=True,
-    refuses_self_swap=True,
-    every_item_gets_the_last_variant=True,
 )

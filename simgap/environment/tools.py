@@ -1,15 +1,13 @@
 """A tool is a plain function. Its definition for the model comes from its signature and docstring."""
 
 import inspect
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints, is_typeddict
 
-from simgap.environment.database import Database
-from simgap.environment.rules import Rules
-from simgap.jsontext import Json, Record, clone
+from simgap.episode import Side
+from simgap.jsontext import Json, Record
 
 
 class Refusal(Exception):
@@ -20,6 +18,7 @@ class Refusal(Exception):
 class Tool:
     function: Callable[..., Json]
     writes: bool
+    side: Side = "agent"
 
     @property
     def name(self) -> str:
@@ -61,47 +60,6 @@ def _schema(hint: Any) -> Record:
     if is_typeddict(hint):
         return _object(get_type_hints(hint, include_extras=True))
     return {"type": {str: "string", int: "integer", float: "number"}[hint]}
-
-
-class Result(NamedTuple):
-    value: Json
-    failed: bool = False
-
-    def text(self) -> str:
-        return self.value if isinstance(self.value, str) else json.dumps(self.value)
-
-
-class Engine:
-    """One domain's tools under one version of the rules."""
-
-    unknown_tool = "Unknown action {}"
-
-    def __init__(self, rules: Rules, tables: Iterable[str], tools: Iterable[Tool]) -> None:
-        self.rules, self.tables = rules, tuple(tables)
-        self.tools = {tool.name: tool for tool in tools}
-        self.writing = frozenset(name for name, tool in self.tools.items() if tool.writes)
-
-    def definitions(self) -> list[Record]:
-        return [self.tools[name].definition() for name in sorted(self.tools)]
-
-    def worded(self, tool: str, refusal: Refusal) -> str:
-        return str(refusal)
-
-    def run(self, db: Database, name: str, arguments: Record | None) -> Result:
-        """Never raises: whatever a model sends, it gets an answer. None stands for unreadable arguments."""
-        tool = self.tools.get(name)
-        if tool is None:
-            return Result(self.unknown_tool.format(name), failed=True)
-        if arguments is None:
-            return Result("Error: the arguments are not a JSON object", failed=True)
-        try:
-            # Records keep parts of the arguments, and later calls change those in place.
-            return Result(tool.function(db, **clone(arguments)))
-        except Refusal as refusal:
-            return Result(f"Error: {self.worded(name, refusal)}", failed=True)
-        except Exception as error:
-            # Arguments are not type-checked, as upstream's are not: a wrong type fails where it is used.
-            return Result(f"Error: {error}", failed=True)
 
 
 def found(record: Record | None, what: str) -> Record:

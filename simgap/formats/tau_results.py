@@ -7,8 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
-from simgap.domains.common import TRANSFER
-from simgap.episode import SCORED, STOP, Action, Episode, Message, Status, Task, exchanges
+from simgap.episode import SCORED, STOP, TRANSFER, Action, Episode, Message, Status, Task, exchanges
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
 from simgap.formats.text_actions import with_calls, writes_actions_as_text
 from simgap.jsontext import Record

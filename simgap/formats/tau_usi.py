@@ -13,9 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from simgap.chat import ChatMessage, identity, to_message
-from simgap.domains.common import TRANSFER
-from simgap.environment.pack import ENGINES
-from simgap.episode import STOP, Episode, Message, Status
+from simgap.environment.domain import find_domain
+from simgap.episode import STOP, TRANSFER, Episode, Message, Status
 from simgap.files.json_records import json_members
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.formats.usi_markup import RESULT_OPENS, agent_turn
@@ -94,7 +93,7 @@ def _dialogue(turns: list[ChatMessage], domain: str, has_results: bool) -> Itera
                 return
             if suggested := _OPENER.search(text):
                 opener = _words(suggested[1])
-            yield from agent_turn(_CANVAS.sub("", text), ENGINES.get((domain, "tau1")), calls, has_results=has_results)
+            yield from agent_turn(_CANVAS.sub("", text), find_domain(domain, "tau1"), calls, has_results=has_results)
             calls += text.count("<")
 
 

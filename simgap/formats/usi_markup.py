@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, get_args, get_origin
 
-from simgap.environment.tools import Engine
+from simgap.environment.domain import Domain
 from simgap.episode import Call, Message
 from simgap.jsontext import Json, parse, shown
 
@@ -23,7 +23,7 @@ _STRAY = re.compile(r"</?(?:final|commentary|function|parameter)>|<\|/?(?:think|
 _NEW_GROUP = "\n" * 4
 
 
-def agent_turn(text: str, engine: Engine | None, first_id: int, *, has_results: bool) -> Iterator[Message]:
+def agent_turn(text: str, domain: Domain | None, first_id: int, *, has_results: bool) -> Iterator[Message]:
     """Where the conversation records no results at all, every call is taken to have run."""
     said: list[str] = []
     thoughts: list[str] = []
@@ -45,7 +45,7 @@ def agent_turn(text: str, engine: Engine | None, first_id: int, *, has_results: 
         elif part["name"] is not None:
             if not groups or _NEW_GROUP in between:
                 groups.append([])
-            groups[-1].append(_call(f"call_{number}", part["name"].strip(), part["body"], engine))
+            groups[-1].append(_call(f"call_{number}", part["name"].strip(), part["body"], domain))
             if not has_results:
                 yield (made := message(groups[-1]))
                 yield Message("tool", call_id=made.calls[0].id)
@@ -78,8 +78,8 @@ def _results(calls: list[Call], block: str) -> Iterator[Message]:
     return (Message("tool", answers.get(c.id, ""), call_id=c.id) for c in calls if c.id in answers or c.name == "think")
 
 
-def _call(call_id: str, name: str, body: str, engine: Engine | None) -> Call:
-    hints = engine.tools[name].parameters if engine and name in engine.tools else {}
+def _call(call_id: str, name: str, body: str, domain: Domain | None) -> Call:
+    hints = domain.tools[name].parameters if domain and name in domain.tools else {}
     arguments = {key.strip(): _value(text.strip(), hints.get(key.strip())) for key, text in _PARAMETER.findall(body)}
     return Call(call_id, name, shown(arguments))
 

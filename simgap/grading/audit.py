@@ -4,15 +4,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from simgap.environment.domain import Result
 from simgap.environment.pack import Pack
-from simgap.environment.tools import Result
-from simgap.episode import Episode, Message, Task, exchanges
+from simgap.episode import Episode, Message, Task
 from simgap.grading.difference import same_but_for_artifacts
 from simgap.grading.verdict import Grader, Verdict, said_for_outputs
 from simgap.jsontext import Record, parse
-
-# The arguments that lead to a customer, and the table that each names a record of.
-_OWNED = {"user_id": "users", "order_id": "orders", "reservation_id": "reservations"}
 
 
 class Audit(NamedTuple):
@@ -25,18 +22,16 @@ class Audit(NamedTuple):
 def audited(grader: Grader, episode: Episode) -> tuple[Verdict, Audit]:
     """A scored episode's verdict and its audit, from one replay."""
     pack, task = grader.pack, grader.task_of(episode)
-    engine, db, results_differ, used = pack.engine, pack.database(), False, []
-    for _, call, result in exchanges(episode.messages):
-        used.append(arguments := call.parsed_arguments())
-        if result is not None and call.name in engine.writing and not call.void:
-            ours = engine.run(db, call.name, arguments)
-            results_differ |= not episode.partial and not _alike(ours, episode.messages[result])
+    db, results_differ = pack.database(), False
+    for _, call, result in pack.domain.writes_in(episode.messages):
+        ours = pack.domain.run(db, call.name, call.parsed_arguments())
+        results_differ |= not episode.partial and not _alike(ours, episode.messages[result or 0])
 
     verdict = grader.verdict(episode, db)
     lenient = verdict.success
     if lenient is False and verdict.all_but_state:
-        lenient = same_but_for_artifacts(grader.target(task), db)
-    theirs = _customers(pack, used)
+        lenient = same_but_for_artifacts(grader.target(task), db, pack.domain.facts.unordered_fields)
+    theirs = _customers(pack, (call.parsed_arguments() for message in episode.messages for call in message.calls))
     meant = _customers(pack, [{"user_id": task.user_id}, *(action.arguments for action in task.actions)])
     accident = bool(verdict.success) and _said_only_by_accident(pack, task, episode)
     return verdict, Audit(lenient, accident, results_differ, bool(theirs and meant and not theirs & meant))
@@ -55,7 +50,7 @@ def _said_only_by_accident(pack: Pack, task: Task, episode: Episode) -> bool:
     """As when the required `10` is found only in `100`, `$2.10` or `HAT010`."""
     if not task.required_outputs:
         return False
-    said = "\n".join(said_for_outputs(episode, pack.engine.rules))
+    said = "\n".join(said_for_outputs(episode, pack.domain.rules))
     for output in task.required_outputs:
         # Looking back from after it lets the search skip to the literal text.
         literal = re.escape(output.lower())
@@ -70,7 +65,7 @@ def _said_only_by_accident(pack: Pack, task: Task, episode: Episode) -> bool:
 def _customers(pack: Pack, calls: Iterable[Record | None]) -> set[str]:
     found = set()
     for arguments in calls:
-        for name, table in _OWNED.items():
+        for name, table in pack.domain.facts.record_arguments.items():
             record_id = (arguments or {}).get(name)
             if isinstance(record_id, str) and (record := pack.tables.get(table, {}).get(record_id)):
                 found.add(record.get("user_id", record_id))

@@ -41,13 +41,13 @@ def state_differences(expected: Database, actual: Database) -> Iterator[tuple[Ke
             yield key, difference
 
 
-def same_but_for_artifacts(expected: Database, actual: Database) -> bool:
-    """Equal once the grader's known artifacts are forgiven: 250 against 250.0, and meaningless order."""
+def same_but_for_artifacts(expected: Database, actual: Database, unordered: tuple[str, ...]) -> bool:
+    """Equal once the grader's known artifacts are forgiven: 250 against 250.0, and the order in `unordered` fields."""
     for key in differing_records(expected, actual):
         first, second = expected.get(*key) or {}, actual.get(*key) or {}
         # Field by field, because the first that differs is nearly always a real difference.
         if first.keys() != second.keys() or any(
-            value != second[name] and _lenient(value, name) != _lenient(second[name], name)
+            value != second[name] and _lenient(value, unordered, name) != _lenient(second[name], unordered, name)
             for name, value in first.items()
         ):
             return False
@@ -58,12 +58,12 @@ def _holds_records(value: Json) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-def _lenient(value: Json, name: str = "") -> Json:
+def _lenient(value: Json, unordered: tuple[str, ...], name: str = "") -> Json:
     if isinstance(value, dict):
-        return {key: _lenient(item, key) for key, item in value.items()}
+        return {key: _lenient(item, unordered, key) for key, item in value.items()}
     if isinstance(value, list):
-        items = [_lenient(item) for item in value]
-        return sorted(items, key=canonical) if name in ("passengers", "payment_history", "items") else items
+        items = [_lenient(item, unordered) for item in value]
+        return sorted(items, key=canonical) if name in unordered else items
     if isinstance(value, float):
         # Six places drop the noise of a sum taken in another order, and keep every cent.
         rounded = round(value, 6)

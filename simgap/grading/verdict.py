@@ -1,12 +1,11 @@
 """τ-bench's verdict, without its cost: replay the writes on a view, and compare only what was touched."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from simgap.environment.database import Database, Key
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
-from simgap.episode import SCORED, Episode, Message, Task, exchanges
+from simgap.episode import SCORED, Episode, Task
 from simgap.errors import InputError
 from simgap.jsontext import same, spelling
 
@@ -36,13 +35,13 @@ class Grader:
 
     def grade(self, episode: Episode) -> Verdict | None:
         """None for an episode that is not scored."""
-        return self.verdict(episode, self.replay(episode)) if episode.status in SCORED else None
+        return self.verdict(episode, self.pack.replay(episode.messages)) if episode.status in SCORED else None
 
     def verdict(self, episode: Episode, state: Database) -> Verdict:
         """`state` is what the episode's calls leave."""
         task = self.task_of(episode)
         state_match = not differing_records(self.target(task), state)
-        said = said_for_outputs(episode, self.pack.engine.rules) if task.outputs else []
+        said = said_for_outputs(episode, self.pack.domain.rules) if task.outputs else []
         missing = tuple(output for output in task.outputs if not any(output.lower() in text for text in said))
         judged = [episode.recorded_parts.get(part) for part in task.parts_beyond_replay]
         rest = episode.status == "finished" and not (missing and task.required_outputs) and all(judged)
@@ -55,12 +54,9 @@ class Grader:
         if key not in self._targets:
             db = self._targets[key] = self.pack.database()
             for action in task.actions:
-                if action.name in self.pack.engine.writing:
-                    self.pack.engine.run(db, action.name, action.arguments)
+                if action.name in self.pack.domain.writing:
+                    self.pack.domain.run(db, action.name, action.arguments)
         return self._targets[key]
-
-    def replay(self, episode: Episode) -> Database:
-        return replay(self.pack, episode.messages)
 
     def differs_from_pack(self, episode: Episode) -> bool:
         """Whether the embedded task asks for other writes, outputs or assertions than the pack's task of that id."""
@@ -73,17 +69,8 @@ class Grader:
         return self._writes_of(task), task.required_outputs, task.assertions if task.parts_beyond_replay else ()
 
     def _writes_of(self, task: Task) -> bytes:
-        writing = self.pack.engine.writing
+        writing = self.pack.domain.writing
         return spelling([[a.name, a.arguments] for a in task.actions if a.name in writing])
-
-
-def replay(pack: Pack, messages: Sequence[Message]) -> Database:
-    engine, db = pack.engine, pack.database()
-    for _, call, result_position in exchanges(messages):
-        # Look-ups cannot change the state, so they need not run.
-        if result_position is not None and call.name in engine.writing and not call.void:
-            engine.run(db, call.name, call.parsed_arguments())
-    return db
 
 
 def is_pass(reward: float) -> bool:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from simgap.domains import common
-from simgap.environment.pack import ENGINES, Pack
+from simgap.environment.domain import built_in_domains
+from simgap.environment.pack import Pack
 from simgap.episode import MAIN_BATCH, SCORED, Episode
 from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
@@ -17,7 +18,7 @@ from simgap.upstream.catalogue import PACKS
 SAMPLE = 100
 
 _OR_TRUST = "To keep the recorded rewards unchecked, give --trust-reward (and a --benchmark name of your own)."
-_TELLING_TOOLS = {name for e in ENGINES.values() for name in e.tools} - {tool.name for tool in common.TOOLS}
+_TELLING_TOOLS = {name for domain in built_in_domains() for name in domain.tools} - {tool.name for tool in common.TOOLS}
 
 
 class Labeller(NamedTuple):
@@ -131,7 +132,7 @@ def _fit(episodes: list[Episode], pack: Pack) -> tuple[int, int] | None:
     """How many instructions and customers are the pack's. None when the episodes cannot be its own."""
     calls = [call for episode in episodes for message in episode.messages for call in message.calls]
     # Only a real tool of another domain counts against a pack: agents also invent tools.
-    tools = [call.name in pack.engine.tools for call in calls if call.name in _TELLING_TOOLS]
+    tools = [call.name in pack.domain.tools for call in calls if call.name in _TELLING_TOOLS]
     named = [e.task.user_id for e in episodes if e.task and e.task.user_id]
     customers = [user_id in pack.tables["users"] for user_id in named]
     if any(len(known) > 2 * sum(known) for known in (tools, customers)):

@@ -43,7 +43,7 @@ class Script:
         """What must stay the same under one name. Addresses, keys, prices and limits may change."""
         pack, user = self.packs[series.benchmark], self.study.simulators[series.simulator]
         told = {"prompt": user_prompt_template(pack, user)} | ({"persona": user.persona} if user.persona else {})
-        sampling = default_sampling("user", pack.engine.rules) | user.sampling()
+        sampling = default_sampling("user", pack.domain.rules) | user.sampling()
         return {
             "agent": agent_settings(self.study, pack, series.agent),
             "user": {"model": user.model} | sampling | told,

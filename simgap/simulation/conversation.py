@@ -13,7 +13,7 @@ from simgap.study.settings import ConversationSettings
 
 def rules_for(pack: Pack, settings: ConversationSettings) -> Rules:
     """The pack's rules, but for what the study sets."""
-    return replace(pack.engine.rules, **settings.model_dump(include={"max_steps", "run_all_calls"}, exclude_none=True))
+    return replace(pack.domain.rules, **settings.model_dump(include={"max_steps", "run_all_calls"}, exclude_none=True))
 
 
 def default_sampling(role: Role, rules: Rules) -> Record:

@@ -2,11 +2,9 @@
 
 from msgspec import Struct
 
-from simgap.domains.common import TRANSFER
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
-from simgap.episode import Call, Message, Player
-from simgap.grading.verdict import replay
+from simgap.episode import TRANSFER, Call, Message, Player
 from simgap.jsontext import Record, objects_in
 from simgap.models.failures import EpisodeOver, fault
 from simgap.models.model import Model
@@ -34,7 +32,7 @@ class AgentSide:
             opening = [Message("system", pack.agent_prompt), *[Message("assistant", GREETING)] * rules.agent_greets]
             memory = Memory(opening, [{"role": message.role, "content": message.content} for message in opening])
         self.memory, self.transcript, self._history = memory, memory.transcript, memory.history
-        self._db = replay(pack, self.transcript)
+        self._db = pack.replay(self.transcript)
 
     def hand_over(self) -> None:
         """The user or the tools are about to take a turn."""
@@ -71,7 +69,7 @@ class AgentSide:
 
     def _at_a_limit(self, limit: str) -> EpisodeOver:
         last = next((message for message in reversed(self.transcript) if message.role == "assistant"), None)
-        if last and last.calls and last.calls[0].name not in self._pack.engine.tools:
+        if last and last.calls and last.calls[0].name not in self._pack.domain.tools:
             return fault("agent", "invented_tool", "it was still calling a tool that does not exist")
         return EpisodeOver("unfinished", limit)
 
@@ -81,9 +79,9 @@ class AgentSide:
             # Upstream's harness crashes here, which scores 0.
             self._player.faults.append("invalid_arguments")
             raise fault("agent", "invalid_arguments", f"the arguments of {call.name} are not a JSON object")
-        if call.name not in self._pack.engine.tools:
+        if call.name not in self._pack.domain.tools:
             self._player.faults.append("invented_tool")
-        result = self._pack.engine.run(self._db, call.name, arguments)
+        result = self._pack.domain.run(self._db, call.name, arguments)
         text = result.text()
         self.memory.tool_errors += result.failed
         self.transcript.append(Message("tool", text, call_id=call.id))

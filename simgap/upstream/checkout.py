@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from simgap.environment.pack import ENGINES, NO_ENGINE
+from simgap.environment.domain import find_domain
+from simgap.environment.pack import NO_DOMAIN
 from simgap.episode import Task
 from simgap.errors import InputError, bad_file
 from simgap.files.text import read_json, read_text
@@ -42,8 +43,8 @@ def domains_in(checkout: Path, wanted: str | None) -> list[Domain]:
     chosen = [domain for domain in found if wanted in (None, domain.name)]
     if not chosen:
         raise InputError(f"{checkout} has no domain {wanted}, only {', '.join(domain.name for domain in found)}")
-    if not (usable := [domain for domain in chosen if (domain.name, domain.rules) in ENGINES]):
-        raise InputError(f"there is no engine for {chosen[0].name} under {chosen[0].rules} rules. {NO_ENGINE}")
+    if not (usable := [domain for domain in chosen if find_domain(domain.name, domain.rules)]):
+        raise InputError(f"there is no engine for {chosen[0].name} under {chosen[0].rules} rules. {NO_DOMAIN}")
     return usable
 
 
@@ -59,7 +60,8 @@ def write_pack(checkout: Path, domain: Domain, split: str, source: Record, targe
 
 
 def _tau1(checkout: Path, domain: Domain, split: str) -> tuple[str, Record]:
-    folder, engine = domain.folder, ENGINES[domain.name, domain.rules]
+    folder, engine = domain.folder, find_domain(domain.name, domain.rules)
+    assert engine is not None
     variant = _ANON if (folder / f"tasks_{split}{_ANON}.py").is_file() else ""
 
     def table(name: str) -> Json:
@@ -73,7 +75,7 @@ def _tau1(checkout: Path, domain: Domain, split: str) -> tuple[str, Record]:
         if definition := literals.tool_definition(path):
             name = _converted(path, definition, _Definition).function.name
             if name not in engine.tools:
-                raise bad_file(path, None, f"simgap has no tool {name}, so this fork cannot be replayed. {NO_ENGINE}")
+                raise bad_file(path, None, f"simgap has no tool {name}, so this fork cannot be replayed. {NO_DOMAIN}")
             tools[name] = definition
     files: Record = {
         "db.json": {name: table(name) for name in engine.tables},

@@ -101,7 +101,7 @@ def _calls(grader: Grader | None, episode: Episode) -> Iterator[tuple[Any, ...]]
     last, index = -1, 0
     for position, call, result in exchanges(episode.messages):
         index, last = index + 1 if position == last else 0, position
-        writes = call.name in grader.pack.engine.writing if grader else None
+        writes = call.name in grader.pack.domain.writing if grader else None
         refused = None if result is None or episode.partial else episode.messages[result].is_refusal
         yield episode.episode_id, position, index, call.name, call.arguments, writes, result, refused
 

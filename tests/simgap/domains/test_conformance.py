@@ -29,7 +29,7 @@ def test_every_case_matches_the_reference_in_verdict_and_in_each_tools_output(na
         db = pack.database()
         for _, call, result in exchanges(episode.messages):
             ours, theirs = (
-                pack.engine.run(db, call.name, call.parsed_arguments()).text(),
+                pack.domain.run(db, call.name, call.parsed_arguments()).text(),
                 episode.messages[result].content,
             )
             assert ours.startswith("Error") if WORDED_BY_PYTHON.search(theirs) else ours == theirs, case
@@ -51,7 +51,7 @@ def test_every_tau2_case_matches_the_reference_in_state_and_in_each_tools_output
         )
         for _, call, result in exchanges(episode.messages):
             ours, theirs = (
-                pack.engine.run(db, call.name, call.parsed_arguments()).text(),
+                pack.domain.run(db, call.name, call.parsed_arguments()).text(),
                 episode.messages[result].content,
             )
             assert ours.startswith("Error") if "RetailTools." in theirs else parsed(ours) == parsed(theirs), case
@@ -65,5 +65,5 @@ def test_derived_tool_definitions_have_the_references_parameters(name):
         return {k: shape(v) for k, v in value.items() if k != "description"} if isinstance(value, dict) else value
 
     pack = Pack.open(shared("benchmarks", name))
-    assert shape(pack.engine.definitions()) == shape(pack.tool_definitions)
-    assert all(tool["function"]["description"] for tool in pack.engine.definitions())
+    assert shape(pack.domain.definitions()) == shape(pack.tool_definitions)
+    assert all(tool["function"]["description"] for tool in pack.domain.definitions())

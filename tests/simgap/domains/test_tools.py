@@ -36,7 +36,7 @@ def airline():
 
 def test_naming_a_certificate_twice_deletes_it_and_books_nothing(airline):
     db, halves = airline.database(), [{"payment_id": "certificate_7504069", "amount": n} for n in (200, 55)]
-    result = airline.engine.run(
+    result = airline.domain.run(
         db, "book_reservation", airline.tasks["0"].actions[0].arguments | {"payment_methods": halves}
     )
     assert result.text().startswith("Error")
@@ -47,7 +47,7 @@ def test_naming_a_certificate_twice_deletes_it_and_books_nothing(airline):
 def test_a_fourth_certificate_changes_nothing(airline):
     db, states = airline.database(), []
     for _ in range(4):
-        airline.engine.run(db, "send_certificate", {"user_id": "mia_li_3668", "amount": 5})
+        airline.domain.run(db, "send_certificate", {"user_id": "mia_li_3668", "amount": 5})
         states.append(canonical(db.get("users", "mia_li_3668")))
     assert len(set(states)) == 3
     assert states[2] == states[3]
@@ -62,14 +62,14 @@ def test_a_fourth_certificate_changes_nothing(airline):
 )
 def test_an_unknown_flight_is_refused_in_the_references_words(airline, leg, error):
     arguments = airline.tasks["0"].actions[0].arguments | {"flights": [leg]}
-    assert airline.engine.run(airline.database(), "book_reservation", arguments).text() == error
+    assert airline.domain.run(airline.database(), "book_reservation", arguments).text() == error
 
 
 def test_a_cancellation_does_not_reach_back_into_the_arguments_of_the_booking(airline):
     booking, db = airline.tasks["0"].actions[0].arguments, airline.database()
     before = canonical(booking)
-    airline.engine.run(db, "book_reservation", booking)
-    assert not airline.engine.run(db, "cancel_reservation", {"reservation_id": "HATHAT"}).failed
+    airline.domain.run(db, "book_reservation", booking)
+    assert not airline.domain.run(db, "cancel_reservation", {"reservation_id": "HATHAT"}).failed
     assert canonical(booking) == before
 
 
@@ -82,6 +82,6 @@ def test_a_call_with_a_nonsense_argument_gets_an_answer_and_a_refusal_changes_no
     action = data.draw(st.sampled_from([a for task in pack.tasks.values() for a in task.actions]))
     arguments = action.arguments | {data.draw(st.sampled_from(sorted(action.arguments))): data.draw(JUNK)}
     db = pack.database()
-    result = pack.engine.run(db, action.name, arguments)
+    result = pack.domain.run(db, action.name, arguments)
     assert result.failed == result.text().startswith("Error: ")
     assert result.failed == (not db.written)

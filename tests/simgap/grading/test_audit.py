@@ -53,7 +53,7 @@ def test_the_lenient_verdict_forgives_only_the_graders_artifacts(change, forgive
 
 def test_a_write_whose_recorded_result_is_not_ours_is_flagged(pack):
     (call,) = truth(0)
-    ours = pack.engine.run(pack.database(), *call).value
+    ours = pack.domain.run(pack.database(), *call).value
     for recorded, differs in (
         (json.dumps(ours, sort_keys=True), False),
         (json.dumps(ours | {"status": "x"}), True),

@@ -1,0 +1,32 @@
+"""Every domain, agent and user that simgap can look up by name."""
+
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+Kind = Literal["domain", "agent", "user"]
+
+# Import paths, so that each is loaded only when it is used, and this module depends on none of them.
+REGISTRY: dict[Kind, dict[str, str]] = {
+    # By the `rules` and `domain` of a pack.json.
+    "domain": {
+        "tau1-retail": "simgap.domains.retail:TAU1",
+        "tau1-airline": "simgap.domains.airline:TAU1",
+        "tau2-retail": "simgap.domains.retail_tau2:TAU2",
+    },
+    # By the setting of study.toml that says who plays that side.
+    "agent": {
+        "model": "simgap.agents.model:ModelAgent",
+        "callable": "simgap.agents.callable:CallableAgent",
+    },
+    "user": {
+        "model": "simgap.users.model:ModelUser",
+    },
+}
+
+_loaded = cache(resolve_name)
+
+
+def look_up(kind: Kind, name: str) -> Any:
+    """None where nothing is registered under that name."""
+    return _loaded(REGISTRY[kind][name]) if name in REGISTRY[kind] else None
