@@ -9,8 +9,8 @@ from scipy.special import expit, logit
 from schemas import core
 from schemas.explanations import Attributions, Features, Rulings
 from simgap.attribution.flags import ERROR_TYPES
-from simgap.marts.batches import batch_rows
-from simgap.marts.facts import Facts
+from simgap.store.batches import batch_rows
+from simgap.store.counted import LeftOut
 from simgap.study.settings import Study
 
 
@@ -42,7 +42,7 @@ def people(rng, rates, count, shift=0.0, tasks=None, first=0, **columns):
     )
 
 
-def facts_of(frames, answers=None, idle=(), plan=None, **settings):
+def sources_of(frames, answers=None, idle=(), plan=None, **settings):
     """`answers` has each attribute's values, in the order of people. `idle` are the tasks that doing nothing passes."""
     frame = pl.concat(frames, how="diagonal")
     names = pl.concat_str("agent", pl.coalesce("simulator", "participant_id"), "task_id", "trial", separator=" ")
@@ -55,6 +55,7 @@ def facts_of(frames, answers=None, idle=(), plan=None, **settings):
         batch=pl.lit("main"),
         origin=pl.lit("ingested"),
         status=pl.lit("finished"),
+        reason=pl.lit("user_stop"),
         stored_at=datetime(2026, 1, 1),
         lenient_success="success",
         state_match="success",
@@ -76,23 +77,24 @@ def facts_of(frames, answers=None, idle=(), plan=None, **settings):
     tasks = (
         frame.select("benchmark", "task_id")
         .unique()
-        .with_columns(domain=pl.lit("retail"), passes_idle=pl.col("task_id").is_in(list(idle)))
+        .with_columns(domain=pl.lit("retail"), rules=pl.lit("tau1"), passes_idle=pl.col("task_id").is_in(list(idle)))
     )
-    return Facts(
-        episodes=frame,
-        participant_attributes=attributes,
-        participants=participants,
-        players=core.Players.from_rows([]),
-        batches=core.Batches.from_rows(batch_rows(frame, [], [])),
-        set_aside=core.SetAside.from_rows([]),
-        tasks=tasks,
-        surveys=core.Surveys.from_rows([]),
-        features=Features.from_rows([]),
-        rulings=Rulings.from_rows([]),
-        attributions=Attributions.from_rows([]),
-        repeated=0,
-        conflicting=0,
-        retracted=0,
-        study=Study.model_validate(settings),
-        plan=plan,
-    )
+    return {
+        "episodes": frame,
+        "participant_attributes": attributes,
+        "participants": participants,
+        "players": core.Players.from_rows([]),
+        "batches": core.Batches.from_rows(batch_rows(frame, [], [])),
+        "set_aside": core.SetAside.from_rows([]),
+        "tasks": tasks,
+        "surveys": core.Surveys.from_rows([]),
+        "features": Features.from_rows([]),
+        "rulings": Rulings.from_rows([]),
+        "attributions": Attributions.from_rows([]),
+        "left_out": LeftOut(set(), set(), 0, 0),
+        "charges": [],
+        "word_lists": "",
+        "usi_difficulty": None,
+        "study": Study.model_validate(settings),
+        "plan": plan,
+    }

@@ -4,9 +4,9 @@ import gc
 import time
 
 import numpy as np
-from frames import episodes, facts_of, people
+from frames import episodes, people, sources_of
 
-from schemas.registry import MARTS
+from simgap.marts.registry import in_order
 
 AGENTS, SIMULATORS, TASKS, TRIALS, PEOPLE = 10, 30, 115, 5, 400
 # With dialect × age, 20 groups.
@@ -22,12 +22,12 @@ if __name__ == "__main__":
             theirs = skill ** rng.uniform(0.5, 1.5)
             frames.append(episodes(rng, theirs, TRIALS, agent=f"agent {agent}", simulator=f"simulator {simulator}"))
     answers = {name: [f"{name} {at}" for at in rng.integers(0, count, PEOPLE)] for name, count in ATTRIBUTES.items()}
-    facts, total = facts_of(frames, answers), 0.0
-    gc.disable()  # As the aggregate stage does.
-    for table, rows in MARTS.items():
+    known, total = sources_of(frames, answers), 0.0
+    gc.disable()  # As a build does.
+    for step in in_order():
         started = time.perf_counter()
-        height = table.from_rows(facts.once(rows)).height
+        known[step.name] = step.run(**{name: known[name] for name in step.inputs})
         total += (seconds := time.perf_counter() - started)
-        print(f"{table.qualified_name():28} {height:7,} rows {seconds:5.1f} s")
-    groups = facts.memberships.select("attribute", "group_name").n_unique()
-    print(f"{facts.episodes.height:,} episodes, {groups} groups: {total:.1f} s (target 30)")
+        print(f"{step.name:24} {len(known[step.name]):7,} rows {seconds:5.1f} s")
+    groups = known["memberships"].select("attribute", "group_name").n_unique()
+    print(f"{known['episodes'].height:,} episodes, {groups} groups: {total:.1f} s (target 30)")

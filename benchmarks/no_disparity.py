@@ -9,14 +9,14 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["POLARS_MAX_THREADS"] = "1"
 
-from frames import facts_of, outcomes
+from frames import outcomes, sources_of
 
 from simgap.demo.files import write_pack
 from simgap.demo.population import chat_logs, participants
 from simgap.formats import chat_logs as reader
 from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
-from simgap.marts import disparities, disparity_tests
+from simgap.marts.registry import computed
 from simgap.participants import age_band
 
 SEEDS = 200
@@ -36,9 +36,10 @@ def reports(seed):
     }
     answers = {name: [row[name] for row in people] for name in ("dialect", "country")}
     answers["age"] = [age_band(str(row["age"])) for row in people]
-    facts = facts_of([outcomes(success, [log["task_id"] for log in logs], **columns)], answers)
+    sources = sources_of([outcomes(success, [log["task_id"] for log in logs], **columns)], answers)
     return [
-        any((row["p_value_study"] or 1) < 0.05 for row in mart.rows(facts)) for mart in (disparities, disparity_tests)
+        any((row["p_value_study"] or 1) < 0.05 for row in mart.to_dicts())
+        for mart in computed(["disparities", "disparity_tests"], sources).values()
     ]
 
 

@@ -3,14 +3,15 @@
 from datetime import datetime
 from typing import get_args
 
-from schemas.keys import SERIES, Marked, PerEpisode, PerSimulator, PerUser
-from schemas.table import Table, column, count, label, rate
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.attribution.source import LAYERS, SOURCES
 from simgap.episode import Status
+from simgap.warehouse.frames import SERIES
+from simgap.warehouse.keys import Marked, PerBatch, PerEpisode, PerSimulator, PerUser
+from simgap.warehouse.table import Table, column, count, label
 
 
-class Graded(PerEpisode, PerUser):
+class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     """What the grade stage hands to the attribute stage."""
 
     task_id: str = column("The benchmark task's id.")
@@ -53,12 +54,8 @@ class Graded(PerEpisode, PerUser):
     volunteered_identity: bool = column("The user's first message gives an email or user id, unasked.", null=True)
     unanswered_calls: int = count("Agent messages with tool calls of which none has a result.")
 
-    class Config:
-        name = "graded"
-        unique = ["episode_id"]
 
-
-class Attributed(PerEpisode):
+class Attributed(PerEpisode, name="attributed", grain=["episode_id"]):
     """What the attribute stage adds to a failed episode."""
 
     argument_error: bool = column("A write matches a ground-truth action but for its arguments.", null=True)
@@ -71,22 +68,15 @@ class Attributed(PerEpisode):
     source_reason: str = column("Why that layer says so, in words.", null=True)
     source_positions: list[int] = column("The messages that show it.", null=True)
 
-    class Config:
-        name = "attributed"
-        unique = ["episode_id"]
 
-
-class Episodes(Attributed, Graded):
+class Episodes(Attributed, Graded, name="core.episodes"):
     """One row per episode, of every batch that is not retracted. Filter on `in_marts` to reproduce a mart."""
 
     episode_id: str = column("Stable id: of the cell if simulated here, of the record's content if ingested.")
     in_marts: bool = column("It is a person's, or in a batch that the marts use.")
 
-    class Config:
-        name = "core.episodes"
 
-
-class Messages(PerEpisode):
+class Messages(PerEpisode, name="core.messages", grain=["episode_id", "position"]):
     """One row per message of a transcript, as the agent saw it."""
 
     position: int = count("Its place in the transcript, from 0.")
@@ -95,12 +85,8 @@ class Messages(PerEpisode):
     reasoning: str = column("What the model thought and did not say.", null=True)
     suggested: bool = column("The study's interface suggested these words, so they are not the person's style.")
 
-    class Config:
-        name = "core.messages"
-        unique = ["episode_id", "position"]
 
-
-class ToolCalls(PerEpisode):
+class ToolCalls(PerEpisode, name="core.tool_calls", grain=["episode_id", "position", "call_index"]):
     """One row per tool call."""
 
     position: int = count("The position of the message that made it.")
@@ -111,12 +97,8 @@ class ToolCalls(PerEpisode):
     result_position: int = count("The position of its result. Null when it did not run.", null=True)
     refused: bool = column("The recorded result is an error.", null=True)
 
-    class Config:
-        name = "core.tool_calls"
-        unique = ["episode_id", "position", "call_index"]
 
-
-class ErrorEvidence(PerEpisode):
+class ErrorEvidence(PerEpisode, name="core.error_evidence", grain=["episode_id", "evidence_index"]):
     """One row per piece of evidence for an error flag."""
 
     evidence_index: int = count("Its place among the episode's evidence, from 0.")
@@ -128,12 +110,8 @@ class ErrorEvidence(PerEpisode):
     actual: str = column("The agent's value, as JSON.", null=True)
     note: str = column("For a missing action that was tried, the tool's refusal.", null=True)
 
-    class Config:
-        name = "core.error_evidence"
-        unique = ["episode_id", "evidence_index"]
 
-
-class StateDifferences(PerEpisode):
+class StateDifferences(PerEpisode, name="core.state_differences", grain=["episode_id", "difference_index"]):
     """One row per field in which an episode left the database other than the ground truth does."""
 
     difference_index: int = count("Its place among the episode's differences, from 0.")
@@ -143,35 +121,24 @@ class StateDifferences(PerEpisode):
     expected: str = column("The ground truth's value, as JSON. Null where it has none.", null=True)
     actual: str = column("The episode's value, as JSON. Null where it has none.", null=True)
 
-    class Config:
-        name = "core.state_differences"
-        unique = ["episode_id", "difference_index"]
 
-
-class Surveys(PerEpisode):
+class Surveys(PerEpisode, name="core.surveys", grain=["episode_id", "question_id"]):
     """One row per answer to a survey after an episode."""
 
     question_id: str = column("The question's id.")
     question: str = column("Its wording, where the source has it.", null=True)
     answer: str = column("The answer, as given.", null=True)
 
-    class Config:
-        name = "core.surveys"
-        unique = ["episode_id", "question_id"]
 
-
-class SetAside(Table):
+class SetAside(Table, name="core.set_aside"):
     """One row per record that could not be ingested. Mend its file and ingest that again."""
 
     source_file: str = column("The file's name.")
     place: str = column("Where in the file.")
     reason: str = column("What is wrong with it.")
 
-    class Config:
-        name = "core.set_aside"
 
-
-class Players(PerEpisode, PerSimulator):
+class Players(PerEpisode, PerSimulator, name="core.players", grain=["episode_id", "attempt", "role"]):
     """One row per role in each try at a simulated episode, failed and interrupted tries included."""
 
     attempt: int = count("0 for the try in `core.episodes`; others are numbered.")
@@ -191,12 +158,8 @@ class Players(PerEpisode, PerSimulator):
     unpriced_calls: int = count("Calls whose price is unknown.")
     seconds: float = count("Time spent waiting for the answered calls.")
 
-    class Config:
-        name = "core.players"
-        unique = ["episode_id", "attempt", "role"]
 
-
-class Participants(Marked):
+class Participants(Marked, name="core.participants", grain=["participant_id"]):
     """One row per person in a participant table, or given tasks by `simgap collect`.
     `core.participant_attributes` has all their columns."""
 
@@ -209,29 +172,22 @@ class Participants(Marked):
     ai_usage: str = column("As given.", null=True)
     consent_revoked: bool = column("The table says CONSENT_REVOKED in place of an answer.")
 
-    class Config:
-        name = "core.participants"
-        unique = ["participant_id"]
 
-
-class ParticipantAttributes(Marked):
+class ParticipantAttributes(Marked, name="core.participant_attributes", grain=["participant_id", "attribute"]):
     """One row per person and attribute that they answered."""
 
     participant_id: str = column("The person's id.")
     attribute: str = column("The column's name, in lower case with underscores.")
     value: str = column("The answer, under its commonest spelling.")
 
-    class Config:
-        name = "core.participant_attributes"
-        unique = ["participant_id", "attribute"]
 
-
-class Tasks(Marked):
+class Tasks(Marked, name="core.tasks", grain=["benchmark", "task_id"]):
     """One row per benchmark task in the workspace's packs."""
 
     benchmark: str = column("The pack's name.")
     task_id: str = column("The benchmark task's id.")
     domain: str = column("The pack's domain.")
+    rules: str = column("The version of the benchmark whose rules the pack follows: `tau1` or `tau2`.")
     instruction: str = column("What the user is told.")
     actions: str = column("The ground-truth calls, as JSON.")
     outputs: list[str] = column("What the agent must say.")
@@ -240,40 +196,19 @@ class Tasks(Marked):
     writes: int = count("Ground-truth calls that can change the database.")
     passes_idle: bool = column("An agent that does nothing passes. Null where that rests on an assertion.", null=True)
 
-    class Config:
-        name = "core.tasks"
-        unique = ["benchmark", "task_id"]
 
-
-class PerBatch(PerSimulator):
-    batch: str = column("The batch's name.")
-    sequence: int = count("Its place in time among this agent and simulator's batches, from 1.")
-    started_at: datetime = column("When its first episode was stored, in UTC.")
-    planned: int = count("Cells that the study asked for. Null for a recorded run.", null=True)
-    coverage: float = rate("The share of planned cells that are scored.")
-    complete: bool = column("Every planned cell is scored.")
-    in_marts: bool = column("The marts use this batch.")
-
-
-class Batches(PerBatch):
+class Batches(PerBatch, name="core.batches", grain=[*SERIES, "batch"]):
     """One row per benchmark, agent, simulator and batch."""
 
     scored: int = count("Episodes that are `finished` or `unfinished`.")
 
-    class Config:
-        name = "core.batches"
-        unique = [*SERIES, "batch"]
 
-
-class Build(Table):
+class Build(Table, name="core.build"):
     """One row: the build that made this file."""
 
     built_at: datetime = column("When, in UTC.")
     simgap_version: str = column("The release that built it.")
     episodes: int = count("Episodes in the store at the time, retracted ones and copies included.")
-
-    class Config:
-        name = "core.build"
 
 
 TABLES: tuple[type[Table], ...] = (

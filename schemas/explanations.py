@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from schemas.keys import PerEpisode
-from schemas.table import Table, column, count, label, rate
 from simgap.attribution.source import LAYERS, SOURCES
 from simgap.judge.criteria import FAMILIES
+from simgap.warehouse.keys import PerEpisode
+from simgap.warehouse.table import Table, column, count, label, rate
 
 
-class Attributions(PerEpisode):
+class Attributions(PerEpisode, name="core.attributions", grain=["episode_id", "layer"]):
     """One row per failed episode and layer that has looked at it. `core.episodes` has the one that stands."""
 
     layer: str = column("`rules`, `judge` or `labels`.", isin=LAYERS)
@@ -16,12 +16,8 @@ class Attributions(PerEpisode):
     reason: str = column("Why, in words.")
     positions: list[int] = column("The messages that show it.")
 
-    class Config:
-        name = "core.attributions"
-        unique = ["episode_id", "layer"]
 
-
-class Rulings(PerEpisode):
+class Rulings(PerEpisode, name="core.rulings", grain=["episode_id", "kind", "ruling_index"]):
     """One row per assertion or fidelity criterion, for episodes that the study's judge has begun on."""
 
     kind: str = column("`assertion` or `criterion`.", isin=["assertion", "criterion"])
@@ -32,28 +28,20 @@ class Rulings(PerEpisode):
     reason: str = label("The judge's reason, or why its reply is void. Null when not yet asked.")
     positions: list[int] = column("The messages that it quotes.")
 
-    class Config:
-        name = "core.rulings"
-        unique = ["episode_id", "kind", "ruling_index"]
 
-
-class Labels(PerEpisode):
+class Labels(PerEpisode, name="core.labels", grain=["episode_id", "labeller"]):
     """One row per imported label of a failure's source."""
 
     labeller: str = column("Who gave it, as the file or the flag says.")
     source: str = column("Their label.", isin=SOURCES)
     note: str = column("Their note.")
 
-    class Config:
-        name = "core.labels"
-        unique = ["episode_id", "labeller"]
-
 
 def _share(what: str) -> Any:
     return rate(f"The share of the user's turns that {what}.")
 
 
-class Features(PerEpisode):
+class Features(PerEpisode, name="core.features", grain=["episode_id"]):
     """One row per episode in which the user said something of their own: the features behind style and USI."""
 
     turns: float = count("The user's messages that have words, a suggested opener included.")
@@ -80,10 +68,6 @@ class Features(PerEpisode):
     agent_words: float = count("Words in each of the agent's replies.", null=True)
     agent_question: float = rate("The share of the agent's replies that have a question mark.")
     agent_polite: float = rate("The share of them that have a polite word.")
-
-    class Config:
-        name = "core.features"
-        unique = ["episode_id"]
 
 
 TABLES: tuple[type[Table], ...] = (Attributions, Rulings, Labels, Features)

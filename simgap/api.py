@@ -1,8 +1,6 @@
 """The Python API, which `import simgap` offers. docs/python.md describes it."""
 
-import json
 from collections.abc import Mapping
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +14,6 @@ from simgap.environment.pack import Pack
 from simgap.errors import InputError
 from simgap.formats.episodes import read_record
 from simgap.grading.verdict import Grader
-from simgap.marts.own_frame import STATISTICS, facts_from
 from simgap.study.settings import AnalysisSettings, Study
 from simgap.warehouse.connection import connect
 
@@ -68,11 +65,7 @@ def analyse(episodes: Any, participants: Any = None, **analysis: Any) -> dict[st
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
-    facts = facts_from(pl.DataFrame(episodes), None if participants is None else pl.DataFrame(participants), study)
-    columns = json.loads(files("simgap.marts").joinpath("columns.json").read_text(encoding="utf-8"))
-    kinds = {"String": pl.String, "Int64": pl.Int64, "Float64": pl.Float64, "Boolean": pl.Boolean}
-    found = {}
-    for name, rows in STATISTICS.items():
-        types = {column: kinds.get(kind, pl.List(pl.String)) for column, kind in columns[name].items()}
-        found[name] = pl.DataFrame({column: [row.get(column) for row in facts.once(rows)] for column in types}, types)
-    return found
+    # Imported here, so that `mart` and `grade` do not wait for pandera and SciPy.
+    from simgap.marts.own_frame import outcome_marts
+
+    return outcome_marts(pl.DataFrame(episodes), None if participants is None else pl.DataFrame(participants), study)

@@ -10,20 +10,20 @@ import polars as pl
 
 from schemas import core
 from schemas.explanations import Attributions, Features, Rulings
-from schemas.registry import MARTS
 from simgap.attribution.weaknesses import weakness_of
 from simgap.behaviour.difficulty import load_difficulty
 from simgap.grading.verdict import Grader
 from simgap.jsontext import shown
-from simgap.marts.batches import batch_rows
-from simgap.marts.facts import SERIES, Facts, Row, is_human
+from simgap.marts.registry import MARTS, computed
 from simgap.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.progress import progress
+from simgap.store.batches import batch_rows
 from simgap.store.connection import now
 from simgap.store.judged import charges
 from simgap.store.people import stored_participants
 from simgap.store.simulated import stored_plans
 from simgap.study.task_selection import load_plan
+from simgap.warehouse.frames import SERIES, Row, is_human
 from simgap.workers import uncollected
 from tasks.draft import Draft
 from tasks.stage import stage
@@ -33,12 +33,12 @@ from tasks.stage import stage
 def aggregate(draft: Draft, attributed: pl.DataFrame) -> None:
     facts = _finish_core(draft, attributed)
     with progress("Building marts", len(MARTS)) as advance, uncollected():
-        for table, rows in MARTS.items():
-            draft.append(table, table.from_rows(facts.once(rows)))
+        for name, frame in computed(list(MARTS), facts).items():
+            draft.append(MARTS[name], frame)
             advance(1)
 
 
-def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
+def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Row:
     participants, attributes = _participants(draft)
     attributed = _with_one_id_a_person(attributed, participants)
     made_up = pl.col("participant_id").is_in(participants.filter("is_synthetic")["participant_id"].implode())
@@ -64,27 +64,25 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Facts:
     draft.append(core.SetAside, set_aside)
     left_out = draft.left_out
     named = draft.study.analysis.usi_difficulty
-    return Facts(
-        episodes=episodes,
-        participant_attributes=attributes,
-        participants=participants,
-        batches=batches,
-        set_aside=set_aside,
-        tasks=tasks,
-        players=draft.read(core.Players),
-        surveys=draft.read(core.Surveys),
-        features=draft.read(Features),
-        rulings=draft.read(Rulings).drop("subject", "positions"),
-        attributions=draft.read(Attributions).drop("reason", "positions"),
-        repeated=left_out.repeated,
-        conflicting=left_out.conflicting,
-        retracted=len(left_out.retracted),
-        study=draft.study,
-        plan=load_plan(draft.workspace.plan_file),
-        charges=list(charges(draft.store)),
-        word_lists=draft.context.words.version,
-        usi_difficulty=load_difficulty(draft.workspace.root / named) if named else None,
-    )
+    return {
+        "episodes": episodes,
+        "participant_attributes": attributes,
+        "participants": participants,
+        "batches": batches,
+        "set_aside": set_aside,
+        "tasks": tasks,
+        "players": draft.read(core.Players),
+        "surveys": draft.read(core.Surveys),
+        "features": draft.read(Features),
+        "rulings": draft.read(Rulings).drop("subject", "positions"),
+        "attributions": draft.read(Attributions).drop("reason", "positions"),
+        "left_out": left_out,
+        "study": draft.study,
+        "plan": load_plan(draft.workspace.plan_file),
+        "charges": list(charges(draft.store)),
+        "word_lists": draft.context.words.version,
+        "usi_difficulty": load_difficulty(draft.workspace.root / named) if named else None,
+    }
 
 
 def _with_one_id_a_person(episodes: pl.DataFrame, participants: pl.DataFrame) -> pl.DataFrame:
@@ -112,6 +110,7 @@ def _tasks(draft: Draft) -> Iterable[Row]:
                 "benchmark": pack.name,
                 "task_id": task.id,
                 "domain": pack.manifest.domain,
+                "rules": pack.manifest.rules,
                 "instruction": task.instruction,
                 "actions": shown(msgspec.to_builtins(task.actions)),
                 "outputs": list(task.outputs),

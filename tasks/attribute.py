@@ -6,7 +6,7 @@ from schemas import core
 from schemas.explanations import Labels
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.episode import SCORED
-from simgap.marts.facts import USER
+from simgap.warehouse.frames import USER
 from tasks.draft import Draft
 from tasks.shards.attribution import attributed
 from tasks.stage import stage

@@ -9,9 +9,9 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from schemas.expectations import checks
-from schemas.marts.operations import DataQuality
 from simgap.episode import SCORED
 from simgap.errors import SimgapError
+from simgap.marts.data_quality import DataQuality
 from simgap.store.connection import now
 from simgap.warehouse.connection import connect
 from tasks.draft import Draft

@@ -14,12 +14,12 @@ import polars as pl
 
 from schemas import core
 from schemas.explanations import Attributions, Features, Rulings
-from schemas.table import Table
 from simgap.errors import SimgapError
 from simgap.progress import progress
 from simgap.store.connection import open_store
 from simgap.store.counted import left_out
 from simgap.warehouse.connection import OFFLINE, STORAGE, quoted
+from simgap.warehouse.table import Table
 from simgap.workers import Workers
 from simgap.workspace import Workspace
 from tasks.reuse import Reuse

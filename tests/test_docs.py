@@ -1,6 +1,6 @@
 import re
 
-from schemas.dictionary import GENERATED
+from schemas.dictionary import dictionary
 from simgap.attribution.source import RULES
 from simgap.study import settings
 from simgap.study.load import load_study
@@ -13,9 +13,8 @@ def page(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
-def test_the_generated_files_are_current():
-    for path, content in GENERATED.items():
-        assert (ROOT / path).read_text(encoding="utf-8") == content(), "run `make docs`"
+def test_the_data_dictionary_is_current():
+    assert page("dictionary.md") == dictionary(), "run `make docs`"
 
 
 def test_every_setting_is_documented():

@@ -67,7 +67,7 @@ def sweep(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Run the generative model of agent capability. It is synthetic, and is set by [sweep] in study.toml."""
-    from simgap.marts.sweep import sweep as run
+    from simgap.marts.capability_sweep import sweep as run
 
     columns = {
         "people": "human_rate",

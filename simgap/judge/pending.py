@@ -17,17 +17,17 @@ from simgap.judge.criteria import HEADER, entries
 from simgap.judge.prompts import PROMPTS, Kind
 from simgap.judge.questions import Question
 from simgap.judge.rulings import Asked, Bench
-from simgap.marts.batches import batch_rows
-from simgap.marts.facts import SERIES, USER, is_human
 from simgap.models.backends import prices_of
 from simgap.participants import REVOKED, YES, person_key
 from simgap.simulation.budget import Account
 from simgap.simulation.cast import lone_model
+from simgap.store.batches import batch_rows
 from simgap.store.counted import left_out
 from simgap.store.people import stored_participants
 from simgap.store.rows import Stored, from_row
 from simgap.store.simulated import stored_plans
 from simgap.study.settings import JudgeSettings, Study
+from simgap.warehouse.frames import SERIES, USER, is_human
 from simgap.workspace import Workspace
 
 Open = Iterator[tuple[Question, Account]]

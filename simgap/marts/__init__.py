@@ -1,1 +1,1 @@
-"""One module a mart: plain functions from the facts to its rows. `schemas` says what the rows hold."""
+"""One file a mart: its contract, and the function that gives its rows. `registry` lists them."""

@@ -1,19 +1,23 @@
-"""`capability` and `capability_trends`: whether the gap and the disparities depend on how good the agent is."""
+"""The gap and the disparities of each agent, beside how capable it is."""
 
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from simgap.marts import disparities, personas
-from simgap.marts.facts import ALL, CROSSED, Facts, Row, spread
-from simgap.marts.panel import Panel, merged, panels
+from simgap.marts.common import ALL, CROSSED, spread
+from simgap.marts.panel import Panel, merged
+from simgap.marts.persona_disparities import Setup
+from simgap.marts.step import mart
 from simgap.stats.calibration import signed_gap
-from simgap.stats.intervals import Array, Estimate
-from simgap.stats.trend import MIN_AGENTS, MIN_AGENTS_FOR_CHANGEPOINT, changepoint, spearman
+from simgap.stats.intervals import Estimate
+from simgap.study.settings import Study
+from simgap.warehouse.frames import SERIES, Row
+from simgap.warehouse.keys import Explained, PerSimulator, Trusting, WithPeople
+from simgap.warehouse.table import column, count, high, label, low, number, rate, signed
 
-MEASURES = ("calibration_gap", "human_disparity", "simulated_disparity", "cross_disparity")
 # Pairs of a simulator and a task that every agent must have, to measure capability on.
 MIN_CELLS = 10
 
@@ -25,20 +29,51 @@ class _Scale(NamedTuple):
     values: dict[str, float]
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    human, simulated = (_by_attribute(facts.once(mart.rows)) for mart in (disparities, personas))
-    for _, of_benchmark in groupby(facts.once(panels), lambda panel: panel.key["benchmark"]):
+class Capability(PerSimulator, Trusting, WithPeople, Explained, name="marts.capability", grain=[*SERIES, "attribute"]):
+    """One row per benchmark, agent that people talked to, simulator without a persona, and attribute. Noise alone
+    makes each measure positive, so read their intervals."""
+
+    attribute: str = column("The attribute that the disparities are over. `all` rows hold the gap alone.")
+    capability: float = number("The agent's capability, on the scale of `capability_source`.")
+    capability_source: str = label(
+        "`declared` in the study; or success on `other_episodes` than the gap uses, or on `held_out_trials`.",
+        ["declared", "other_episodes", "held_out_trials"],
+    )
+    human_rate: float = rate("People's success on the tasks that both sides have.")
+    simulated_rate: float = rate("The simulator's, each task weighted by its human episodes.")
+    signed_gap: float = signed("Simulated − human success.")
+    calibration_gap: float = rate("Its size. Estimates it on tasks, and for people, like these.")
+    gap_ci_low: float = low("calibration_gap")
+    gap_ci_high: float = high("calibration_gap")
+    groups: int = count("Groups compared: those with a persona, where two have one.", null=True)
+    human_disparity: float = rate("Best − worst group of people like these, compared within tasks.")
+    human_ci_low: float = low("human_disparity")
+    human_ci_high: float = high("human_disparity")
+    simulated_disparity: float = rate("The same for this simulator's personas. Null without them.")
+    simulated_ci_low: float = low("simulated_disparity")
+    simulated_ci_high: float = high("simulated_disparity")
+    cross_disparity: float = rate("The size of `simulated_disparity` − `human_disparity`.")
+    cross_ci_low: float = low("cross_disparity")
+    cross_ci_high: float = high("cross_disparity")
+
+
+@mart(Capability, from_outcomes=True)
+def rows(
+    panels: list[Panel], disparities: pl.DataFrame, persona_disparities: pl.DataFrame, setups: list[Setup], study: Study
+) -> Iterator[Row]:
+    human, simulated = _by_attribute(disparities), _by_attribute(persona_disparities)
+    setup_of = {setup.series: setup for setup in setups}
+    for _, of_benchmark in groupby(panels, lambda panel: panel.key["benchmark"]):
         with_people = [panel for panel in of_benchmark if panel.groups]
-        casts = {cast.series: cast for cast in facts.once(personas.casts)}
         for name in sorted({name for panel in with_people for name in panel.simulators}):
             agents = [
                 panel
                 for panel in with_people
                 if name in panel.simulators
-                and not casts[*panel.key.values(), name].persona
+                and not setup_of[*panel.key.values(), name].persona
                 and panel.simulators[name].has[panel.groups[0].people.task].any()
             ]
-            scale = _scale(facts, agents, name, {series[-1] for series, cast in casts.items() if cast.persona})
+            scale = _scale(study, agents, name, {setup.series[-1] for setup in setups if setup.persona})
             for panel in agents:
                 row = panel.key | _gap(panel, name, scale) | {"simulator": name, "capability_source": scale.source}
                 row["capability"] = scale.values.get(panel.key["agent"])
@@ -46,41 +81,16 @@ def rows(facts: Facts) -> Iterator[Row]:
                     row["reason"] = "no episodes are left to measure capability on: declare it, or run more trials"
                 yield row | {"attribute": ALL}
                 for attribute in (attribute for attribute in panel.attributes() if CROSSED not in attribute):
-                    key, model = (*panel.key.values(), attribute), casts[*panel.key.values(), name].model
+                    key, model = (*panel.key.values(), attribute), setup_of[*panel.key.values(), name].model
                     own, shared = ([r for r in simulated.get(key, ()) if r["family"] == f] for f in (name, model))
                     found = _disparities(human[key], own or shared)
                     yield row | found | merged(row, *(own or shared)) | {"attribute": attribute}
 
 
-def trend_rows(facts: Facts) -> Iterator[Row]:
-    def series(row: Row) -> tuple[str, ...]:
-        return row["benchmark"], row["simulator"], row["attribute"]
-
-    for (benchmark, simulator, attribute), part in groupby(sorted(facts.once(rows), key=series), series):
-        agents = list(part)
-        key = {"benchmark": benchmark, "simulator": simulator, "attribute": attribute} | merged(*agents)
-        for measure in MEASURES[:1] if attribute == ALL else MEASURES[1:]:
-            points = [(row["capability"], row.get(measure)) for row in agents]
-            x, y = np.array([point for point in points if None not in point]).reshape(-1, 2).T
-            yield key | {"measure": measure, "agents": len(x)} | _trend(x, y)
-
-
-def _trend(x: Array, y: Array) -> Row:
-    if len(x) < MIN_AGENTS:
-        return {"reason": f"a trend needs {MIN_AGENTS} agents with this measure and a capability"}
-    if (trend := spearman(x, y)) is None:
-        return {"reason": "capability or the measure is the same for every agent"}
-    row = spread(trend.rho, "rho") | {"p_value": trend.p_value}
-    if (bend := changepoint(x, y)) is None:
-        return row | {"reason": f"a changepoint needs {MIN_AGENTS_FOR_CHANGEPOINT} agents of different capability"}
-    slopes = {"slope_below": bend.slope_below, "slope_above": bend.slope_above}
-    return row | spread(bend.at, "changepoint", "changepoint_") | slopes | {"changepoint_p_value": bend.p_value}
-
-
-def _scale(facts: Facts, agents: list[Panel], simulator: str, with_persona: set[str]) -> _Scale:
+def _scale(study: Study, agents: list[Panel], simulator: str, with_persona: set[str]) -> _Scale:
     """Never from the gap's own episodes: their luck would then move both axes, and make a trend of itself."""
     names = [panel.key["agent"] for panel in agents]
-    declared = {name: agent.capability for name, agent in facts.study.agents.items() if agent.capability is not None}
+    declared = {name: agent.capability for name, agent in study.agents.items() if agent.capability is not None}
     if declared.keys() >= set(names):
         return _Scale("declared", declared)
     unseen = np.ones(len(agents[0].task_ids), bool)
@@ -104,9 +114,9 @@ def _gap(panel: Panel, simulator: str, scale: _Scale) -> Row:
     held_out = runs.episodes // 2 * (scale.source == "held_out_trials")
     successes, episodes = runs.successes - runs.first(held_out), runs.episodes - held_out
     people = everyone.where(runs.has[everyone.task])
-    foretold, simulated = successes[people.task] / episodes[people.task], int(episodes[np.unique(people.task)].sum())
-    gap = signed_gap(people.success, foretold, people.task, people.person, simulated).estimate()
-    rates = {"human_rate": people.success.mean(), "simulated_rate": foretold.mean(), "signed_gap": gap.value}
+    predicted, simulated = successes[people.task] / episodes[people.task], int(episodes[np.unique(people.task)].sum())
+    gap = signed_gap(people.success, predicted, people.task, people.person, simulated).estimate()
+    rates = {"human_rate": people.success.mean(), "simulated_rate": predicted.mean(), "signed_gap": gap.value}
     return people.sizes() | merged(runs.source, marks) | rates | spread(_range([gap]), "calibration_gap", "gap_")
 
 
@@ -141,8 +151,8 @@ def _apart(first: Estimate, second: Estimate) -> Estimate:
     return _range([Estimate(a - b, *ends)])
 
 
-def _by_attribute(found: list[Row]) -> dict[tuple[str, ...], list[Row]]:
+def _by_attribute(found: pl.DataFrame) -> dict[tuple[str, ...], list[Row]]:
     grouped: dict[tuple[str, ...], list[Row]] = {}
-    for row in found:
+    for row in found.to_dicts():
         grouped.setdefault((row["benchmark"], row["agent"], row["attribute"]), []).append(row)
     return grouped

@@ -6,11 +6,20 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.marts.facts import AGENT, ALL, MIN_GROUP, TOO_FEW, Facts, Row, each, is_human, provenance
+from simgap.marts.common import ALL, MIN_GROUP, TOO_FEW, groups, provenance, spread, task_slots
 from simgap.marts.panel import merged
 from simgap.stats.intervals import Array, Difference, clustered_means
+from simgap.warehouse.frames import AGENT, Row, each, is_human
+from simgap.warehouse.keys import FromBatches, PerGroup, PerUser
+from simgap.warehouse.table import high, low, signed
 
 EVERYONE = {"attribute": ALL, "group_name": ALL}
+
+
+class AgainstPeople(PerUser, PerGroup, FromBatches):
+    difference: float = signed("Simulator − the group's people, on common tasks. For tasks and people like these.")
+    difference_ci_low: float = low("difference", signed)
+    difference_ci_high: float = high("difference", signed)
 
 
 class Contrast(NamedTuple):
@@ -25,6 +34,16 @@ class Contrast(NamedTuple):
     # On the tasks where both have the measure: people's mean, and the simulator's minus that.
     human_mean: float | None = None
     difference: Difference | None = None
+
+    def as_rates(self, counted: str, name: str) -> Row:
+        row = self.key | {"reason": self.reason, counted: None if self.episodes else self.episodes}
+        if mean := self.mean:
+            row[counted] = round(mean.value * mean.episodes)
+            row |= spread(mean.as_rate(), name)
+        if self.difference:
+            row[f"human_{name}"] = self.human_mean
+            row |= spread(self.difference.allowing_for_unseen().estimate(), "difference", "difference_")
+        return row
 
 
 class _Side(NamedTuple):
@@ -59,9 +78,9 @@ def task_means(episodes: pl.DataFrame, measures: Sequence[str], tasks: int) -> A
     return means
 
 
-def contrasts(facts: Facts, episodes: pl.DataFrame, measures: Sequence[str]) -> Iterator[Contrast]:
+def contrasts(episodes: pl.DataFrame, measures: Sequence[str], memberships: pl.DataFrame) -> Iterator[Contrast]:
     """`episodes` has the columns of `WHO`, and the measures."""
-    tasks = facts.current["task"].n_unique() + 1
+    tasks = task_slots(episodes)
     for agent, of_agent in each(episodes, *AGENT):
         simulators, by_task = [], []
         for user, theirs in each(of_agent.filter(~is_human), "user_kind", "simulator"):
@@ -72,7 +91,7 @@ def contrasts(facts: Facts, episodes: pl.DataFrame, measures: Sequence[str]) -> 
             for key, means in simulators:
                 yield from (_own(key | EVERYONE, name, means.get(at)) for at, name in enumerate(measures))
             continue
-        for group, theirs in facts.groups(people):
+        for group, theirs in groups(people, memberships):
             side, guarded = _Side.of(theirs, measures, True), group != EVERYONE
             human = agent | group | provenance(theirs) | {"user_kind": "human", "simulator": None}
             means, hidden = side.means(), side.too_few() & guarded

@@ -3,11 +3,17 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc
 
-from simgap.marts.facts import TOO_FEW, Facts, Row, spread
-from simgap.marts.panel import Group, Panel, Runs, merged, panels
+from simgap.marts.common import TOO_FEW, spread
+from simgap.marts.panel import Group, Panel, Runs, merged
+from simgap.marts.step import mart
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.correction import corrected_success
 from simgap.stats.intervals import MIN_TASKS, Array, wilson
+from simgap.study.settings import Study
+from simgap.study.task_selection import HumanPlan
+from simgap.warehouse.frames import GROUP, SERIES, Row
+from simgap.warehouse.keys import FromBatches, PerGroup, PerSimulator, WithPeople
+from simgap.warehouse.table import column, count, high, label, low, number, rate
 
 # A smaller gain in effective sample size is within the luck of fitting λ: this much, or this over the tasks.
 MIN_GAIN, LUCK = 0.1, 4
@@ -15,32 +21,60 @@ MIN_GAIN, LUCK = 0.1, 4
 ON_PLAN = 0.9
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    for panel in facts.once(panels):
+class CorrectedSuccess(
+    PerSimulator, PerGroup, FromBatches, WithPeople, name="marts.corrected_success", grain=[*SERIES, *GROUP]
+):
+    """One row per benchmark, agent, simulator and group: what people would score over all the simulator's tasks.
+    Each task counts once, and every rate here is for exactly those tasks."""
+
+    all_tasks: int = count("Tasks that the simulator has.")
+    simulated_episodes: int = count("Its scored episodes.")
+    corrected_rate: float = rate("The prediction-powered estimate of success with people like these.")
+    ci_low: float = low("corrected_rate")
+    ci_high: float = high("corrected_rate")
+    human_rate: float = rate("The estimate of the same from people's episodes alone.")
+    human_ci_low: float = low("human_rate")
+    human_ci_high: float = high("human_rate")
+    simulated_rate: float = rate("The simulator's own success. Its interval allows for trials, and not for its bias.")
+    simulated_ci_low: float = low("simulated_rate")
+    simulated_ci_high: float = high("simulated_rate")
+    simulator_weight: float = rate("λ: how much of the simulator's difference between all tasks and people's is added.")
+    weighted_by_level: bool = column("People's tasks were picked by level, so each stands for its level's tasks.")
+    effective_episodes: float = count(
+        "People alone need this many to be as precise, with tasks and people growing in step.", null=True
+    )
+    episodes_gained: float = number("`effective_episodes` − `human_episodes`. It can be negative.")
+    gains: bool = column("The simulator adds more to the effective episodes than luck would.", null=True)
+    no_gain_because: str = label("Why it does not.")
+    caveat: str = label("A sign that people's tasks do not stand for all tasks.")
+
+
+@mart(CorrectedSuccess, from_outcomes=True)
+def rows(panels: list[Panel], plan: HumanPlan | None, study: Study) -> Iterator[Row]:
+    for panel in panels:
         for runs in panel.simulators.values() if panel.groups else ():
-            strata = _strata(facts, panel, runs)
-            shared = panel.key | runs.source | _simulator_only(runs)
-            shared |= {"simulator": runs.name, "weighted_by_level": strata is not None}
-            if strata is None and facts.study.analysis.weight_by_level is None:
-                shared["caveat"] = _doubt(panel, runs)
+            strata = _strata(panel, runs, plan, study.analysis.weight_by_level)
+            common = panel.key | runs.source | _simulator_only(runs)
+            common |= {"simulator": runs.name, "weighted_by_level": strata is not None}
+            if strata is None and study.analysis.weight_by_level is None:
+                common["caveat"] = _caveat(panel, runs)
             for group in panel.groups:
                 if runs.has[group.people.task].any():
-                    yield shared | group.key | merged(runs.source, group.marks) | _estimate(group, runs, strata)
+                    yield common | group.key | merged(runs.source, group.marks) | _estimate(group, runs, strata)
 
 
-def _strata(facts: Facts, panel: Panel, runs: Runs) -> Array | None:
+def _strata(panel: Panel, runs: Runs, plan: HumanPlan | None, asked: bool | None) -> Array | None:
     """By task: the levels that people's tasks were picked by, or None if they count as a random draw."""
-    plan, asked = facts.plan, facts.study.analysis.weight_by_level
     on_plan = np.isin(panel.task_ids, plan.tasks if plan else [])[panel.groups[0].people.task].mean() >= ON_PLAN
     if asked is not False and plan and plan.benchmark == panel.key["benchmark"] and on_plan:
         return np.array([round(plan.levels.get(task_id, -1) * (LEVELS - 1)) for task_id in panel.task_ids])
     if not asked:
         return None
-    ruler = panel.reference or runs
-    return np.where(ruler.has, level_of(ruler.successes, np.maximum(ruler.episodes, 1)), -1)
+    reference = panel.reference or runs
+    return np.where(reference.has, level_of(reference.successes, np.maximum(reference.episodes, 1)), -1)
 
 
-def _doubt(panel: Panel, runs: Runs) -> str | None:
+def _caveat(panel: Panel, runs: Runs) -> str | None:
     """Whether people's tasks are spread over levels as no random draw would be."""
     levels = level_of(runs.successes, np.maximum(runs.episodes, 1))
     done = [task for task in np.unique(panel.groups[0].people.task) if runs.has[task]]

@@ -2,15 +2,41 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from simgap.marts.facts import SERIES, Facts, Row
+from simgap.marts.step import mart
+from simgap.warehouse.frames import SERIES, Row
+from simgap.warehouse.keys import PerAgent
+from simgap.warehouse.table import column, count
 
 
-def rows(facts: Facts) -> Iterator[Row]:
+class Cost(PerAgent, name="marts.cost", grain=[*SERIES, "batch", "role"]):
+    """One row per benchmark, agent, user, batch and role, for the calls that simgap made. Failed and interrupted
+    tries are included: they were paid for."""
+
+    simulator: str = column("The simulator's name. Null for people.", null=True)
+    batch: str = column("The batch's name.")
+    role: str = column("`agent`, `user` or `judge`.", isin=["agent", "user", "judge"])
+    model: str = column("The model or callable that played the role.")
+    episodes: int = count("Scored episodes. Null for the judge and for people.", null=True)
+    attempts: int = count("Tries at an episode, scored or not. For the judge, questions; for people, their turns.")
+    calls: int = count("Calls that were answered.")
+    retries: int = count("Calls that failed and were made again.")
+    input_tokens: int = count("Tokens read.")
+    output_tokens: int = count("Tokens written.")
+    cost: float = count("Dollars. Null when any call's price is unknown.", null=True)
+    known_cost: float = count("Dollars for the calls whose price is known.")
+    unpriced_calls: int = count("Calls whose price is unknown.")
+    wasted_cost: float = count("The part of `cost` spent on tries that are not scored, or on void rulings.", null=True)
+    cost_per_episode: float = count("`cost` ÷ scored episodes.", null=True)
+    mean_latency: float = count("Seconds for an answered call, without waits for limits or retries.", null=True)
+
+
+@mart(Cost)
+def rows(players: pl.DataFrame, charges: list[Row]) -> Iterator[Row]:
     priced = pl.col("unpriced_calls").sum() == 0
     known, scored, calls = pl.col("known_cost"), pl.col("scored").sum(), pl.col("calls").sum()
     keys = (*SERIES, "batch", "role")
     totals = (
-        facts.players.sort("episode_id", "attempt")
+        players.sort("episode_id", "attempt")
         .group_by(keys)
         .agg(
             pl.col("calls", "retries", "input_tokens", "output_tokens", "unpriced_calls", "known_cost").sum(),
@@ -25,8 +51,8 @@ def rows(facts: Facts) -> Iterator[Row]:
         )
     )
     yield from totals.sort(keys).iter_rows(named=True)
-    if facts.charges:
-        yield from _outside_episodes(pl.DataFrame(facts.charges, infer_schema_length=None), keys).iter_rows(named=True)
+    if charges:
+        yield from _outside_episodes(pl.DataFrame(charges, infer_schema_length=None), keys).iter_rows(named=True)
 
 
 def _outside_episodes(charges: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:

@@ -6,9 +6,15 @@ from itertools import chain
 import polars as pl
 
 from simgap.attribution.source import JUDGED
+from simgap.marts.common import CROSSED, TOO_FEW
 from simgap.marts.disparities import large_enough, reference_of, same_answer
-from simgap.marts.facts import AGENT, CROSSED, SERIES, TOO_FEW, USER, Facts, Row, each, is_human, is_scored
-from simgap.marts.panel import panels
+from simgap.marts.panel import Panel
+from simgap.marts.step import mart
+from simgap.store.counted import LeftOut
+from simgap.study.settings import Study
+from simgap.warehouse.frames import AGENT, SERIES, USER, Row, each, is_human, is_scored
+from simgap.warehouse.keys import Marked
+from simgap.warehouse.table import column, count
 
 MISFIT_SHARE, IDLE_SHARE = 0.2, 0.8
 # Some formats have a file an episode, and a share of so few says nothing.
@@ -92,22 +98,52 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
 )
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    listed = pl.col("participant_id").is_in(facts.participants["participant_id"].implode()).fill_null(False)
-    for user, episodes in each(facts.current.with_columns(has_participant=listed), *USER):
+class DataQuality(Marked, name="marts.data_quality"):
+    """One row per doubt about the data, and one per check of the gate that this file passed."""
+
+    check_name: str = column("What was checked.")
+    severity: str = column(
+        "`warning`, `info`, or `gate` for a check that blocks publishing.", isin=["warning", "info", "gate"]
+    )
+    passed: bool = column("False for every doubt.")
+    benchmark: str = column("The pack's name, where the row is about one.", null=True)
+    agent: str = column("The agent's name, where the row is about one.", null=True)
+    user_kind: str = column("`human` or `simulated`, where the row is about one.", null=True)
+    simulator: str = column("The simulator's name, where the row is about one.", null=True)
+    affected: int = count("Episodes, people or rows concerned.")
+    detail: str = column("The finding, in words.")
+    example_episode_id: str = column("One to look at with `simgap show`.", null=True)
+
+
+@mart(DataQuality)
+def rows(
+    current: pl.DataFrame,
+    episodes: pl.DataFrame,
+    batches: pl.DataFrame,
+    participants: pl.DataFrame,
+    participant_attributes: pl.DataFrame,
+    rulings: pl.DataFrame,
+    attributions: pl.DataFrame,
+    set_aside: pl.DataFrame,
+    left_out: LeftOut,
+    panels: list[Panel],
+    study: Study,
+) -> Iterator[Row]:
+    listed = pl.col("participant_id").is_in(participants["participant_id"].implode()).fill_null(False)
+    for user, theirs in each(current.with_columns(has_participant=listed), *USER):
         for name, raised, meaning in EPISODE_CHECKS:
-            if (found := episodes.filter(raised)).height:
-                yield user | _doubt(name, found, f"{found.height:,} of {episodes.height:,} episodes {meaning}")
-    for agent, episodes in each(facts.current.filter(is_scored), *AGENT):
-        unknown = episodes.filter(origin="ingested")
+            if (found := theirs.filter(raised)).height:
+                yield user | _doubt(name, found, f"{found.height:,} of {theirs.height:,} episodes {meaning}")
+    for agent, theirs in each(current.filter(is_scored), *AGENT):
+        unknown = theirs.filter(origin="ingested")
         # People are always ingested. Recorded runs pooled with our own under one name are more of a surprise.
-        pooled = episodes.select(pl.col("origin").n_unique().over("simulator").max() > 1).item()
-        if unknown.height and episodes.select("user_kind", "simulator", "origin").n_unique() > 1:
+        pooled = theirs.select(pl.col("origin").n_unique().over("simulator").max() > 1).item()
+        if unknown.height and theirs.select("user_kind", "simulator", "origin").n_unique() > 1:
             detail = (
                 f"{unknown.height:,} ingested episodes join others by the agent's name alone; its settings are unknown"
             )
             yield agent | _doubt("unknown_settings", unknown, detail) | {"severity": "warning" if pooled else "info"}
-    for batch in facts.batches.filter("in_marts", pl.col("coverage") < 1).iter_rows(named=True):
+    for batch in batches.filter("in_marts", pl.col("coverage") < 1).iter_rows(named=True):
         missing = batch["planned"] - round(batch["planned"] * batch["coverage"])
         detail = f"batch {batch['batch']} lacks {missing:,} of its {batch['planned']} planned episodes"
         yield (
@@ -115,44 +151,48 @@ def rows(facts: Facts) -> Iterator[Row]:
             | {name: batch.get(name) for name in (*USER, "is_synthetic")}
             | {"user_kind": "simulated"}
         )
-    for series, batches in each(facts.batches, *SERIES):
-        used, largest = batches.filter("in_marts"), batches.sort("scored", "sequence").row(-1, named=True)
-        if 2 * (count := int(used["scored"].sum())) < largest["scored"] and not facts.study.batches:
+    for series, own in each(batches, *SERIES):
+        used, largest = own.filter("in_marts"), own.sort("scored", "sequence").row(-1, named=True)
+        if 2 * (count := int(used["scored"].sum())) < largest["scored"] and not study.batches:
             detail = (
                 f"marts use its newest batch, {used['batch'][0]}, with {count:,} episodes; batch {largest['batch']} "
                 f"has {largest['scored']:,}. To use that, name it in `batches`, or retract the newer"
             )
             yield series | _doubt("small_batch", used, detail) | {"user_kind": "simulated", "affected": count}
-    yield from _of_the_judge(facts)
-    yield from _of_the_study(facts)
-    yield from _of_the_store(facts)
+    yield from _of_the_judge(current, episodes, rulings, attributions, study)
+    yield from _of_the_study(episodes, participant_attributes, panels, study)
+    yield from _of_the_store(episodes, participants, set_aside, left_out)
 
 
-def _of_the_judge(facts: Facts) -> Iterator[Row]:
-    ruled = facts.rulings.drop_nulls("reason").select("episode_id", void=pl.col("verdict").is_null())
-    sourced = facts.attributions.filter(layer=JUDGED).select("episode_id", void=pl.col("source") == "undetermined")
-    rulings = pl.concat([ruled, sourced]).join(facts.episodes.select("episode_id", "is_synthetic"), on="episode_id")
+def _of_the_judge(
+    current: pl.DataFrame, episodes: pl.DataFrame, rulings: pl.DataFrame, attributions: pl.DataFrame, study: Study
+) -> Iterator[Row]:
+    ruled = rulings.drop_nulls("reason").select("episode_id", void=pl.col("verdict").is_null())
+    sourced = attributions.filter(layer=JUDGED).select("episode_id", void=pl.col("source") == "undetermined")
+    rulings = pl.concat([ruled, sourced]).join(episodes.select("episode_id", "is_synthetic"), on="episode_id")
     if (void := rulings.filter("void")).height:
         detail = f"{void.height:,} of the judge's {rulings.height:,} replies are void; see `simgap judge --retry-void`"
         yield _doubt("void_rulings", void, detail)
-    people = facts.current.filter(is_human, is_scored)
-    if facts.study.judge and not facts.study.judge.allow_human_text and people.height:
+    people = current.filter(is_human, is_scored)
+    if study.judge and not study.judge.allow_human_text and people.height:
         detail = "people's words are not sent to the judge, so only simulators have its rulings; see allow_human_text"
         yield _doubt("people_not_judged", people, detail) | {"severity": "info"}
 
 
-def _of_the_study(facts: Facts) -> Iterator[Row]:
+def _of_the_study(
+    episodes: pl.DataFrame, participant_attributes: pl.DataFrame, panels: list[Panel], study: Study
+) -> Iterator[Row]:
     """Settings that name something which is not there."""
-    for name in sorted(set(facts.study.batches) - set(facts.episodes["batch"])):
+    for name in sorted(set(study.batches) - set(episodes["batch"])):
         yield _warning("unknown_batch", 1, f"study.toml names the batch {name}, which has no episodes")
-    analysis, known = facts.study.analysis, set(facts.participant_attributes["attribute"])
+    analysis, known = study.analysis, set(participant_attributes["attribute"])
     given = analysis.model_dump(exclude_unset=True)
     named = {*(analysis.attributes or ()), *given.get("covariates", ()), *chain(*given.get("crossings", ()))}
     named |= {part for attribute in analysis.reference_groups for part in attribute.split(CROSSED)}
     for name in sorted(named - known) if known else ():
         detail = f"study.toml names the attribute {name}, but participants have only {', '.join(sorted(known))}"
         yield _warning("unknown_attribute", 1, detail)
-    for panel in facts.once(panels):
+    for panel in panels:
         about = panel.key | {"is_synthetic": any(group.marks["is_synthetic"] for group in panel.groups)}
         if panel.groups and panel.simulators and analysis.reference_simulator and not panel.reference:
             detail = f"the reference simulator {analysis.reference_simulator} has no episodes, so others set the levels"
@@ -162,8 +202,8 @@ def _of_the_study(facts: Facts) -> Iterator[Row]:
             if wanted and used and not same_answer(wanted, used):
                 detail = f"the reference group {wanted} of {attribute} has {TOO_FEW}, so {used} is used"
                 yield _warning("no_reference_group", 1, detail) | about
-    declared = {name: agent.capability is not None for name, agent in facts.study.agents.items()}
-    lacking = sorted({p.key["agent"] for p in facts.once(panels) if p.groups and not declared.get(p.key["agent"])})
+    declared = {name: agent.capability is not None for name, agent in study.agents.items()}
+    lacking = sorted({p.key["agent"] for p in panels if p.groups and not declared.get(p.key["agent"])})
     if lacking and any(declared.values()):
         detail = (
             f"no capability is declared for {', '.join(lacking)}, so agents compared with them have theirs measured"
@@ -171,29 +211,27 @@ def _of_the_study(facts: Facts) -> Iterator[Row]:
         yield _warning("undeclared_capability", len(lacking), detail)
 
 
-def _of_the_store(facts: Facts) -> Iterator[Row]:
-    if facts.repeated:
-        detail = f"{facts.repeated:,} conversations are in more than one file, and count once"
-        yield _warning("duplicate_conversation", facts.repeated, detail)
-    if facts.conflicting:
-        detail = (
-            f"{facts.conflicting:,} conversations are in two files under different agents or users, and count for each"
-        )
-        yield _warning("conflicting_labels", facts.conflicting, detail)
-    if facts.retracted:
-        yield _warning("retracted", facts.retracted, f"{facts.retracted:,} episodes are retracted") | {
-            "severity": "info"
-        }
-    if count := facts.set_aside.height:
+def _of_the_store(
+    episodes: pl.DataFrame, participants: pl.DataFrame, set_aside: pl.DataFrame, left_out: LeftOut
+) -> Iterator[Row]:
+    if left_out.repeated:
+        detail = f"{left_out.repeated:,} conversations are in more than one file, and count once"
+        yield _warning("duplicate_conversation", left_out.repeated, detail)
+    if count := left_out.conflicting:
+        detail = f"{count:,} conversations are in two files under different agents or users, and count for each"
+        yield _warning("conflicting_labels", count, detail)
+    if retracted := len(left_out.retracted):
+        yield _warning("retracted", retracted, f"{retracted:,} episodes are retracted") | {"severity": "info"}
+    if count := set_aside.height:
         yield _warning("set_aside", count, f"{count:,} records could not be ingested; see core.set_aside")
-    revoked = facts.participants.filter("consent_revoked")
+    revoked = participants.filter("consent_revoked")
     if revoked.height:
         detail = f"consent is revoked for {revoked.height:,} of the participants, who still count. Give `simgap forget`"
         detail += " each id from: SELECT participant_id FROM core.participants WHERE consent_revoked"
         yield _doubt("consent_revoked", revoked, detail)
-    idle = facts.participants.join(facts.episodes, on="participant_id", how="anti")
+    idle = participants.join(episodes, on="participant_id", how="anti")
     if idle.height:
-        detail = f"{idle.height:,} of {facts.participants.height:,} participants have no transcript"
+        detail = f"{idle.height:,} of {participants.height:,} participants have no transcript"
         yield _doubt("participant_without_transcript", idle, detail)
 
 

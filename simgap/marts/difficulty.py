@@ -1,12 +1,31 @@
 from collections.abc import Iterator
 
-from simgap.marts.facts import SERIES, Facts, Row, each, is_human, provenance, spread, task_counts
+import polars as pl
+
+from simgap.marts.common import provenance, spread, task_counts
+from simgap.marts.step import mart
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.intervals import wilson
+from simgap.warehouse.frames import SERIES, Row, each, is_human
+from simgap.warehouse.keys import FromBatches, PerSimulator
+from simgap.warehouse.table import column, count, high, low, rate
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    for series, episodes in each(facts.comparable.filter(~is_human), *SERIES):
+class Difficulty(PerSimulator, FromBatches, name="marts.difficulty", grain=[*SERIES, "task_id"]):
+    """One row per benchmark, agent, simulator and task."""
+
+    task_id: str = column("The benchmark task's id.")
+    episodes: int = count("Scored episodes.")
+    successes: int = count("Scored episodes that succeeded.")
+    success_rate: float = rate("Successes ÷ episodes. Estimates success on exactly this task.")
+    ci_low: float = low("success_rate")
+    ci_high: float = high("success_rate")
+    level: float = rate("The success rate to the nearest 0.2, halves up. 0 is the hardest.")
+
+
+@mart(Difficulty, from_outcomes=True)
+def rows(comparable: pl.DataFrame) -> Iterator[Row]:
+    for series, episodes in each(comparable.filter(~is_human), *SERIES):
         shared = series | provenance(episodes)
         for task in task_counts(episodes).iter_rows(named=True):
             rate = wilson(task["successes"] / task["episodes"], task["episodes"])

@@ -2,21 +2,46 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simgap.marts.facts import CROSSED, MIN_GROUP, TOO_FEW, Facts, Row, adjust, spread
-from simgap.marts.panel import Group, Panel, People, panels
+from simgap.marts.common import CROSSED, MIN_GROUP, TOO_FEW, adjust, spread
+from simgap.marts.panel import Group, Panel, People
+from simgap.marts.step import mart
 from simgap.participants import answer_key
 from simgap.stats.disparity import compare_groups, in_both
 from simgap.stats.intervals import Array
-from simgap.study.settings import AnalysisSettings
+from simgap.study.settings import AnalysisSettings, Study
+from simgap.warehouse.frames import GROUP, Row
+from simgap.warehouse.keys import PerAgent, PerGroup, Tested, Trusting
+from simgap.warehouse.table import count, high, label, low, rate, signed
 
 
-def rows(facts: Facts) -> list[Row]:
+class Disparities(PerAgent, PerGroup, Trusting, Tested, name="marts.disparities", grain=["benchmark", "agent", *GROUP]):
+    """One row per benchmark, agent and group of people. Each group's ECE is in `marts.calibration`."""
+
+    participants: int = count("People in the group with a scored episode.")
+    episodes: int = count("Their scored episodes.")
+    tasks: int = count("Tasks among those episodes.")
+    success_rate: float = rate("The group's success. Estimates it on tasks, and for people, like these.")
+    ci_low: float = low("success_rate")
+    ci_high: float = high("success_rate")
+    gap: float = signed("Group − reference success, for people like these on exactly the tasks that both did.")
+    gap_ci_low: float = low("gap", signed)
+    gap_ci_high: float = high("gap", signed)
+    adjusted_gap: float = signed("The gap taken within each task or level, so that the mix of tasks does not count.")
+    adjusted_ci_low: float = low("adjusted_gap", signed)
+    adjusted_ci_high: float = high("adjusted_gap", signed)
+    adjusted_for: str = label("`task`; or `level`, where the groups mostly did different tasks.", ["task", "level"])
+    p_value_raw: float = rate("For the hypothesis that `adjusted_gap` is 0, clustered by participant.")
+    best_minus_worst: float = rate("The range of `success_rate` over the attribute. Noise alone makes it positive.")
+
+
+@mart(Disparities, from_outcomes=True)
+def rows(panels: list[Panel], study: Study) -> list[Row]:
     found = []
-    for panel in facts.once(panels):
+    for panel in panels:
         of_agent = [
             panel.key | panel.groups[0].marks | row
             for groups in panel.attributes().values()
-            for row in _groups(panel, groups, facts.study.analysis)
+            for row in _groups(panel, groups, study.analysis)
         ]
         adjust(of_agent, "p_value_raw", "p_value")
         found += of_agent

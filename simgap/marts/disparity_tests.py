@@ -7,26 +7,59 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+import polars as pl
 
+from simgap.marts.common import ALL, CROSSED, MIN_GROUP, TOO_FEW, adjust, spread
 from simgap.marts.disparities import large_enough, reference_of
-from simgap.marts.facts import ALL, CROSSED, MIN_GROUP, TOO_FEW, Facts, Row, adjust, spread
-from simgap.marts.panel import Panel, People, panels
+from simgap.marts.panel import Panel, People
+from simgap.marts.step import mart
 from simgap.stats.calibration import level_of
 from simgap.stats.gee import Fit, Unfit, fit_gee
 from simgap.stats.intervals import Array
+from simgap.study.settings import AnalysisSettings, Study
+from simgap.warehouse.frames import GROUP, Row
+from simgap.warehouse.keys import PerAgent, PerGroup, Tested, Trusting
+from simgap.warehouse.table import column, count, high, label, low, number, rate
 
 KINDS = OVERALL, STRATUM, INTERACTION = "overall", "stratum", "interaction"
 _UNANSWERED = ""
 
 
-def rows(facts: Facts) -> list[Row]:
+class DisparityTests(
+    PerAgent,
+    PerGroup,
+    Trusting,
+    Tested,
+    name="marts.disparity_tests",
+    grain=["benchmark", "agent", "kind", *GROUP, "stratum_attribute", "stratum"],
+):
+    """One row per test by a binomial GEE, clustered by participant: a group against its reference, overall or within
+    a stratum, or a crossing's interaction. For people like these on exactly these tasks."""
+
+    kind: str = column("`overall`, `stratum` or `interaction`.", isin=KINDS)
+    stratum_attribute: str = column("The second attribute of a crossing, or `all`.")
+    stratum: str = column("Its value, or `all`.")
+    adjusted_for: str = label("The covariates in the model.")
+    levels_from: str = column("Whose success on a task sets its level.")
+    participants: int = count("People in the fit.", null=True)
+    episodes: int = count("Episodes in the fit. A level or covariate value of one outcome drops out.", null=True)
+    beta: float = number("Log odds of success, group against reference. Null for an interaction.")
+    ci_low: float = low("beta", number)
+    ci_high: float = high("beta", number)
+    standard_error: float = number("Of `beta`, with Mancl and DeRouen's correction.")
+    odds_ratio: float = number("exp(`beta`).")
+    p_value_raw: float = rate("For the hypothesis that `beta` is 0, or that it is the same in every stratum.")
+
+
+@mart(DisparityTests, from_outcomes=True)
+def rows(panels: list[Panel], participant_attributes: pl.DataFrame, study: Study) -> list[Row]:
     answers: dict[str, dict[str | None, str]] = {}
-    for person, attribute, value in facts.participant_attributes.select("participant_id", "attribute", "value").rows():
+    for person, attribute, value in participant_attributes.select("participant_id", "attribute", "value").rows():
         answers.setdefault(attribute, {})[person] = value
     found = []
-    for panel in facts.once(panels):
+    for panel in panels:
         if panel.groups:
-            of_agent = [panel.key | panel.groups[0].marks | row for row in _tests(facts, panel, answers)]
+            of_agent = [panel.key | panel.groups[0].marks | row for row in _tests(panel, answers, study.analysis)]
             adjust(of_agent, "p_value_raw", "p_value")
             found += of_agent
     adjust(found, "p_value_raw", "p_value_study")
@@ -65,8 +98,8 @@ class _Sample:
         return np.where(np.isin(values, [v for v, size in self.sizes(values).items() if size >= MIN_GROUP]), values, "")
 
 
-def _tests(facts: Facts, panel: Panel, answers: dict[str, dict[str | None, str]]) -> Iterator[Row]:
-    analysis, people = facts.study.analysis, panel.groups[0].people
+def _tests(panel: Panel, answers: dict[str, dict[str | None, str]], analysis: AnalysisSettings) -> Iterator[Row]:
+    people = panel.groups[0].people
     references = {name: reference_of(large_enough(groups), analysis) for name, groups in panel.attributes().items()}
     crossings = [pair for pair in analysis.crossings if CROSSED.join(pair) in references]
     covariates = [name for name in dict.fromkeys(analysis.covariates) if name in answers]

@@ -5,9 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from simgap.judge.criteria import FAMILIES
 from simgap.judge.questions import MET, VIOLATED
-from simgap.marts.facts import AGENT, ALL, USER, WHO, Facts, Row, each, is_scored, provenance, rate_of, spread
+from simgap.marts.common import ALL, WHO, provenance, rate_of, spread
+from simgap.marts.step import mart
 from simgap.stats.disparity import compare_groups, in_both
+from simgap.study.settings import Study
+from simgap.warehouse.frames import AGENT, USER, Row, each, is_scored
+from simgap.warehouse.keys import Explained, FromBatches, PerUser
+from simgap.warehouse.table import column, count, high, low, number, rate, signed
 
 MEASURES = UFS, RULE_CHECKS = "ufs", "rule_checks"
 # The column of `core.episodes` that stands in for each family without a judge.
@@ -21,12 +27,43 @@ MIN_EPISODES = 5
 MOSTLY = 0.5
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    episodes = facts.current.filter(is_scored).select(*WHO, "episode_id", "success", "tool_calls", *CHECKS.values())
+class Fidelity(PerUser, FromBatches, Explained, name="marts.fidelity", grain=[*USER, "measure", "family"]):
+    """One row per benchmark, agent, user, measure and family: whether the user kept to their instruction, whatever the
+    reward. Rates are over the user's own tasks, and are for tasks and people like these."""
+
+    measure: str = column("`ufs` by the judge; or `rule_checks`, which are free and are not UFS.", isin=MEASURES)
+    family: str = column("A family of criteria, or `all`.", isin=[*FAMILIES, "all"])
+    episodes: int = count("Episodes with a known outcome on a criterion or check that applies.")
+    without_verdict: int = count("Episodes left out, pass or fail, because a ruling is void or missing.")
+    violations: int = count("Episodes with a violation.")
+    ufs: float = rate("The User Fidelity Score: the share of episodes that meet every criterion that applies.")
+    rule_pass_rate: float = rate("The share of episodes that trip no check.")
+    ci_low: float = rate("Lower end of the 95% interval for whichever of the two the row has.")
+    ci_high: float = rate("Its upper end.")
+    successes: int = count("Those of the episodes that succeeded.")
+    violation_rate_in_successes: float = rate("The share of them with a violation all the same.")
+    successes_ci_low: float = low("violation_rate_in_successes")
+    successes_ci_high: float = high("violation_rate_in_successes")
+    reward_effect: float = signed("Success with a violation − without, within tasks. An association, and not a cause.")
+    reward_ci_low: float = low("reward_effect", signed)
+    reward_ci_high: float = high("reward_effect", signed)
+    tool_call_effect: float = number("The same for tool calls an episode.")
+    tool_call_ci_low: float = low("tool_call_effect", number)
+    tool_call_ci_high: float = high("tool_call_effect", number)
+    min_ufs: float = rate("In a simulator's row for UFS over `all`, as for the rest: the study's threshold.")
+    above_min_ufs: bool = column("`ufs` reaches it. Null unless most episodes have every verdict.", null=True)
+    surely_above: bool = column("So does the lower end of its interval.", null=True)
+    cost_per_episode: float = count("Dollars for the simulator's own calls. Null when unknown.", null=True)
+    is_cheapest: bool = column("The cheapest of this agent's priced simulators that reach it.", null=True)
+
+
+@mart(Fidelity)
+def rows(current: pl.DataFrame, rulings: pl.DataFrame, players: pl.DataFrame, study: Study) -> Iterator[Row]:
+    episodes = current.filter(is_scored).select(*WHO, "episode_id", "success", "tool_calls", *CHECKS.values())
     checked = {family: pl.col(name) for family, name in CHECKS.items()}
     # Giving an email unasked is a habit of simulators, but breaks no instruction unless that forbids it.
     checked[ALL] = checked["groundedness"] | checked["goal_deviation"]
-    rulings, verdict = facts.rulings.filter(kind="criterion"), pl.col("verdict")
+    rulings, verdict = rulings.filter(kind="criterion"), pl.col("verdict")
     # Left out whole, violation or not: keeping only the partly judged episodes that fail would bias the rate.
     violated = pl.when(verdict.null_count() == 0).then((verdict == VIOLATED).any())
     judged = (
@@ -40,12 +77,12 @@ def rows(facts: Facts) -> Iterator[Row]:
         episodes.with_columns(family=pl.lit(family), violated=check, measure=pl.lit(RULE_CHECKS)).drop_nulls("violated")
         for family, check in checked.items()
     ]
-    costs = _costs(facts)
+    costs = _costs(players, current)
     for _, of_agent in each(pl.concat([by_judge, *by_rules], how="diagonal"), *AGENT):
         found = [key | _figures(key, part) for key, part in each(of_agent, *USER, "measure", "family")]
         scored = [row for row in found if (row["measure"], row["family"]) == (UFS, ALL)]
         scored = [row for row in scored if row["episodes"] > MOSTLY * (row["episodes"] + row["without_verdict"])]
-        _choose([row for row in scored if row["simulator"]], costs, facts.study.analysis.min_ufs)
+        _choose([row for row in scored if row["simulator"]], costs, study.analysis.min_ufs)
         yield from found
 
 
@@ -73,9 +110,9 @@ def _figures(key: Row, episodes: pl.DataFrame) -> Row:
     )
 
 
-def _costs(facts: Facts) -> dict[tuple[str, ...], float | None]:
+def _costs(players: pl.DataFrame, current: pl.DataFrame) -> dict[tuple[str, ...], float | None]:
     """What the simulator itself costs an episode."""
-    played = facts.players.filter("scored", role="user").join(facts.current, on="episode_id", how="semi")
+    played = players.filter("scored", role="user").join(current, on="episode_id", how="semi")
     cost = pl.when(pl.col("unpriced_calls").sum() == 0).then(pl.col("known_cost").sort().mean())
     return {tuple(series): cost for *series, cost in played.group_by(*AGENT, "simulator").agg(cost).rows()}
 

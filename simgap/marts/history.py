@@ -4,28 +4,55 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from simgap.marts.facts import SERIES, Facts, Row, each, is_human, is_scored, marks, rate_of, spread
+from simgap.marts.common import marks, rate_of, spread
+from simgap.marts.step import mart
 from simgap.stats.shift import shift_from
+from simgap.study.settings import Study
+from simgap.warehouse.frames import SERIES, Row, each, is_human, is_scored
+from simgap.warehouse.keys import PerBatch, Trusting
+from simgap.warehouse.table import column, count, high, low, rate, signed
 
 # Earlier batches that a batch is compared with. A lasting shift stops being news after a week.
 BASELINE = 7
 NIGHTS_A_YEAR = 365
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    alerts = facts.study.alerts
-    simulated = facts.episodes.filter(~is_human).sort("task_id", "episode_id")
-    batches = {(*(row[key] for key in SERIES), row["batch"]): row for row in facts.batches.iter_rows(named=True)}
-    watched = Counter(batch for *_, batch in batches)
-    models = _models(facts.players)
-    for series, episodes in each(simulated, *SERIES):
-        episodes = episodes.with_columns(task=pl.col("task_id").rank("dense").cast(pl.Int64) - 1)
-        tasks = episodes["task"].n_unique()
-        parts = {(*series.values(), batch["batch"]): part for batch, part in each(episodes, "batch")}
+class History(PerBatch, Trusting, name="marts.history", grain=[*SERIES, "batch"]):
+    """One row per benchmark, agent, simulator and batch, for every batch."""
+
+    episodes: int = count("Scored episodes.")
+    errors: int = count("Episodes with status `error` or `abandoned`.")
+    unjudged: int = count("Episodes of tasks whose assertions lack a verdict.")
+    success_rate: float = rate("Successes ÷ episodes. Estimates success on tasks like these.")
+    ci_low: float = low("success_rate")
+    ci_high: float = high("success_rate")
+    baseline_batches: int = count("Earlier batches in the baseline: the last 7 at most.")
+    baseline_rate: float = rate("Their success on this batch's tasks.")
+    shift: float = signed("This batch's success − `baseline_rate`, on exactly the tasks that both have.")
+    p_value: float = rate("For the hypothesis that no task's success rate has changed.")
+    shift_flag: bool = column("The shift is at least `min_shift`, and beyond the study's false-alarm rate.")
+    low_coverage_flag: bool = column("`coverage` is under `min_coverage`.")
+    model_changed_flag: bool = column("A provider returned a model version that the batch before did not have.")
+    settings_changed: bool = column("The agent's or simulator's settings differ from the batch before.")
+    agent_versions: str = column("The model names that the agent's provider returned.", null=True)
+    simulator_versions: str = column("The model names that the simulator's provider returned.", null=True)
+
+
+@mart(History)
+def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, study: Study) -> Iterator[Row]:
+    alerts = study.alerts
+    simulated = episodes.filter(~is_human).sort("task_id", "episode_id")
+    by_key = {(*(row[key] for key in SERIES), row["batch"]): row for row in batches.iter_rows(named=True)}
+    watched = Counter(batch for *_, batch in by_key)
+    models = _models(players)
+    for series, theirs in each(simulated, *SERIES):
+        theirs = theirs.with_columns(task=pl.col("task_id").rank("dense").cast(pl.Int64) - 1)
+        tasks = theirs["task"].n_unique()
+        parts = {(*series.values(), batch["batch"]): part for batch, part in each(theirs, "batch")}
         earlier: list[np.ndarray] = []
         last: Row = {}
-        for key in sorted(parts, key=lambda key: batches[key]["sequence"]):
-            batch, scored = batches[key], parts[key].filter(is_scored)
+        for key in sorted(parts, key=lambda key: by_key[key]["sequence"]):
+            batch, scored = by_key[key], parts[key].filter(is_scored)
             alike = scored.filter(~pl.col("task_differs"))
             task, success = alike["task"].to_numpy(), alike["success"].to_numpy()
             counts = np.array([np.bincount(task, success, tasks), np.bincount(task, minlength=tasks)])

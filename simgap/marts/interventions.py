@@ -6,22 +6,46 @@ import numpy as np
 import polars as pl
 
 from simgap.behaviour.features import STYLE
-from simgap.marts import style, usi
+from simgap.marts.common import TOO_FEW, spread, task_slots
 from simgap.marts.contrast import EVERYONE, task_means
-from simgap.marts.facts import TOO_FEW, Facts, Row, spread
-from simgap.marts.panel import Group, Panel, Runs, merged, panels
+from simgap.marts.panel import Group, Panel, Runs, merged
+from simgap.marts.step import mart
+from simgap.marts.style import change_in
+from simgap.marts.usi import Sample
 from simgap.stats import resampling
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.intervals import Array, Estimate, mean_difference
 from simgap.stats.robustness import paired_difference
+from simgap.study.settings import Study
+from simgap.warehouse.frames import GROUP, SERIES, Row
+from simgap.warehouse.keys import FromBatches, PerGroup, PerSimulator
+from simgap.warehouse.table import column, count, high, low, number
 
 MEASURES = ("success", "ece", "usi", *STYLE)
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    for panel in facts.once(panels):
+class Interventions(
+    PerSimulator, PerGroup, FromBatches, name="marts.interventions", grain=[*SERIES, "measure", *GROUP]
+):
+    """One row per benchmark, agent, simulator that names a baseline, and measure; for ECE, per group too. Both are
+    taken on the tasks that they share, and intervals are for tasks and people like these."""
+
+    measure: str = column("`success`, `ece` at equal trials, `usi`, or one of `marts.style`.", isin=MEASURES)
+    baseline: str = column("The simulator that it departs from.")
+    tasks: int = count("Tasks compared.")
+    value: float = number("The simulator's figure.")
+    baseline_value: float = number("The baseline's.")
+    change: float = number("`value` − `baseline_value`.")
+    ci_low: float = low("change", number)
+    ci_high: float = high("change", number)
+    beyond_noise: bool = column("The interval leaves out 0. Not adjusted across rows.", null=True)
+
+
+@mart(Interventions)
+def rows(panels: list[Panel], usi_samples: list[Sample], described: pl.DataFrame, study: Study) -> Iterator[Row]:
+    for panel in panels:
         for name, runs in panel.simulators.items():
-            declared = facts.study.simulators.get(name)
+            declared = study.simulators.get(name)
             if not (declared and declared.baseline):
                 continue
             key = panel.key | EVERYONE | runs.source | {"simulator": name, "baseline": declared.baseline}
@@ -34,9 +58,9 @@ def rows(facts: Facts) -> Iterator[Row]:
             for group in panel.groups:
                 if found := _ece(panel, group, runs, baseline):
                     yield key | group.key | merged(key, group.marks) | found
-            for found in _usi(facts, panel, name, baseline.name):
+            for found in _usi(usi_samples, panel, name, baseline.name):
                 yield key | merged(key, panel.groups[0].marks) | found
-            yield from (key | found for found in _style(facts, panel, name, baseline.name))
+            yield from (key | found for found in _style(described, panel, name, baseline.name))
 
 
 def _row(measure: str, tasks: int, values: tuple[float, float], change: Estimate) -> Row:
@@ -77,27 +101,25 @@ def _ece(panel: Panel, group: Group, runs: Runs, baseline: Runs) -> Row | None:
     return _row("ece", len(done), (now[0], before[0]), change)
 
 
-def _usi(facts: Facts, panel: Panel, *names: str) -> Iterator[Row]:
-    for arena in (arena for arena in facts.once(usi.arenas) if arena.key == panel.key):
-        sides = [arena.simulators[name] for name in names]
-        tasks = sides[0].has & sides[1].has & arena.people.has
-        if scores := [score for side in sides if (score := arena.score(side, tasks))]:
+def _usi(samples: list[Sample], panel: Panel, *names: str) -> Iterator[Row]:
+    for sample in (sample for sample in samples if sample.key == panel.key):
+        sides = [sample.simulators[name] for name in names]
+        tasks = sides[0].has & sides[1].has & sample.people.has
+        if scores := [score for side in sides if (score := sample.score(side, tasks))]:
             # Of the same terms on both sides.
             surveyed = not any(np.isnan(score.evaluation[0]) for score in scores)
             now, before = (score.total(surveyed) for score in scores)
             if not np.isnan(now[0] - before[0]):
-                change = resampling.around(now - before, arena.clusters(tasks), -100, 100)
+                change = resampling.around(now - before, sample.clusters(tasks), -100, 100)
                 yield _row("usi", tasks.sum(), (now[0], before[0]), change)
 
 
-def _style(facts: Facts, panel: Panel, *names: str) -> Iterator[Row]:
-    spoken = facts.described.filter(pl.col("words").is_not_null(), **panel.key)
+def _style(described: pl.DataFrame, panel: Panel, *names: str) -> Iterator[Row]:
+    spoken = described.filter(pl.col("words").is_not_null(), **panel.key)
     sides = [spoken.filter(simulator=name) for name in names]
-    tasks, episodes = facts.current["task"].n_unique() + 1, min(side.height for side in sides)
+    tasks, episodes = task_slots(described), min(side.height for side in sides)
     now, before = (task_means(side, list(STYLE.values()), tasks).T for side in sides)
     for measure, ours, theirs in zip(STYLE, now, before, strict=True):
         if len(common := np.flatnonzero(~np.isnan(ours - theirs))):
-            change = style.change_in(
-                measure, mean_difference((ours - theirs)[common], common, None, episodes, unseen=0)
-            )
+            change = change_in(measure, mean_difference((ours - theirs)[common], common, None, episodes, unseen=0))
             yield _row(measure, len(common), (ours[common].mean(), theirs[common].mean()), change)

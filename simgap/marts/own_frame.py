@@ -1,48 +1,29 @@
-"""Facts from a frame of outcomes, with no store or conversation behind them."""
-
-from collections.abc import Callable, Iterable
+"""Marts from a frame of outcomes, with no store or conversation behind them."""
 
 import polars as pl
 
 from simgap.episode import MAIN_BATCH
 from simgap.errors import InputError
-from simgap.marts import (
-    calibration,
-    capability,
-    corrected_success,
-    difficulty,
-    disparities,
-    disparity_tests,
-    pass_hat_k,
-    rankings,
-    robustness,
-    success,
-)
-from simgap.marts.facts import Facts, Row
+from simgap.marts.registry import STEPS, computed
 from simgap.participants import ID, age_band, attribute_name, one_spelling
 from simgap.study.settings import Study
+from simgap.warehouse.frames import SERIES
 
-# The marts that need only outcomes. `make docs` writes their columns to columns.json, from their contracts.
-STATISTICS: dict[str, Callable[[Facts], Iterable[Row]]] = {
-    "success": success.rows,
-    "pass_hat_k": pass_hat_k.rows,
-    "difficulty": difficulty.rows,
-    "robustness": robustness.rows,
-    "simulator_pairs": robustness.pair_rows,
-    "rankings": rankings.rows,
-    "calibration": calibration.rows,
-    "calibration_levels": calibration.level_rows,
-    "corrected_success": corrected_success.rows,
-    "disparities": disparities.rows,
-    "disparity_tests": disparity_tests.rows,
-    "capability": capability.rows,
-    "capability_trends": capability.trend_rows,
-}
 _DEFAULTS = {"benchmark": "benchmark", "agent": "agent", "simulator": None, ID: None, "trial": 0, "is_synthetic": False}
 _NAMES = ("benchmark", "agent", "simulator", ID, "task_id")
 
 
-def facts_from(episodes: pl.DataFrame, participants: pl.DataFrame | None, study: Study) -> Facts:
+def outcome_marts(episodes: pl.DataFrame, participants: pl.DataFrame | None, study: Study) -> dict[str, pl.DataFrame]:
+    """The marts that need only outcomes, by name."""
+    episodes = _as_core(episodes)
+    tasks = episodes.select("benchmark", "task_id", passes_idle=pl.lit(None, pl.Boolean), rules=pl.lit("tau1")).unique()
+    players = episodes.select("episode_id", *SERIES, scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
+    tables = {"episodes": episodes, "participant_attributes": _attributes(participants), "tasks": tasks}
+    names = [name for name, step in STEPS.items() if step.from_outcomes]
+    return computed(names, tables | {"players": players, "study": study, "plan": None})
+
+
+def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
     if missing := [name for name in ("task_id", "success") if name not in episodes.columns]:
         raise InputError(f"episodes has no column {missing[0]}")
     if not {"simulator", ID} & set(episodes.columns):
@@ -61,21 +42,15 @@ def facts_from(episodes: pl.DataFrame, participants: pl.DataFrame | None, study:
     if episodes.select((pl.col("simulator").is_not_null() & pl.col(ID).is_not_null()).any()).item():
         raise InputError(f"episodes: a row has both a simulator and a {ID}")
     # Without trial numbers, equal rows are told apart by their order: sorting by outcome would bias any half of them.
-    episodes = episodes.sort(*_NAMES, "trial", maintain_order=True).with_columns(
+    return episodes.sort(*_NAMES, "trial", maintain_order=True).with_columns(
         **dict.fromkeys(("reward_trusted", "unjudged", "task_differs"), False),
         **dict.fromkeys(("lenient_success", "state_match"), pl.lit(None, pl.Boolean)),
         episode_id=pl.int_range(pl.len()).cast(pl.String).str.zfill(12),
         user_kind=pl.when(pl.col("simulator").is_null()).then(pl.lit("human")).otherwise(pl.lit("simulated")),
         status=pl.when(pl.col("success").is_null()).then(pl.lit("error")).otherwise(pl.lit("finished")),
+        reason=pl.lit(""),
         batch=pl.lit(MAIN_BATCH),
         in_marts=True,
-    )
-    tasks = episodes.select("benchmark", "task_id", passes_idle=pl.lit(None, pl.Boolean)).unique()
-    players = (
-        episodes.clear().select("episode_id", *_NAMES[:3], scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
-    )
-    return Facts(
-        episodes=episodes, participant_attributes=_attributes(participants), tasks=tasks, players=players, study=study
     )
 
 

@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.marts.facts import AGENT, ALL, MIN_GROUP, Facts, Row, each, is_human, marks, provenance
+from simgap.marts.common import ALL, MIN_GROUP, groups, marks, provenance
+from simgap.marts.step import shared
 from simgap.stats.calibration import Counts, level_of
 from simgap.stats.intervals import Array, Estimate, clustered_rate
+from simgap.study.settings import Study
+from simgap.warehouse.frames import AGENT, Row, each, is_human
 
 MARKS = ("is_synthetic", "reward_trusted")
 
@@ -93,7 +96,7 @@ class Panel:
     # By task, the same for every agent.
     task_ids: list[str]
     # Doing nothing is known to fail.
-    is_demanding: Array
+    is_nontrivial: Array
     simulators: dict[str, Runs]
     # Everyone first. Empty without people.
     groups: list[Group]
@@ -114,22 +117,25 @@ class Panel:
         return found
 
 
-def panels(facts: Facts) -> Iterator[Panel]:
-    for benchmark, of_benchmark in each(facts.comparable, "benchmark"):
+@shared
+def panels(comparable: pl.DataFrame, memberships: pl.DataFrame, study: Study) -> Iterator[Panel]:
+    for benchmark, of_benchmark in each(comparable, "benchmark"):
         columns = (*AGENT, "simulator", "user_kind", "task_id", "trial", "batch", "episode_id", "participant_id")
         episodes = of_benchmark.select(
             *columns, *MARKS, "success", "person", "passes_idle", task=pl.col("task").rank("dense").cast(pl.Int64) - 1
         )
         tasks = episodes.unique("task").sort("task")
-        ids, demanding = tasks["task_id"].to_list(), (~tasks["passes_idle"]).fill_null(False).to_numpy()
+        ids, nontrivial = tasks["task_id"].to_list(), (~tasks["passes_idle"]).fill_null(False).to_numpy()
         for agent, theirs in each(episodes, "agent"):
             simulated = each(theirs.filter(~is_human).sort("task", "trial", "batch", "episode_id"), "simulator")
             simulators = {key["simulator"]: _runs(key["simulator"], part, len(ids)) for key, part in simulated}
             people = theirs.filter(is_human).with_columns(pl.col("person").rank("dense").cast(pl.Int64) - 1)
-            groups = [Group(key, _people(part), marks(part)) for key, part in facts.groups(people) if part.height]
+            grouped = [
+                Group(key, _people(part), marks(part)) for key, part in groups(people, memberships) if part.height
+            ]
             participant_ids = people.unique("person").sort("person")["participant_id"].to_list()
-            reference = simulators.get(facts.study.analysis.reference_simulator or "")
-            yield Panel(benchmark | agent, ids, demanding, simulators, groups, participant_ids, reference)
+            reference = simulators.get(study.analysis.reference_simulator or "")
+            yield Panel(benchmark | agent, ids, nontrivial, simulators, grouped, participant_ids, reference)
 
 
 def pooled(simulators: Iterable[Runs], panel: Panel) -> tuple[Array, Array]:

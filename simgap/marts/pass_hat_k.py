@@ -1,13 +1,31 @@
 from collections.abc import Iterator
 
-from simgap.marts.facts import SERIES, Facts, Row, each, is_human, provenance, spread, task_counts
+import polars as pl
+
+from simgap.marts.common import provenance, spread, task_counts
+from simgap.marts.step import mart
 from simgap.stats.pass_hat_k import pass_hat_k
+from simgap.warehouse.frames import SERIES, Row, each, is_human
+from simgap.warehouse.keys import FromBatches, PerSimulator
+from simgap.warehouse.table import count, high, low, rate
 
 MAX_K = 16
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    for series, episodes in each(facts.current.filter(~is_human), *SERIES):
+class PassHatK(PerSimulator, FromBatches, name="marts.pass_hat_k", grain=[*SERIES, "k"]):
+    """One row per benchmark, agent, simulator and k, up to 16."""
+
+    k: int = count("Tries at a task.")
+    tasks: int = count("Tasks with at least k scored episodes.")
+    tasks_left_out: int = count("Tasks with fewer. Where this is above 0, rows cover different tasks.")
+    pass_hat_k: float = rate("The chance that k tries at a task like these all succeed.")
+    ci_low: float = low("pass_hat_k")
+    ci_high: float = high("pass_hat_k")
+
+
+@mart(PassHatK, from_outcomes=True)
+def rows(current: pl.DataFrame) -> Iterator[Row]:
+    for series, episodes in each(current.filter(~is_human), *SERIES):
         counts = task_counts(episodes)
         successes, trials = counts["successes"].to_numpy(), counts["episodes"].to_numpy()
         for k in range(1, min(MAX_K, trials.max(initial=0)) + 1):

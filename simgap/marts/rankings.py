@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgap.marts.facts import MIN_GROUP, Facts, Row
-from simgap.marts.panel import Panel, People, merged, panels
+from simgap.marts.common import MIN_GROUP
+from simgap.marts.panel import Panel, People, merged
 from simgap.marts.robustness import on_common_tasks
+from simgap.marts.step import mart
 from simgap.stats.intervals import MIN_TASKS, Array
 from simgap.stats.robustness import between_people, compare_rankings
+from simgap.warehouse.frames import Row
+from simgap.warehouse.keys import Explained, PerBenchmark, Trusting
+from simgap.warehouse.table import column, count, label, signed
 
 VERDICTS = HOLDS, CHANGES, UNDECIDED = "holds", "changes", "undecided"
 
@@ -22,8 +26,35 @@ class _Rates(NamedTuple):
     people: People | None = None
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    for benchmark, of_benchmark in groupby(facts.once(panels), lambda panel: panel.key["benchmark"]):
+class Rankings(
+    PerBenchmark,
+    Trusting,
+    Explained,
+    name="marts.rankings",
+    grain=["benchmark", "simulator", "other_kind", "other_simulator"],
+):
+    """One row per benchmark, simulator and other user that share two agents or more: whether they put the agents in
+    the same order, on tasks like those that all of them have."""
+
+    simulator: str = column("The simulator's name.")
+    other_kind: str = column("The other user: `human` or `simulated`.", isin=["human", "simulated"])
+    other_simulator: str = label("The other simulator. Null for people.")
+    agents: int = count("Agents compared.")
+    tasks: int = count("Tasks that both users did with each.")
+    ranking: list[str] = label("The agents by success with this simulator, best first.")
+    other_ranking: list[str] = label("The same with the other user.")
+    kendall_tau: float = signed("Kendall's τ-b between the two, as observed.")
+    pairs: int = count("Pairs of agents.", null=True)
+    agreed_beyond_noise: int = count("Pairs that both users order alike, each by more than noise.", null=True)
+    reversed: int = count("Pairs that they order differently.", null=True)
+    reversed_beyond_noise: int = count("Those where each user's order is beyond noise.", null=True)
+    reversals: list[str] = label("Those pairs, as this simulator orders them.")
+    verdict: str = label("`holds` if every pair agrees beyond noise; `changes` if any is reversed beyond it.", VERDICTS)
+
+
+@mart(Rankings, from_outcomes=True)
+def rows(panels: list[Panel]) -> Iterator[Row]:
+    for benchmark, of_benchmark in groupby(panels, lambda panel: panel.key["benchmark"]):
         users: dict[str | None, dict[str, _Rates]] = {}
         for panel in of_benchmark:
             for user, rates in _users(panel):

@@ -1,16 +1,17 @@
-"""`robustness` and `simulator_pairs`: one agent under several simulators."""
+"""How much one agent's success depends on which simulator played the user."""
 
 from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
 
-from simgap.marts.facts import Facts, Row, adjust, spread
-from simgap.marts.panel import Panel, Runs, merged, panels
-from simgap.stats.calibration import ece_of, level_of
-from simgap.stats.closeness import closeness
-from simgap.stats.intervals import ALPHA, MIN_TASKS, Array, Estimate, clustered_rate
+from simgap.marts.common import spread
+from simgap.marts.panel import Panel, Runs, merged
+from simgap.marts.step import mart
+from simgap.stats.intervals import Array, Estimate, clustered_rate
 from simgap.stats.robustness import paired_difference, spread_of
+from simgap.warehouse.frames import SERIES, Row
+from simgap.warehouse.keys import Explained, FromBatches, PerSimulator
+from simgap.warehouse.table import count, high, low, rate, signed
 
 
 def on_common_tasks(has: dict[str, Array]) -> tuple[list[str], Array]:
@@ -23,8 +24,33 @@ def on_common_tasks(has: dict[str, Array]) -> tuple[list[str], Array]:
     return sorted(kept), common
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    for panel in facts.once(panels):
+class Robustness(PerSimulator, FromBatches, Explained, name="marts.robustness", grain=SERIES):
+    """One row per benchmark, agent and simulator, on the tasks that the agent's simulators share. Each task counts
+    once, and intervals are for tasks like these. `marts.rankings` compares the order of agents."""
+
+    simulators: int = count("Simulators compared.", null=True)
+    tasks: int = count("Tasks that they all have.", null=True)
+    episodes: int = count("This simulator's scored episodes on them.", null=True)
+    success_rate: float = rate("The mean over tasks of its success.")
+    ci_low: float = low("success_rate")
+    ci_high: float = high("success_rate")
+    run_sd: float = rate("The SD of success between its passes over the tasks, as papers give after ±.")
+    nontrivial_tasks: int = count("Those of the tasks that an agent fails by doing nothing.", null=True)
+    nontrivial_success_rate: float = rate("Its success on them.")
+    nontrivial_ci_low: float = low("nontrivial_success_rate")
+    nontrivial_ci_high: float = high("nontrivial_success_rate")
+    difference: float = signed("Its success − the mean of the other simulators', paired by task.")
+    difference_ci_low: float = low("difference", signed)
+    difference_ci_high: float = high("difference", signed)
+    spread: float = rate("Highest − lowest success over the simulators. Noise alone makes it positive.")
+    spread_ci_low: float = low("spread")
+    spread_ci_high: float = high("spread")
+    spread_p_value: float = rate("For the hypothesis that every simulator gives the same success.")
+
+
+@mart(Robustness, from_outcomes=True)
+def rows(panels: list[Panel]) -> Iterator[Row]:
+    for panel in panels:
         if not panel.simulators:
             continue
         names, common = on_common_tasks({name: runs.has for name, runs in panel.simulators.items()})
@@ -49,20 +75,6 @@ def rows(facts: Facts) -> Iterator[Row]:
             yield row | spread(difference.estimate(), "difference", "difference_")
 
 
-def pair_rows(facts: Facts) -> Iterator[Row]:
-    for panel in facts.once(panels):
-        pairs = list(combinations(panel.simulators.values(), 2))
-        found = [_pair(panel, *pair) for pair in pairs]
-        adjust(found, "p_value_raw", "p_value")
-        adjust(found, "closeness_p_value_raw", "closeness_p_value")
-        for (first, second), row in zip(pairs, found, strict=True):
-            if row["closeness_p_value"] is not None and row["closeness_p_value"] < ALPHA:
-                row["closer"] = first.name if row["brier_difference"] < 0 else second.name
-            row |= panel.key | merged(first.source, second.source, *(group.marks for group in panel.groups[:1]))
-            yield row | {"simulator": first.name, "other_simulator": second.name}
-            yield _mirrored(row) | {"simulator": second.name, "other_simulator": first.name}
-
-
 def _success(panel: Panel, runs: Runs, common: Array) -> Row:
     def rate_on(tasks: Array) -> Estimate:
         # Each task counts once, but its rate is worth as many episodes as every task has.
@@ -71,46 +83,11 @@ def _success(panel: Panel, runs: Runs, common: Array) -> Row:
 
     passes = int(runs.episodes[common].min())
     by_pass = np.diff(runs.running[common, : passes + 1], axis=1).mean(axis=0)
-    demanding = common & panel.is_demanding
+    nontrivial = common & panel.is_nontrivial
     return {
         **spread(rate_on(common), "success_rate"),
-        **spread(rate_on(demanding), "nontrivial_success_rate", "nontrivial_"),
-        "nontrivial_tasks": demanding.sum(),
+        **spread(rate_on(nontrivial), "nontrivial_success_rate", "nontrivial_"),
+        "nontrivial_tasks": nontrivial.sum(),
         "episodes": runs.episodes[common].sum(),
         "run_sd": by_pass.std(ddof=1) if passes > 1 else None,
     }
-
-
-def _pair(panel: Panel, first: Runs, second: Runs) -> Row:
-    common = first.has & second.has
-    row: Row = {"tasks": common.sum()}
-    if not common.any():
-        return row | {"reason": "no task in common"}
-    trials = np.minimum(first.episodes, second.episodes)
-    difference = paired_difference(first.rate[common], second.rate[common], trials.sum())
-    row |= spread(difference.estimate(), "difference") | {"p_value_raw": difference.p_value()}
-    if not panel.groups:
-        return row | {"reason": "no person talked to this agent"}
-    reference = panel.reference
-    people = panel.groups[0].people
-    people = people.where((common & reference.has if reference else common)[people.task])
-    sizes = people.sizes()
-    row |= {"human_episodes": sizes["human_episodes"], "human_tasks": sizes["tasks"]}
-    if sizes["tasks"] < MIN_TASKS or people.size < 2:
-        return row | {"reason": f"closeness needs {MIN_TASKS} tasks and 2 people in common with both simulators"}
-    for column, runs in (("ece", first), ("other_ece", second)):
-        done, counts = people.against(runs.first(trials), trials)
-        row[column] = ece_of(
-            counts, level_of(reference.successes[done], reference.episodes[done]) if reference else None
-        )
-    counts_of = ((runs.successes, runs.episodes) for runs in (first, second))
-    found = closeness(people.success, people.task, people.person, *counts_of)
-    return row | spread(found.estimate(), "brier_difference", "brier_") | {"closeness_p_value_raw": found.p_value()}
-
-
-def _mirrored(row: Row) -> Row:
-    mirrored = row | {"ece": row.get("other_ece"), "other_ece": row.get("ece")}
-    for name, prefix in (("difference", ""), ("brier_difference", "brier_")):
-        ends = (row.get(column) for column in (name, f"{prefix}ci_high", f"{prefix}ci_low"))
-        mirrored |= spread(Estimate(*(None if value is None else 0.0 - value for value in ends)), name, prefix)
-    return mirrored

@@ -4,13 +4,32 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from simgap.marts.facts import ALL, USER, Facts, Row, each, provenance, rate_of, spread
+from simgap.marts.common import ALL, provenance, rate_of, spread
+from simgap.marts.step import mart
 from simgap.stats.agreement import kappa
 from simgap.survey import DONE, TASK_SUCCESS
+from simgap.warehouse.frames import USER, Row, each
+from simgap.warehouse.keys import FromBatches, PerUser
+from simgap.warehouse.table import column, count, high, low, rate, signed
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    answered = facts.described.drop_nulls(TASK_SUCCESS).with_columns(done=pl.col(TASK_SUCCESS).is_in(DONE))
+class SelfReports(PerUser, FromBatches, name="marts.self_reports", grain=[*USER, "answer"]):
+    """One row per benchmark, agent, user and answer to the survey's `task_success`, against the official verdict."""
+
+    answer: str = column("The answer, or `all`. Yes and Fully count as saying that the task was done.")
+    episodes: int = count("Scored episodes with that answer.")
+    successes: int = count("Those that succeeded.")
+    agreement: float = rate("The share where user and verdict agree. Estimates it for tasks and people like these.")
+    ci_low: float = low("agreement")
+    ci_high: float = high("agreement")
+    kappa: float = signed("In `all` rows: Cohen's κ.")
+    kappa_ci_low: float = low("kappa", signed)
+    kappa_ci_high: float = high("kappa", signed)
+
+
+@mart(SelfReports)
+def rows(described: pl.DataFrame) -> Iterator[Row]:
+    answered = described.drop_nulls(TASK_SUCCESS).with_columns(done=pl.col(TASK_SUCCESS).is_in(DONE))
     for user, episodes in each(answered, *USER):
         key = user | provenance(episodes)
         agreement = kappa(episodes["done"].to_numpy(), episodes["success"].to_numpy())

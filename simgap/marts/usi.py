@@ -1,20 +1,24 @@
 """`usi` and `usi_features`: the User-Sim Index of each simulator, and of people against other people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from simgap.behaviour.features import DIMENSIONS, USI_FEATURES
+from simgap.marts.common import marks, provenance, spread, task_slots
 from simgap.marts.contrast import task_means
-from simgap.marts.facts import AGENT, Facts, Row, each, is_human, marks, provenance, spread
+from simgap.marts.step import mart, shared
 from simgap.stats import resampling, usi
 from simgap.stats.intervals import Array
 from simgap.survey import QUESTIONS
+from simgap.warehouse.frames import AGENT, USER, Row, each, is_human
+from simgap.warehouse.keys import Explained, FromBatches, PerUser
+from simgap.warehouse.table import column, count, high, low, number, rate
 
 MAX_RUNS = 16
 _COLUMNS = [[USI_FEATURES.index(name) for name in names] for names in DIMENSIONS.values()]
@@ -88,7 +92,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Arena:
+class Sample:
     """One agent's people, by cohort, and its simulators."""
 
     key: Row
@@ -147,29 +151,69 @@ class Arena:
         return Score(simulated, human, overlap, dimensions, evaluation, usi.known_mean(np.transpose(eces)))
 
 
-def arenas(facts: Facts) -> Iterator[Arena]:
-    usable = facts.described.filter(~pl.col("task_differs")).sort("task", "trial", "batch", "episode_id")
+@shared
+def usi_samples(
+    described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None
+) -> Iterator[Sample]:
+    usable = described.filter(~pl.col("task_differs")).sort("task", "trial", "batch", "episode_id")
     for agent, episodes in each(usable, *AGENT):
-        people, tasks = episodes.filter(is_human), facts.current["task"].n_unique() + 1
+        people, slots = episodes.filter(is_human), task_slots(described)
         if people["words"].null_count() == people.height:
             continue
         people = people.with_columns(pl.col("person").rank("dense").cast(pl.Int64) - 1)
         simulated = episodes.filter(~is_human)
-        difficulty = task_means(simulated if simulated.height else people, ["success"], tasks)[:, 0]
-        if (given := facts.usi_difficulty) is not None:
-            domain = next(
-                iter(facts.tasks.filter(benchmark=agent["benchmark"])["domain"]), agent["benchmark"].split("-")[-1]
-            )
+        difficulty = task_means(simulated if simulated.height else people, ["success"], slots)[:, 0]
+        if (given := usi_difficulty) is not None:
+            domain = next(iter(tasks.filter(benchmark=agent["benchmark"])["domain"]), agent["benchmark"].split("-")[-1])
             for task, task_id in episodes.select("task", "task_id").unique().rows():
                 difficulty[task] = given.get(f"{domain}_{task_id}", given.get(task_id, np.nan))
-        simulators = {user["simulator"]: Side(theirs, tasks) for user, theirs in each(simulated, "simulator")}
-        cohorts = [Side(cohort, tasks) for _, cohort in each(people, "cohort")]
-        yield Arena(agent, Side(people, tasks), cohorts, simulators, difficulty)
+        simulators = {user["simulator"]: Side(theirs, slots) for user, theirs in each(simulated, "simulator")}
+        cohorts = [Side(cohort, slots) for _, cohort in each(people, "cohort")]
+        yield Sample(agent, Side(people, slots), cohorts, simulators, difficulty)
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    for key, score, sizes in facts.once(_scores):
-        row: Row = key | sizes | {"word_lists": facts.word_lists}
+def _points(description: str) -> Any:
+    return column(description, null=True, ge=0, le=100)
+
+
+class Usi(PerUser, FromBatches, Explained, name="marts.usi", grain=USER):
+    """One row per benchmark, agent and user: the User-Sim Index against people, for tasks and people like these. The
+    `human` row is the ceiling. The word lists are simgap's, so scores do not equal the published leaderboard's."""
+
+    usi: float = _points("The mean of `d1` to `d4`, `eval` and 100 × (1 − `ece`).")
+    ci_low: float = low("usi", _points)
+    ci_high: float = high("usi", _points)
+    terms: int = count("6, or 5 without `eval`. Compare only scores of equal terms.", null=True)
+    d1: float = _points("Overlap with people in style.")
+    d1_ci_low: float = low("d1", _points)
+    d1_ci_high: float = high("d1", _points)
+    d2: float = _points("In how information is given.")
+    d2_ci_low: float = low("d2", _points)
+    d2_ci_high: float = high("d2", _points)
+    d3: float = _points("In clarification.")
+    d3_ci_low: float = low("d3", _points)
+    d3_ci_high: float = high("d3", _points)
+    d4: float = _points("In reaction to errors.")
+    d4_ci_low: float = low("d4", _points)
+    d4_ci_high: float = high("d4", _points)
+    eval: float = _points("100 × (1 − the mean distance between its survey answers and people's on the same task).")
+    eval_ci_low: float = low("eval", _points)
+    eval_ci_high: float = high("eval", _points)
+    ece: float = rate("USI's own ECE: five bins, one run against one cohort.")
+    ece_ci_low: float = low("ece")
+    ece_ci_high: float = high("ece")
+    tasks: int = count("Tasks that both sides have.")
+    episodes: int = count("The user's scored episodes on them.")
+    human_episodes: int = count("People's.")
+    cohorts: int = count("Cohorts of people that it is scored against, one at a time.")
+    people_halved: bool = column("There are no cohorts, so this ceiling is one half of the people against the other.")
+    word_lists: str = column("The version of the word lists.")
+
+
+@mart(Usi)
+def rows(usi_scores: list[tuple[Row, Score, Row]], word_lists: str) -> Iterator[Row]:
+    for key, score, sizes in usi_scores:
+        row: Row = key | sizes | {"word_lists": word_lists}
         clusters = row.pop("clusters")
         for at, name in enumerate(DIMENSIONS):
             row |= spread(resampling.around(score.dimensions[:, at], clusters, 0, 100), name, f"{name}_")
@@ -185,8 +229,19 @@ def rows(facts: Facts) -> Iterator[Row]:
         yield row | {"terms": None if row["usi"] is None else 5 + (row["eval"] is not None)}
 
 
-def feature_rows(facts: Facts) -> Iterator[Row]:
-    for key, score, _ in facts.once(_scores):
+class UsiFeatures(PerUser, FromBatches, name="marts.usi_features", grain=[*USER, "feature"]):
+    """One row per row of `marts.usi` and each of its 19 features. `core.features` defines them."""
+
+    feature: str = column("The feature.", isin=USI_FEATURES)
+    dimension: str = column("`d1` to `d4`.", isin=list(DIMENSIONS))
+    value: float = number("The user's mean on the tasks that both sides have, each counting once.")
+    human_value: float = number("People's.")
+    overlap: float = number("2 × the smaller ÷ their sum, averaged over cohorts. 1 when both are 0.")
+
+
+@mart(UsiFeatures)
+def feature_rows(usi_scores: list[tuple[Row, Score, Row]]) -> Iterator[Row]:
+    for key, score, _ in usi_scores:
         for (dimension, names), columns in zip(DIMENSIONS.items(), _COLUMNS, strict=True):
             for name, at in zip(names, columns, strict=True):
                 figures = {
@@ -198,21 +253,22 @@ def feature_rows(facts: Facts) -> Iterator[Row]:
                 yield key | known | {"dimension": dimension, "feature": name}
 
 
-def _scores(facts: Facts) -> Iterator[tuple[Row, Score, Row]]:
-    for arena in facts.once(arenas):
-        people, (ceiling, cohorts) = arena.people, arena.ceiling()
+@shared
+def usi_scores(usi_samples: list[Sample]) -> Iterator[tuple[Row, Score, Row]]:
+    for sample in usi_samples:
+        people, (ceiling, cohorts) = sample.people, sample.ceiling()
         users = [(None, people, ceiling, cohorts)]
         for name, side, score, against in (
             *users,
-            *((n, s, arena.score(s), arena.cohorts) for n, s in arena.simulators.items()),
+            *((n, s, sample.score(s), sample.cohorts) for n, s in sample.simulators.items()),
         ):
             if score:
-                key = arena.key | provenance(side.episodes) | marks(side.episodes, people.episodes)
+                key = sample.key | provenance(side.episodes) | marks(side.episodes, people.episodes)
                 key |= {"simulator": name, "user_kind": "simulated" if name else "human"}
                 tasks = side.has & people.has
-                sizes = {"tasks": tasks.sum(), "cohorts": len(against), "clusters": arena.clusters(tasks)}
+                sizes = {"tasks": tasks.sum(), "cohorts": len(against), "clusters": sample.clusters(tasks)}
                 sizes |= {"episodes": tasks[side.task].sum(), "human_episodes": tasks[people.task].sum()}
-                yield key, score, sizes | {"people_halved": against is not arena.cohorts}
+                yield key, score, sizes | {"people_halved": against is not sample.cohorts}
 
 
 def _mean(scores: list[Score | None]) -> Score | None:

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 
 import polars as pl
 
-from schemas.table import Table
 from simgap.behaviour.words import load_word_lists
 from simgap.environment.pack import Pack
 from simgap.episode import Episode
@@ -14,6 +13,7 @@ from simgap.judge.rulings import Bench
 from simgap.store.connection import open_store
 from simgap.store.rows import Row, Stored, from_row
 from simgap.study.settings import Study
+from simgap.warehouse.table import Table
 from simgap.workspace import Workspace
 
 # Parts of tables, which the draft validates.

@@ -12,8 +12,8 @@ from simgap.episode import SCORED, Episode, exchanges
 from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
-from simgap.marts.facts import USER, Row
 from simgap.store.rows import Stored
+from simgap.warehouse.frames import USER, Row
 from tasks.shards.context import Context, Frames
 
 _COPIED = (

@@ -46,6 +46,12 @@ def test_every_tau_bench_file_gives_its_replayed_count(simgap, workspace):
             FROM core.episodes WHERE contains(source_file, '{part}')""",
         )
         assert tuple(found.values()) == counts, part
+    (rates,) = query(
+        workspace,
+        """FROM marts.success SEMI JOIN (FROM core.episodes WHERE contains(source_file, '1129174540'))
+        USING (benchmark, agent, simulator)""",
+    )
+    assert (rates["success_rate"], rates["upstream_success_rate"]) == (56 / 95, 0.56)
     passes = query(workspace, "FROM marts.pass_hat_k WHERE agent = 'gpt-4o-airline' ORDER BY k")
     assert [round(row["pass_hat_k"], 3) for row in passes] == [0.420, 0.273, 0.220, 0.200]
     assert "4 of 116 episodes have a recorded reward that replay contradicts" in ran.out

@@ -1,6 +1,8 @@
 """Columns that many tables share."""
 
-from schemas.table import Table, column
+from datetime import datetime
+
+from simgap.warehouse.table import Table, column, count, label, rate
 
 
 class Marked(Table):
@@ -46,6 +48,23 @@ class PerEpisode(Table):
     episode_id: str = column("The episode; see `core.episodes`.")
 
 
-SERIES = ["benchmark", "agent", "simulator"]
-USER = ["benchmark", "agent", "user_kind", "simulator"]
-GROUP = ["attribute", "group_name"]
+class PerBatch(PerSimulator):
+    batch: str = column("The batch's name.")
+    sequence: int = count("Its place in time among this agent and simulator's batches, from 1.")
+    started_at: datetime = column("When its first episode was stored, in UTC.")
+    planned: int = count("Cells that the study asked for. Null for a recorded run.", null=True)
+    coverage: float = rate("The share of planned cells that are scored.")
+    complete: bool = column("Every planned cell is scored.")
+    in_marts: bool = column("The marts use this batch.")
+
+
+class WithPeople(Table):
+    human_episodes: int = count("People's scored episodes on tasks that the simulator has too.")
+    tasks: int = count("Tasks that both sides have.")
+    participants: int = count("People with an id among those episodes.", null=True)
+
+
+class Tested(Table):
+    reference_group: str = label("The group that the others are compared with: the study's choice, or the largest.")
+    p_value: float = rate("`p_value_raw` after Holm's correction over this agent's rows.")
+    p_value_study: float = rate("The same over every agent's rows. Summaries report a disparity by this one.")

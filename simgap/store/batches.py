@@ -5,8 +5,8 @@ from datetime import date
 
 import polars as pl
 
-from simgap.marts.facts import SERIES, Row, each, is_human, is_scored
 from simgap.study.cells import Planned
+from simgap.warehouse.frames import SERIES, Row, each, is_human, is_scored
 
 
 def batch_rows(episodes: pl.DataFrame, plans: Iterable[Planned], named: Sequence[str]) -> Iterator[Row]:

@@ -3,15 +3,37 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from simgap.marts.facts import ALL, Facts, Row
+from simgap.marts.common import ALL
+from simgap.marts.step import mart
 from simgap.stats.generative import Abilities, Traits, human_success, simulated_success
-from simgap.study.settings import SweepSettings
+from simgap.study.settings import Study, SweepSettings
+from simgap.warehouse.frames import Row
+from simgap.warehouse.keys import Marked
+from simgap.warehouse.table import column, rate
 
 STEPS = 20
 
 
-def rows(facts: Facts) -> Iterator[Row]:
-    return sweep(facts.study.sweep)
+class CapabilitySweep(Marked, name="marts.capability_sweep", grain=["theta", "group_name"]):
+    """One row per θ and group of the generative model. Always synthetic: it follows from `[sweep]` in the study, and
+    from no episode."""
+
+    theta: float = rate("The made-up agent's capability.")
+    group_name: str = column("A made-up group, or `all` for their mean.")
+    instruction_following: float = rate("Linear in θ.")
+    error_recovery: float = rate("A sigmoid of θ.")
+    accommodation: float = rate("θ².")
+    human_rate: float = rate("Expected success with the model's people.")
+    simulated_rate: float = rate("Expected success with its idealised users.")
+    calibration_gap: float = rate("The size of their difference.")
+    human_disparity: float = rate("In `all` rows: best − worst group of people.")
+    simulated_disparity: float = rate("The same for the idealised users.")
+    cross_disparity: float = rate("The size of their difference.")
+
+
+@mart(CapabilitySweep)
+def rows(study: Study) -> Iterator[Row]:
+    return sweep(study.sweep)
 
 
 def sweep(settings: SweepSettings, steps: int = STEPS) -> Iterator[Row]:

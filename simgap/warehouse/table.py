@@ -1,12 +1,22 @@
 """A table is declared once. Its validation, its COMMENTs and its page in the docs all come from that."""
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import pandera.polars as pa
 import polars as pl
+
+_CHECKS: dict[str, Callable[..., pl.Expr]] = {
+    "greater_than_or_equal_to": lambda values, min_value: values >= min_value,
+    "less_than_or_equal_to": lambda values, max_value: values <= max_value,
+    "isin": lambda values, allowed_values: values.is_in(list(allowed_values)),
+}
+
+
+def _unknown(*_: Any, **__: Any) -> pl.Expr:
+    return pl.lit(False)
 
 
 def column(description: str, *, null: bool = False, **checks: Any) -> Any:
@@ -17,17 +27,12 @@ def count(description: str, *, null: bool = False) -> Any:
     return column(description, null=null, ge=0)
 
 
-def _between(description: str, least: float, most: float) -> Any:
-    # One check and not two: each is a query of its own, and a third of a small build goes on them.
-    return column(description, null=True, in_range={"min_value": least, "max_value": most})
-
-
 def rate(description: str) -> Any:
-    return _between(description, 0, 1)
+    return column(description, null=True, ge=0, le=1)
 
 
 def signed(description: str) -> Any:
-    return _between(description, -1, 1)
+    return column(description, null=True, ge=-1, le=1)
 
 
 def number(description: str) -> Any:
@@ -47,10 +52,12 @@ def high(of: str, check: Any = rate) -> Any:
 
 
 class Table(pa.DataFrameModel):
-    """`Config.name` is the table's name, `Config.unique` its grain, and the docstring its comment."""
+    """`grain` is the columns that tell its rows apart, and the docstring is its comment."""
 
-    class Config:
-        strict = True
+    def __init_subclass__(cls, name: str | None = None, grain: Sequence[str] | None = None) -> None:
+        settings = {"name": name or cls.__name__, "strict": True} | ({"unique": list(grain)} if grain else {})
+        cls.Config = type("Config", (cls.Config,), settings)
+        super().__init_subclass__()  # type: ignore[no-untyped-call]
 
     @classmethod
     def qualified_name(cls) -> str:
@@ -77,8 +84,25 @@ class Table(pa.DataFrameModel):
 
     @classmethod
     def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
-        # Never a LazyFrame: pandera would skip its value checks without a word.
-        return cls.to_schema().validate(frame).select(*cls.types())
+        """`frame` is never lazy: pandera would skip its value checks without a word."""
+        # pandera runs a query for each column and check, which was over half of a small build. So one query goes first.
+        if dict(frame.schema) != cls.types() or not frame.select(cls._holds()).item():
+            frame = cls.to_schema().validate(frame)
+        return frame.select(*cls.types())
+
+    @classmethod
+    @cache
+    def _holds(cls) -> pl.Expr:
+        """True only if pandera would find nothing. A kind of check that is not in `_CHECKS` is left to pandera."""
+        schema = cls.to_schema()
+        tests = [pl.lit(not schema.checks), *([~pl.struct(schema.unique).is_duplicated()] if schema.unique else [])]
+        for name, field in schema.columns.items():
+            values = pl.col(name)
+            if not field.nullable:
+                tests.append((values.fill_nan(None) if field.dtype.type.is_float() else values).is_not_null())
+            tests += [_CHECKS.get(c.name, _unknown)(values, **c.statistics) for c in field.checks]
+            tests += [_unknown()] * field.unique
+        return pl.all_horizontal(test.all() for test in tests)
 
     @classmethod
     def from_rows(cls, rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:

@@ -1,1 +1,0 @@
-"""`marts` holds answers. Rates are fractions from 0 to 1."""

@@ -1,0 +1,130 @@
+"""The views of `core` that many marts rest on, and the helpers that they share."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from simgap.marts.step import shared
+from simgap.stats.holm import holm
+from simgap.stats.intervals import Array, Estimate, clustered_rate
+from simgap.study.settings import Study
+from simgap.survey import QUESTIONS
+from simgap.warehouse.frames import GROUP, USER, Row, each, is_scored
+
+ALL = "all"
+MIN_GROUP = 5
+TOO_FEW = f"fewer than {MIN_GROUP} people"
+CROSSED = " × "
+# A column with more values than this is an id or free text, unless several of them are common.
+MAX_GROUPS = 12
+
+# What the helpers here need of an episode. A frame of fewer columns is much quicker to slice.
+WHO = (*USER, "batch", "task", "person", "participant_id", "task_differs", "is_synthetic", "reward_trusted")
+
+
+@shared
+def current(episodes: pl.DataFrame, tasks: pl.DataFrame) -> pl.DataFrame:
+    """The episodes that marts rest on, in an order that owes nothing to how they were stored.
+
+    A transcript with no participant id counts as a person of its own.
+    """
+    person = pl.coalesce("participant_id", "episode_id").rank("dense").cast(pl.Int64)
+    task = pl.col("task_id").rank("dense").cast(pl.Int64)
+    idle = tasks.select("benchmark", "task_id", "passes_idle")
+    episodes = episodes.filter("in_marts").join(idle, on=["benchmark", "task_id"], how="left")
+    return episodes.sort("task_id", "episode_id").with_columns(person=person, task=task)
+
+
+@shared
+def comparable(current: pl.DataFrame) -> pl.DataFrame:
+    """Scored episodes whose task is the pack's, so that one task id means one thing."""
+    return current.filter(is_scored & ~pl.col("task_differs"))
+
+
+@shared
+def described(current: pl.DataFrame, features: pl.DataFrame, surveys: pl.DataFrame) -> pl.DataFrame:
+    """Scored episodes with their features of style, and each survey answer as its option."""
+    options = [
+        {given: question.option(given) for given in surveys.filter(question_id=name)["answer"].drop_nulls().unique()}
+        for name, question in QUESTIONS.items()
+    ]
+    answer = pl.col("answer")
+    answers = surveys.group_by("episode_id").agg(
+        answer.filter(question_id=name).first().replace_strict(known, default=None, return_dtype=pl.String).alias(name)
+        for name, known in zip(QUESTIONS, options, strict=True)
+    )
+    columns = (*WHO, "episode_id", "task_id", "trial", "cohort", "success", "tool_calls")
+    episodes = current.filter(is_scored).select(columns)
+    for more in (features, answers):
+        episodes = episodes.join(more, on="episode_id", how="left", maintain_order="left")
+    return episodes
+
+
+@shared
+def memberships(participant_attributes: pl.DataFrame, study: Study) -> pl.DataFrame:
+    sizes = participant_attributes.group_by("attribute", "value").len()
+    # In a small table, emails and names are few too. But no two people share one.
+    repeats = (pl.col("len").max() > 1) | pl.col("attribute").first().is_in(["country", "dialect", "age"])
+    groupable = ((pl.len() <= MAX_GROUPS) & repeats) | ((pl.col("len") >= MIN_GROUP).sum() >= 2)
+    analysis = study.analysis
+    chosen = groupable if analysis.attributes is None else pl.col("attribute").first().is_in(analysis.attributes)
+    kept = sizes.group_by("attribute").agg(chosen.alias("keep")).filter("keep")
+    answers = participant_attributes.select("participant_id", "attribute", group_name="value")
+    crossed = [
+        answers.filter(attribute=first)
+        .join(answers.filter(attribute=second), on="participant_id")
+        .select(
+            "participant_id",
+            attribute=pl.lit(first + CROSSED + second),
+            group_name=pl.concat_str("group_name", "group_name_right", separator=CROSSED),
+        )
+        for first, second in analysis.crossings
+    ]
+    return pl.concat([answers.join(kept, on="attribute", how="semi"), *crossed])
+
+
+def groups(episodes: pl.DataFrame, memberships: pl.DataFrame) -> Iterator[tuple[Row, pl.DataFrame]]:
+    """People's episodes: everyone's, then each group's."""
+    yield {"attribute": ALL, "group_name": ALL}, episodes
+    if episodes["participant_id"].null_count() < episodes.height:
+        yield from each(episodes.join(memberships, on="participant_id", maintain_order="left"), *GROUP)
+
+
+def task_slots(episodes: pl.DataFrame) -> int:
+    """The length of an array that `task` can index."""
+    return int(episodes["task"].to_numpy().max(initial=0)) + 1
+
+
+def people_of(episodes: pl.DataFrame) -> Array | None:
+    return episodes["person"].to_numpy() if episodes.height and episodes["user_kind"][0] == "human" else None
+
+
+def rate_of(episodes: pl.DataFrame, values: pl.Series) -> Estimate:
+    return clustered_rate(values.cast(pl.Float64).to_numpy(), episodes["task"].to_numpy(), people_of(episodes))
+
+
+def spread(estimate: Estimate, name: str, prefix: str = "") -> Row:
+    return {name: estimate.value, f"{prefix}ci_low": estimate.low, f"{prefix}ci_high": estimate.high}
+
+
+def provenance(episodes: pl.DataFrame) -> Row:
+    batch = ", ".join(episodes["batch"].unique().sort())
+    return {"batch": batch, **marks(episodes)}
+
+
+def marks(*sources: pl.DataFrame) -> Row:
+    """What a reader must know of any figure that rests on these episodes."""
+    return {name: any(episodes[name].any() for episodes in sources) for name in ("is_synthetic", "reward_trusted")}
+
+
+def task_counts(episodes: pl.DataFrame) -> pl.DataFrame:
+    counts = episodes.filter(is_scored).group_by("task_id")
+    return counts.agg(successes=pl.col("success").sum().cast(pl.Int64), episodes=pl.len().cast(pl.Int64)).sort(
+        "task_id"
+    )
+
+
+def adjust(rows: list[Row], raw: str, adjusted: str) -> None:
+    """Add Holm's correction over these rows."""
+    for row, p_value in zip(rows, holm([row.get(raw) for row in rows]), strict=True):
+        row[adjusted] = p_value
