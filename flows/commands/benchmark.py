@@ -12,11 +12,17 @@ from simgap.upstream.catalogue import PACKS
 
 app = typer.Typer(no_args_is_help=True, help="The benchmark packs of a workspace.", rich_markup_mode=None)
 
+OWN_WORDING = (
+    "The agent will get simgap's own tool descriptions or prompt wrapper, so its scores are not comparable with "
+    "published ones. For upstream's, add a whole checkout, with its source files."
+)
+
 
 class Split(StrEnum):
     test = "test"
     dev = "dev"
     train = "train"
+    base = "base"
 
 
 @app.command()
@@ -25,17 +31,20 @@ def add(
     source: Annotated[
         str, typer.Argument(help=f"A pack folder, a checkout, or a name to download: {', '.join(PACKS)}.")
     ],
-    domain: Annotated[str | None, typer.Option(help="Default: every domain that simgap has an engine for.")] = None,
+    domain: Annotated[str | None, typer.Option(help="Default: every domain that simgap can replay.")] = None,
     name: Annotated[str | None, typer.Option(help="Its name in this workspace. Give a fork its own.")] = None,
-    split: Annotated[Split, typer.Option(help="Which of a tau-bench checkout's task lists.")] = Split.test,
+    split: Annotated[Split | None, typer.Option(help="Default: test for tau-bench, every task for tau2-bench.")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Add a pack to the workspace. A checkout's code is read, and never run."""
-    from simgap.upstream.packs import add_packs
+    from simgap.upstream.packs import add_packs, has_own_wording
 
-    for pack in add_packs(workspace_of(context, workspace), source, name, domain, split.value):
+    for pack in add_packs(workspace_of(context, workspace), source, name, domain, split and split.value):
         mark = ", synthetic" if pack.manifest.synthetic else ""
         say(f"Added {pack.name}: {len(pack.tasks)} {pack.manifest.domain} tasks, {pack.manifest.rules} rules{mark}.")
+        if has_own_wording(pack) and not pack.manifest.synthetic:
+            say(OWN_WORDING, "yellow")
+    say(f'Next: set benchmark = "{pack.name}" in study.toml and `simgap run`, or `simgap ingest` recorded runs.')
 
 
 @app.command()
@@ -63,6 +72,7 @@ def check(
         for task_id, weak in found.items():
             for refusal in weak.refused_writes:
                 say(f"    {task_id}: {refusal}")
+    say("These tasks still count. To leave any out, list the others under `tasks` in study.toml.")
 
 
 def _list(what: str, task_ids: list[str]) -> None:

@@ -79,14 +79,14 @@ def download(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Download a published run and its benchmark, and ingest it. Needs no model key."""
-    from simgap.upstream.known import benchmarks_of, download_run
+    from simgap.upstream.download import download_run
     from simgap.upstream.packs import add_packs
 
     if name not in (*RUNS, USI):
         raise InputError(f"{name} is not a known run. They are: {', '.join([*RUNS, USI])}.")
     place = checked_workspace(context, workspace)
     path, flags = download_run(place, name)
-    for benchmark in benchmarks_of(name):
+    for benchmark in ("tau1-retail", "tau1-airline") if name == USI else (RUNS[name].benchmark,):
         if benchmark not in place.packs():
             add_packs(place, benchmark)
             say(f"Added {benchmark}.")

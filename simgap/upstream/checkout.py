@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from simgap.environment.domain import find_domain
+from simgap.environment.domain import Domain, find_domain
 from simgap.environment.pack import NO_DOMAIN
 from simgap.episode import Task
 from simgap.errors import InputError, bad_file
@@ -15,6 +15,7 @@ from simgap.formats.tau2_tasks import Tau2Task
 from simgap.formats.tau_results import TauTask
 from simgap.jsontext import Json, Record
 from simgap.upstream import literals
+from simgap.upstream.tau2_agent import TOOLS_SOURCE, agent_files
 
 T = TypeVar("T")
 
@@ -23,16 +24,19 @@ _DOMAINS = {"tau1": ("tau_bench/envs", "wiki.md"), "tau2": ("data/tau2/domains",
 _ANON = "_modified"
 
 
-class Domain(NamedTuple):
+class DomainFolder(NamedTuple):
+    """Where a checkout keeps a domain, and simgap's own implementation of it."""
+
     rules: str
     name: str
     folder: Path
+    ours: Domain
 
 
-def domains_in(checkout: Path, wanted: str | None) -> list[Domain]:
-    """The one asked for, or all that there is an engine for."""
+def domains_in(checkout: Path, wanted: str | None) -> list[DomainFolder]:
+    """The one asked for, or all that simgap can replay."""
     found = [
-        Domain(rules, policy.parent.name, policy.parent)
+        (rules, policy.parent.name, policy.parent)
         for rules, (parent, file) in _DOMAINS.items()
         for policy in sorted(checkout.glob(f"{parent}/*/{file}"))
     ]
@@ -40,15 +44,18 @@ def domains_in(checkout: Path, wanted: str | None) -> list[Domain]:
         raise InputError(
             f"{checkout} is neither a pack (it has no pack.json) nor a checkout of tau-bench or tau2-bench"
         )
-    chosen = [domain for domain in found if wanted in (None, domain.name)]
+    chosen = [(rules, name, folder) for rules, name, folder in found if wanted in (None, name)]
     if not chosen:
-        raise InputError(f"{checkout} has no domain {wanted}, only {', '.join(domain.name for domain in found)}")
-    if not (usable := [domain for domain in chosen if find_domain(domain.name, domain.rules)]):
-        raise InputError(f"there is no engine for {chosen[0].name} under {chosen[0].rules} rules. {NO_DOMAIN}")
+        raise InputError(f"{checkout} has no domain {wanted}, only {', '.join(name for _, name, _ in found)}")
+    usable = [
+        DomainFolder(rules, name, folder, ours) for rules, name, folder in chosen if (ours := find_domain(name, rules))
+    ]
+    if not usable:
+        raise InputError(f"simgap cannot replay {chosen[0][1]} under {chosen[0][0]} rules. {NO_DOMAIN}")
     return usable
 
 
-def write_pack(checkout: Path, domain: Domain, split: str, source: Record, target: Path) -> None:
+def write_pack(checkout: Path, domain: DomainFolder, split: str | None, source: Record, target: Path) -> None:
     name, files = (_tau1 if domain.rules == "tau1" else _tau2)(checkout, domain, split)
     files["pack.json"] = {"name": name, "domain": domain.name, "rules": domain.rules, "source": source}
     if (checkout / "LICENSE").is_file():
@@ -59,9 +66,8 @@ def write_pack(checkout: Path, domain: Domain, split: str, source: Record, targe
         (target / file).write_text(text, encoding="utf-8", newline="")
 
 
-def _tau1(checkout: Path, domain: Domain, split: str) -> tuple[str, Record]:
-    folder, engine = domain.folder, find_domain(domain.name, domain.rules)
-    assert engine is not None
+def _tau1(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str, Record]:
+    folder, split = domain.folder, split or "test"
     variant = _ANON if (folder / f"tasks_{split}{_ANON}.py").is_file() else ""
 
     def table(name: str) -> Json:
@@ -73,12 +79,9 @@ def _tau1(checkout: Path, domain: Domain, split: str) -> tuple[str, Record]:
     tools = {}
     for path in sorted((folder / "tools").glob("*.py")):
         if definition := literals.tool_definition(path):
-            name = _converted(path, definition, _Definition).function.name
-            if name not in engine.tools:
-                raise bad_file(path, None, f"simgap has no tool {name}, so this fork cannot be replayed. {NO_DOMAIN}")
-            tools[name] = definition
+            tools[_tool_name(path, definition, domain)] = definition
     files: Record = {
-        "db.json": {name: table(name) for name in engine.tables},
+        "db.json": {name: table(name) for name in domain.ours.tables},
         "tasks.json": [task.task(str(number)) for number, task in enumerate(listed)],
         "policy.md": read_text(folder / "wiki.md"),
         "user_prompt.md": literals.user_prompt(folder.parent / "user.py"),
@@ -87,19 +90,36 @@ def _tau1(checkout: Path, domain: Domain, split: str) -> tuple[str, Record]:
     return f"tau1-{domain.name}{'-anon' if variant else ''}{'' if split == 'test' else f'-{split}'}", files
 
 
-def _tau2(checkout: Path, domain: Domain, split: str) -> tuple[str, Record]:
-    """Upstream builds tool definitions and the agent's wrapper in code, so such a pack uses our own."""
-    if split != "test":
-        raise InputError("--split is for tau-bench; a tau2-bench pack holds all of its domain's tasks")
+def _tau2(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str, Record]:
     tasks_file = domain.folder / "tasks.json"
-    tasks: list[Task] = [task.task() for task in _converted(tasks_file, read_json(tasks_file), list[Tau2Task])]
+    tasks = [task.task() for task in _converted(tasks_file, read_json(tasks_file), list[Tau2Task])]
     guidelines = read_text(checkout / "data/tau2/user_simulator/simulation_guidelines.md")
-    return f"tau2-{domain.name}", {
+    for_agent = agent_files(checkout, domain.name)
+    for definition in for_agent.get("tools.json", ()):
+        _tool_name(checkout / TOOLS_SOURCE.format(domain.name), definition, domain)
+    return f"tau2-{domain.name}{f'-{split}' if split else ''}", for_agent | {
         "db.json": read_json(domain.folder / "db.json"),
-        "tasks.json": tasks,
+        "tasks.json": _in_split(domain.folder / "split_tasks.json", split, tasks) if split else tasks,
         "policy.md": read_text(domain.folder / "policy.md"),
         "user_prompt.md": f"{guidelines}\n\n<scenario>\n{{instruction}}\n</scenario>",
     }
+
+
+def _in_split(path: Path, split: str, tasks: list[Task]) -> list[Task]:
+    splits = _converted(path, read_json(path), dict[str, set[str]])
+    if split not in splits:
+        raise bad_file(path, None, f"has no split {split}, only {', '.join(splits)}")
+    if unknown := splits[split] - {task.id for task in tasks}:
+        raise bad_file(path, split, f"lists task {min(unknown)}, which tasks.json lacks")
+    return [task for task in tasks if task.id in splits[split]]
+
+
+def _tool_name(path: Path, definition: Json, domain: DomainFolder) -> str:
+    """Refuses a tool that simgap could not replay."""
+    name = _converted(path, definition, _Definition).function.name
+    if name not in domain.ours.tools:
+        raise bad_file(path, None, f"simgap has no tool {name}, so this fork cannot be replayed. {NO_DOMAIN}")
+    return name
 
 
 class _Function(msgspec.Struct):

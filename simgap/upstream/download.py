@@ -1,14 +1,21 @@
-"""Downloads. They happen only when a command is given a known name, and every pinned file is verified."""
+"""Downloads. They happen only when a command is given a known name, and all that is kept is verified."""
 
 import hashlib
+import json
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 import httpx
 
 from simgap.errors import SimgapError
-from simgap.upstream.catalogue import USI_FILE, USI_REPOSITORY, pins
+from simgap.formats.recorded import Names
+from simgap.plain_text import safe
+from simgap.progress import console, progress
+from simgap.upstream.catalogue import PACKS, RUNS, TAU1, TAU2, USI, USI_FILE, USI_REPOSITORY, pins
+from simgap.upstream.tau2_agent import PROMPT_SOURCE, TOOLS_SOURCE, agent_files
+from simgap.workspace import Workspace
 
 MIRROR = "SIMGAP_MIRROR"
 GITHUB = "https://raw.githubusercontent.com"
@@ -16,16 +23,57 @@ MAX_BYTES = 256 << 20
 TIMEOUT = httpx.Timeout(60, connect=15)
 
 
-def pinned_paths(repository: str, starts: tuple[str, ...]) -> list[str]:
-    return [path for path in pins()[repository]["files"] if path.startswith(starts)]
+def download_checkout(name: str, folder: Path) -> None:
+    """The part of upstream's tree that the pack of this name is made from."""
+    domain, parts = PACKS[name]
+    wanted = [
+        (repo, path) for repo, starts in parts.items() for path in pins()[repo]["files"] if path.startswith(starts)
+    ]
+    with httpx.Client() as client, progress(f"Downloading {name}, files", len(wanted)) as advance:
+        for repository, path in wanted:
+            _fetch(client, repository, path, folder / path, pins()[repository]["files"][path])
+            advance(1)
+        if TAU2 in parts:
+            _fetch_agent_source(client, domain, folder)
 
 
-def fetch(client: httpx.Client, repository: str, path: str, target: Path, received: Callable[[int], None]) -> None:
-    """Nothing is written unless the content is the pinned one."""
-    pin, digest = pins()[repository], pins()[repository]["files"][path]
-    if target.is_file() and _matches(target.read_bytes(), digest):
-        return
-    url = httpx.URL(f"{os.getenv(MIRROR, GITHUB).rstrip('/')}/{repository}/{pin['commit']}/{path}")
+def download_run(workspace: Workspace, name: str) -> tuple[Path, Names]:
+    """The file, and the labels that it does not carry itself."""
+    target, path = workspace.downloads / f"{name}.json", f"historical_trajectories/{name}.json"
+    if name == USI:
+        cached = _fetch_tau_usi()
+        workspace.downloads.mkdir(exist_ok=True)
+        return Path(shutil.copyfile(cached, target)), Names()
+    checksum = pins()[TAU1]["files"][path]
+    if not (target.is_file() and _matches(target.read_bytes(), checksum)):
+        with httpx.Client() as client, progress(f"Downloading {name}, bytes") as advance:
+            _fetch(client, TAU1, path, target, checksum, advance)
+    return target, Names(*RUNS[name])
+
+
+def _fetch_agent_source(client: httpx.Client, domain: str, folder: Path) -> None:
+    """We know no checksum of these two files, so what is read from them is verified, or else they are dropped."""
+    paths = TOOLS_SOURCE.format(domain), PROMPT_SOURCE
+    try:
+        for path in paths:
+            _fetch(client, TAU2, path, folder / path, checksum=None)
+        if not _matches(json.dumps(agent_files(folder, domain)).encode(), pins()[TAU2]["agent_files"][domain]):
+            raise SimgapError(f"what was read from {' and '.join(paths)} does not match its checksum.")
+    except SimgapError as error:
+        shutil.rmtree(folder / "src", ignore_errors=True)
+        console.print(safe(f"Upstream's tool definitions and prompt wrapper are left out: {error}"))
+
+
+def _fetch(
+    client: httpx.Client,
+    repository: str,
+    path: str,
+    target: Path,
+    checksum: str | None,
+    received: Callable[[int], None] = lambda _: None,
+) -> None:
+    """From the pinned commit. Nothing is written if the content does not match the checksum."""
+    url = httpx.URL(f"{os.getenv(MIRROR, GITHUB).rstrip('/')}/{repository}/{pins()[repository]['commit']}/{path}")
     content = bytearray()
     try:
         with client.stream("GET", url, timeout=TIMEOUT, follow_redirects=True) as response:
@@ -35,11 +83,11 @@ def fetch(client: httpx.Client, repository: str, path: str, target: Path, receiv
                 content += block
                 received(len(block))
                 if len(content) > MAX_BYTES:
-                    break
+                    raise SimgapError(f"{path} from {url.host} is over {MAX_BYTES >> 20} MiB. {_by_hand(repository)}")
     except httpx.HTTPError as error:
         cause = f"{url.host} cannot be reached ({type(error).__name__}). Are you offline?"
         raise SimgapError(f"{cause} {_by_hand(repository)}") from None
-    if not _matches(bytes(content), digest):
+    if checksum and not _matches(bytes(content), checksum):
         raise SimgapError(
             f"{path} from {url.host} does not match its checksum, and was not kept. {_by_hand(repository)}"
         )
@@ -47,7 +95,7 @@ def fetch(client: httpx.Client, repository: str, path: str, target: Path, receiv
     target.write_bytes(content)
 
 
-def fetch_tau_usi() -> Path:
+def _fetch_tau_usi() -> Path:
     """Into Hugging Face's own cache, with the user's own token and under the data set's terms."""
     from huggingface_hub import errors, hf_hub_download
 
@@ -67,10 +115,10 @@ def fetch_tau_usi() -> Path:
         ) from None
 
 
-def _matches(content: bytes, digest: str) -> bool:
-    if len(digest) == 64:
-        return hashlib.sha256(content).hexdigest() == digest
-    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == digest
+def _matches(content: bytes, checksum: str) -> bool:
+    if len(checksum) == 64:
+        return hashlib.sha256(content).hexdigest() == checksum
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == checksum
 
 
 def _by_hand(repository: str) -> str:

@@ -14,24 +14,25 @@ _INSTRUCTION = "\n\nInstruction: {instruction}\n"
 
 def task_list(path: Path) -> Json:
     """The one list that a tasks file assigns, with each `Task(…)` and `Action(…)` as a dict."""
-    assigned = [node.value for node in _parsed(path).body if isinstance(node, ast.Assign | ast.AnnAssign)]
+    statements = parse_source(path).body
+    assigned = [node.value for node in statements if isinstance(node, ast.Assign | ast.AnnAssign)]
     lists = [
         value for value in assigned if isinstance(value, ast.List) and any(isinstance(e, ast.Call) for e in value.elts)
     ]
     if len(lists) != 1:
         raise bad_file(path, None, f"should assign one list of Task(…), and assigns {len(lists)}")
     # Tasks added or changed by later code would be missed without a sign.
-    for node in _parsed(path).body:
+    for node in statements:
         docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         if not (docstring or isinstance(node, ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign)):
             raise _not_literal(path, node)
-    return _value(path, lists[0])
+    return literal(path, lists[0])
 
 
 def tool_definition(path: Path) -> Json:
     """None for a file that defines no tool."""
     function = _first_function(path, "get_info")
-    return function and _value(path, _returned(path, function))
+    return function and literal(path, _returned(path, function))
 
 
 def user_prompt(path: Path) -> str:
@@ -42,7 +43,7 @@ def user_prompt(path: Path) -> str:
     return "".join(str(part.value) if isinstance(part, ast.Constant) else _INSTRUCTION for part in text.values)
 
 
-def _parsed(path: Path) -> ast.Module:
+def parse_source(path: Path) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(read_text(path))
@@ -53,7 +54,7 @@ def _parsed(path: Path) -> ast.Module:
 
 
 def _first_function(path: Path, name: str) -> ast.FunctionDef | None:
-    named = [node for node in ast.walk(_parsed(path)) if isinstance(node, ast.FunctionDef) and node.name == name]
+    named = [node for node in ast.walk(parse_source(path)) if isinstance(node, ast.FunctionDef) and node.name == name]
     return min(named, key=lambda node: node.lineno, default=None)
 
 
@@ -64,12 +65,15 @@ def _returned(path: Path, function: ast.FunctionDef) -> ast.expr:
     return last.value
 
 
-def _value(path: Path, node: ast.expr) -> Json:
+def literal(path: Path, node: ast.expr) -> Json:
+    """The value of an expression that is only data."""
     match node:
         case ast.Call(func=ast.Name(id="Task" | "Action"), args=[], keywords=keywords) if all(k.arg for k in keywords):
-            return {keyword.arg: _value(path, keyword.value) for keyword in keywords}
+            return {keyword.arg: literal(path, keyword.value) for keyword in keywords}
+        case ast.Call(func=ast.Attribute(ast.Constant(str(text)), "strip"), args=[], keywords=[]):
+            return text.strip()
         case ast.List(elts=items):
-            return [_value(path, item) for item in items]
+            return [literal(path, item) for item in items]
     try:
         return json.loads(json.dumps(ast.literal_eval(node)))
     except (ValueError, TypeError):

@@ -7,20 +7,32 @@ from pathlib import Path
 
 from simgap.environment.pack import FILES, Pack, check_name
 from simgap.errors import InputError
+from simgap.figures import listed
 from simgap.files.text import read_json
 from simgap.store.connection import open_store
 from simgap.upstream.catalogue import PACKS, pins
 from simgap.upstream.checkout import domains_in, write_pack
-from simgap.upstream.known import download_checkout
+from simgap.upstream.download import download_checkout
 from simgap.workspace import Workspace
+
+_PARTS = {
+    "database": "tables",
+    "tasks": "tasks",
+    "tool definitions": "tool_definitions",
+    "agent prompt": "agent_prompt",
+    "user prompt": "user_prompt",
+}
 
 
 def add_packs(
-    workspace: Workspace, source: str, name: str | None = None, domain: str | None = None, split: str = "test"
+    workspace: Workspace, source: str, name: str | None = None, domain: str | None = None, split: str | None = None
 ) -> list[Pack]:
     """From a pack folder, a checkout, or a known name to download. Nothing is added unless all are sound."""
     folder = Path(source)
     if (folder / "pack.json").is_file():
+        # A tau1 pack holds the test list, unless its name says otherwise.
+        if split and (split, Pack.open(folder).manifest.rules) != ("test", "tau1"):
+            raise InputError(f"{source} is a pack, with one list of tasks. --split is for a checkout or a known name.")
         return [add_pack(workspace, folder, name, domain)]
     with tempfile.TemporaryDirectory() as scratch:
         origin = {"checkout": folder.resolve().name}
@@ -64,6 +76,12 @@ def add_pack(workspace: Workspace, source: Path, name: str | None = None, domain
     return Pack.open(target)
 
 
+def has_own_wording(pack: Pack) -> bool:
+    """The agent gets simgap's tool descriptions or prompt wrapper, and not the benchmark's."""
+    needed = ("tools.json", "agent_prompt.md") if pack.manifest.rules == "tau2" else ("tools.json",)
+    return not all((pack.folder / file).exists() for file in needed)
+
+
 def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
     """A pack that episodes were graded on is never replaced. True when this very pack is there already."""
     check_name(name)
@@ -78,5 +96,10 @@ def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
         return False
     with open_store(workspace) as db:
         if db.execute("SELECT 1 FROM episodes WHERE benchmark = ?", [name]).fetchone():
-            raise InputError(f"stored episodes rest on another pack named {name}. Give this one its own --name.")
+            differences = [what for what, part in _PARTS.items() if getattr(held, part) != getattr(pack, part)]
+            raise InputError(
+                f"stored episodes rest on another pack named {name}, which stays as it is. This one differs in its "
+                f"{listed(differences or ['pack.json'])}, so their scores must not be mixed. Give it its own --name, "
+                f'such as {name}-v2, and set benchmark = "{name}-v2" in study.toml to run on it.'
+            )
     return False

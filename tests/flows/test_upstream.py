@@ -1,80 +1,28 @@
-"""Checkouts and downloads. The checkouts are written here from the packs, in upstream's layout."""
+"""The commands that add packs and download runs."""
 
 import gzip
-import hashlib
-import json
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from typing import ClassVar
 
 import pytest
 
 from simgap.environment.pack import Pack
-from simgap.upstream.catalogue import TAU1, USI_FILE, pins
+from simgap.upstream.catalogue import TAU1, USI_FILE
 from tests.samples import function, tau2_run, usi
-from tests.support import contents, query, shared, truth
-
-TRAP = "raise SystemExit('the checkout was run')\n"
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text if isinstance(text, str) else json.dumps(text), encoding="utf-8")
+from tests.support import query, shared, truth
+from tests.upstream import Files, publish, serving, write, write_checkout, write_tau2_checkout
 
 
-def write_checkout(root, pack, variant=""):
-    folder = root / "tau_bench" / "envs" / pack.manifest.domain
-    for name, table in pack.tables.items():
-        write(folder / "data" / f"{name}{variant}.json", table)
-    tasks = [
-        f"Task(annotator='0', user_id={t.user_id!r}, instruction={t.instruction!r}, "
-        f"outputs={list(t.outputs)}, actions=["
-        + "".join(f"Action(name={a.name!r}, kwargs={a.arguments!r})," for a in t.actions)
-        + "]),\n"
-        for t in pack.tasks.values()
-    ]
-    write(folder / f"tasks_test{variant}.py", f"from nowhere import Action, Task\n\nTASKS = [\n{''.join(tasks)}]\n")
-    write(folder / "wiki.md", (pack.folder / "policy.md").read_text())
-    write(folder / "tools" / "__init__.py", TRAP)
-    for tool in pack.tool_definitions:
-        write(
-            folder / "tools" / f"{tool['function']['name']}.py",
-            f"{TRAP}class T:\n  def get_info():\n    return {tool!r}\n",
-        )
-    prompt = (pack.user_prompt or "Act.\n\nInstruction: {instruction}\n").replace(
-        "\n\nInstruction: {instruction}\n", "{shown}"
-    )
-    method = "class U:\n  def build_system_prompt(self):\n    shown = 1\n    return f{!r}\n"
-    write(folder.parent / "user.py", TRAP + method.format(prompt) + method.format("another {shown}"))
-    return root
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    with serving(tmp_path, monkeypatch) as server:
+        yield server
 
 
-@pytest.mark.parametrize(
-    ("name", "variant"), [("tau1-retail", ""), ("tau1-airline", ""), ("tau1-retail-anon", "_modified")]
-)
-def test_a_checkout_gives_the_reference_pack_without_being_run(simgap, workspace, tmp_path, name, variant):
-    reference = Pack.open(shared("benchmarks", name))
-    assert simgap("benchmark", "add", write_checkout(tmp_path / "checkout", reference, variant)).status == 0
-    assert workspace.packs()[name].check() == reference.check()
-
-
-@pytest.mark.parametrize(
-    ("file", "addition", "message"),
-    [
-        ("tasks_test.py", "TASKS += more()\n", "tasks_test.py: line 29: this is code"),
-        ("tasks_test.py", "TASKS = [", "not Python"),
-        ("tools/new.py", "def get_info():\n  return {'function': {'name': 'teleport'}}", "simgap has no tool teleport"),
-    ],
-)
-def test_a_fork_that_cannot_be_read_or_replayed_is_refused(simgap, workspace, pack, tmp_path, file, addition, message):
-    checkout, before = write_checkout(tmp_path / "fork", pack), contents(workspace.root)
-    with (checkout / "tau_bench/envs/retail" / file).open("a") as source:
-        source.write(addition)
-    ran = simgap("benchmark", "add", checkout)
-    assert ran.status == 2
-    assert message in ran.err
-    assert contents(workspace.root) == before
+def test_adding_a_pack_says_when_its_scores_will_not_be_comparable_and_what_to_do_next(simgap, tmp_path):
+    data_only = simgap("benchmark", "add", write_tau2_checkout(tmp_path / "data", source=False)).out
+    assert "Added tau2-retail: 114 retail tasks" in data_only and "not comparable" in data_only
+    whole = simgap("benchmark", "add", write_tau2_checkout(tmp_path / "whole"), "--split", "test").out
+    assert "Added tau2-retail-test: 40 retail tasks" in whole and "not comparable" not in whole
+    assert whole.splitlines()[-1].startswith('Next: set benchmark = "tau2-retail-test"')
 
 
 def test_a_tau2_checkout_gives_a_pack_that_grades_its_results_as_a_file_or_a_folder(simgap, workspace, pack, tmp_path):
@@ -98,63 +46,9 @@ def test_a_tau2_checkout_gives_a_pack_that_grades_its_results_as_a_file_or_a_fol
     assert query(workspace, "FROM marts.success")[0]["success_rate"] == 0.5
 
 
-class Files(SimpleHTTPRequestHandler):
-    """Static files, and for the data set a gate like Hugging Face's."""
-
-    seen: ClassVar[list] = []
-
-    def send_head(self):
-        self.seen.append(self.path)
-        if "datasets" in self.path and self.headers["Authorization"] != "Bearer hf_mine":
-            self.send_response(401)
-            self.send_header("X-Error-Code", "GatedRepo")
-            self.send_header("Content-Length", "0")
-            self.end_headers()
-            return None
-        return super().send_head()
-
-    def end_headers(self):
-        self.send_header("X-Repo-Commit", "a" * 40)
-        self.send_header("ETag", '"abc"')
-        super().end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def site(tmp_path, monkeypatch):
-    from huggingface_hub import constants
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=tmp_path / "site"))
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    for name in ("SIMGAP_MIRROR", "HF_ENDPOINT"):
-        monkeypatch.setenv(name, f"http://127.0.0.1:{server.server_port}")
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    yield tmp_path / "site" / TAU1 / pins()[TAU1]["commit"], server
-    server.shutdown()
-    server.server_close()
-
-
-def publish(root, pack, monkeypatch):
-    """Serve a checkout, pinned by git's ids of our own files, since upstream's bytes are not here."""
-    files = {path: digest for path, digest in pins()[TAU1]["files"].items() if path.startswith("historical")}
-    for path in write_checkout(root, pack).glob("tau_bench/**/*.*"):
-        content = path.read_bytes()
-        files[path.relative_to(root).as_posix()] = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
-    monkeypatch.setitem(pins()[TAU1], "files", files)
-
-
-def test_the_pins_are_the_published_ones():
-    published = json.loads(shared("reference", "upstream-files.json").read_text())
-    for repository, pin in pins().items():
-        assert pin["commit"] == published[repository]["commit"]
-        assert all(digest in published[repository]["files"][path].values() for path, digest in pin["files"].items())
-
-
-def test_a_newcomer_gets_real_results_from_one_download(simgap, workspace, site, monkeypatch):
-    root, _ = site
-    publish(root, Pack.open(shared("benchmarks", "tau1-airline")), monkeypatch)
+def test_a_newcomer_gets_real_results_from_one_download(simgap, site, tmp_path, monkeypatch):
+    airline = Pack.open(shared("benchmarks", "tau1-airline"))
+    root = publish(tmp_path, TAU1, lambda root: write_checkout(root, airline), monkeypatch)
     # These are upstream's own bytes, checked against the real pin.
     (root / "historical_trajectories").mkdir()
     real = gzip.decompress(shared("runs", "upstream-airline", "gpt-4o-airline.json.gz").read_bytes())
@@ -164,28 +58,6 @@ def test_a_newcomer_gets_real_results_from_one_download(simgap, workspace, site,
     Files.seen.clear()
     assert "200 unchanged" in simgap("download", "gpt-4o-airline", "--no-build").out
     assert Files.seen == []
-
-
-def test_a_changed_file_a_missing_one_and_no_network_each_say_so_and_add_nothing(
-    simgap, workspace, pack, site, monkeypatch
-):
-    root, server = site
-    publish(root, pack, monkeypatch)
-    policy, before = root / "tau_bench/envs/retail/wiki.md", contents(workspace.root)
-
-    def go_offline():
-        server.shutdown()
-        server.server_close()
-
-    for mishap, message in (
-        (lambda: policy.write_text("x"), "does not match its checksum"),
-        (policy.unlink, "answered 404"),
-        (go_offline, "Are you offline?"),
-    ):
-        mishap()
-        ran = simgap("benchmark", "add", "tau1-retail")
-        assert (ran.status, message in ran.err) == (1, True)
-        assert contents(workspace.root) == before
 
 
 def test_tau_usi_needs_the_users_own_token_and_reports_agreement_with_its_rewards(

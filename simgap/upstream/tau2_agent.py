@@ -1,0 +1,95 @@
+"""The tool definitions and prompt wrapper that tau2-bench builds in code, rebuilt from its source, which is not run."""
+
+import ast
+from pathlib import Path
+from typing import Any, Literal, Optional, Union
+
+import docstring_parser
+from pydantic import Field, create_model
+
+from simgap.errors import bad_file
+from simgap.jsontext import Record
+from simgap.upstream.literals import literal, parse_source
+
+TOOLS_SOURCE, PROMPT_SOURCE = "src/tau2/domains/{}/tools.py", "src/tau2/agent/llm_agent.py"
+
+_TYPES: dict[str, Any] = {
+    "str": str, "int": int, "float": float, "bool": bool, "None": None, "Any": Any,
+    "list": list, "List": list, "dict": dict, "Dict": dict, "Optional": Optional, "Union": Union,
+}  # fmt: skip
+
+
+def agent_files(checkout: Path, domain: str) -> Record:
+    """A pack's `tools.json` and `agent_prompt.md`, each where the checkout has its source file."""
+    tools, prompt = checkout / TOOLS_SOURCE.format(domain), checkout / PROMPT_SOURCE
+    files: Record = {"tools.json": tool_definitions(tools)} if tools.is_file() else {}
+    return files | ({"agent_prompt.md": prompt_wrapper(prompt)} if prompt.is_file() else {})
+
+
+def tool_definitions(path: Path) -> list[Record]:
+    """One for each method marked `@is_tool`, in the order of the source."""
+    definitions = {
+        method.name: _definition(path, method)
+        for toolkit in parse_source(path).body
+        if isinstance(toolkit, ast.ClassDef)
+        for method in toolkit.body
+        if isinstance(method, ast.FunctionDef)
+        and any(ast.unparse(decorator).startswith("is_tool(") for decorator in method.decorator_list)
+    }
+    if not definitions:
+        raise bad_file(path, None, "has no method marked @is_tool(…)")
+    return list(definitions.values())
+
+
+def prompt_wrapper(path: Path) -> str:
+    assigned = {ast.unparse(n.targets[0]): n.value for n in parse_source(path).body if isinstance(n, ast.Assign)}
+    try:
+        template, instruction = (literal(path, assigned[name]) for name in ("SYSTEM_PROMPT", "AGENT_INSTRUCTION"))
+        wrapper: str = template.format(agent_instruction=instruction, domain_policy="{policy}")
+    except (LookupError, ValueError, AttributeError, TypeError):
+        wrapper = ""
+    if "{policy}" not in wrapper:
+        cause = "should assign the texts AGENT_INSTRUCTION and SYSTEM_PROMPT, the second with {domain_policy}"
+        raise bad_file(path, None, f"{cause} and no other field but {{agent_instruction}}")
+    return wrapper
+
+
+def _definition(path: Path, method: ast.FunctionDef) -> Record:
+    docstring, signature = docstring_parser.parse(ast.get_docstring(method, clean=False) or ""), method.args
+    described = {parameter.arg_name: parameter.description for parameter in docstring.params}
+    defaults = [*[None] * (len(signature.args) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
+    _self, *parameters = zip([*signature.args, *signature.kwonlyargs], defaults, strict=True)
+    try:
+        # pydantic would take a name with an underscore for one of its own options.
+        if signature.vararg or signature.kwarg or any(one.arg.startswith("_") for one, _ in parameters):
+            raise TypeError("it takes *args, **kwargs or a name that starts with _")
+        fields: Record = {
+            one.arg: (
+                _type(path, one.annotation) if one.annotation else Any,
+                Field(literal(path, default) if default else ..., description=described.get(one.arg)),
+            )
+            for one, default in parameters
+        }
+        schema = create_model("parameters", **fields).model_json_schema()
+    except (TypeError, ValueError) as error:
+        raise bad_file(path, f"line {method.lineno}", f"the tool {method.name} cannot be read: {error}") from None
+    description = "\n\n".join(filter(None, (docstring.short_description, docstring.long_description))) or method.name
+    return {"type": "function", "function": {"name": method.name, "description": description, "parameters": schema}}
+
+
+def _type(path: Path, hint: ast.expr) -> Any:
+    """Built from known types alone. A hint in quotes is refused, because pydantic would evaluate it."""
+    match hint:
+        case ast.BinOp(left, ast.BitOr(), right):
+            return _type(path, left) | _type(path, right)
+        case ast.Tuple(items):
+            return tuple(_type(path, item) for item in items)
+        case ast.Subscript(ast.Name("Literal"), values):
+            return Literal[tuple(literal(path, values)) if isinstance(values, ast.Tuple) else literal(path, values)]
+        case ast.Subscript(generic, inner):
+            return _type(path, generic)[_type(path, inner)]
+    if (name := ast.unparse(hint)) not in _TYPES:
+        raise TypeError(
+            f"its type {name} is not built in. Write it out with str, int, list, dict, Literal and the like"
+        )
+    return _TYPES[name]

@@ -1,0 +1,87 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from simgap.environment.pack import Pack
+from simgap.errors import InputError
+from simgap.store.connection import open_store
+from simgap.store.simulated import save_episode
+from simgap.upstream.packs import add_packs, has_own_wording
+from tests.support import contents, episode, shared
+from tests.upstream import TAU2_PROMPT, TAU2_TOOLS, write_checkout, write_tau2_checkout
+
+NEW_TOOL = "class More:\n  @is_tool(ToolType.READ)\n  def teleport(self): ..."
+
+
+@pytest.mark.parametrize(
+    ("name", "variant"), [("tau1-retail", ""), ("tau1-airline", ""), ("tau1-retail-anon", "_modified")]
+)
+def test_a_checkout_gives_the_reference_pack_without_being_run(workspace, tmp_path, name, variant):
+    reference = Pack.open(shared("benchmarks", name))
+    add_packs(workspace, str(write_checkout(tmp_path / "checkout", reference, variant)))
+    assert workspace.packs()[name].check() == reference.check()
+
+
+def test_a_tau2_checkout_gives_the_published_tools_and_wrapper_without_being_run(workspace, tmp_path):
+    reference = shared("benchmarks", "tau2-retail")
+    (added,) = add_packs(workspace, str(write_tau2_checkout(tmp_path / "checkout")))
+    # As text, so that the order of tools, arguments and keys counts.
+    assert json.dumps(added.tool_definitions) == json.dumps(json.loads((reference / "tools.json").read_text()))
+    assert added.agent_prompt == Pack.open(reference).agent_prompt
+    assert not has_own_wording(added)
+
+
+@pytest.mark.parametrize("missing", [TAU2_TOOLS, TAU2_PROMPT])
+def test_a_tau2_checkout_that_lacks_a_source_file_has_our_own_wording(workspace, tmp_path, missing):
+    (write_tau2_checkout(tmp_path / "checkout") / missing).unlink()
+    assert has_own_wording(*add_packs(workspace, str(tmp_path / "checkout")))
+
+
+@pytest.mark.parametrize(
+    ("file", "addition", "message"),
+    [
+        ("tau_bench/envs/retail/tasks_test.py", "TASKS += more()\n", "tasks_test.py: line 29: this is code"),
+        ("tau_bench/envs/retail/tasks_test.py", "TASKS = [", "not Python"),
+        (
+            "tau_bench/envs/retail/tools/new.py",
+            "def get_info():\n  return {'function': {'name': 'teleport'}}",
+            "simgap has no tool teleport",
+        ),
+        (TAU2_TOOLS, NEW_TOOL, "tools.py: simgap has no tool teleport"),
+        (TAU2_PROMPT, "AGENT_INSTRUCTION = load()", r"llm_agent.py: line \d+: this is code"),
+        (TAU2_PROMPT, "SYSTEM_PROMPT = '{domain_policy} {today}'", "no other field"),
+        (TAU2_PROMPT, "SYSTEM_PROMPT = '{agent_instruction}'", "with {domain_policy}"),
+    ],
+)
+def test_a_fork_that_cannot_be_read_or_replayed_is_refused(workspace, pack, tmp_path, file, addition, message):
+    fork, before = tmp_path / "fork", contents(workspace.root)
+    write_tau2_checkout(fork) if file.startswith("src") else write_checkout(fork, pack)
+    with (fork / file).open("a") as source:
+        source.write(addition)
+    with pytest.raises(InputError, match=message):
+        add_packs(workspace, str(fork))
+    assert contents(workspace.root) == before
+
+
+def test_each_tau2_split_is_a_pack_of_its_own_and_the_default_is_every_task(workspace, tmp_path):
+    checkout = str(write_tau2_checkout(tmp_path / "checkout"))
+    added = [add_packs(workspace, checkout, split=split)[0] for split in (None, "test", "train", "base")]
+    sizes = {"tau2-retail": 114, "tau2-retail-test": 40, "tau2-retail-train": 74, "tau2-retail-base": 114}
+    assert {pack.name: len(pack.tasks) for pack in added} == sizes
+    assert list(added[1].tasks) == list(added[0].tasks)[:40]
+    with pytest.raises(InputError, match="has no split dev, only train, test, base"):
+        add_packs(workspace, checkout, split="dev")
+    with pytest.raises(InputError, match="--split is for a checkout"):
+        add_packs(workspace, str(added[0].folder), split="test")
+
+
+def test_a_pack_in_our_wording_is_replaced_until_episodes_rest_on_it_and_then_the_way_out_is_given(workspace, tmp_path):
+    old, new = (str(write_tau2_checkout(tmp_path / str(source), source)) for source in (False, True))
+    assert [has_own_wording(*add_packs(workspace, source)) for source in (old, new, old)] == [True, False, True]
+    with open_store(workspace, create=True) as db:
+        save_episode(db, replace(episode(0, "Hi", "Hello"), benchmark="tau2-retail"))
+    with pytest.raises(InputError, match=r"differs in its tool definitions and agent prompt.*--name.*tau2-retail-v2"):
+        add_packs(workspace, new)
+    add_packs(workspace, new, "tau2-retail-v2")
+    assert [has_own_wording(workspace.packs()[name]) for name in ("tau2-retail", "tau2-retail-v2")] == [True, False]
