@@ -1,5 +1,6 @@
-"""The quick way through a file of sound JSON records: in blocks that can be parsed apart, on any core."""
+"""Cut a file of valid JSON records into blocks, which msgspec can parse one by one, on any core."""
 
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +18,7 @@ _LIST = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*\[([ \t\r\n]*\{[ \t\r\n]*"\w+")
 
 
 class Irregular(Exception):
-    """The blocks so far were right. This one is damaged, very long or in a dialect of JSON."""
+    """This block is damaged, very long, or holds what only Python's parser reads, such as NaN. Earlier ones stand."""
 
 
 class Block(NamedTuple):
@@ -26,18 +27,15 @@ class Block(NamedTuple):
 
     def records(self) -> list[Json]:
         try:
-            return msgspec.json.decode(self.text) if self.unit == "record" else list(map(_line, self._lines()))
+            return msgspec.json.decode(self.text) if self.unit == "record" else list(map(_line, io.BytesIO(self.text)))
         except (ValueError, RecursionError):
             raise Irregular from None
-
-    def _lines(self) -> list[bytes]:
-        return self.text.removesuffix(b"\n").split(b"\n") if self.text else []
 
 
 def json_blocks(path: Path) -> Iterator[Block]:
     """A list is cut where its text looks like the first record's opening.
 
-    That is a guess, and parsing proves it: cut inside a record, a block is not JSON.
+    A wrong cut is always noticed: a block that ends inside a record is not JSON.
     """
     with open_bytes(path) as file:
         listed, text = _LIST.match(file.read(1024)), b""
@@ -63,6 +61,6 @@ def _last_comma(text: bytes, opening: bytes) -> int:
 
 def _line(text: bytes) -> Json:
     # A carriage return on its own starts a line too.
-    if not text.startswith(b"{") or b"\r" in text.removesuffix(b"\r"):
+    if not text.startswith(b"{") or text.find(b"\r", 0, -2) >= 0:
         raise Irregular
     return msgspec.json.decode(text)

@@ -1,8 +1,9 @@
 """The rows of a table as people save it: CSV, TSV or XLSX, under any title rows."""
 
-import codecs
 import csv
 import io
+import json
+import logging
 import re
 import warnings
 import zipfile
@@ -16,6 +17,10 @@ from simgap.files.text import open_bytes
 from simgap.plain_text import tidy
 
 Rows = Iterable[tuple[int, list[str]]]
+IsHeader = Callable[[list[str]], bool]
+
+# It logs a warning about an empty file, for which we have an error of our own.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 class Sheet(NamedTuple):
@@ -26,7 +31,7 @@ class Sheet(NamedTuple):
     guess: str | None = None
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+def read_table(path: Path, is_header: IsHeader) -> Sheet | None:
     """None when no row is a header."""
     with open_bytes(path) as file:
         content = file.read(limits.TABLE_BYTES + 1)
@@ -36,7 +41,19 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | No
         raise bad_file(path, None, "is an old .xls file, or has a password. Save it as XLSX or CSV.")
     if content.startswith(b"PK\x03\x04"):
         return _workbook(path, content, is_header)
-    text, guess = _decoded(path, content)
+    return _delimited(path, content, is_header)
+
+
+def _delimited(path: Path, content: bytes, is_header: IsHeader) -> Sheet | None:
+    from bs4.dammit import UnicodeDammit
+
+    decoded = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), "cp1252"])
+    text = decoded.unicode_markup or ""
+    guess = "read as Windows-1252; check any accents" if text and len(decoded.tried_encodings) > 1 else None
+    # Any other guess is likely wrong, and so is this one for damaged UTF-16, which has a zero in each Latin letter.
+    if guess and (decoded.original_encoding != "cp1252" or "\0" in text[:2]):
+        raise bad_file(path, None, "its encoding is neither UTF-8, UTF-16 nor Windows-1252. Save it as UTF-8.")
+    # csv.Sniffer fails under a title row and on a table of one column, so take the delimiter that gives a header.
     for delimiter in ",;\t|":
         if rows := _from_header(_lines(path, text, delimiter, strict=False), is_header):
             # Only now is a stray quote an error: under a wrong delimiter, or in a title, it means nothing.
@@ -46,7 +63,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | No
     return None
 
 
-def _from_header(rows: Rows, is_header: Callable[[list[str]], bool]) -> list[tuple[int, list[str]]]:
+def _from_header(rows: Rows, is_header: IsHeader) -> list[tuple[int, list[str]]]:
     kept: list[tuple[int, list[str]]] = []
     for line, row in rows:
         cells = list(map(tidy, row))
@@ -70,22 +87,7 @@ def _lines(path: Path, text: str, delimiter: str, *, strict: bool) -> Iterator[t
             raise bad_file(path, f"line {line}", f"not CSV: {error}. Check its quotes.") from None
 
 
-def _decoded(path: Path, content: bytes) -> tuple[str, str | None]:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in content[:2]:
-        encodings = ["utf-16-le" if content[0] else "utf-16-be"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            return content.decode(encoding), "read as Windows-1252; check any accents" if encoding == "cp1252" else None
-        except UnicodeError:
-            continue
-    raise bad_file(path, None, "its encoding is neither UTF-8, UTF-16 nor Windows-1252. Save it as UTF-8.")
-
-
-def _workbook(path: Path, content: bytes, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+def _workbook(path: Path, content: bytes, is_header: IsHeader) -> Sheet | None:
     import openpyxl
 
     try:

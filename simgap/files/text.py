@@ -1,6 +1,5 @@
-"""Opening users' files: gzip and encodings are told by content, and errors name the file."""
+"""Opening users' files: gzip and the encoding are recognised by content, and errors name the file."""
 
-import codecs
 import gzip
 import hashlib
 import io
@@ -18,9 +17,10 @@ from simgap.files import limits
 from simgap.jsontext import Json
 
 _TOO_LARGE = f"is over the limit of {limits.FILE_BYTES >> 30} GiB. Split it."
+_NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8."
 
 
-class _Unzipped(gzip.GzipFile):
+class _LimitedGzip(gzip.GzipFile):
     def __init__(self, path: Path, file: IO[bytes]) -> None:
         super().__init__(fileobj=file)
         self._path, self._file = path, file
@@ -28,13 +28,7 @@ class _Unzipped(gzip.GzipFile):
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:
             return b"".join(iter(lambda: self.read(1 << 20), b""))
-        return self._within_limits(super().read(size))
-
-    def read1(self, size: int = -1) -> bytes:
-        return self._within_limits(super().read1(size))
-
-    def _within_limits(self, block: bytes) -> bytes:
-        unpacked = self.tell()
+        block, unpacked = super().read(size), self.tell()
         if unpacked > limits.FILE_BYTES:
             raise bad_file(self._path, None, _TOO_LARGE)
         if unpacked > limits.FREE_BYTES and unpacked > limits.GROWTH * self._file.tell():
@@ -42,15 +36,17 @@ class _Unzipped(gzip.GzipFile):
             raise bad_file(self._path, None, cause)
         return block
 
+    read1 = read
+
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
     try:
         with path.open("rb") as file:
             zipped = file.peek(2)[:2] == b"\x1f\x8b"
             if path.stat().st_size > limits.FILE_BYTES:
                 raise bad_file(path, None, _TOO_LARGE)
-            yield cast(IO[bytes], _Unzipped(path, file)) if zipped else file
+            yield _LimitedGzip(path, file) if zipped else file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise bad_file(path, None, f"the gzip data is damaged or cut short ({error})") from None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
@@ -59,25 +55,29 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
+    """UTF-8, or UTF-16 if a byte order mark says so."""
     with open_bytes(path) as file:
-        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        # Three bytes hold any mark. Given four, it would take a log that a crash filled with zeros for UTF-32.
+        encoding = json.detect_encoding(file.read(3))
         file.seek(0)
         try:
-            yield io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors)
+            yield io.TextIOWrapper(cast(IO[bytes], file), encoding, errors)
         except UnicodeError:
-            file.seek(0)
-            place = None if wide else _first_line_not_utf8(file)
-            raise bad_file(path, place, "is not UTF-8 text. Save it as UTF-8.") from None
+            raise bad_file(path, None, _NOT_UTF8) from None
 
 
 def read_text(path: Path) -> str:
     with open_text(path) as file:
-        return file.read()
+        try:
+            return file.read()
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise bad_file(path, f"line {line}", _NOT_UTF8) from None
 
 
 def starts_like_json(path: Path) -> bool:
-    with open_bytes(path) as file:
-        return file.read(4096).lstrip(b" \t\r\n\0\xef\xbb\xbf\xff\xfe").startswith((b"[", b"{"))
+    with open_text(path, "replace") as file:
+        return file.read(4096).lstrip(" \t\r\n\0\ufeff").startswith(("[", "{"))
 
 
 def read_json(path: Path) -> Json:
@@ -95,20 +95,8 @@ def checksum(path: Path) -> str:
 
 def checksum_and_size(path: Path) -> tuple[str, int]:
     """Of the content, so that a file is the same file gzipped."""
-    digest = hashlib.sha256()
     with open_bytes(path) as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-        return digest.hexdigest(), file.tell()
-
-
-def _first_line_not_utf8(file: IO[bytes]) -> str | None:
-    for number, line in enumerate(file, 1):
-        try:
-            line.decode()
-        except UnicodeDecodeError:
-            return f"line {number}"
-    return None
+        return hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
 
 
 def parse_toml(path: Path, text: str) -> dict[str, Json]:

@@ -1,4 +1,4 @@
-"""Logs of the Lost in Simulation chat app: τ-bench results whose calls stand apart from the conversation."""
+"""Logs of the Lost in Simulation chat app: τ-bench results that list the calls apart from the conversation."""
 
 import msgspec
 from msgspec import Struct

@@ -1,7 +1,7 @@
 """Read a file of episodes in whichever format its content shows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from simgap.formats import chat_app, chat_logs, tau2_results, tau_results, tau_u
 from simgap.formats.recorded import Format, Recorded, SourceFile
 from simgap.jsontext import MAX_DEPTH, Json, Record, too_deep
 
-# The first that recognises a file reads it, so one that narrows another comes before it.
+# The first that recognises a file reads it, so a special case comes before the general one.
 FORMATS = (
     chat_app.FORMAT,
     tau_results.FORMAT,
@@ -27,7 +27,7 @@ FORMATS = (
 # Records, or members of a file's one object, to look at before giving up on it.
 PROBES = 100
 
-# None is a record that its source says to drop.
+# None is a record that its file marks as dropped.
 Reading = Recorded | Unreadable | None
 
 
@@ -37,11 +37,13 @@ class UnknownFormat(InputError):
 
 def format_of(path: Path) -> Format:
     members: Record = {}
-    # A file of one object may be huge, so it is known by its first members.
+    one_object = [one for one in FORMATS if one.records is not json_records]
+    # A file of one object may be huge, so it is recognised by its first members.
     with suppress(NotJson):
-        for key, value in islice(json_members(path, tau2_results.SIMULATIONS, alone=False), PROBES):
+        lists = [one.list_key for one in one_object if one.list_key]
+        for key, value in islice(json_members(path, lists, alone=False), PROBES):
             members[key] = value
-            if found := _recognise(members, (tau2_results.FORMAT, tau_usi.FORMAT)):
+            if found := _recognise(members, one_object):
                 return found
     damage, records = None, 0
     for place, record in islice(json_records(path), PROBES):
@@ -65,9 +67,10 @@ def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str
 
 
 def read_episode(record: Json, source: SourceFile, file_format: Format) -> Reading:
+    if not isinstance(record, dict):
+        return record if isinstance(record, Unreadable) else Unreadable("is not a JSON object")
     try:
-        found = record if isinstance(record, Unreadable) else file_format.read(_as_object(record), source)
-        if isinstance(found, Recorded):
+        if found := file_format.read(record, source):
             _check_limits(found.episode)
     except (ValueError, OverflowError) as error:
         return Unreadable(str(error)[:300])
@@ -78,7 +81,7 @@ def read_episode(record: Json, source: SourceFile, file_format: Format) -> Readi
 
 def read_record(record: Record) -> Episode:
     """One record on its own, in a format that needs nothing from the rest of its file."""
-    if not (file_format := _recognise(record, (chat_app.FORMAT, tau_results.FORMAT, chat_logs.FORMAT))):
+    if not (file_format := _recognise(record, [one for one in FORMATS if one.self_contained])):
         raise InputError("the record has neither `messages` nor `traj`")
     try:
         found = file_format.read(record, SourceFile(Path(), ""))
@@ -86,12 +89,6 @@ def read_record(record: Record) -> Episode:
         raise InputError(f"the record cannot be read: {error}") from None
     assert found is not None
     return found.episode
-
-
-def _as_object(record: Json) -> Record:
-    if not isinstance(record, dict):
-        raise ValueError("is not a JSON object")
-    return record
 
 
 def _check_limits(episode: Episode) -> None:
@@ -111,5 +108,5 @@ def _check_limits(episode: Episode) -> None:
         raise ValueError("its reward is not a number; write null where there is none")
 
 
-def _recognise(record: Json, candidates: tuple[Format, ...]) -> Format | None:
+def _recognise(record: Json, candidates: Iterable[Format]) -> Format | None:
     return next((one for one in candidates if isinstance(record, dict) and one.recognises(record)), None)

@@ -24,7 +24,7 @@ class Label(NamedTuple):
 
 
 def read_labels(path: Path, labeller: str, sources: Sequence[str]) -> list[Label]:
-    """Rows without a source are not labelled yet. `labeller` is for rows that name none; `sources` are the valid labels."""
+    """Rows without a source are skipped. `labeller` is for rows that name none; `sources` are the valid labels."""
     sheet = read_table(path, lambda cells: {"episode_id", "source"} <= set(map(attribute_name, cells)))
     if sheet is None:
         raise bad_file(path, "line 1", "no header with the columns episode_id and source")

@@ -38,12 +38,8 @@ def read_participants(path: Path) -> ParticipantTable:
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise bad_file(path, f"line {line}", f"the column {twice[0]} appears twice")
     ignored = _PROLIFIC if {"submission_id", "completion_code", "time_taken"} & set(header) else set()
-    statuses = (
-        [cells[header.index("status")].upper() for _, cells in rows if len(cells) == len(header)]
-        if ignored and "status" in header
-        else []
-    )
-    unwanted = sum(status in ("REJECTED", "RETURNED", "TIMED-OUT") for status in statuses)
+    statuses = [cells[header.index("status")] for _, cells in rows if "status" in header and len(cells) == len(header)]
+    unwanted = bool(ignored) and sum(status.upper() in ("REJECTED", "RETURNED", "TIMED-OUT") for status in statuses)
     notes = [
         sheet.guess,
         unwanted and f"{unwanted:,} submissions are rejected, returned or timed out; their transcripts still count",

@@ -1,4 +1,4 @@
-"""What a reader hands over: an episode, and whatever its file shows about who took part."""
+"""What a format is, and what its reader returns: an episode, and the names of those who took part."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class SourceFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Names:
-    """Labels from a file or from flags. None is "not said"."""
+    """Labels from a file or from flags. None where neither gives one."""
 
     benchmark: str | None = None
     agent: str | None = None
@@ -35,15 +35,22 @@ class Recorded(NamedTuple):
 
 
 class Format(NamedTuple):
+    """A kind of file of episodes. To add one, write a module that defines it, and list it in `episodes.FORMATS`."""
+
     name: str
-    # Given a record, or the first members of the file's one object.
+    # Given a record; or, where the format has its own `records`, the first members of the file's one object.
     recognises: Callable[[Record], bool]
-    # Raises ValueError, saying what is wrong with the record. None is a record that its source disowns.
+    # Raises ValueError, saying what is wrong with the record. None is a record that its file marks as dropped.
     read: Callable[[Record, SourceFile], Recorded | None]
+    # Each record with its place. By default, a file is a JSON list, JSON Lines, or one record.
     records: Callable[[Path], Iterator[tuple[str, Json]]] = json_records
+    # The member of the file's one object that lists the records, and so may be too large to parse whole.
+    list_key: str | None = None
+    # A record can be read alone, without the rest of its file or folder.
+    self_contained: bool = True
     # The only rules that its episodes can have been played under.
     rules: str | None = None
-    # We have seen too little of it to be sure of our reading, so an ingest checks that against its rewards.
+    # We have seen few such files, so an ingest checks our reading against their recorded rewards.
     inferred: bool = False
     # Its files name no participant; their folder or the participant table does.
     owned_by_file: bool = False

@@ -1,7 +1,7 @@
 """τ² results: one file, or a folder with `results.json` and a file for each simulation."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
@@ -100,7 +100,7 @@ def _read(record: Record, source: SourceFile, header_file: Path) -> Recorded:
 
 def _parts(reward: _Reward, status: Status, task: Task | None) -> dict[str, bool]:
     if status == "unfinished":
-        # Upstream fails it unjudged. Leaving it out while its finished twins count would raise the rate.
+        # Upstream fails it unjudged. Leaving it out while finished episodes of its task count would raise the rate.
         return dict.fromkeys(task.parts_beyond_replay if task else [ASSERTIONS], False)
     parts = {
         name: value == 1 for name, value in (reward.reward_breakdown or {}).items() if name not in ("DB", "COMMUNICATE")
@@ -124,9 +124,9 @@ def _chat(message: _Message) -> ChatMessage:
 
 @lru_cache(maxsize=4)
 def _header(path: Path, modified: int) -> tuple[Names, dict[str, Task]]:
-    """Read once a run; `modified` only keeps the cache honest."""
+    """The names and tasks of a run. `modified` is part of the cache key, so that a changed file is read again."""
     found: Record = {}
-    for key, value in json_members(path, SIMULATIONS):
+    for key, value in json_members(path, [SIMULATIONS]):
         if key in ("info", "tasks"):
             found[key] = value
         if len(found) == 2:
@@ -142,7 +142,7 @@ def _header(path: Path, modified: int) -> tuple[Names, dict[str, Task]]:
 
 
 def _simulations(path: Path) -> Iterator[tuple[str, Json]]:
-    listed = (value for key, value in json_members(path, SIMULATIONS) if key == SIMULATIONS and value is not None)
+    listed = (value for key, value in json_members(path, [SIMULATIONS]) if key == SIMULATIONS and value is not None)
     return ((f"simulation {number}", value) for number, value in enumerate(listed, 1))
 
 
@@ -158,7 +158,6 @@ def _is_run(members: Record) -> bool:
     return SIMULATIONS in members or {"info", "tasks"} <= members.keys()
 
 
-FORMAT = Format("τ² results", _is_run, lambda r, source: _read(r, source, source.path), _simulations, rules="tau2")
-FOLDER_FORMAT = Format(
-    "τ² results", lambda r: {"termination_reason", "task_id"} <= r.keys(), _read_from_folder, rules="tau2"
-)
+_TAU2 = partial(Format, "τ² results", rules="tau2", self_contained=False)
+FORMAT = _TAU2(_is_run, lambda record, source: _read(record, source, source.path), _simulations, SIMULATIONS)
+FOLDER_FORMAT = _TAU2(lambda record: {"termination_reason", "task_id"} <= record.keys(), _read_from_folder)

@@ -123,7 +123,7 @@ def _words(text: str) -> list[str]:
 
 def _records(path: Path) -> Iterator[tuple[str, Json]]:
     simulators = False
-    for key, value in json_members(path, ""):
+    for key, value in json_members(path):
         if isinstance(value, dict) and ("conversation" in value or _KEY.fullmatch(key)):
             yield f"record {key[:60]}", value | {"key": key, "among_simulators": simulators}
             turns = value.get("conversation")
@@ -139,4 +139,4 @@ def _recognises(members: Record) -> bool:
     )
 
 
-FORMAT = Format("tau-usi", _recognises, read, _records, rules="tau1", inferred=True)
+FORMAT = Format("tau-usi", _recognises, read, _records, self_contained=False, rules="tau1", inferred=True)

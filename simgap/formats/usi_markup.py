@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Annotated, get_args, get_origin
 
 from simgap.environment.domain import Domain
@@ -67,14 +68,14 @@ def _results(calls: list[Call], block: str) -> Iterator[Message]:
     for parts in (block.split("\n\n"), block.strip().split("\n\n")):
         if len(parts) == len(calls):
             return (Message("tool", part.strip(), call_id=call.id) for call, part in zip(calls, parts, strict=True))
-    # Fewer results than calls: repeats of a call were answered once. Whatever is over goes with the last.
+    # Fewer results than calls: repeats of a call were answered once. Any extra text goes to the last call.
     parts = [part.strip() for part in block.split("\n\n") if part.strip()]
-    distinct = list({(call.name, call.arguments): call for call in reversed(calls) if call.name != "think"}.values())[
-        ::-1
-    ]
-    texts = [*parts[: len(distinct) - 1], "\n\n".join(parts[len(distinct) - 1 :])] if distinct else []
-    texts += [""] * (len(distinct) - len(texts))
-    answers = {call.id: text for call, text in zip(sorted(distinct, key=calls.index), texts, strict=True)}
+    distinct: dict[tuple[str, str], str] = {}
+    for call in calls:
+        if call.name != "think":
+            distinct.setdefault((call.name, call.arguments), call.id)
+    texts = "\n\n".join(parts).split("\n\n", len(distinct) - 1) if distinct else []
+    answers = dict(zip_longest(distinct.values(), texts, fillvalue=""))
     return (Message("tool", answers.get(c.id, ""), call_id=c.id) for c in calls if c.id in answers or c.name == "think")
 
 

@@ -1,4 +1,4 @@
-"""Files of episodes as rows for the store. With much to read, each worker takes a small file or a block."""
+"""Read files of episodes into rows for the store. Large inputs are shared among workers, by file or by block."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from simgap.environment.pack import Pack
 from simgap.episode import Episode
 from simgap.files.json_blocks import Block, Irregular, json_blocks
-from simgap.files.json_records import Unreadable, any_records, json_records
+from simgap.files.json_records import Unreadable, json_records
 from simgap.files.text import checksum_and_size
 from simgap.formats.episodes import FORMATS, Reading, format_of, read_episode, read_episodes
 from simgap.formats.recorded import Format, Names, SourceFile
@@ -18,26 +18,28 @@ from simgap.ingest.labelling import SAMPLE, Labeller, labeller_of
 from simgap.store.rows import Row, to_row
 from simgap.workers import Workers
 
-# In bytes: of all files on disk, and of one file's content.
+# In bytes. Workers start when all files together reach the first; a file over the second is cut into blocks.
 WORTH_WORKERS, SMALL_FILE = 32 << 20, 64 << 20
 
 Packs = Mapping[str, Pack]
-# None is a record that its source says to drop.
-Made = Row | Unreadable | None
+# None is a record that its file marks as dropped.
+Outcome = Row | Unreadable | None
 
 
 class Opened(NamedTuple):
+    """A file whose format is known, with each record's place and outcome."""
+
     labeller: Labeller
     # A format holds functions, which cannot be sent to another process.
     format_number: int
     size: int
-    rows: Iterable[tuple[str, Made]] = ()
+    rows: Iterable[tuple[str, Outcome]] = ()
 
     @property
     def format(self) -> Format:
         return FORMATS[self.format_number]
 
-    def row_of(self, found: Reading, packs: Packs) -> Made:
+    def row_of(self, found: Reading, packs: Packs) -> Outcome:
         episode = self.labeller.label(found, packs)
         return to_row(episode, "ingested") if isinstance(episode, Episode) else episode
 
@@ -76,20 +78,20 @@ def _completed(workers: Workers[Packs], packs: Packs, result: Callable[[], Opene
     return file if file.size <= SMALL_FILE else file._replace(rows=_of_large_file(workers, packs, file))
 
 
-def _of_large_file(workers: Workers[Packs], packs: Packs, file: Opened) -> Iterator[tuple[str, Made]]:
-    source, done, records = file.labeller.source, 0, file.format.records
-    if records is json_records:
+def _of_large_file(workers: Workers[Packs], packs: Packs, file: Opened) -> Iterator[tuple[str, Outcome]]:
+    source, done = file.labeller.source, 0
+    if file.format.records is json_records:
         with suppress(Irregular):
             for result in workers.each(partial(_of_block, file), json_blocks(source.path)):
                 unit, rows = result()
                 yield from ((f"{unit} {number}", row) for number, row in enumerate(rows, done + 1))
                 done += len(rows)
             return
-        records = any_records
-    for place, record in islice(records(source.path), done, None):
+    # Whatever could not be cut into blocks is read in this process.
+    for place, record in islice(file.format.records(source.path), done, None):
         yield place, file.row_of(read_episode(record, source, file.format), packs)
 
 
-def _of_block(file: Opened, packs: Packs, block: Block) -> tuple[str, list[Made]]:
+def _of_block(file: Opened, packs: Packs, block: Block) -> tuple[str, list[Outcome]]:
     source = file.labeller.source
     return block.unit, [file.row_of(read_episode(record, source, file.format), packs) for record in block.records()]
