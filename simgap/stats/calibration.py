@@ -1,4 +1,4 @@
-"""How well a simulator's success on a task foretells people's (arXiv 2601.17087), and how much is noise."""
+"""How well a simulator's success on a task predicts people's (arXiv 2601.17087), and how much is noise."""
 
 from collections import Counter
 from functools import lru_cache
@@ -83,18 +83,18 @@ def ece_of(counts: Counts, levels: Array | None = None) -> float:
 def calibrate(counts: Counts, levels: Array | None = None, *, draws: int = DRAWS, seed: int = 0) -> Calibration:
     """ECE, beside what a perfect simulator would score on the same counts.
 
-    If simulator and people are alike, a task's episodes are exchangeable, so each draw deals the
-    task's successes out again between the two sides. Levels are recomputed too, unless they are
+    If simulator and people are alike, a task's episodes are exchangeable, so each draw permutes the
+    task's successes between the two sides. Levels are recomputed too, unless they are
     given: then they must come from other episodes than these.
     """
     successes = counts.human_successes + counts.simulated_successes
     people, trials = counts.human_episodes, counts.simulated_episodes
     sums = np.zeros((LEVELS, 3, draws), np.float32)
     fixed = np.full(len(trials), -1) if levels is None else levels
-    # Tasks with the same counts are dealt together.
+    # Tasks with the same counts are permuted together.
     for kind, tasks in Counter(zip(*(a.tolist() for a in (successes, people, trials, fixed)), strict=True)).items():
-        at, dealt = _dealt(*kind, tasks, draws, seed)
-        sums[at] += dealt
+        at, permuted = _permuted(*kind, tasks, draws, seed)
+        sums[at] += permuted
     seen = _by_level(counts.simulated_successes, successes, people, trials, fixed).sum(axis=0)
     observed, sizes, surplus = np.concatenate([seen[:, :, None], sums], axis=2).swapaxes(0, 1)
     ece = np.abs(surplus).sum(axis=0) / people.sum()
@@ -105,13 +105,13 @@ def calibrate(counts: Counts, levels: Array | None = None, *, draws: int = DRAWS
         return Calibration(float(ece[0]), float(null.mean()), p_value, ceiling, observed / sizes, surplus / sizes)
 
 
-def signed_gap(success: Array, foretold: Array, tasks: Array, people: Array, simulated: int) -> Difference:
-    """Simulated minus human success. One entry a human episode; `foretold` is its task's simulated rate."""
-    return mean_difference(foretold - success, tasks, people, min(len(success), simulated))
+def signed_gap(success: Array, predicted: Array, tasks: Array, people: Array, simulated: int) -> Difference:
+    """Simulated minus human success. One entry a human episode; `predicted` is its task's simulated rate."""
+    return mean_difference(predicted - success, tasks, people, min(len(success), simulated))
 
 
 def _by_level(simulated: Array, successes: Array, people: Array, trials: Array, fixed: Array) -> Array:
-    """What each task adds to its level: human successes, human episodes, and the successes foretold beyond them."""
+    """What each task adds to its level: human successes, human episodes, and the successes predicted beyond them."""
     table, human = np.zeros((len(simulated), LEVELS, 3)), successes - simulated
     level = np.where(fixed < 0, level_of(simulated, trials), fixed)
     table[np.arange(len(level)), level] = np.transpose([human, people, people * simulated / trials - human])
@@ -120,15 +120,15 @@ def _by_level(simulated: Array, successes: Array, people: Array, trials: Array, 
 
 # A large study asks for the same few counts many thousands of times.
 @lru_cache(maxsize=2048)
-def _dealt(
+def _permuted(
     successes: int, people: int, trials: int, fixed: int, tasks: int, draws: int, seed: int
 ) -> tuple[slice, Array]:
     """The levels that so many tasks of these counts can fall in, and what they add to them in each draw."""
-    ways = np.arange(max(0, successes - people), min(successes, trials) + 1)
-    table = _by_level(ways, *(np.full(len(ways), value) for value in (successes, people, trials, fixed)))
+    splits = np.arange(max(0, successes - people), min(successes, trials) + 1)
+    table = _by_level(splits, *(np.full(len(splits), value) for value in (successes, people, trials, fixed)))
     reached = np.flatnonzero(table[:, :, 1].any(axis=0))
     at = slice(reached[0], reached[-1] + 1)
     rng = np.random.default_rng([seed, successes, people, trials, fixed + 1, tasks])
     simulated = rng.hypergeometric(successes, people + trials - successes, trials, (tasks, draws))
-    dealt = table[:, at][simulated - ways[0]].sum(axis=0)
-    return at, np.ascontiguousarray(np.moveaxis(dealt, 0, 2), np.float32)
+    totals = table[:, at][simulated - splits[0]].sum(axis=0)
+    return at, np.ascontiguousarray(np.moveaxis(totals, 0, 2), np.float32)

@@ -17,11 +17,11 @@ class Corrected(NamedTuple):
 
 
 def corrected_success(
-    success: Array, tasks: Array, people: Array, foretold: Array, strata: Array | None = None
+    success: Array, tasks: Array, people: Array, predicted: Array, strata: Array | None = None
 ) -> Corrected | None:
-    """For people like these on exactly the tasks of `foretold`, each counting once. None with too few tasks.
+    """For people like these on exactly the tasks of `predicted`, each counting once. None with too few tasks.
 
-    `foretold` is every task's simulated rate, and `tasks` indexes it, one entry a human episode. People's
+    `predicted` is every task's simulated rate, and `tasks` indexes it, one entry a human episode. People's
     tasks are taken to be a random draw, within `strata` if given; each stratum must have one.
     """
     done, task, size = np.unique(tasks, return_inverse=True, return_counts=True)
@@ -29,13 +29,13 @@ def corrected_success(
     clusters = min(len(done), int(person.max()) + 1)
     if len(done) < MIN_TASKS or clusters < 2:
         return None
-    strata = np.zeros(len(foretold), int) if strata is None else np.unique(strata, return_inverse=True)[1]
+    strata = np.zeros(len(predicted), int) if strata is None else np.unique(strata, return_inverse=True)[1]
     stratum, stratum_size = strata[done], np.bincount(strata)
     drawn = np.bincount(stratum, minlength=len(stratum_size))
     if not drawn.all():
         raise ValueError("a stratum has no task that people did")
-    y, f = np.bincount(task, success) / size, foretold[done]
-    weights = (stratum_size / drawn / len(foretold))[stratum]
+    y, f = np.bincount(task, success) / size, predicted[done]
+    weights = (stratum_size / drawn / len(predicted))[stratum]
     # Unequal weights leave fewer tasks' worth of evidence about the spread (Kish).
     clusters = max(2, min(clusters, round(1 / (weights @ weights))))
     every = np.vstack([weights, _leave_one_out(weights, stratum, drawn)])
@@ -49,7 +49,7 @@ def corrected_success(
 
     def estimate(fit: bool) -> tuple[float, float, float]:
         weight = slope * fit
-        values = mean_y + weight * (foretold.mean() - mean_f)
+        values = mean_y + weight * (predicted.mean() - mean_f)
         # The jackknife fits λ again each time, which a normal interval would leave out.
         peers = np.where(drawn > 1, drawn, len(done))[stratum]
         between_tasks = (values[1:] - values[0]) ** 2 * (peers - 1) / peers

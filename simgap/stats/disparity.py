@@ -14,7 +14,7 @@ class Disparity(NamedTuple):
 
 class _Slope(NamedTuple):
     value: float
-    # Its variance, by three reckonings.
+    # Three estimates of its variance.
     between_episodes: float
     between_people: float
     under_shuffling: float
@@ -65,7 +65,7 @@ def _within(y: Array, x: Array, stratum: Array, person: Array) -> _Slope:
     slope = float(dx @ dy) / weight
     # Dividing by what is left without the person approximates the jackknife, which few people need.
     others = weight - np.bincount(person, dx * dx)
-    # Each stratum's own mean soaks up part of its residuals, the more so the fewer they are.
+    # Each stratum's own mean absorbs part of its residuals, the more so the fewer they are.
     residuals = (dy - slope * dx) * np.sqrt(size / (size - 1))[stratum]
     influence = dx * residuals / np.maximum(others, 1e-12)[person]
     by_person = np.bincount(person, influence)
@@ -77,15 +77,16 @@ def _leaving_out_tasks(y: Array, x: Array, stratum: Array, task: Array, slope: f
     """The slope's jackknife variance. With a few tasks a level, residuals would understate it badly."""
     columns = np.ones(len(y)), x, y, x * y
     of_stratum, of_task = (np.array([np.bincount(by, column) for column in columns]) for by in (stratum, task))
-    home = np.zeros(of_task.shape[1], int)
-    home[task] = stratum
+    stratum_of = np.zeros(of_task.shape[1], int)
+    stratum_of[task] = stratum
 
     def moments(sums: Array) -> Array:
         size, sum_x, sum_y, sum_xy = sums
         return np.array([sum_xy - sum_x * sum_y / np.maximum(size, 1), sum_x - sum_x**2 / np.maximum(size, 1)])
 
     whole = moments(of_stratum)
-    covariance, weight = whole.sum(axis=1)[:, None] - whole[:, home] + moments(of_stratum[:, home] - of_task)
+    without_task = moments(of_stratum[:, stratum_of] - of_task)
+    covariance, weight = whole.sum(axis=1)[:, None] - whole[:, stratum_of] + without_task
     # Where all rests on one task, nothing bounds the error but the range of a rate.
     errors = np.where(weight > 1e-9, covariance / np.maximum(weight, 1e-9) - slope, 1.0)
-    return float(errors @ errors) * (len(home) - 1) / len(home)
+    return float(errors @ errors) * (len(stratum_of) - 1) / len(stratum_of)

@@ -13,7 +13,7 @@ from scipy.special import fdtrc, stdtr
 
 from simgap.stats.intervals import Array, Estimate, t_quantile
 
-# People beyond one a coefficient, below which the sandwich says nothing.
+# The sandwich estimator needs this many more people than there are coefficients.
 MIN_SPARE_PEOPLE = 8
 
 
@@ -72,7 +72,7 @@ def fit_gee(
 
 
 def _solve(y: Array, design: Array, person: Array) -> tuple[Array, Array]:
-    # Here, because it takes a second to import and most builds fit nothing.
+    # Imported here, because it takes a second to import and most builds fit nothing.
     from statsmodels.genmod.families import Binomial
     from statsmodels.genmod.generalized_estimating_equations import GEE
     from statsmodels.genmod.generalized_linear_model import GLM

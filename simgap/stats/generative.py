@@ -53,8 +53,8 @@ class Abilities:
 
     def success_chance(self, difficulty: float, user: Traits) -> float:
         """The agent slips; if it asks to confirm, the user may notice, and correct it until it recovers."""
-        mended = self.recovery / (1 - (1 - self.recovery) * user.tolerance)
-        return 1 - self.slip_chance(difficulty, user.clarity) * (1 - self.following * user.proficiency * mended)
+        corrected = self.recovery / (1 - (1 - self.recovery) * user.tolerance)
+        return 1 - self.slip_chance(difficulty, user.clarity) * (1 - self.following * user.proficiency * corrected)
 
 
 def beta_shape(mean: float) -> tuple[float, float]:

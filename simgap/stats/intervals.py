@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 Array = NDArray[Any]
 
 ALPHA = 0.05
 # With fewer, tasks say too little about other tasks for a verdict or a fitted weight.
 MIN_TASKS = 5
-Z = 1.959963984540054
+Z = float(ndtri(1 - ALPHA / 2))
 # Two users differ little on most tasks and much on a few, and a sample that lacks those few looks too sure.
 # So a mean difference allows for one task more, this far off. Without it, 18 tasks give 93% coverage.
 UNSEEN = 0.35
@@ -33,6 +33,7 @@ class Estimate(NamedTuple):
 
 
 def wilson(rate: float, n: float) -> Estimate:
+    # Not statsmodels' `proportion_confint`, at 130 µs a call against 3: a large study makes over 30,000 calls.
     centre = (rate + Z**2 / (2 * n)) / (1 + Z**2 / n)
     half = Z * math.sqrt(rate * (1 - rate) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
     return Estimate(rate, min(rate, max(0.0, centre - half)), max(rate, min(1.0, centre + half)))
@@ -43,7 +44,7 @@ def clustered_rate(values: Array, tasks: Array, people: Array | None = None) -> 
     if len(values) == 0:
         return Estimate()
     rate = float(values.sum()) / len(values)
-    return _effective(rate, len(values), *clustered_variance((values - rate) / len(values), tasks, people))
+    return Difference(rate, *clustered_variance((values - rate) / len(values), tasks, people), len(values)).as_rate()
 
 
 def clustered_rates(values: Array, tasks: Array, people: Array, part: Array) -> dict[int, Estimate]:
@@ -62,13 +63,6 @@ def clustered_means(values: Array, tasks: Array, people: Array | None, part: Arr
     return {at: Difference(*figures) for at, figures in enumerate(found) if figures[-1]}
 
 
-def _effective(rate: float, episodes: int, variance: float, clusters: int) -> Estimate:
-    if clusters < 2:
-        return Estimate(rate)
-    effective = min(episodes, rate * (1 - rate) / variance) if variance > 1e-15 else clusters
-    return wilson(rate, effective * (Z / t_quantile(clusters)) ** 2)
-
-
 class Difference(NamedTuple):
     """A mean with its variance. As a rule it is a difference of two rates, the scarcer of which rests on `episodes`."""
 
@@ -83,7 +77,11 @@ class Difference(NamedTuple):
         return max(math.sqrt(self.variance), 3 / self.episodes / t_quantile(self.clusters))
 
     def as_rate(self) -> Estimate:
-        return _effective(self.value, self.episodes, self.variance, self.clusters)
+        rate, variance, clusters, episodes = self
+        if clusters < 2:
+            return Estimate(rate)
+        effective = min(episodes, rate * (1 - rate) / variance) if variance > 1e-15 else clusters
+        return wilson(rate, effective * (Z / t_quantile(clusters)) ** 2)
 
     def as_amount(self, lowest: float = -math.inf) -> Estimate:
         """For counts, such as words or calls, which are not bounded as rates are."""
@@ -120,7 +118,7 @@ def mean_difference(
 
 
 def clustered_variance(influence: Array, tasks: Array, people: Array | None = None) -> tuple[float, int]:
-    """The variance of an estimate, from each episode's share of its error; and the fewer of the clusters."""
+    """The variance of an estimate, from each episode's influence on it; and the smaller count of clusters."""
     variances, clusters = _variances(influence, tasks, people, np.zeros(len(influence), int))
     return float(variances[0]), int(clusters[0])
 
@@ -138,6 +136,7 @@ def codes(labels: Array) -> Array:
 
 
 def _variances(influence: Array, tasks: Array, people: Array | None, part: Array) -> tuple[Array, Array]:
+    # Not statsmodels' `cov_cluster_2groups`: it needs a fitted model for each part, at 730 µs against 150.
     parts = int(part.max()) + 1
 
     def one_way(cluster: Array) -> tuple[Array, Array]:
@@ -152,6 +151,5 @@ def _variances(influence: Array, tasks: Array, people: Array | None, part: Array
         return by_task, task_count
     by_person, person_count = one_way(person_codes := codes(people))
     by_both, _ = one_way(np.unique(person_codes * (task_codes.max() + 1) + task_codes, return_inverse=True)[1])
-    return np.maximum(by_task + by_person - by_both, np.maximum(by_task, by_person)), np.minimum(
-        task_count, person_count
-    )
+    variances = np.maximum(by_task + by_person - by_both, np.maximum(by_task, by_person))
+    return variances, np.minimum(task_count, person_count)

@@ -4,8 +4,10 @@ Power comes from simulating the planned study and running the marts' own tests o
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,9 +51,9 @@ class Design:
 
         def detects(rng: np.random.Generator, rates: Array, people: int) -> bool:
             task, person = self._assign(rng, people)
-            logits = self._moved(rates, -gap, task, rng.normal(0, self.task_sd, len(rates)))
+            logits = self._shifted_logits(rates, -gap, task, rng.normal(0, self.task_sd, len(rates)))
             foretold = (self.successes / self.trials)[self.chosen][task]
-            success = self._play(rng, logits[task], person)
+            success = self._outcomes(rng, logits[task], person)
             found = signed_gap(success, foretold, task, person, int(self.trials[self.chosen].sum()))
             return (found.p_value() or 0.0) < ALPHA and found.value * gap > 0
 
@@ -63,8 +65,8 @@ class Design:
         def detects(rng: np.random.Generator, rates: Array, people: int) -> bool:
             task, person = self._assign(rng, 2 * people)
             in_group = person >= people
-            better, worse = (self._moved(rates, half, task) for half in (gap / 2, -gap / 2))
-            success = self._play(rng, np.where(in_group, worse[task], better[task]), person)
+            better, worse = (self._shifted_logits(rates, half, task) for half in (gap / 2, -gap / 2))
+            success = self._outcomes(rng, np.where(in_group, worse[task], better[task]), person)
             found = compare_groups(success, task, person, in_group)
             p_value = found.adjusted_gap.p_value() if found else None
             return p_value is not None and p_value < ALPHA / comparisons
@@ -75,22 +77,17 @@ class Design:
         a, b = _prior(self.successes, self.trials)
         successes, failures = self.successes[self.chosen], (self.trials - self.successes)[self.chosen]
 
+        @cache
         def power_with(people: int) -> float:
             rng = np.random.default_rng(0)
             # A task that looked extreme in a few trials is likely less so.
             rates = rng.beta(a + successes, b + failures, (STUDIES, len(self.chosen))).clip(1e-4, 1 - 1e-4)
             return float(np.mean([detects(rng, study, people) for study in rates]))
 
-        low, high, reached = 0, len(SIZES) - 1, power_with(SIZES[-1])
-        if reached < power:
+        if (reached := power_with(SIZES[-1])) < power:
             return Needed(None, reached)
-        while low < high:
-            middle = (low + high) // 2
-            if (found := power_with(SIZES[middle])) >= power:
-                high, reached = middle, found
-            else:
-                low = middle + 1
-        return Needed(SIZES[high], reached)
+        size = SIZES[bisect_left(SIZES, power, hi=len(SIZES) - 1, key=power_with)]
+        return Needed(size, power_with(size))
 
     def _assign(self, rng: np.random.Generator, people: int) -> tuple[Array, Array]:
         """Half from the harder tasks and half from the easier, as far as there are such."""
@@ -102,11 +99,11 @@ class Design:
             turn[:, side] = rng.random((people, int(side.sum()))).argsort(axis=1) + rng.random((people, 1))
         return turn.argsort(axis=1)[:, :each].ravel(), np.repeat(np.arange(people), each)
 
-    def _play(self, rng: np.random.Generator, logits: Array, person: Array) -> Array:
+    def _outcomes(self, rng: np.random.Generator, logits: Array, person: Array) -> Array:
         skill = rng.normal(0, self.person_sd, person[-1] + 1)[person]
         return np.asarray(rng.random(len(logits)) < expit(logits + skill), float)
 
-    def _moved(self, rates: Array, by: float, task: Array, noise: Array | float = 0.0) -> Array:
+    def _shifted_logits(self, rates: Array, by: float, task: Array, noise: Array | float = 0.0) -> Array:
         """A typical person's logits, such that success over all people on these episodes is `by` above `rates`."""
         # Averaging over people flattens rates. This is the usual factor that undoes it (Zeger et al. 1988).
         logits = logit(rates) * math.sqrt(1 + 0.346 * self.person_sd**2) + noise

@@ -10,7 +10,8 @@ DRAWS = 200
 def counts(size: int, seed: int) -> Array:
     """How often each of `size` things is drawn, one row a draw. The first row is the sample itself.
 
-    Equal arguments give equal draws, so figures made with them are paired.
+    Equal arguments give equal draws, so figures made with them are paired. SciPy's `bootstrap` gives a statistic
+    resampled values, and not these weights, by which one matrix product makes every draw.
     """
     drawn = np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), DRAWS)
     return np.vstack([np.ones(size), drawn])

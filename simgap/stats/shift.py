@@ -28,5 +28,6 @@ def shift_from(successes: Array, episodes: Array, earlier_successes: Array, earl
     pooled = (s + s0) / (n + n0)
     surplus = abs(float((s - n * pooled).sum()))
     variance = float((n * n0 * pooled * (1 - pooled) / (n + n0 - 1)).sum())
+    # statsmodels' `StratifiedTable` lets the correction pass 0, and gives p = 0.67 for two identical batches.
     p_value = 2 * float(ndtr(-max(0.0, surplus - 0.5) / math.sqrt(variance))) if variance else 1.0
     return Shift(baseline, float(s.sum() / n.sum()) - baseline, p_value)

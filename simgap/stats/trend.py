@@ -33,10 +33,13 @@ class Changepoint(NamedTuple):
 
 def spearman(x: Array, y: Array) -> Trend | None:
     """With a permutation test, and Bonett and Wright's interval. None when either never varies."""
-    a, b = (_ranks(values) - (len(x) - 1) / 2 for values in (x, y))
+    from scipy.stats import rankdata
+
+    a, b = rankdata(np.round([x, y], 12), axis=1) - (len(x) + 1) / 2
     if not (scale := math.sqrt((a @ a) * (b @ b))):
         return None
     rho = float(np.clip(a @ b / scale, -1, 1))
+    # SciPy's `permutation_test` takes 6 ms against 0.1, and its other draws would move published p-values by 0.02.
     p_value = float(np.mean(np.abs(b[_orders(len(x))] @ a / scale) >= abs(rho) - 1e-9))
     # A perfect order of a few agents is no proof of a perfect correlation: take it as half a swap from one.
     bound = 1 - 6 / (len(x) ** 3 - len(x))
@@ -67,13 +70,6 @@ def changepoint(x: Array, y: Array) -> Changepoint | None:
     _, slope, bend = np.linalg.lstsq(np.column_stack([line, np.maximum(x - knots[best], 0)]), y)[0]
     p_value = float(np.mean(explained.max(axis=1) >= explained[0, best] - 1e-9))
     return Changepoint(Estimate(float(knots[best]), float(low), float(high)), p_value, slope, slope + bend)
-
-
-def _ranks(values: Array) -> Array:
-    """From 0, with ties sharing their mean."""
-    values = values.round(12)
-    ranks: Array = ((values[:, None] > values).sum(axis=1) + (values[:, None] >= values).sum(axis=1) - 1) / 2
-    return ranks
 
 
 @cache
