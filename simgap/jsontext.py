@@ -48,7 +48,7 @@ def same(left: Json, right: Json) -> bool:
 
 
 def spelling(value: Json) -> bytes:
-    """As `canonical`, but ten times as quick. Its form is msgspec's to change, so it is never stored."""
+    """As `canonical`, but ten times as quick. msgspec may change its form, so it is never stored."""
     try:
         return _sorted.encode(value)
     except (TypeError, UnicodeError):
@@ -92,7 +92,7 @@ def objects_in(text: str) -> list[Record]:
         try:
             value, end = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
-            # Past the damage: the inside of an object that was cut off is no answer of its own.
+            # Skip past the damage, so that an object inside one that was cut off is not taken for an answer.
             end = max(at + 1, getattr(error, "pos", len(text)))
         else:
             if not too_deep(value) and (value := mended(value)) not in found:

@@ -10,7 +10,7 @@ _INVISIBLE = re.compile("[\0\x1a\u200b\u2060\ufeff]")
 
 
 def safe(text: str) -> str:
-    """With each character that would act, and not show, spelt out."""
+    """With control characters written as escapes, so that a terminal shows them and does not obey them."""
     return _UNSAFE.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
 
 
@@ -20,5 +20,5 @@ def as_text(cell: str) -> str:
 
 
 def tidy(text: str) -> str:
-    """Without the differences that nobody means: spacing, invisible marks, and how Unicode spells a letter."""
+    """With single spaces, no invisible marks, and one Unicode form (NFKC) for each letter."""
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())

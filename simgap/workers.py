@@ -1,4 +1,8 @@
-"""Run a function over many pieces of work, in order: in this process, or on every core."""
+"""Run a function over many pieces of work, in order, on every core.
+
+This is the standard library's pool, with a bound on unread results. `Executor.map` and joblib have none (with its
+reader paused, joblib 1.6 ran all of 1,000 pieces), and loky's workers live on when their parent is killed.
+"""
 
 import gc
 import multiprocessing
@@ -8,7 +12,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import partial
@@ -22,14 +26,14 @@ Result = TypeVar("Result")
 
 # With more, they would wait for the one process that writes.
 MOST_WORKERS = 4
-# Or glibc hands each piece's memory back, and faults it in again for the next: a sixth of the time.
+# Otherwise glibc frees each piece's memory and maps it again for the next, which takes a sixth of the time.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 
 _state: Any
 
 
 class Workers(Generic[State]):
-    """Each has its own `state`, which it makes by calling `setup`. They start when they are first needed."""
+    """Worker processes, started on first use. Each calls `setup` once, and passes the result to all its work."""
 
     def __init__(self, setup: Callable[[], State]) -> None:
         self._count = min(MOST_WORKERS, os.cpu_count() or 1)
@@ -41,15 +45,14 @@ class Workers(Generic[State]):
         if self._pool is None:
             os.environ.update(_MALLOC | os.environ)
             self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start, (self._setup,))
-        pending = deque[Future[Result]]()
+        pending = deque[Callable[[], Result]]()
         for piece in pieces:
-            with _explained():
-                pending.append(self._pool.submit(_work_on, work, piece))
+            pending.append(_explained(self._pool.submit, _work_on, work, piece).result)
             # No more than keeps them busy, so that memory does not grow with the work.
             if len(pending) > 2 * self._count:
-                yield partial(_result, pending.popleft())
+                yield partial(_explained, pending.popleft())
         while pending:
-            yield partial(_result, pending.popleft())
+            yield partial(_explained, pending.popleft())
 
     def close(self) -> None:
         if self._pool:
@@ -57,15 +60,9 @@ class Workers(Generic[State]):
         self._pool = None
 
 
-def _result(future: Future[Result]) -> Result:
-    with _explained():
-        return future.result()
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
+def _explained(call: Callable[..., Result], *arguments: object) -> Result:
     try:
-        yield
+        return call(*arguments)
     except BrokenProcessPool:
         raise SimgapError("a worker process ended, perhaps for lack of memory. Run the command again.") from None
 
@@ -95,7 +92,7 @@ def _work_on(work: Callable[[Any, Piece], Result], piece: Piece) -> Result:
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """Work that makes millions of objects and no cycles spends a third of its time in the collector otherwise."""
+    """Pause the garbage collector, which takes a third of the time of work that makes many objects and no cycles."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -30,7 +30,7 @@ STYLE = {
 }
 
 REPEATS = 10
-# As the reference does, this counts any long word too.
+# As the index's own code does, this counts any long word too.
 _IDENTIFIER = r"#\w+|[\w.+-]+@[\w.-]+|\w{6,}|\d{5}"
 _STOPS = "|".join(map(re.escape, STOP_TOKENS))
 
@@ -40,39 +40,30 @@ _asks = _text.str.contains("[?\uff1f]")
 
 def message_frame(episodes: Sequence[Episode]) -> pl.DataFrame:
     """The columns of `core.messages`, and `has_calls`."""
-    lengths = [len(episode.messages) for episode in episodes]
     messages = [message for episode in episodes for message in episode.messages]
     return pl.DataFrame(
-        {
-            "episode_id": [
-                episode.episode_id for episode, size in zip(episodes, lengths, strict=True) for _ in range(size)
-            ],
-            "position": [position for size in lengths for position in range(size)],
-            "role": [message.role for message in messages],
-            "content": [message.content for message in messages],
-            "reasoning": [message.reasoning for message in messages],
-            "suggested": [message.suggested for message in messages],
-            "has_calls": [bool(message.calls) for message in messages],
-        },
-        dict.fromkeys(("episode_id", "position", "role", "content", "reasoning", "suggested", "has_calls"), pl.String)
-        | {"position": pl.Int64, "suggested": pl.Boolean, "has_calls": pl.Boolean},
+        [
+            pl.Series("episode_id", [episode.episode_id for episode in episodes for _ in episode.messages], pl.String),
+            pl.Series("position", [at for episode in episodes for at in range(len(episode.messages))], pl.Int64),
+            pl.Series("role", [message.role for message in messages], pl.String),
+            pl.Series("content", [message.content for message in messages], pl.String),
+            pl.Series("reasoning", [message.reasoning for message in messages], pl.String),
+            pl.Series("suggested", [message.suggested for message in messages], pl.Boolean),
+            pl.Series("has_calls", [bool(message.calls) for message in messages], pl.Boolean),
+        ]
     )
 
 
 def features(messages: pl.DataFrame, words: WordLists) -> pl.DataFrame:
     """One row an episode in which the user said anything of their own, from `message_frame`."""
     heard = (pl.col("role") == "user").cum_sum().over("episode_id")
+    cleaned = pl.col("content").str.replace_all(_STOPS, " ").str.to_lowercase().str.replace_all("’", "'", literal=True)
     spoken = (
         messages.lazy()
         .select("episode_id", "role", "content", "suggested", "has_calls", turn=heard)
         # Text beside a call is not shown to a simulator, and only some interfaces let the agent greet first.
         .filter(pl.col("role").is_in(["user", "assistant"]), ~pl.col("has_calls"), pl.col("turn") > 0)
-        .with_columns(
-            text=pl.col("content")
-            .str.replace_all(_STOPS, " ")
-            .str.to_lowercase()
-            .str.replace_all("’", "'", literal=True)
-        )
+        .with_columns(text=cleaned)
         .drop("content")
         .with_columns(words=_text.str.count_matches(r"\S+"))
         .filter(_words > 0)
@@ -82,37 +73,20 @@ def features(messages: pl.DataFrame, words: WordLists) -> pl.DataFrame:
     agent = spoken.filter(role="assistant").select(
         "episode_id", agent_words=_words, agent_question=_asks, agent_polite=_has(words.lists["polite"])
     )
-    return (
-        _of_users(user, words.lists)
-        .join(_repetition(user), on="episode_id", how="left", maintain_order="left")
-        .with_columns(pl.col("repetition").fill_null(0.0))
-        .join(
-            spoken.filter(role="user").group_by("episode_id").agg(turns=pl.len().cast(pl.Float64)),
-            on="episode_id",
-            maintain_order="left",
-        )
-        .join(agent.group_by("episode_id").mean(), on="episode_id", how="left", maintain_order="left")
-    )
+    turns = spoken.filter(role="user").group_by("episode_id").agg(turns=pl.len().cast(pl.Float64))
+    found = _of_users(user, words.lists)
+    for more in (_repetition(user), turns, agent.group_by("episode_id").mean()):
+        found = found.join(more, on="episode_id", how="left", maintain_order="left")
+    return found.with_columns(pl.col("repetition").fill_null(0.0))
 
 
 def _of_users(user: pl.DataFrame, lists: dict[str, list[str]]) -> pl.DataFrame:
-    plain = (
-        "polite",
-        "agent_voice",
-        "uncertain",
-        "certain",
-        "pushback",
-        "clarifying",
-        "emotional",
-        "accusing",
-        "pivot",
-    )
     pushback, clarifying = pl.col("pushback"), pl.col("clarifying")
     turns = user.select(
         "episode_id",
         "turn",
         "words",
-        **{name: _has(lists[name]) for name in plain},
+        **{name: _has(phrases) for name, phrases in lists.items() if name != "acknowledgement"},
         short=_words <= 3,
         dash=_text.str.contains("[—–]"),
         acknowledgement=_text.str.contains(rf"^\W*(?:(?:{_any(lists['acknowledgement'])})(?:\W+|$))+$"),
