@@ -8,7 +8,7 @@ from prefect.runtime import flow_run
 from flows.run import run
 from simgap.errors import SimgapError
 from simgap.workspace import Workspace
-from tasks.inbox import read_inbox
+from tasks.ingest import read_inbox
 
 
 @flow(name="simgap-nightly", persist_result=False)

@@ -13,9 +13,9 @@ from msgspec import Struct
 from simgap.episode import MAIN_BATCH, SCORED
 from simgap.errors import InputError, SimgapError
 from simgap.simulation.batch import load_script, planned_cells
-from simgap.store.collected import Seen, everyone
+from simgap.store.charges import charged
+from simgap.store.collected import VisitStatus, all_visits
 from simgap.store.connection import open_store
-from simgap.store.judged import charged
 from simgap.store.people import stored_participants
 from simgap.store.simulated import cell_statuses, spending, stored_plans
 from simgap.study.cells import Planned, Series
@@ -86,7 +86,7 @@ def read_status(workspace: Workspace) -> Status:
             return int(db.execute(f"SELECT count(*) FROM {query}", values).fetchone()[0])
 
         collect = workspace.study().collect
-        visits = everyone(db, collect.abandon_after_minutes if collect else 0)
+        visits = all_visits(db, collect.abandon_after_minutes if collect else 0)
         failed = max(workspace.failed_checks.glob("*.json"), default=None)
         return Status(
             progress=_progress(db, list(plans.values())),
@@ -124,14 +124,14 @@ def _progress(db: sqlite3.Connection, plans: list[Planned]) -> list[Progress]:
     return rows
 
 
-def _recruited(visits: list[Seen], settings: CollectSettings | None) -> Iterator[Recruited]:
+def _recruited(visits: list[VisitStatus], settings: CollectSettings | None) -> Iterator[Recruited]:
     quotas = {
         (name, answer): most
         for name, places in (settings.quotas if settings else {}).items()
         for answer, most in places.items()
     }
 
-    def tally(group: str, theirs: list[Seen], quota: int | None) -> Recruited:
+    def tally(group: str, theirs: list[VisitStatus], quota: int | None) -> Recruited:
         finished, left = sum(visit.stage == "done" for visit, _ in theirs), sum(gone for _, gone in theirs)
         return Recruited(group, finished, len(theirs) - finished - left, left, quota)
 

@@ -3,19 +3,18 @@
 Neither is a Prefect task, because Prefect would keep the participant's id among its records.
 """
 
-import shutil
 import sqlite3
 from collections import Counter
 from pathlib import Path
 
-from simgap.collect.secrets import load_secrets
 from simgap.errors import InputError
 from simgap.files.text import checksum
 from simgap.ingest.aliases import Aliases
 from simgap.ingest.paths import files_in
 from simgap.store.connection import open_store
 from simgap.store.counted import retract_batch, retract_files
-from simgap.store.people import forget_person
+from simgap.store.people import forget_person, scrub
+from simgap.study.secrets import load_secrets
 from simgap.workspace import Workspace
 
 
@@ -26,24 +25,10 @@ def forget(workspace: Workspace, participant_id: str) -> tuple[int, bool, list[s
     return erased
 
 
-def scrub(workspace: Workspace, db: sqlite3.Connection, published: bool = True) -> None:
-    """Remove what is left of erased people: in the store's free pages and log, and in all that was built."""
-    # Under the build's lock, or one that had begun could publish them again.
-    with workspace.alone("build"):
-        if published:
-            # Gone now: a build that then fails must not leave them published.
-            workspace.warehouse.unlink(missing_ok=True)
-            workspace.delete_derived()
-            for derived in (workspace.report, workspace.draft):
-                shutil.rmtree(derived, ignore_errors=True)
-        db.execute("VACUUM")
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
 def retract(workspace: Workspace, file: Path | None, batch: str | None, undo: bool) -> Counter[str]:
     with open_store(workspace) as db:
         batches = [row[0] for row in db.execute("SELECT DISTINCT batch FROM episodes ORDER BY 1")]
-        # What was set aside of a file is no doubt any more, once the file is not wanted.
+        # A retracted file's bad records are no longer worth a warning.
         cleared = (
             file and not undo and db.execute("DELETE FROM set_aside WHERE path = ?", [str(file.resolve())]).rowcount
         )

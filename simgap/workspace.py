@@ -1,13 +1,14 @@
-"""One folder a study."""
+"""A workspace is the folder that holds one study: its settings, packs, store and results."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from simgap.catalogue import PACKS
 from simgap.errors import InputError
 
 # `simgap sql` needs only the paths, and must start at once.
@@ -16,58 +17,39 @@ if TYPE_CHECKING:
     from simgap.study.settings import Study
 
 
+class _PathIn:
+    """A path within the workspace, as an attribute of it."""
+
+    def __init__(self, relative: str) -> None:
+        self._relative = relative
+
+    def __get__(self, workspace: Workspace | None, _: type) -> Path:
+        return (workspace.root if workspace else Path()) / self._relative
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
 
-    @property
-    def study_file(self) -> Path:
-        return self.root / "study.toml"
-
-    @property
-    def plan_file(self) -> Path:
-        return self.root / "plan.json"
-
-    @property
-    def secrets_file(self) -> Path:
-        return self.root / "collect-secrets.json"
-
-    @property
-    def benchmarks(self) -> Path:
-        return self.root / "benchmarks"
-
-    def criteria_file(self, benchmark: str) -> Path:
-        return self.root / "criteria" / f"{benchmark}.toml"
-
-    @property
-    def store_file(self) -> Path:
-        return self.root / "store" / "store.sqlite"
+    study_file = _PathIn("study.toml")
+    plan_file = _PathIn("plan.json")
+    secrets_file = _PathIn("collect-secrets.json")
+    benchmarks = _PathIn("benchmarks")
+    store_file = _PathIn("store/store.sqlite")
+    report = _PathIn("report")
+    downloads = _PathIn("downloads")
+    failed_checks = _PathIn("failed-checks")
+    # Locks and drafts. Beside the warehouse, because a swap is atomic only within one file system.
+    scratch = _PathIn(".simgap")
+    draft = _PathIn(".simgap/draft")
 
     @property
     def warehouse(self) -> Path:
         # An analyst may have been given only the file.
         return self.root if self.root.is_file() else self.root / "warehouse.duckdb"
 
-    @property
-    def report(self) -> Path:
-        return self.root / "report"
-
-    @property
-    def downloads(self) -> Path:
-        return self.root / "downloads"
-
-    @property
-    def draft(self) -> Path:
-        return self.scratch / "draft"
-
-    @property
-    def failed_checks(self) -> Path:
-        return self.root / "failed-checks"
-
-    @property
-    def scratch(self) -> Path:
-        """Locks and drafts. Beside the warehouse, because a swap is atomic only within one file system."""
-        return self.root / ".simgap"
+    def criteria_file(self, benchmark: str) -> Path:
+        return self.root / "criteria" / f"{benchmark}.toml"
 
     def delete_derived(self) -> None:
         """Delete the rows that the next build would reuse."""
@@ -90,7 +72,7 @@ class Workspace:
         return {pack.name: pack for pack in packs}
 
     @contextmanager
-    def alone(self, work: str, wait: bool = True) -> Iterator[None]:
+    def lock(self, work: str, wait: bool = True) -> Iterator[None]:
         """Wait for any other process doing this work. The system frees the lock if its holder dies."""
         from filelock import FileLock, Timeout
 
@@ -109,3 +91,16 @@ class Workspace:
             yield
         finally:
             lock.release()
+
+
+def pack_named(name: str, packs: Mapping[str, Pack]) -> Pack:
+    if name not in packs:
+        raise InputError(why_no_pack(name, packs))
+    return packs[name]
+
+
+def why_no_pack(name: str, packs: Mapping[str, Pack]) -> str:
+    if name.startswith("tau2-") and not name.startswith(tuple(PACKS)):
+        return f"simgap has no engine to replay {name}."
+    here, source = ", ".join(packs) or "none", name if name in PACKS else "SOURCE"
+    return f"this workspace has no benchmark {name!r}. It has {here}. Add it with `simgap benchmark add {source}`."

@@ -18,11 +18,11 @@ from simgap.marts.registry import MARTS, computed
 from simgap.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.progress import progress
 from simgap.store.batches import batch_rows
+from simgap.store.charges import charges
 from simgap.store.connection import now
-from simgap.store.judged import charges
 from simgap.store.people import stored_participants
 from simgap.store.simulated import stored_plans
-from simgap.study.task_selection import load_plan
+from simgap.study.task_selection import load_selection
 from simgap.warehouse.frames import SERIES, Row, is_human
 from simgap.workers import uncollected
 from tasks.draft import Draft
@@ -78,7 +78,7 @@ def _finish_core(draft: Draft, attributed: pl.DataFrame) -> Row:
         "attributions": draft.read(Attributions).drop("reason", "positions"),
         "left_out": left_out,
         "study": draft.study,
-        "plan": load_plan(draft.workspace.plan_file),
+        "plan": load_selection(draft.workspace.plan_file),
         "charges": list(charges(draft.store)),
         "word_lists": draft.context.words.version,
         "usi_difficulty": load_difficulty(draft.workspace.root / named) if named else None,

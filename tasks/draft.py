@@ -125,7 +125,7 @@ class Draft:
 
 @contextmanager
 def drafting(workspace: Workspace) -> Iterator[Draft]:
-    with workspace.alone("build"), open_store(workspace) as store:
+    with workspace.lock("build"), open_store(workspace) as store:
         # One read transaction, so that every stage sees the same episodes while a run goes on adding.
         store.execute("BEGIN")
         draft = Draft(workspace, store)

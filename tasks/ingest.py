@@ -1,185 +1,20 @@
 """Ingest: files become episodes and participants in the store."""
 
-import sqlite3
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec import Struct, field
-
-from simgap.collect.secrets import load_secrets
-from simgap.environment.pack import Pack
-from simgap.errors import InputError, bad_file
-from simgap.files.json_records import Unreadable
-from simgap.files.text import checksum
-from simgap.formats.episodes import UnknownFormat
-from simgap.formats.participant_tables import read_participants
-from simgap.formats.recorded import Format, Names, SourceFile
-from simgap.grading.verdict import Grader, agrees_with
-from simgap.ingest.aliases import Aliases
-from simgap.ingest.paths import Found, find_files, heads_a_folder
-from simgap.ingest.reading import Opened, read_files
-from simgap.progress import progress
-from simgap.store.connection import explained, open_store, transaction
-from simgap.store.ingested import Staging, has_file, retract_superseded, save_file, save_set_aside
-from simgap.store.people import Roster, link_logs, save_participants
-from simgap.store.rows import Row, from_row
-from simgap.withdraw import scrub
+from simgap.formats.recorded import Names
+from simgap.ingest.inbox import Inbox, ingest_inbox
+from simgap.ingest.storing import Ingested, ingest_files
 from simgap.workspace import Workspace
 from tasks.stage import stage
-
-WHOLE_FILE = "whole file"
-ERASED = "of forgotten people erased"
-
-
-class Kind(Struct, frozen=True):
-    """What a number of episodes were taken to be."""
-
-    format: str
-    benchmark: str
-    agent: str
-    simulator: str | None
-    trusted: bool
-
-
-class FileRead(Struct):
-    path: Path
-    kinds: Counter[Kind] = field(default_factory=Counter)
-    # Why records were not stored, though nothing is wrong with them.
-    skipped: Counter[str] = field(default_factory=Counter)
-    set_aside: list[tuple[str, str]] = field(default_factory=list)
-    # For a format whose reading is inferred: episodes by whether replay agrees with their recorded reward.
-    agreement: Counter[bool] = field(default_factory=Counter)
-    source: SourceFile | None = None
-    owned_by_file: bool = False
-    owner: str | None = None
-
-
-class Ingested(Struct):
-    files: list[FileRead]
-    passed_over: list[Path]
-    episodes: Counter[str]
-    participants: Counter[str]
-    table_guess: str | None
-
-    def set_aside(self) -> list[str]:
-        return [f"{file.path}: {place}: {reason}" for file in self.files for place, reason in file.set_aside]
 
 
 @stage
 def store_files(workspace: Workspace, paths: Sequence[Path], flags: Names, participants: Path | None) -> Ingested:
-    """A bad record is set aside, and so is a bad file met in a folder. A bad file that was named stops everything."""
-    table = read_participants(participants) if participants else None
-    found = [one for one in find_files(paths) if not (participants and one.path.samefile(participants))]
-    files, passed_over = [], []
-    packs = workspace.packs()
-    reading = read_files([one.path for one in found], flags, packs)
-    with closing(Staging()) as staging, progress("Reading episodes") as advance:
-        with closing(reading), open_store(workspace) as db, explained(Path("the temporary folder")):
-            aliases = Aliases(db, load_secrets(workspace.secrets_file))
-            table = table and aliases.table(table)
-            reader = _Reader(packs, Roster(db, table), aliases, staging, advance, _personal_folders(found))
-            for (path, named), opened in zip(found, reading, strict=True):
-                try:
-                    files.append(reader.read(opened()))
-                except InputError as error:
-                    if named:
-                        raise
-                    if isinstance(error, UnknownFormat) or _is_stored(db, path):
-                        passed_over += [] if heads_a_folder(path) else [path]
-                    else:
-                        files.append(FileRead(path, set_aside=[(WHOLE_FILE, str(error).removeprefix(f"{path}: "))]))
-        if paths and not any(file.source for file in files):
-            first = next((bad_file(f.path, None, f.set_aside[0][1]) for f in files), None)
-            raise first or InputError(f"{', '.join(map(str, paths))}: holds no new file of episodes")
-
-        with open_store(workspace, create=True) as db:
-            with transaction(db):
-                episodes, people = _save(db, staging, files), Counter[str]()
-                if table and participants:
-                    save_file(db, source := SourceFile(participants, checksum(participants)))
-                    people = save_participants(db, table, source.checksum)
-                    episodes += Counter({ERASED: link_logs(db)})
-            if episodes[ERASED]:
-                scrub(workspace, db)
-    return Ingested(files, passed_over, episodes, people, table.guess if table else None)
+    return ingest_files(workspace, paths, flags, participants)
 
 
-def _save(db: sqlite3.Connection, staging: Staging, files: list[FileRead]) -> Counter[str]:
-    changes = sum((file.skipped for file in files), staging.merge_into(db))
-    for file in files:
-        save_set_aside(db, file.path, file.set_aside)
-        # The path of a file that holds only forgotten people may name them.
-        if file.source and file.kinds:
-            save_file(db, file.source, file.owned_by_file)
-            changes += Counter({"old ones replaced by their corrected record": retract_superseded(db, file.source)})
-    return changes
-
-
-class _Reader:
-    def __init__(
-        self,
-        packs: Mapping[str, Pack],
-        roster: Roster,
-        aliases: Aliases,
-        staging: Staging,
-        advance: Callable[[int], None],
-        personal: set[Path],
-    ) -> None:
-        self._roster, self._aliases = roster, aliases
-        self._staging, self._advance, self._personal = staging, advance, personal
-        self._graders = {name: Grader(pack) for name, pack in packs.items()}
-
-    def read(self, opened: Opened) -> FileRead:
-        source = opened.labeller.source
-        file = FileRead(path := source.path, source=source, owned_by_file=opened.format.owned_by_file)
-        if file.owned_by_file:
-            file.owner = self._roster.owner_of(path, path.resolve().parent in self._personal)
-        with self._staging.one_file():
-            for place, row in opened.rows:
-                if row is None:
-                    file.skipped["marked keep = false and dropped"] += 1
-                elif isinstance(row, Unreadable):
-                    file.set_aside.append((place, row.cause))
-                elif not self._admit(row, file):
-                    file.skipped["of forgotten people kept out"] += 1
-                else:
-                    file.skipped["repeated and counted once"] += not self._staging.add(row, source, place)
-                    self._count(file, opened.format, row)
-                self._advance(1)
-        if not file.kinds and not file.skipped:
-            raise bad_file(path, *file.set_aside[0]) if file.set_aside else UnknownFormat(f"{path}: holds no episodes")
-        return file
-
-    def _admit(self, row: Row, file: FileRead) -> bool:
-        """Give the row its participant as the store knows them, unless they have been forgotten."""
-        human = row["user_kind"] == "human"
-        given = (human and file.owner) or row["participant_id"]
-        person = self._aliases.of(given) if given else None
-        row["participant_id"] = person if human else None
-        return not self._roster.bars(person, row, file.path)
-
-    def _count(self, file: FileRead, file_format: Format, row: Row) -> None:
-        grader = self._graders.get(row["benchmark"])
-        file.kinds[Kind(file_format.name, row["benchmark"], row["agent"], row["simulator"], grader is None)] += 1
-        if file_format.inferred and grader:
-            episode = from_row(row).episode
-            if grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
-                agrees = agrees_with(episode.recorded_reward, verdict.success)
-                file.agreement.update([] if agrees is None else [agrees])
-
-
-def _personal_folders(found: list[Found]) -> set[Path]:
-    """Folders that stand for one participant each: there are several, side by side."""
-    folders = {one.path.resolve().parent for one in found}
-    siblings = Counter(folder.parent for folder in folders)
-    return {folder for folder in folders if siblings[folder.parent] > 1}
-
-
-def _is_stored(db: sqlite3.Connection, path: Path) -> bool:
-    """It was ingested on its own, with the flags that it needs."""
-    try:
-        return has_file(db, checksum(path))
-    except InputError:
-        return False
+@stage
+def read_inbox(workspace: Workspace) -> Inbox:
+    return ingest_inbox(workspace)

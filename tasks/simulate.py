@@ -35,7 +35,7 @@ class Simulated(Struct):
 @stage
 def simulate(workspace: Workspace, batch: str, simulator: str | None = None) -> Simulated:
     # What is missing is worked out under the lock, so two runs never pay for the same cell.
-    with workspace.alone("run"):
+    with workspace.lock("run"):
         plan = plan_batch(workspace, batch, simulator)
         budget = Budget(plan.script.study.budget, plan.spent, check_runnable(workspace, plan))
         with open_store(workspace, create=True) as db, progress("Simulating", len(plan.missing)) as advance:

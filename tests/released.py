@@ -50,9 +50,9 @@ def settings(section=Study, prefix=""):
 
 def routes():
     setup = SimpleNamespace(secrets=SimpleNamespace(key=""), settings=SimpleNamespace(requests_per_minute=1))
-    for route in create_app(SimpleNamespace(venue=setup)).routes:
+    for route in create_app(SimpleNamespace(setup=setup)).routes:
         yield from (f"route {method} {route.path}" for method in route.methods)
-        actions = inspect.getclosurevars(route.endpoint).nonlocals.get("does", ())
+        actions = inspect.getclosurevars(route.endpoint).nonlocals.get("handlers", ())
         yield from (f"route POST /api/{action}" for action in actions)
 
 

@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import indent
 from typing import ClassVar
 
-from simgap.upstream.catalogue import pins
+from simgap.upstream.download import pins
 from tests.support import shared
 
 TAU2_TOOLS, TAU2_PROMPT = "src/tau2/domains/retail/tools.py", "src/tau2/agent/llm_agent.py"

@@ -7,8 +7,8 @@ import typer
 
 from flows.commands.options import WorkspaceOption, workspace_of
 from flows.commands.terminal import say
+from simgap.catalogue import PACKS
 from simgap.errors import InputError
-from simgap.upstream.catalogue import PACKS
 
 app = typer.Typer(no_args_is_help=True, help="The benchmark packs of a workspace.", rich_markup_mode=None)
 
@@ -56,7 +56,7 @@ def check(
     """List tasks that doing nothing passes, and ground truths that fail on replay."""
     from simgap.attribution.weaknesses import weakness_of
     from simgap.grading.verdict import Grader
-    from simgap.ingest.labelling import pack_named
+    from simgap.workspace import pack_named
 
     packs = workspace_of(context, workspace).packs()
     if not packs:

@@ -26,20 +26,20 @@ def collect(
     import uvicorn
 
     from simgap.collect.app import create_app
-    from simgap.collect.service import Host
+    from simgap.collect.service import CollectService
     from simgap.collect.setup import prepare, settings_of
     from simgap.store.connection import open_store
 
     place = checked_workspace(context, workspace)
     settings = settings_of(place)
-    with place.alone("collect", wait=False), _listening(host, port) as listener, open_store(place, create=True) as db:
-        venue = prepare(place, db)
+    with place.lock("collect", wait=False), _listening(host, port) as listener, open_store(place, create=True) as db:
+        setup = prepare(place, db)
         address = url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        link = f"{address.rstrip('/')}/?token={venue.secrets.link_token}"
-        if venue.pack.manifest.synthetic:
+        link = f"{address.rstrip('/')}/?token={setup.secrets.link_token}"
+        if setup.pack.manifest.synthetic:
             say(SYNTHETIC, "bold yellow")
-        tasks = f"{settings.tasks_each} of {len(venue.plan.tasks)} tasks each"
-        say(f"Collecting for {venue.agent.name} on {venue.pack.name}: {tasks}, within {dollars(settings.budget)}.")
+        tasks = f"{settings.tasks_each} of {len(setup.selection.tasks)} tasks each"
+        say(f"Collecting for {setup.agent.name} on {setup.pack.name}: {tasks}, within {dollars(settings.budget)}.")
         if host not in ("127.0.0.1", "::1", "localhost"):
             say("This port is open to other machines, without encryption.", "yellow")
         print(f"Link: {link}\nFor Prolific: {link}{PROLIFIC}", flush=True)
@@ -48,7 +48,7 @@ def collect(
         gc.freeze()
         # No access log: entry addresses hold the token and people's Prolific ids.
         config = uvicorn.Config(
-            create_app(Host(venue, db)),
+            create_app(CollectService(setup, db)),
             access_log=False,
             log_level="error",
             server_header=False,

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from flows.commands.terminal import say, table
 from simgap.figures import dollars
-from simgap.judge.pending import Caseload, judge_of
+from simgap.judge.pending import OpenQuestions, judge_of
 from simgap.models.backends import prices_of
 from simgap.simulation.batch import Plan, estimate_costs
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
@@ -50,7 +50,7 @@ def print_plan(workspace: Workspace, plan: Plan) -> None:
 def print_caseload(workspace: Workspace, retry_void: bool) -> None:
     judge = judge_of(workspace)
     with open_store(workspace) as db:
-        kinds, characters = Caseload(workspace, workspace.study(), judge, db, retry_void).outlook()
+        kinds, characters = OpenQuestions(workspace, workspace.study(), judge, db, retry_void).estimate()
     names = {
         "assertion": "assertions",
         "source": "sources",

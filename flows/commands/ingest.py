@@ -11,13 +11,13 @@ import typer
 from flows.commands.options import WorkspaceOption, checked_workspace, named
 from flows.commands.pipeline import started
 from flows.commands.terminal import print_summary, say
+from simgap.catalogue import RUNS, USI
 from simgap.errors import InputError, SimgapError
-from simgap.upstream.catalogue import RUNS, USI
 from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
     from simgap.formats.recorded import Names
-    from tasks.ingest import Ingested, Kind
+    from simgap.ingest.storing import Ingested, Kind
 
 LISTED = 10
 # A sound reading agrees with nearly every recorded reward.

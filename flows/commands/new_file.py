@@ -1,20 +1,15 @@
 """Writing a file that the user named."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from simgap.errors import InputError
+from simgap.files.atomic import replacing
 
 
-@contextmanager
-def new_file(target: Path) -> Iterator[Path]:
-    """A file or folder, written aside and moved in, so that one which is cut short cannot pass for a whole one."""
+def new_file(target: Path) -> AbstractContextManager[Path]:
     if target.exists():
         raise InputError(f"{target} is already there. Give a new name.")
     if not target.parent.is_dir():
         raise InputError(f"there is no folder {target.parent}")
-    with TemporaryDirectory(prefix=".simgap-", dir=target.parent) as aside:
-        yield (partial := Path(aside, target.name))
-        partial.replace(target)
+    return replacing(target)

@@ -39,12 +39,12 @@ def plan(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Pick tasks of balanced difficulty for people, and say how many participants it takes."""
-    from simgap.collect.task_selection import pick_tasks, save_plan
+    from simgap.collect.task_selection import pick_tasks, save_selection
     from simgap.progress import progress
-    from simgap.study.task_selection import load_plan
+    from simgap.study.task_selection import load_selection
 
     place = checked_workspace(context, workspace)
-    held = None if overwrite else load_plan(place.plan_file)
+    saved = None if overwrite else load_selection(place.plan_file)
     picked = pick_tasks(place, benchmark, agent, simulator, per_level, seed)
     _print_tasks(picked, per_level)
     design = replace(picked.design, tasks_each=tasks_each, person_sd=person_sd)
@@ -54,10 +54,10 @@ def plan(
     say(f"\nFor {power:.0%} power at the 5% level, with {each} tasks a person:", "bold")
     for line in needs:
         say(line)
-    if held and held != picked.plan:
+    if saved and saved != picked.selection:
         say(f"\n{place.plan_file} holds another plan, and was kept. People may be on it; --replace overwrites it.")
     else:
-        save_plan(place, picked.plan)
+        save_selection(place, picked.selection)
         say(f"\nSaved {place.plan_file}.")
 
 
@@ -85,18 +85,16 @@ def sweep(
 
 
 def _print_tasks(picked: Picked, per_level: int) -> None:
-    plan, rows = picked.plan, []
+    selection, rows = picked.selection, []
     if picked.is_synthetic:
         say(f"{SYNTHETIC}\n", "bold yellow")
-    say(
-        f"{len(plan.tasks)} tasks for {plan.agent} on {plan.benchmark}, by success with {listed(picked.simulators)}\n",
-        "bold",
-    )
+    where = f"{selection.agent} on {selection.benchmark}"
+    say(f"{len(selection.tasks)} tasks for {where}, by success with {listed(picked.simulators)}\n", "bold")
     for level in (step / 5 for step in range(6)):
-        tasks = [task_id for task_id in plan.tasks if plan.levels[task_id] == level]
-        rows.append([f"{level:.0%}", str(list(plan.levels.values()).count(level)), ", ".join(tasks) or "none"])
+        tasks = [task_id for task_id in selection.tasks if selection.levels[task_id] == level]
+        rows.append([f"{level:.0%}", str(list(selection.levels.values()).count(level)), ", ".join(tasks) or "none"])
     table(["level", "tasks at it", "picked"], rows)
-    if len(plan.tasks) < 6 * per_level:
+    if len(selection.tasks) < 6 * per_level:
         few = " With under 5 trials a task, some levels cannot occur." if picked.design.trials.max() < 5 else ""
         say(f"Some levels have fewer than {per_level} tasks.{few}")
     if picked.trivial:

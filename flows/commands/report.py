@@ -27,7 +27,7 @@ def report(
         raise InputError("the report is written into a workspace. Put the file in a folder, as warehouse.duckdb.")
     connect(place.warehouse).close()
     # Under the build's lock, or a person who is being forgotten could be written out again.
-    with place.alone("build"):
+    with place.lock("build"):
         path = write_report(place, include_people)
     say(str(path) + (" (it holds people's transcripts)" if include_people else ""))
     # Without a screen, a text browser would take over the terminal.

@@ -11,11 +11,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from msgspec import Struct, field
 
-from simgap.collect.service import Guest, Host, Refused
+from simgap.collect.service import CollectService, Refused, Visitor
 from simgap.jsontext import digest, parse
 
 BODY_BYTES = 128 * 1024
-ENTRIES_A_MINUTE, LOOKS_A_MINUTE = 600, 240
+ENTRIES_A_MINUTE, POLLS_A_MINUTE = 600, 240
 SESSION_SECONDS = 30 * 24 * 3600
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -49,34 +49,34 @@ class Throttle:
         times.append(now)
 
 
-def create_app(host: Host) -> FastAPI:
-    app = FastAPI(lifespan=lambda _: host.at_work(), openapi_url=None, docs_url=None, redoc_url=None)
-    secrets = host.venue.secrets
+def create_app(service: CollectService) -> FastAPI:
+    app = FastAPI(lifespan=lambda _: service.lifespan(), openapi_url=None, docs_url=None, redoc_url=None)
+    secrets = service.setup.secrets
     # Browsers share cookies between ports, and a machine may serve two studies.
     cookie = f"simgap-{digest(secrets.key)[:8]}"
-    entries, looks = Throttle(ENTRIES_A_MINUTE), Throttle(LOOKS_A_MINUTE)
-    actions = Throttle(host.venue.settings.requests_per_minute)
+    entries, polls = Throttle(ENTRIES_A_MINUTE), Throttle(POLLS_A_MINUTE)
+    actions = Throttle(service.setup.settings.requests_per_minute)
     assets = {name: files("simgap.collect").joinpath("assets", name).read_bytes() for name in _ASSETS}
-    does: dict[str, Callable[[Guest, Action], Awaitable[None]]] = {
-        "consent": lambda guest, _: host.consent(guest),
-        "questions": lambda guest, action: host.answer_questions(guest, action.answers),
-        "say": lambda guest, action: host.say(guest, action.place, action.turn, action.text),
-        "retry": lambda guest, action: host.retry(guest, action.place),
-        "end": lambda guest, action: host.end(guest, action.place),
-        "next": lambda guest, action: host.go_on(guest, action.place, action.answers),
+    handlers: dict[str, Callable[[Visitor, Action], Awaitable[None]]] = {
+        "consent": lambda visitor, _: service.consent(visitor),
+        "questions": lambda visitor, action: service.answer_questions(visitor, action.answers),
+        "say": lambda visitor, action: service.say(visitor, action.place, action.turn, action.text),
+        "retry": lambda visitor, action: service.retry(visitor, action.place),
+        "end": lambda visitor, action: service.end(visitor, action.place),
+        "next": lambda visitor, action: service.next_task(visitor, action.place, action.answers),
     }
 
-    def guest_of(request: Request) -> Guest:
+    def visitor_of(request: Request) -> Visitor:
         if not (person := secrets.owner_of(session := request.cookies.get(cookie, ""))):
             raise Refused(403, _NO_ENTRY)
         # A tab left open must not act as whoever came to this browser next.
         if request.headers.get("x-visit") not in (None, "", _tag(session)):
             raise Refused(403, "Someone else has since begun in this browser. Please open your own link again.")
-        return Guest(person, session)
+        return Visitor(person, session)
 
-    async def screen(guest: Guest, wait: bool) -> Response:
-        about = {"synthetic": host.venue.pack.manifest.synthetic, "visit": _tag(guest.session)}
-        return JSONResponse(await host.screen(guest, wait) | about, headers=HEADERS)
+    async def screen(visitor: Visitor, wait: bool) -> Response:
+        about = {"synthetic": service.setup.pack.manifest.synthetic, "visit": _tag(visitor.session)}
+        return JSONResponse(await service.screen(visitor, wait) | about, headers=HEADERS)
 
     @app.exception_handler(Refused)
     async def refused(request: Request, error: Refused) -> Response:
@@ -89,7 +89,7 @@ def create_app(host: Host) -> FastAPI:
     @app.get("/")
     async def enter(request: Request) -> Response:
         if (token := request.query_params.get("token")) is None:
-            guest_of(request)
+            visitor_of(request)
             return await asset("page.html")
         if not secrets.admits(token):
             raise Refused(403, _NO_ENTRY)
@@ -111,19 +111,19 @@ def create_app(host: Host) -> FastAPI:
         return response
 
     @app.get("/api/screen")
-    async def look(request: Request, wait: bool = False) -> Response:
-        looks.count((guest := guest_of(request)).session)
-        return await screen(guest, wait)
+    async def poll(request: Request, wait: bool = False) -> Response:
+        polls.count((visitor := visitor_of(request)).session)
+        return await screen(visitor, wait)
 
     @app.post("/api/{name}")
     async def act(name: str, request: Request) -> Response:
-        guest = guest_of(request)
+        visitor = visitor_of(request)
         # Another site's form cannot send this type.
-        if name not in does or not request.headers.get("content-type", "").startswith("application/json"):
+        if name not in handlers or not request.headers.get("content-type", "").startswith("application/json"):
             raise Refused(400, "That is not a request of this study.")
-        actions.count(guest.session)
-        await does[name](guest, await _read(request))
-        return await screen(guest, wait=False)
+        actions.count(visitor.session)
+        await handlers[name](visitor, await _read(request))
+        return await screen(visitor, wait=False)
 
     @app.get("/{name}")
     async def asset(name: str) -> Response:

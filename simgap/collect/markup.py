@@ -1,4 +1,4 @@
-"""Markdown as HTML that can do nothing but show."""
+"""Markdown as HTML without scripts, images or, in a model's text, links."""
 
 from functools import lru_cache
 

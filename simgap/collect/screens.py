@@ -1,11 +1,12 @@
 """What a participant's browser is sent. It is built up from what they may see, so nothing else can slip in."""
 
 from simgap.collect.markup import consent_html, reply_html
-from simgap.collect.visit import Chat, Visit
+from simgap.collect.visit import Chat
 from simgap.episode import STOP
 from simgap.jsontext import Record
 from simgap.participants import NO_ANSWER
 from simgap.simulation.sides import GREETING
+from simgap.store.collected import Visit
 from simgap.study.settings import CollectSettings, QuestionSettings
 from simgap.survey import QUESTIONS
 

@@ -11,8 +11,8 @@ from weakref import WeakValueDictionary
 from msgspec.structs import asdict, replace
 
 from simgap.collect import admission, screens
-from simgap.collect.setup import Venue
-from simgap.collect.visit import Chat, Visit
+from simgap.collect.setup import Setup
+from simgap.collect.visit import Chat, SavedVisit, load_visit, record_abandoned, save_visit
 from simgap.episode import MAIN_BATCH, STOP, Message, Player, Usage
 from simgap.jsontext import Record, mended
 from simgap.models.failures import EpisodeOver, ModelUnusable, describe
@@ -21,16 +21,16 @@ from simgap.progress import console
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import rules_for
 from simgap.simulation.sides import AgentSide, Memory
-from simgap.store.collected import Held, held_visit, record_abandoned, save_visit
+from simgap.store.collected import Visit
 from simgap.store.people import is_forgotten
 from simgap.study.cells import Cell
 from simgap.survey import QUESTIONS
 
 T = TypeVar("T")
 
-# Seconds that a request waits for the agent. The page then asks again, before any proxy gives up.
-PATIENCE = 20.0
-GRACE = 10.0
+# How long a request waits for the agent. The page then asks again, before any proxy gives up.
+LONG_POLL_SECONDS = 20.0
+SHUTDOWN_SECONDS = 10.0
 _FULL = screens.notice(
     "The study is full", "Thank you for coming. There is no place left, so please return your submission."
 )
@@ -44,40 +44,43 @@ class Refused(Exception):
         self.status = status
 
 
-class Guest(NamedTuple):
+class Visitor(NamedTuple):
+    """Who sent a request: their pseudonym, and their session cookie."""
+
     person: str
     session: str
 
 
-class Host:
-    def __init__(self, venue: Venue, db: sqlite3.Connection) -> None:
-        self.venue, self._settings, self._db = venue, venue.settings, db
-        self._rules = rules_for(venue.pack, venue.study.conversation)
+class CollectService:
+    def __init__(self, setup: Setup, db: sqlite3.Connection) -> None:
+        self.setup, self._settings, self._db = setup, setup.settings, db
+        self._rules = rules_for(setup.pack, setup.study.conversation)
         # One thread: waiting for the disk holds up no conversation, and no two changes interleave.
         self._thread = ThreadPoolExecutor(1)
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
         self._answering: dict[str, asyncio.Task[None]] = {}
-        self._blind = False
+        # Set when a call has no price or the store cannot be written. The study then closes.
+        self._cannot_count_spend = False
 
-    async def screen(self, guest: Guest, wait: bool = False) -> Record:
-        if wait and (answering := self._answering.get(guest.person)):
-            await asyncio.wait([answering], timeout=PATIENCE)
-        async with self._alone(guest) as held:
-            if held is None:
-                barred = self._blind or await self._store(is_forgotten, guest.person)
+    async def screen(self, visitor: Visitor, wait: bool = False) -> Record:
+        if wait and (answering := self._answering.get(visitor.person)):
+            await asyncio.wait([answering], timeout=LONG_POLL_SECONDS)
+        async with self._locked(visitor) as saved:
+            if saved is None:
+                barred = self._cannot_count_spend or await self._store(is_forgotten, visitor.person)
                 return (
                     screens.consent(self._settings)
-                    if not barred and await self._store(admission.is_open, self.venue)
+                    if not barred and await self._store(admission.is_open, self.setup)
                     else _FULL
                 )
-            visit, chat, _ = held
-            code = self.venue.secrets.completion_code(guest.person)
+            visit, chat, _ = saved
+            code = self.setup.secrets.completion_code(visitor.person)
             if visit.stage != "tasks":
                 by_stage = {"questions": screens.questions(self._settings), "turned_away": _FULL}
                 return by_stage.get(visit.stage) or screens.done(self._settings, code, "You have finished every task.")
             if (
                 not (chat and chat.state == "over")
-                and guest.person not in self._answering
+                and visitor.person not in self._answering
                 and await self._closed_to(visit)
             ):
                 if not (visit.place or chat):
@@ -86,30 +89,30 @@ class Host:
                 return screens.done(self._settings, code, text)
             chat = chat or self._new_chat(visit)
             # The server was restarted while the agent was answering.
-            if chat.state == "waiting" and guest.person not in self._answering:
+            if chat.state == "waiting" and visitor.person not in self._answering:
                 self._start_answer(visit, chat)
             return screens.task(self._settings, visit, chat)
 
-    async def consent(self, guest: Guest) -> None:
-        async with self._alone(guest) as held:
-            if held is None and not self._blind:
-                await self._store(admission.consent, self.venue, *guest)
+    async def consent(self, visitor: Visitor) -> None:
+        async with self._locked(visitor) as saved:
+            if saved is None and not self._cannot_count_spend:
+                await self._store(admission.consent, self.setup, *visitor)
 
-    async def answer_questions(self, guest: Guest, answers: dict[str, str]) -> None:
+    async def answer_questions(self, visitor: Visitor, answers: dict[str, str]) -> None:
         questions = self._settings.questions
-        async with self._alone(guest) as held:
-            if held and held.visit.stage == "questions":
+        async with self._locked(visitor) as saved:
+            if saved and saved.visit.stage == "questions":
                 if any(answers.get(name) not in screens.options_of(question) for name, question in questions.items()):
                     raise Refused(422, "Please choose an answer to each question.")
-                await self._store(admission.place, self.venue, held.visit, {name: answers[name] for name in questions})
+                await self._store(admission.place, self.setup, saved.visit, {name: answers[name] for name in questions})
 
-    async def say(self, guest: Guest, place: int, turn: int, text: str) -> None:
+    async def say(self, visitor: Visitor, place: int, turn: int, text: str) -> None:
         text, most = mended(text).strip(), self._settings.max_characters
         if not text or len(text) > most:
             raise Refused(413 if text else 422, f"A message needs between 1 and {most:,} characters.")
         if any(token in text for token in self._rules.stop_tokens):
             raise Refused(422, "To end the conversation, use the End button.")
-        async with self._on_task(guest, place) as (visit, chat):
+        async with self._on_task(visitor, place) as (visit, chat):
             if chat and chat.said[turn : turn + 1] == [text]:
                 return
             if not chat or chat.state != "open" or turn != len(chat.said):
@@ -120,15 +123,15 @@ class Host:
                 await self._store(save_visit, visit, chat)
                 self._start_answer(visit, chat)
 
-    async def retry(self, guest: Guest, place: int) -> None:
-        async with self._on_task(guest, place) as (visit, chat):
+    async def retry(self, visitor: Visitor, place: int) -> None:
+        async with self._on_task(visitor, place) as (visit, chat):
             if chat and chat.state == "failed" and not await self._closed_to(visit):
                 chat.state = "waiting"
                 await self._store(save_visit, visit, chat)
                 self._start_answer(visit, chat)
 
-    async def end(self, guest: Guest, place: int) -> None:
-        async with self._on_task(guest, place) as (visit, chat):
+    async def end(self, visitor: Visitor, place: int) -> None:
+        async with self._on_task(visitor, place) as (visit, chat):
             if not chat or chat.state == "over":
                 return
             # With no message, it would pass every task that doing nothing passes.
@@ -143,8 +146,8 @@ class Host:
             chat.state = "over"
             await self._store(save_visit, visit, chat)
 
-    async def go_on(self, guest: Guest, place: int, answers: dict[str, str]) -> None:
-        async with self._on_task(guest, place) as (visit, chat):
+    async def next_task(self, visitor: Visitor, place: int, answers: dict[str, str]) -> None:
+        async with self._on_task(visitor, place) as (visit, chat):
             if not chat or chat.state != "over":
                 return
             given = {
@@ -157,20 +160,20 @@ class Host:
             await self._store(save_visit, visit, None)
 
     @asynccontextmanager
-    async def at_work(self) -> AsyncIterator[None]:
-        async def sweep() -> None:
+    async def lifespan(self) -> AsyncIterator[None]:
+        async def record_regularly() -> None:
             while True:
                 with suppress(sqlite3.Error):
                     await self._store(record_abandoned, self._settings.abandon_after_minutes)
                 await asyncio.sleep(min(60, 30 * self._settings.abandon_after_minutes))
 
-        sweeping = asyncio.create_task(sweep())
+        recording = asyncio.create_task(record_regularly())
         try:
             yield
         finally:
-            sweeping.cancel()
+            recording.cancel()
             if self._answering:
-                await asyncio.wait(self._answering.values(), timeout=GRACE)
+                await asyncio.wait(self._answering.values(), timeout=SHUTDOWN_SECONDS)
             # If the server never comes back, these are still counted.
             await self._store(record_abandoned, 0)
 
@@ -181,38 +184,39 @@ class Host:
         return self._locks.setdefault(person, asyncio.Lock())
 
     @asynccontextmanager
-    async def _alone(self, guest: Guest) -> AsyncIterator[Held | None]:
-        async with self._lock(guest.person):
-            held = await self._store(held_visit, *guest)
-            if held and not held.is_theirs:
+    async def _locked(self, visitor: Visitor) -> AsyncIterator[SavedVisit | None]:
+        async with self._lock(visitor.person):
+            saved = await self._store(load_visit, *visitor)
+            if saved and not saved.is_theirs:
                 raise Refused(403, "This id has already begun in another browser. Please go on there.")
-            yield held
+            yield saved
 
     @asynccontextmanager
-    async def _on_task(self, guest: Guest, place: int) -> AsyncIterator[tuple[Visit, Chat | None]]:
-        """No chat where the request is about a task that is already behind them."""
-        async with self._alone(guest) as held:
-            if held is None:
+    async def _on_task(self, visitor: Visitor, place: int) -> AsyncIterator[tuple[Visit, Chat | None]]:
+        """The chat is None if the request is about a task that they have already finished."""
+        async with self._locked(visitor) as saved:
+            if saved is None:
                 raise Refused(403, "Please give your consent first.")
-            visit, current = held.visit, held.visit.stage == "tasks" and held.visit.place == place
-            current = current and (visit.benchmark, visit.agent) == (self.venue.pack.name, self.venue.agent.name)
-            yield visit, (held.chat or self._new_chat(visit)) if current else None
+            visit, current = saved.visit, saved.visit.stage == "tasks" and saved.visit.place == place
+            current = current and (visit.benchmark, visit.agent) == (self.setup.pack.name, self.setup.agent.name)
+            yield visit, (saved.chat or self._new_chat(visit)) if current else None
 
     async def _closed_to(self, visit: Visit) -> bool:
-        moved_on = (visit.benchmark, visit.agent) != (self.venue.pack.name, self.venue.agent.name)
-        return moved_on or self._blind or await self._store(admission.spent) >= self._settings.budget
+        """The budget is spent or cannot be kept, or the study now has another agent or benchmark."""
+        study_changed = (visit.benchmark, visit.agent) != (self.setup.pack.name, self.setup.agent.name)
+        return study_changed or self._cannot_count_spend or await self._store(admission.spent) >= self._settings.budget
 
     def _new_chat(self, visit: Visit) -> Chat:
-        player = Player(self.venue.recorded)
-        side = AgentSide(self.venue.pack, self.venue.agent, player, self._rules)
+        player = Player(self.setup.recorded)
+        side = AgentSide(self.setup.pack, self.setup.agent, player, self._rules)
         side.hand_over()
-        return Chat(self.venue.pack.tasks[visit.tasks[visit.place]], side.memory, player)
+        return Chat(self.setup.pack.tasks[visit.tasks[visit.place]], side.memory, player)
 
     def _side(self, chat: Chat) -> AgentSide:
-        return AgentSide(self.venue.pack, self.venue.agent, chat.player, self._rules, chat.memory)
+        return AgentSide(self.setup.pack, self.setup.agent, chat.player, self._rules, chat.memory)
 
     def _start_answer(self, visit: Visit, chat: Chat) -> None:
-        # Apart from the request, so that it goes on when the connection drops.
+        # In a task of its own, so that the agent goes on if the connection drops.
         memory = Memory(
             list(chat.memory.transcript), list(chat.memory.history), chat.memory.steps, chat.memory.tool_errors
         )
@@ -228,15 +232,15 @@ class Host:
         if chat.state == "failed":
             console.print(safe(f"The agent failed, and its participant can try again: {chat.detail}"))
         used = Usage(**{name: amount - before[name] for name, amount in asdict(chat.player.usage).items()})
-        if used.unpriced_calls and not self._blind:
-            self._blind = True
+        if used.unpriced_calls and not self._cannot_count_spend:
+            self._cannot_count_spend = True
             console.print("The agent's calls come back without token counts, so the budget cannot hold. Closed.")
         async with self._lock(visit.participant_id):
             try:
-                await self._store(save_visit, visit, chat, Player(self.venue.recorded, usage=used))
+                await self._store(save_visit, visit, chat, Player(self.setup.recorded, usage=used))
             except sqlite3.Error as error:
                 # Going on would pay for replies that can be neither kept nor counted.
-                self._blind = True
+                self._cannot_count_spend = True
                 console.print(f"The store cannot be written, so the study is closed until a restart: {error}")
             finally:
                 del self._answering[visit.participant_id]

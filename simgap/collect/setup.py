@@ -3,29 +3,30 @@
 import sqlite3
 from dataclasses import dataclass
 
-from simgap.collect.secrets import Secrets, load_secrets, make_secrets
 from simgap.environment.pack import Pack
 from simgap.errors import InputError, bad_file
-from simgap.ingest.labelling import pack_named
 from simgap.jsontext import Record
 from simgap.models.backends import prices_of
 from simgap.models.model import Model
 from simgap.simulation.cast import agent_settings, lone_model
 from simgap.simulation.estimate import agent_prompt_size, typical_cost
-from simgap.store.collected import everyone, latest_collected
+from simgap.store.collected import all_visits, latest_collected
+from simgap.study.secrets import Secrets, load_secrets, make_secrets
 from simgap.study.settings import CollectSettings, Study
-from simgap.study.task_selection import HumanPlan, load_plan
-from simgap.workspace import Workspace
+from simgap.study.task_selection import TaskSelection, load_selection
+from simgap.workspace import Workspace, pack_named
 
 
 @dataclass(frozen=True)
-class Venue:
+class Setup:
+    """The settings, tasks, pack and agent that `simgap collect` serves."""
+
     study: Study
     settings: CollectSettings
-    plan: HumanPlan
+    selection: TaskSelection
     pack: Pack
     agent: Model
-    # The agent's, as stored with each episode.
+    # The agent's settings, as stored with each episode.
     recorded: Record
     secrets: Secrets
     # Dollars for a typical conversation.
@@ -38,20 +39,22 @@ def settings_of(workspace: Workspace) -> CollectSettings:
     return settings
 
 
-def prepare(workspace: Workspace, db: sqlite3.Connection) -> Venue:
+def prepare(workspace: Workspace, db: sqlite3.Connection) -> Setup:
     study, settings = workspace.study().to_run(), settings_of(workspace)
-    if (plan := load_plan(workspace.plan_file)) is None:
+    if (selection := load_selection(workspace.plan_file)) is None:
         raise InputError(f"there is no {workspace.plan_file}. Pick the tasks with `simgap plan` first.")
-    pack, name = pack_named(plan.benchmark, workspace.packs()), settings.agent or plan.agent
+    pack, name = pack_named(selection.benchmark, workspace.packs()), settings.agent or selection.agent
     pack.check()
     if name not in study.agents:
         raise bad_file(
             workspace.study_file, None, f"has no agent {name} to run. Add [agents.{name}], or set collect.agent."
         )
-    if unknown := [task_id for task_id in plan.tasks if task_id not in pack.tasks]:
+    if unknown := [task_id for task_id in selection.tasks if task_id not in pack.tasks]:
         raise bad_file(workspace.plan_file, "tasks", f"{pack.name} has no task {unknown[0]}")
-    if settings.tasks_each > len(plan.tasks):
-        raise bad_file(workspace.study_file, "collect.tasks_each", f"is more than the plan's {len(plan.tasks)} tasks")
+    if settings.tasks_each > len(selection.tasks):
+        raise bad_file(
+            workspace.study_file, "collect.tasks_each", f"is more than the plan's {len(selection.tasks)} tasks"
+        )
     agent = lone_model("agent", name, study.agents[name], study, workspace.root)
     if (prices := prices_of(study.agents[name])) is None:
         cause = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
@@ -61,7 +64,7 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Venue:
     if changed := sorted(key for key in old | recorded if old.get(key) != recorded.get(key)):
         cause = f"people have talked to it under other settings ({', '.join(changed)}). Put them back, or rename it."
         raise bad_file(workspace.study_file, f"agents.{name}", cause)
-    visits = everyone(db, settings.abandon_after_minutes)
+    visits = all_visits(db, settings.abandon_after_minutes)
     if any(v.stage == "tasks" and not left and (v.benchmark, v.agent) != (pack.name, name) for v, left in visits):
         raise InputError(
             "people are in the middle of their tasks with another agent or benchmark. Let them finish first."
@@ -70,6 +73,6 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Venue:
     if secrets is None and visits:
         raise InputError(f"{workspace.secrets_file} is missing, and earlier participants' ids rest on it. Restore it.")
     estimate = typical_cost("agent", agent_prompt_size(pack), prices)
-    return Venue(
-        study, settings, plan, pack, agent, recorded, secrets or make_secrets(workspace.secrets_file), estimate
+    return Setup(
+        study, settings, selection, pack, agent, recorded, secrets or make_secrets(workspace.secrets_file), estimate
     )

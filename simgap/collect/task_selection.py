@@ -1,21 +1,21 @@
 """Pick the tasks for a study with people, from the simulated episodes that the warehouse holds."""
 
-import json
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from simgap.errors import InputError
+from simgap.files.atomic import replacing
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.power import Design, balanced_tasks
-from simgap.study.task_selection import HumanPlan
+from simgap.study.task_selection import TaskSelection
 from simgap.warehouse.connection import connect, records
 from simgap.workspace import Workspace
 
 
 class Picked(NamedTuple):
-    plan: HumanPlan
+    selection: TaskSelection
     design: Design
     simulators: list[str]
     # Planned tasks that an agent passes by doing nothing.
@@ -56,18 +56,17 @@ def pick_tasks(
     levels = level_of(successes, trials)
     chosen = balanced_tasks(levels, per_level, seed)
     by_id = dict(zip(ids, (levels / (LEVELS - 1)).tolist(), strict=True))
-    plan = HumanPlan(rows[0]["benchmark"], rows[0]["agent"], [ids[at] for at in chosen], by_id)
+    selection = TaskSelection(rows[0]["benchmark"], rows[0]["agent"], [ids[at] for at in chosen], by_id)
     idle = {row["task_id"] for row in rows if row["passes_idle"]}
     return Picked(
-        plan,
+        selection,
         Design(successes, trials, chosen),
         [simulator] if simulator else present,
-        [task_id for task_id in plan.tasks if task_id in idle],
+        [task_id for task_id in selection.tasks if task_id in idle],
         any(row["is_synthetic"] for row in rows),
     )
 
 
-def save_plan(workspace: Workspace, plan: HumanPlan) -> None:
-    partial = workspace.plan_file.with_suffix(".part")
-    partial.write_text(json.dumps(msgspec.to_builtins(plan), indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-    partial.replace(workspace.plan_file)
+def save_selection(workspace: Workspace, selection: TaskSelection) -> None:
+    with replacing(workspace.plan_file) as new:
+        new.write_bytes(msgspec.json.format(msgspec.json.encode(selection), indent=1) + b"\n")

@@ -1,37 +1,23 @@
-"""One participant's way through the study. It is stored as JSON, so add fields with defaults."""
+"""A participant's current conversation, and loading and saving it with their visit."""
 
-from typing import Literal
+import sqlite3
+from typing import Literal, NamedTuple
 
-from msgspec import Struct, field
+import msgspec
+import zstandard
+from msgspec import Struct
 
-from simgap.episode import Episode, Player, Status, Task
+from simgap.episode import MAIN_BATCH, Episode, Player, Status, Task
 from simgap.jsontext import Record, digest
-from simgap.participants import NO_ANSWER, age_band
 from simgap.simulation.sides import Memory
-
-Stage = Literal["questions", "tasks", "done", "turned_away"]
-
-
-class Visit(Struct):
-    participant_id: str
-    benchmark: str
-    agent: str
-    # A digest of the text that they agreed to.
-    consent: str
-    stage: Stage = "questions"
-    answers: dict[str, str] = field(default_factory=dict)
-    tasks: list[str] = field(default_factory=list)
-    # Tasks behind them.
-    place: int = 0
-    synthetic: bool = False
-
-    def attributes(self) -> dict[str, str]:
-        given = {name: answer for name, answer in self.answers.items() if answer != NO_ANSWER}
-        return given | ({"age": age_band(given["age"])} if "age" in given else {})
+from simgap.store.charges import BilledTo, charge
+from simgap.store.collected import COLLECTED, Visit, minutes_ago, session_hash
+from simgap.store.connection import now, transaction
+from simgap.store.rows import NAMES, PLACES, to_row
 
 
 class Chat(Struct):
-    """The conversation of the task that they are on."""
+    """The conversation of the task that they are on. It is stored as JSON, so add fields with defaults."""
 
     task: Task
     memory: Memory
@@ -64,3 +50,51 @@ class Chat(Struct):
             survey=self.survey,
             synthetic=visit.synthetic,
         )
+
+
+class SavedVisit(NamedTuple):
+    visit: Visit
+    chat: Chat | None
+    # The session that asked is the one that began the visit.
+    is_theirs: bool
+
+
+def load_visit(db: sqlite3.Connection, person: str, session: str) -> SavedVisit | None:
+    if not (row := db.execute("SELECT * FROM visitors WHERE person = ?", [person]).fetchone()):
+        return None
+    return SavedVisit(*_decoded(row), row["session"] == session_hash(session))
+
+
+def save_visit(db: sqlite3.Connection, visit: Visit, chat: Chat | None, spent: Player | None = None) -> None:
+    """In one transaction: the visit, the chat, what the agent just spent, and the episode if the chat is over."""
+    body = chat and zstandard.compress(msgspec.json.encode(chat), 3)
+    with transaction(db):
+        if spent:
+            account = BilledTo(visit.benchmark, visit.agent, None, MAIN_BATCH, visit.synthetic)
+            charge(db, account, "agent", spent, answered=bool(chat and chat.state != "failed"))
+        values = msgspec.json.encode(visit).decode(), body, now(), visit.participant_id
+        # No row means that they were forgotten while the agent was answering.
+        kept = db.execute("UPDATE visitors SET visit = ?, chat = ?, seen_at = ? WHERE person = ?", values).rowcount
+        if kept and chat and chat.state == "over":
+            _save_episode(db, chat.episode(visit))
+
+
+def record_abandoned(db: sqlite3.Connection, abandon_after_minutes: float) -> None:
+    """Open conversations that have gone silent become episodes that count in no rate. Finishing one replaces it."""
+    query = """
+        SELECT * FROM visitors v WHERE chat IS NOT NULL AND seen_at < ?
+        AND NOT EXISTS (SELECT 1 FROM episodes WHERE origin = ? AND participant_id = v.person AND stored_at > v.seen_at)
+    """
+    with transaction(db):
+        for visit, chat in map(_decoded, db.execute(query, [minutes_ago(abandon_after_minutes), COLLECTED]).fetchall()):
+            if chat and chat.said:
+                _save_episode(db, chat.episode(visit))
+
+
+def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:
+    db.execute(f"INSERT OR REPLACE INTO episodes ({NAMES}) VALUES ({PLACES})", to_row(episode, COLLECTED))
+
+
+def _decoded(row: sqlite3.Row) -> tuple[Visit, Chat | None]:
+    chat = msgspec.json.decode(zstandard.decompress(row["chat"]), type=Chat) if row["chat"] else None
+    return msgspec.json.decode(row["visit"], type=Visit), chat

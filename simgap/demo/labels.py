@@ -1,19 +1,35 @@
 """Made-up labels for the demo's failures, so that the agreement marts have something to show."""
 
 import random
-from collections.abc import Iterable, Iterator
 
-from simgap.demo import judge
-from simgap.jsontext import Record, objects_in
+import polars as pl
+
+from simgap.demo import AGENT, BENCHMARK, SCRIPTED, judge
+from simgap.grading.verdict import Grader
+from simgap.jsontext import objects_in
+from simgap.judge.labels import store_labels
+from simgap.judge.questions import QuestionBuilder
+from simgap.store.connection import open_store
+from simgap.store.rows import from_row
+from simgap.study.settings import JudgeSettings
+from simgap.workspace import Workspace
 
 LABELLER = "synthetic"
 # Planted: how often the made-up labeller blames the customer for letting the agent's slip through.
 STRICTNESS = 0.2
 
 
-def label(cases: Iterable[Record]) -> Iterator[Record]:
-    rng = random.Random(0)
-    for case in cases:
-        source = objects_in(judge.rule(case))[0]["verdict"]
-        source = "both" if source == "agent" and rng.random() < STRICTNESS else source
-        yield {"episode_id": case["episode_id"], "source": source, "note": "A made-up label.", "labeller": LABELLER}
+def label_failures(workspace: Workspace) -> None:
+    """Label some of the made-up people's failures, through the same table that a real labeller would fill in."""
+    grader, rng, rows = Grader(workspace.packs()[BENCHMARK]), random.Random(0), []
+    questions = QuestionBuilder(JudgeSettings(model=SCRIPTED), grader)
+    with open_store(workspace) as db:
+        query = "SELECT * FROM episodes WHERE agent = ? AND user_kind = 'human' ORDER BY episode_id LIMIT 90"
+        for episode, _, _, conversation in map(from_row, db.execute(query, [AGENT])):
+            if (verdict := grader.grade(episode)) and not verdict.success:
+                source = objects_in(judge.rule(questions.source(episode, conversation).case()))[0]["verdict"]
+                source = "both" if source == "agent" and rng.random() < STRICTNESS else source
+                rows.append((episode.episode_id, source, "A made-up label.", LABELLER))
+    path = workspace.root / "inputs" / "synthetic-labels.csv"
+    pl.DataFrame(rows, ["episode_id", "source", "note", "labeller"], orient="row").write_csv(path)
+    store_labels(workspace, path, LABELLER)

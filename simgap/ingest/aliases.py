@@ -2,13 +2,13 @@
 
 import sqlite3
 
-from simgap.collect.secrets import PROLIFIC_ID, Secrets
 from simgap.participants import ParticipantTable, Person, person_key
 from simgap.store.people import is_forgotten
+from simgap.study.secrets import PROLIFIC_ID, Secrets
 
 
 class Aliases:
-    """Where people were collected under keyed hashes, their own ids are hashed on the way in too."""
+    """Turns a Prolific id in an ingested file into the pseudonym that `simgap collect` stores that person under."""
 
     def __init__(self, db: sqlite3.Connection, secrets: Secrets | None) -> None:
         self._secrets, self._db = secrets, db

@@ -13,12 +13,12 @@ from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
 from simgap.formats.episodes import Reading
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
-from simgap.upstream.catalogue import PACKS
+from simgap.workspace import why_no_pack
 
 SAMPLE = 100
 
 _OR_TRUST = "To keep the recorded rewards unchecked, give --trust-reward (and a --benchmark name of your own)."
-_TELLING_TOOLS = {name for domain in built_in_domains() for name in domain.tools} - {tool.name for tool in common.TOOLS}
+_DOMAIN_TOOLS = {name for domain in built_in_domains() for name in domain.tools} - {tool.name for tool in common.TOOLS}
 
 
 class Labeller(NamedTuple):
@@ -54,23 +54,9 @@ def labeller_of(
     first = (labeller.label(found, packs) for found in readable)
     causes = {found.cause if isinstance(found, Unreadable) else None for found in first}
     if len(readable) == SAMPLE and len(causes) == 1 and (cause := causes.pop()):
-        # Sound records refused a hundred times for one cause lack a flag. Say so now, and not after a gigabyte.
+        # The whole sample was refused for one cause, so a flag is missing. Say so before reading the rest.
         raise bad_file(source.path, sample[0][0], cause)
     return labeller
-
-
-def pack_named(name: str, packs: Mapping[str, Pack]) -> Pack:
-    if name not in packs:
-        raise InputError(_lacking(name, packs))
-    return packs[name]
-
-
-def _lacking(name: str, packs: Mapping[str, Pack]) -> str:
-    here = f"It has {', '.join(packs)}." if packs else "It has none."
-    if name.startswith("tau2-") and name not in PACKS:
-        return f"simgap has no engine to replay {name}."
-    source = name if name in PACKS else "SOURCE"
-    return f"this workspace has no benchmark {name!r}. {here} Add it with `simgap benchmark add {source}`."
 
 
 def _labelled(
@@ -93,7 +79,7 @@ def _labelled(
         raise InputError(f"the file does not say who took part. Add {', and '.join(needed)}.")
     trusted, pack = flags.trust_reward or names.trust_reward, packs.get(benchmark)
     if pack is None and not trusted:
-        raise InputError(f"{_lacking(benchmark, packs)} {_OR_TRUST}")
+        raise InputError(f"{why_no_pack(benchmark, packs)} {_OR_TRUST}")
     if episode.status in SCORED and not (pack and pack.can_grade(episode)):
         if not trusted:
             raise InputError(f"{benchmark} has no task {episode.task_id!r}. Check task_id and --benchmark.")
@@ -132,7 +118,7 @@ def _fit(episodes: list[Episode], pack: Pack) -> tuple[int, int] | None:
     """How many instructions and customers are the pack's. None when the episodes cannot be its own."""
     calls = [call for episode in episodes for message in episode.messages for call in message.calls]
     # Only a real tool of another domain counts against a pack: agents also invent tools.
-    tools = [call.name in pack.domain.tools for call in calls if call.name in _TELLING_TOOLS]
+    tools = [call.name in pack.domain.tools for call in calls if call.name in _DOMAIN_TOOLS]
     named = [e.task.user_id for e in episodes if e.task and e.task.user_id]
     customers = [user_id in pack.tables["users"] for user_id in named]
     if any(len(known) > 2 * sum(known) for known in (tools, customers)):

@@ -37,7 +37,7 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(p for p in folder.rglob("*") if p.is_file() and not hidden(p) and not p.name.endswith(_UNFINISHED))
 
 
-def heads_a_folder(path: Path) -> bool:
+def is_run_header(path: Path) -> bool:
     """A τ² run's results.json, whose simulations lie in a folder beside it."""
     return path.name in HEADER_FILES and (path.parent / SIMULATIONS).is_dir()
 
@@ -47,7 +47,7 @@ def _files(path: Path, named: bool) -> Iterator[Found]:
         yield from (Found(file, False) for file in files_in(path))
     elif not path.is_file():
         raise InputError(f"{path}: is a pipe or a device, which cannot be read twice. Save it to a file.")
-    elif heads_a_folder(path):
+    elif is_run_header(path):
         yield from (Found(file, False) for file in (path, *files_in(path.parent / SIMULATIONS)))
     else:
         yield Found(path, named)

@@ -14,7 +14,7 @@ from simgap.errors import InputError, bad_file
 from simgap.formats.label_tables import COLUMNS, PREFIX, read_labels
 from simgap.jsontext import Record, shown
 from simgap.judge.blind import differences_of, ending_of, turns_of
-from simgap.judge.rulings import Bench
+from simgap.judge.rulings import RulingLookup
 from simgap.plain_text import as_text
 from simgap.store.connection import now, open_store, transaction
 from simgap.store.rows import from_row
@@ -73,7 +73,7 @@ def write_sample(workspace: Workspace, episode_ids: list[str], file: IO[str]) ->
     writer = csv.writer(file)
     more = [f"transcript_{number}" for number in range(2, CELLS + 1)]
     writer.writerow([*COLUMNS, "instruction", "differences", "transcript", *more])
-    for row in _cases(workspace, episode_ids):
+    for row in _rows_to_label(workspace, episode_ids):
         parts = [row["transcript"][at * CELL : (at + 1) * CELL] for at in range(CELLS)]
         cells = [PREFIX + row["episode_id"], *[""] * (len(COLUMNS) - 1), row["instruction"], row["differences"], *parts]
         writer.writerow(map(as_text, cells))
@@ -91,20 +91,20 @@ def store_labels(workspace: Workspace, path: Path, labeller: str) -> Counter[str
                 "SELECT source, note, turns FROM labels WHERE episode_id = ? AND labeller = ?",
                 (source, note, json.dumps(turns)),
             )
-            held = db.execute(query, [episode_id, who]).fetchone()
-            changes["new" if held is None else "unchanged" if tuple(held) == given else "corrected"] += 1
+            stored = db.execute(query, [episode_id, who]).fetchone()
+            changes["new" if stored is None else "unchanged" if tuple(stored) == given else "corrected"] += 1
             db.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", [episode_id, who, *given, now()])
     return changes
 
 
-def _cases(workspace: Workspace, episode_ids: list[str]) -> Iterator[Record]:
+def _rows_to_label(workspace: Workspace, episode_ids: list[str]) -> Iterator[Record]:
     with open_store(workspace) as db:
-        bench = Bench(workspace, workspace.study(), workspace.packs(), db)
+        rulings = RulingLookup(workspace, workspace.study(), workspace.packs(), db)
         for episode_id in episode_ids:
             episode = from_row(
                 db.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
             ).episode
-            grader, turns = bench.grader(episode), turns_of(episode)
+            grader, turns = rulings.grader(episode), turns_of(episode)
             assert grader is not None
             lines = [f"{number}. {turn.speaker}: {turn.text}" for number, turn in enumerate(turns, 1)]
             transcript = "\n".join([*lines, ending_of(episode)])

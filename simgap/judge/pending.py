@@ -1,4 +1,4 @@
-"""What the judge has still to rule on. Nothing here calls a model."""
+"""The questions that the judge has not yet answered. Nothing here calls a model."""
 
 import sqlite3
 from collections import Counter
@@ -11,17 +11,18 @@ import polars as pl
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED
 from simgap.errors import bad_file
+from simgap.files.atomic import replacing
 from simgap.files.text import read_text
 from simgap.jsontext import digest
 from simgap.judge.criteria import HEADER, entries
 from simgap.judge.prompts import PROMPTS, Kind
 from simgap.judge.questions import Question
-from simgap.judge.rulings import Asked, Bench
+from simgap.judge.rulings import Lookup, RulingLookup
 from simgap.models.backends import prices_of
 from simgap.participants import REVOKED, YES, person_key
-from simgap.simulation.budget import Account
 from simgap.simulation.cast import lone_model
 from simgap.store.batches import batch_rows
+from simgap.store.charges import BilledTo
 from simgap.store.counted import left_out
 from simgap.store.people import stored_participants
 from simgap.store.rows import Stored, from_row
@@ -30,17 +31,17 @@ from simgap.study.settings import JudgeSettings, Study
 from simgap.warehouse.frames import SERIES, USER, is_human
 from simgap.workspace import Workspace
 
-Open = Iterator[tuple[Question, Account]]
+Billed = Iterator[tuple[Question, BilledTo]]
 
 
-class _Case(NamedTuple):
+class _Candidate(NamedTuple):
     episode_id: str
     # Assertions decide success, so they are ruled on in every batch. The rest is for the batches that marts use.
     for_source: bool
     for_fidelity: bool
 
 
-class Caseload:
+class OpenQuestions:
     """The questions that have no ruling yet, each once."""
 
     def __init__(
@@ -52,86 +53,88 @@ class Caseload:
         retry_void: bool = False,
         simulator: str | None = None,
     ) -> None:
-        self.study, self.judge, self.db = study, judge, db
+        self._study, self._judge, self._db = study, judge, db
         self._workspace, self._packs, self._retry_void = workspace, workspace.packs(), retry_void
-        self._bench = Bench(workspace, study, self._packs, db)
-        self._cases, self._seen = _cases(db, study, judge, self._packs, simulator), set[str]()
+        self._rulings = RulingLookup(workspace, study, self._packs, db)
+        self._candidates, self._seen = _candidates(db, study, judge, self._packs, simulator), set[str]()
         # By benchmark and task: an episode of each task that has no criteria.
-        self.lacking_criteria: dict[tuple[str, str], Stored] = {}
+        self._lacking_criteria: dict[tuple[str, str], Stored] = {}
 
-    def first_round(self) -> Open:
-        asserting = "assertions" in self.judge.rules_on
-        for stored, case in self._episodes(lambda case: asserting or case.for_fidelity):
+    def first_round(self) -> Billed:
+        """Assertions, and criteria for the tasks that have none."""
+        asserting = "assertions" in self._judge.rules_on
+        for stored, candidate in self._episodes(lambda candidate: asserting or candidate.for_fidelity):
             if asserting:
-                yield from self._open(stored, [asked for _, asked in self._bench.assertions(stored)])
+                yield from self._open(stored, [lookup for _, lookup in self._rulings.assertions(stored)])
             task = stored.episode.benchmark, stored.episode.task_id
-            wanted = case.for_fidelity and task not in self.lacking_criteria
-            if wanted and (asked := self._bench.criteria_to_write(stored.episode)):
-                self.lacking_criteria[task] = stored
-                yield from self._open(stored, [asked])
+            wanted = candidate.for_fidelity and task not in self._lacking_criteria
+            if wanted and (lookup := self._rulings.criteria_to_write(stored.episode)):
+                self._lacking_criteria[task] = stored
+                yield from self._open(stored, [lookup])
 
     def write_criteria(self) -> None:
-        """Add to the files, whose edits stay as they are."""
+        """Append the judge's new criteria to each benchmark's file, keeping what people edited there."""
         added: dict[str, str] = {}
         # Read again: someone may have edited them while the judge was writing.
-        bench = Bench(self._workspace, self.study, self._packs, self.db)
-        for benchmark, task_id in sorted(self.lacking_criteria, key=lambda task: (len(task[1]), task)):
-            asked = bench.criteria_to_write(self.lacking_criteria[benchmark, task_id].episode)
-            if asked and asked.ruling:
-                added[benchmark] = added.get(benchmark, "") + entries(task_id, asked.ruling.criteria)
+        rulings = RulingLookup(self._workspace, self._study, self._packs, self._db)
+        for benchmark, task_id in sorted(self._lacking_criteria, key=lambda task: (len(task[1]), task)):
+            lookup = rulings.criteria_to_write(self._lacking_criteria[benchmark, task_id].episode)
+            if lookup and lookup.ruling:
+                added[benchmark] = added.get(benchmark, "") + entries(task_id, lookup.ruling.criteria)
         for benchmark, text in added.items():
             path = self._workspace.criteria_file(benchmark)
             path.parent.mkdir(exist_ok=True)
-            partial = path.with_suffix(".part")
-            partial.write_text((read_text(path) if path.exists() else HEADER) + text, encoding="utf-8")
-            partial.replace(path)
-        self._bench = Bench(self._workspace, self.study, self._packs, self.db)
+            with replacing(path) as new:
+                new.write_text((read_text(path) if path.exists() else HEADER) + text, encoding="utf-8")
+        self._rulings = RulingLookup(self._workspace, self._study, self._packs, self._db)
 
-    def second_round(self) -> Open:
-        for stored, case in self._episodes(lambda case: case.for_source or case.for_fidelity):
-            grader = self._bench.grader(episode := self._bench.with_assertions_ruled(stored))
+    def second_round(self) -> Billed:
+        """Who caused each failure, and whether users met each criterion. Both need the first round's rulings."""
+        for stored, candidate in self._episodes(lambda candidate: candidate.for_source or candidate.for_fidelity):
+            grader = self._rulings.grader(episode := self._rulings.with_assertions_ruled(stored))
             verdict = grader and grader.grade(episode)
-            if case.for_source and verdict and verdict.success is False:
-                yield from self._open(stored, [self._bench.source(episode, stored.conversation)])
-            if case.for_fidelity:
-                yield from self._open(stored, [asked for _, asked in self._bench.fidelity(stored)])
+            if candidate.for_source and verdict and verdict.success is False:
+                yield from self._open(stored, [self._rulings.source(episode, stored.conversation)])
+            if candidate.for_fidelity:
+                yield from self._open(stored, [lookup for _, lookup in self._rulings.fidelity(stored)])
 
-    def outlook(self) -> tuple[Counter[Kind], int]:
+    def estimate(self) -> tuple[Counter[Kind], int]:
         """The open questions by kind, and their length in characters. Criteria not yet written count as six."""
         kinds, characters = Counter[Kind](), 0
         for question, _ in chain(self.first_round(), self.second_round()):
             kinds[question.kind] += 1
             characters += sum(len(message["content"]) for message in question.messages())
-        for stored, _ in self._episodes(lambda case: case.for_fidelity and bool(self.lacking_criteria)):
-            if (stored.episode.benchmark, stored.episode.task_id) in self.lacking_criteria:
+        for stored, _ in self._episodes(lambda candidate: candidate.for_fidelity and bool(self._lacking_criteria)):
+            if (stored.episode.benchmark, stored.episode.task_id) in self._lacking_criteria:
                 said = sum(len(m.content) for m in stored.episode.messages if m.role in ("user", "assistant"))
                 kinds["criterion"] += 6
                 characters += 6 * (said + len(PROMPTS["criterion"]))
         return kinds, characters
 
-    def _episodes(self, wanted: Callable[[_Case], bool]) -> Iterator[tuple[Stored, _Case]]:
-        for case in filter(wanted, self._cases):
+    def _episodes(self, wanted: Callable[[_Candidate], bool]) -> Iterator[tuple[Stored, _Candidate]]:
+        for candidate in filter(wanted, self._candidates):
             # It may have been forgotten since.
-            if row := self.db.execute("SELECT * FROM episodes WHERE episode_id = ?", [case.episode_id]).fetchone():
-                yield from_row(row), case
+            if row := self._db.execute(
+                "SELECT * FROM episodes WHERE episode_id = ?", [candidate.episode_id]
+            ).fetchone():
+                yield from_row(row), candidate
 
-    def _open(self, stored: Stored, found: Sequence[Asked | None]) -> Open:
+    def _open(self, stored: Stored, found: Sequence[Lookup | None]) -> Billed:
         episode, pack = stored.episode, self._packs.get(stored.episode.benchmark)
         for question, ruling in filter(None, found):
             if question.key not in self._seen and (ruling is None or (self._retry_void and ruling.verdict is None)):
                 self._seen.add(question.key)
-                about = None if question.kind == "criteria" else stored.conversation
                 synthetic = episode.synthetic or bool(pack and pack.manifest.synthetic)
                 yield (
                     question,
-                    Account(episode.benchmark, episode.agent, episode.simulator, episode.batch, about, synthetic),
+                    BilledTo(episode.benchmark, episode.agent, episode.simulator, episode.batch, synthetic),
                 )
 
 
-def _cases(
+def _candidates(
     db: sqlite3.Connection, study: Study, judge: JudgeSettings, packs: dict[str, Pack], simulator: str | None
-) -> list[_Case]:
-    """In an order that takes users in turn, so that a hearing which is cut short is still balanced."""
+) -> list[_Candidate]:
+    """In an order that takes users in turn, so that judging which is cut short is still balanced."""
     names = ("episode_id", *USER, "batch", "task_id", "trial", "origin", "status", "stored_at")
     revoked = {
         key for key, person in stored_participants(db).items() if person.attributes.get(REVOKED, "").lower() in YES
@@ -160,7 +163,7 @@ def _cases(
     labelled = pl.col("episode_id").is_in([row[0] for row in db.execute("SELECT episode_id FROM labels")])
     sampled = pl.col("place") < (judge.fidelity_sample or episodes.height)
     may_assert = pl.col("benchmark").is_in([name for name, pack in packs.items() if pack.manifest.rules == "tau2"])
-    cases = (
+    candidates = (
         episodes.filter(in_depth | labelled | may_assert)
         .sort("place", "episode_id")
         .select(
@@ -169,7 +172,7 @@ def _cases(
             for_fidelity=in_depth & sampled & ("fidelity" in judge.rules_on),
         )
     )
-    return [_Case(*row) for row in cases.rows()]
+    return [_Candidate(*row) for row in candidates.rows()]
 
 
 def check_judge(workspace: Workspace) -> JudgeSettings:

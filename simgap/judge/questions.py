@@ -1,4 +1,4 @@
-"""One question to the judge: what identifies it, how it is put, and what counts as an answer."""
+"""A question for the judge: the key that its ruling is stored under, its messages, and how a reply is read."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Ruling(Struct, frozen=True, omit_defaults=True):
 
     verdict: str | None
     reason: str
-    # Numbers of turns, which copies of a conversation share although their positions may differ.
+    # Turn numbers, not message positions: copies of a conversation share the first and may differ in the second.
     turns: tuple[int, ...] = ()
     criteria: tuple[Criterion, ...] = ()
 
@@ -45,7 +45,9 @@ class Ruling(Struct, frozen=True, omit_defaults=True):
 class Question:
     kind: Kind
     key: str
-    # Put together only when asked: a build looks up far more rulings than a run pays for.
+    # The key of the conversation that it is about, so that its ruling is erased with that. None for a task's criteria.
+    conversation: str | None
+    # What the judge is shown. Built only when needed, because most questions are only looked up by their key.
     case: Callable[[], Record]
 
     @cached_property
@@ -68,53 +70,56 @@ class Question:
             return Ruling(None, f"The reply is void: {error}.")
 
 
-class Docket:
-    """The questions that one judge can be asked on one benchmark. A key is of content and settings, never of labels."""
+class QuestionBuilder:
+    """Makes one benchmark's questions. A key covers content and the judge's settings, so relabelling keeps rulings."""
 
     def __init__(self, judge: JudgeSettings, grader: Grader) -> None:
-        self._grader = grader
+        self.grader = grader
         self._judge = [VERSION, judge.model, judge.sampling()]
 
     def source(self, episode: Episode, conversation: str) -> Question:
-        task = self._grader.task_of(episode)
+        task = self.grader.task_of(episode)
 
         def case() -> Record:
             turns, given = (
                 turns_of(episode),
-                {"instruction": task.instruction, "policy": self._grader.pack.agent_prompt},
+                {"instruction": task.instruction, "policy": self.grader.pack.agent_prompt},
             )
-            differences = differences_of(explain(self._grader, episode).evidence, turns)
+            differences = differences_of(explain(self.grader, episode).evidence, turns)
             unmet = {"assertions_not_all_met": task.assertions} if False in episode.recorded_parts.values() else {}
             return given | _conversation(episode, turns) | {"differences": differences} | unmet
 
         truth = msgspec.to_builtins([task.instruction, task.actions, task.outputs, task.assertions])
-        return self._question("source", [conversation, ending_of(episode), truth, self._policy], case)
+        return self._question("source", conversation, [ending_of(episode), truth, self._policy], case)
 
     def assertion(self, episode: Episode, conversation: str, assertion: str) -> Question:
         def case() -> Record:
             return _conversation(episode, turns_of(episode)) | {"assertion": assertion}
 
-        return self._question("assertion", [conversation, ending_of(episode), assertion], case)
+        return self._question("assertion", conversation, [ending_of(episode), assertion], case)
 
     def criterion(self, episode: Episode, conversation: str, criterion: Criterion) -> Question:
-        instruction = self._grader.task_of(episode).instruction
+        instruction = self.grader.task_of(episode).instruction
 
         def case() -> Record:
             # The user never saw calls or their results, and they would tell the judge how the task went.
             said = _conversation(episode, turns_of(episode), ("customer", "agent"))
             return {"instruction": instruction} | said | {"criterion": criterion.text}
 
-        return self._question("criterion", [conversation, ending_of(episode), instruction, criterion.text], case)
+        return self._question("criterion", conversation, [ending_of(episode), instruction, criterion.text], case)
 
     def criteria(self, task: Task) -> Question:
-        return self._question("criteria", [task.instruction], lambda: {"instruction": task.instruction})
+        return self._question("criteria", None, [task.instruction], lambda: {"instruction": task.instruction})
 
     @cached_property
     def _policy(self) -> str:
-        return digest(self._grader.pack.agent_prompt)
+        return digest(self.grader.pack.agent_prompt)
 
-    def _question(self, kind: Kind, content: list[object], case: Callable[[], Record]) -> Question:
-        return Question(kind, digest([kind, self._judge, content]), case)
+    def _question(
+        self, kind: Kind, conversation: str | None, content: list[object], case: Callable[[], Record]
+    ) -> Question:
+        key = digest([kind, self._judge, [conversation, *content] if conversation else content])
+        return Question(kind, key, conversation, case)
 
 
 class _Quote(Struct):

@@ -1,36 +1,38 @@
-"""Putting questions to the judge, under the simulation's retries, limits and budget."""
+"""Ask the judge the open questions and store each ruling as it comes, within the study's limits and budget."""
 
 import asyncio
+import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field
+from msgspec.json import encode
 
 from simgap.episode import Player
 from simgap.errors import SimgapError
 from simgap.figures import dollars
+from simgap.judge.pending import OpenQuestions, check_judge
 from simgap.judge.prompts import Kind
 from simgap.judge.questions import Question, Ruling
 from simgap.models.failures import EpisodeOver, ModelUnusable
 from simgap.models.model import Model
-from simgap.simulation.budget import Account, Budget
+from simgap.progress import progress
+from simgap.signals import stopping_on_signals
+from simgap.simulation.budget import Budget
+from simgap.simulation.cast import lone_model
 from simgap.simulation.dispatcher import GRACE_AFTER_SIGNAL
+from simgap.store.charges import BilledTo, charge
+from simgap.store.connection import explained, now, open_store, transaction
+from simgap.store.simulated import spent_on
+from simgap.workspace import Workspace
 
 # Asking again would be paid for and end the same way.
 _FINAL = ("judge_no_reply", "judge_invented_tool", "judge_context_overflow")
 
 
-class Heard(NamedTuple):
-    question: Question
-    account: Account
-    # None when the provider failed, so that the question is still open.
-    ruling: Ruling | None
-    reply: str
-    player: Player
-
-
 class Judged(Struct):
+    """What one round of judging did and cost."""
+
     ruled: int = 0
     void: int = 0
     unanswered: int = 0
@@ -42,26 +44,49 @@ class Judged(Struct):
     notes: Counter[str] = field(default_factory=Counter)
 
 
-class Hearing:
+def get_rulings(workspace: Workspace, retry_void: bool = False, simulator: str | None = None) -> Judged:
+    """Get the missing rulings, on every user's episodes or on one simulator's."""
+    with workspace.lock("run"), open_store(workspace, create=True) as db, progress("Judging") as advance:
+        settings, study = check_judge(workspace), workspace.study()
+        questions = OpenQuestions(workspace, study, settings, db, retry_void, simulator)
+        runner = _Runner(lone_model("judge", "", settings, study, workspace.root), workspace, db, advance)
+
+        async def both_rounds() -> None:
+            await runner.ask_all(questions.first_round())
+            questions.write_criteria()
+            await runner.ask_all(questions.second_round())
+
+        with stopping_on_signals(runner.interrupt):
+            asyncio.run(both_rounds())
+    return runner.judged
+
+
+class _Runner:
     def __init__(
-        self, model: Model, budgets: Mapping[str, Budget[Kind]], save: Callable[[Heard], None], concurrency: int
+        self, model: Model, workspace: Workspace, db: sqlite3.Connection, advance: Callable[[int], None]
     ) -> None:
-        self.judged = Judged()
-        self._model, self._budgets, self._save, self._concurrency = model, budgets, save, concurrency
-        self._patience = GRACE_AFTER_SIGNAL
+        self.judged, study = Judged(), workspace.study()
+        self._model, self._concurrency, self._advance = model, study.concurrency, advance
+        self._db, self._store_file = db, workspace.store_file
+        self._budgets = {
+            batch: Budget[Kind](study.budget, spent_on(db, batch) if study.budget else 0, {})
+            for (batch,) in db.execute("SELECT DISTINCT batch FROM episodes").fetchall()
+        }
+        self._grace_seconds = GRACE_AFTER_SIGNAL
 
     def interrupt(self) -> None:
-        self._patience *= not self.judged.interrupted
+        """The first signal lets the calls under way finish. A second one does not."""
+        self._grace_seconds *= not self.judged.interrupted
         self.judged.interrupted = True
 
     @property
     def stopped(self) -> bool:
         return self.judged.interrupted or self.judged.failure is not None
 
-    async def hear(self, questions: Iterable[tuple[Question, Account]]) -> None:
+    async def ask_all(self, questions: Iterable[tuple[Question, BilledTo]]) -> None:
         asked: dict[asyncio.Task[None], tuple[Kind, str]] = {}
 
-        async def settle() -> None:
+        async def wait_for_one() -> None:
             for done in (await asyncio.wait(asked, timeout=0.2, return_when=asyncio.FIRST_COMPLETED))[0]:
                 del asked[done]
                 done.result()
@@ -72,7 +97,7 @@ class Hearing:
                 in_flight = [kind for kind, batch in asked.values() if batch == account.batch]
                 if len(asked) < self._concurrency and (not in_flight or budget.allows(question.kind, in_flight)):
                     break
-                await settle()
+                await wait_for_one()
             if self.stopped:
                 break
             if budget.is_spent:
@@ -80,14 +105,14 @@ class Hearing:
             else:
                 asked[asyncio.create_task(self._ask(question, account))] = question.kind, account.batch
         waited = 0.0
-        while asked and waited <= self._patience:
+        while asked and waited <= self._grace_seconds:
             started = asyncio.get_running_loop().time()
-            await settle()
+            await wait_for_one()
             waited += (asyncio.get_running_loop().time() - started) * self.stopped
         for task in asked:
             task.cancel()
 
-    async def _ask(self, question: Question, account: Account) -> None:
+    async def _ask(self, question: Question, account: BilledTo) -> None:
         player, ruling, reply = Player({"model": self._model.settings.model}), None, ""
         try:
             reply = (await self._model.reply(question.messages(), None, player)).said
@@ -111,13 +136,25 @@ class Hearing:
         if usage.unpriced_calls and budget.limit is not None:
             self._fail("the budget cannot hold: the judge's calls came back without token counts or a cost.")
         try:
-            self._save(Heard(question, account, ruling, reply, player))
+            self._save(question, account, ruling, reply, player)
         except SimgapError as error:
             self._fail(str(error))
             return
         if ruling:
             judged.ruled += ruling.verdict is not None
             judged.void += ruling.verdict is None
+
+    def _save(self, question: Question, account: BilledTo, ruling: Ruling | None, reply: str, player: Player) -> None:
+        """Without a ruling, only the cost is stored, and the question stays open."""
+        db, about = self._db, question.conversation
+        with explained(self._store_file), transaction(db):
+            charge(db, account, "judge", player, answered=bool(ruling and ruling.verdict))
+            # The person may have been forgotten while the judge was reading their words.
+            query = "SELECT 1 FROM episodes WHERE conversation = ?"
+            if ruling and (about is None or db.execute(query, [about]).fetchone()):
+                row = question.key, question.kind, about, ruling.verdict is None, encode(ruling).decode(), reply, now()
+                db.execute("INSERT OR REPLACE INTO rulings VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        self._advance(1)
 
     def _fail(self, cause: str) -> None:
         self.judged.failure = self.judged.failure or cause

@@ -10,7 +10,7 @@ from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.correction import corrected_success
 from simgap.stats.intervals import MIN_TASKS, Array, wilson
 from simgap.study.settings import Study
-from simgap.study.task_selection import HumanPlan
+from simgap.study.task_selection import TaskSelection
 from simgap.warehouse.frames import GROUP, SERIES, Row
 from simgap.warehouse.keys import FromBatches, PerGroup, PerSimulator, WithPeople
 from simgap.warehouse.table import column, count, high, label, low, number, rate
@@ -50,7 +50,7 @@ class CorrectedSuccess(
 
 
 @mart(CorrectedSuccess, from_outcomes=True)
-def rows(panels: list[Panel], plan: HumanPlan | None, study: Study) -> Iterator[Row]:
+def rows(panels: list[Panel], plan: TaskSelection | None, study: Study) -> Iterator[Row]:
     for panel in panels:
         for runs in panel.simulators.values() if panel.groups else ():
             strata = _strata(panel, runs, plan, study.analysis.weight_by_level)
@@ -63,7 +63,7 @@ def rows(panels: list[Panel], plan: HumanPlan | None, study: Study) -> Iterator[
                     yield common | group.key | merged(runs.source, group.marks) | _estimate(group, runs, strata)
 
 
-def _strata(panel: Panel, runs: Runs, plan: HumanPlan | None, asked: bool | None) -> Array | None:
+def _strata(panel: Panel, runs: Runs, plan: TaskSelection | None, asked: bool | None) -> Array | None:
     """By task: the levels that people's tasks were picked by, or None if they count as a random draw."""
     on_plan = np.isin(panel.task_ids, plan.tasks if plan else [])[panel.groups[0].people.task].mean() >= ON_PLAN
     if asked is not False and plan and plan.benchmark == panel.key["benchmark"] and on_plan:

@@ -8,13 +8,12 @@ from msgspec import Struct
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED
 from simgap.errors import InputError, bad_file
-from simgap.ingest.labelling import pack_named
 from simgap.simulation.cast import Cast, Script
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from simgap.store.connection import open_store
 from simgap.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on, stored_plans
 from simgap.study.cells import Cell, Planned, Series, balanced
-from simgap.workspace import Workspace
+from simgap.workspace import Workspace, pack_named
 
 # Earlier episodes that an estimate is taken from.
 SAMPLE = 200

@@ -1,20 +1,9 @@
 """What a batch has spent, and whether one more piece of work fits: an episode of a series, or a kind of ruling."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 Kind = TypeVar("Kind", bound=Hashable)
-
-
-class Account(NamedTuple):
-    """Whose cost a call outside any simulated episode is, and the conversation that it is about."""
-
-    benchmark: str
-    agent: str
-    simulator: str | None
-    batch: str
-    conversation: str | None
-    is_synthetic: bool
 
 
 class Budget(Generic[Kind]):

@@ -1,76 +1,57 @@
-"""People who came through `simgap collect`, their open conversations, and their episodes."""
+"""The people who came through `simgap collect`."""
 
 import hashlib
 import sqlite3
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
-import zstandard
+from msgspec import Struct, field
 
-from simgap.collect.visit import Chat, Visit
-from simgap.episode import Episode, Player
-from simgap.simulation.budget import Account
-from simgap.store.connection import now, transaction
-from simgap.store.judged import charge
-from simgap.store.rows import NAMES, PLACES, from_row, to_row
+from simgap.episode import Episode
+from simgap.participants import NO_ANSWER, age_band
+from simgap.store.connection import now
+from simgap.store.rows import from_row
 
 COLLECTED = "collected"
+Stage = Literal["questions", "tasks", "done", "turned_away"]
 
 
-class Held(NamedTuple):
-    visit: Visit
-    chat: Chat | None
-    is_theirs: bool
+class Visit(Struct):
+    """One participant's progress through the study. It is stored as JSON, so add fields with defaults."""
+
+    participant_id: str
+    benchmark: str
+    agent: str
+    # A digest of the text that they agreed to.
+    consent: str
+    stage: Stage = "questions"
+    answers: dict[str, str] = field(default_factory=dict)
+    tasks: list[str] = field(default_factory=list)
+    # How many tasks they have finished, and so the index of the current one.
+    place: int = 0
+    synthetic: bool = False
+
+    def attributes(self) -> dict[str, str]:
+        given = {name: answer for name, answer in self.answers.items() if answer != NO_ANSWER}
+        return given | ({"age": age_band(given["age"])} if "age" in given else {})
 
 
-class Seen(NamedTuple):
+class VisitStatus(NamedTuple):
     visit: Visit
     # They neither finished nor were turned away, and have been silent for too long.
     has_left: bool
 
 
-def held_visit(db: sqlite3.Connection, person: str, session: str) -> Held | None:
-    if not (row := db.execute("SELECT * FROM visitors WHERE person = ?", [person]).fetchone()):
-        return None
-    return Held(*_decoded(row), row["session"] == _hashed(session))
-
-
-def everyone(db: sqlite3.Connection, patience_minutes: float = 0) -> list[Seen]:
-    rows = db.execute("SELECT visit, seen_at < ? FROM visitors ORDER BY person", [_ago(patience_minutes)])
+def all_visits(db: sqlite3.Connection, abandon_after_minutes: float = 0) -> list[VisitStatus]:
+    rows = db.execute("SELECT visit, seen_at < ? FROM visitors ORDER BY person", [minutes_ago(abandon_after_minutes)])
     visits = ((msgspec.json.decode(text, type=Visit), silent) for text, silent in rows)
-    return [Seen(visit, bool(silent) and visit.stage in ("questions", "tasks")) for visit, silent in visits]
+    return [VisitStatus(visit, bool(silent) and visit.stage in ("questions", "tasks")) for visit, silent in visits]
 
 
 def add_visit(db: sqlite3.Connection, visit: Visit, session: str) -> None:
-    row = visit.participant_id, _hashed(session), msgspec.json.encode(visit).decode(), now(), now()
+    row = visit.participant_id, session_hash(session), msgspec.json.encode(visit).decode(), now(), now()
     db.execute("INSERT OR IGNORE INTO visitors VALUES (?, ?, ?, ?, ?, NULL)", row)
-
-
-def save_visit(db: sqlite3.Connection, visit: Visit, chat: Chat | None, spent: Player | None = None) -> None:
-    """With a chat that is over, its episode too, in the same transaction."""
-    body = chat and zstandard.compress(msgspec.json.encode(chat), 3)
-    with transaction(db):
-        if spent:
-            account = Account(visit.benchmark, visit.agent, None, "main", None, visit.synthetic)
-            charge(db, account, "agent", spent, answered=bool(chat and chat.state != "failed"))
-        values = msgspec.json.encode(visit).decode(), body, now(), visit.participant_id
-        # No row means that they were forgotten while the agent was answering.
-        kept = db.execute("UPDATE visitors SET visit = ?, chat = ?, seen_at = ? WHERE person = ?", values).rowcount
-        if kept and chat and chat.state == "over":
-            _save_episode(db, chat.episode(visit))
-
-
-def record_abandoned(db: sqlite3.Connection, patience_minutes: float) -> None:
-    """Open conversations that have gone silent become episodes that count in no rate. Finishing one replaces it."""
-    query = """
-        SELECT * FROM visitors v WHERE chat IS NOT NULL AND seen_at < ?
-        AND NOT EXISTS (SELECT 1 FROM episodes WHERE origin = ? AND participant_id = v.person AND stored_at > v.seen_at)
-    """
-    with transaction(db):
-        for visit, chat in map(_decoded, db.execute(query, [_ago(patience_minutes), COLLECTED]).fetchall()):
-            if chat and chat.said:
-                _save_episode(db, chat.episode(visit))
 
 
 def latest_collected(db: sqlite3.Connection, benchmark: str, agent: str) -> Episode | None:
@@ -79,18 +60,9 @@ def latest_collected(db: sqlite3.Connection, benchmark: str, agent: str) -> Epis
     return from_row(row).episode if row else None
 
 
-def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:
-    db.execute(f"INSERT OR REPLACE INTO episodes ({NAMES}) VALUES ({PLACES})", to_row(episode, COLLECTED))
-
-
-def _decoded(row: sqlite3.Row) -> tuple[Visit, Chat | None]:
-    chat = msgspec.json.decode(zstandard.decompress(row["chat"]), type=Chat) if row["chat"] else None
-    return msgspec.json.decode(row["visit"], type=Visit), chat
-
-
-def _hashed(session: str) -> str:
+def session_hash(session: str) -> str:
     return hashlib.sha256(session.encode()).hexdigest()
 
 
-def _ago(minutes: float) -> str:
+def minutes_ago(minutes: float) -> str:
     return (datetime.fromisoformat(now()) - timedelta(minutes=minutes)).isoformat(timespec="microseconds")

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from simgap.errors import SimgapError
+from simgap.files.atomic import replacing
 from simgap.store.versions import migrate
 from simgap.workspace import Workspace
 
@@ -41,6 +42,7 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors about the disk or the file into messages that say what to do."""
     try:
         yield
     except sqlite3.DatabaseError as error:
@@ -66,11 +68,8 @@ def _create(workspace: Workspace) -> None:
     path.parent.mkdir(exist_ok=True)
     workspace.scratch.mkdir(exist_ok=True)
     with FileLock(workspace.scratch / "store.lock"):
-        if path.exists():
-            return
-        draft = workspace.scratch / "store.sqlite"
-        with closing(sqlite3.connect(draft, isolation_level=None)) as db:
-            # With a write-ahead log, a build reads while a run writes.
-            db.execute("PRAGMA journal_mode = WAL")
-            migrate(db, path)
-        draft.replace(path)
+        if not path.exists():
+            with replacing(path) as new, closing(sqlite3.connect(new, isolation_level=None)) as db:
+                # With a write-ahead log, a build reads while a run writes.
+                db.execute("PRAGMA journal_mode = WAL")
+                migrate(db, path)

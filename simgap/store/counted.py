@@ -31,7 +31,7 @@ class _Copy(NamedTuple):
 
 def left_out(db: sqlite3.Connection) -> LeftOut:
     retracted = {row[0] for row in db.execute("SELECT episode_id FROM episodes WHERE retracted")}
-    # People count in full whatever their batch, so a batch does not set their copies apart.
+    # People's episodes count in every batch, so their copies are compared across batches.
     query = """
         SELECT json_group_array(json_array(
             episode_id, coalesce(checksum, ''), json_quote(agent) || json_quote(simulator),
@@ -44,12 +44,12 @@ def left_out(db: sqlite3.Connection) -> LeftOut:
     """
     copies, repeated, conflicting = set(), 0, 0
     for (found,) in db.execute(query):
-        everyone = [_Copy(*copy) for copy in json.loads(found)]
-        ingested = [copy for copy in everyone if copy.checksum]
+        all_copies = [_Copy(*copy) for copy in json.loads(found)]
+        ingested = [copy for copy in all_copies if copy.checksum]
         conflicting += min(len({copy.labels for copy in ingested}), len({copy.checksum for copy in ingested})) > 1
-        for by_file in _alike(everyone):
+        for by_file in _by_identity(all_copies):
             if len(by_file) > 1:
-                # Twins within one file are separate trials that happened to agree, so the fullest file stands.
+                # Equal conversations in one file are separate trials, so keep the file that has the most.
                 kept = min(
                     by_file,
                     key=lambda file: (bool(file[0].checksum), not file[0].participant_id, -len(file), file[0].checksum),
@@ -59,8 +59,8 @@ def left_out(db: sqlite3.Connection) -> LeftOut:
     return LeftOut(retracted, copies, repeated, conflicting)
 
 
-def _alike(copies: list[_Copy]) -> Iterator[list[list[_Copy]]]:
-    """The copies that can be one episode, file by file. One that names nobody can be anybody's."""
+def _by_identity(copies: list[_Copy]) -> Iterator[list[list[_Copy]]]:
+    """Groups of copies that may be one episode, each split by file. A copy without a participant matches any."""
     groups: dict[tuple[str, ...], dict[str, list[_Copy]]] = defaultdict(lambda: defaultdict(list))
     named = [(person_key(copy.participant_id), copy) for copy in copies if copy.participant_id]
     for copy in copies:
@@ -71,7 +71,7 @@ def _alike(copies: list[_Copy]) -> Iterator[list[list[_Copy]]]:
 
 
 def retract_files(db: sqlite3.Connection, checksums: Iterable[str], retracted: bool) -> Counter[str]:
-    """An episode goes when no file that holds it is left."""
+    """An episode is retracted only when every file that holds it is."""
     changed = Counter[str]()
     elsewhere = """EXISTS (
         SELECT 1 FROM sources JOIN files USING (checksum)

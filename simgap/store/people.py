@@ -2,20 +2,22 @@
 
 import hashlib
 import json
+import shutil
 import sqlite3
 from collections import Counter
 from pathlib import Path
 
 from simgap.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
-from simgap.store.collected import everyone
+from simgap.store.collected import all_visits
 from simgap.store.connection import transaction
 from simgap.store.rows import Row
+from simgap.workspace import Workspace
 
 
 def stored_participants(db: sqlite3.Connection) -> dict[str, Person]:
-    """Each person's row of a table, under what they told `simgap collect`. What they declined there stays unknown."""
+    """Each person's table row, overridden by their answers in `simgap collect`. A declined answer stays unknown."""
     people = _listed(db)
-    for visit, _ in everyone(db):
+    for visit, _ in all_visits(db):
         if visit.tasks:
             listed = people[visit.participant_id].attributes if visit.participant_id in people else {}
             attributes = {name: value for name, value in listed.items() if name not in visit.answers}
@@ -25,7 +27,7 @@ def stored_participants(db: sqlite3.Connection) -> dict[str, Person]:
 
 
 def _listed(db: sqlite3.Connection) -> dict[str, Person]:
-    """Each person as the latest table that is not retracted has them."""
+    """Each person's row in the latest table that is not retracted."""
     query = """
         SELECT person, participant_id, attributes FROM participants JOIN files USING (checksum)
         WHERE NOT retracted ORDER BY person, participants.rowid
@@ -33,8 +35,8 @@ def _listed(db: sqlite3.Connection) -> dict[str, Person]:
     return {key: Person(participant_id, json.loads(text)) for key, participant_id, text in db.execute(query)}
 
 
-class Roster:
-    """Whose an episode is, and whether they have been forgotten, given the store and a table on its way in."""
+class ParticipantIndex:
+    """Looks up a log's participant and whether they were forgotten, in the store and in a table being ingested."""
 
     def __init__(self, db: sqlite3.Connection, table: ParticipantTable | None = None) -> None:
         self._forgotten = {row[0] for row in db.execute("SELECT mark FROM forgotten")}
@@ -44,25 +46,25 @@ class Roster:
         self._owners |= table.files if table else {}
 
     def has_forgotten(self, id_: str | None) -> bool:
-        return bool(self._forgotten and id_ and _mark(id_) in self._forgotten)
+        return bool(self._forgotten and id_ and _forgotten_hash(id_) in self._forgotten)
 
     def owner_of(self, path: Path, folder_is_person: bool) -> str | None:
-        """The participant table's word, or else the folder's name."""
+        """The participant whose row in the table names the file, or else the one whose id names its folder."""
         if (key := self._listed_owner(path)) in self._people:
             return self._people[key].participant_id
         folder = path.resolve().parent.name
         return folder if folder_is_person or person_key(folder) in self._people or self.has_forgotten(folder) else None
 
-    def bars_owner(self, owner: str | None, path: Path) -> bool:
+    def excludes_owner(self, owner: str | None, path: Path) -> bool:
         return self.has_forgotten(owner) or self._listed_owner(path) is None
 
-    def bars(self, person: str | None, row: Row, path: Path) -> bool:
-        if self.bars_owner(person, path) or self.has_forgotten(row["episode_id"]):
+    def excludes(self, person: str | None, row: Row, path: Path) -> bool:
+        if self.excludes_owner(person, path) or self.has_forgotten(row["episode_id"]):
             return True
         return not person and self.has_forgotten(row["conversation"])
 
     def _listed_owner(self, path: Path) -> str | None:
-        """Empty when no table names the file."""
+        """Empty when no table names the file, and None when its participant was forgotten."""
         if not self._owners:
             return ""
         name, within = file_key(path.name), file_key(f"{path.resolve().parent.name}/{path.name}")
@@ -71,9 +73,9 @@ class Roster:
 
 def save_participants(db: sqlite3.Connection, table: ParticipantTable, checksum: str) -> Counter[str]:
     """A person's row is replaced whole. People whom the table leaves out stay."""
-    known, roster, changes = _listed(db), Roster(db), Counter[str]()
+    known, index, changes = _listed(db), ParticipantIndex(db), Counter[str]()
     for key, person in table.people.items():
-        if roster.has_forgotten(key):
+        if index.has_forgotten(key):
             changes["forgotten and kept out"] += 1
             continue
         changes["new" if key not in known else "unchanged" if known[key] == person else "corrected"] += 1
@@ -84,7 +86,7 @@ def save_participants(db: sqlite3.Connection, table: ParticipantTable, checksum:
         )
     db.executemany(
         "INSERT INTO file_owners VALUES (?1, ?2) ON CONFLICT DO UPDATE SET person = ?2 WHERE person IS NOT ?2",
-        [(file, None if roster.has_forgotten(key) else key) for file, key in table.files.items()],
+        [(file, None if index.has_forgotten(key) else key) for file, key in table.files.items()],
     )
     return changes
 
@@ -105,7 +107,7 @@ def forget_person(db: sqlite3.Connection, participant_id: str) -> tuple[int, boo
         db.execute("DELETE FROM participants WHERE person = ?", [key])
         visited = db.execute("DELETE FROM visitors WHERE person = ?", [key]).rowcount
         db.execute("UPDATE file_owners SET person = NULL WHERE person = ?", [key])
-        db.execute("INSERT OR IGNORE INTO forgotten VALUES (?)", [_mark(key)])
+        db.execute("INSERT OR IGNORE INTO forgotten VALUES (?)", [_forgotten_hash(key)])
         erased, files = _erase(db, ids)
         # A reason may quote a record, and a file or folder may bear a person's id.
         for rowid, path, reason in db.execute("SELECT rowid, path, reason FROM set_aside").fetchall():
@@ -115,28 +117,44 @@ def forget_person(db: sqlite3.Connection, participant_id: str) -> tuple[int, boo
     return erased, bool(tables or visited), sorted(files | {row[0] for row in tables})
 
 
+def scrub(workspace: Workspace, db: sqlite3.Connection, published: bool = True) -> None:
+    """Remove what is left of erased people: in the store's free pages and log, and in all that was built."""
+    # Take the build's lock, or a build that is under way could publish them again.
+    with workspace.lock("build"):
+        if published:
+            # Delete before rebuilding, so that a failed build cannot leave them published.
+            workspace.warehouse.unlink(missing_ok=True)
+            workspace.delete_derived()
+            for derived in (workspace.report, workspace.draft):
+                shutil.rmtree(derived, ignore_errors=True)
+        db.execute("VACUUM")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
 def is_forgotten(db: sqlite3.Connection, participant_id: str) -> bool:
-    return db.execute("SELECT 1 FROM forgotten WHERE mark = ?", [_mark(participant_id)]).fetchone() is not None
+    return (
+        db.execute("SELECT 1 FROM forgotten WHERE mark = ?", [_forgotten_hash(participant_id)]).fetchone() is not None
+    )
 
 
 def link_logs(db: sqlite3.Connection) -> int:
-    """A table may come after the logs that it names. Returns how many it showed to be a forgotten person's."""
-    roster, barred = Roster(db), []
+    """Link stored logs to the participants that a new table names. Erases and counts those of forgotten people."""
+    index, excluded = ParticipantIndex(db), []
     query = """
         SELECT episode_id, participant_id, path FROM files JOIN sources USING (checksum)
         JOIN episodes USING (episode_id) WHERE owned_by_file AND user_kind = 'human'
     """
-    for episode_id, held, path in db.execute(query).fetchall():
-        owner = roster.owner_of(Path(path), folder_is_person=False) or held
-        if roster.bars_owner(owner, Path(path)):
-            barred.append(episode_id)
-        elif owner != held:
+    for episode_id, stored, path in db.execute(query).fetchall():
+        owner = index.owner_of(Path(path), folder_is_person=False) or stored
+        if index.excludes_owner(owner, Path(path)):
+            excluded.append(episode_id)
+        elif owner != stored:
             db.execute("UPDATE episodes SET participant_id = ? WHERE episode_id = ?", [owner, episode_id])
-    return _erase(db, barred)[0]
+    return _erase(db, excluded)[0]
 
 
 def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str]]:
-    """These episodes and their copies that name nobody, now and in later ingests."""
+    """Delete these episodes and their copies without a participant, and keep them out of later ingests."""
     query = """
         WITH theirs AS (
             SELECT episode_id, conversation FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?))
@@ -144,19 +162,22 @@ def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str
         SELECT * FROM theirs UNION SELECT episode_id, conversation FROM episodes
         WHERE origin = 'ingested' AND participant_id IS NULL AND conversation IN (SELECT conversation FROM theirs)
     """
-    doomed = db.execute(query, [json.dumps(episode_ids)]).fetchall()
+    to_erase = db.execute(query, [json.dumps(episode_ids)]).fetchall()
     files: dict[str, str] = {}
-    for episode_id, conversation in doomed:
+    for episode_id, conversation in to_erase:
         query = "SELECT checksum, path FROM sources JOIN files USING (checksum) WHERE episode_id = ?"
         files |= dict(map(tuple, db.execute(query, [episode_id])))
-        db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [[_mark(episode_id)], [_mark(conversation)]])
+        db.executemany(
+            "INSERT OR IGNORE INTO forgotten VALUES (?)",
+            [[_forgotten_hash(episode_id)], [_forgotten_hash(conversation)]],
+        )
         db.execute("DELETE FROM rulings WHERE conversation = ?", [conversation])
         for table in ("episodes", "sources", "labels"):
             db.execute(f"DELETE FROM {table} WHERE episode_id = ?", [episode_id])
     emptied = "DELETE FROM files WHERE checksum = ?1 AND NOT EXISTS (SELECT 1 FROM sources WHERE checksum = ?1)"
     db.executemany(emptied, [[checksum] for checksum in files])
-    return len(doomed), set(files.values())
+    return len(to_erase), set(files.values())
 
 
-def _mark(id_: str) -> str:
+def _forgotten_hash(id_: str) -> str:
     return hashlib.sha256(f"forgotten {person_key(id_)}".encode()).hexdigest()

@@ -17,8 +17,8 @@ def save_episode(db: sqlite3.Connection, episode: Episode) -> None:
     """A cell holds one episode, and a scored one is never replaced. Every other try is kept aside."""
     row = to_row(episode, "simulated")
     with transaction(db):
-        held = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
-        if episode.reason == INTERRUPTED or (held and held["status"] in SCORED):
+        stored = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
+        if episode.reason == INTERRUPTED or (stored and stored["status"] in SCORED):
             db.execute(f"INSERT INTO attempts ({NAMES}) VALUES ({PLACES})", row)
             return
         db.execute(f"INSERT INTO attempts ({NAMES}) SELECT {NAMES} FROM episodes WHERE episode_id = :episode_id", row)

@@ -76,7 +76,7 @@ def first_tables(db: sqlite3.Connection) -> None:
             wasted_cost REAL NOT NULL, unpriced_calls INTEGER NOT NULL, seconds REAL NOT NULL,
             PRIMARY KEY (benchmark, agent, simulator, batch, role, model, is_synthetic)
         )""",
-        # People in `simgap collect`. `session` is a hash; `visit` and `chat` are simgap.collect.visit's, as JSON.
+        # People in `simgap collect`. `session` is a hash; `visit` is a Visit and `chat` a Chat, as JSON.
         """CREATE TABLE visitors (
             person TEXT PRIMARY KEY, session TEXT NOT NULL, visit TEXT NOT NULL,
             consented_at TEXT NOT NULL, seen_at TEXT NOT NULL, chat BLOB

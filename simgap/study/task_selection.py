@@ -10,7 +10,7 @@ from simgap.errors import bad_file
 from simgap.files.text import read_json
 
 
-class HumanPlan(Struct, forbid_unknown_fields=True):
+class TaskSelection(Struct, forbid_unknown_fields=True):
     benchmark: str
     agent: str
     tasks: Annotated[list[str], Meta(min_length=1)]
@@ -18,15 +18,15 @@ class HumanPlan(Struct, forbid_unknown_fields=True):
     levels: dict[str, Annotated[float, Meta(ge=0, le=1)]]
 
 
-def load_plan(path: Path) -> HumanPlan | None:
+def load_selection(path: Path) -> TaskSelection | None:
     if not path.exists():
         return None
     try:
-        plan = msgspec.convert(read_json(path), HumanPlan)
+        selection = msgspec.convert(read_json(path), TaskSelection)
     except msgspec.ValidationError as error:
         raise bad_file(path, None, f"{error}. Make it again with `simgap plan --replace`.") from None
-    if unknown := [task_id for task_id in plan.tasks if task_id not in plan.levels]:
+    if unknown := [task_id for task_id in selection.tasks if task_id not in selection.levels]:
         raise bad_file(path, "tasks", f"task {unknown[0]} has no entry in `levels`")
-    if len(set(plan.tasks)) < len(plan.tasks):
+    if len(set(selection.tasks)) < len(selection.tasks):
         raise bad_file(path, "tasks", "a task is listed twice")
-    return plan
+    return selection

@@ -4,16 +4,20 @@ import hashlib
 import json
 import os
 import shutil
+import tomllib
 from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import httpx
 
+from simgap.catalogue import PACKS, RUNS, TAU1, TAU2, USI, USI_FILE, USI_REPOSITORY
 from simgap.errors import SimgapError
 from simgap.formats.recorded import Names
 from simgap.plain_text import safe
 from simgap.progress import console, progress
-from simgap.upstream.catalogue import PACKS, RUNS, TAU1, TAU2, USI, USI_FILE, USI_REPOSITORY, pins
 from simgap.upstream.tau2_agent import PROMPT_SOURCE, TOOLS_SOURCE, agent_files
 from simgap.workspace import Workspace
 
@@ -21,6 +25,11 @@ MIRROR = "SIMGAP_MIRROR"
 GITHUB = "https://raw.githubusercontent.com"
 MAX_BYTES = 256 << 20
 TIMEOUT = httpx.Timeout(60, connect=15)
+
+
+@cache
+def pins() -> dict[str, Any]:
+    return tomllib.loads(files("simgap.upstream").joinpath("pins.toml").read_text(encoding="utf-8"))
 
 
 def download_checkout(name: str, folder: Path) -> None:

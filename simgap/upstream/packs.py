@@ -5,14 +5,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from simgap.catalogue import PACKS
 from simgap.environment.pack import FILES, Pack, check_name
 from simgap.errors import InputError
 from simgap.figures import listed
 from simgap.files.text import read_json
 from simgap.store.connection import open_store
-from simgap.upstream.catalogue import PACKS, pins
 from simgap.upstream.checkout import domains_in, write_pack
-from simgap.upstream.download import download_checkout
+from simgap.upstream.download import download_checkout, pins
 from simgap.workspace import Workspace
 
 _PARTS = {
@@ -86,17 +86,17 @@ def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
     """A pack that episodes were graded on is never replaced. True when this very pack is there already."""
     check_name(name)
     contents = pack.check()
-    if (held := workspace.packs().get(name)) is None:
+    if (stored := workspace.packs().get(name)) is None:
         return False
     try:
-        if held.check() == contents:
+        if stored.check() == contents:
             return True
     except InputError:
-        # A damaged pack grades nothing, and adding it again is how to mend it.
+        # A damaged pack can grade nothing, and is repaired by adding it again.
         return False
     with open_store(workspace) as db:
         if db.execute("SELECT 1 FROM episodes WHERE benchmark = ?", [name]).fetchone():
-            differences = [what for what, part in _PARTS.items() if getattr(held, part) != getattr(pack, part)]
+            differences = [what for what, part in _PARTS.items() if getattr(stored, part) != getattr(pack, part)]
             raise InputError(
                 f"stored episodes rest on another pack named {name}, which stays as it is. This one differs in its "
                 f"{listed(differences or ['pack.json'])}, so their scores must not be mixed. Give it its own --name, "

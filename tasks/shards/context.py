@@ -9,7 +9,7 @@ import polars as pl
 from simgap.behaviour.words import load_word_lists
 from simgap.environment.pack import Pack
 from simgap.episode import Episode
-from simgap.judge.rulings import Bench
+from simgap.judge.rulings import RulingLookup
 from simgap.store.connection import open_store
 from simgap.store.rows import Row, Stored, from_row
 from simgap.study.settings import Study
@@ -27,7 +27,7 @@ class Context:
     def __init__(
         self, workspace: Workspace, study: Study, packs: Mapping[str, Pack], store: sqlite3.Connection
     ) -> None:
-        self.packs, self.store, self.bench = packs, store, Bench(workspace, study, packs, store)
+        self.packs, self.store, self.bench = packs, store, RulingLookup(workspace, study, packs, store)
         named = study.analysis.word_lists
         self.words = load_word_lists(workspace.root / named if named else None)
 

@@ -17,13 +17,13 @@ import uvicorn
 from simgap.collect.app import create_app
 from simgap.collect.assignment import assign
 from simgap.collect.markup import reply_html
-from simgap.collect.service import Host
+from simgap.collect.service import CollectService
 from simgap.collect.setup import prepare
 from simgap.errors import InputError
 from simgap.formats.recorded import Names
 from simgap.store.connection import open_store
 from simgap.store.people import stored_participants
-from simgap.study.task_selection import HumanPlan
+from simgap.study.task_selection import TaskSelection
 from simgap.withdraw import forget
 from tasks.ingest import store_files
 from tests.provider import Http, in_turn, perfect
@@ -85,11 +85,11 @@ def serve(workspace, provider):
     @contextmanager
     def serving():
         with open_store(workspace, create=True) as db, socket.create_server(("127.0.0.1", 0)) as listener:
-            venue = prepare(workspace, db)
-            server = uvicorn.Server(uvicorn.Config(create_app(Host(venue, db)), log_level="error"))
+            setup = prepare(workspace, db)
+            server = uvicorn.Server(uvicorn.Config(create_app(CollectService(setup, db)), log_level="error"))
             (thread := threading.Thread(target=server.run, args=[[listener]])).start()
             try:
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}/?token={venue.secrets.link_token}"
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}/?token={setup.secrets.link_token}"
             finally:
                 server.should_exit = True
                 thread.join()
@@ -304,7 +304,7 @@ def test_a_declined_answer_stays_unknown_and_forget_takes_a_prolific_id(serve, w
 
 def test_each_group_gets_every_task_equally_often_two_hard_and_two_easy_in_any_order():
     plan, rng, people = (
-        HumanPlan("b", "a", [str(n) for n in range(18)], {str(n): n // 3 / 5 for n in range(18)}),
+        TaskSelection("b", "a", [str(n) for n in range(18)], {str(n): n // 3 / 5 for n in range(18)}),
         random.Random(0),
         [],
     )

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from schemas.dictionary import published_tables
-from simgap.study.task_selection import load_plan
+from simgap.study.task_selection import load_selection
 from simgap.workspace import Workspace
 from tests.support import ROOT, SIMGAP, query
 
@@ -150,10 +150,10 @@ def test_a_plan_is_balanced_repeatable_and_never_replaced_unasked(demo):
     printed = plan("--gap", "5", "--disparity", "30")
     assert "5 points: no number of participants" in printed
     assert re.search(r"30 points among 2 groups: [12]\d in each group", printed)
-    saved = load_plan(demo[0].plan_file)
+    saved = load_selection(demo[0].plan_file)
     assert max(Counter(saved.levels[task] for task in saved.tasks).values()) == 2
     assert "was kept" in plan("--seed", "1", "--gap", "5", "--disparity", "30")
-    assert load_plan(demo[0].plan_file) == saved
+    assert load_selection(demo[0].plan_file) == saved
 
 
 def test_failures_are_of_every_type_and_the_hasty_simulator_is_blamed_for_its_own(demo):

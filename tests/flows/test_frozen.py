@@ -2,7 +2,7 @@
 
 import shutil
 
-from simgap.store.collected import held_visit
+from simgap.collect.visit import load_visit
 from simgap.store.connection import open_store
 from tests.support import ROOT, query, stored
 
@@ -24,5 +24,5 @@ def test_all_that_version_1_stored_is_still_there_and_nothing_is_paid_for_or_cou
     assert [len(query(workspace, f"FROM {table}")) for table in whole] == [4 * 8, 7 * 4, 2]
     assert len(query(workspace, "FROM marts.cost WHERE cost > 0")) == 5
     with open_store(workspace) as db:
-        visit, chat, is_theirs = held_visit(db, "a-0123456789abcdef0123", "x")
+        visit, chat, is_theirs = load_visit(db, "a-0123456789abcdef0123", "x")
     assert (visit.place, chat.state, len(chat.said), is_theirs) == (1, "open", 1, True)

@@ -4,8 +4,8 @@ import gzip
 
 import pytest
 
+from simgap.catalogue import TAU1, USI_FILE
 from simgap.environment.pack import Pack
-from simgap.upstream.catalogue import TAU1, USI_FILE
 from tests.samples import function, tau2_run, usi
 from tests.support import query, shared, truth
 from tests.upstream import Files, publish, serving, write, write_checkout, write_tau2_checkout

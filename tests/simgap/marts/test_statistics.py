@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from benchmarks.frames import episodes, people, sources_of
 from simgap.findings.sentences import worst_group
 from simgap.marts.registry import MARTS, computed
-from simgap.study.task_selection import HumanPlan
+from simgap.study.task_selection import TaskSelection
 
 RATES = np.linspace(0.05, 0.95, 60)
 DIALECT = {"dialect": ["A", "B"] * 200}
@@ -171,7 +171,7 @@ def test_the_corrected_estimate_undoes_a_lopsided_draw_and_says_when_it_gains_no
 
 def test_tasks_picked_by_a_plan_are_weighted_by_its_levels(rng):
     rates = np.where(np.arange(60) < 54, 1 - 1e-9, 1e-9)
-    plan = HumanPlan("b", "a", [str(n) for n in range(51, 57)], {str(n): round(rates[n]) for n in range(60)})
+    plan = TaskSelection("b", "a", [str(n) for n in range(51, 57)], {str(n): round(rates[n]) for n in range(60)})
     frames = [people(rng, rates, 30, tasks=range(51, 57)), episodes(rng, np.ones(60), 5)]
     assert row(sources_of(frames), "corrected_success")["corrected_rate"] == pytest.approx(0.5)
     assert row(sources_of(frames, plan=plan), "corrected_success")["corrected_rate"] == pytest.approx(0.9)

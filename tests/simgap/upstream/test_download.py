@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from simgap.catalogue import TAU1, TAU2
 from simgap.errors import SimgapError
-from simgap.upstream.catalogue import TAU1, TAU2, pins
+from simgap.upstream.download import pins
 from simgap.upstream.packs import add_packs, has_own_wording
 from tests.support import contents, shared
 from tests.upstream import TAU2_PROMPT, TAU2_TOOLS, publish, serving, write_checkout, write_tau2_checkout

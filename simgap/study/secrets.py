@@ -30,9 +30,9 @@ class Secrets(Struct, frozen=True):
         return f"p-{self._signed('person', person_key(outside_id))[:20]}"
 
     def new_session(self, prolific_id: str | None, submission: str | None) -> str:
-        """Signed, so that holding one proves entry by the link. It begins with whose it is.
+        """A cookie's value: the person's pseudonym, a nonce, and a signature that proves entry by the link.
 
-        Only its owner has a person's Prolific id and submission id both, so those open the same session anywhere.
+        The same Prolific id and submission id give the same session in any browser, so that a person can resume.
         """
         person = self.pseudonym(prolific_id) if prolific_id else f"a-{secrets.token_hex(10)}"
         nonce = (
@@ -49,6 +49,7 @@ class Secrets(Struct, frozen=True):
         return self._signed("code", participant_id)[:8].upper()
 
     def _signed(self, purpose: str, text: str) -> str:
+        # Not itsdangerous: the store holds hashes of these cookies, and another format would lock their owners out.
         return hmac.new(self.key.encode(), f"{purpose} {text}".encode(errors="replace"), hashlib.sha256).hexdigest()
 
 

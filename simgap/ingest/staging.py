@@ -39,8 +39,8 @@ class Staging:
     def merge_into(self, db: sqlite3.Connection) -> Counter[str]:
         by_id, changes = "SELECT * FROM episodes WHERE episode_id = ?", Counter[str]()
         for key in self._db.execute("SELECT episode_id FROM episodes"):
-            if held := db.execute(by_id, key).fetchone():
-                changes[_merge(db, held, self._db.execute(by_id, key).fetchone())] += 1
+            if stored := db.execute(by_id, key).fetchone():
+                changes[_merge(db, stored, self._db.execute(by_id, key).fetchone())] += 1
         insert = f"INSERT INTO episodes ({NAMES}) VALUES ({', '.join('?' * len(COLUMNS))})"
         added = db.executemany(f"{insert} ON CONFLICT DO NOTHING", self._db.execute("SELECT * FROM episodes"))
         changes = Counter(new=added.rowcount) + changes
@@ -60,7 +60,7 @@ def save_file(db: sqlite3.Connection, source: SourceFile, owned_by_file: bool = 
 
 
 def retract_superseded(db: sqlite3.Connection, source: SourceFile) -> int:
-    """A file was edited, and a conversation of its earlier version is still in it under another id."""
+    """After a file is edited, retract its earlier records whose conversations it now holds under other ids."""
     earlier = "SELECT checksum FROM files WHERE path = :path AND checksum <> :checksum"
     now_there = "SELECT episode_id FROM sources WHERE checksum = :checksum"
     names = {"path": str(source.path.resolve()), "checksum": source.checksum}
@@ -81,27 +81,27 @@ def has_file(db: sqlite3.Connection, checksum: str) -> bool:
 def save_set_aside(db: sqlite3.Connection, path: Path, records: list[tuple[str, str]]) -> None:
     """The latest reading of a path replaces the one before, so mending a file clears its entries."""
     key = str(path.resolve())
-    held = db.execute("SELECT place, reason FROM set_aside WHERE path = ? ORDER BY rowid", [key])
-    if list(map(tuple, held)) != records:
+    stored = db.execute("SELECT place, reason FROM set_aside WHERE path = ? ORDER BY rowid", [key])
+    if list(map(tuple, stored)) != records:
         db.execute("DELETE FROM set_aside WHERE path = ?", [key])
         db.executemany("INSERT INTO set_aside VALUES (?, ?, ?)", [(key, *record) for record in records])
 
 
-def _merge(db: sqlite3.Connection, held: sqlite3.Row, staged: sqlite3.Row) -> str:
+def _merge(db: sqlite3.Connection, stored: sqlite3.Row, staged: sqlite3.Row) -> str:
     row = dict(staged)
     # Another copy of the conversation may lack the participant, task, reward or survey that this one had.
-    if held["body"] != row["body"]:
-        old, new = from_row(held).episode, from_row(staged).episode
+    if stored["body"] != row["body"]:
+        old, new = from_row(stored).episode, from_row(staged).episode
         kept = {
             name: getattr(old, name) for name in ("task", "recorded_reward", "survey") if getattr(new, name) is None
         }
         row = to_row(msgspec.structs.replace(new, synthetic=old.synthetic or new.synthetic, **kept), "ingested")
     if row["user_kind"] == "human":
-        row["participant_id"] = row["participant_id"] or held["participant_id"]
+        row["participant_id"] = row["participant_id"] or stored["participant_id"]
     changes = {
-        "restored": held["retracted"],
-        "relabelled": any(held[name] != row[name] for name in LABELS),
-        "corrected": held["body"] != row["body"],
+        "restored": stored["retracted"],
+        "relabelled": any(stored[name] != row[name] for name in LABELS),
+        "corrected": stored["body"] != row["body"],
     }
     if change := next((name for name, happened in changes.items() if happened), None):
         assignments = ", ".join(f"{name} = :{name}" for name in (*LABELS, "status", "conversation", "body_crc", "body"))

@@ -1,9 +1,6 @@
 """What can be downloaded by name."""
 
-import tomllib
-from functools import cache
-from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 TAU1, TAU2, ANON = "sierra-research/tau-bench", "sierra-research/tau2-bench", "preethisesh/tau-bench-app"
 USI_REPOSITORY, USI_FILE = "cmu-lti/tau-usi", "data/tau_bench_tasks_unified.json"
@@ -40,8 +37,3 @@ RUNS = {
     "sonnet-35-new-airline": KnownRun("tau1-airline", "sonnet-35-new", "unrecorded"),
     "sonnet-35-new-retail": KnownRun("tau1-retail", "sonnet-35-new", "unrecorded"),
 }
-
-
-@cache
-def pins() -> dict[str, Any]:
-    return tomllib.loads(files("simgap.upstream").joinpath("pins.toml").read_text(encoding="utf-8"))

@@ -1,42 +1,32 @@
-"""The judge's rulings, and what was paid outside any simulated episode."""
+"""Totals of what was paid outside any simulated episode, as for the judge or the agent that people talk to."""
 
 import sqlite3
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 
 from simgap.episode import Player, Role
 from simgap.jsontext import Record
-from simgap.judge.questions import Question, Ruling
-from simgap.judge.runner import Heard
-from simgap.simulation.budget import Account
-from simgap.store.connection import now, transaction
 
 _AMOUNTS = (
     "attempts", "answered", "calls", "retries", "input_tokens", "output_tokens",
     "cost", "wasted_cost", "unpriced_calls", "seconds",
 )  # fmt: skip
-_decoder = msgspec.json.Decoder(Ruling)
 
 
-def ruling_on(db: sqlite3.Connection, question: Question) -> Ruling | None:
-    row = db.execute("SELECT ruling FROM rulings WHERE key = ?", [question.key]).fetchone()
-    return _decoder.decode(row[0]) if row else None
+class BilledTo(NamedTuple):
+    """The benchmark, agent, simulator and batch whose cost a call is."""
+
+    benchmark: str
+    agent: str
+    simulator: str | None
+    batch: str
+    is_synthetic: bool
 
 
-def save_heard(db: sqlite3.Connection, heard: Heard) -> None:
-    question, account, ruling, reply, player = heard
-    with transaction(db):
-        charge(db, account, "judge", player, answered=bool(ruling and ruling.verdict))
-        # The person may have been forgotten while the judge was reading their words.
-        query = "SELECT 1 FROM episodes WHERE conversation = ?"
-        if ruling and (account.conversation is None or db.execute(query, [account.conversation]).fetchone()):
-            text = msgspec.json.encode(ruling).decode()
-            row = question.key, question.kind, account.conversation, ruling.verdict is None, text, reply, now()
-            db.execute("INSERT OR REPLACE INTO rulings VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-
-
-def charge(db: sqlite3.Connection, account: Account, role: Role, player: Player, answered: bool) -> None:
+def charge(db: sqlite3.Connection, account: BilledTo, role: Role, player: Player, answered: bool) -> None:
+    """Add `player`'s usage to the totals. The cost of an attempt that was not answered counts as wasted."""
     usage = msgspec.structs.asdict(player.usage)
     amounts = usage | {"attempts": 1, "answered": answered, "wasted_cost": 0 if answered else player.usage.cost}
     model = player.settings.get("model") or player.settings["callable"]
