@@ -1,10 +1,10 @@
 """Where a study stands, read from the store itself so that it is true in the middle of a run."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 
 import duckdb
@@ -107,29 +107,20 @@ def read_status(workspace: Workspace) -> Status:
 
 
 def _progress(db: sqlite3.Connection, plans: list[Planned]) -> list[Progress]:
-    by_batch: dict[str, list[Planned]] = defaultdict(list)
-    for plan in plans:
-        by_batch[plan.batch].append(plan)
     rows = []
-    for batch in sorted(by_batch):
+    for batch, of_batch in groupby(sorted(plans), lambda plan: plan.batch):
         statuses, spent = cell_statuses(db, batch), spending(db, batch)
-        for plan in sorted(by_batch[batch]):
+        for plan in of_batch:
             found = [statuses.get(cell) for cell in plan.cells()]
             done = sum(status in SCORED for status in found)
-            rows.append(
-                Progress(
-                    batch, plan.series, len(found), done, found.count("error"), *spent.get(plan.series, (0.0, False))
-                )
-            )
+            cost, unpriced = spent.get(plan.series, (0.0, False))
+            rows.append(Progress(batch, plan.series, len(found), done, found.count("error"), cost, unpriced))
     return rows
 
 
 def _recruited(visits: list[VisitStatus], settings: CollectSettings | None) -> Iterator[Recruited]:
-    quotas = {
-        (name, answer): most
-        for name, places in (settings.quotas if settings else {}).items()
-        for answer, most in places.items()
-    }
+    limits = settings.quotas if settings else {}
+    quotas = {(name, answer): most for name, places in limits.items() for answer, most in places.items()}
 
     def tally(group: str, theirs: list[VisitStatus], quota: int | None) -> Recruited:
         finished, left = sum(visit.stage == "done" for visit, _ in theirs), sum(gone for _, gone in theirs)

@@ -50,7 +50,7 @@ def print_plan(workspace: Workspace, plan: Plan) -> None:
 def print_caseload(workspace: Workspace, retry_void: bool) -> None:
     judge = judge_of(workspace)
     with open_store(workspace) as db:
-        kinds, characters = OpenQuestions(workspace, workspace.study(), judge, db, retry_void).estimate()
+        kinds, characters = OpenQuestions(workspace, db, retry_void).estimate()
     names = {
         "assertion": "assertions",
         "source": "sources",

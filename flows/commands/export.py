@@ -45,7 +45,7 @@ def export(
     if output is None and suffix in (".csv", ".parquet"):
         raise InputError(f"marts are written to a folder, a file each: simgap export FOLDER --format {suffix[1:]}")
     output = output or (Format.warehouse if suffix == ".duckdb" else Format.chat_logs)
-    if output in (Format.chat_logs, Format.tau_bench):
+    if has_transcripts := output in (Format.chat_logs, Format.tau_bench):
         place.require()
     if target is None:
         if output is not Format.chat_logs:
@@ -63,4 +63,5 @@ def export(
             what = "the marts and the simulated episodes, with no person's text or row,"
         else:
             what = f"{export.export_marts(place, partial, output.value)} marts"
-    say(f"Wrote {what} to {target}.")
+    advice = "Check it for people's words before you share it" if has_transcripts else "Open it in your own tools"
+    say(f"Wrote {what} to {target}. {advice}.")

@@ -58,7 +58,7 @@ def plan(
         say(f"\n{place.plan_file} holds another plan, and was kept. People may be on it; --replace overwrites it.")
     else:
         save_selection(place, picked.selection)
-        say(f"\nSaved {place.plan_file}.")
+        say(f"\nSaved {place.plan_file}. Next: add a [collect] table to study.toml, and `simgap collect`.")
 
 
 def sweep(

@@ -25,19 +25,12 @@ def status(
     batches = list(dict.fromkeys(row.batch for row in found.progress))
     shown = batches if everything else batches[-RECENT:]
     if shown:
-        table(
-            ["batch", "benchmark", "agent", "simulator", "planned", "done", "errored", "missing", "spend"],
-            [
-                [
-                    row.batch,
-                    *row.series,
-                    *(f"{n:,}" for n in (row.planned, row.done, row.errored, row.missing)),
-                    _spend(row.cost, row.unpriced),
-                ]
-                for row in found.progress
-                if row.batch in shown
-            ],
-        )
+        header = ["batch", "benchmark", "agent", "simulator", "planned", "done", "errored", "missing", "spend"]
+        rows = []
+        for row in (row for row in found.progress if row.batch in shown):
+            numbers = (f"{n:,}" for n in (row.planned, row.done, row.errored, row.missing))
+            rows.append([row.batch, *row.series, *numbers, _spend(row.cost, row.unpriced)])
+        table(header, rows)
         total = _spend(sum(row.cost for row in found.progress), any(row.unpriced for row in found.progress))
         hidden = f" ({len(batches) - len(shown)} earlier ones are shown with --all)" if shown != batches else ""
         say(f"\nSpend over all batches{hidden}: {total}")
@@ -60,10 +53,14 @@ def status(
     if found.published_at is None:
         say("Last publish: none. Run `simgap build`.")
     else:
-        behind = f" {found.unpublished:,} episodes were stored since." if found.unpublished else ""
+        behind = (
+            f" {found.unpublished:,} episodes were stored since: `simgap build` adds them." if found.unpublished else ""
+        )
         say(f"Last publish: {found.published_at:%Y-%m-%d %H:%M:%S} UTC.{behind}")
     if found.failed_check:
         say(f"A later build failed its checks: see {found.failed_check}", "yellow")
+    elif found.published_at and not found.unpublished:
+        say("`simgap run` does any cells that are missing or errored, and `simgap report` writes the report.")
 
 
 def _spend(cost: float, unpriced: bool) -> str:

@@ -26,11 +26,8 @@ def retract(
     place = checked_workspace(context, workspace)
     changed = withdraw.retract(place, file, batch, undo)
     what = " and ".join(f"{count:,} {name}" for name, count in changed.items() if count)
-    say(
-        f"{'Restored' if undo else 'Retracted'} {what}."
-        if what
-        else "Nothing changed: it was so already, or other files hold the same."
-    )
+    done = "Restored" if undo else "Retracted"
+    say(f"{done} {what}." if what else "Nothing changed: it was so already, or other files hold the same.")
     rebuild(place)
 
 

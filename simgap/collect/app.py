@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from importlib.resources import files
 
 import msgspec
+from cachetools import TTLCache
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from msgspec import Struct, field
@@ -36,14 +37,15 @@ class Action(Struct):
 
 
 class Throttle:
+    """At most so many requests a minute for each key."""
+
+    # The `limits` package never drops a key and rescans them all: 23 ms of CPU a request after 10,000 sessions.
     def __init__(self, a_minute: int) -> None:
-        self._most, self._times = a_minute, dict[str, deque[float]]()
+        self._most, self._times = a_minute, TTLCache[str, deque[float]](maxsize=100_000, ttl=60)
 
     def count(self, key: str) -> None:
-        now = time.monotonic()
-        if len(self._times) > 10_000:
-            self._times = {name: times for name, times in self._times.items() if now - times[-1] < 60}
-        times = self._times.setdefault(key, deque(maxlen=self._most))
+        now, times = time.monotonic(), self._times.get(key) or deque(maxlen=self._most)
+        self._times[key] = times
         if len(times) == self._most and now - times[0] < 60:
             raise Refused(429, f"That is too fast. Please wait {61 - (now - times[0]):.0f} seconds, and try again.")
         times.append(now)
@@ -80,7 +82,7 @@ def create_app(service: CollectService) -> FastAPI:
 
     @app.exception_handler(Refused)
     async def refused(request: Request, error: Refused) -> Response:
-        return PlainTextResponse(str(error), error.status, HEADERS)
+        return PlainTextResponse(error.detail, error.status_code, HEADERS)
 
     @app.exception_handler(sqlite3.Error)
     async def unstored(request: Request, error: sqlite3.Error) -> Response:
@@ -88,24 +90,21 @@ def create_app(service: CollectService) -> FastAPI:
 
     @app.get("/")
     async def enter(request: Request) -> Response:
-        if (token := request.query_params.get("token")) is None:
+        query = request.query_params
+        if (token := query.get("token")) is None:
             visitor_of(request)
             return await asset("page.html")
         if not secrets.admits(token):
             raise Refused(403, _NO_ENTRY)
         entries.count("")
-        prolific_id, submission = (
-            request.query_params.get(name, "").strip() for name in ("PROLIFIC_PID", "SESSION_ID")
-        )
+        prolific_id, submission = query.get("PROLIFIC_PID", "").strip(), query.get("SESSION_ID", "").strip()
         if "{" in prolific_id + submission:
             raise Refused(400, "This link still has Prolific's placeholders in it. Please open it from Prolific.")
-        # Away from the address with the token and the id in it, which would stay in the browser's history.
+        # Redirect, or the address with the token and the id would stay in the browser's history.
         response = RedirectResponse("./", 303, HEADERS)
         holder = secrets.owner_of(request.cookies.get(cookie, "")) or ""
-        stays = (
-            holder == secrets.pseudonym(prolific_id) if prolific_id else holder and "new" not in request.query_params
-        )
-        if not stays:
+        same_person = holder == secrets.pseudonym(prolific_id) if prolific_id else holder and "new" not in query
+        if not same_person:
             session, secure = secrets.new_session(prolific_id, submission), request.url.scheme == "https"
             response.set_cookie(cookie, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
         return response
@@ -139,6 +138,7 @@ def _tag(session: str) -> str:
 
 
 async def _read(request: Request) -> Action:
+    # Starlette's own limit would answer in its words, and the participant is shown the answer.
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

@@ -1,4 +1,4 @@
-"""What a participant's browser is sent. It is built up from what they may see, so nothing else can slip in."""
+"""What a participant's browser is sent. Each field is picked here, so that nothing else can leak."""
 
 from simgap.collect.markup import consent_html, reply_html
 from simgap.collect.visit import Chat
@@ -16,7 +16,9 @@ _ENDINGS = {
     "step_limit": "This conversation has reached its limit of turns, so it ends here.",
     "too_many_errors": "This conversation has reached its limit, so it ends here.",
 }
-_BROKE = "The agent could not go on, so this conversation ends here. That is not your fault."
+_NO_PLACE = "Thank you for coming. There is no place left, so please return your submission."
+FULL: Record = {"screen": "notice", "title": "The study is full", "text": _NO_PLACE}
+_AGENT_FAILED = "The agent could not go on, so this conversation ends here. That is not your fault."
 
 
 def options_of(question: QuestionSettings) -> list[str]:
@@ -30,10 +32,6 @@ def consent(settings: CollectSettings) -> Record:
 def questions(settings: CollectSettings) -> Record:
     asked = [{"id": name, "text": one.text, "options": options_of(one)} for name, one in settings.questions.items()]
     return {"screen": "questions", "questions": asked}
-
-
-def notice(title: str, text: str) -> Record:
-    return {"screen": "notice", "title": title, "text": text}
 
 
 def done(settings: CollectSettings, code: str, text: str) -> Record:
@@ -54,4 +52,4 @@ def task(settings: CollectSettings, visit: Visit, chat: Chat) -> Record:
         return screen
     asked = QUESTIONS.items() if settings.survey and chat.status != "error" else ()
     survey = [{"id": name, "text": one.text, "options": one.options} for name, one in asked]
-    return screen | {"ending": _ENDINGS.get(chat.reason, _BROKE), "questions": survey}
+    return screen | {"ending": _ENDINGS.get(chat.reason, _AGENT_FAILED), "questions": survey}

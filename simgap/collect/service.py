@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
+from fastapi import HTTPException
 from msgspec.structs import asdict, replace
 
 from simgap.collect import admission, screens
@@ -31,17 +32,10 @@ T = TypeVar("T")
 # How long a request waits for the agent. The page then asks again, before any proxy gives up.
 LONG_POLL_SECONDS = 20.0
 SHUTDOWN_SECONDS = 10.0
-_FULL = screens.notice(
-    "The study is full", "Thank you for coming. There is no place left, so please return your submission."
-)
 
 
-class Refused(Exception):
-    """The message is for the participant."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+class Refused(HTTPException):
+    """A status, and a message for the participant."""
 
 
 class Visitor(NamedTuple):
@@ -68,28 +62,22 @@ class CollectService:
         async with self._locked(visitor) as saved:
             if saved is None:
                 barred = self._cannot_count_spend or await self._store(is_forgotten, visitor.person)
-                return (
-                    screens.consent(self._settings)
-                    if not barred and await self._store(admission.is_open, self.setup)
-                    else _FULL
-                )
+                is_open = not barred and await self._store(admission.is_open, self.setup)
+                return screens.consent(self._settings) if is_open else screens.FULL
             visit, chat, _ = saved
             code = self.setup.secrets.completion_code(visitor.person)
             if visit.stage != "tasks":
-                by_stage = {"questions": screens.questions(self._settings), "turned_away": _FULL}
+                by_stage = {"questions": screens.questions(self._settings), "turned_away": screens.FULL}
                 return by_stage.get(visit.stage) or screens.done(self._settings, code, "You have finished every task.")
-            if (
-                not (chat and chat.state == "over")
-                and visitor.person not in self._answering
-                and await self._closed_to(visit)
-            ):
+            is_over, is_answering = chat and chat.state == "over", visitor.person in self._answering
+            if not (is_over or is_answering) and await self._closed_to(visit):
                 if not (visit.place or chat):
-                    return _FULL
+                    return screens.FULL
                 text = "The study has reached its limit, so it ends here. Your part counts as complete."
                 return screens.done(self._settings, code, text)
             chat = chat or self._new_chat(visit)
             # The server was restarted while the agent was answering.
-            if chat.state == "waiting" and visitor.person not in self._answering:
+            if chat.state == "waiting" and not is_answering:
                 self._start_answer(visit, chat)
             return screens.task(self._settings, visit, chat)
 
@@ -119,16 +107,12 @@ class CollectService:
                 raise Refused(409, "That was not sent, because the conversation had moved on. Please check it.")
             if not await self._closed_to(visit):
                 self._side(chat).hear(Message("user", text), text)
-                chat.state = "waiting"
-                await self._store(save_visit, visit, chat)
-                self._start_answer(visit, chat)
+                await self._ask_agent(visit, chat)
 
     async def retry(self, visitor: Visitor, place: int) -> None:
         async with self._on_task(visitor, place) as (visit, chat):
             if chat and chat.state == "failed" and not await self._closed_to(visit):
-                chat.state = "waiting"
-                await self._store(save_visit, visit, chat)
-                self._start_answer(visit, chat)
+                await self._ask_agent(visit, chat)
 
     async def end(self, visitor: Visitor, place: int) -> None:
         async with self._on_task(visitor, place) as (visit, chat):
@@ -214,6 +198,11 @@ class CollectService:
 
     def _side(self, chat: Chat) -> AgentSide:
         return AgentSide(self.setup.pack, self.setup.agent, chat.player, self._rules, chat.memory)
+
+    async def _ask_agent(self, visit: Visit, chat: Chat) -> None:
+        chat.state = "waiting"
+        await self._store(save_visit, visit, chat)
+        self._start_answer(visit, chat)
 
     def _start_answer(self, visit: Visit, chat: Chat) -> None:
         # In a task of its own, so that the agent goes on if the connection drops.

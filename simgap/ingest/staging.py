@@ -2,14 +2,13 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
 
 from simgap.formats.recorded import SourceFile
-from simgap.store.connection import now
+from simgap.store.connection import now, transaction
 from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, from_row, to_row
 
 
@@ -23,12 +22,9 @@ class Staging:
         self._db.execute(f"CREATE TABLE episodes (episode_id PRIMARY KEY, {', '.join(COLUMNS[1:])})")
         self._db.execute("CREATE TABLE sources (episode_id, checksum, place)")
 
-    @contextmanager
-    def one_file(self) -> Iterator[None]:
+    def one_file(self) -> AbstractContextManager[None]:
         """What is added within is dropped again if the file turns out to be bad."""
-        self._db.execute("BEGIN")
-        with self._db:
-            yield
+        return transaction(self._db)
 
     def add(self, row: Row, source: SourceFile, place: str) -> bool:
         """False when this ingest has met the episode already."""

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from simgap.environment.pack import Pack
 from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
 from simgap.files.text import checksum
@@ -73,12 +72,13 @@ def ingest_files(
     found = [one for one in find_files(paths) if not (participants and one.path.samefile(participants))]
     files, passed_over = [], []
     packs = workspace.packs()
+    graders = {name: Grader(pack) for name, pack in packs.items()}
     reading = read_files([one.path for one in found], flags, packs)
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
         with closing(reading), open_store(workspace) as db, explained(Path("the temporary folder")):
             aliases = Aliases(db, load_secrets(workspace.secrets_file))
             table = table and aliases.table(table)
-            reader = _Reader(packs, ParticipantIndex(db, table), aliases, staging, advance, _personal_folders(found))
+            reader = _Reader(graders, ParticipantIndex(db, table), aliases, staging, advance, _personal_folders(found))
             for (path, named), opened in zip(found, reading, strict=True):
                 try:
                     files.append(reader.read(opened()))
@@ -116,26 +116,22 @@ def _save(db: sqlite3.Connection, staging: Staging, files: list[FileRead]) -> Co
     return changes
 
 
-class _Reader:
-    def __init__(
-        self,
-        packs: Mapping[str, Pack],
-        index: ParticipantIndex,
-        aliases: Aliases,
-        staging: Staging,
-        advance: Callable[[int], None],
-        personal: set[Path],
-    ) -> None:
-        self._index, self._aliases = index, aliases
-        self._staging, self._advance, self._personal = staging, advance, personal
-        self._graders = {name: Grader(pack) for name, pack in packs.items()}
+class _Reader(Struct):
+    """Stages one file's episodes at a time."""
+
+    graders: Mapping[str, Grader]
+    index: ParticipantIndex
+    aliases: Aliases
+    staging: Staging
+    advance: Callable[[int], None]
+    personal_folders: set[Path]
 
     def read(self, opened: Opened) -> FileRead:
         source = opened.labeller.source
         file = FileRead(path := source.path, source=source, owned_by_file=opened.format.owned_by_file)
         if file.owned_by_file:
-            file.owner = self._index.owner_of(path, path.resolve().parent in self._personal)
-        with self._staging.one_file():
+            file.owner = self.index.owner_of(path, path.resolve().parent in self.personal_folders)
+        with self.staging.one_file():
             for place, row in opened.rows:
                 if row is None:
                     file.skipped["marked keep = false and dropped"] += 1
@@ -144,9 +140,9 @@ class _Reader:
                 elif not self._admit(row, file):
                     file.skipped["of forgotten people kept out"] += 1
                 else:
-                    file.skipped["repeated and counted once"] += not self._staging.add(row, source, place)
+                    file.skipped["repeated and counted once"] += not self.staging.add(row, source, place)
                     self._count(file, opened.format, row)
-                self._advance(1)
+                self.advance(1)
         if not file.kinds and not file.skipped:
             raise bad_file(path, *file.set_aside[0]) if file.set_aside else UnknownFormat(f"{path}: holds no episodes")
         return file
@@ -155,12 +151,12 @@ class _Reader:
         """Give the row its participant as the store knows them, unless they have been forgotten."""
         human = row["user_kind"] == "human"
         given = (human and file.owner) or row["participant_id"]
-        person = self._aliases.of(given) if given else None
+        person = self.aliases.of(given) if given else None
         row["participant_id"] = person if human else None
-        return not self._index.excludes(person, row, file.path)
+        return not self.index.excludes(person, row, file.path)
 
     def _count(self, file: FileRead, file_format: Format, row: Row) -> None:
-        grader = self._graders.get(row["benchmark"])
+        grader = self.graders.get(row["benchmark"])
         file.kinds[Kind(file_format.name, row["benchmark"], row["agent"], row["simulator"], grader is None)] += 1
         if file_format.inferred and grader:
             episode = from_row(row).episode

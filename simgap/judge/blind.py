@@ -1,4 +1,4 @@
-"""A transcript without the marks of who played the user, for a judge or a person who labels."""
+"""A transcript that does not show whether the user was a person, for a judge or a person who labels."""
 
 from typing import NamedTuple
 
@@ -45,9 +45,6 @@ def ending_of(episode: Episode) -> str:
 
 def differences_of(evidence: list[Evidence], turns: list[Turn]) -> list[Record]:
     """The call-level difference from the ground truth, by turn number."""
-    numbers = {turn.position: number for number, turn in enumerate(turns, 1)}
-    found = (
-        e._asdict() | {"position": None, "turn": numbers.get(-1 if e.position is None else e.position)}
-        for e in evidence
-    )
+    numbers: dict[int | None, int] = {turn.position: number for number, turn in enumerate(turns, 1)}
+    found = (e._asdict() | {"position": None, "turn": numbers.get(e.position)} for e in evidence)
     return [{name: value for name, value in one.items() if value is not None} for one in found]

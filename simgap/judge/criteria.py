@@ -39,7 +39,7 @@ def is_quoted(quote: str, text: str) -> bool:
 
 
 def applicable(criteria: Criteria, task: Task) -> list[Criterion]:
-    """An episode may embed other words than the pack's task, and then a criterion may rest on nothing."""
+    """Those whose quote is in this task's instruction, which may differ from the pack's if the episode embeds it."""
     found = (c for c in criteria.get(task.id, ()) if not c.skip and is_quoted(c.quote, task.instruction))
     return list(dict.fromkeys(found))
 
@@ -65,15 +65,13 @@ def load_criteria(path: Path, tasks: Mapping[str, Task]) -> Criteria:
 
 
 def entries(task_id: str, criteria: Sequence[Criterion]) -> str:
-    def string(text: str) -> str:
-        # JSON's strings are TOML's, but for this character.
-        return shown(text).replace("\x7f", "\\u007f")
-
+    # A TOML library writes whole documents. These entries are appended, so that people's edits and comments stay.
     lines = []
     for criterion in criteria:
-        lines += ["", f"[[task.{string(task_id)}]]"]
-        lines += [f"{name} = {string(getattr(criterion, name))}" for name in ("family", "text", "quote")]
-    return "".join(f"{line}\n" for line in lines)
+        lines += ["", f"[[task.{shown(task_id)}]]"]
+        lines += [f"{name} = {shown(getattr(criterion, name))}" for name in ("family", "text", "quote")]
+    # JSON's strings are TOML's, but for this character.
+    return "".join(f"{line}\n" for line in lines).replace("\x7f", "\\u007f")
 
 
 def _plain(text: str) -> str:

@@ -1,25 +1,26 @@
-"""Labels of who caused a failure: a blind sample out, and the filled-in table back."""
+"""People's labels of who caused a failure: exporting a blind sample, and storing the filled-in table."""
 
 import csv
 import json
 import random
 from collections import Counter
-from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import IO
 
 from simgap.attribution.explain import explain
 from simgap.attribution.source import SOURCES
+from simgap.episode import Episode
 from simgap.errors import InputError, bad_file
 from simgap.formats.label_tables import COLUMNS, PREFIX, read_labels
-from simgap.jsontext import Record, shown
+from simgap.grading.verdict import Grader
+from simgap.jsontext import shown
 from simgap.judge.blind import differences_of, ending_of, turns_of
-from simgap.judge.rulings import RulingLookup
 from simgap.plain_text import as_text
 from simgap.store.connection import now, open_store, transaction
-from simgap.store.rows import from_row
+from simgap.store.rows import load_episode
 from simgap.warehouse.connection import connect, records
-from simgap.workspace import Workspace
+from simgap.workspace import Workspace, pack_named
 
 # Excel cuts a cell off at 32,767 characters, so a long transcript goes on in further columns.
 CELL, CELLS = 30_000, 4
@@ -55,13 +56,11 @@ def matched_sample(workspace: Workspace, size: int, agent: str | None, simulator
     for row in rng.sample(failures, len(failures)):
         if not simulators or row["simulator"] in (None, *simulators):
             condition = row["simulator"] is None if pooled else row["simulator"]
-            cells.setdefault((row["benchmark"], row["agent"], row["level"]), {}).setdefault(condition, []).append(
-                row["episode_id"]
-            )
+            cell = cells.setdefault((row["benchmark"], row["agent"], row["level"]), {})
+            cell.setdefault(condition, []).append(row["episode_id"])
     conditions = {condition for cell in cells.values() for condition in cell}
-    sets = [
-        matched for cell in cells.values() if cell.keys() == conditions for matched in zip(*cell.values(), strict=False)
-    ]
+    complete = [cell for cell in cells.values() if cell.keys() == conditions]
+    sets = [matched for cell in complete for matched in zip(*cell.values(), strict=False)]
     if not sets:
         raise InputError("no level has a failure in every condition. Name fewer with --simulator, or give --agent.")
     chosen = [episode_id for matched in rng.sample(sets, min(size, len(sets))) for episode_id in matched]
@@ -73,10 +72,12 @@ def write_sample(workspace: Workspace, episode_ids: list[str], file: IO[str]) ->
     writer = csv.writer(file)
     more = [f"transcript_{number}" for number in range(2, CELLS + 1)]
     writer.writerow([*COLUMNS, "instruction", "differences", "transcript", *more])
-    for row in _rows_to_label(workspace, episode_ids):
-        parts = [row["transcript"][at * CELL : (at + 1) * CELL] for at in range(CELLS)]
-        cells = [PREFIX + row["episode_id"], *[""] * (len(COLUMNS) - 1), row["instruction"], row["differences"], *parts]
-        writer.writerow(map(as_text, cells))
+    grader_of = cache(lambda name: Grader(pack_named(name, workspace.packs())))
+    with open_store(workspace) as db:
+        for episode, *_ in filter(None, (load_episode(db, episode_id) for episode_id in episode_ids)):
+            to_fill_in = [""] * (len(COLUMNS) - 1)
+            cells = [PREFIX + episode.episode_id, *to_fill_in, *_to_read(grader_of(episode.benchmark), episode)]
+            writer.writerow(map(as_text, cells))
 
 
 def store_labels(workspace: Workspace, path: Path, labeller: str) -> Counter[str]:
@@ -87,35 +88,21 @@ def store_labels(workspace: Workspace, path: Path, labeller: str) -> Counter[str
             if not db.execute("SELECT 1 FROM episodes WHERE episode_id = ?", [episode_id]).fetchone():
                 cause = f"there is no episode {episode_id!r} in this workspace. If it was forgotten, delete the row."
                 raise bad_file(path, f"line {line}", cause)
-            query, given = (
-                "SELECT source, note, turns FROM labels WHERE episode_id = ? AND labeller = ?",
-                (source, note, json.dumps(turns)),
-            )
+            given = source, note, json.dumps(turns)
+            query = "SELECT source, note, turns FROM labels WHERE episode_id = ? AND labeller = ?"
             stored = db.execute(query, [episode_id, who]).fetchone()
             changes["new" if stored is None else "unchanged" if tuple(stored) == given else "corrected"] += 1
             db.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", [episode_id, who, *given, now()])
     return changes
 
 
-def _rows_to_label(workspace: Workspace, episode_ids: list[str]) -> Iterator[Record]:
-    with open_store(workspace) as db:
-        rulings = RulingLookup(workspace, workspace.study(), workspace.packs(), db)
-        for episode_id in episode_ids:
-            episode = from_row(
-                db.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
-            ).episode
-            grader, turns = rulings.grader(episode), turns_of(episode)
-            assert grader is not None
-            lines = [f"{number}. {turn.speaker}: {turn.text}" for number, turn in enumerate(turns, 1)]
-            transcript = "\n".join([*lines, ending_of(episode)])
-            if len(transcript) > CELL * CELLS:
-                transcript = transcript[: CELL * CELLS - 100] + "\n[Cut off here. `simgap show` has the rest.]"
-            asserted = [f"Must hold: {assertion}" for assertion in grader.task_of(episode).assertions]
-            yield {
-                "episode_id": episode_id,
-                "instruction": grader.task_of(episode).instruction,
-                "differences": "\n".join(
-                    [*map(shown, differences_of(explain(grader, episode).evidence, turns)), *asserted]
-                ),
-                "transcript": transcript,
-            }
+def _to_read(grader: Grader, episode: Episode) -> list[str]:
+    """The cells that a labeller reads: the instruction, the differences, and the transcript in parts."""
+    task, turns = grader.task_of(episode), turns_of(episode)
+    lines = [f"{number}. {turn.speaker}: {turn.text}" for number, turn in enumerate(turns, 1)]
+    transcript = "\n".join([*lines, ending_of(episode)])
+    if len(transcript) > CELL * CELLS:
+        transcript = transcript[: CELL * CELLS - 100] + "\n[Cut off here. `simgap show` has the rest.]"
+    differences = [shown(one) for one in differences_of(explain(grader, episode).evidence, turns)]
+    differences += [f"Must hold: {assertion}" for assertion in task.assertions]
+    return [task.instruction, "\n".join(differences), *(transcript[at * CELL : (at + 1) * CELL] for at in range(CELLS))]

@@ -25,7 +25,7 @@ from simgap.store.batches import batch_rows
 from simgap.store.charges import BilledTo
 from simgap.store.counted import left_out
 from simgap.store.people import stored_participants
-from simgap.store.rows import Stored, from_row
+from simgap.store.rows import Stored, load_episode
 from simgap.store.simulated import stored_plans
 from simgap.study.settings import JudgeSettings, Study
 from simgap.warehouse.frames import SERIES, USER, is_human
@@ -45,14 +45,9 @@ class OpenQuestions:
     """The questions that have no ruling yet, each once."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        study: Study,
-        judge: JudgeSettings,
-        db: sqlite3.Connection,
-        retry_void: bool = False,
-        simulator: str | None = None,
+        self, workspace: Workspace, db: sqlite3.Connection, retry_void: bool = False, simulator: str | None = None
     ) -> None:
+        study, judge = workspace.study(), judge_of(workspace)
         self._study, self._judge, self._db = study, judge, db
         self._workspace, self._packs, self._retry_void = workspace, workspace.packs(), retry_void
         self._rulings = RulingLookup(workspace, study, self._packs, db)
@@ -114,21 +109,17 @@ class OpenQuestions:
     def _episodes(self, wanted: Callable[[_Candidate], bool]) -> Iterator[tuple[Stored, _Candidate]]:
         for candidate in filter(wanted, self._candidates):
             # It may have been forgotten since.
-            if row := self._db.execute(
-                "SELECT * FROM episodes WHERE episode_id = ?", [candidate.episode_id]
-            ).fetchone():
-                yield from_row(row), candidate
+            if stored := load_episode(self._db, candidate.episode_id):
+                yield stored, candidate
 
     def _open(self, stored: Stored, found: Sequence[Lookup | None]) -> Billed:
         episode, pack = stored.episode, self._packs.get(stored.episode.benchmark)
+        synthetic = episode.synthetic or bool(pack and pack.manifest.synthetic)
+        billed_to = BilledTo(episode.benchmark, episode.agent, episode.simulator, episode.batch, synthetic)
         for question, ruling in filter(None, found):
             if question.key not in self._seen and (ruling is None or (self._retry_void and ruling.verdict is None)):
                 self._seen.add(question.key)
-                synthetic = episode.synthetic or bool(pack and pack.manifest.synthetic)
-                yield (
-                    question,
-                    BilledTo(episode.benchmark, episode.agent, episode.simulator, episode.batch, synthetic),
-                )
+                yield question, billed_to
 
 
 def _candidates(
@@ -163,16 +154,10 @@ def _candidates(
     labelled = pl.col("episode_id").is_in([row[0] for row in db.execute("SELECT episode_id FROM labels")])
     sampled = pl.col("place") < (judge.fidelity_sample or episodes.height)
     may_assert = pl.col("benchmark").is_in([name for name, pack in packs.items() if pack.manifest.rules == "tau2"])
-    candidates = (
-        episodes.filter(in_depth | labelled | may_assert)
-        .sort("place", "episode_id")
-        .select(
-            "episode_id",
-            for_source=(in_depth | labelled) & ("sources" in judge.rules_on),
-            for_fidelity=in_depth & sampled & ("fidelity" in judge.rules_on),
-        )
-    )
-    return [_Candidate(*row) for row in candidates.rows()]
+    chosen = episodes.filter(in_depth | labelled | may_assert).sort("place", "episode_id")
+    for_source = (in_depth | labelled) & ("sources" in judge.rules_on)
+    for_fidelity = in_depth & sampled & ("fidelity" in judge.rules_on)
+    return [_Candidate(*row) for row in chosen.select("episode_id", source=for_source, fidelity=for_fidelity).rows()]
 
 
 def check_judge(workspace: Workspace) -> JudgeSettings:

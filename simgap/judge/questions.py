@@ -81,10 +81,8 @@ class QuestionBuilder:
         task = self.grader.task_of(episode)
 
         def case() -> Record:
-            turns, given = (
-                turns_of(episode),
-                {"instruction": task.instruction, "policy": self.grader.pack.agent_prompt},
-            )
+            turns = turns_of(episode)
+            given = {"instruction": task.instruction, "policy": self.grader.pack.agent_prompt}
             differences = differences_of(explain(self.grader, episode).evidence, turns)
             unmet = {"assertions_not_all_met": task.assertions} if False in episode.recorded_parts.values() else {}
             return given | _conversation(episode, turns) | {"differences": differences} | unmet

@@ -48,7 +48,7 @@ def get_rulings(workspace: Workspace, retry_void: bool = False, simulator: str |
     """Get the missing rulings, on every user's episodes or on one simulator's."""
     with workspace.lock("run"), open_store(workspace, create=True) as db, progress("Judging") as advance:
         settings, study = check_judge(workspace), workspace.study()
-        questions = OpenQuestions(workspace, study, settings, db, retry_void, simulator)
+        questions = OpenQuestions(workspace, db, retry_void, simulator)
         runner = _Runner(lone_model("judge", "", settings, study, workspace.root), workspace, db, advance)
 
         async def both_rounds() -> None:

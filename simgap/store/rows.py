@@ -76,3 +76,8 @@ def from_row(row: sqlite3.Row | Mapping[str, Any]) -> Stored:
         body, **{name: row[name] for name in _OUTSIDE_BODY} | {"trust_reward": bool(row["trust_reward"])}
     )
     return Stored(episode, row["origin"], row["stored_at"], row["conversation"])
+
+
+def load_episode(db: sqlite3.Connection, episode_id: str) -> Stored | None:
+    row = db.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
+    return from_row(row) if row else None

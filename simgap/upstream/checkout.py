@@ -116,18 +116,12 @@ def _in_split(path: Path, split: str, tasks: list[Task]) -> list[Task]:
 
 def _tool_name(path: Path, definition: Json, domain: DomainFolder) -> str:
     """Refuses a tool that simgap could not replay."""
-    name = _converted(path, definition, _Definition).function.name
-    if name not in domain.ours.tools:
-        raise bad_file(path, None, f"simgap has no tool {name}, so this fork cannot be replayed. {NO_DOMAIN}")
-    return name
-
-
-class _Function(msgspec.Struct):
-    name: str
-
-
-class _Definition(msgspec.Struct):
-    function: _Function
+    match definition:
+        case {"function": {"name": str(name)}} if name in domain.ours.tools:
+            return name
+        case {"function": {"name": name}}:
+            raise bad_file(path, None, f"simgap has no tool {name}, so this fork cannot be replayed. {NO_DOMAIN}")
+    raise bad_file(path, None, "its tool definition has no function.name")
 
 
 def _converted(path: Path, value: Json, shape: type[T]) -> T:

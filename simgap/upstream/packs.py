@@ -9,6 +9,7 @@ from simgap.catalogue import PACKS
 from simgap.environment.pack import FILES, Pack, check_name
 from simgap.errors import InputError
 from simgap.figures import listed
+from simgap.files.atomic import replacing
 from simgap.files.text import read_json
 from simgap.store.connection import open_store
 from simgap.upstream.checkout import domains_in, write_pack
@@ -62,8 +63,7 @@ def add_pack(workspace: Workspace, source: Path, name: str | None = None, domain
         return Pack.open(target)
 
     workspace.benchmarks.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=workspace.benchmarks) as scratch:
-        draft = Path(scratch, "new")
+    with replacing(target) as draft:
         draft.mkdir()
         for file in FILES:
             if (source / file).exists():
@@ -71,8 +71,7 @@ def add_pack(workspace: Workspace, source: Path, name: str | None = None, domain
         manifest = read_json(source / "pack.json") | {"name": name}
         (draft / "pack.json").write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
         if target.exists():
-            target.rename(Path(scratch, "old"))
-        draft.rename(target)
+            target.rename(draft.with_name(".old"))
     return Pack.open(target)
 
 
