@@ -15,6 +15,10 @@ def function(name, arguments):
     )
 
 
+def tau_result(*turns, **fields):
+    return {"task_id": 0, "trial": 0, "reward": 1.0, "info": {}, "traj": said(*turns), **fields}
+
+
 def usi(*turns, human=True, **fields):
     """A tau-usi record. Turns are the user's and the agent's in turn."""
     canvas = f'<|canvas|>Your task.\n**You may start with:**\n> "{OPENER}"\n**Rules:** be yourself<|/canvas|>'

@@ -7,8 +7,6 @@ from benchmarks.workload import real_episodes
 from simgap.behaviour.features import USI_FEATURES, features, message_frame
 from simgap.behaviour.words import load_word_lists
 from simgap.episode import Message
-from simgap.errors import InputError
-from simgap.stats import usi
 from tests.support import episode, shared
 
 
@@ -53,29 +51,6 @@ def test_stop_tokens_reasoning_and_a_suggested_opener_are_not_the_users_style():
     )
     (found,) = features(message_frame([replace(episode(0, "x"), messages=messages)]), load_word_lists()).to_dicts()
     assert [found[name] for name in ("turns", "words", "polite", "opening_words", "agent_words")] == [2, 2, 0, None, 1]
-
-
-def test_word_lists_can_be_replaced_and_are_never_patterns(tmp_path):
-    (path := tmp_path / "fr.toml").write_text('polite = ["s\'il vous plaît", "(.*"]\npivot = []', encoding="utf-8")
-    words = load_word_lists(path)
-    assert words.version.startswith("fr+")
-    assert of("S’il vous PLAÎT", "Oui", "please instead", words=words)["polite"] == 0.5
-    path.write_text("polit = []")
-    with pytest.raises(InputError, match="polit: is not a list"):
-        load_word_lists(path)
-
-
-@pytest.mark.parametrize(
-    ("terms", "published"),
-    [((51.6, 88.9, 68.2, 76.9, 73.7, 0.196), 73.3), ((47.3, 77.4, 73.3, 88.1, 72.1, 0.331), 70.9)],
-)
-def test_the_published_rows_come_out(terms, published):
-    # The terms are rounded to a tenth, as the index is.
-    assert usi.index(np.array(terms[:4]), *map(np.array, terms[4:])) == pytest.approx(published, abs=0.1)
-
-
-def test_a_cut_belongs_to_the_bin_above():
-    assert usi.bin_of(np.array([0, 0.2, 0.1 + 0.3, 3 / 5, 0.79, 0.8, 1])).tolist() == [0, 1, 2, 3, 3, 4, 4]
 
 
 def test_gpt_4o_is_far_more_polite_than_people_and_has_far_fewer_short_turns():

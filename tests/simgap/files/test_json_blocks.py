@@ -1,4 +1,4 @@
-"""The quick reader against the careful one, which rests on Python's own parser."""
+"""Reading by block against reading by value, which rests on Python's own parser."""
 
 import json
 
@@ -42,7 +42,7 @@ def test_both_give_the_same_records_places_and_errors(tmp_path_factory, values, 
 
 
 @pytest.mark.parametrize("style", WRITERS)
-def test_an_ordinary_file_never_needs_the_careful_reader(tmp_path, monkeypatch, style):
+def test_an_ordinary_file_is_read_in_blocks_throughout(tmp_path, monkeypatch, style):
     records = [{"id": number, "messages": [{"text": "é"}, {"text": "}, {"}]} for number in range(40)]
     (path := tmp_path / "file").write_bytes(WRITERS[style](records).encode())
     monkeypatch.setattr(json_blocks, "BLOCK", 300)

@@ -1,64 +1,22 @@
 import gzip
 import json
+from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from simgap.attribution.explain import explain
 from simgap.errors import InputError
-from simgap.files import json_records as streaming
 from simgap.files import limits
-from simgap.formats.recorded import Names
-from tests.support import log, said
-
-TRANSFER = ("transfer_to_human_agents", {"summary": "x"})
-
-
-def result(*turns, **fields):
-    return {"task_id": 0, "trial": 0, "reward": 1.0, "info": {}, "traj": said(*turns), **fields}
-
-
-@pytest.mark.parametrize(
-    ("record", "ending"),
-    [
-        (result("Hi", "Hello", "Bye ###STOP###"), ("finished", "user_stop")),
-        (result("Hi", "Hello", "<think>###STOP###</think>"), ("finished", "user_stop")),
-        (result("Hi", TRANSFER), ("finished", "transfer")),
-        (result("###STOP###"), ("unfinished", "step_limit")),
-        (result("Hi", "Hello", "And?"), ("unfinished", "step_limit")),
-        (result(info={"error": "timeout"}), ("error", "recorded_error")),
-        (log(0), ("finished", "log_end")),
-        (log(0, status="abandoned"), ("abandoned", "user_left")),
-        ({"task_id": 0, "messages": []}, ("error", "empty_log")),
-    ],
-)
-def test_status_comes_from_how_the_transcript_ends(read, record, ending):
-    episode = read([record])[0].episode
-    assert (episode.status, episode.reason) == ending
-
-
-@pytest.mark.parametrize(
-    ("name", "names"),
-    [
-        (
-            "tool-calling-gpt-4o-0.0_range_0--1_user-claude-3-5-llm_1102193240.json",
-            Names(agent="gpt-4o", simulator="claude-3-5"),
-        ),
-        (
-            "few-shot-grok-4-0.0_range_0-9_user-gpt-4o-react_1.json",
-            Names(agent="grok-4-few-shot", simulator="gpt-4o-react"),
-        ),
-        ("tool-calling-gpt-4.1-1.0_range_0--1_user-gpt-4o-human_1.json", Names(agent="gpt-4.1", human=True)),
-        ("results.json", Names()),
-    ],
-)
-def test_models_are_read_from_the_file_name(read, name, names):
-    assert read([result("Hi")], name)[0].names == names
-
-
-def test_reasoning_is_not_what_the_user_said(read):
-    message = read([result("<think>plan</think>\n\nHi")])[0].episode.messages[0]
-    assert (message.content, message.reasoning) == ("Hi", "plan")
+from simgap.files.json_records import Unreadable, json_members
+from simgap.formats import chat_logs, episodes
+from simgap.formats.recorded import Format, Recorded
+from simgap.grading.audit import audited
+from simgap.grading.verdict import Grader
+from simgap.store.rows import to_row
+from tests.samples import one_of_each, tau_result
+from tests.support import damaged, log, said
 
 
 @pytest.mark.parametrize(
@@ -76,19 +34,8 @@ def test_a_file_saved_another_way_holds_the_same_episodes(read, saved):
 
 
 def test_half_an_emoji_is_replaced_and_a_whole_one_kept(read):
-    found = read([result("a\ud83d 😀")])[0]
+    found = read([tau_result("a\ud83d 😀")])[0]
     assert found.episode.messages[0].content == "a\ufffd 😀"
-
-
-def test_identity_is_fixed_for_good(read):
-    """Stores are keyed by it: were it to change, every file would ingest a second time."""
-    record = result("Hi", ("think", {"thought": "x"}), "Hello", "###STOP###")
-    assert read([record])[0].episode.episode_id == "7adbd70547e3630b21dc"
-
-
-def test_failures_without_messages_are_told_apart_by_their_file(read):
-    first, second = (read([result(info={"error": "timeout"}), result(text)])[0] for text in ("a", "b"))
-    assert first.episode.episode_id != second.episode.episode_id
 
 
 @pytest.mark.parametrize(
@@ -142,42 +89,48 @@ def test_a_bad_line_costs_only_itself(read, line, cause):
     assert [found.episode.task_id for found in rest] == ["2", "3"]
 
 
-def test_an_agent_that_writes_its_calls_as_text_is_read_like_any_other(read):
-    def action(name, **arguments):
-        return f"Thought:\nhm\nAction:\n{json.dumps({'name': name, 'arguments': arguments})}"
+def test_a_format_needs_only_its_line_in_the_list(read, monkeypatch):
+    def records(path):
+        return ((key, value) for key, value in json_members(path, ["chats"]) if key == "chats")
 
-    turns = (
-        "Hi",
-        action("think", thought="x"),
-        "API output: ",
-        action("respond", content="A"),
-        "API output: no",
-        "Action: {oops",
-        "###STOP###",
-    )
-    episode = read([result(*turns)])[0].episode
-    assert [(m.role, m.content, [c.name for c in m.calls]) for m in episode.messages[1:]] == [
-        ("assistant", "", ["think"]),
-        ("tool", "", []),
-        ("assistant", "A", []),
-        ("user", "API output: no", []),
-        ("assistant", "{oops", []),
-        ("user", "###STOP###", []),
-    ]
-    assert episode.messages[1].reasoning == "Thought:\nhm"
+    ours = Format("ours", lambda members: "chats" in members, chat_logs.read, records, "chats", self_contained=False)
+    monkeypatch.setattr(episodes, "FORMATS", (*episodes.FORMATS, ours))
+    # The list is over the limit for one record, so it must be streamed even while the format is being recognised.
+    monkeypatch.setattr(limits, "RECORD_CHARACTERS", 1 << 14)
+    found = read({"version": 1, "chats": [log(0, trial=trial) for trial in range(200)]})
+    assert [one.episode.trial for one in found] == list(range(200))
 
 
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
-)
+def test_a_record_on_its_own_is_not_taken_for_part_of_a_folder():
+    assert episodes.read_record(log(3, termination_reason="user_stop")).task_id == "3"
 
 
-@given(st.lists(st.dictionaries(st.text(max_size=3), VALUES, max_size=3), max_size=4), st.integers(1, 9), st.booleans())
-def test_streaming_gives_what_parsing_whole_does_wherever_the_chunks_fall(tmp_path_factory, records, chunk, lines):
-    path = tmp_path_factory.getbasetemp() / "streamed.json"
-    path.write_text("\n".join(map(json.dumps, records)) if lines else json.dumps(records, indent=1))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streaming, "CHUNK", chunk)
-        found = list(streaming.any_records(path))
-    assert found == [(f"{'line' if lines else 'record'} {at}", record) for at, record in enumerate(records, 1)]
+JUNK = st.sampled_from([None, True, -1, 10**30, 0.5, "", "x", [], [None], {}, {"a": []}, "<function=>", "Action:"])
+
+
+@st.composite
+def mutated(draw, value):
+    """The JSON with one value somewhere in it replaced or dropped."""
+    keys = list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else []
+    if not keys or draw(st.integers(0, 7)) == 7:
+        return draw(JUNK)
+    copy, key = value.copy(), draw(st.sampled_from(keys))
+    copy[key] = draw(mutated(value[key]))
+    if draw(st.integers(0, 7)) == 7:
+        del copy[key]
+    return copy
+
+
+@pytest.mark.parametrize("sample", one_of_each(), ids=["tau-usi", "chat app", "tau2", "chat logs", "react"])
+@given(data=st.data())
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+def test_damaged_input_is_refused_or_read_and_what_is_read_can_be_stored_and_graded(read, pack, sample, data):
+    found, grader = [], Grader(pack)
+    with suppress(InputError):
+        found = read(data.draw(mutated(sample) | damaged(json.dumps(sample).encode())))
+    assert all(isinstance(one, Recorded | Unreadable | None) for one in found)
+    for episode in (one.episode for one in found if isinstance(one, Recorded)):
+        to_row(episode, "ingested")
+        if pack.can_grade(episode) and (verdict := grader.grade(episode)):
+            assert audited(grader, episode)[0] == verdict
+            assert bool(explain(grader, episode).differences) != verdict.state_match

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from simgap.errors import InputError
 from simgap.formats.participant_tables import read_participants
-from simgap.participants import age_band, one_spelling
 from tests.support import damaged
 
 PEOPLE = {"p1": {"country": "Côte d'Ivoire", "age": "18–34"}, "007": {"age": "55+"}}
@@ -63,21 +62,6 @@ def test_a_table_saved_another_way_holds_the_same_people(read, content):
 
 
 @pytest.mark.parametrize(
-    ("age", "band"),
-    [
-        ("18", "18–34"),
-        ("4.1E+01", "35–54"),
-        ("35", "35–54"),
-        ("54.9", "35–54"),
-        ("25 to 34", "18–34"),
-        ("30-39", "30–39"),
-    ],
-)
-def test_ages_fall_in_bands(age, band):
-    assert age_band(age) == band
-
-
-@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("id,age\n1,30", "no participant_id column"),
@@ -99,17 +83,9 @@ def test_a_bad_table_gets_its_name_the_line_and_the_cause(read, content, message
         read(content)
 
 
-def test_letter_case_does_not_split_a_group():
-    people = {
-        "a": {"country": "kenya"},
-        "b": {"country": "Kenya"},
-        "c": {"country": "Kenya"},
-        "d": {"country": "Kenya."},
-    }
-    assert {answers["country"] for answers in one_spelling(people).values()} == {"Kenya"}
-
-
 CSV = 'participant_id,country,age\r\np1,"Côte, d",34\r\np2,x,55+\r\n'
+
+
 TABLES = [CSV.encode(), CSV.encode("utf-16"), workbook({"A": [["participant_id"], ["p1"]]})]
 
 

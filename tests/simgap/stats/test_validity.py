@@ -1,33 +1,62 @@
-"""A quick, seeded run of benchmarks/validity.py. Bounds are 2.5 standard errors from 95% and 5%."""
+"""A shorter, seeded run of benchmarks/validity.py. Targets and powers are those of docs/validity.md."""
 
 import pytest
 
 from benchmarks import studies
 from benchmarks.studies import average
 
+# Tasks, people, and the spread of their skill: the smallest study that is documented.
+SMALL = (18, 40, 1.0)
+
+
+def figures(found, kind):
+    return {name.removeprefix(kind): value for name, value in found.items() if name.startswith(kind)}
+
 
 @pytest.mark.parametrize(
-    ("study", "repeats", "setting"),
+    ("study", "setting", "widths"),
     [
-        (studies.calibration, 400, (18, 40, 1.0)),
-        (studies.disparity, 500, (18, 40, 1.0)),
-        (studies.gee, 100, (18, 40, 1.0)),
-        (studies.correction, 500, (18, 40, 1.0)),
-        (studies.correction, 300, (18, 40, 1.0, True)),
-        (studies.agents, 200, (8,)),
+        (studies.calibration, SMALL, {"simulated": 0.35, "human": 0.35, "gap": 0.22, "ece": 0.21, "paired": 0.23}),
+        (studies.disparity, SMALL, {"group_gap": 0.33, "adjusted_gap": 0.27, "persona": 0.35}),
+        (studies.correction, SMALL, {"corrected": 0.27, "people_only": 0.32}),
+        (studies.correction, (*SMALL, True), {"corrected": 0.44, "people_only": 0.44}),
     ],
 )
-def test_intervals_cover_and_tests_hold_their_level(study, repeats, setting):
-    found, slack = average(study, repeats, *setting), 2.5 * (0.05 * 0.95 / repeats) ** 0.5
-    errors = [1 - value for name, value in found.items() if name.startswith("covers")]
-    errors += [value for name, value in found.items() if name.startswith("rejects")]
-    assert max(errors) <= 0.05 + slack, found
+def test_intervals_cover_the_truth_and_not_by_being_wide(study, setting, widths):
+    found = average(study, 1000, *setting)
+    assert figures(found, "width of ") == pytest.approx(widths, abs=0.01)
+    assert min(found[f"covers {name}"] for name in widths) >= 0.93, found
 
 
-def test_real_effects_are_caught():
-    assert average(studies.calibration, 100, 18, 120, 0.0, 1.5)["rejects ece"] >= 0.7
-    assert average(studies.disparity, 100, 18, 120, 0.0, -1.0)["rejects groups"] >= 0.8
-    assert average(studies.gee, 20, 18, 120, 0.0, -1.0)["rejects gee"] >= 0.7
+@pytest.mark.parametrize(
+    ("study", "repeats", "setting", "tests"),
+    [
+        (studies.calibration, 1000, SMALL, 6),
+        (studies.disparity, 1000, SMALL, 3),
+        (studies.gee, 200, SMALL, 2),
+        (studies.agents, 4000, (8,), 4),
+    ],
+)
+def test_false_findings_stay_within_the_target(study, repeats, setting, tests):
+    false_findings = figures(average(study, repeats, *setting), "rejects ")
+    assert len(false_findings) == tests
+    assert max(false_findings.values()) <= 0.065, false_findings
+
+
+@pytest.mark.parametrize(
+    ("study", "repeats", "setting", "powers"),
+    [
+        (studies.calibration, 400, (*SMALL, 1.5), {"ece": 0.57, "ece at fixed levels": 0.68, "a level": 0.26}),
+        (studies.calibration, 200, (115, 120, 1.0, 1.5), {"gap": 0.99, "closeness": 0.7, "spread": 0.99}),
+        (studies.disparity, 300, (115, 120, 1.0, -1.0), {"groups": 0.75, "groups by level": 0.5, "persona": 0.6}),
+        (studies.gee, 50, (18, 120, 1.0, -1.0), {"gee": 0.76, "interaction": 0.59}),
+        (studies.agents, 400, (8, 0.15), {"trend": 0.79, "bend": 0.54, "ranking": 0.91, "ranking by people": 0.82}),
+    ],
+)
+def test_real_effects_are_caught_as_often_as_documented(study, repeats, setting, powers):
+    found = average(study, repeats, *setting)
+    for name, power in powers.items():
+        assert found[f"rejects {name}"] >= power - 3 * (power * (1 - power) / repeats) ** 0.5, name
 
 
 def test_the_corrected_estimate_beats_people_alone_and_a_biased_simulator():
@@ -37,5 +66,5 @@ def test_the_corrected_estimate_beats_people_alone_and_a_biased_simulator():
     assert found["squared error of people"] < found["squared error of simulator"]
 
 
-def test_a_quiet_year_raises_about_one_alarm_at_most():
-    assert studies.false_alarms_a_year(years=15, series=3, tasks=18) <= 1.5
+def test_a_quiet_year_raises_one_alarm_at_most():
+    assert 0 < studies.false_alarms_a_year(years=15, series=3, tasks=18) <= 1

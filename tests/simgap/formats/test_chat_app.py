@@ -1,0 +1,27 @@
+from simgap.attribution.explain import explain
+from simgap.formats.recorded import Names
+from simgap.grading.verdict import Grader
+from tests.samples import chat_app
+from tests.support import truth
+
+
+def test_the_chat_apps_actions_are_what_the_agent_did(read, pack):
+    (found,) = read(chat_app(0, "10:00"), "streamlit-gpt-4o-0.0_range_0-1_user-human-human_1.json")
+    assert found.names == Names(human=True)
+    assert [m.content or (m.calls[0].name if m.calls else m.role) for m in found.episode.messages[1:]] == [
+        "Help", "Sure?", "yes", "cancel_pending_order", "tool", "Done.",
+    ]  # fmt: skip
+    assert Grader(pack).grade(found.episode).success
+    assert not Grader(pack).grade(read(chat_app(0, "10:00", []))[0].episode).success
+    assert read(chat_app(0, "10:00", None))[0].episode.status == "abandoned"
+    assert read(chat_app(0, "10:01"))[0].episode.episode_id != found.episode.episode_id
+
+
+def test_an_agent_is_not_blamed_for_what_a_log_without_tool_results_cannot_show(read, pack):
+    ((name, arguments),) = truth(3)
+    wrong = [
+        {"name": name, "kwargs": arguments | {"payment_method_id": other}}
+        for other in ("gift_card_7003", "credit_card_5003")
+        if other != arguments["payment_method_id"]
+    ]
+    assert explain(Grader(pack), read(chat_app(3, "10:00", wrong))[0].episode).finding.source == "undetermined"

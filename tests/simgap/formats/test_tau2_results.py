@@ -1,0 +1,23 @@
+import json
+
+from simgap.formats.recorded import Names
+from simgap.grading.verdict import Grader
+from tests.samples import tau2_run
+
+
+def test_tau2_endings_and_recorded_assertions_decide_the_verdict(read, tau2):
+    found = read(tau2_run("user_stop", "agent_stop", "max_steps", "too_many_errors", "infrastructure_error"))
+    assert found[0].names == Names("tau2-retail", "bot", "sim")
+    assert found[0].episode.task.instruction == "Persona:\n\tCurt.\nInstructions:\n\tCancel."
+    verdicts = [Grader(tau2).grade(one.episode) for one in found]
+    assert [verdict and verdict.success for verdict in verdicts] == [True, True, False, False, None]
+
+
+def test_a_tau2_run_reads_the_same_with_its_keys_sorted_or_as_a_folder(read, tmp_path):
+    run = tau2_run("user_stop")
+    whole = read(run)
+    assert read(json.dumps(run, sort_keys=True, indent=1).encode(), "sorted.json") == whole
+    (tmp_path / "simulations").mkdir()
+    assert "needs its run's results.json" in read(run["simulations"][0], "simulations/s0.json")[0].cause
+    (tmp_path / "results.json").write_text(json.dumps(run | {"simulations": None}))
+    assert read(run["simulations"][0], "simulations/s0.json") == whole
