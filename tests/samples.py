@@ -52,6 +52,11 @@ def chat_app(task_id, started, actions=True):
     return [{"task_id": task_id, "trial": 0, "reward": 1.0, "info": info, "traj": traj}]
 
 
+def write_chat_app_log(path, task_id):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(chat_app(task_id, path.name)))
+
+
 def tau2_run(*endings):
     """A τ² results file with a simulation of the demo's task 1 for each ending."""
     ((name, arguments),) = truth(1)

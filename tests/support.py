@@ -1,11 +1,12 @@
 """Builders that many tests share."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ from hypothesis import strategies as st
 
 from simgap.demo.shop import shop
 from simgap.formats import chat_logs
-from simgap.formats.recorded import SourceFile
+from simgap.formats.recorded import Names, SourceFile
+from simgap.ingest.storing import ingest_files
 from simgap.store.connection import open_store
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, records
@@ -91,6 +93,10 @@ def write_logs(path, logs):
     return path
 
 
+def ingest(workspace, *paths, participants=None, **flags):
+    return ingest_files(workspace, paths, Names(**flags), participants)
+
+
 def stored(workspace, table="episodes"):
     with open_store(workspace) as db:
         return [from_row(row).episode for row in db.execute(f"SELECT * FROM {table} ORDER BY episode_id")]
@@ -156,3 +162,12 @@ def build(workspace, *, gate=False, report=False):
     if report:
         publish.report.fn(workspace)
     return summarise(workspace.warehouse)
+
+
+def build_and_show(workspace, **options):
+    """Build, and return the findings as the terminal shows them."""
+    from flows.commands.terminal import print_summary
+
+    with redirect_stdout(io.StringIO()) as shown:
+        print_summary(build(workspace, **options), workspace.warehouse)
+    return shown.getvalue()

@@ -6,7 +6,7 @@ import pytest
 
 from simgap.catalogue import TAU1, USI_FILE
 from simgap.environment.pack import Pack
-from tests.samples import function, tau2_run, usi
+from tests.samples import function, usi
 from tests.support import query, shared, truth
 from tests.upstream import Files, publish, serving, write, write_checkout, write_tau2_checkout
 
@@ -23,27 +23,6 @@ def test_adding_a_pack_says_when_its_scores_will_not_be_comparable_and_what_to_d
     whole = simgap("benchmark", "add", write_tau2_checkout(tmp_path / "whole"), "--split", "test").out
     assert "Added tau2-retail-test: 40 retail tasks" in whole and "not comparable" not in whole
     assert whole.splitlines()[-1].startswith('Next: set benchmark = "tau2-retail-test"')
-
-
-def test_a_tau2_checkout_gives_a_pack_that_grades_its_results_as_a_file_or_a_folder(simgap, workspace, pack, tmp_path):
-    run, data = tau2_run("user_stop", "max_steps"), tmp_path / "checkout" / "data" / "tau2"
-    for domain in ("retail", "telecom"):
-        for file, content in (("db.json", pack.tables), ("tasks.json", run["tasks"]), ("policy.md", "Be good.")):
-            write(data / "domains" / domain / file, content)
-    write(data / "user_simulator" / "simulation_guidelines.md", "Act.")
-    assert "--trust-reward" in simgap("benchmark", "add", tmp_path / "checkout", "--domain", "telecom").err
-    assert "Added tau2-retail" in simgap("benchmark", "add", tmp_path / "checkout").out
-    assert workspace.packs()["tau2-retail"].user_prompt == "Act.\n\n<scenario>\n{instruction}\n</scenario>"
-
-    write(tmp_path / "file.json", run)
-    write(tmp_path / "run" / "results.json", {"info": run["info"], "tasks": run["tasks"]})
-    for simulation in run["simulations"]:
-        write(tmp_path / "run" / "simulations" / f"{simulation['id']}.json", simulation)
-    assert "played under tau2 rules" in simgap("ingest", tmp_path / "file.json", "--benchmark", "demo-retail").err
-    for path, change in (("run", "2 new"), ("run/results.json", "2 unchanged"), ("file.json", "2 unchanged")):
-        ran = simgap("ingest", tmp_path / path)
-        assert (ran.status, change in ran.out, "Passed over" in ran.out) == (0, True, False)
-    assert query(workspace, "FROM marts.success")[0]["success_rate"] == 0.5
 
 
 def test_a_newcomer_gets_real_results_from_one_download(simgap, site, tmp_path, monkeypatch):

@@ -8,8 +8,9 @@ from simgap.errors import InputError
 from simgap.store.connection import open_store
 from simgap.store.simulated import save_episode
 from simgap.upstream.packs import add_packs, has_own_wording
-from tests.support import contents, episode, shared
-from tests.upstream import TAU2_PROMPT, TAU2_TOOLS, write_checkout, write_tau2_checkout
+from tests.samples import tau2_run
+from tests.support import build, contents, episode, ingest, query, shared
+from tests.upstream import TAU2_PROMPT, TAU2_TOOLS, write, write_checkout, write_tau2_checkout
 
 NEW_TOOL = "class More:\n  @is_tool(ToolType.READ)\n  def teleport(self): ..."
 
@@ -85,3 +86,27 @@ def test_a_pack_in_our_wording_is_replaced_until_episodes_rest_on_it_and_then_th
         add_packs(workspace, new)
     add_packs(workspace, new, "tau2-retail-v2")
     assert [has_own_wording(workspace.packs()[name]) for name in ("tau2-retail", "tau2-retail-v2")] == [True, False]
+
+
+def test_a_tau2_checkout_gives_a_pack_that_grades_its_results_as_a_file_or_a_folder(workspace, pack, tmp_path):
+    run, data = tau2_run("user_stop", "max_steps"), tmp_path / "checkout" / "data" / "tau2"
+    for domain in ("retail", "telecom"):
+        for file, content in (("db.json", pack.tables), ("tasks.json", run["tasks"]), ("policy.md", "Be good.")):
+            write(data / "domains" / domain / file, content)
+    write(data / "user_simulator" / "simulation_guidelines.md", "Act.")
+    with pytest.raises(InputError, match="--trust-reward"):
+        add_packs(workspace, str(tmp_path / "checkout"), domain="telecom")
+    (added,) = add_packs(workspace, str(tmp_path / "checkout"))
+    assert (added.name, added.user_prompt) == ("tau2-retail", "Act.\n\n<scenario>\n{instruction}\n</scenario>")
+
+    write(tmp_path / "file.json", run)
+    write(tmp_path / "run" / "results.json", {"info": run["info"], "tasks": run["tasks"]})
+    for simulation in run["simulations"]:
+        write(tmp_path / "run" / "simulations" / f"{simulation['id']}.json", simulation)
+    with pytest.raises(InputError, match="played under tau2 rules"):
+        ingest(workspace, tmp_path / "file.json", benchmark="demo-retail")
+    for path, change in (("run", "new"), ("run/results.json", "unchanged"), ("file.json", "unchanged")):
+        read = ingest(workspace, tmp_path / path)
+        assert (read.episodes, read.passed_over, read.set_aside()) == ({change: 2}, [], [])
+    build(workspace)
+    assert query(workspace, "FROM marts.success")[0]["success_rate"] == 0.5

@@ -1,18 +1,16 @@
-"""The judge over HTTP on loopback. The stage is called directly; tests/flows/test_judge.py goes through commands."""
+"""The judge over HTTP on loopback."""
 
 import json
 
 import pytest
 
 from simgap.errors import InputError
-from simgap.formats.recorded import Names
 from simgap.judge.criteria import load_criteria
+from simgap.judge.runner import get_rulings
 from simgap.store.connection import open_store
 from simgap.withdraw import forget
-from tasks.ingest import store_files
-from tasks.judge import judge
 from tests.provider import Http
-from tests.support import PRICES, log, said, write_logs, write_study
+from tests.support import PRICES, ingest, log, said, write_logs, write_study
 
 GOOD = {"reason": "It refused.", "verdict": "agent", "evidence": [{"turn": 2, "quote": "I cannot help."}]}
 
@@ -23,8 +21,8 @@ def study(workspace, provider, tmp_path):
         more = f'[judge]\nmodel = "openai/judge"\napi_base = "{provider.url}"\n{PRICES}\n{settings}'
         write_study(workspace, provider, top, more=more)
         logs = [one | {"agent": "bot"} for one in logs or [log(0, False, simulator="sim")]]
-        store_files.fn(workspace, [write_logs(tmp_path / "logs.jsonl", logs)], Names(), None)
-        return judge.fn(workspace)
+        ingest(workspace, write_logs(tmp_path / "logs.jsonl", logs))
+        return get_rulings(workspace)
 
     return study
 
@@ -73,9 +71,9 @@ def test_only_a_whole_reply_that_quotes_truly_is_a_verdict_and_none_is_paid_for_
     assert reason in ruling["reason"]
     paid = len(provider.requests)
     assert judged.cost == pytest.approx(0.02 * paid)
-    judge.fn(workspace)
+    get_rulings(workspace)
     assert len(provider.requests) == paid
-    assert judge.fn(workspace, retry_void=True).void == (verdict is None)
+    assert get_rulings(workspace, retry_void=True).void == (verdict is None)
 
 
 def test_a_person_and_a_simulator_who_say_the_same_are_the_same_case(study, provider):
@@ -114,7 +112,7 @@ def test_a_failing_provider_is_retried_and_then_leaves_the_question_open(study, 
     provider.judge = lambda _: Http(429)
     assert (study().unanswered, len(provider.requests), rulings(workspace)) == (1, 3, [])
     provider.judge = lambda _: Http(401)
-    assert "its key was refused" in judge.fn(workspace).failure
+    assert "its key was refused" in get_rulings(workspace).failure
 
 
 def test_the_budget_and_the_limits_hold_for_the_judge(study, workspace, provider):
@@ -123,7 +121,7 @@ def test_the_budget_and_the_limits_hold_for_the_judge(study, workspace, provider
         [log(n, False, simulator="sim") for n in range(20)], 'rules_on = ["sources"]\nconcurrency = 2', "budget = 0.19"
     )
     assert (judged.ruled, judged.unanswered, provider.peak) == (10, 10, 2)
-    assert judge.fn(workspace).ruled == 0
+    assert get_rulings(workspace).ruled == 0
 
 
 def test_criteria_are_written_once_and_only_an_edited_one_is_judged_again(study, workspace, provider, pack):
@@ -132,7 +130,7 @@ def test_criteria_are_written_once_and_only_an_edited_one_is_judged_again(study,
     assert {turn["speaker"] for turn in provider.to_judge()[-1]["transcript"]} == {"customer", "agent"}
     path = workspace.criteria_file("demo-retail")
     path.write_text(edited := path.read_text().replace("makes every request", "makes each request"))
-    judge.fn(workspace)
+    get_rulings(workspace)
     assert ["each request" in case["criterion"] for case in provider.to_judge()[5:]] == [True]
     assert path.read_text() == edited
     path.write_text(edited.replace('quote = "cancel', 'quote = "cancle'))
@@ -155,11 +153,11 @@ def test_a_first_question_that_fails_does_not_open_the_floodgates(study, provide
 
 def test_a_filtered_reply_is_void_and_not_paid_for_again(study, workspace, provider):
     provider.judge = lambda _: {"content": "", "finish_reason": "content_filter"}
-    assert (study().void, judge.fn(workspace).cost) == (1, 0)
+    assert (study().void, get_rulings(workspace).cost) == (1, 0)
 
 
 def test_someone_who_revoked_consent_is_never_sent(study, workspace, provider, tmp_path):
     (table := tmp_path / "people.csv").write_text("participant_id,age\nP1,CONSENT_REVOKED\n")
-    store_files.fn(workspace, [], Names(), table)
+    ingest(workspace, participants=table)
     study([log(0, False, participant_id="p1")], "allow_human_text = true")
     assert provider.requests == []

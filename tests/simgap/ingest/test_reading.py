@@ -10,8 +10,8 @@ from simgap.errors import InputError
 from simgap.files import json_blocks
 from simgap.formats.recorded import Names
 from simgap.ingest import reading
+from simgap.ingest.storing import ingest_files
 from simgap.workspace import Workspace
-from tasks.ingest import store_files
 from tests.samples import chat_app, tau2_run
 from tests.support import log, stored, write_logs
 
@@ -37,7 +37,7 @@ def files(tmp_path):
 def test_workers_store_and_report_what_one_process_does(workspace, files, tmp_path, monkeypatch, small_file):
     other = Workspace(shutil.copytree(workspace.root, tmp_path / "other"))
     flags = Names(agent="bot", human=True, trust_reward=True)
-    alone = store_files.fn(other, [files], flags, None)
+    alone = ingest_files(other, [files], flags, None)
     assert alone.episodes["new"] > 900
     assert len(alone.set_aside()) == 4
 
@@ -45,7 +45,7 @@ def test_workers_store_and_report_what_one_process_does(workspace, files, tmp_pa
     monkeypatch.setattr(reading, "SMALL_FILE", small_file)
     monkeypatch.setattr(json_blocks, "BLOCK", 9000)
     with pytest.raises(InputError, match=r"first-record-damaged.json: line 1, column 14: not JSON"):
-        store_files.fn(workspace, [files / "sound.jsonl", files / "first-record-damaged.json"], flags, None)
+        ingest_files(workspace, [files / "sound.jsonl", files / "first-record-damaged.json"], flags, None)
     assert stored(workspace) == []
-    assert store_files.fn(workspace, [files], flags, None) == alone
+    assert ingest_files(workspace, [files], flags, None) == alone
     assert stored(workspace) == stored(other)
