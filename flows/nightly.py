@@ -15,8 +15,7 @@ from tasks.ingest import read_inbox
 def nightly(workspace: Path) -> None:
     """Ingest what is new in the inbox, then run tonight's batch."""
     place = Workspace(workspace)
-    inbox = read_inbox(place)
-    problems = list(inbox.refused)
+    problems = read_inbox(place)
     try:
         run(place, night_of(flow_run.scheduled_start_time, datetime.now(UTC), place.study().schedule.timezone))
     except SimgapError as error:

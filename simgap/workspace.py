@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -71,8 +71,7 @@ class Workspace:
         packs = (Pack.open(path.parent) for path in sorted(self.benchmarks.glob("[!.]*/pack.json")))
         return {pack.name: pack for pack in packs}
 
-    @contextmanager
-    def lock(self, work: str, wait: bool = True) -> Iterator[None]:
+    def lock(self, work: str, wait: bool = True) -> AbstractContextManager[object]:
         """Wait for any other process doing this work. The system frees the lock if its holder dies."""
         from filelock import FileLock, Timeout
 
@@ -81,16 +80,12 @@ class Workspace:
         self.scratch.mkdir(exist_ok=True)
         lock = FileLock(self.scratch / f"{work}.lock")
         try:
-            lock.acquire(blocking=False)
+            return lock.acquire(blocking=False)
         except Timeout:
             if not wait:
                 raise InputError(f"another {work} is under way in this workspace. Stop it first.") from None
             console.print(f"Another {work} is under way in this workspace. Waiting for it to end.")
-            lock.acquire(poll_interval=0.5)
-        try:
-            yield
-        finally:
-            lock.release()
+            return lock.acquire(poll_interval=0.5)
 
 
 def pack_named(name: str, packs: Mapping[str, Pack]) -> Pack:

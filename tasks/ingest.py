@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simgap.formats.recorded import Names
-from simgap.ingest.inbox import Inbox, ingest_inbox
+from simgap.ingest.inbox import ingest_inbox
 from simgap.ingest.storing import Ingested, ingest_files
 from simgap.workspace import Workspace
 from tasks.stage import stage
@@ -16,5 +16,5 @@ def store_files(workspace: Workspace, paths: Sequence[Path], flags: Names, parti
 
 
 @stage
-def read_inbox(workspace: Workspace) -> Inbox:
+def read_inbox(workspace: Workspace) -> list[str]:
     return ingest_inbox(workspace)

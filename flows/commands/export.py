@@ -8,10 +8,10 @@ from typing import IO, Annotated, cast
 
 import typer
 
-from flows.commands.new_file import new_file
 from flows.commands.options import WorkspaceOption, workspace_of
 from flows.commands.terminal import say
 from simgap.errors import InputError
+from simgap.files.atomic import new_file
 
 
 class Format(StrEnum):

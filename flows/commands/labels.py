@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from flows.commands.new_file import new_file
 from flows.commands.options import WorkspaceOption, checked_workspace, named
 from flows.commands.pipeline import rebuild
 from flows.commands.terminal import say
+from simgap.files.atomic import new_file
 from simgap.findings.sentences import label_agreement
 
 app = typer.Typer(no_args_is_help=True, help="Have people label who caused each failure.", rich_markup_mode=None)

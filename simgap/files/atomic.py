@@ -1,9 +1,11 @@
 """Writing that is never seen half done."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from simgap.errors import InputError
 
 
 @contextmanager
@@ -13,3 +15,11 @@ def replacing(target: Path) -> Iterator[Path]:
     with TemporaryDirectory(prefix=".simgap-", dir=target.parent) as aside:
         yield (new := Path(aside, target.name))
         new.replace(target)
+
+
+def new_file(target: Path) -> AbstractContextManager[Path]:
+    if target.exists():
+        raise InputError(f"{target} is already there. Give a new name.")
+    if not target.parent.is_dir():
+        raise InputError(f"there is no folder {target.parent}")
+    return replacing(target)

@@ -12,18 +12,15 @@ class Aliases:
 
     def __init__(self, db: sqlite3.Connection, secrets: Secrets | None) -> None:
         self._secrets, self._db = secrets, db
-        stored = (
-            "SELECT participant_id FROM episodes WHERE participant_id IS NOT NULL UNION SELECT person FROM participants"
-        )
-        self._as_given = {person_key(row[0]) for row in db.execute(stored)} if secrets else set()
+        query = "SELECT participant_id FROM episodes UNION SELECT person FROM participants"
+        self._as_given = {person_key(id_) for (id_,) in db.execute(query) if id_} if secrets else set()
 
     def of(self, participant_id: str) -> str:
         if self._secrets is None:
             return participant_id
         key, hashed = person_key(participant_id), self._secrets.pseudonym(participant_id)
-        if self._db.execute("SELECT 1 FROM visitors WHERE person = ?", [hashed]).fetchone() or is_forgotten(
-            self._db, hashed
-        ):
+        collected = self._db.execute("SELECT 1 FROM visitors WHERE person = ?", [hashed]).fetchone()
+        if collected or is_forgotten(self._db, hashed):
             return hashed
         # An export also lists people who never began. Ids from before collecting stay as they are.
         earlier = key in self._as_given or is_forgotten(self._db, key)

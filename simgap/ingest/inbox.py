@@ -1,7 +1,5 @@
 """Ingest whatever is new in the study's inbox folder. A bad file is reported, and the rest go on."""
 
-from msgspec import Struct
-
 from simgap.errors import InputError
 from simgap.files.text import checksum, starts_like_json
 from simgap.formats.recorded import Names
@@ -12,14 +10,10 @@ from simgap.store.connection import open_store
 from simgap.workspace import Workspace
 
 
-class Inbox(Struct):
-    ingested: list[str]
-    refused: list[str]
-
-
-def ingest_inbox(workspace: Workspace) -> Inbox:
+def ingest_inbox(workspace: Workspace) -> list[str]:
+    """Returns what was wrong with the files and records that were not stored."""
     folder = workspace.root / workspace.study().schedule.inbox
-    inbox = Inbox([], [])
+    refused = []
     # Oldest first, so that a corrected table wins over the one that it corrects.
     for path in sorted(files_in(folder), key=lambda path: path.stat().st_mtime):
         try:
@@ -28,8 +22,7 @@ def ingest_inbox(workspace: Workspace) -> Inbox:
                     continue
             episodes = starts_like_json(path)
             ingested = ingest_files(workspace, [path] if episodes else [], Names(), None if episodes else path)
-            inbox.ingested.append(path.name)
-            inbox.refused += ingested.set_aside()[:10]
+            refused += ingested.set_aside()[:10]
         except InputError as error:
-            inbox.refused.append(f"{error} (Fix it, ingest it with `simgap ingest`, or take it out of the inbox.)")
-    return inbox
+            refused.append(f"{error} (Fix it, ingest it with `simgap ingest`, or take it out of the inbox.)")
+    return refused
