@@ -20,10 +20,10 @@ from statistics import median
 
 import psutil
 
-from simgap.models import backends
+from simgap.models import hosted as backends
+from simgap.simulation.simulate import simulate_batch
 from simgap.upstream.packs import add_pack
 from simgap.workspace import Workspace
-from tasks.simulate import simulate
 
 SHARED = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).resolve().parents[2] / "shared"
 PACK = SHARED / "benchmarks" / "tau1-retail"
@@ -77,10 +77,11 @@ def cpu_against_bare_loop():
 
     with study(trials=1, concurrency=16, latency=0) as (workspace, _):
         litellm.acompletion = recording
-        simulate.fn(workspace, "warm-up")
+        simulate_batch(workspace, "warm-up")
         litellm.acompletion = real
         pairs = [
-            (cpu(lambda n=n: simulate.fn(workspace, f"round-{n}")), cpu(lambda: asyncio.run(bare()))) for n in range(3)
+            (cpu(lambda n=n: simulate_batch(workspace, f"round-{n}")), cpu(lambda: asyncio.run(bare())))
+            for n in range(3)
         ]
     ours, theirs = (median(side) for side in zip(*pairs, strict=True))
     print(f"CPU an episode: {ours:.0f} ms, bare loop {theirs:.0f} ms: {ours / theirs:.2f}× (target 1.25×)")

@@ -10,6 +10,7 @@ import typer
 
 from flows.commands import (
     benchmark,
+    check,
     collect,
     export,
     ingest,
@@ -50,9 +51,9 @@ def simgap(
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (
-    setup.demo, setup.init, ingest.ingest, ingest.download, pipeline.run, pipeline.backfill, pipeline.build,
-    pipeline.judge, plan.plan, plan.sweep, schedule.schedule, status.status, sql.sql, show.show, export.export,
-    collect.collect, report.report, withdraw.retract, withdraw.forget,
+    setup.demo, setup.init, ingest.ingest, ingest.download, check.check, pipeline.run, pipeline.backfill,
+    pipeline.build, pipeline.judge, plan.plan, plan.sweep, schedule.schedule, status.status, sql.sql, show.show,
+    export.export, collect.collect, report.report, withdraw.retract, withdraw.forget,
 )  # fmt: skip
 for command in COMMANDS:
     app.command()(command)

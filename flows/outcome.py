@@ -12,13 +12,15 @@ from simgap.findings.markdown import escaped
 from simgap.findings.summary import Summary
 from simgap.judge.runner import Judged
 from simgap.plain_text import safe
+from simgap.preflight import ModelCheck
 from simgap.simulation.dispatcher import Tally
+from simgap.simulation.simulate import Simulated
 from tasks.alert import Alerts
-from tasks.simulate import Simulated
 
 
 class Outcome(Struct):
     simulated: Simulated | None = None
+    checks: list[ModelCheck] = []
     judged: Judged | None = None
     summary: Summary | None = None
     alerts: Alerts | None = None
@@ -29,6 +31,9 @@ class Outcome(Struct):
         return bool((self.simulated and self.simulated.tally.interrupted) or (self.judged and self.judged.interrupted))
 
     def headlines(self) -> Iterator[str]:
+        if used := [check.player.usage for check in self.checks if check.player.usage.calls]:
+            spent = Tally(cost=sum(u.cost for u in used), unpriced_calls=sum(u.unpriced_calls for u in used))
+            yield f"Checked {len(self.checks)} new models first. Cost: {_cost(spent)}."
         if run := self.simulated:
             done = f"Batch {run.batch}: {run.planned - run.missing:,} of {run.planned:,} episodes done"
             if run.done_before == run.planned:

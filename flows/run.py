@@ -8,14 +8,16 @@ from simgap.judge.runner import Judged
 from simgap.workspace import Workspace
 from tasks.alert import alert
 from tasks.judge import judge
-from tasks.simulate import simulate
+from tasks.simulate import check_models, simulate
 
 
 @flow(name="simgap-run", flow_run_name="{batch}", persist_result=False)
 def run(workspace: Workspace, batch: str = MAIN_BATCH, simulator: str | None = None) -> Outcome:
-    """Simulate what a batch lacks, for every simulator or for one; judge; then build, and raise any flags."""
-    outcome = Outcome(simulate(workspace, batch, simulator))
-    if workspace.study().judge and not outcome.interrupted:
+    """Run the episodes that are still missing, for every simulator or for one; judge; then update the results."""
+    checks = check_models(workspace, batch, simulator)
+    failed_check = "\n".join(check.problem for check in checks if check.problem and not check.is_outage) or None
+    outcome = Outcome(simulate(workspace, batch, simulator, failed_check), checks)
+    if workspace.study().judge and not (outcome.interrupted or failed_check):
         try:
             outcome.judged = judge(workspace, simulator=simulator)
         except SimgapError as error:

@@ -90,6 +90,9 @@ class Usage(Struct, omit_defaults=True):
     retries: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    # The parts of `input_tokens` that were read from the provider's cache, and written to it.
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
     # Dollars for the calls whose price is known; `unpriced_calls` counts the rest.
     cost: float = 0.0
     unpriced_calls: int = 0
@@ -97,13 +100,20 @@ class Usage(Struct, omit_defaults=True):
 
 
 class Player(Struct, omit_defaults=True):
-    """The model that played one role, as configured and as the provider reported it."""
+    """The model that played one role, as it was called and as the provider reported it."""
 
+    # As they were sent.
     settings: dict[str, Any] = field(default_factory=dict)
     model_versions: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     # What it did wrong, whether or not that ended the episode.
     faults: list[str] = field(default_factory=list)
+    # The settings that the study asked for, where the model could not be sent exactly those.
+    asked_for: dict[str, Any] | None = None
+
+    @property
+    def configured(self) -> dict[str, Any]:
+        return self.asked_for or self.settings
 
 
 class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -144,6 +154,19 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def unpriced_calls(self) -> int:
         return sum(player.usage.unpriced_calls for player in self.players.values())
+
+
+class EpisodeOver(Exception):
+    """The conversation cannot go on."""
+
+    def __init__(self, status: Status, reason: str, detail: str | None = None) -> None:
+        super().__init__(reason)
+        self.status, self.reason, self.detail = status, reason, detail
+
+
+def fault(role: Role, what: str, detail: str | None = None) -> EpisodeOver:
+    """An agent's fault counts against the agent. A simulator's says nothing about it, and is not scored."""
+    return EpisodeOver("unfinished" if role == "agent" else "error", f"{role}_{what}", detail)
 
 
 class Exchange(NamedTuple):

@@ -4,7 +4,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-Kind = Literal["domain", "agent", "user"]
+Kind = Literal["domain", "agent", "user", "provider"]
 
 # Import paths, so that each is loaded only when it is used, and this module depends on none of them.
 REGISTRY: dict[Kind, dict[str, str]] = {
@@ -21,6 +21,10 @@ REGISTRY: dict[Kind, dict[str, str]] = {
     },
     "user": {
         "model": "simgap.users.model:ModelUser",
+    },
+    # By the start of a model's name. Each adds itself to LiteLLM's providers.
+    "provider": {
+        "scripted": "simgap.demo.provider:register",
     },
 }
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from simgap.episode import MAIN_BATCH, SCORED
 from simgap.errors import InputError, SimgapError
-from simgap.simulation.batch import load_script, planned_cells
+from simgap.simulation.batch import load_config, planned_cells
 from simgap.store.charges import charged
 from simgap.store.collected import VisitStatus, all_visits
 from simgap.store.connection import open_store
@@ -77,7 +77,7 @@ def read_status(workspace: Workspace) -> Status:
             try:
                 plans |= {
                     (MAIN_BATCH, plan.series): plan
-                    for plan in planned_cells(workspace, load_script(workspace), db, MAIN_BATCH)
+                    for plan in planned_cells(workspace, load_config(workspace), db, MAIN_BATCH)
                 }
             except InputError as error:
                 why_no_plan = str(error)

@@ -13,17 +13,18 @@ from prefect.settings import get_current_settings
 
 from simgap.errors import InputError, SimgapError
 from simgap.models.failures import describe
-from simgap.simulation.batch import Plan
-from simgap.simulation.cast import Cast, strictest
+from simgap.models.limits import strictest
+from simgap.simulation.batch import PendingBatch
 from simgap.simulation.dispatcher import Dispatcher, Tally
-from simgap.simulation.shard import play_shard
+from simgap.simulation.runner import EpisodeRunner
+from simgap.simulation.worker import work
 from tasks.stage import stage
 
 try:
     import distributed
     from prefect_dask.task_runners import DaskTaskRunner
 
-    from simgap.simulation.dask_post import dask_post
+    from simgap.simulation.dask_channel import dask_channel
 except ImportError:
     raise InputError('study.toml has [dask], which needs the dask extra: pip install ".[dask]"') from None
 
@@ -36,23 +37,23 @@ Dispatch = Callable[[Dispatcher], Coroutine[Any, Any, Tally]]
 
 
 @stage
-def simulate_shard(work: bytes, run_id: str, shard: int, shards: int) -> None:
-    """`work` is pickled, because Prefect would otherwise walk every record of the packs."""
-    script, series = pickle.loads(work)
+def simulate_shard(pickled: bytes, run_id: str, shard: int, shards: int) -> None:
+    """Its study comes pickled, because Prefect would otherwise walk every record of the packs."""
+    config, series = pickle.loads(pickled)
     scheduler = distributed.get_worker().scheduler.address
 
     async def play() -> None:
-        cast = Cast(script, series, shards)
-        async with dask_post(scheduler, run_id) as post:
-            await play_shard(cast, post, shard)
+        runner = EpisodeRunner(config, series, shards)
+        async with dask_channel(scheduler, run_id) as channel:
+            await work(runner, channel, shard)
 
     asyncio.run(play())
 
 
 @contextmanager
-def cluster(plan: Plan) -> Iterator[tuple[int, Dispatch]]:
+def on_dask(pending: PendingBatch) -> Iterator[tuple[int, Dispatch]]:
     """Start the shards. Yields their number, and how to run a dispatcher against them."""
-    settings = plan.script.study.dask
+    settings = pending.config.study.dask
     assert settings is not None
     run_id = uuid.uuid4().hex
     with ExitStack() as stack:
@@ -65,10 +66,10 @@ def cluster(plan: Plan) -> Iterator[tuple[int, Dispatch]]:
             raise SimgapError(f"{cause}. Start one, or remove [dask] from study.toml. {describe(error)}") from None
         workers = list(client.nthreads())
         _require_reachable_prefect(workers)
-        shards = _shard_count(plan, settings.shards or len(workers))
-        work = pickle.dumps((plan.script, plan.open_series))
+        shards = _shard_count(pending, settings.shards or len(workers))
+        pickled = pickle.dumps((pending.config, pending.open_series))
         futures = [
-            runner.submit(simulate_shard, {"work": work, "run_id": run_id, "shard": shard, "shards": shards})
+            runner.submit(simulate_shard, {"pickled": pickled, "run_id": run_id, "shard": shard, "shards": shards})
             for shard in range(shards)
         ]
 
@@ -83,8 +84,8 @@ def cluster(plan: Plan) -> Iterator[tuple[int, Dispatch]]:
                     except Exception as error:
                         dispatcher.fail(f"a shard failed on its Dask worker: {describe(error)}")
 
-            async with dask_post(settings.scheduler, run_id) as post:
-                return await dispatcher.run(post, watch)
+            async with dask_channel(settings.scheduler, run_id) as channel:
+                return await dispatcher.run(channel, watch)
 
         try:
             yield shards, dispatch
@@ -94,11 +95,11 @@ def cluster(plan: Plan) -> Iterator[tuple[int, Dispatch]]:
                 future.wrapped_future.cancel()
 
 
-def _shard_count(plan: Plan, wanted: int) -> int:
+def _shard_count(pending: PendingBatch, wanted: int) -> int:
     """Every shard needs at least one of each limit's places."""
-    study = plan.script.study
-    limits = [strictest(study, settings)[0] for settings in plan.script.members(plan.open_series).values()]
-    return min(wanted, study.concurrency, len(plan.missing), *(limit for limit in limits if limit))
+    study = pending.config.study
+    limits = [strictest(study, study.settings_of(*side))[0] for series in pending.open_series for side in series.sides]
+    return min(wanted, study.concurrency, len(pending.missing), *(limit for limit in limits if limit))
 
 
 def _require_reachable_prefect(workers: list[str]) -> None:

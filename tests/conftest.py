@@ -99,9 +99,15 @@ def provider():
 
 
 @pytest.fixture
-def simgap(prefect_url, workspace, capsys, monkeypatch):
-    """The command line, in this process and in the workspace's folder."""
+def simgap(request, workspace, capsys, monkeypatch):
+    """The command line, in this process and in the workspace's folder. Prefect starts when a flow first needs it."""
     monkeypatch.chdir(workspace.root)
+
+    def with_shared_server():
+        request.getfixturevalue("prefect_url")
+        return prefect_api()
+
+    monkeypatch.setattr("flows.commands.pipeline.prefect_api", with_shared_server)
 
     def run(*words):
         monkeypatch.setattr(sys, "argv", ["simgap", *map(str, words)])

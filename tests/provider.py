@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from simgap.demo.judge import rule
 from simgap.demo.shop import shop
+from simgap.preflight import TO_AGENT, TO_JUDGE, TO_SIMULATOR
 
 DROP = object()
 
@@ -19,6 +20,11 @@ class Http:
     body: str = "failed"
     headers: dict = field(default_factory=dict)
     raw: bool = False
+
+
+def error(status, **body):
+    """A refusal whose body says more than a message."""
+    return Http(status, json.dumps({"error": body}), raw=True)
 
 
 def calls(*made):
@@ -48,6 +54,18 @@ def perfect(request):
     return " ".join(["All done.", *task.outputs])
 
 
+def is_check(request):
+    text = json.dumps(request.get("messages"))
+    return any(words in text for words in (TO_AGENT[:25], TO_SIMULATOR, TO_JUDGE["assertion"]))
+
+
+def passes_check(request):
+    if request["model"] == "judge":
+        return json.dumps({"verdict": "met", "reason": "It does."})
+    asked = "tools" in request and request["messages"][-1]["role"] == "user"
+    return calls(("list_all_product_types", {})) if asked else "Hello."
+
+
 def in_turn(*answers):
     """These answers first, and perfect ones after."""
     left = list(answers)
@@ -58,6 +76,10 @@ class Provider:
     def __init__(self):
         self.agent = self.user = perfect
         self.judge = lambda request: rule(case_in(request))
+        # The calls that check a model have their own answers, and are kept apart from `requests`.
+        self.check, self.checks = passes_check, []
+        # Set to answer every request in a provider's own format.
+        self.native = None
         self.latency, self.version, self.peak, self.requests = 0.0, "v1", 0, []
         self._busy, self._lock = 0, threading.Lock()
         provider = self
@@ -112,17 +134,19 @@ class Provider:
 
     def _answer(self, request):
         with self._lock:
-            self.requests.append(request)
+            (self.checks if is_check(request) else self.requests).append(request)
             self._busy += 1
             self.peak = max(self.peak, self._busy)
         time.sleep(self.latency)
         with self._lock:
             self._busy -= 1
+        if self.native:
+            answer = self.native(request)
+            return answer if isinstance(answer, Http) else Http(200, json.dumps(answer), raw=True)
         if "messages" not in request:
             return Http(500 if "broken" in request["path"] else 200)
-        answer = (self.judge if request["model"] == "judge" else self.agent if "tools" in request else self.user)(
-            request
-        )
+        role = "judge" if request["model"] == "judge" else "agent" if "tools" in request else "user"
+        answer = getattr(self, "check" if is_check(request) else role)(request)
         if answer is DROP or isinstance(answer, Http):
             return answer
         message = {"role": "assistant", "content": None} | ({"content": answer} if isinstance(answer, str) else answer)

@@ -140,8 +140,8 @@ def process(*command, **options):
 
 
 @contextmanager
-def mock_llm(*flags):
-    with process(sys.executable, shared("tools", "mock_llm.py"), shared("benchmarks", "tau1-retail"), *flags) as mock:
+def mock_llm(*flags, program="mock_llm.py", pack="tau1-retail"):
+    with process(sys.executable, shared("tools", program), shared("benchmarks", pack), *flags) as mock:
         yield mock.stdout.readline().strip()
 
 

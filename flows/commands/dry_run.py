@@ -5,8 +5,8 @@ from collections import defaultdict
 from flows.commands.terminal import say, table
 from simgap.figures import dollars
 from simgap.judge.pending import OpenQuestions, judge_of
-from simgap.models.backends import prices_of
-from simgap.simulation.batch import Plan, estimate_costs
+from simgap.models.prices import prices_of
+from simgap.simulation.batch import PendingBatch, estimate_costs
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
 from simgap.store.connection import open_store
 from simgap.study.cells import Series
@@ -16,14 +16,17 @@ from simgap.workspace import Workspace
 RULING_TOKENS = 150
 
 
-def print_plan(workspace: Workspace, plan: Plan) -> None:
-    say(f"Batch {plan.batch}: {len(plan.missing):,} of {plan.size:,} episodes are missing. No model was called.")
-    if not plan.missing:
+def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
+    say(
+        f"Batch {pending.batch}: {len(pending.missing):,} of {pending.size:,} episodes are missing. "
+        "No model was called."
+    )
+    if not pending.missing:
         return
     trials: dict[Series, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for cell in plan.missing:
+    for cell in pending.missing:
         trials[cell.series][cell.task_id].append(cell.trial)
-    costs, rows, totals = estimate_costs(workspace, plan), [], []
+    costs, rows, totals = estimate_costs(workspace, pending), [], []
     for series, cost in costs.items():
         missing = sum(map(len, trials[series].values()))
         totals.append(None if cost.dollars is None else missing * cost.dollars)
@@ -40,11 +43,19 @@ def print_plan(workspace: Workspace, plan: Plan) -> None:
     if None in totals:
         say("\nThe total is unknown. Set input_cost_per_token and output_cost_per_token where there is no price.")
     else:
-        say(f"\nEstimated cost: {dollars(known)}. Reasoning models can cost several times a typical conversation.")
-    if (budget := plan.script.study.budget) is not None:
-        short = " That will not cover it." if plan.spent + known > budget else ""
+        most = sum((cost.uncached_dollars or 0) * sum(map(len, trials[one].values())) for one, cost in costs.items())
+        uncached = f", or {dollars(most)} if the providers' prompt caches never hit" if most > known * 1.01 else ""
+        say(
+            f"\nEstimated cost: {dollars(known)}{uncached}. "
+            "Reasoning models can cost several times a typical conversation."
+        )
+    if (budget := pending.config.study.budget) is not None:
+        short = " That will not cover it." if pending.spent + known > budget else ""
         short += " The run will refuse to start until every price is known." if None in totals else ""
-        say(f"Budget: {dollars(budget)}, of which {dollars(plan.spent)} is spent.{short}")
+        say(f"Budget: {dollars(budget)}, of which {dollars(pending.spent)} is spent.{short}")
+    if pending.config.study.judge:
+        say("The judge's rulings are not in this estimate. See `simgap judge --dry-run`.")
+    say("Next: `simgap check` proves each model, and the same command without --dry-run runs the batch.")
 
 
 def print_caseload(workspace: Workspace, retry_void: bool) -> None:
@@ -62,7 +73,7 @@ def print_caseload(workspace: Workspace, retry_void: bool) -> None:
     if not kinds:
         return
     if prices := prices_of(judge):
-        cost = characters / CHARACTERS_A_TOKEN * prices[0] + kinds.total() * RULING_TOKENS * prices[1]
+        cost = characters / CHARACTERS_A_TOKEN * prices.input + kinds.total() * RULING_TOKENS * prices.output
         say(f"Estimated cost: {dollars(cost)}, without any reasoning tokens. No model was called.")
     else:
         say("The judge's price is unknown. Set input_cost_per_token and output_cost_per_token. No model was called.")

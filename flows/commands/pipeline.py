@@ -25,7 +25,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="List what is missing an
 def run(
     context: typer.Context, batch: BatchOption = MAIN_BATCH, dry_run: DryRun = False, workspace: WorkspaceOption = None
 ) -> None:
-    """Simulate what the batch lacks, then build."""
+    """Run the episodes that are still missing, then update the results."""
     _run(checked_workspace(context, workspace), batch, None, dry_run)
 
 
@@ -112,20 +112,18 @@ def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
 
 
 def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool) -> None:
-    from flows.commands.dry_run import print_plan
+    from flows.commands.dry_run import print_estimate
     from simgap.judge.pending import check_judge
-    from simgap.simulation.batch import check_runnable, plan_batch
+    from simgap.simulation.batch import check_runnable, pending_batch
 
-    plan = plan_batch(workspace, batch, simulator)
+    pending = pending_batch(workspace, batch, simulator)
     if dry_run:
-        print_plan(workspace, plan)
-        if plan.script.study.judge:
-            say("The judge's rulings are not in this estimate. See `simgap judge --dry-run`.")
+        print_estimate(workspace, pending)
         return
 
     def check() -> None:
-        check_runnable(workspace, plan)
-        if plan.script.study.judge:
+        check_runnable(workspace, pending)
+        if pending.config.study.judge:
             check_judge(workspace)
 
     with started("run", check) as flow:

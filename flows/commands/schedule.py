@@ -24,19 +24,19 @@ def schedule(
     from cronsim import CronSim
 
     from simgap.jsontext import digest
-    from simgap.simulation.batch import check_runnable, plan_batch
+    from simgap.simulation.batch import check_runnable, pending_batch
 
     place = checked_workspace(context, workspace)
     root, settings = place.root.resolve(), place.study().schedule
     upcoming = next(CronSim(settings.cron, datetime.now(ZoneInfo(settings.timezone))))
-    plan = plan_batch(place, upcoming.date().isoformat())
+    pending = pending_batch(place, upcoming.date().isoformat())
     # Each night runs in a new Python, which would otherwise import a tasks.py or flows/ from this folder.
     os.environ["PYTHONSAFEPATH"] = "1"
     # Nobody watches this terminal, so it gets Prefect's log: that is what systemd keeps.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "INFO")
     with prefect_api(port) as ready:
         # A missing key should show now, and not at two in the morning.
-        check_runnable(place, plan)
+        check_runnable(place, pending)
         from prefect.schedules import Cron
         from prefect.types.entrypoint import EntrypointType
 
@@ -44,7 +44,7 @@ def schedule(
 
         url = ready()
         (root / settings.inbox).mkdir(parents=True, exist_ok=True)
-        say(f"Serving {plan.size:,} episodes a night at “{settings.cron}” in {settings.timezone}. Stop with Ctrl-C.")
+        say(f"Serving {pending.size:,} episodes a night at “{settings.cron}” in {settings.timezone}. Stop with Ctrl-C.")
         say(f"Next run: {upcoming:%Y-%m-%d %H:%M}. Inbox: {root / settings.inbox}. Prefect: {url.removesuffix('/api')}")
         nightly.serve(
             # Several studies may share one server.

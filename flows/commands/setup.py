@@ -21,7 +21,7 @@ Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to m
 
 def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOption = None) -> None:
     """Run the whole pipeline, offline, on a built-in synthetic study. DIR defaults to simgap-demo."""
-    from simgap.models.backends import load_litellm
+    from simgap.models.catalogue import load_litellm
 
     place = Workspace(folder or folder_of(context, workspace) or Path("simgap-demo"))
     packs = set(place.packs())

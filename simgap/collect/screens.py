@@ -2,10 +2,10 @@
 
 from simgap.collect.markup import consent_html, reply_html
 from simgap.collect.visit import Chat
+from simgap.environment.environment import GREETING
 from simgap.episode import STOP
 from simgap.jsontext import Record
 from simgap.participants import NO_ANSWER
-from simgap.simulation.sides import GREETING
 from simgap.store.collected import Visit
 from simgap.study.settings import CollectSettings, QuestionSettings
 from simgap.survey import QUESTIONS

@@ -14,14 +14,15 @@ from msgspec.structs import asdict, replace
 from simgap.collect import admission, screens
 from simgap.collect.setup import Setup
 from simgap.collect.visit import Chat, SavedVisit, load_visit, record_abandoned, save_visit
-from simgap.episode import MAIN_BATCH, STOP, Message, Player, Usage
+from simgap.environment.environment import Environment
+from simgap.episode import MAIN_BATCH, STOP, EpisodeOver, Message, Player, Usage
 from simgap.jsontext import Record, mended
-from simgap.models.failures import EpisodeOver, ModelUnusable, describe
+from simgap.models.failures import ModelUnusable, describe
 from simgap.plain_text import safe
 from simgap.progress import console
+from simgap.registry import look_up
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import rules_for
-from simgap.simulation.sides import AgentSide, Memory
 from simgap.store.collected import Visit
 from simgap.store.people import is_forgotten
 from simgap.study.cells import Cell
@@ -106,7 +107,7 @@ class CollectService:
             if not chat or chat.state != "open" or turn != len(chat.said):
                 raise Refused(409, "That was not sent, because the conversation had moved on. Please check it.")
             if not await self._closed_to(visit):
-                self._side(chat).hear(Message("user", text), text)
+                self._environment(chat).add(Message("user", text))
                 await self._ask_agent(visit, chat)
 
     async def retry(self, visitor: Visitor, place: int) -> None:
@@ -125,7 +126,7 @@ class CollectService:
                 )
             # After a failure it keeps that status, and is scored against nobody.
             if chat.state == "open":
-                self._side(chat).hear(Message("user", STOP), "")
+                self._environment(chat).add(Message("user", STOP))
                 chat.status, chat.reason = "finished", "user_stop"
             chat.state = "over"
             await self._store(save_visit, visit, chat)
@@ -191,13 +192,12 @@ class CollectService:
         return study_changed or self._cannot_count_spend or await self._store(admission.spent) >= self._settings.budget
 
     def _new_chat(self, visit: Visit) -> Chat:
-        player = Player(self.setup.recorded)
-        side = AgentSide(self.setup.pack, self.setup.agent, player, self._rules)
-        side.hand_over()
-        return Chat(self.setup.pack.tasks[visit.tasks[visit.place]], side.memory, player)
+        environment = Environment(self.setup.pack, self._rules)
+        environment.hand_over()
+        return Chat(self.setup.pack.tasks[visit.tasks[visit.place]], environment.state, Player(self.setup.recorded))
 
-    def _side(self, chat: Chat) -> AgentSide:
-        return AgentSide(self.setup.pack, self.setup.agent, chat.player, self._rules, chat.memory)
+    def _environment(self, chat: Chat) -> Environment:
+        return Environment(self.setup.pack, self._rules, chat.memory)
 
     async def _ask_agent(self, visit: Visit, chat: Chat) -> None:
         chat.state = "waiting"
@@ -206,9 +206,7 @@ class CollectService:
 
     def _start_answer(self, visit: Visit, chat: Chat) -> None:
         # In a task of its own, so that the agent goes on if the connection drops.
-        memory = Memory(
-            list(chat.memory.transcript), list(chat.memory.history), chat.memory.steps, chat.memory.tool_errors
-        )
+        memory = replace(chat.memory, transcript=list(chat.memory.transcript), history=list(chat.memory.history))
         self._answering[visit.participant_id] = asyncio.create_task(self._answer(visit, replace(chat, memory=memory)))
 
     async def _answer(self, visit: Visit, chat: Chat) -> None:
@@ -237,10 +235,11 @@ class CollectService:
     async def _agents_turn(self, chat: Chat) -> EpisodeOver | None:
         if len(chat.said) > self._settings.max_turns:
             return EpisodeOver("unfinished", "step_limit")
-        side = self._side(chat)
+        environment, model = self._environment(chat), self.setup.agent
+        agent = look_up("agent", model.settings.played_by)(model, chat.player, chat.memory.history)
         try:
-            await side.answer()
-            side.hand_over()
+            await environment.take_turn(agent)
+            environment.hand_over()
         except EpisodeOver as ending:
             return ending
         except Exception as error:

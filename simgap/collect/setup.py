@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from simgap.environment.pack import Pack
 from simgap.errors import InputError, bad_file
 from simgap.jsontext import Record
-from simgap.models.backends import prices_of
 from simgap.models.model import Model
-from simgap.simulation.cast import agent_settings, lone_model
-from simgap.simulation.estimate import agent_prompt_size, typical_cost
+from simgap.models.prices import UNKNOWN_PRICE, prices_of
+from simgap.simulation.estimate import agent_prompt_size, typical_tokens
+from simgap.simulation.runner import stored_settings
 from simgap.store.collected import all_visits, latest_collected
 from simgap.study.secrets import Secrets, load_secrets, make_secrets
 from simgap.study.settings import CollectSettings, Study
@@ -55,12 +55,11 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Setup:
         raise bad_file(
             workspace.study_file, "collect.tasks_each", f"is more than the plan's {len(selection.tasks)} tasks"
         )
-    agent = lone_model("agent", name, study.agents[name], study, workspace.root)
+    agent = Model("agent", name, study, workspace.root)
     if (prices := prices_of(study.agents[name])) is None:
-        cause = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
-        raise bad_file(workspace.study_file, f"agents.{name}", cause)
-    recorded, earlier = agent_settings(study, pack, name), latest_collected(db, pack.name, name)
-    old = earlier.players["agent"].settings if earlier else recorded
+        raise bad_file(workspace.study_file, f"agents.{name}", UNKNOWN_PRICE)
+    recorded, earlier = stored_settings(study, pack, "agent", name), latest_collected(db, pack.name, name)
+    old = earlier.players["agent"].configured if earlier else recorded
     if changed := sorted(key for key in old | recorded if old.get(key) != recorded.get(key)):
         cause = f"people have talked to it under other settings ({', '.join(changed)}). Put them back, or rename it."
         raise bad_file(workspace.study_file, f"agents.{name}", cause)
@@ -72,7 +71,7 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Setup:
     secrets = load_secrets(workspace.secrets_file)
     if secrets is None and visits:
         raise InputError(f"{workspace.secrets_file} is missing, and earlier participants' ids rest on it. Restore it.")
-    estimate = typical_cost("agent", agent_prompt_size(pack), prices)
+    estimate = prices.cost(typical_tokens("agent", agent_prompt_size(pack), agent.settings))
     return Setup(
         study, settings, selection, pack, agent, recorded, secrets or make_secrets(workspace.secrets_file), estimate
     )

@@ -7,9 +7,9 @@ import msgspec
 import zstandard
 from msgspec import Struct
 
+from simgap.environment.environment import ConversationState
 from simgap.episode import MAIN_BATCH, Episode, Player, Status, Task
 from simgap.jsontext import Record, digest
-from simgap.simulation.sides import Memory
 from simgap.store.charges import BilledTo, charge
 from simgap.store.collected import COLLECTED, Visit, minutes_ago, session_hash
 from simgap.store.connection import now, transaction
@@ -20,7 +20,7 @@ class Chat(Struct):
     """The conversation of the task that they are on. It is stored as JSON, so add fields with defaults."""
 
     task: Task
-    memory: Memory
+    memory: ConversationState
     player: Player
     # `waiting` is for the agent's reply, `failed` for the person's retry, and `over` for the survey or the next task.
     state: Literal["open", "waiting", "failed", "over"] = "open"

@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Generator
+from functools import cache
 from typing import Any
 
 import litellm
@@ -34,6 +35,7 @@ class Scripted(CustomLLM):
         return ModelResponse(model=f"{SCRIPTED}/{model}", choices=[{"message": message}], usage=usage)
 
 
+@cache
 def register() -> None:
     litellm.custom_provider_map.append({"provider": SCRIPTED, "custom_handler": Scripted()})
     litellm.utils.custom_llm_setup()

@@ -1,4 +1,4 @@
-"""Retail under tau2 rules: the same tools but one, with other wording. `retail.py` marks where they behave otherwise."""
+"""Retail under tau2 rules: nearly the same tools, in other words. `retail.py` marks where they behave otherwise."""
 
 from typing import Annotated
 

@@ -53,6 +53,9 @@ class Domain:
     def offers(self, side: Side, name: str) -> bool:
         return name in self.tools and self.tools[name].side == side
 
+    def no_such_tool(self, name: str) -> Result:
+        return Result(self.unknown_tool.format(name), failed=True)
+
     def refusal_text(self, tool: str, refusal: Refusal) -> str:
         return str(refusal)
 
@@ -60,7 +63,7 @@ class Domain:
         """Never raises: whatever a model sends, it gets an answer. None stands for unreadable arguments."""
         tool = self.tools.get(name)
         if tool is None:
-            return Result(self.unknown_tool.format(name), failed=True)
+            return self.no_such_tool(name)
         if arguments is None:
             return Result("Error: the arguments are not a JSON object", failed=True)
         try:

@@ -95,6 +95,10 @@ class Pack:
         path = self.folder / "tools.json"
         return _read(path, list[Record]) if path.exists() else self.domain.definitions()
 
+    @cached_property
+    def user_tool_definitions(self) -> list[Record]:
+        return self.domain.definitions("user")
+
     def database(self) -> Database:
         return Database(self.tables, self.domain.rules)
 

@@ -18,9 +18,9 @@ from simgap.judge.criteria import HEADER, entries
 from simgap.judge.prompts import PROMPTS, Kind
 from simgap.judge.questions import Question
 from simgap.judge.rulings import Lookup, RulingLookup
-from simgap.models.backends import prices_of
+from simgap.models.model import Model
+from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.participants import REVOKED, YES, person_key
-from simgap.simulation.cast import lone_model
 from simgap.store.batches import batch_rows
 from simgap.store.charges import BilledTo
 from simgap.store.counted import left_out
@@ -163,10 +163,9 @@ def _candidates(
 def check_judge(workspace: Workspace) -> JudgeSettings:
     """Refuse, before any money is spent, what could not work."""
     study, judge = workspace.study(), judge_of(workspace)
-    lone_model("judge", "", judge, study, workspace.root)
+    Model("judge", "", study, workspace.root)
     if study.budget is not None and prices_of(judge) is None:
-        cause = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
-        raise bad_file(workspace.study_file, "judge", cause)
+        raise bad_file(workspace.study_file, "judge", UNKNOWN_PRICE)
     return judge
 
 

@@ -8,18 +8,17 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct, field
 from msgspec.json import encode
 
-from simgap.episode import Player
+from simgap.episode import EpisodeOver, Player
 from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.judge.pending import OpenQuestions, check_judge
 from simgap.judge.prompts import Kind
 from simgap.judge.questions import Question, Ruling
-from simgap.models.failures import EpisodeOver, ModelUnusable
+from simgap.models.failures import ModelUnusable
 from simgap.models.model import Model
 from simgap.progress import progress
 from simgap.signals import stopping_on_signals
 from simgap.simulation.budget import Budget
-from simgap.simulation.cast import lone_model
 from simgap.simulation.dispatcher import GRACE_AFTER_SIGNAL
 from simgap.store.charges import BilledTo, charge
 from simgap.store.connection import explained, now, open_store, transaction
@@ -27,7 +26,7 @@ from simgap.store.simulated import spent_on
 from simgap.workspace import Workspace
 
 # Asking again would be paid for and end the same way.
-_FINAL = ("judge_no_reply", "judge_invented_tool", "judge_context_overflow")
+_FINAL = ("judge_no_reply", "judge_invented_tool", "judge_context_overflow", "judge_cut_off")
 
 
 class Judged(Struct):
@@ -47,9 +46,9 @@ class Judged(Struct):
 def get_rulings(workspace: Workspace, retry_void: bool = False, simulator: str | None = None) -> Judged:
     """Get the missing rulings, on every user's episodes or on one simulator's."""
     with workspace.lock("run"), open_store(workspace, create=True) as db, progress("Judging") as advance:
-        settings, study = check_judge(workspace), workspace.study()
+        check_judge(workspace)
         questions = OpenQuestions(workspace, db, retry_void, simulator)
-        runner = _Runner(lone_model("judge", "", settings, study, workspace.root), workspace, db, advance)
+        runner = _Runner(Model("judge", "", workspace.study(), workspace.root), workspace, db, advance)
 
         async def both_rounds() -> None:
             await runner.ask_all(questions.first_round())

@@ -12,15 +12,17 @@ class Cost(PerAgent, name="marts.cost", grain=[*SERIES, "batch", "role"]):
     """One row per benchmark, agent, user, batch and role, for the calls that simgap made. Failed and interrupted
     tries are included: they were paid for."""
 
-    simulator: str = column("The simulator's name. Null for people.", null=True)
+    simulator: str = column("The simulator's name. Null for people, and for a check of an agent or judge.", null=True)
     batch: str = column("The batch's name.")
-    role: str = column("`agent`, `user` or `judge`.", isin=["agent", "user", "judge"])
+    role: str = column(
+        "`agent`, `user`, `judge`, or `check` for `simgap check`.", isin=["agent", "user", "judge", "check"]
+    )
     model: str = column("The model or callable that played the role.")
-    episodes: int = count("Scored episodes. Null for the judge and for people.", null=True)
+    episodes: int = count("Scored episodes. Null for the judge, for checks and for people.", null=True)
     attempts: int = count("Tries at an episode, scored or not. For the judge, questions; for people, their turns.")
     calls: int = count("Calls that were answered.")
     retries: int = count("Calls that failed and were made again.")
-    input_tokens: int = count("Tokens read.")
+    input_tokens: int = count("Tokens read, those from a provider's cache included.")
     output_tokens: int = count("Tokens written.")
     cost: float = count("Dollars. Null when any call's price is unknown.", null=True)
     known_cost: float = count("Dollars for the calls whose price is known.")

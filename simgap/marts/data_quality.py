@@ -16,7 +16,7 @@ from simgap.warehouse.frames import AGENT, SERIES, USER, Row, each, is_human, is
 from simgap.warehouse.keys import Marked
 from simgap.warehouse.table import column, count
 
-MISFIT_SHARE, IDLE_SHARE = 0.2, 0.8
+MISFIT_SHARE, IDLE_SHARE, SET_UP_SHARE = 0.2, 0.8, 0.2
 # Some formats have a file an episode, and a share of so few says nothing.
 SMALL_FILE = 5
 
@@ -27,6 +27,12 @@ def _widespread(sign: pl.Expr, share: float) -> pl.Expr:
     in_file = (sign.mean().over("source_file") > share) & (pl.len().over("source_file") >= SMALL_FILE)
     return sign & (in_file | (sign.mean() > share))
 
+
+def _ended_in(*causes: str) -> pl.Expr:
+    return pl.col("reason").is_in([f"{side}_{cause}" for side in ("agent", "user") for cause in causes])
+
+
+_set_up_fault = _ended_in("cut_off", "tool_call_as_text", "context_too_small", "context_overflow")
 
 # The name of a doubt, which episodes raise it, and what to tell the user.
 EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
@@ -73,6 +79,32 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
         "substring_accident",
         pl.col("substring_accident"),
         "pass only because a required output is part of a longer number",
+    ),
+    (
+        "broken_set_up",
+        _set_up_fault & (_set_up_fault.mean() > SET_UP_SHARE),
+        "ended on a limit of a model or its server, too many for the rest to be a fair sample. Run `simgap check`",
+    ),
+    (
+        "cut_off_replies",
+        _ended_in("cut_off") | pl.col("was_cut_off"),
+        "have a reply that was cut off at the output limit, and are not scored unless allow_cut_off is set. "
+        "Raise max_tokens",
+    ),
+    (
+        "tool_calls_as_text",
+        _ended_in("tool_call_as_text"),
+        "have a tool call left as text, and are not scored. Start the model's server with its tool parser",
+    ),
+    (
+        "context_too_small",
+        _ended_in("context_too_small"),
+        "did not fit a model's context from the start, and are not scored. Serve it with a larger one",
+    ),
+    (
+        "context_overflow",
+        _ended_in("context_overflow"),
+        "outgrew a model's context. The agent's overflow counts as its failure; a larger context would avoid it",
     ),
     ("error_episodes", pl.col("status") == "error", "ended in an error and are left out of every rate"),
     (
@@ -124,13 +156,16 @@ def rows(
     participant_attributes: pl.DataFrame,
     rulings: pl.DataFrame,
     attributions: pl.DataFrame,
+    players: pl.DataFrame,
     set_aside: pl.DataFrame,
     left_out: LeftOut,
     panels: list[Panel],
     study: Study,
 ) -> Iterator[Row]:
     listed = pl.col("participant_id").is_in(participants["participant_id"].implode()).fill_null(False)
-    for user, theirs in each(current.with_columns(has_participant=listed), *USER):
+    cut_off = players.filter("scored", pl.col("faults").list.contains("cut_off"))["episode_id"]
+    was_cut_off = pl.col("episode_id").is_in(cut_off.implode())
+    for user, theirs in each(current.with_columns(has_participant=listed, was_cut_off=was_cut_off), *USER):
         for name, raised, meaning in EPISODE_CHECKS:
             if (found := theirs.filter(raised)).height:
                 yield user | _doubt(name, found, f"{found.height:,} of {theirs.height:,} episodes {meaning}")

@@ -2,67 +2,49 @@
 
 import asyncio
 import random
+import re
 import time
-from typing import NamedTuple
+from pathlib import Path
 
-import msgspec
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential
 
-from simgap.chat import ChatMessage, to_message
-from simgap.episode import Call, Player, Role
-from simgap.jsontext import Record, mended
-from simgap.models.backends import Backend, Completion
-from simgap.models.failures import AgentCrashed, EpisodeOver, Kind, ModelUnusable, describe, fault, kind_of, retry_after
-from simgap.models.limits import Limiter
-from simgap.reasoning import split_reasoning
-from simgap.study.settings import ModelSettings, RetrySettings
+from simgap.episode import EpisodeOver, Player, Role, fault
+from simgap.errors import InputError
+from simgap.jsontext import Record
+from simgap.models.completion import Backend, Completion
+from simgap.models.failures import (
+    LONGEST_WAIT,
+    SET_UP_FAULTS,
+    UNUSABLE,
+    Kind,
+    ModelUnusable,
+    complaint_of,
+    describe,
+    kind_of,
+    wait_asked_for,
+)
+from simgap.models.limits import Limits
+from simgap.models.litellm_backend import LiteLLMBackend
+from simgap.models.replies import Reply, flaw_of, read_reply
+from simgap.registry import look_up
+from simgap.study.settings import ModelSettings, Study
 
 # Unlike failed calls, empty replies are paid for.
 EMPTY_REPLY_ATTEMPTS = 3
-LONGEST_RETRY_AFTER = 600
 # Calls in a row that used up their retries, after which the provider is taken to be down.
 OUTAGE_AFTER = 25
 
-# Providers want these back to go on with a model's reasoning. They stay in its own history.
-_PRIVATE_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items")
-_WAYS_OUT: dict[Kind, str] = {
-    "bad_key": "its key was refused. Check the key, and api_key_env in study.toml.",
-    "no_credit": "the account has no credit left. Top it up.",
-    "no_model": "the provider has no such model. Check model and api_base in study.toml.",
-    "refused": "the provider refused its first request. Check model, key and settings in study.toml.",
-}
-
-
-class Reply(NamedTuple):
-    said: str
-    reasoning: str | None
-    calls: tuple[Call, ...]
-    raw: Record
-
-    def for_history(self, calls_kept: int = 0) -> Record:
-        """The message as its own model must see it again."""
-        message = {"role": "assistant", "content": self.raw.get("content")}
-        message |= {name: self.raw[name] for name in _PRIVATE_FIELDS if self.raw.get(name)}
-        if (self.raw.get("provider_specific_fields") or {}).keys() - {"refusal"}:
-            message["provider_specific_fields"] = self.raw["provider_specific_fields"]
-        if calls_kept:
-            message["tool_calls"] = [
-                {
-                    **raw,
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": call.arguments or "{}"},
-                }
-                for raw, call in zip(self.raw["tool_calls"][:calls_kept], self.calls, strict=False)
-            ]
-        return message
-
 
 class Model:
-    def __init__(
-        self, role: Role, name: str, settings: ModelSettings, backend: Backend, limiter: Limiter, retries: RetrySettings
-    ) -> None:
-        self.role, self.name, self.settings = role, name, settings
-        self._backend, self._limiter, self._retries = backend, limiter, retries
+    def __init__(self, role: Role, name: str, study: Study, folder: Path, limits: Limits | None = None) -> None:
+        """`name` is the agent's or simulator's in the study. Without `limits` to share, it has its own."""
+        self.role, self.name, self.settings = role, name, study.settings_of(role, name)
+        try:
+            self._backend = _backend(role, self.settings, folder)
+        except InputError as error:
+            raise InputError(f"study.toml: {study.table_of(role, name)}: {error}") from None
+        self._limits, self._retries = limits or Limits(study, self.settings), study.retries
+        self._backoff = wait_exponential(study.retries.first_wait, study.retries.longest_wait)
         self._has_answered = False
         self._given_up = 0
 
@@ -71,82 +53,106 @@ class Model:
         return self._given_up >= OUTAGE_AFTER
 
     def __str__(self) -> str:
-        title = f"{'simulator' if self.role == 'user' else self.role} {self.name}".strip()
-        return f"{title} ({self.settings.model})" if self.settings.model else title
+        return title_of(self.role, self.name, self.settings)
 
     async def reply(self, history: list[Record], tools: list[Record] | None, player: Player) -> Reply:
         """Raises EpisodeOver or ModelUnusable. Whatever was spent is added to `player` either way."""
+        is_opening = not player.usage.calls
         for _ in range(EMPTY_REPLY_ATTEMPTS):
-            reply = await self._call(history, tools, player)
+            try:
+                completion, reply = await self._retrying(player).wraps(self._attempt)(history, tools, player)
+            except Exception as error:
+                kind = kind_of(error)
+                self._given_up += kind == "transient"
+                detail = describe(error, [self._backend.key])
+                raise self._ending(kind, detail, complaint_of(error), player, is_opening) from None
+            self._has_answered, self._given_up = True, 0
+            flaw = flaw_of(completion, reply, tools)
+            if flaw == "cut_off" and self.settings.keeps_cut_off_text and reply.said.strip():
+                player.faults.append(flaw)
+            elif flaw:
+                detail = f"its reply stopped with `{completion.stop_reason}`, and ends: {reply.said[-200:]!r}"
+                raise self._ending(flaw, detail, "", player, is_opening)
             if reply.said.strip() or (tools and reply.calls):
-                return reply
+                return reply if tools else reply._replace(calls=())
             player.faults.append("invented_tool" if reply.calls else "empty_reply")
         raise fault(self.role, "invented_tool" if reply.calls else "no_reply")
 
-    async def _call(self, history: list[Record], tools: list[Record] | None, player: Player) -> Reply:
-        attempt = 0
-        while True:
-            attempt += 1
-            try:
-                async with self._limiter.slot():
-                    started = time.perf_counter()
-                    # The client's own timeout is per read, so a body that trickles would never trip it.
-                    async with asyncio.timeout(self.settings.timeout + 1):
-                        # The default temperature is the pack's, so it comes with the episode.
-                        completion = await self._backend.complete(history, tools, player.settings.get("temperature"))
-                _account(player, completion, time.perf_counter() - started)
-                reply = _read(mended(completion.message), len(history))
-            except Exception as error:
-                wait = self._wait_or_raise(error, attempt, player)
-            else:
-                self._has_answered, self._given_up = True, 0
-                if completion.filtered:
-                    raise EpisodeOver("error", f"{self.role}_request_refused", "the provider filtered the reply")
-                return reply
+    async def _attempt(
+        self, history: list[Record], tools: list[Record] | None, player: Player
+    ) -> tuple[Completion, Reply]:
+        async with self._limits.at_once, self._limits.per_minute:
+            started = time.perf_counter()
+            # The client's own timeout is per read, so a body that trickles would never trip it.
+            async with asyncio.timeout(self.settings.timeout + 1):
+                # The default temperature is the pack's, so it comes with the episode.
+                completion = await self._backend.complete(history, tools, player.configured.get("temperature"))
+        _record(player, completion, time.perf_counter() - started)
+        return completion, read_reply(completion.message, len(history))
+
+    def _retrying(self, player: Player) -> AsyncRetrying:
+        def wait(state: RetryCallState) -> float:
+            half = self._backoff(state) / 2
+            # Jitter, so that conversations throttled together do not come back together.
+            asked = wait_asked_for(state.outcome.exception() if state.outcome else None)
+            return max(min(asked, LONGEST_WAIT), half) + random.uniform(0, half)
+
+        def count(_: RetryCallState) -> None:
             player.usage.retries += 1
-            await asyncio.sleep(wait)
 
-    def _wait_or_raise(self, error: Exception, attempt: int, player: Player) -> float:
-        kind, detail = kind_of(error), describe(error, [self._backend.key])
-        if isinstance(error, AgentCrashed):
-            if not self._has_answered:
-                raise ModelUnusable(f"{self} failed on its first call. Fix it and run again. {detail}") from None
-            player.faults.append("crashed")
-            raise fault(self.role, "crashed", detail) from None
-        if kind == "context_overflow":
-            player.faults.append(kind)
-            raise fault(self.role, kind, detail) from None
-        # Once a model has answered, a refusal is about this conversation and not about the settings.
-        if kind in _WAYS_OUT and not (kind == "refused" and self._has_answered):
-            raise ModelUnusable(f"{self}: {_WAYS_OUT[kind]} The provider said: {detail}") from None
-        if kind != "transient":
-            raise EpisodeOver("error", f"{self.role}_request_refused", detail) from None
-        asked = retry_after(error)
-        if attempt >= self._retries.attempts or asked > LONGEST_RETRY_AFTER:
-            self._given_up += 1
-            raise EpisodeOver("error", f"{self.role}_provider_error", detail) from None
-        backoff = min(self._retries.longest_wait, self._retries.first_wait * 2.0 ** min(attempt - 1, 30))
-        # Jitter, so that conversations throttled together do not come back together.
-        return max(asked, backoff / 2) + random.uniform(0, backoff / 2)
+        is_passing = retry_if_exception(lambda error: isinstance(error, Exception) and kind_of(error) == "transient")
+        attempts = stop_after_attempt(self._retries.attempts)
+        return AsyncRetrying(retry=is_passing, stop=attempts, wait=wait, before_sleep=count, reraise=True)
+
+    def _ending(self, kind: Kind, detail: str, complaint: str, player: Player, is_opening: bool) -> Exception:
+        """Whose failure it is: the set-up's, which stops the run; nobody's; or the model's own."""
+        if kind == "refused" and not self._has_answered:
+            named = [name for name in self.settings.sampling() if re.search(rf"\b{re.escape(name)}\b", complaint)]
+            if ours := [name for name in named if name != "drop_params"]:
+                cause = f"it does not take the {' and '.join(ours)} that study.toml sets. Remove or change that."
+            else:
+                cause = "the provider refused its first request. Check model, key and settings in study.toml."
+            return ModelUnusable(f"{self}: {cause} The provider said: {detail}")
+        if kind == "crashed" and not self._has_answered:
+            return ModelUnusable(f"{self} failed on its first call. Fix it and run again. {detail}")
+        if kind in UNUSABLE:
+            return ModelUnusable(f"{self}: {UNUSABLE[kind]} {detail}")
+        if kind in ("transient", "refused", "content_filter"):
+            return EpisodeOver(
+                "error", f"{self.role}_{'provider_error' if kind == 'transient' else 'request_refused'}", detail
+            )
+        # A judge's every call is its first, and one long transcript says nothing of its set-up.
+        what = "context_too_small" if kind == "context_overflow" and is_opening and self.role != "judge" else kind
+        player.faults.append(what)
+        if what in SET_UP_FAULTS:
+            return EpisodeOver("error", f"{self.role}_{what}", f"{self}: {SET_UP_FAULTS[what]} ({detail})")
+        return fault(self.role, what, detail)
 
 
-def _account(player: Player, completion: Completion, seconds: float) -> None:
-    usage = player.usage
+def title_of(role: Role, name: str, settings: ModelSettings) -> str:
+    title = f"{'simulator' if role == 'user' else role} {name}".strip()
+    return f"{title} ({settings.model})" if settings.model else title
+
+
+def _backend(role: Role, settings: ModelSettings, folder: Path) -> Backend:
+    backend: Backend = (
+        LiteLLMBackend(settings) if role == "judge" else look_up(role, settings.played_by).backend(settings, folder)
+    )
+    return backend
+
+
+def _record(player: Player, completion: Completion, seconds: float) -> None:
+    usage, tokens = player.usage, completion.tokens
     usage.calls += 1
-    usage.input_tokens += completion.input_tokens
-    usage.output_tokens += completion.output_tokens
+    usage.input_tokens += int(tokens.input)
+    usage.output_tokens += int(tokens.output)
+    usage.cache_read_tokens += int(tokens.cache_read)
+    usage.cache_write_tokens += int(tokens.cache_write)
     usage.seconds += seconds
     usage.cost += completion.cost or 0.0
     usage.unpriced_calls += completion.cost is None
     if completion.version and completion.version not in player.model_versions:
         player.model_versions.append(completion.version)
-
-
-def _read(raw: Record, turn: int) -> Reply:
-    message = to_message(msgspec.convert({**raw, "role": "assistant"}, ChatMessage))
-    said, thought = split_reasoning(message.content)
-    calls = tuple(
-        call if call.id else Call(f"call_{turn}_{at}", call.name, call.arguments)
-        for at, call in enumerate(message.calls)
-    )
-    return Reply(said, message.reasoning or thought, calls, raw)
+    sent = {name: value for name, value in player.configured.items() if name not in completion.left_out}
+    if (sent := sent | dict(completion.added)) != player.settings:
+        player.asked_for, player.settings = player.configured, sent

@@ -8,8 +8,10 @@ from msgspec import Struct
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED
 from simgap.errors import InputError, bad_file
-from simgap.simulation.cast import Cast, Script
+from simgap.jsontext import Record
+from simgap.models.prices import UNKNOWN_PRICE
 from simgap.simulation.estimate import EpisodeCost, episode_cost
+from simgap.simulation.runner import EpisodeRunner, RunConfig
 from simgap.store.connection import open_store
 from simgap.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on, stored_plans
 from simgap.study.cells import Cell, Planned, Series, balanced
@@ -19,8 +21,10 @@ from simgap.workspace import Workspace, pack_named
 SAMPLE = 200
 
 
-class Plan(Struct):
-    script: Script
+class PendingBatch(Struct):
+    """The cells that a study asks of a batch, and those of them that have no scored episode yet."""
+
+    config: RunConfig
     batch: str
     planned: list[Planned]
     missing: list[Cell]
@@ -35,21 +39,21 @@ class Plan(Struct):
         return sorted({cell.series for cell in self.missing})
 
 
-def plan_batch(workspace: Workspace, batch: str, simulator: str | None = None) -> Plan:
-    script = load_script(workspace, simulator)
+def pending_batch(workspace: Workspace, batch: str, simulator: str | None = None) -> PendingBatch:
+    config = load_config(workspace, simulator)
     with open_store(workspace) as db:
-        planned = [p for p in planned_cells(workspace, script, db, batch) if simulator in (None, p.series.simulator)]
+        planned = [p for p in planned_cells(workspace, config, db, batch) if simulator in (None, p.series.simulator)]
         if is_retracted(db, batch):
             raise InputError(
                 f"batch {batch} is retracted. Give a new --batch, or `simgap retract --batch {batch} --undo`."
             )
         statuses = cell_statuses(db, batch)
         _refuse_changed_settings(
-            workspace, script, [p.series for p in planned], {c.series for c in statuses}, batch, db
+            workspace, config, [p.series for p in planned], {c.series for c in statuses}, batch, db
         )
         spent = spent_on(db, batch)
     missing = balanced(cell for one in planned for cell in one.cells() if statuses.get(cell) not in SCORED)
-    return Plan(script, batch, planned, missing, spent)
+    return PendingBatch(config, batch, planned, missing, spent)
 
 
 def other_batch(workspace: Workspace, batch: str) -> str | None:
@@ -59,14 +63,14 @@ def other_batch(workspace: Workspace, batch: str) -> str | None:
     return None if batch in batches else max(batches, default=None)
 
 
-def planned_cells(workspace: Workspace, script: Script, db: sqlite3.Connection, batch: str) -> list[Planned]:
-    study = script.study
-    task_ids = {name: _task_ids(workspace, script, pack, db) for name, pack in script.packs.items()}
-    series = (Series(*names) for names in product(script.packs, study.agents, study.simulators))
+def planned_cells(workspace: Workspace, config: RunConfig, db: sqlite3.Connection, batch: str) -> list[Planned]:
+    study = config.study
+    task_ids = {name: _task_ids(workspace, config, pack, db) for name, pack in config.packs.items()}
+    series = (Series(*names) for names in product(config.packs, study.agents, study.simulators))
     return [Planned(batch, one, task_ids[one.benchmark], study.trials) for one in series]
 
 
-def load_script(workspace: Workspace, simulator: str | None = None) -> Script:
+def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig:
     study, packs = workspace.study().to_run(), workspace.packs()
     for what, given, example in (
         ("benchmark", study.benchmark, 'benchmark = "tau1-retail"'),
@@ -86,41 +90,38 @@ def load_script(workspace: Workspace, simulator: str | None = None) -> Script:
         raise bad_file(workspace.study_file, "benchmark", str(error)) from None
     for pack in chosen.values():
         pack.check()
-    return Script(study, chosen, workspace.root)
+    return RunConfig(study, chosen, workspace.root)
 
 
-def estimate_costs(workspace: Workspace, plan: Plan) -> dict[Series, EpisodeCost]:
+def estimate_costs(workspace: Workspace, pending: PendingBatch) -> dict[Series, EpisodeCost]:
     costs = {}
     with open_store(workspace) as db:
-        for series in plan.open_series:
-            settings = plan.script.recorded_settings(series)
+        for series in pending.open_series:
+            settings = pending.config.settings_of(series)
             earlier = latest_scored(db, series, SAMPLE)
-            alike = [e for e in earlier if {role: p.settings for role, p in e.players.items()} == settings]
-            costs[series] = episode_cost(plan.script, series, alike)
+            alike = [e for e in earlier if {role: p.configured for role, p in e.players.items()} == settings]
+            costs[series] = episode_cost(pending.config, series, alike)
     return costs
 
 
-def check_runnable(workspace: Workspace, plan: Plan) -> dict[Series, float]:
+def check_runnable(workspace: Workspace, pending: PendingBatch) -> dict[Series, float]:
     """Refuse, before any money is spent, what could not work. Returns the costs that a budget starts from."""
-    study = plan.script.study
-    if study.dask is None and plan.missing:
+    study = pending.config.study
+    if study.dask is None and pending.missing:
         # On Dask, keys and callables live on the workers.
-        Cast(plan.script, plan.open_series)
+        EpisodeRunner(pending.config, pending.open_series)
     if study.budget is None:
         return {}
-    costs = estimate_costs(workspace, plan)
+    costs = estimate_costs(workspace, pending)
     for series, cost in costs.items():
         if cost.unpriced:
             place = f"agents.{series.agent}" if "agent" in cost.unpriced else f"simulators.{series.simulator}"
-            cause = (
-                "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
-            )
-            raise bad_file(workspace.study_file, place, cause)
+            raise bad_file(workspace.study_file, place, UNKNOWN_PRICE)
     return {series: cost.dollars or 0.0 for series, cost in costs.items()}
 
 
-def _task_ids(workspace: Workspace, script: Script, pack: Pack, db: sqlite3.Connection) -> list[str]:
-    chosen = script.study.tasks
+def _task_ids(workspace: Workspace, config: RunConfig, pack: Pack, db: sqlite3.Connection) -> list[str]:
+    chosen = config.study.tasks
     if chosen == "all":
         return list(pack.tasks)
     wanted = human_task_ids(db, pack.name) if chosen == "human" else set(chosen)
@@ -133,21 +134,22 @@ def _task_ids(workspace: Workspace, script: Script, pack: Pack, db: sqlite3.Conn
 
 
 def _refuse_changed_settings(
-    workspace: Workspace, script: Script, series: list[Series], stored: set[Series], batch: str, db: sqlite3.Connection
+    workspace: Workspace,
+    config: RunConfig,
+    series: list[Series],
+    stored: set[Series],
+    batch: str,
+    db: sqlite3.Connection,
 ) -> None:
     """One name means one thing within a batch, whoever it is paired with."""
-    before = {}
+    before: dict[tuple[str, ...], Record] = {}
     for one in stored:
         for episode in latest_scored(db, one, 1, batch):
-            before[one.benchmark, f"agents.{one.agent}"] = episode.players["agent"].settings
-            before[one.benchmark, f"simulators.{one.simulator}"] = episode.players["user"].settings
+            before |= {(one.benchmark, side, name): episode.players[side].configured for side, name in one.sides}
     for one in series:
-        settings = script.recorded_settings(one)
-        for place, now in (
-            (f"agents.{one.agent}", settings["agent"]),
-            (f"simulators.{one.simulator}", settings["user"]),
-        ):
-            old = before.get((one.benchmark, place), now)
+        for side, name in one.sides:
+            now, place = config.settings_of(one)[side], config.study.table_of(side, name)
+            old = before.get((one.benchmark, side, name), now)
             if changed := sorted(key for key in old | now if old.get(key) != now.get(key)):
                 cause = (
                     f"batch {batch} has episodes made under this name with other settings ({', '.join(changed)}). "

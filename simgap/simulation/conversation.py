@@ -2,46 +2,39 @@
 
 from dataclasses import replace
 
+from simgap.environment.environment import Environment, Responder
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
-from simgap.episode import Role
-from simgap.jsontext import Record
-from simgap.models.failures import EpisodeOver
-from simgap.simulation.sides import GREETING, AgentSide, SimulatedUser
+from simgap.episode import EpisodeOver, Message
 from simgap.study.settings import ConversationSettings
 
 
 def rules_for(pack: Pack, settings: ConversationSettings) -> Rules:
-    """The pack's rules, but for what the study sets."""
+    """The pack's rules, with whatever the study overrides."""
     return replace(pack.domain.rules, **settings.model_dump(include={"max_steps", "run_all_calls"}, exclude_none=True))
 
 
-def default_sampling(role: Role, rules: Rules) -> Record:
-    temperature = 0.0 if role == "agent" else rules.user_temperature
-    return {} if temperature is None else {"temperature": temperature}
-
-
-async def converse(agent: AgentSide, user: SimulatedUser, finish_after_stop: bool) -> EpisodeOver:
-    """Play to the end, and say how it ended. The transcript is the agent's side's."""
-    rules, said, opening = agent.rules, GREETING, True
+async def converse(
+    environment: Environment, agent: Responder, user: Responder, finish_after_stop: bool = False
+) -> EpisodeOver:
+    """Play to the end, and say how it ended. The environment keeps the transcript."""
+    rules, may_stop = environment.rules, environment.rules.opening_may_stop
     try:
         while True:
-            agent.hand_over()
-            message = await user.answer(said)
-            if any(token in message.content for token in rules.stop_tokens) and (rules.opening_may_stop or not opening):
+            words = (await environment.take_turn(user)).content
+            if may_stop and any(token in words for token in rules.stop_tokens):
                 break
-            agent.hear(message, message.content)
-            said, opening = await agent.answer(), False
+            await environment.take_turn(agent)
+            may_stop = True
     except EpisodeOver as ending:
         return ending
 
-    last_words = message.content
     for token in rules.stop_tokens:
-        last_words = last_words.replace(token, "").strip()
-    agent.hear(message, last_words)
-    if finish_after_stop and last_words:
+        words = words.replace(token, "").strip()
+    if finish_after_stop and words:
+        environment.seen["agent"][-1] = Message("user", words)
         try:
-            await agent.answer()
+            await environment.take_turn(agent)
         except EpisodeOver as ending:
             # The user has stopped, so running out of steps now does not undo a finished episode.
             if ending.reason != "step_limit":

@@ -1,4 +1,4 @@
-"""Hands cells to shards in order, stores what comes back, and decides when the run is over."""
+"""Hands cells to workers in order, stores what comes back, and decides when the run is over."""
 
 import asyncio
 import time
@@ -12,19 +12,26 @@ from msgspec import field as struct_field
 from simgap.episode import INTERRUPTED, SCORED, Episode
 from simgap.errors import SimgapError
 from simgap.figures import dollars
+from simgap.models.failures import SET_UP_FAULTS
 from simgap.simulation.budget import Budget
-from simgap.simulation.post import Order, Post, Report
-from simgap.simulation.shard import HEARTBEAT
+from simgap.simulation.channel import DISPATCHER, Assignment, Channel, Update
+from simgap.simulation.worker import HEARTBEAT
 from simgap.study.cells import Cell, Series
 
 # Seconds that conversations under way get to finish, once the run is stopping.
 GRACE_AFTER_SIGNAL = 10.0
 GRACE_AFTER_FAILURE = 2.0
-# Seconds to wait for a first shard, or for one to come back.
-SHARD_WAIT = 300.0
+# Seconds to wait for a first worker, or for one to come back.
+WORKER_WAIT = 300.0
+# A model's errors of one of these kinds fill a run once they outnumber its scored episodes by this many, or by the
+# conversations at once if that is more: errors end sooner, so the first episodes to come back are no fair sample.
+FILLED_AFTER = 10
+_REPEATING = (*SET_UP_FAULTS, "request_refused")
 
 
 class Tally(Struct):
+    """What a run has done so far."""
+
     scored: int = 0
     errors: Counter[str] = struct_field(default_factory=Counter)
     first_error: str | None = None
@@ -38,10 +45,10 @@ class Tally(Struct):
 
 
 @dataclass
-class _Shard:
+class _Worker:
     address: str
-    heard: float
-    told: float = 0.0
+    last_received: float
+    last_sent: float = 0.0
     cells: dict[str, Cell] = field(default_factory=dict)
 
 
@@ -52,14 +59,15 @@ class Dispatcher:
         budget: Budget[Series],
         save: Callable[[Episode], None],
         concurrency: int,
-        shards: int = 1,
+        workers: int = 1,
     ) -> None:
         self.tally = Tally()
         self._pending, self._budget, self._save = deque(cells), budget, save
-        self._places = [concurrency // shards + (shard < concurrency % shards) for shard in range(shards)]
-        self._shards: dict[int, _Shard] = {}
+        self._places = [concurrency // workers + (worker < concurrency % workers) for worker in range(workers)]
+        self._workers: dict[int, _Worker] = {}
         self._retired: set[str] = set()
         self._deadline: float | None = None
+        self._excess_errors, self._most_errors = Counter[tuple[str, str]](), max(FILLED_AFTER, concurrency)
 
     def interrupt(self) -> None:
         """Start nothing more. Called again, do not wait for what is under way either."""
@@ -70,18 +78,18 @@ class Dispatcher:
         self.tally.failure = self.tally.failure or cause
         self._stop_within(GRACE_AFTER_FAILURE)
 
-    async def run(self, post: Post, watch: Callable[[], None] = lambda: None) -> Tally:
-        last_word = time.monotonic()
+    async def run(self, channel: Channel, watch: Callable[[], None] = lambda: None) -> Tally:
+        last_update = time.monotonic()
         while self._has_work():
-            await self._hand_out(post)
-            if report := await post.next_report(0.2):
-                last_word = time.monotonic()
-                await self._take(report, post)
-            elif time.monotonic() - last_word > SHARD_WAIT and post.patience:
-                self.fail(f"no Dask worker has answered for {SHARD_WAIT:.0f} s. Check the cluster.")
-            await self._retire_silent_shards(post)
+            await self._hand_out(channel)
+            if update := await channel.receive(DISPATCHER, Update, 0.2):
+                last_update = time.monotonic()
+                await self._handle(update, channel)
+            elif time.monotonic() - last_update > WORKER_WAIT and channel.silence_limit:
+                self.fail(f"no Dask worker has answered for {WORKER_WAIT:.0f} s. Check the cluster.")
+            await self._retire_silent_workers(channel)
             watch()
-        await self._end(post)
+        await self._end(channel)
         if self._pending and self._budget.is_spent:
             spent = (
                 f"The budget of {dollars(self._budget.limit)} for this batch is spent ({dollars(self._budget.spent)})."
@@ -95,42 +103,42 @@ class Dispatcher:
         return bool(self._in_flight() or (self._pending and not self._budget.is_spent))
 
     def _in_flight(self) -> list[Cell]:
-        return [cell for shard in self._shards.values() for cell in shard.cells.values()]
+        return [cell for worker in self._workers.values() for cell in worker.cells.values()]
 
     def _stop_within(self, seconds: float) -> None:
         self._deadline = min(time.monotonic() + seconds, self._deadline or float("inf"))
 
-    async def _hand_out(self, post: Post) -> None:
-        for number, shard in self._shards.items():
+    async def _hand_out(self, channel: Channel) -> None:
+        for number, worker in self._workers.items():
             cells = []
             while (
                 self._deadline is None
                 and self._pending
-                and len(shard.cells) < self._places[number]
+                and len(worker.cells) < self._places[number]
                 and self._budget.allows(self._pending[0].series, [cell.series for cell in self._in_flight()])
             ):
                 cells.append(cell := self._pending.popleft())
-                shard.cells[cell.episode_id] = cell
-            if cells or time.monotonic() - shard.told > HEARTBEAT:
-                shard.told = time.monotonic()
-                await post.order(shard.address, Order(tuple(cells)))
+                worker.cells[cell.episode_id] = cell
+            if cells or time.monotonic() - worker.last_sent > HEARTBEAT:
+                worker.last_sent = time.monotonic()
+                await channel.send(worker.address, Assignment(tuple(cells)))
 
-    async def _take(self, report: Report, post: Post) -> None:
-        shard = self._shards.get(report.shard)
-        if report.address not in self._retired:
-            if shard is None or shard.address != report.address:
-                await self._retire(report.shard, post)
-                shard = self._shards[report.shard] = _Shard(report.address, 0)
-            shard.heard = time.monotonic()
-            if report.episode:
-                shard.cells.pop(report.episode.episode_id, None)
-        if report.unusable:
-            self.fail(report.unusable)
-        if episode := report.episode:
+    async def _handle(self, update: Update, channel: Channel) -> None:
+        worker = self._workers.get(update.worker)
+        if update.address not in self._retired:
+            if worker is None or worker.address != update.address:
+                await self._retire(update.worker, channel)
+                worker = self._workers[update.worker] = _Worker(update.address, 0)
+            worker.last_received = time.monotonic()
+            if update.episode:
+                worker.cells.pop(update.episode.episode_id, None)
+        if update.unusable:
+            self.fail(update.unusable)
+        if episode := update.episode:
             series = Series(episode.benchmark, episode.agent, episode.simulator or "")
             await self._record(series, episode)
-            if report.outage:
-                self._give_up_on(series, report.outage)
+            if update.outage:
+                self._give_up_on(series, update.outage)
 
     async def _record(self, series: Series, episode: Episode) -> None:
         self._budget.charge(series, episode.known_cost, episode.status in SCORED)
@@ -151,6 +159,19 @@ class Dispatcher:
         elif episode.reason != INTERRUPTED:
             self.tally.errors[episode.reason] += 1
             self.tally.first_error = self.tally.first_error or episode.detail
+        self._stop_if_filled(series, episode)
+
+    def _stop_if_filled(self, series: Series, episode: Episode) -> None:
+        at_fault, _, what = episode.reason.partition("_")
+        for side in series.sides:
+            if episode.status in SCORED:
+                self._excess_errors[side] = max(0, self._excess_errors[side] - 1)
+            elif side[0] == at_fault and what in _REPEATING:
+                self._excess_errors[side] += 1
+                if self._excess_errors[side] >= self._most_errors:
+                    self.fail(
+                        f"most episodes of {side[1]} end in {episode.reason}, so the run stopped. {episode.detail}"
+                    )
 
     def _give_up_on(self, series: Series, model: str) -> None:
         self._pending = deque(cell for cell in self._pending if cell.series != series)
@@ -158,26 +179,26 @@ class Dispatcher:
         if note not in self.tally.notes:
             self.tally.notes.append(note)
 
-    async def _retire_silent_shards(self, post: Post) -> None:
-        for number, shard in list(self._shards.items()):
-            if post.patience and time.monotonic() - shard.heard > post.patience:
-                await self._retire(number, post)
+    async def _retire_silent_workers(self, channel: Channel) -> None:
+        for number, worker in list(self._workers.items()):
+            if channel.silence_limit and time.monotonic() - worker.last_received > channel.silence_limit:
+                await self._retire(number, channel)
 
-    async def _retire(self, number: int, post: Post) -> None:
-        if shard := self._shards.pop(number, None):
-            self._retired.add(shard.address)
-            self._pending.extendleft(reversed(shard.cells.values()))
-            await post.order(shard.address, Order(end=True))
+    async def _retire(self, number: int, channel: Channel) -> None:
+        if worker := self._workers.pop(number, None):
+            self._retired.add(worker.address)
+            self._pending.extendleft(reversed(worker.cells.values()))
+            await channel.send(worker.address, Assignment(end=True))
 
-    async def _end(self, post: Post) -> None:
-        """Tell every shard to stop, and store what each had spent on the conversations it cuts short."""
+    async def _end(self, channel: Channel) -> None:
+        """Tell every worker to stop, and store what each had spent on the conversations it cuts short."""
         told: set[str] = set()
         while True:
-            for shard in self._shards.values():
-                if shard.address not in told:
-                    told.add(shard.address)
-                    await post.order(shard.address, Order(end=True))
-            report = await post.next_report(HEARTBEAT if self._in_flight() else 0.05)
-            if report is None:
+            for worker in self._workers.values():
+                if worker.address not in told:
+                    told.add(worker.address)
+                    await channel.send(worker.address, Assignment(end=True))
+            update = await channel.receive(DISPATCHER, Update, HEARTBEAT if self._in_flight() else 0.05)
+            if update is None:
                 return
-            await self._take(report, post)
+            await self._handle(update, channel)

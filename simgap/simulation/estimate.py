@@ -6,53 +6,70 @@ from statistics import fmean
 from typing import NamedTuple
 
 from simgap.environment.pack import Pack
-from simgap.episode import Episode, Role
-from simgap.models.backends import prices_of
-from simgap.simulation.cast import Script
+from simgap.episode import Episode, Side
+from simgap.models.catalogue import is_claude
+from simgap.models.prices import Tokens, prices_of
+from simgap.simulation.runner import RunConfig
 from simgap.study.cells import Series
+from simgap.study.settings import ModelSettings
 from simgap.users.prompts import user_prompt_template
 
 CHARACTERS_A_TOKEN = 4
 # Calls, tokens of conversation sent over all those calls, and tokens written: the means of 1,206
 # recorded tau1 episodes. Reasoning tokens are not in them.
-TYPICAL: dict[Role, tuple[float, float, float]] = {"agent": (13.7, 22_300, 1_440), "user": (7.9, 7_700, 240)}
+TYPICAL: dict[Side, tuple[float, float, float]] = {"agent": (13.7, 22_300, 1_440), "user": (7.9, 7_700, 240)}
+# Providers cache no shorter prompt.
+SHORTEST_CACHED = 1024
 
 
 class EpisodeCost(NamedTuple):
-    # None when a price is unknown; `unpriced` then names the roles.
+    # None when a price is unknown; `unpriced` then names the sides.
     dollars: float | None
+    # What it would cost if nothing came from a provider's cache.
+    uncached_dollars: float | None
     measured: bool
-    unpriced: tuple[Role, ...] = ()
+    unpriced: tuple[Side, ...] = ()
 
 
-def episode_cost(script: Script, series: Series, earlier: Sequence[Episode]) -> EpisodeCost:
+def episode_cost(config: RunConfig, series: Series, earlier: Sequence[Episode]) -> EpisodeCost:
     """From earlier episodes of the series when there are any, and else from a typical conversation."""
-    pack, study = script.packs[series.benchmark], script.study
+    pack, study = config.packs[series.benchmark], config.study
     instruction = fmean(len(task.instruction) for task in pack.tasks.values())
-    prompts: dict[Role, float] = {
+    prompts: dict[Side, float] = {
         "agent": agent_prompt_size(pack),
         "user": len(user_prompt_template(pack, study.simulators[series.simulator])) + instruction,
     }
-    costs: dict[Role, float | None] = {}
-    for (role, _), settings in script.members([series]).items():
-        used = [episode.players[role].usage for episode in earlier]
-        prices = prices_of(settings)
+    dollars, saved, unpriced = 0.0, 0.0, []
+    for side, name in series.sides:
+        settings, used = study.settings_of(side, name), [episode.players[side].usage for episode in earlier]
         if used and not any(usage.unpriced_calls for usage in used):
-            costs[role] = fmean(usage.cost for usage in used)
-        elif prices is None:
-            costs[role] = None
-        elif used:
-            costs[role] = fmean(u.input_tokens * prices[0] + u.output_tokens * prices[1] for u in used)
+            dollars += fmean(usage.cost for usage in used)
+        elif (prices := prices_of(settings)) is None:
+            unpriced.append(side)
         else:
-            costs[role] = typical_cost(role, prompts[role], prices)
-    unpriced = tuple(role for role, cost in costs.items() if cost is None)
-    return EpisodeCost(None if unpriced else sum(cost or 0 for cost in costs.values()), bool(earlier), unpriced)
+            counts = [Tokens(u.input_tokens, u.output_tokens, u.cache_read_tokens, u.cache_write_tokens) for u in used]
+            tokens = (
+                Tokens(*map(fmean, zip(*counts, strict=True)))
+                if used
+                else typical_tokens(side, prompts[side], settings)
+            )
+            dollars += prices.cost(tokens)
+            saved += prices.cost(Tokens(tokens.input, tokens.output)) - prices.cost(tokens)
+    if unpriced:
+        return EpisodeCost(None, None, bool(earlier), tuple(unpriced))
+    return EpisodeCost(dollars, dollars + saved, bool(earlier))
 
 
 def agent_prompt_size(pack: Pack) -> int:
     return len(pack.agent_prompt) + len(json.dumps(pack.tool_definitions))
 
 
-def typical_cost(role: Role, prompt_characters: float, prices: tuple[float, float]) -> float:
-    calls, read, written = TYPICAL[role]
-    return (calls * prompt_characters / CHARACTERS_A_TOKEN + read) * prices[0] + written * prices[1]
+def typical_tokens(side: Side, prompt_characters: float, settings: ModelSettings) -> Tokens:
+    """With a cache, each token is written once, when it is first sent, and is read from there in later calls."""
+    (calls, conversation, written), prompt = TYPICAL[side], prompt_characters / CHARACTERS_A_TOKEN
+    sent = calls * prompt + conversation
+    if prompt < SHORTEST_CACHED or (is_claude(settings) and not settings.prompt_caching):
+        return Tokens(sent, written)
+    # A conversation that grows evenly ends twice as long as it is on average.
+    distinct = prompt + 2 * conversation / calls
+    return Tokens(sent, written, sent - distinct, distinct)

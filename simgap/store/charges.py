@@ -2,12 +2,15 @@
 
 import sqlite3
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from simgap.episode import Player, Role
 from simgap.jsontext import Record
+
+# The role that a model played, or `check` for the calls that prove it.
+Purpose = Role | Literal["check"]
 
 _AMOUNTS = (
     "attempts", "answered", "calls", "retries", "input_tokens", "output_tokens",
@@ -25,7 +28,7 @@ class BilledTo(NamedTuple):
     is_synthetic: bool
 
 
-def charge(db: sqlite3.Connection, account: BilledTo, role: Role, player: Player, answered: bool) -> None:
+def charge(db: sqlite3.Connection, account: BilledTo, role: Purpose, player: Player, answered: bool) -> None:
     """Add `player`'s usage to the totals. The cost of an attempt that was not answered counts as wasted."""
     usage = msgspec.structs.asdict(player.usage)
     amounts = usage | {"attempts": 1, "answered": answered, "wasted_cost": 0 if answered else player.usage.cost}
@@ -43,7 +46,7 @@ def charges(db: sqlite3.Connection) -> Iterator[Record]:
         yield dict(row) | {"simulator": row["simulator"] or None, "is_synthetic": bool(row["is_synthetic"])}
 
 
-def charged(db: sqlite3.Connection, role: Role) -> tuple[float, bool] | None:
+def charged(db: sqlite3.Connection, role: Purpose) -> tuple[float, bool] | None:
     """Known dollars, and whether any call had no price. None before the first call."""
     cost, unpriced = db.execute("SELECT sum(cost), sum(unpriced_calls) FROM charges WHERE role = ?", [role]).fetchone()
     return None if cost is None else (cost, unpriced > 0)

@@ -43,9 +43,9 @@ def spending(db: sqlite3.Connection, batch: str) -> dict[Series, tuple[float, bo
 
 
 def spent_on(db: sqlite3.Connection, batch: str) -> float:
-    """What counts against the batch's budget: its episodes, and the judge's rulings on them."""
-    judged = db.execute("SELECT total(cost) FROM charges WHERE role = 'judge' AND batch = ?", [batch]).fetchone()[0]
-    return float(judged) + sum(cost for cost, _ in spending(db, batch).values())
+    """What counts against the batch's budget: its episodes, the judge's rulings on them, and checks of its models."""
+    query = "SELECT total(cost) FROM charges WHERE role IN ('judge', 'check') AND batch = ?"
+    return float(db.execute(query, [batch]).fetchone()[0]) + sum(cost for cost, _ in spending(db, batch).values())
 
 
 def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str | None = None) -> list[Episode]:

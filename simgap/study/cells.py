@@ -5,6 +5,7 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
+from simgap.episode import Side
 from simgap.jsontext import digest
 
 
@@ -14,6 +15,10 @@ class Series(NamedTuple):
     benchmark: str
     agent: str
     simulator: str
+
+    @property
+    def sides(self) -> tuple[tuple[Side, str], ...]:
+        return ("agent", self.agent), ("user", self.simulator)
 
 
 class Cell(NamedTuple):

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from simgap.episode import Role
 from simgap.jsontext import Record
 from simgap.participants import NO_ANSWER, age_band, attribute_name
 
@@ -16,6 +17,8 @@ Topic = Literal["sources", "assertions", "fidelity"]
 Alert = Literal["shift", "low_coverage", "model_changed"]
 
 _SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|auth|authorization|cookie|credentials?)$", re.IGNORECASE)
+# Labels that only look like keys.
+_NO_SECRET = {"prompt_cache_key", "eos_token", "stop_token"}
 _SECRET_VALUE = re.compile(r"^(Bearer|Basic) \S|\bsk-[\w-]{6}")
 # Set by the runner on every call.
 _OWNED = {"model", "messages", "tools", "stream", "n", "timeout", "max_retries", "num_retries", "api_base"}
@@ -38,7 +41,8 @@ def _plain_url(url: str) -> str:
 
 
 def _keyless(options: Any, name: str = "") -> Any:
-    if _SECRET_NAME.search(name) or (isinstance(options, str) and _SECRET_VALUE.search(options)):
+    is_named_so = _SECRET_NAME.search(name) and name not in _NO_SECRET
+    if is_named_so or (isinstance(options, str) and _SECRET_VALUE.search(options)):
         raise ValueError(f"{name} looks like a key, and options are stored. Use api_key_env.")
     inner = (
         options.items()
@@ -80,9 +84,27 @@ class ModelSettings(Section):
 
     input_cost_per_token: NotNegative | None = None
     output_cost_per_token: NotNegative | None = None
+    cache_read_input_token_cost: NotNegative | None = None
+    cache_creation_input_token_cost: NotNegative | None = None
+    prompt_caching: bool = True
     concurrency: Count | None = None
     requests_per_minute: Positive | None = None
     timeout: Positive = 300
+
+    @property
+    def played_by(self) -> str:
+        """The name under which this kind of agent or user is registered."""
+        return "callable" if getattr(self, "callable", None) else "model"
+
+    @property
+    def is_scripted(self) -> bool:
+        """One of the demo's models, whose episodes are synthetic."""
+        return (self.model or "").startswith("scripted/")
+
+    @property
+    def keeps_cut_off_text(self) -> bool:
+        # A judge's verdict may be whole although its reply is not.
+        return isinstance(self, JudgeSettings) or getattr(self, "allow_cut_off", False)
 
     def sampling(self) -> Record:
         """The settings that shape what the model says, as LiteLLM takes them."""
@@ -93,6 +115,9 @@ class ModelSettings(Section):
     def _consistent(self) -> Self:
         if (self.input_cost_per_token is None) != (self.output_cost_per_token is None):
             raise ValueError("give both input_cost_per_token and output_cost_per_token, or neither")
+        cache_prices = self.cache_read_input_token_cost, self.cache_creation_input_token_cost
+        if self.input_cost_per_token is None and cache_prices != (None, None):
+            raise ValueError("a price for cached tokens needs input_cost_per_token and output_cost_per_token too")
         if owned := sorted(_OWNED & self.options.keys()):
             raise ValueError(f"options cannot set {owned[0]}, which simgap sets itself")
         return self
@@ -114,6 +139,7 @@ class SimulatorSettings(ModelSettings):
     recorded: bool = False
     baseline: Name | None = None
     survey: bool = False
+    allow_cut_off: bool = False
     prompt: str | None = None
     prompt_file: str | None = None
     prompt_addition: str | None = None
@@ -289,6 +315,16 @@ class Study(Section):
     collect: CollectSettings | None = None
     report: ReportSettings = ReportSettings()
     sweep: SweepSettings = SweepSettings()
+
+    def settings_of(self, role: Role, name: str) -> ModelSettings:
+        settings = self.judge if role == "judge" else self.agents[name] if role == "agent" else self.simulators[name]
+        assert settings is not None
+        return settings
+
+    @staticmethod
+    def table_of(role: Role, name: str) -> str:
+        """Where study.toml has those settings."""
+        return {"agent": f"agents.{name}", "user": f"simulators.{name}", "judge": "judge"}[role]
 
     def to_run(self) -> Self:
         """Without the agents and simulators that are only described here."""

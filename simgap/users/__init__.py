@@ -1,1 +1,1 @@
-"""Who can play the user: a model, or a person."""
+"""Who can play the user in a simulation."""

@@ -7,6 +7,7 @@ import pytest
 
 from simgap.formats.recorded import Names
 from simgap.judge.labels import store_labels
+from simgap.simulation.simulate import simulate_batch
 from simgap.warehouse.connection import connect
 from simgap.withdraw import retract
 from tasks import draft as draft_module
@@ -17,7 +18,6 @@ from tasks.draft import drafting
 from tasks.grade import grade
 from tasks.ingest import store_files
 from tasks.judge import judge
-from tasks.simulate import simulate
 from tests.provider import Http, in_turn
 from tests.support import PRICES, log, stored, write_logs, write_study
 
@@ -58,13 +58,13 @@ def test_after_every_kind_of_change_an_incremental_build_equals_a_full_one_by_wo
     judging += 'rules_on = ["sources"]\nagents = ["new"]'
     write_study(workspace, provider, more=judging)
     provider.agent = in_turn(*[Http(500)] * 3)
-    simulate.fn(workspace, "main")
+    simulate_batch(workspace, "main")
     for name, task in (("relabelled", 20), ("retracted", 21), ("corrected", 22)):
         ingest(name, [log(task, participant_id=name)])
     ingest("judged", [log(23, False, simulator="other")], "new")
     assert build(workspace)[0] == 25
 
-    simulate.fn(workspace, "main")
+    simulate_batch(workspace, "main")
     ingest("added", [log(0, False, participant_id="added")])
     ingest("relabelled", [log(20, participant_id="relabelled")], "other")
     ingest("corrected", [log(22, participant_id="corrected", survey={"reuse": "No"})])

@@ -121,7 +121,7 @@ def test_the_rules_attribute_the_real_failures_that_the_docs_count():
     sources = Counter(
         explain(grader, one).finding.source
         for name, grader in graders.items()
-        for one in real_episodes(f"*-{name}/*.gz")
+        for one in real_episodes(f"*[!2]-{name}/*.gz")  # Not the runs of τ², whose tasks are others.
         if (verdict := grader.grade(one)) and not verdict.success
     )
     assert sources == {"undetermined": 585, "agent": 52, "user": 15, "other": 5}

@@ -13,11 +13,21 @@ from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
+from simgap.agents.model import ModelAgent
 from simgap.errors import InputError
 from simgap.jsontext import Record, clone
-from simgap.models.backends import Completion, completion_of
-from simgap.models.failures import AgentCrashed, describe, status_of
-from simgap.study.settings import ModelSettings
+from simgap.models.completion import Backend, Completion, completion_of
+from simgap.models.failures import CallFailed, describe, status_of
+from simgap.models.prices import declared_prices
+from simgap.models.replies import read_reply
+from simgap.study.settings import AgentSettings, ModelSettings
+
+
+class CallableAgent(ModelAgent):
+    @staticmethod
+    def backend(settings: ModelSettings, folder: Path) -> Backend:
+        assert isinstance(settings, AgentSettings) and settings.callable
+        return CallableBackend(load_callable(settings.callable, folder), settings)
 
 
 class CallableBackend:
@@ -25,11 +35,12 @@ class CallableBackend:
 
     key: str | None = None
 
-    def __init__(self, reference: str, folder: Path, settings: ModelSettings) -> None:
-        self._function, self._settings = load_callable(reference, folder), settings
+    def __init__(self, function: Callable[..., Any], settings: ModelSettings) -> None:
+        self._function, self._prices = function, declared_prices(settings)
+        self._has_answered = False
 
     async def complete(
-        self, messages: list[Record], tools: list[Record] | None, temperature: float | None
+        self, messages: list[Record], tools: list[Record] | None, default_temperature: float | None
     ) -> Completion:
         try:
             arguments = clone(messages), clone(tools)
@@ -37,21 +48,34 @@ class CallableBackend:
                 answer = await self._function(*arguments)
             else:
                 answer = await _in_a_thread(self._function, *arguments)
-            return self._completion(await answer if inspect.isawaitable(answer) else answer)
+            answer = await answer if inspect.isawaitable(answer) else answer
         except Exception as error:
             if _is_outage(error):
                 raise
-            raise AgentCrashed(describe(error)) from None
+            raise CallFailed("crashed", describe(error)) from None
+        try:
+            completion = self._completion(answer)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            returned = f"It returned this {type(answer).__name__}: {answer!r:.300}"
+            raise CallFailed("wrong_shape", f"{returned} ({error})") from None
+        self._has_answered = True
+        return completion
 
     def _completion(self, answer: Any) -> Completion:
-        if hasattr(answer, "model_dump"):
-            answer = answer.model_dump(exclude_none=True)
-        if answer is None or isinstance(answer, str):
+        # Later on, None is a model's empty reply passed along. At first it is a missing `return`.
+        if isinstance(answer, str) or (answer is None and self._has_answered):
             answer = {"content": answer}
+        answer = answer.model_dump() if hasattr(answer, "model_dump") else answer
         if not isinstance(answer, dict):
-            raise TypeError(f"expected text or a chat message, got {type(answer).__name__}")
-        message = answer["choices"][0]["message"] if "choices" in answer else answer
-        return completion_of(message, answer.get("model"), answer.get("usage"), answer.get("cost"), self._settings)
+            raise TypeError("that is neither text nor a dict")
+        choice = answer["choices"][0] if "choices" in answer else answer | {"message": answer}
+        if not {"content", "tool_calls"} & choice["message"].keys():
+            raise ValueError("it has neither `content` nor `tool_calls`")
+        message = {name: value for name, value in choice["message"].items() if value is not None}
+        # Both raise now for what would fail later: another shape, or a value that is not JSON.
+        clone(read_reply(message, 0).for_history())
+        completion = completion_of(message, answer.get("model"), answer.get("usage"), answer.get("cost"), self._prices)
+        return completion._replace(stop_reason=str(choice.get("finish_reason")))
 
 
 @cache

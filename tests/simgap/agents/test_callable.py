@@ -2,7 +2,7 @@ import pytest
 
 from simgap.errors import InputError
 from simgap.grading.verdict import Grader
-from tasks.simulate import simulate
+from simgap.simulation.simulate import simulate_batch
 from tests.support import PRICES, stored, write_study
 
 AGENT = """
@@ -49,8 +49,15 @@ def nonsense(messages, tools):
 def crashes_later(messages, tools):
     return plain(messages, tools) if len(messages) == 2 else 1 / 0
 
-def broken(messages, tools):
-    return 42
+def returns(value):
+    def respond(messages, tools):
+        seen.append(1)
+        return plain(messages, tools) if len(seen) == 1 and value else value
+    return respond
+
+number, nothing, words, other_keys = map(returns, (42, None, ["Hi"], {"role": "assistant", "text": "Hi"}))
+flat_call = returns({"tool_calls": [{"name": "think", "arguments": {}}]})
+no_choice, odd_content = returns({"choices": []}), returns({"content": 5})
 """
 
 
@@ -61,7 +68,7 @@ def run(workspace, provider):
         write_study(workspace, provider, **study)
         text = workspace.study_file.read_text()
         workspace.study_file.write_text(text.replace('model = "openai/bot"', f'callable = "mine.py:{function}"'))
-        return simulate.fn(workspace, "main").tally, stored(workspace)[0]
+        return simulate_batch(workspace, "main").tally, stored(workspace)[0]
 
     return run
 
@@ -97,10 +104,22 @@ def test_a_crash_counts_against_the_agent(run):
     )
 
 
-def test_a_function_that_never_works_stops_the_run_and_is_not_scored(run):
-    tally, episode = run("broken")
-    assert "expected text or a chat message, got int" in tally.failure
-    assert episode.status == "error"
+@pytest.mark.parametrize(
+    ("function", "shown"),
+    [
+        ("number", "int: 42"),
+        ("nothing", "NoneType: None"),
+        ("words", "list: ['Hi']"),
+        ("other_keys", "'text': 'Hi'"),
+        ("flat_call", "{'name': 'think', 'arguments': {}}"),
+        ("no_choice", "{'choices': []}"),
+        ("odd_content", "{'content': 5}"),
+    ],
+)
+def test_a_wrong_shape_stops_the_run_at_once_and_is_shown_beside_the_right_one(run, function, shown):
+    tally, episode = run(function, top="tasks = [0]\ntrials = 9\nconcurrency = 1")
+    assert shown in tally.failure and "Expected text, a chat message" in tally.failure
+    assert (tally.errors.total(), episode.status, episode.players["agent"].usage.retries) == (1, "error", 0)
 
 
 def test_a_function_that_is_not_there_is_named(run):

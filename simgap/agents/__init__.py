@@ -1,0 +1,1 @@
+"""Who can play the agent: a model, or a Python function."""

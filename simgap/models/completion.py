@@ -1,0 +1,56 @@
+"""What one call returns, whether a model or a team's function answered it."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+from simgap.jsontext import Record, mended
+from simgap.models.prices import Prices, Tokens
+
+
+class Completion(NamedTuple):
+    message: Record
+    tokens: Tokens = Tokens()
+    cost: float | None = None
+    version: str | None = None
+    # Why it stopped: in OpenAI's word, or in the provider's own where that says more.
+    stop_reason: str | None = None
+    # The study's settings that were not sent, and what was sent beyond them.
+    left_out: frozenset[str] = frozenset()
+    added: Mapping[str, Any] = MappingProxyType({})
+
+
+class Backend(Protocol):
+    """Makes one attempt at one call. `key` is kept out of its errors."""
+
+    key: str | None
+
+    async def complete(
+        self, messages: list[Record], tools: list[Record] | None, default_temperature: float | None
+    ) -> Completion: ...
+
+
+def completion_of(message: Record, version: Any, usage: Any, cost: Any, prices: Prices | None) -> Completion:
+    """`prices` are for a call that reports no cost. What makes no sense is taken as unknown: it is stored for good."""
+    counts = _fields(usage)
+    details = _fields(counts.get("prompt_tokens_details"))
+    given = (
+        counts.get("prompt_tokens"),
+        counts.get("completion_tokens"),
+        details.get("cached_tokens"),
+        counts.get("cache_creation_input_tokens") or details.get("cache_write_tokens"),
+    )
+    tokens, cost = Tokens(*(int(_amount(count) or 0) for count in given)), _amount(cost)
+    if cost is None and prices is not None and (tokens.input or not any(prices)):
+        cost = prices.cost(tokens)
+    return Completion(message, tokens, cost, mended(version) if isinstance(version, str) else None)
+
+
+def _fields(value: Any) -> Record:
+    if isinstance(value, dict):
+        return value
+    return getattr(value, "__dict__", {}) | (getattr(value, "model_extra", None) or {})
+
+
+def _amount(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e12 else None

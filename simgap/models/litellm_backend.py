@@ -1,0 +1,106 @@
+"""One attempt at one call through LiteLLM."""
+
+import os
+import re
+from collections.abc import Set
+
+from simgap.errors import InputError
+from simgap.jsontext import Record
+from simgap.models import requests
+from simgap.models.catalogue import load_litellm, model_info, route_of
+from simgap.models.completion import Completion, completion_of
+from simgap.models.failures import CallFailed, complaint_of, kind_of
+from simgap.models.prices import declared_prices
+from simgap.models.replies import FLAWED_STOPS
+from simgap.study.settings import JudgeSettings, ModelSettings
+
+# Ollama's own default can be 4,096 tokens, which is less than a policy and its tools.
+OLLAMA_CONTEXT = 32_768
+# We count with another tokenizer than the model's.
+TOKENIZER_MARGIN = 1.1
+
+_STOP_REASON = re.compile(r"""["']stop_?[rR]eason["']: ?["'](\w+)""")
+
+
+class LiteLLMBackend:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._litellm, self._settings = load_litellm(), settings
+        self._provider, _ = route_of(settings)
+        self.key, self._prices = _api_key(settings), declared_prices(settings)
+        self._refused, self._dropped = requests.known_refusals(settings), requests.dropped_by_litellm(settings)
+        # Retries are ours: LiteLLM's own repeat bad requests and ignore Retry-After.
+        self._request: Record = {"model": settings.model, "timeout": settings.timeout, "max_retries": 0}
+        self._request |= settings.sampling()
+        self._added: Record = {}
+        self._context: int | None = None
+        if self._provider in ("ollama", "ollama_chat"):
+            # Ollama also lowers the context to what the model was trained on, without a word.
+            asked = self._request.get("num_ctx", OLLAMA_CONTEXT)
+            self._context = min(asked, model_info(settings).get("max_input_tokens") or asked)
+            self._added = {} if "num_ctx" in self._request else {"num_ctx": self._context}
+        if settings.api_base:
+            self._request["api_base"] = settings.api_base
+        if self.key:
+            self._request["api_key"] = self.key
+        elif settings.api_base and self._provider == "openai" and not os.getenv("OPENAI_API_KEY"):
+            # Local servers want no key, but the client will not start without one.
+            self._request["api_key"] = "none"
+
+    async def complete(
+        self, messages: list[Record], tools: list[Record] | None, default_temperature: float | None
+    ) -> Completion:
+        """A refusal that names a part of our own choosing is not billed, and the call is made again without it."""
+        self._require_room_and_tools(messages, tools)
+        refused: Set[str] = self._refused
+        has_default = default_temperature is not None and "temperature" not in self._request
+        while True:
+            sent = requests.shaped(messages, refused, continues=not isinstance(self._settings, JudgeSettings))
+            with_default = has_default and requests.TEMPERATURE not in refused
+            extra: Record = {"temperature": default_temperature} if with_default else {}
+            try:
+                completion = await self._send(sent, extra | ({"tools": tools} if tools else {}))
+                break
+            except Exception as error:
+                parts = requests.refused_parts(complaint_of(error), sent, with_default) - refused
+                if not parts or kind_of(error) != "refused":
+                    raise
+                refused = refused | parts
+        # Remembered only now that leaving them out has helped.
+        self._refused |= refused
+        return completion._replace(
+            left_out=self._dropped | ({"temperature"} if has_default and not with_default else set()),
+            added=self._added | ({"first_user_message": sent[1]["content"]} if len(sent) > len(messages) else {}),
+        )
+
+    async def _send(self, messages: list[Record], extra: Record) -> Completion:
+        logged: list[Record] = []
+        if self._provider in ("anthropic", "bedrock"):
+            # These adapters keep no trace of some stop reasons, so read them from the provider's own reply.
+            extra["logger_fn"] = logged.append
+        response = await self._litellm.acompletion(messages=messages, **self._request | self._added | extra)
+        choice = response.choices[0]
+        # LiteLLM says 0.0 for a model that it does not know, and the study's own prices come first.
+        listed = None if self._prices else response._hidden_params.get("response_cost") or None
+        message, usage = choice.message.model_dump(exclude_none=True), getattr(response, "usage", None)
+        native = str((getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")).lower()
+        if logged and (found := _STOP_REASON.findall(str(logged[-1].get("original_response")))):
+            native = found[-1]
+        completion = completion_of(message, response.model, usage, listed, self._prices)
+        return completion._replace(stop_reason=native if native in FLAWED_STOPS else choice.finish_reason)
+
+    def _require_room_and_tools(self, messages: list[Record], tools: list[Record] | None) -> None:
+        """The two ways in which a call would succeed with a part of it silently missing."""
+        if tools and "tools" in self._dropped:
+            raise CallFailed("no_tools", "drop_params would leave the tools out of each request")
+        if self._context:
+            size = round(TOKENIZER_MARGIN * self._litellm.token_counter(messages=messages, tools=tools))
+            if size > self._context:
+                raise CallFailed("context_overflow", f"about {size:,} tokens, and num_ctx is {self._context:,}")
+
+
+def _api_key(settings: ModelSettings) -> str | None:
+    if settings.api_key_env is None:
+        return None
+    if not (key := os.environ.get(settings.api_key_env, "").strip()):
+        raise InputError(f"the environment variable {settings.api_key_env} is not set. Export the key in it.")
+    return key

@@ -1,0 +1,55 @@
+"""What tokens cost."""
+
+from typing import NamedTuple
+
+from simgap.models.catalogue import is_claude, model_info
+from simgap.study.settings import ModelSettings
+
+UNKNOWN_PRICE = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
+# Anthropic's prices for reading and writing its cache, as multiples of the input price.
+CLAUDE_CACHE = 0.1, 1.25
+
+
+class Tokens(NamedTuple):
+    input: float = 0
+    output: float = 0
+    # The parts of `input` that were read from the provider's cache, and written to it.
+    cache_read: float = 0
+    cache_write: float = 0
+
+
+class Prices(NamedTuple):
+    """Dollars for one token of each kind."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+    def cost(self, tokens: Tokens) -> float:
+        uncached = tokens._replace(input=max(0, tokens.input - tokens.cache_read - tokens.cache_write))
+        return sum(count * price for count, price in zip(uncached, self, strict=True))
+
+
+def prices_of(settings: ModelSettings) -> Prices | None:
+    """The study's own, or those on LiteLLM's list. Cache prices that the study leaves out keep the list's ratios."""
+    listed = {} if settings.input_cost_per_token == 0 else model_info(settings)
+    listed_input = listed.get("input_cost_per_token") or 0.0
+    read, written = settings.input_cost_per_token, settings.output_cost_per_token
+    if read is None or written is None:
+        read, written = listed_input, listed.get("output_cost_per_token") or 0.0
+        if not (read or written):
+            return None
+
+    def cache_price(name: str, usual_ratio: float) -> float:
+        ratio = listed[name] / listed_input if listed.get(name) and listed_input else usual_ratio
+        return float(read * ratio if getattr(settings, name) is None else getattr(settings, name))
+
+    ratios = CLAUDE_CACHE if is_claude(settings) else (1, 1)
+    return Prices(
+        read, written, *map(cache_price, ("cache_read_input_token_cost", "cache_creation_input_token_cost"), ratios)
+    )
+
+
+def declared_prices(settings: ModelSettings) -> Prices | None:
+    return None if settings.input_cost_per_token is None else prices_of(settings)

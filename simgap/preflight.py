@@ -1,0 +1,237 @@
+"""`simgap check`: a few small calls that prove each model of a study before it is paid for."""
+
+import asyncio
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from simgap.environment.environment import Environment
+from simgap.environment.pack import Pack
+from simgap.episode import MAIN_BATCH, TRANSFER, EpisodeOver, Message, Player, Role
+from simgap.errors import SimgapError, bad_file
+from simgap.figures import dollars, listed
+from simgap.jsontext import Record, digest, shown
+from simgap.judge.questions import Question
+from simgap.models.catalogue import model_info
+from simgap.models.failures import SET_UP_FAULTS
+from simgap.models.model import Model, title_of
+from simgap.models.prices import prices_of
+from simgap.plain_text import safe
+from simgap.progress import console, progress
+from simgap.registry import look_up
+from simgap.simulation.batch import pending_batch
+from simgap.simulation.cells import current_cell
+from simgap.simulation.conversation import rules_for
+from simgap.simulation.estimate import agent_prompt_size
+from simgap.simulation.runner import stored_settings
+from simgap.store.charges import BilledTo, charge, charges
+from simgap.store.connection import open_store
+from simgap.store.simulated import latest_scored
+from simgap.study.cells import Cell
+from simgap.study.settings import ModelSettings, Study
+from simgap.workspace import Workspace, pack_named
+
+TO_AGENT = "This is a test of your set-up. Call the tool {tool} now, with any arguments."
+TO_SIMULATOR = "Hello, what can I do for you?"
+TO_JUDGE = {"transcript": [{"turn": 1, "speaker": "agent", "text": "Hello."}], "assertion": "The agent says hello."}
+# A check should answer quickly. A run's own calls have the study's retries.
+ATTEMPTS = 3
+
+
+class ModelCheck(Struct):
+    role: Role
+    name: str
+    title: str
+    player: Player
+    works: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    price: str = ""
+    # What failed, and the way out.
+    problem: str | None = None
+    # The provider did not answer, which says nothing of the set-up.
+    is_outage: bool = False
+
+    def lines(self) -> Iterator[str]:
+        yield f"FAILS: {self.problem}" if self.problem else f"OK: {self.title} {listed(self.works)}."
+        yield from (f"  {line}" for line in (self.price, *(f"Warning: {text}" for text in self.warnings)) if line)
+
+
+def check_study(workspace: Workspace) -> list[ModelCheck]:
+    """Every agent, simulator and judge that the study would call."""
+    study = workspace.study().to_run()
+    named: dict[Role, list[str]] = {
+        "agent": [*study.agents],
+        "user": [*study.simulators],
+        "judge": [""] * bool(study.judge),
+    }
+    if not (models := [(role, name) for role, names in named.items() for name in names]):
+        way_out = 'Add a table [agents.NAME] or [simulators.NAME], with model = "provider/name".'
+        raise bad_file(workspace.study_file, None, f"names no model to check. {way_out}")
+    return _check_all(workspace, study, models, MAIN_BATCH)
+
+
+def check_new_models(workspace: Workspace, batch: str, simulator: str | None) -> list[ModelCheck]:
+    """Those that a run is about to pay for, and that have neither passed a check nor done work with these settings."""
+    with workspace.lock("run"):
+        pending = pending_batch(workspace, batch, simulator)
+        study, wanted, proven = pending.config.study, dict[tuple[Role, str], None](), set[tuple[Role, str]]()
+        # On Dask the keys are on the workers. Where nothing more may be spent, nothing is.
+        if study.dask or not pending.missing or (study.budget is not None and pending.spent >= study.budget):
+            return []
+        with open_store(workspace) as db:
+            for series in pending.open_series:
+                wanted |= dict.fromkeys(series.sides)
+                for episode in latest_scored(db, series, 1):
+                    settings = pending.config.settings_of(series)
+                    proven |= {(s, name) for s, name in series.sides if episode.players[s].configured == settings[s]}
+            judges = {row["model"] for row in charges(db) if row["role"] == "judge" and row["answered"]}
+        wanted |= {("judge", ""): None} if study.judge and study.judge.model not in judges else {}
+
+        def is_new(role: Role, name: str) -> bool:
+            # A team's own function is left alone: it may keep state, and its first failure stops the run anyway.
+            settings = study.settings_of(role, name)
+            return bool(settings.model) and not (settings.is_scripted or _mark(workspace, role, settings).exists())
+
+        checks = _check_all(workspace, study, [one for one in wanted if one not in proven and is_new(*one)], batch)
+    for check in checks:
+        console.print(safe("\n".join(check.lines())))
+    return checks
+
+
+def _check_all(workspace: Workspace, study: Study, models: list[tuple[Role, str]], batch: str) -> list[ModelCheck]:
+    if not models:
+        return []
+    packs = workspace.packs()
+    # The longest prompt is the hardest test of a model's context.
+    chosen = [pack_named(name, packs) for name in study.benchmark or packs or ["tau1-retail"]]
+    pack = max(chosen, key=agent_prompt_size)
+    retries = study.retries.model_copy(update={"attempts": min(ATTEMPTS, study.retries.attempts)})
+    study = study.model_copy(update={"retries": retries})
+
+    async def each_in_turn() -> list[ModelCheck]:
+        # In turn, so that no limit on calls at once is broken, and each is on record before the next is paid for.
+        return [
+            _record(workspace, study, pack, batch, await _check(study, pack, workspace.root, *one)) for one in models
+        ]
+
+    with progress("Checking models"):
+        return asyncio.run(each_in_turn())
+
+
+def _record(workspace: Workspace, study: Study, pack: Pack, batch: str, check: ModelCheck) -> ModelCheck:
+    settings = study.settings_of(check.role, check.name)
+    if check.player.usage.calls:
+        agent = check.name if check.role == "agent" else next(iter(study.agents), "")
+        simulator, synthetic = check.name if check.role == "user" else None, pack.manifest.synthetic
+        with open_store(workspace, create=True) as db:
+            charge(db, BilledTo(pack.name, agent, simulator, batch, synthetic), "check", check.player, answered=True)
+    mark = _mark(workspace, check.role, settings)
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.unlink(missing_ok=True) if check.problem else mark.touch()
+    return check
+
+
+def _mark(workspace: Workspace, role: Role, settings: ModelSettings) -> Path:
+    """A file that says that a model has passed with these settings."""
+    return workspace.scratch / "checked" / digest([role, settings.model, settings.api_base, settings.sampling()])
+
+
+async def _check(study: Study, pack: Pack, folder: Path, role: Role, name: str) -> ModelCheck:
+    settings = study.settings_of(role, name)
+    stored = (
+        {"model": settings.model} | settings.sampling() if role == "judge" else stored_settings(study, pack, role, name)
+    )
+    check = ModelCheck(role, name, title_of(role, name, settings), Player(stored))
+    current_cell.set(Cell(pack.name, name, "check", next(iter(pack.tasks)), 0, "check"))
+    try:
+        model = Model(role, name, study, folder)
+        try:
+            await _try(model, study, pack, check)
+        except EpisodeOver as ending:
+            # A model may ramble or slip once by chance, but hardly twice.
+            if ending.reason.partition("_")[2] not in ("cut_off", "tool_call_as_text"):
+                raise
+            await _try(model, study, pack, check)
+            check.warnings.append(
+                f"its first try failed, and episodes in which that happens are not scored: {ending.detail}"
+            )
+    except SimgapError as error:
+        check.problem = str(error)
+    except EpisodeOver as ending:
+        _explain(ending, check)
+    check.price = _price(settings, check.player)
+    check.warnings += _cautions(settings, check.player)
+    return check
+
+
+async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck) -> None:
+    check.works = []
+    if model.role == "judge":
+        question = Question("assertion", "", None, lambda: TO_JUDGE)
+        ruling = question.read((await model.reply(question.messages(), None, check.player)).said)
+        if ruling.verdict is None and "cut_off" in check.player.faults:
+            raise EpisodeOver("error", "judge_cut_off", f"{model}: {SET_UP_FAULTS['cut_off']}")
+        check.works.append("gave a verdict" if ruling.verdict else "answered")
+        check.warnings += [] if ruling.verdict else [f"it gave no verdict that can be used. {ruling.reason}"]
+        return
+    responder = look_up(model.role, model.settings.played_by)
+    if model.role == "user":
+        user = responder(model, check.player, next(iter(pack.tasks.values())).instruction)
+        words = (await user.respond([Message("assistant", TO_SIMULATOR)], pack.user_tool_definitions)).content
+        check.works.append(f"answered {shown(words if len(words) <= 70 else f'{words[:70]}…')}")
+        return
+    agent, environment = responder(model, check.player, []), Environment(pack, rules_for(pack, study.conversation))
+    for _ in range(2):
+        environment.add(Message("user", TO_AGENT.format(tool=_simplest_tool(pack))))
+        environment.add(message := await agent.respond(environment.seen["agent"], pack.tool_definitions))
+        if message.calls:
+            environment.run_calls(message, check.player)
+            await agent.respond(environment.seen["agent"], pack.tool_definitions)
+            check.works += [f"called {message.calls[0].name}", "answered again after its result"]
+            return
+    check.works.append("answered twice")
+    check.warnings.append("it made no tool call when asked for one, so tools are untested. Try a few tasks first.")
+
+
+def _simplest_tool(pack: Pack) -> str:
+    def effort(tool: Record) -> tuple[bool, int]:
+        return tool["name"] in (*pack.domain.writing, TRANSFER), len(tool.get("parameters", {}).get("properties", ()))
+
+    return str(min((tool["function"] for tool in pack.tool_definitions), key=effort)["name"])
+
+
+def _explain(ending: EpisodeOver, check: ModelCheck) -> None:
+    what = ending.reason.partition("_")[2]
+    if what == "provider_error":
+        check.is_outage = True
+        check.problem = f"{check.title}: no answer. Check api_base, and that the provider is up. {ending.detail}"
+    elif what in SET_UP_FAULTS:
+        check.problem = ending.detail
+    elif what in ("request_refused", "crashed", "context_overflow") and check.role != "user":
+        check.problem = f"{check.title}: {what.replace('_', ' ')}. Check its settings in study.toml. {ending.detail}"
+    else:
+        # The model's own mistake, which a run would count as one.
+        check.works.append("was reached")
+        check.warnings.append(f"its turn ended in {ending.reason}. Try a few tasks first. {ending.detail or ''}")
+
+
+def _price(settings: ModelSettings, player: Player) -> str:
+    usage, prices = player.usage, prices_of(settings)
+    spent = f" This check cost {dollars(usage.cost)}." if usage.calls and not usage.unpriced_calls else ""
+    if prices is None:
+        unknown = "Its price is unknown: set input_cost_per_token and output_cost_per_token (0 if it is free)."
+        return f"It reports its own cost.{spent}" if spent else unknown
+    cached = f" (${prices.cache_read * 1e6:.3g} from its cache)" if prices.cache_read < prices.input else ""
+    return f"A million tokens cost ${prices.input * 1e6:.3g} in{cached} and ${prices.output * 1e6:.3g} out.{spent}"
+
+
+def _cautions(settings: ModelSettings, player: Player) -> Iterator[str]:
+    if left_out := sorted(player.configured.keys() - player.settings.keys()):
+        yield f"it is sent no {listed(left_out)}, which it does not take. Episodes store what was sent."
+    if retires := model_info(settings).get("deprecation_date"):
+        is_past = retires < date.today().isoformat()
+        yield f"its provider {'retired' if is_past else 'retires'} it on {retires}. Name a current model."
+    if ":11434" in (settings.api_base or "") and not str(settings.model).startswith("ollama"):
+        yield 'Ollama drops old messages in silence. Call it as "ollama_chat/NAME", so that its context is set.'

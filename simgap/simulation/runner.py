@@ -1,0 +1,105 @@
+"""Plays any cell of a study, with models that all its conversations share."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from simgap.environment.environment import Environment
+from simgap.environment.pack import Pack
+from simgap.episode import INTERRUPTED, SCORED, Episode, EpisodeOver, Player, Side
+from simgap.jsontext import Record, digest
+from simgap.models.failures import ModelUnusable, describe
+from simgap.models.limits import Limits, endpoint
+from simgap.models.model import Model
+from simgap.registry import look_up
+from simgap.simulation.cells import current_cell
+from simgap.simulation.conversation import converse, rules_for
+from simgap.study.cells import Cell, Series
+from simgap.study.settings import Study
+from simgap.users.prompts import user_prompt_template
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """All that is needed to play a study's cells, in a form that can be sent to a machine without the workspace."""
+
+    study: Study
+    packs: Mapping[str, Pack]
+    folder: Path
+
+    def settings_of(self, series: Series) -> dict[Side, Record]:
+        return {
+            side: stored_settings(self.study, self.packs[series.benchmark], side, name) for side, name in series.sides
+        }
+
+
+def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
+    """What must stay the same under one name. Addresses, keys, prices and limits may change."""
+    rules = rules_for(pack, study.conversation)
+    if side == "user":
+        user = study.simulators[name]
+        default = {} if rules.user_temperature is None else {"temperature": rules.user_temperature}
+        told = {"prompt": user_prompt_template(pack, user)} | ({"persona": user.persona} if user.persona else {})
+        return {"model": user.model} | default | user.sampling() | told
+    agent = study.agents[name]
+    played_by = {"model": agent.model, "temperature": 0.0} if agent.model else {"callable": agent.callable}
+    # The agent's prompt itself is the first message of each transcript.
+    given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
+    options = study.conversation.model_dump() | {"max_steps": rules.max_steps, "run_all_calls": rules.run_all_calls}
+    return played_by | agent.sampling() | given | options
+
+
+class EpisodeRunner:
+    def __init__(self, config: RunConfig, series: Iterable[Series], workers: int = 1) -> None:
+        """One of `workers` runners at work together takes that share of every limit."""
+        self._config = config
+        self._settings = {one: config.settings_of(one) for one in series}
+        self._models: dict[tuple[Side, str], Model] = {}
+        self.unusable: ModelUnusable | None = None
+        shared: dict[tuple[str | None, ...], Limits] = {}
+        for side, name in dict.fromkeys(pair for one in self._settings for pair in one.sides):
+            settings = config.study.settings_of(side, name)
+            limits = shared.setdefault(endpoint(settings), Limits(config.study, settings, workers))
+            self._models[side, name] = Model(side, name, config.study, config.folder, limits)
+
+    def outage(self, cell: Cell) -> str | None:
+        """The model of this cell whose provider has stopped answering, if there is one."""
+        return next((str(model) for pair in cell.series.sides if (model := self._models[pair]).is_down), None)
+
+    async def play(self, cell: Cell) -> Episode:
+        """Always returns an episode, even when cancelled, so that what was spent is on record."""
+        pack, study = self._config.packs[cell.benchmark], self._config.study
+        task, environment = pack.tasks[cell.task_id], Environment(pack, rules_for(pack, study.conversation))
+        current_cell.set(cell)
+        players = {side: Player(settings) for side, settings in self._settings[cell.series].items()}
+        agent_model, user_model = (self._models[pair] for pair in cell.series.sides)
+        agent = look_up("agent", agent_model.settings.played_by)(agent_model, players["agent"], [])
+        user = look_up("user", user_model.settings.played_by)(user_model, players["user"], task.instruction)
+        try:
+            ending = await converse(environment, agent, user, study.conversation.finish_after_stop)
+        except asyncio.CancelledError:
+            ending = EpisodeOver("error", INTERRUPTED)
+        except ModelUnusable as error:
+            self.unusable = self.unusable or error
+            ending = EpisodeOver("error", "model_unusable", str(error))
+        except Exception as error:
+            ending = EpisodeOver("error", "harness_error", describe(error))
+        survey = None
+        if ending.status in SCORED and study.simulators[cell.simulator].survey:
+            # The episode is whole and paid for, whatever becomes of its survey.
+            with suppress(asyncio.CancelledError, EpisodeOver, ModelUnusable):
+                survey = await user.fill_in_survey()
+        return Episode(
+            episode_id=cell.episode_id,
+            **cell._asdict(),
+            status=ending.status,
+            reason=ending.reason,
+            detail=ending.detail,
+            messages=tuple(environment.state.transcript),
+            task=task,
+            players={"agent": players["agent"], "user": players["user"]},
+            survey=survey,
+            synthetic=agent_model.settings.is_scripted or user_model.settings.is_scripted,
+        )

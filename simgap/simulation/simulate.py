@@ -1,0 +1,77 @@
+"""Play the cells that a batch lacks, and store each episode as it ends."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from msgspec import Struct
+
+from simgap.episode import Episode
+from simgap.progress import progress
+from simgap.signals import stopping_on_signals
+from simgap.simulation.batch import PendingBatch, check_runnable, pending_batch
+from simgap.simulation.budget import Budget
+from simgap.simulation.channel import LocalChannel
+from simgap.simulation.dispatcher import Dispatcher, Tally
+from simgap.simulation.runner import EpisodeRunner
+from simgap.simulation.worker import work
+from simgap.store.connection import explained, open_store
+from simgap.store.simulated import save_episode, save_plans
+from simgap.workspace import Workspace
+
+# Starts workers. Yields their number, and a function that runs a dispatcher against them.
+StartWorkers = Callable[
+    [PendingBatch], AbstractContextManager[tuple[int, Callable[[Dispatcher], Coroutine[Any, Any, Tally]]]]
+]
+
+
+class Simulated(Struct):
+    batch: str
+    planned: int
+    done_before: int
+    tally: Tally
+
+    @property
+    def missing(self) -> int:
+        return self.planned - self.done_before - self.tally.scored
+
+
+@contextmanager
+def in_this_process(pending: PendingBatch) -> Iterator[tuple[int, Callable[[Dispatcher], Coroutine[Any, Any, Tally]]]]:
+    async def dispatch(dispatcher: Dispatcher) -> Tally:
+        channel = LocalChannel()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(work(EpisodeRunner(pending.config, pending.open_series), channel))
+            return await dispatcher.run(channel)
+
+    yield 1, dispatch
+
+
+def simulate_batch(
+    workspace: Workspace,
+    batch: str,
+    simulator: str | None = None,
+    start_workers: StartWorkers = in_this_process,
+    failed_check: str | None = None,
+) -> Simulated:
+    """After a `failed_check` nothing is played, but the plan is stored, so that the batch shows as incomplete."""
+    # What is missing is worked out under the lock, so two runs never pay for the same cell.
+    with workspace.lock("run"):
+        pending, tally = pending_batch(workspace, batch, simulator), Tally(failure=failed_check)
+        study = pending.config.study
+        budget = Budget(study.budget, pending.spent, check_runnable(workspace, pending))
+        with open_store(workspace, create=True) as db, progress("Simulating", len(pending.missing)) as advance:
+            save_plans(db, pending.planned)
+
+            def save(episode: Episode) -> None:
+                with explained(workspace.store_file):
+                    save_episode(db, episode)
+                advance(1)
+
+            if pending.missing and not failed_check:
+                with start_workers(pending) as (workers, dispatch):
+                    dispatcher = Dispatcher(pending.missing, budget, save, study.concurrency, workers)
+                    with stopping_on_signals(dispatcher.interrupt):
+                        tally = asyncio.run(dispatch(dispatcher))
+    return Simulated(batch, pending.size, pending.size - len(pending.missing), tally)
