@@ -7,7 +7,7 @@ from workload import real_episodes
 
 from simgap.behaviour.features import features, message_frame
 from simgap.behaviour.words import load_word_lists
-from tasks.draft import SHARD
+from simgap.core.shards import SHARD
 
 EPISODES = 100_000
 

@@ -7,7 +7,6 @@ import polars as pl
 from scipy.special import expit, logit
 
 from schemas import core
-from schemas.explanations import Attributions, Features, Rulings
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.store.batches import batch_rows
 from simgap.store.counted import LeftOut
@@ -88,9 +87,9 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "set_aside": core.SetAside.from_rows([]),
         "tasks": tasks,
         "surveys": core.Surveys.from_rows([]),
-        "features": Features.from_rows([]),
-        "rulings": Rulings.from_rows([]),
-        "attributions": Attributions.from_rows([]),
+        "features": core.Features.from_rows([]),
+        "rulings": core.Rulings.from_rows([]),
+        "attributions": core.Attributions.from_rows([]),
         "left_out": LeftOut(set(), set(), 0, 0),
         "charges": [],
         "word_lists": "",

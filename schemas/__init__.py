@@ -1,3 +1,3 @@
-"""Table contracts: pandera models, the gate's expectations, and the store's versions."""
+"""The contracts of the `core` tables, the Great Expectations suites, and the data dictionary."""
 
 import simgap  # noqa: F401  Turns telemetry off before any dependency loads.

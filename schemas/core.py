@@ -1,14 +1,15 @@
 """`core` holds facts."""
 
 from datetime import datetime
-from typing import get_args
+from typing import Any, get_args
 
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.attribution.source import LAYERS, SOURCES
 from simgap.episode import Status
+from simgap.judge.criteria import FAMILIES
 from simgap.warehouse.frames import SERIES
 from simgap.warehouse.keys import Marked, PerBatch, PerEpisode, PerSimulator, PerUser
-from simgap.warehouse.table import Table, column, count, label
+from simgap.warehouse.table import Table, column, count, label, rate
 
 
 class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
@@ -211,18 +212,94 @@ class Build(Table, name="core.build"):
     episodes: int = count("Episodes in the store at the time, retracted ones and copies included.")
 
 
+class Attributions(PerEpisode, name="core.attributions", grain=["episode_id", "layer"]):
+    """One row per failed episode and layer that has looked at it. `core.episodes` has the one that stands."""
+
+    layer: str = column("`rules`, `judge` or `labels`.", isin=LAYERS)
+    source: str = column("Who caused it. `undetermined` for no proof, a void reply, or a tie of labels.", isin=SOURCES)
+    reason: str = column("Why, in words.")
+    positions: list[int] = column("The messages that show it.")
+
+
+class Rulings(PerEpisode, name="core.rulings", grain=["episode_id", "kind", "ruling_index"]):
+    """One row per assertion or fidelity criterion, for episodes that the study's judge has begun on."""
+
+    kind: str = column("`assertion` or `criterion`.", isin=["assertion", "criterion"])
+    ruling_index: int = count("Its place among the episode's of that kind, from 0.")
+    subject: str = column("The assertion or criterion.")
+    family: str = label("A criterion's family.", FAMILIES)
+    verdict: str = label("`met`, `not_met`, `violated` or `not_applicable`. Null when void, or not yet asked.")
+    reason: str = label("The judge's reason, or why its reply is void. Null when not yet asked.")
+    positions: list[int] = column("The messages that it quotes.")
+
+
+class Labels(PerEpisode, name="core.labels", grain=["episode_id", "labeller"]):
+    """One row per imported label of a failure's source."""
+
+    labeller: str = column("Who gave it, as the file or the flag says.")
+    source: str = column("Their label.", isin=SOURCES)
+    note: str = column("Their note.")
+
+
+def _share(what: str) -> Any:
+    return rate(f"The share of the user's turns that {what}.")
+
+
+class Features(PerEpisode, name="core.features", grain=["episode_id"]):
+    """One row per episode in which the user said something of their own: the features behind style and USI."""
+
+    turns: float = count("The user's messages that have words, a suggested opener included.")
+    polite: float = _share("have a polite word")
+    short: float = _share("have at most 3 words")
+    dash: float = _share("have an em or en dash")
+    acknowledgement: float = _share("are only an acknowledgement")
+    length_variation: float = count("The population SD ÷ the mean of words a turn.")
+    repetition: float = rate("1 if some three words in a row come more than 10 times.")
+    agent_voice: float = rate("1 if any turn speaks as the agent.")
+    front_loading: float = rate("The share of words in the first two turns. Null after a suggested opener.")
+    words: float = count("Words a turn.")
+    opening_words: float = count("Words in the first turn. Null after a suggested opener.", null=True)
+    identifiers: float = count("Ids, emails and words of 6 or more characters, a turn.")
+    uncertain: float = _share("are uncertain")
+    certain: float = _share("are certain")
+    pushback: float = _share("push back")
+    clarifying: float = _share("ask for clarification, and do not push back")
+    information_question: float = _share("ask any other question")
+    emotional: float = _share("are emotional")
+    accusing: float = _share("accuse the agent")
+    pivot: float = _share("change course")
+    question: float = _share("have a question mark")
+    agent_words: float = count("Words in each of the agent's replies.", null=True)
+    agent_question: float = rate("The share of the agent's replies that have a question mark.")
+    agent_polite: float = rate("The share of them that have a polite word.")
+
+
+class ExpectationResults(Table, name="core.expectation_results"):
+    """One row per Great Expectations expectation that this file was checked against. A shared copy has no rows."""
+
+    suite: str = column("The suite's name.")
+    file: str = label("Its file in the workspace's `expectations/`. Null for a built-in suite.")
+    table_name: str = label("The table that it checks. Null for a suite with a query of its own.")
+    query: str = column("The query whose result it checks.")
+    expectation_type: str = column("Such as `expect_column_values_to_be_between`.")
+    column_name: str = label("The column that it is about; several are joined by commas.")
+    arguments: str = column("Its arguments, as JSON.")
+    expectation_description: str = label("As the suite gives it.")
+    severity: str = column("Only a `critical` one blocks publishing.", isin=["critical", "warning", "info"])
+    success: bool = column("The expectation is met.")
+    observed_value: str = label("For one about a whole column or table: what was found, as JSON.")
+    element_count: int = count("For one about each row: the rows checked.", null=True)
+    unexpected_count: int = count("Those that do not meet it.", null=True)
+    unexpected_values: str = label("The first 5 of their values, as JSON.")
+    error: str = label("Why it could not be evaluated.")
+
+
+# A row of these depends on its own episode alone, so it can be kept from the last build.
+PER_EPISODE = (Messages, ToolCalls, ErrorEvidence, StateDifferences, Surveys, Players, Attributions, Rulings, Features)
 TABLES: tuple[type[Table], ...] = (
-    Episodes,
-    Messages,
-    ToolCalls,
-    ErrorEvidence,
-    StateDifferences,
-    Surveys,
-    SetAside,
-    Players,
-    Participants,
-    ParticipantAttributes,
-    Tasks,
-    Batches,
-    Build,
-)
+    Episodes, *PER_EPISODE, Labels, SetAside, Participants, ParticipantAttributes, Tasks, Batches, Build,
+    ExpectationResults,
+)  # fmt: skip
+# By the names that the library knows them by.
+CONTRACTS: dict[str, type[Table]] = {table.short_name(): table for table in (Graded, Attributed, *TABLES)}
+TYPES = {name: table.types() for name, table in CONTRACTS.items()}

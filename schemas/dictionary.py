@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from schemas import core, explanations
+from schemas import core
 from simgap.marts.registry import MARTS
 from simgap.warehouse.table import Table
 
 
 def published_tables() -> list[type[Table]]:
-    return [*sorted(MARTS.values(), key=lambda table: table.qualified_name()), *core.TABLES, *explanations.TABLES]
+    return [*sorted(MARTS.values(), key=lambda table: table.qualified_name()), *core.TABLES]
 
 
 def dictionary() -> str:

@@ -1,155 +1,133 @@
-"""The gate before publishing: what must hold between tables, which no one table's schema can say.
+"""The built-in Great Expectations suites: facts about the data that no one table's contract can state.
 
-Each check is a query on the draft warehouse and an expectation of its result. `tally` holds counts
-taken from the store and from the warehouse now published.
+Each checks the result of the query in its `meta`, and all are critical. The table `tally` holds counts taken from
+the store and from the warehouse that is now published.
 """
 
-from typing import NamedTuple
-
-from great_expectations.expectations.core.expect_column_pair_values_a_to_be_greater_than_b import (
-    ExpectColumnPairValuesAToBeGreaterThanB,
-)
-from great_expectations.expectations.core.expect_column_pair_values_to_be_equal import ExpectColumnPairValuesToBeEqual
+from great_expectations import ExpectationSuite
+from great_expectations import expectations as gxe
 from great_expectations.expectations.expectation import Expectation
 
-
-class Check(NamedTuple):
-    name: str
-    meaning: str
-    query: str
-    expectation: Expectation
-
-
-def equal(name: str, meaning: str, pairs: dict[str, tuple[str, str]]) -> Check:
-    query = " UNION ALL ".join(
-        f"SELECT '{what}' AS what, coalesce((SELECT {expected}), 0)::DOUBLE AS expected,"
-        f" coalesce((SELECT {actual}), 0)::DOUBLE AS actual"
-        for what, (expected, actual) in pairs.items()
-    )
-    return Check(name, meaning, query, ExpectColumnPairValuesToBeEqual(column_A="expected", column_B="actual"))
-
-
-def ordered(name: str, meaning: str, query: str) -> Check:
-    expectation = ExpectColumnPairValuesAToBeGreaterThanB(
-        column_A="larger", column_B="smaller", or_equal=True, ignore_row_if="either_value_is_missing"
-    )
-    return Check(name, meaning, query, expectation)
-
-
-def _within_interval(table: str, value: str, prefix: str = "") -> str:
-    return (
-        f"SELECT '{table}.{value}' AS what, {prefix}ci_low AS smaller, {value} AS larger FROM marts.{table}"
-        f" UNION ALL SELECT '{table}.{value}', {value}, {prefix}ci_high FROM marts.{table}"
-    )
-
-
-def _orphans(table: str, parent: str, keys: str) -> tuple[str, str]:
-    return "0", f"count(*) FROM {table} ANTI JOIN {parent} USING ({keys})"
-
-
 _USED = "FROM core.episodes WHERE in_marts"
-_REPLAYED = "FROM core.episodes WHERE NOT reward_trusted"
 _EVERYONE = "WHERE attribute = 'all'"
 
+# Each is what is counted: the number expected, and the number in the warehouse.
+_AGAINST_THE_STORE = {
+    "episodes": ("episodes FROM tally", "count(*) FROM core.episodes"),
+    "scored episodes": ("scored FROM tally", "count(success) + count_if(unjudged) FROM core.episodes"),
+    "participants": ("participants FROM tally", "count(*) FROM core.participants"),
+    "paid tries": ("tries FROM tally", "count(*) FROM core.players WHERE role = 'agent'"),
+    "user turns": ("sum(user_turns) FROM core.episodes", "count(*) FROM core.messages WHERE role = 'user'"),
+    "tool calls": ("sum(tool_calls) FROM core.episodes", "count(result_position) FROM core.tool_calls"),
+}
+_AGAINST_CORE = {
+    "episodes": (f"count(*) {_USED}", "sum(episodes + errors + abandoned + unjudged) FROM marts.success"),
+    "successes": (f"count_if(success) {_USED}", "sum(successes) FROM marts.success"),
+    "failures": (
+        f"count_if(NOT success) {_USED} AND NOT reward_trusted",
+        f"sum(attributed) FROM marts.error_sources {_EVERYONE}",
+    ),
+    "flags": (
+        f"sum(argument_error::INT + missing_action::INT + extra_action::INT + output_error::INT) {_USED}",
+        f"sum(flagged) FROM marts.error_types {_EVERYONE}",
+    ),
+    "history": ("count(simulator) FROM core.episodes", "sum(episodes + errors + unjudged) FROM marts.history"),
+    "levels": (
+        "sum(human_episodes) FROM marts.calibration WHERE ece IS NOT NULL",
+        "sum(human_episodes) FROM marts.calibration_levels",
+    ),
+    "tokens": ("sum(input_tokens) FROM core.players", "sum(input_tokens) FROM marts.cost WHERE episodes IS NOT NULL"),
+}
+_COVERAGE = """
+    SELECT DISTINCT benchmark, agent, simulator, user_kind <> 'human' OR in_marts IS TRUE AS counts,
+        success IS NOT NULL AND NOT reward_trusted AS needs_flags, missing_action IS NOT NULL AS has_flags,
+        success IS FALSE AND NOT reward_trusted AS needs_source, error_source IS NOT NULL AS has_source
+    FROM core.episodes
+"""
+_OF_EPISODES = ("messages", "error_evidence", "attributions", "rulings", "state_differences")
+_ORPHANS = {
+    **{table: f"core.{table} ANTI JOIN core.episodes USING (episode_id)" for table in _OF_EPISODES},
+    "tool_calls": "core.tool_calls ANTI JOIN core.messages USING (episode_id, position)",
+    "episodes": "core.episodes ANTI JOIN core.tasks USING (benchmark) WHERE NOT reward_trusted",
+}
+# A mart, an estimate in it, and the prefix of that estimate's interval.
+_ESTIMATES = (
+    ("success", "success_rate", ""),
+    ("pass_hat_k", "pass_hat_k", ""),
+    ("history", "success_rate", ""),
+    ("calibration", "signed_gap", "gap_"),
+    ("calibration", "ece", "ece_"),
+    ("corrected_success", "corrected_rate", ""),
+    ("robustness", "spread", "spread_"),
+    ("simulator_pairs", "difference", ""),
+    ("disparity_tests", "beta", ""),
+    ("disparities", "success_rate", ""),
+    ("disparities", "gap", "gap_"),
+    ("error_types", "rate", ""),
+    ("error_sources", "share", ""),
+)
 
-def checks() -> list[Check]:
+
+def suites() -> list[ExpectationSuite]:
+    """New ones at each call, because GX ties a suite to the context that it is added to."""
     return [
-        equal(
-            "store_reconciles",
-            "core holds all that the store does",
-            {
-                "episodes": ("episodes FROM tally", "count(*) FROM core.episodes"),
-                "scored episodes": ("scored FROM tally", "count(success) + count_if(unjudged) FROM core.episodes"),
-                "participants": ("participants FROM tally", "count(*) FROM core.participants"),
-                "paid tries": ("tries FROM tally", "count(*) FROM core.players WHERE role = 'agent'"),
-                "user turns": ("sum(user_turns) FROM core.episodes", "count(*) FROM core.messages WHERE role = 'user'"),
-                "tool calls": ("sum(tool_calls) FROM core.episodes", "count(result_position) FROM core.tool_calls"),
-            },
-        ),
-        equal(
-            "marts_reconcile",
-            "the marts count each episode once",
-            {
-                "episodes": (f"count(*) {_USED}", "sum(episodes + errors + abandoned + unjudged) FROM marts.success"),
-                "successes": (f"count_if(success) {_USED}", "sum(successes) FROM marts.success"),
-                "failures": (
-                    f"count_if(NOT success) {_USED} AND NOT reward_trusted",
-                    f"sum(attributed) FROM marts.error_sources {_EVERYONE}",
-                ),
-                "flags": (
-                    f"sum(argument_error::INT + missing_action::INT + extra_action::INT + output_error::INT) {_USED}",
-                    f"sum(flagged) FROM marts.error_types {_EVERYONE}",
-                ),
-                "history": (
-                    "count(simulator) FROM core.episodes",
-                    "sum(episodes + errors + unjudged) FROM marts.history",
-                ),
-                "levels": (
-                    "sum(human_episodes) FROM marts.calibration WHERE ece IS NOT NULL",
-                    "sum(human_episodes) FROM marts.calibration_levels",
-                ),
-                "tokens": (
-                    "sum(input_tokens) FROM core.players",
-                    "sum(input_tokens) FROM marts.cost WHERE episodes IS NOT NULL",
-                ),
-            },
-        ),
-        equal(
+        _reconciliation("store_reconciles", "core holds all that the store does", _AGAINST_THE_STORE),
+        _reconciliation("marts_reconcile", "the marts count each episode once", _AGAINST_CORE),
+        _suite(
             "coverage",
             "every scored episode has its flags, every failure a source, and every person counts",
-            {
-                "flags": (f"count(success) {_REPLAYED}", "count(missing_action) FROM core.episodes"),
-                "sources": (f"count_if(NOT success) {_REPLAYED}", "count(error_source) FROM core.episodes"),
-                "people": (
-                    "count_if(user_kind = 'human') FROM core.episodes",
-                    f"count_if(user_kind = 'human') {_USED}",
-                ),
-            },
+            [_COVERAGE],
+            gxe.ExpectColumnPairValuesToBeEqual(column_A="needs_flags", column_B="has_flags"),
+            gxe.ExpectColumnPairValuesToBeEqual(column_A="needs_source", column_B="has_source"),
+            gxe.ExpectColumnValuesToBeInSet(column="counts", value_set=[True]),
         ),
-        equal(
+        _suite(
             "keys_resolve",
             "every row belongs to an episode, and every call to a message",
-            {
-                "messages": _orphans("core.messages", "core.episodes", "episode_id"),
-                "tool calls": _orphans("core.tool_calls", "core.messages", "episode_id, position"),
-                "evidence": _orphans("core.error_evidence", "core.episodes", "episode_id"),
-                "attributions": _orphans("core.attributions", "core.episodes", "episode_id"),
-                "rulings": _orphans("core.rulings", "core.episodes", "episode_id"),
-                "differences": _orphans("core.state_differences", "core.episodes", "episode_id"),
-                "benchmarks": _orphans(f"({_REPLAYED})", "core.tasks", "benchmark"),
-            },
+            [f"SELECT '{table}' AS what, count(*) AS orphans FROM {rows}" for table, rows in _ORPHANS.items()],
+            gxe.ExpectColumnValuesToBeInSet(column="orphans", value_set=[0]),
         ),
-        ordered(
+        _suite(
             "estimates_in_range",
             "every estimate lies within its interval",
-            " UNION ALL ".join(
-                _within_interval(*where)
-                for where in (
-                    ("success", "success_rate"),
-                    ("pass_hat_k", "pass_hat_k"),
-                    ("history", "success_rate"),
-                    ("calibration", "signed_gap", "gap_"),
-                    ("calibration", "ece", "ece_"),
-                    ("corrected_success", "corrected_rate"),
-                    ("robustness", "spread", "spread_"),
-                    ("simulator_pairs", "difference"),
-                    ("disparity_tests", "beta"),
-                    ("disparities", "success_rate"),
-                    ("disparities", "gap", "gap_"),
-                    ("error_types", "rate"),
-                    ("error_sources", "share"),
-                )
-            ),
+            [
+                f"SELECT '{mart}.{name}' AS what, {prefix}ci_low AS low, {name} AS estimate, {prefix}ci_high AS high"
+                f" FROM marts.{mart}"
+                for mart, name, prefix in _ESTIMATES
+            ],
+            _at_least("estimate", "low"),
+            _at_least("high", "estimate"),
         ),
-        ordered(
+        _suite(
             "ece_in_range",
             "ECE is never less than the size of the signed gap",
-            "SELECT simulator AS what, abs(signed_gap) - 1e-9 AS smaller, ece AS larger FROM marts.calibration",
+            ["SELECT agent, simulator, ece, abs(signed_gap) - 1e-9 AS gap FROM marts.calibration"],
+            _at_least("ece", "gap"),
         ),
-        ordered(
+        _suite(
             "nothing_lost",
             "the store has no fewer episodes than were last published"
             " (restore it, or delete warehouse.duckdb if that is meant)",
-            "SELECT 'episodes' AS what, published AS smaller, stored AS larger FROM tally",
+            ["SELECT episodes AS stored, published FROM core.build, (SELECT published FROM tally)"],
+            _at_least("stored", "published"),
         ),
     ]
+
+
+def _suite(name: str, meaning: str, selects: list[str], *expectations: Expectation) -> ExpectationSuite:
+    return ExpectationSuite(name, expectations, notes=meaning, meta={"query": " UNION ALL ".join(selects)})
+
+
+def _reconciliation(name: str, meaning: str, counts: dict[str, tuple[str, str]]) -> ExpectationSuite:
+    selects = [
+        f"SELECT '{what}' AS what, coalesce((SELECT {expected}), 0)::DOUBLE AS expected,"
+        f" coalesce((SELECT {actual}), 0)::DOUBLE AS actual"
+        for what, (expected, actual) in counts.items()
+    ]
+    return _suite(name, meaning, selects, gxe.ExpectColumnPairValuesToBeEqual(column_A="expected", column_B="actual"))
+
+
+def _at_least(larger: str, smaller: str) -> Expectation:
+    return gxe.ExpectColumnPairValuesAToBeGreaterThanB(
+        column_A=larger, column_B=smaller, or_equal=True, ignore_row_if="either_value_is_missing"
+    )

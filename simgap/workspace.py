@@ -38,6 +38,7 @@ class Workspace:
     store_file = _PathIn("store/store.sqlite")
     report = _PathIn("report")
     downloads = _PathIn("downloads")
+    expectations = _PathIn("expectations")
     failed_checks = _PathIn("failed-checks")
     # Locks and drafts. Beside the warehouse, because a swap is atomic only within one file system.
     scratch = _PathIn(".simgap")

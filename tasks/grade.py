@@ -1,24 +1,24 @@
 """Grade: a verdict for every episode that the last build did not already have."""
 
+import sqlite3
+from collections.abc import Mapping
+
 import polars as pl
 
 from schemas import core
-from simgap.store.rows import from_row
-from tasks.draft import Draft
-from tasks.shards.grading import graded, players
+from simgap.core.grading import graded, uncounted_players
+from simgap.core.shards import Shards
+from simgap.environment.pack import Pack
+from simgap.warehouse.writing import Writer
 from tasks.stage import stage
 
 
 @stage
-def grade(draft: Draft) -> pl.DataFrame:
-    verdicts = draft.derive("Grading", graded, draft.reuse.to_derive, core.Graded)
-    # What was paid for and does not count: failed tries, and retracted batches.
-    for query in (
-        "SELECT * FROM attempts",
-        "SELECT 0 AS attempt, * FROM episodes WHERE retracted AND origin = 'simulated'",
-    ):
-        tries = (
-            players(draft.context, from_row(row).episode, row["attempt"], False) for row in draft.store.execute(query)
-        )
-        draft.append(core.Players, core.Players.from_rows(row for played in tries for row in played))
+def grade(
+    episode_ids: pl.Series, store: sqlite3.Connection, packs: Mapping[str, Pack], shards: Shards, writer: Writer
+) -> pl.DataFrame:
+    """Writes their transcripts, calls and features, and returns their verdicts."""
+    made = shards.each("Grading", graded, episode_ids, core.TYPES)
+    verdicts = writer.append_shards(made, core.CONTRACTS, returning=core.Graded)
+    writer.append(core.Players, core.Players.from_rows(uncounted_players(store, packs)))
     return verdicts

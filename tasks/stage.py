@@ -10,6 +10,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def stage(function: Callable[P, R]) -> Task[P, R]:
+def stage(function: Callable[P, R], name: str | None = None) -> Task[P, R]:
     """A Prefect task that is never cached. The store is the ledger, and no transcript goes to Prefect."""
-    return Task(function, cache_policy=NO_CACHE, persist_result=False)
+    return Task(function, name=name, cache_policy=NO_CACHE, persist_result=False)

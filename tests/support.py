@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import strategies as st
@@ -97,6 +98,12 @@ def ingest(workspace, *paths, participants=None, **flags):
     return ingest_files(workspace, paths, Names(**flags), participants)
 
 
+def ingest_both_sides(workspace):
+    """Six tasks, each by a person who succeeds and by a simulator that does on every other one."""
+    logs = [one for task in range(6) for one in (log(task, task % 2, simulator="sim"), log(task, participant_id=task))]
+    ingest(workspace, write_logs(workspace.root / "logs.jsonl", logs), agent="bot")
+
+
 def stored(workspace, table="episodes"):
     with open_store(workspace) as db:
         return [from_row(row).episode for row in db.execute(f"SELECT * FROM {table} ORDER BY episode_id")]
@@ -146,22 +153,16 @@ def mock_llm(*flags, program="mock_llm.py", pack="tau1-retail"):
 
 
 def build(workspace, *, gate=False, report=False):
-    """What the build flow does, without Prefect. Returns the summary."""
-    from simgap.findings.summary import summarise
-    from tasks import aggregate, attribute, draft, grade, publish
+    """The build flow's own code, with each task called as a plain function and no Prefect. Returns the summary."""
+    from flows import build as flow
 
-    with draft.drafting(workspace) as new:
-        aggregate.aggregate.fn(new, attribute.attribute.fn(new, grade.grade.fn(new)))
-        if gate:
-            from tasks.check import check
-
-            check.fn(new)
-        new.close()
-        new.path.replace(workspace.warehouse)
-        new.reuse.remember()
-    if report:
-        publish.report.fn(workspace)
-    return summarise(workspace.warehouse)
+    with (
+        patch("prefect.Task.__call__", lambda task, *given, wait_for=None, **named: task.fn(*given, **named)),
+        patch("tasks.publish.create_markdown_artifact"),
+        patch.object(flow, "check", flow.check if gate else lambda draft, *_, **__: draft),
+        patch.object(flow, "report", flow.report if report else lambda *_, **__: None),
+    ):
+        return flow.build.fn(workspace)
 
 
 def build_and_show(workspace, **options):

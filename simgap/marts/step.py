@@ -34,7 +34,7 @@ class Step:
 
 def mart(table: type[Table], *, from_outcomes: bool = False) -> Callable[[Callable[..., Iterable[Row]]], Step]:
     """Marks the function that gives a mart's rows. With `from_outcomes`, `simgap.analyse` gives the mart too."""
-    return lambda function: Step(table.qualified_name().removeprefix("marts."), function, table, from_outcomes)
+    return lambda function: Step(table.short_name(), function, table, from_outcomes)
 
 
 def shared(function: Callable[..., Any]) -> Step:

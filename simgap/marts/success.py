@@ -81,4 +81,4 @@ def _upstream_rate(episodes: pl.DataFrame, tau2: bool) -> float | None:
     # A task that lacks verdicts is left out whole, or only its errors would count.
     failed = (pl.col("status") == "error") & ~pl.col("unjudged").any().over("task_id")
     counted = episodes.filter(is_scored | failed, ~left_out, ~reason.is_in(_NEVER_COUNTED))["success"]
-    return counted.sum() / counted.len() if counted.count() else None
+    return int(counted.sum()) / counted.len() if counted.count() else None

@@ -10,21 +10,30 @@ from simgap.errors import InputError, SimgapError
 
 # Left on, DuckDB would download any extension that a query mentions.
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+# For a build. Left alone, DuckDB would keep every transcript in memory; past this, it uses the disk.
+FRUGAL: dict[str, Any] = {"memory_limit": "256MB", "threads": 2}
 # DuckDB 1.x clients cannot open a file in the default format of 2.0.
 STORAGE = "v1.0.0"
 
 
-def connect(path: Path) -> duckdb.DuckDBPyConnection:
+def connect(path: Path, settings: dict[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
     """Read-only, and always the newest file: `duckdb.connect(path)` would reuse one already open."""
     if not path.exists():
         raise InputError(f"there is no {path} yet. Run `simgap ingest` or `simgap run`, or give --workspace.")
-    db = duckdb.connect(config=OFFLINE)
+    db = duckdb.connect(config=OFFLINE | (settings or {}))
     try:
         db.execute(f"ATTACH {quoted(str(path))} AS warehouse (READ_ONLY); USE warehouse")
     except duckdb.Error as error:
         way_out = "Close any program that has it open for writing, or make a new one with `simgap build`."
         raise SimgapError(f"{path} cannot be opened. {way_out} DuckDB said: {error}") from None
     return db
+
+
+def sealed(db: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """From now on, no query on it can reach a file, the network or Python's variables, or load an extension."""
+    return db.execute(
+        "SET enable_external_access = false; SET autoload_known_extensions = false; SET lock_configuration = true"
+    )
 
 
 def records(db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:

@@ -1,11 +1,14 @@
-"""The keys that tables share, and the ways of slicing a frame of episodes by them."""
+"""The keys that tables share, and making and slicing frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
 
 Row = dict[str, Any]
+# By the table's name, without its schema.
+Frames = dict[str, pl.DataFrame]
+Types = dict[str, pl.DataType]
 
 AGENT = ("benchmark", "agent")
 SERIES = (*AGENT, "simulator")
@@ -14,6 +17,17 @@ GROUP = ("attribute", "group_name")
 
 is_human = pl.col("user_kind") == "human"
 is_scored = pl.col("success").is_not_null()
+
+
+def frame_of(rows: Iterable[Any] | pl.DataFrame, types: Types) -> pl.DataFrame:
+    """Rows are tuples in the order of `types`, or else dicts, in which a column that is left out is null."""
+    if isinstance(rows, pl.DataFrame):
+        return rows
+    if not (listed := list(rows)) or isinstance(listed[0], tuple):
+        return pl.DataFrame(listed, types, orient="row")
+    if unknown := set().union(*listed) - types.keys():
+        raise ValueError(f"the table's contract has no column {sorted(unknown)}")
+    return pl.DataFrame({name: [row.get(name) for row in listed] for name in types}, types)
 
 
 def each(frame: pl.DataFrame, *keys: str) -> Iterator[tuple[Row, pl.DataFrame]]:

@@ -1,12 +1,14 @@
 """A table is declared once. Its validation, its COMMENTs and its page in the docs all come from that."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import pandera.polars as pa
 import polars as pl
+
+from simgap.warehouse.frames import Row, Types, frame_of
 
 _CHECKS: dict[str, Callable[..., pl.Expr]] = {
     "greater_than_or_equal_to": lambda values, min_value: values >= min_value,
@@ -64,12 +66,16 @@ class Table(pa.DataFrameModel):
         return str(cls.to_schema().name)
 
     @classmethod
+    def short_name(cls) -> str:
+        return cls.qualified_name().rpartition(".")[2]
+
+    @classmethod
     def description(cls) -> str:
         return " ".join(inspect.cleandoc(cls.__doc__ or "").split())
 
     @classmethod
     @cache
-    def types(cls) -> dict[str, pl.DataType]:
+    def types(cls) -> Types:
         """Columns in the order that they are shown: the grain first, and the synthetic mark last."""
         schema = cls.to_schema()
         grain = list(schema.unique or ())
@@ -105,28 +111,11 @@ class Table(pa.DataFrameModel):
         return pl.all_horizontal(test.all() for test in tests)
 
     @classmethod
-    def from_rows(cls, rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
-        return cls.from_parts([cls.part_of_rows(rows)])
-
-    @classmethod
-    def from_tuples(cls, rows: Sequence[tuple[Any, ...]]) -> pl.DataFrame:
-        return cls.from_parts([cls.part_of_tuples(rows)])
+    def from_rows(cls, rows: Iterable[Row] | Iterable[tuple[Any, ...]]) -> pl.DataFrame:
+        return cls.from_parts([frame_of(rows, cls.types())])
 
     @classmethod
     def from_parts(cls, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """Validating takes about as long for one row as for thousands, so parts are validated together."""
         filled = [part for part in parts if part.height]
         return cls.checked(pl.concat(filled, rechunk=False)) if filled else pl.DataFrame(schema=cls.types())
-
-    @classmethod
-    def part_of_rows(cls, rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
-        """Not yet validated. Columns that a row leaves out are null."""
-        rows, types = list(rows), cls.types()
-        if unknown := set().union(*rows) - types.keys():
-            raise ValueError(f"{cls.qualified_name()} has no column {sorted(unknown)}")
-        return pl.DataFrame({name: [row.get(name) for row in rows] for name in types}, types)
-
-    @classmethod
-    def part_of_tuples(cls, rows: Sequence[tuple[Any, ...]]) -> pl.DataFrame:
-        """Not yet validated. Values are in the order of `types`."""
-        return pl.DataFrame(rows, cls.types(), orient="row")

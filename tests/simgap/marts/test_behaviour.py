@@ -7,19 +7,20 @@ from sklearn.metrics import cohen_kappa_score
 
 from benchmarks.frames import episodes, outcomes, people, sources_of
 from schemas import core
-from schemas.explanations import Features, Rulings
 from simgap.stats.agreement import kappa
 from tests.simgap.marts.test_statistics import RATES, row, rows
 
 
 def with_features(sources, **by_simulator):
     """Every feature is 0.5, but for those given for a simulator."""
-    names = [name for name in Features.types() if name != "episode_id"]
+    names = [name for name in core.Features.types() if name != "episode_id"]
     made = (
         dict.fromkeys(names, 0.5) | {"episode_id": episode_id} | by_simulator.get(simulator, {})
         for episode_id, simulator in sources["episodes"].select("episode_id", "simulator").rows()
     )
-    return dict(sources, features=Features.from_rows(made), episodes=sources["episodes"].with_columns(tool_calls=2))
+    return dict(
+        sources, features=core.Features.from_rows(made), episodes=sources["episodes"].with_columns(tool_calls=2)
+    )
 
 
 def twins(**settings):
@@ -45,7 +46,7 @@ def test_eval_is_the_distance_between_answers_and_one_left_out_counts_as_random(
             (episode_id, name, None, answer)
             for name, answer in zip(("overall_score", "question_amount_preference"), given, strict=True)
         ]
-    sources = dict(sources, surveys=core.Surveys.from_tuples(answers))
+    sources = dict(sources, surveys=core.Surveys.from_rows(answers))
     found = [row(sources, "usi", simulator=name) for name in ("same", "gushing")]
     assert [one["eval"] for one in found] == pytest.approx([100 * (1 - 0.25 / 2), 100 * (1 - 1 / 3 / 2)])
     assert found[0]["terms"] == 6
@@ -73,7 +74,7 @@ def test_ufs_counts_only_episodes_whose_outcome_is_known():
         ("violated", None),
     ]
     sources = sources_of([outcomes([1, 0, 1, 1, 1, 1], range(6), simulator="s")])
-    rulings = Rulings.from_rows(
+    rulings = core.Rulings.from_rows(
         {"episode_id": f"a s {task} 0", "kind": "criterion", "ruling_index": at, "subject": "", "positions": []}
         | {"family": ("groundedness", "goal_deviation")[at], "verdict": verdict}
         for task, pair in enumerate(verdicts)

@@ -53,4 +53,4 @@ def test_any_other_check_of_panderas_is_made_too(check):
         word: str = column("A word.", **check)
 
     with pytest.raises(SchemaError):
-        Names.from_tuples([("a",), ("a",)])
+        Names.from_rows([("a",), ("a",)])

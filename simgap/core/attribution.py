@@ -5,32 +5,38 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from schemas import core
-from schemas.explanations import Attributions
+import polars as pl
+
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.attribution.source import JUDGED, LABELLED, RULED, Finding
+from simgap.core.references import References
 from simgap.episode import Episode
 from simgap.judge.questions import Ruling
 from simgap.store.rows import Stored
-from tasks.shards.context import Context, Frames
 
 Layer = tuple[str, str, str, list[int]]
 
 
-def attributed(context: Context, shard: list[Stored]) -> Frames:
+def failures(graded: pl.DataFrame) -> pl.Series:
+    """The ids of the replayed episodes that failed, or that lack a verdict and left the database wrong."""
+    return graded.filter(~pl.col("reward_trusted"), ~pl.coalesce("success", "state_match"))["episode_id"]
+
+
+def attributed(references: References, shard: list[Stored]) -> dict[str, list[Any]]:
+    rulings, store = references.rulings, references.store
     findings: list[dict[str, Any]] = []
     evidence: list[tuple[Any, ...]] = []
     differences: list[tuple[Any, ...]] = []
     attributions: list[tuple[Any, ...]] = []
     for stored in shard:
-        episode, grader = context.bench.with_assertions_ruled(stored), context.bench.grader(stored.episode)
+        episode, grader = rulings.with_assertions_ruled(stored), rulings.grader(stored.episode)
         assert grader is not None
         episode_id, found = episode.episode_id, explain(grader, episode)
         # Without an official verdict there is no failure to flag, but a wrong state is still worth showing.
         if found.verdict.success is False:
-            asked = context.bench.source(episode, stored.conversation)
-            labels = context.store.execute("SELECT * FROM labels WHERE episode_id = ? ORDER BY labeller", [episode_id])
+            asked = rulings.source(episode, stored.conversation)
+            labels = store.execute("SELECT * FROM labels WHERE episode_id = ? ORDER BY labeller", [episode_id])
             layers = list(_layers(episode, found.finding, asked.ruling if asked else None, labels.fetchall()))
             attributions += [(episode_id, *layer) for layer in layers]
             standing = next((layer for layer in reversed(layers) if layer[1] != "undetermined"), layers[0])
@@ -45,11 +51,18 @@ def attributed(context: Context, shard: list[Stored]) -> Frames:
         evidence += [(episode_id, at, *error) for at, error in enumerate(found.evidence)]
         differences += [(episode_id, at, *key, *sides) for at, (key, sides) in enumerate(found.differences)]
     return {
-        core.Attributed: core.Attributed.part_of_rows(findings),
-        core.ErrorEvidence: core.ErrorEvidence.part_of_tuples(evidence),
-        core.StateDifferences: core.StateDifferences.part_of_tuples(differences),
-        Attributions: Attributions.part_of_tuples(attributions),
+        "attributed": findings,
+        "error_evidence": evidence,
+        "state_differences": differences,
+        "attributions": attributions,
     }
+
+
+def with_flags(graded: pl.DataFrame, findings: pl.DataFrame) -> pl.DataFrame:
+    """Every graded episode, with the findings on those that failed. One that passed on replay has no error."""
+    return graded.join(findings, on="episode_id", how="left").with_columns(
+        pl.when("success", ~pl.col("reward_trusted")).then(False).otherwise(name).alias(name) for name in ERROR_TYPES
+    )
 
 
 def _layers(episode: Episode, finding: Finding, ruling: Ruling | None, labels: list[Any]) -> Iterator[Layer]:

@@ -1,20 +1,23 @@
 """A shard of episodes as rows: each one's verdict, transcript, features and rulings."""
 
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from schemas import core
-from schemas.explanations import Features, Rulings
+import polars as pl
+
 from simgap.attribution.signs import consents_and_stops, invented_identifiers, volunteers_identity
 from simgap.behaviour.features import features, message_frame
+from simgap.core.references import References
+from simgap.environment.pack import Pack
 from simgap.episode import SCORED, Episode, exchanges
 from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
-from simgap.store.rows import Stored
+from simgap.judge.rulings import RulingLookup
+from simgap.store.rows import Stored, from_row
 from simgap.warehouse.frames import USER, Row
-from tasks.shards.context import Context, Frames
 
 _COPIED = (
     "episode_id", *USER, "participant_id", "cohort", "batch", "source_file", "task_id", "trial",
@@ -22,36 +25,47 @@ _COPIED = (
 )  # fmt: skip
 
 
-def graded(context: Context, shard: list[Stored]) -> Frames:
-    verdicts, calls = [], []
+def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] | pl.DataFrame]:
+    packs, rulings, verdicts, calls = references.packs, references.rulings, [], []
     for stored in shard:
-        episode, grader = context.bench.with_assertions_ruled(stored), context.bench.grader(stored.episode)
+        episode, grader = rulings.with_assertions_ruled(stored), rulings.grader(stored.episode)
         made = list(_calls(grader, episode))
-        verdicts.append(_facts(context, stored, made) | _verdict(grader, episode))
+        verdicts.append(_facts(packs, stored, made) | _verdict(grader, episode))
         calls += made
     episodes = [stored.episode for stored in shard]
-    played = (row for episode in episodes for row in players(context, episode, 0, episode.status in SCORED))
     messages = message_frame(episodes)
     return {
-        core.Graded: core.Graded.part_of_rows(verdicts),
-        core.Messages: messages.drop("has_calls"),
-        core.ToolCalls: core.ToolCalls.part_of_tuples(calls),
-        core.Players: core.Players.part_of_rows(played),
-        core.Surveys: core.Surveys.part_of_tuples([row for episode in episodes for row in _answers(episode)]),
-        Features: features(messages, context.words),
-        Rulings: Rulings.part_of_rows(row for stored in shard for row in _rulings(context, stored)),
+        "graded": verdicts,
+        "messages": messages.drop("has_calls"),
+        "tool_calls": calls,
+        "players": [row for episode in episodes for row in _players(packs, episode, 0, episode.status in SCORED)],
+        "surveys": [row for episode in episodes for row in _answers(episode)],
+        "features": features(messages, references.words),
+        "rulings": [row for stored in shard for row in _rulings(rulings, stored)],
     }
 
 
-def _facts(context: Context, stored: Stored, calls: list[tuple[Any, ...]]) -> Row:
-    episode, pack = stored.episode, context.packs.get(stored.episode.benchmark)
+def uncounted_players(store: sqlite3.Connection, packs: Mapping[str, Pack]) -> Iterator[Row]:
+    """Rows of `core.players` for what was paid for and does not count: failed tries, and retracted batches."""
+    retracted = "SELECT 0 AS attempt, * FROM episodes WHERE retracted AND origin = 'simulated'"
+    for query in ("SELECT * FROM attempts", retracted):
+        for row in store.execute(query):
+            yield from _players(packs, from_row(row).episode, row["attempt"], False)
+
+
+def _is_synthetic(packs: Mapping[str, Pack], episode: Episode) -> bool:
+    return episode.synthetic or (episode.benchmark in packs and packs[episode.benchmark].manifest.synthetic)
+
+
+def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...]]) -> Row:
+    episode, pack = stored.episode, packs.get(stored.episode.benchmark)
     answered = [position for _, position, *_, result, _ in calls if result is not None]
     ours = pack.tasks.get(episode.task_id) if pack else None
     own_words = episode.task and (ours is None or ours.instruction != episode.task.instruction)
     return {name: getattr(episode, name) for name in _COPIED} | {
         "origin": stored.origin,
         "stored_at": datetime.fromisoformat(stored.stored_at),
-        "is_synthetic": context.is_synthetic(episode),
+        "is_synthetic": _is_synthetic(packs, episode),
         "instruction": episode.task.instruction if episode.task and own_words else None,
         "user_turns": sum(message.role == "user" for message in episode.messages),
         "tool_calls": len(answered),
@@ -86,9 +100,9 @@ def _verdict(grader: Grader | None, episode: Episode) -> Row:
     }
 
 
-def _rulings(context: Context, stored: Stored) -> Iterator[Row]:
-    assertions = [(text, None, asked.ruling) for text, asked in context.bench.assertions(stored)]
-    criteria = [(criterion.text, criterion.family, asked.ruling) for criterion, asked in context.bench.fidelity(stored)]
+def _rulings(rulings: RulingLookup, stored: Stored) -> Iterator[Row]:
+    assertions = [(text, None, asked.ruling) for text, asked in rulings.assertions(stored)]
+    criteria = [(criterion.text, criterion.family, asked.ruling) for criterion, asked in rulings.fidelity(stored)]
     for kind, found in (("assertion", assertions), ("criterion", criteria)):
         if any(ruling for *_, ruling in found):
             for at, (subject, family, ruling) in enumerate(found):
@@ -112,7 +126,7 @@ def _answers(episode: Episode) -> Iterator[tuple[str | None, ...]]:
         yield episode.episode_id, question_id, *(v if v is None or isinstance(v, str) else shown(v) for v in pair)
 
 
-def players(context: Context, episode: Episode, attempt: int, scored: bool) -> Iterator[Row]:
+def _players(packs: Mapping[str, Pack], episode: Episode, attempt: int, scored: bool) -> Iterator[Row]:
     counts = ("calls", "retries", "input_tokens", "output_tokens", "unpriced_calls", "seconds")
     # The agent's calls with people are among the store's charges, which outlast a person being forgotten.
     for role, player in episode.players.items() if episode.simulator else ():
@@ -130,5 +144,5 @@ def players(context: Context, episode: Episode, attempt: int, scored: bool) -> I
             "settings": shown(player.settings),
             "faults": player.faults,
             "known_cost": player.usage.cost,
-            "is_synthetic": context.is_synthetic(episode),
+            "is_synthetic": _is_synthetic(packs, episode),
         }

@@ -1,0 +1,111 @@
+"""The `core` tables that are made whole by every build, and the counts that they are checked against."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import duckdb
+import msgspec
+import polars as pl
+
+from simgap.attribution.weaknesses import weakness_of
+from simgap.environment.pack import Pack
+from simgap.episode import SCORED
+from simgap.errors import SimgapError
+from simgap.grading.verdict import Grader
+from simgap.jsontext import shown
+from simgap.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
+from simgap.store.connection import now
+from simgap.store.people import stored_participants
+from simgap.warehouse.connection import connect
+from simgap.warehouse.frames import SERIES, USER, Row, is_human
+
+
+def without_unjudged_tasks(episodes: pl.DataFrame, findings: Collection[str]) -> pl.DataFrame:
+    """Hide the verdicts and `findings` of a whole task. Keeping only the episodes that have one would bias the rate."""
+    unjudged = pl.col("unjudged").any().over(*USER, "batch", "task_id") & pl.col("status").is_in(SCORED)
+    hidden = ("success", "lenient_success", "reward_agrees", *set(findings) - {"episode_id"})
+    return episodes.with_columns(*(pl.when(~unjudged).then(name).alias(name) for name in hidden), unjudged=unjudged)
+
+
+def finished_episodes(episodes: pl.DataFrame, participants: pl.DataFrame, batches: pl.DataFrame) -> pl.DataFrame:
+    """With what rests on other tables: whether the marts use each, whether its person is made up, and their id."""
+    # `P01` and `p01` are one person, spelt as the participant table has it.
+    written = episodes["participant_id"].drop_nulls().unique().sort(descending=True).to_list()
+    spelling = {person_key(id_): id_ for id_ in (*written, *participants["participant_id"])}
+    person = pl.col("participant_id").replace({id_: spelling[person_key(id_)] for id_ in written})
+    made_up = person.is_in(participants.filter("is_synthetic")["participant_id"].implode()).fill_null(False)
+    keys = (*SERIES, "batch")
+    episodes = episodes.join(batches.select(*keys, "in_marts"), on=keys, how="left").with_columns(
+        person, in_marts=is_human | pl.col("in_marts"), is_synthetic=pl.col("is_synthetic") | made_up
+    )
+    return episodes.sort(*keys, "task_id", "trial", "episode_id")
+
+
+def participant_rows(store: sqlite3.Connection, columns: Collection[str]) -> tuple[list[Row], list[Row]]:
+    """A row for each person, with their answers under `columns`; and a row for each answer."""
+    wide, long = [], []
+    for person, answers in one_spelling(dict(stored_participants(store).values())).items():
+        key = {"participant_id": person, "is_synthetic": answers.pop(SYNTHETIC, "").lower() in YES}
+        revoked = {REVOKED: answers.pop(REVOKED, "").lower() in YES}
+        wide.append({name: value for name, value in answers.items() if name in columns} | key | revoked)
+        long += [key | {"attribute": name, "value": value} for name, value in answers.items()]
+    return wide, long
+
+
+def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
+    for pack in packs.values():
+        grader = Grader(pack)
+        for task in pack.tasks.values():
+            yield {
+                "benchmark": pack.name,
+                "task_id": task.id,
+                "domain": pack.manifest.domain,
+                "rules": pack.manifest.rules,
+                "instruction": task.instruction,
+                "actions": shown(msgspec.to_builtins(task.actions)),
+                "outputs": list(task.outputs),
+                "assertions": list(task.assertions),
+                "reward_basis": list(task.reward_basis),
+                "writes": sum(action.name in pack.domain.writing for action in task.actions),
+                "passes_idle": weakness_of(grader, task).passes_idle,
+                "is_synthetic": pack.manifest.synthetic,
+            }
+
+
+def label_rows(store: sqlite3.Connection) -> list[Row]:
+    return list(map(dict, store.execute("SELECT episode_id, labeller, source, note FROM labels ORDER BY 1, 2")))
+
+
+def set_aside_rows(store: sqlite3.Connection) -> list[tuple[str, ...]]:
+    return [(Path(path).name, *rest) for path, *rest in store.execute("SELECT path, place, reason FROM set_aside")]
+
+
+def build_row(store: sqlite3.Connection) -> Row:
+    (episodes,) = store.execute("SELECT count(*) FROM episodes").fetchone()
+    return {"built_at": datetime.fromisoformat(now()), "simgap_version": version("simgap"), "episodes": episodes}
+
+
+def tally(store: sqlite3.Connection, copies: Collection[str], warehouse: Path) -> dict[str, int]:
+    """What the store holds, counted without the code that builds the tables; and what was last published."""
+    live = "FROM episodes WHERE NOT retracted AND episode_id NOT IN (SELECT value FROM json_each(:copies))"
+    queries = {
+        "episodes": f"SELECT count(*) {live}",
+        "scored": f"SELECT count(*) {live} AND status IN {SCORED}",
+        "participants": """SELECT count(*) FROM (
+            SELECT person FROM participants NATURAL JOIN files WHERE NOT retracted
+            UNION SELECT person FROM visitors WHERE json_array_length(visit, '$.tasks')
+        )""",
+        "tries": "SELECT count(*) + (SELECT count(*) FROM attempts) FROM episodes WHERE origin = 'simulated'",
+    }
+    values = {"copies": json.dumps(list(copies))}
+    counts = {name: store.execute(query, values).fetchone()[0] for name, query in queries.items()}
+    published = 0
+    # A warehouse that is missing, damaged or locked by a writer must not stand in the way of a new one.
+    with suppress(SimgapError, duckdb.Error), connect(warehouse) as old:
+        published = old.execute("SELECT episodes FROM core.build").fetchall()[0][0]
+    return counts | {"published": published}

@@ -1,0 +1,74 @@
+"""What Prefect records of a build, and what a failed one leaves."""
+
+import shutil
+from dataclasses import replace
+from functools import wraps
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
+from prefect.client.schemas.sorting import FlowRunSort
+
+from simgap.marts.registry import MARTS, STEPS
+from tests.support import build, ingest_both_sides, wait_for
+
+
+def last_build(until):
+    """Its task runs by name, and the names of each one's upstream runs, once `until` has ended."""
+    with get_client(sync_client=True) as client:
+        builds = FlowFilter(name={"any_": ["simgap-build"]})
+        (flow_run,) = client.read_flow_runs(flow_filter=builds, sort=FlowRunSort.START_TIME_DESC, limit=1)
+
+        def recorded():
+            found = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow_run.id]}))
+            runs = {run.name.rpartition("-")[0]: run for run in found}
+            return until in runs and all(run.state.is_final() for run in found) and runs
+
+        runs = wait_for(recorded)
+    names = {run.id: name for name, run in runs.items()}
+    return runs, {
+        name: {names[edge.id] for edges in run.task_inputs.values() for edge in edges} for name, run in runs.items()
+    }
+
+
+def test_each_mart_is_a_timed_task_run_downstream_of_its_inputs(simgap, workspace):
+    ingest_both_sides(workspace)
+    assert simgap("build").status == 0
+    runs, upstream = last_build(until="report")
+    marts = {f"marts.{name}" for name in MARTS}
+    assert all(runs[name].state.is_completed() and runs[name].end_time > runs[name].start_time for name in marts)
+    expected = {
+        "attribute": {"grade"},
+        "aggregate": {"attribute"},
+        "current": {"aggregate"},
+        "marts.success": {"current", "aggregate"},
+        "marts.calibration": {"pairings"},
+        "marts.capability": {"panels", "setups", "marts.disparities", "marts.persona_disparities"},
+        "marts.capability_trends": {"marts.capability"},
+        "check": marts | {"count_stored"},
+        "publish": {"check"},
+        "report": {"publish"},
+    }
+    assert {name: upstream[name] for name in expected} == expected
+
+
+def test_a_mart_that_fails_is_the_one_failed_task_run_and_the_old_warehouse_stays(simgap, workspace, monkeypatch):
+    ingest_both_sides(workspace)
+    build(workspace)
+    before = workspace.warehouse.read_bytes()
+    broken = wraps(STEPS["success"].function)(lambda **_: 1 / 0)
+    monkeypatch.setitem(STEPS, "success", replace(STEPS["success"], function=broken))
+    ran = simgap("build")
+    assert (ran.status, workspace.warehouse.read_bytes()) == (1, before)
+    assert "marts.success cannot be built" in ran.err
+    runs, _ = last_build(until="marts.success")
+    assert [name for name, run in runs.items() if not run.state.is_completed()] == ["marts.success"]
+
+
+def test_a_failed_check_is_printed_and_shown_by_status(simgap, workspace):
+    ingest_both_sides(workspace)
+    build(workspace)
+    shutil.rmtree(workspace.store_file.parent)
+    ran = simgap("build")
+    assert ran.status == 1
+    assert "nothing_lost" in ran.err
+    assert "failed its checks" in simgap("status").out

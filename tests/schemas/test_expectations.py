@@ -1,0 +1,65 @@
+"""Every built-in suite can fail, and then the old warehouse stays."""
+
+import json
+import shutil
+
+import duckdb
+import pytest
+
+from schemas.expectations import suites
+from simgap.core.tables import tally
+from simgap.demo.files import write_pack
+from simgap.store.connection import open_store
+from simgap.workspace import Workspace
+from tasks.check import GateFailed, check
+from tests.support import ROOT, build, ingest_both_sides, query
+
+
+@pytest.fixture(scope="module")
+def unchecked(tmp_path_factory):
+    """A warehouse that has not been checked, and the counts to check it against."""
+    workspace = Workspace(tmp_path_factory.mktemp("study"))
+    write_pack(workspace.benchmarks / "demo-retail")
+    ingest_both_sides(workspace)
+    build(workspace)
+    with open_store(workspace) as store:
+        return workspace.warehouse, tally(store, [], workspace.warehouse)
+
+
+@pytest.mark.parametrize(
+    ("damage", "name"),
+    [
+        ("DELETE FROM core.messages WHERE position = 0", "store_reconciles"),
+        ("UPDATE marts.success SET successes = successes + 1", "marts_reconcile"),
+        ("UPDATE core.episodes SET error_source = NULL", "coverage"),
+        ("UPDATE core.error_evidence SET episode_id = 'nobody'", "keys_resolve"),
+        ("UPDATE marts.success SET ci_high = 0", "estimates_in_range"),
+        ("UPDATE marts.success SET ci_low = 1", "estimates_in_range"),
+        ("UPDATE marts.calibration SET ece = 0", "ece_in_range"),
+    ],
+)
+def test_a_damaged_draft_fails_the_suite_for_it(unchecked, tmp_path, damage, name):
+    warehouse, counts = unchecked
+    draft = shutil.copyfile(warehouse, tmp_path / "draft.duckdb")
+    with duckdb.connect(draft) as db:
+        db.execute(damage)
+    with pytest.raises(GateFailed, match=rf"{name}: expected that .*Found: \[{{"):
+        check.fn(draft, suites(), counts, tmp_path / "failed")
+    (kept,) = (tmp_path / "failed").iterdir()
+    assert [row["check_name"] for row in json.loads(kept.read_text()) if not row["passed"]] == [name]
+
+
+def test_a_store_that_has_lost_episodes_does_not_replace_the_warehouse(workspace):
+    ingest_both_sides(workspace)
+    build(workspace, gate=True)
+    assert len(query(workspace, "FROM marts.data_quality WHERE severity = 'gate' AND passed")) == 7
+    before = workspace.warehouse.read_bytes()
+    shutil.rmtree(workspace.store_file.parent)
+    with pytest.raises(GateFailed, match="nothing_lost"):
+        build(workspace, gate=True)
+    assert workspace.warehouse.read_bytes() == before
+
+
+def test_every_suite_is_documented():
+    page = (ROOT / "docs" / "checks.md").read_text(encoding="utf-8")
+    assert [suite.name for suite in suites() if f"| `{suite.name}` |" not in page] == []
