@@ -8,6 +8,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from simgap.errors import SimgapError
 from simgap.figures import dollars
+from simgap.findings.alerts import Alerts
 from simgap.findings.markdown import escaped
 from simgap.findings.summary import Summary
 from simgap.judge.runner import Judged
@@ -15,7 +16,6 @@ from simgap.plain_text import safe
 from simgap.preflight import ModelCheck
 from simgap.simulation.dispatcher import Tally
 from simgap.simulation.simulate import Simulated
-from tasks.alert import Alerts
 
 
 class Outcome(Struct):

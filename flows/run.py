@@ -29,7 +29,7 @@ def conclude(workspace: Workspace, outcome: Outcome) -> Outcome:
     if not outcome.interrupted:
         try:
             outcome.summary = build(workspace)
-            outcome.alerts = alert(workspace, outcome.simulated.batch) if outcome.simulated else None
+            outcome.alerts = alert(workspace, outcome.summary, outcome.simulated.batch) if outcome.simulated else None
         except SimgapError as error:
             # What was done, and what it cost, must still be told.
             outcome.build_failure = str(error)

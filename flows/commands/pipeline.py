@@ -104,9 +104,7 @@ def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
     for line in outcome.headlines():
         say(line)
     if outcome.summary:
-        print_summary(outcome.summary, workspace.warehouse)
-    for flag in outcome.flags():
-        say(f"Flag: {flag}", "bold yellow")
+        print_summary(outcome.summary + (outcome.alerts.flags if outcome.alerts else []), workspace.warehouse)
     if shortfall:
         raise shortfall
 

@@ -9,11 +9,12 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from simgap.figures import SYNTHETIC
-from simgap.findings.summary import Grid, Summary
+from simgap.findings.finding import Finding, Table
+from simgap.findings.markdown import outline
 from simgap.plain_text import safe
 
 _NUMBER = re.compile(r"[-+$]?[\d.,]+(e-?\d+)?%?( to [-+]?[\d.]+)?|–|")
+_STYLES = {"banner": "bold yellow", "heading": "bold", "warning": "yellow", "plain": ""}
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -44,18 +45,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(*map(laid_out, [["─" * width for width in widths], *lines[1:]]), sep="\n")
 
 
-def print_summary(summary: Summary, warehouse: Path) -> None:
-    if summary.is_synthetic:
-        say(f"\n{SYNTHETIC}", "bold yellow")
-    for section in summary.sections:
-        say(f"\n{section.title}", "bold")
-        for at, part in enumerate(section.parts):
-            if isinstance(part, Grid) or isinstance(section.parts[at - 1], Grid):
-                say()
-            table(part.header, part.rows) if isinstance(part, Grid) else say(part)
-    say()
-    for warning in summary.warnings:
-        say(f"Warning: {warning}", "yellow")
-    for note in summary.notes:
-        say(note)
+def print_summary(findings: list[Finding], warehouse: Path) -> None:
+    after_table = False
+    for style, part in outline(findings):
+        if after_table or isinstance(part, Table) or style in ("banner", "heading"):
+            say()
+        table(part.header, part.rows) if isinstance(part, Table) else say(part, _STYLES[style])
+        after_table = isinstance(part, Table)
     say(f"Published {warehouse}, and a report that `simgap report` opens.")

@@ -1,18 +1,48 @@
-"""Findings as Markdown, for Prefect's UI."""
+"""Findings laid out as text: an outline for the terminal, and the same as Markdown for Prefect's UI."""
 
 import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Literal
 
 from simgap.figures import SYNTHETIC
-from simgap.findings.summary import Grid, Summary
+from simgap.findings.finding import FLAGS, Finding, Table, next_steps
+
+Style = Literal["banner", "heading", "warning", "plain"]
 
 
-def as_markdown(summary: Summary) -> str:
-    blocks = [f"**{SYNTHETIC}**"] if summary.is_synthetic else []
-    for section in summary.sections:
-        blocks.append(f"## {escaped(section.title)}")
-        blocks += [_table(part) if isinstance(part, Grid) else escaped(part) for part in section.parts]
-    blocks += [f"Warning: {escaped(warning)}" for warning in summary.warnings]
-    return "\n\n".join([*blocks, *map(escaped, summary.notes)])
+def outline(findings: list[Finding]) -> Iterator[tuple[Style, str | Table]]:
+    """The findings marked `in_terminal`, under headings. It ends with what to do next."""
+    shown = [finding for finding in findings if finding.in_terminal]
+    if any(finding.is_synthetic for finding in shown):
+        yield "banner", SYNTHETIC
+    for heading, section in groupby(shown, _heading):
+        yield "heading", heading
+        for finding in section:
+            if finding.table:
+                yield "plain", finding.table
+                yield from (("plain", caveat) for caveat in finding.caveats)
+            elif finding.kind == "warning" or finding.kind in FLAGS:
+                yield "warning", f"{'Flag' if finding.kind in FLAGS else 'Warning'}: {finding.text}"
+            else:
+                yield "warning" if finding.kind == "unreliable" else "plain", finding.text
+    if steps := next_steps(shown):
+        yield "heading", "What to do next"
+        yield from (("plain", step) for step in steps)
+
+
+def _heading(finding: Finding) -> str:
+    if finding.kind in ("warning", "no_comparison", *FLAGS):
+        return "About the data"
+    return f"{f'Agent {finding.agent}' if finding.agent else 'Across agents'} on {finding.benchmark}"
+
+
+def as_markdown(findings: list[Finding]) -> str:
+    forms = {"banner": "**{}**", "heading": "## {}"}
+    return "\n\n".join(
+        _table(part) if isinstance(part, Table) else forms.get(style, "{}").format(escaped(part))
+        for style, part in outline(findings)
+    )
 
 
 def escaped(text: str) -> str:
@@ -20,6 +50,6 @@ def escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|#&!~])", r"\\\1", " ".join(text.split()))
 
 
-def _table(grid: Grid) -> str:
-    lines = [grid.header, ["---"] * len(grid.header), *grid.rows]
+def _table(table: Table) -> str:
+    lines = [table.header, ["---"] * len(table.header), *table.rows]
     return "\n".join(f"| {' | '.join(map(escaped, line))} |" for line in lines)

@@ -1,142 +1,194 @@
-"""The marts' rows as plain sentences, for the terminal and the report. They claim only what the rows show."""
+"""Each mart's rows as findings, in plain sentences. They claim only what the rows show."""
 
 from collections.abc import Iterator
 
 from simgap.figures import Row, gap_interval, interval, listed, p_value, percent, points, series_name
+from simgap.findings.finding import Finding, Kind, from_row
 
 ALPHA = 0.05
 _CROSSED = " × "
-# Doubts that every figure of an agent hangs on, so they are said before any.
-_UNDERMINING = {
-    "no_tool_calls": "hold no tool call that ran, and are graded as if the agent did nothing",
-    "conversations_do_not_fit_tasks": "seem to be of other tasks than their ids say",
+_INGEST_AGAIN = "`simgap retract` the file that makes figures unreliable, then ingest a corrected one."
+# The checks of `marts.data_quality` that make all of a user's figures unreliable: why, and what to do.
+UNRELIABLE = {
+    "no_tool_calls": ("hold no tool call that ran, and are graded as if the agent did nothing", _INGEST_AGAIN),
+    "conversations_do_not_fit_tasks": ("seem to be of other tasks than their ids say", _INGEST_AGAIN),
+    "broken_set_up": (
+        "ended on a limit of a model or its server, so the rest are not a fair sample",
+        "`simgap check` finds the limit that ended those episodes. Raise it, then run a new batch.",
+    ),
 }
-UNDERMINING = tuple(_UNDERMINING)
+_STEP_AFTER_VERDICT = {
+    "can_stand_in": "Compare with people again when the agent or a simulator's model changes.",
+    "cannot_stand_in": "Where a simulator cannot stand in for people, do not report its success as theirs.",
+    "undecided": "To settle an undecided simulator, add tasks and people: `simgap plan` says how many.",
+    None: 'To compare a simulator on more of people\'s tasks, set tasks = "human" in study.toml, then `simgap run`.',
+}
 
 
-def stand_in(row: Row) -> str:
-    """From `marts.calibration`, for everyone."""
+def success_rate(row: Row) -> Finding:
+    """From `marts.success`. Its caveats give the rates that other ways of counting would."""
+    name = row["simulator"] or "people"
+    caveats = []
+    if row["reward_trusted"]:
+        caveats.append(f"{name}: rests on recorded rewards, which no replay has checked.")
+    if row["unjudged"]:
+        rate = f"{percent(row['database_success_rate'])} of all {row['database_episodes']:,} episodes"
+        caveats.append(
+            f"{name}: tasks with unjudged assertions are left out. On the database alone, success is {rate}."
+        )
+    if not row["episodes"]:
+        return from_row("success", row, f"With {name}: no episode is scored, so there is no rate.", *caveats)
+    if not row["reward_trusted"] and row["lenient_success_rate"] != row["success_rate"]:
+        caveats.append(f"{name}: {percent(row['lenient_success_rate'])} if list order and number format are forgiven.")
+    # A warehouse of the first release lacks this column.
+    ours, upstream = percent(row["success_rate"]), row.get("upstream_success_rate")
+    if upstream is not None and percent(upstream) != ours:
+        caveats.append(
+            f"{name}: τ-bench itself would report {percent(upstream)}, because it counts episodes that ended in an "
+            f"error as failures. The {ours} here leaves them out."
+        )
+    return from_row("success", row, f"With {name}: {ours} (95% interval {interval(row)}).", *caveats)
+
+
+def calibration_verdict(row: Row) -> Finding:
+    """Whether a simulator can stand in for people as a whole. From `marts.calibration`."""
+
+    def finding(claim: str, caveat: str | None = None) -> Finding:
+        return from_row("calibration", row, claim, caveat, next_step=_STEP_AFTER_VERDICT[row["verdict"]])
+
     name, low, high = row["simulator"], row["gap_ci_low"], row["gap_ci_high"]
     if row["verdict"] is None:
-        return f"{name}: too few tasks or people in common to say how far it is from people."
+        return finding(f"{name}: too few tasks or people in common to say how far it is from people.")
     margin = f"±{100 * row['margin']:g} points"
     gap = row["signed_gap"]
     way = f"{'over' if gap > 0 else 'under'}states their success by {100 * abs(gap):.1f} points"
     shifted, miscalibrated = low > 0 or high < 0, row["p_value"] < ALPHA
     if row["verdict"] == "can_stand_in":
-        return f"{name} can stand in for people: its gap is within {margin}, and no miscalibration is found."
+        return finding(f"{name} can stand in for people: its gap is within {margin}, and no miscalibration is found.")
     if row["verdict"] == "cannot_stand_in":
         why = f"it {way}" + (", and its ECE is beyond noise" if miscalibrated else "")
         why = why if shifted else "its ECE is beyond noise, though its gap is not"
-        return f"{name} cannot stand in for people: {why}."
+        return finding(f"{name} cannot stand in for people: {why}.")
     more = f"Settling {margin} takes at least {row['data_needed']} times the tasks and people."
     if shifted:
-        return f"{name} is undecided: it {way}, which is beyond noise but may be within the margin. {more}"
-    bound = 100 * max(-low, high)
-    return f"{name} is undecided: its gap is not distinguishable from noise, but could be {bound:.0f} points. {more}"
+        return finding(f"{name} is undecided: it {way}, which is beyond noise but may be within the margin.", more)
+    bound = f"{100 * max(-low, high):.0f} points"
+    return finding(f"{name} is undecided: its gap is not distinguishable from noise, but could be {bound}.", more)
 
 
 def _groups_off(rows: list[Row]) -> list[Row]:
     """Those that a simulator cannot stand in for, widest gap first. Crossed ones only where there is no other."""
-    off = [row for row in rows if row["verdict"] == "cannot_stand_in" and row["attribute"] != "all"]
+    off = [row for row in rows if row["verdict"] == "cannot_stand_in"]
     return sorted([row for row in off if _CROSSED not in row["attribute"]] or off, key=lambda r: -abs(r["signed_gap"]))
 
 
-def for_whom_not(rows: list[Row]) -> str | None:
-    """From one simulator's groups in `marts.calibration`."""
-    judged = [row for row in rows if row["verdict"] and row["attribute"] != "all"]
-    if not judged:
-        return None
-    if not (off := _groups_off(rows)):
-        return (
-            f"{judged[0]['simulator']} is not shown to be off for any one group, which may only mean too little data."
-        )
-    groups = [f"{row['attribute']} {row['group_name']} ({points(row['signed_gap'])})" for row in off]
-    return f"{off[0]['simulator']} cannot stand in for {listed(groups, 4)}."
+def group_verdicts(everyone: Row, groups: list[Row], only_simulator: bool) -> Iterator[Finding]:
+    """The groups of people that a simulator cannot stand in for. From its rows of `marts.calibration`."""
+    name, off, rejected = everyone["simulator"], _groups_off(groups), everyone["verdict"] == "cannot_stand_in"
+    if rejected and not only_simulator:
+        # One that fails for everyone needs no list of groups.
+        if off and _CROSSED not in (row := off[0])["attribute"]:
+            claim = (
+                f"{name} is off for people as a whole. Of the groups where that shows, its gap is widest for "
+                f"{row['attribute']} {row['group_name']}: {points(row['signed_gap'])} points "
+                f"(95% interval {gap_interval(row, 'gap_')})."
+            )
+            yield from_row("groups", row, claim, in_terminal=False)
+    elif off:
+        named = [f"{row['attribute']} {row['group_name']} ({points(row['signed_gap'])})" for row in off]
+        yield from_row("groups", off[0], f"{name} cannot stand in for {listed(named, 4)}.", in_terminal=not rejected)
+    elif groups:
+        claim = f"{name} is not shown to be off for any one group, which may only mean too little data."
+        yield from_row("groups", everyone, claim, examples=[], in_terminal=False)
 
 
-def widest_gap(rows: list[Row]) -> str | None:
-    """From the groups of a simulator that cannot stand in for people as a whole."""
-    row = next(iter(_groups_off(rows)), None)
-    if row is None or _CROSSED in row["attribute"]:
-        return None
-    return (
-        f"{row['simulator']} is off for people as a whole. Of the groups where that shows, its gap is widest for "
-        f"{row['attribute']} {row['group_name']}: {points(row['signed_gap'])} points "
-        f"(95% interval {gap_interval(row, 'gap_')})."
-    )
-
-
-def closest(calibration: list[Row], pairs: list[Row]) -> str | None:
-    """The one that others are least ahead of, by the tested measure."""
+def closest_simulator(calibration: list[Row], pairs: list[Row]) -> Iterator[Finding]:
+    """The one whose worst Brier difference from a rival, in `marts.simulator_pairs`, is least."""
     # A simulator with a few tasks can look closest by luck alone.
     most = max(row["tasks"] for row in calibration)
     rivals = {row["simulator"] for row in calibration if 2 * row["tasks"] >= most}
-    tested = [
-        row
-        for row in pairs
-        if row["brier_difference"] is not None and {row["simulator"], row["other_simulator"]} <= rivals
-    ]
+    tested = [row for row in pairs if {row["simulator"], row["other_simulator"]} <= rivals]
     if not tested:
-        return None
-    best = min(tested, key=lambda row: max(r["brier_difference"] for r in tested if r["simulator"] == row["simulator"]))
-    name = best["simulator"]
+        return
+    worst = {row["simulator"]: row for row in sorted(tested, key=lambda row: row["brier_difference"])}
+    name = min(sorted(worst), key=lambda name: worst[name]["brier_difference"])
     beaten = {row["other_simulator"] for row in tested if row["simulator"] == name == row["closer"]}
-    if not (tied := sorted(rivals - beaten - {name})):
-        return f"Closest to people: {name}; task by task, its lead is beyond noise."
-    # A lead that may be noise is worth naming only where the gap and the verdict point the same way.
     gap = {row["simulator"]: abs(row["signed_gap"]) for row in calibration}
     rejected = {row["simulator"] for row in calibration if row["verdict"] == "cannot_stand_in"}
-    if gap[name] <= min(gap[other] for other in tied) and (name not in rejected or rejected.issuperset(tied)):
-        return f"Closest to people: {name}, though task by task its lead over {listed(tied)} may be noise."
-    return f"These tasks do not show which of {listed(sorted([name, *tied]))} is closest to people."
+    if not (tied := sorted(rivals - beaten - {name})):
+        claim = f"Closest to people: {name}; task by task, its lead is beyond noise."
+    # A lead that may be noise is worth naming only where the gap and the verdict point the same way.
+    elif gap[name] <= min(gap[other] for other in tied) and (name not in rejected or rejected.issuperset(tied)):
+        claim = f"Closest to people: {name}, though task by task its lead over {listed(tied)} may be noise."
+    else:
+        claim = f"These tasks do not show which of {listed(sorted([name, *tied]))} is closest to people."
+    yield from_row("calibration", worst[name], claim)
 
 
-def corrected(row: Row) -> str:
+def difficulty_levels(rows: list[Row]) -> Finding:
+    """From one simulator's rows of `marts.calibration_levels`."""
+    off = "; ".join(f"{row['direction']} people at level {row['level']:.0%}" for row in rows if row["direction"])
+    claim = f"Beyond noise, the simulator {off}." if off else "No single level is off by more than noise."
+    return from_row("difficulty", min(rows, key=lambda row: not row["direction"]), claim, in_terminal=False)
+
+
+def corrected_success(row: Row) -> Finding:
     """From `marts.corrected_success`."""
     if row["corrected_rate"] is None:
-        return f"There is no corrected success rate from {row['simulator']}: {row['reason']}."
+        claim = f"There is no corrected success rate from {row['simulator']}: {row['reason']}."
+        return from_row("corrected_success", row, claim, in_terminal=False)
     rate = f"Success with people on exactly these {row['all_tasks']} tasks, corrected with {row['simulator']}"
     saved = 1 - row["human_episodes"] / row["effective_episodes"]
     worth = f"Its variance is {saved:.0%} less than that of people's episodes alone."
     alone = f"which give {percent(row['human_rate'])} ({interval(row, 'human_')}) for the same tasks"
     gain = worth if row["gains"] else f"It gains nothing on people's episodes alone, {alone}: {row['no_gain_because']}."
-    caveat = f" But {row['caveat']}." if row["caveat"] else ""
-    return f"{rate}: {percent(row['corrected_rate'])} (95% interval {interval(row)}). {gain}{caveat}"
+    claim = f"{rate}: {percent(row['corrected_rate'])} (95% interval {interval(row)})."
+    return from_row("corrected_success", row, claim, gain, row["caveat"] and f"But {row['caveat']}.")
 
 
-def robustness(row: Row) -> str:
-    """From `marts.robustness`."""
+def simulator_spread(row: Row) -> Finding:
+    """From `marts.robustness`, where each of an agent's rows has the same spread."""
     noise = "beyond noise" if row["spread_p_value"] < ALPHA else "not distinguishable from noise"
     spread = f"{100 * row['spread']:.1f} points (95% interval {interval(row, 'spread_')})"
-    return f"On {row['tasks']} common tasks, success moves by {spread} with the simulator, which is {noise}."
+    claim = f"On {row['tasks']} common tasks, success moves by {spread} with the simulator, which is {noise}."
+    return from_row("spread", row, claim)
 
 
-def worst_group(rows: list[Row]) -> str:
-    """Among single attributes: the lowest of many small crossed cells is mostly luck."""
+def worst_group(rows: list[Row]) -> Finding:
+    """From `marts.disparities`. Among single attributes: the lowest of many small crossed cells is mostly luck."""
     tested = [row for row in rows if row["p_value"] is not None]
     if not tested:
-        return "No two groups have 5 people each on common tasks, so none are compared."
+        # Without a row's numbers, which would be those of a group too small to show.
+        agent = {name: rows[0][name] for name in ("benchmark", "agent", "is_synthetic")}
+        return from_row("groups", agent, "No two groups have 5 people each on common tasks, so none are compared.")
     beyond_noise = [row for row in tested if row["p_value_study"] < ALPHA]
     found = [row for row in beyond_noise if _CROSSED not in row["attribute"]] or beyond_noise
     if not found:
         rated = [row for row in rows if row["success_rate"] is not None]
-        lowest = min(rated, key=lambda row: (_CROSSED in row["attribute"], row["success_rate"]))
-        name = f"{lowest['attribute']} {lowest['group_name']} ({percent(lowest['success_rate'])})"
-        return f"Lowest group: {name}. No gap between groups is distinguishable from noise."
+        row = min(rated, key=lambda row: (_CROSSED in row["attribute"], row["success_rate"]))
+        claim = f"Lowest group: {row['attribute']} {row['group_name']} ({percent(row['success_rate'])})."
+        return from_row("groups", row, claim, "No gap between groups is distinguishable from noise.")
     row = max(found, key=lambda row: abs(row["adjusted_gap"]))
-    worse, better = (row["group_name"], row["reference_group"])[:: 1 if row["adjusted_gap"] < 0 else -1]
-    low, high = sorted(
-        100 * row[f"adjusted_ci_{end}"] * (1 if row["adjusted_gap"] > 0 else -1) for end in ("low", "high")
-    )
+    sign = 1 if row["adjusted_gap"] > 0 else -1
+    better, worse = (row["group_name"], row["reference_group"])[::sign]
+    low, high = sorted(100 * sign * row[f"adjusted_ci_{end}"] for end in ("low", "high"))
     p, same = p_value(row["p_value_study"]), "tasks" if row["adjusted_for"] == "task" else "levels"
-    return (
+    claim = (
         f"Fares worst: {row['attribute']} {worse}, {100 * abs(row['adjusted_gap']):.1f} points below {better} on the "
         f"same {same} (95% interval {low:.1f} to {high:.1f}; {p} after Holm's correction). That is beyond noise."
     )
+    return from_row("groups", row, claim, next_step="See what goes wrong for each group in `marts.error_types`.")
 
 
-def persona(row: Row) -> str:
+def interaction(row: Row) -> Finding:
+    """From `marts.disparity_tests`."""
+    first, second = row["attribute"], row["stratum_attribute"]
+    noise = "beyond" if row["p_value_study"] < ALPHA else "not distinguishable from"
+    claim = f"How the gap by {first} varies with {second} is {noise} noise."
+    return from_row("interaction", row, claim, attribute=f"{first}{_CROSSED}{second}", in_terminal=False)
+
+
+def persona_gap(row: Row) -> Finding:
     """From `marts.persona_disparities`."""
     simulated, human = points(row["simulated_gap"]), points(row["human_gap"])
     gaps = f"{simulated} points for the personas of {row['family']}, and {human} for people"
@@ -145,34 +197,32 @@ def persona(row: Row) -> str:
         "differs": "The personas do not reproduce it",
         "undecided": "The difference is not distinguishable from noise, nor shown to be small",
     }[row["verdict"]]
-    return f"{row['group_name']} against {row['reference_group']} is {gaps}. {verdict}."
+    return from_row("groups", row, f"{row['group_name']} against {row['reference_group']} is {gaps}. {verdict}.")
 
 
-def ranking(row: Row) -> str:
+def agent_ranking(row: Row, in_terminal: bool) -> Finding:
     """From `marts.rankings`."""
-    who = f"{row['simulator']} and {row['other_simulator'] or 'people'}"
     if row["verdict"] == "holds":
-        return f"{who} rank the {row['agents']} agents alike, beyond noise."
-    if row["verdict"] == "changes":
-        return (
-            f"{who} rank the agents differently, beyond noise: only {row['simulator']} has {listed(row['reversals'])}."
-        )
-    settled = f"{row['agreed_beyond_noise']} of {row['pairs']} pairs of agents"
-    return f"{who} agree beyond noise on {settled}, and disagree beyond it on none."
+        how = f"rank the {row['agents']} agents alike, beyond noise"
+    elif row["verdict"] == "changes":
+        how = f"rank the agents differently, beyond noise: only {row['simulator']} has {listed(row['reversals'])}"
+    else:
+        settled = f"{row['agreed_beyond_noise']} of {row['pairs']} pairs of agents"
+        how = f"agree beyond noise on {settled}, and disagree beyond it on none"
+    claim = f"{row['simulator']} and {row['other_simulator'] or 'people'} {how}."
+    return from_row("ranking", row, claim, in_terminal=in_terminal)
 
 
-def trend(row: Row) -> str:
+def capability_trend(row: Row, in_terminal: bool) -> Finding:
     """From `marts.capability_trends`."""
-    what = (
-        f"the gap of {row['simulator']}"
-        if row["attribute"] == "all"
-        else f"{row['measure'].replace('_', ' ')} by {row['attribute']}"
-    )
+    by_group = f"{row['measure'].replace('_', ' ')} by {row['attribute']}"
+    what = f"the gap of {row['simulator']}" if row["attribute"] == "all" else by_group
     moves = f"{'rises' if row['rho'] > 0 else 'falls'} as capability rises"
     moves = moves if row["p_value"] < ALPHA else "has no trend in capability that is distinguishable from noise"
     bends = max(row["p_value"], row["changepoint_p_value"] or 1.0) < ALPHA
     bend = f" Its slope changes near {row['changepoint']:.2f}." if bends else ""
-    return f"Over {row['agents']} agents, {what} {moves} (ρ = {row['rho']:+.2f}, {p_value(row['p_value'])}).{bend}"
+    claim = f"Over {row['agents']} agents, {what} {moves} (ρ = {row['rho']:+.2f}, {p_value(row['p_value'])}).{bend}"
+    return from_row("trend", row, claim, in_terminal=in_terminal)
 
 
 def label_agreement(row: Row) -> str:
@@ -184,49 +234,39 @@ def label_agreement(row: Row) -> str:
     return f"{start}, and agreed on {percent(row['agreement'])} (95% interval {interval(row)}{kappa})."
 
 
-def beside_the_official_rate(row: Row) -> Iterator[str]:
-    name = row["simulator"] or "people"
-    if row["reward_trusted"]:
-        yield f"{name}: rests on recorded rewards, which no replay has checked."
-    if row["unjudged"]:
-        rate = f"{percent(row['database_success_rate'])} of all {row['database_episodes']:,} episodes"
-        yield f"{name}: tasks with unjudged assertions are left out. On the database alone, success is {rate}."
-    if not row["reward_trusted"] and row["lenient_success_rate"] != row["success_rate"]:
-        yield f"{name}: {percent(row['lenient_success_rate'])} if list order and number format are forgiven."
-
-
-def doubt(row: Row) -> str:
+def data_quality(row: Row) -> Finding:
+    """A warning or a note from `marts.data_quality`."""
     about = f"{series_name(row)}: " if row["agent"] else ""
     example = f" (simgap show {row['example_episode_id'][:10]})" if row["example_episode_id"] else ""
-    return f"{about}{row['detail']}{example}."
+    kind: Kind = "note" if row["severity"] == "info" else "warning"
+    return from_row(kind, row, f"{about}{row['detail']}{example}.", in_terminal=kind == "warning")
 
 
-def undermining(row: Row) -> str:
-    """From `marts.data_quality`."""
-    why = f"{row['affected']:,} episodes {_UNDERMINING[row['check_name']]}"
-    return f"Do not rely on the figures with {row['simulator'] or 'people'}: {why}. See the warning below."
+def unreliable_figures(row: Row) -> Finding:
+    """From a row of `marts.data_quality` whose check is in `UNRELIABLE`."""
+    why, step = UNRELIABLE[row["check_name"]]
+    claim = f"Do not rely on the figures with {row['simulator'] or 'people'}: {row['affected']:,} episodes {why}."
+    return from_row("unreliable", row, claim, "See the warning below.", next_step=step)
 
 
-def why_no_comparison(success: list[Row], who: str = "No agent has") -> str:
+def no_comparison(success: list[Row], scope: Row) -> Finding:
+    """Why no simulator is compared with people: for the agent in `scope`, or for any if it is empty."""
     human, simulated = (
         {f"{row['agent']} on {row['benchmark']}" for row in success if row["user_kind"] == kind and row["episodes"]}
         for kind in ("human", "simulated")
     )
+    who = "This agent does not have" if scope else "No agent has"
+    claim = f"{who} both human and simulated episodes, so nothing is calibrated."
     if human & simulated:
-        return (
-            "People and simulators have no task in common, so nothing is calibrated. "
-            'Set tasks = "human" in study.toml, then `simgap run`.'
-        )
-    lack = f"{who} both human and simulated episodes, so nothing is calibrated."
-    if human and simulated:
-        return (
-            f"{lack} People talked to {', '.join(sorted(human))}; simulators to {', '.join(sorted(simulated))}. "
-            "If those are one agent, ingest again with the same --agent and --benchmark."
-        )
-    if human:
-        return f"{lack} Put that agent's name and a simulator in study.toml, then `simgap run`."
-    if simulated:
-        return (
-            f"{lack} Add people's transcripts: `simgap ingest FILE --human --agent NAME`, with the agent's name above."
-        )
-    return "There are no scored episodes yet. Add some with `simgap ingest` or `simgap run`."
+        claim = "People and simulators have no task in common, so nothing is calibrated."
+        step = 'Set tasks = "human" in study.toml, then `simgap run`.'
+    elif human and simulated:
+        claim += f" People talked to {', '.join(sorted(human))}; simulators to {', '.join(sorted(simulated))}."
+        step = "If those are one agent, ingest again with the same --agent and --benchmark."
+    elif human:
+        step = "Put that agent's name and a simulator in study.toml, then `simgap run`."
+    elif simulated:
+        step = "Add people's transcripts: `simgap ingest FILE --human --agent NAME`, with the agent's name above."
+    else:
+        claim, step = "There are no scored episodes yet.", "Add some with `simgap ingest` or `simgap run`."
+    return from_row("no_comparison", scope, claim, next_step=step, in_terminal=not scope)

@@ -1,166 +1,180 @@
-"""The answer in a few tables and sentences, read from the marts."""
+"""From a warehouse to its findings. This module decides what is worth saying, and in which order."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from simgap.figures import Row, gap_interval, interval, percent, points
-from simgap.findings import sentences as findings
+from simgap.findings import history, sentences
+from simgap.findings.finding import Finding, Table, from_row
+from simgap.warehouse.connection import connect, records
 
-# Past this many agents with people, only the best-studied one is shown in full.
+# Past this many agents with people, the terminal shows only the best-studied one in full.
 IN_FULL = 3
 
+_SERIES = "benchmark, agent, simulator"
+# Simulated episodes that went the way of the simulator's gap, on the tasks where it is furthest from people.
+_GAP_EXAMPLES = f"""
+    SELECT {_SERIES}, success, min_by(episode_id, (-abs(gap), episode_id), 3) AS examples FROM (
+        SELECT {_SERIES}, episode_id, success,
+            avg(success::INT) OVER (PARTITION BY {_SERIES}, task_id)
+            - avg(success::INT) FILTER (simulator IS NULL) OVER (PARTITION BY benchmark, agent, task_id) AS gap
+        FROM core.episodes WHERE in_marts AND NOT task_differs
+    ) WHERE if(success, gap > 0, gap < 0) GROUP BY ALL"""
+_BATCH_EXAMPLES = f"""
+    SELECT {_SERIES}, batch, min(episode_id, 3) FILTER (success) AS passed,
+        min(episode_id, 3) FILTER (NOT success) AS failed, min(episode_id, 3) FILTER (status = 'error') AS broke
+    FROM core.episodes GROUP BY ALL"""
 _QUERIES = {
     "success": "FROM marts.success ORDER BY benchmark, agent, user_kind, simulator",
-    "calibration": "FROM marts.calibration WHERE attribute = 'all' ORDER BY simulator",
-    "by_group": "FROM marts.calibration WHERE verdict IS NOT NULL ORDER BY attribute, group_name",
+    "calibration": f"""FROM (SELECT *, signed_gap > 0 AS success FROM marts.calibration WHERE attribute = 'all')
+        LEFT JOIN ({_GAP_EXAMPLES}) USING ({_SERIES}, success) ORDER BY simulator""",
+    "by_group": "FROM marts.calibration WHERE attribute <> 'all' AND verdict NOT NULL ORDER BY attribute, group_name",
+    "levels": "FROM marts.calibration_levels WHERE attribute = 'all' ORDER BY level",
     "corrected": "FROM marts.corrected_success WHERE attribute = 'all' ORDER BY simulator",
-    "pairs": "FROM marts.simulator_pairs ORDER BY simulator",
-    "robustness": "FROM marts.robustness WHERE spread_p_value IS NOT NULL",
+    "pairs": "FROM marts.simulator_pairs WHERE brier_difference NOT NULL ORDER BY simulator",
+    "robustness": """SELECT benchmark, agent, tasks, is_synthetic, COLUMNS('^spread') FROM marts.robustness
+        WHERE spread_p_value NOT NULL""",
     "groups": "FROM marts.disparities ORDER BY attribute, group_name",
-    "personas": "FROM marts.persona_disparities WHERE verdict IS NOT NULL ORDER BY p_value_raw",
-    "passes": "FROM marts.pass_hat_k WHERE tasks_left_out = 0 ORDER BY simulator, k",
-    "capability": "SELECT DISTINCT benchmark, agent, simulator FROM marts.capability",
-    "rankings": "FROM marts.rankings WHERE verdict IS NOT NULL ORDER BY other_kind, simulator, other_simulator",
-    "undermining": f"FROM marts.data_quality WHERE check_name IN {findings.UNDERMINING} ORDER BY simulator, check_name",
-    "trends": "FROM marts.capability_trends WHERE rho IS NOT NULL AND attribute = 'all' ORDER BY simulator",
+    "interactions": "FROM marts.disparity_tests WHERE kind = 'interaction' AND p_value_study NOT NULL",
+    "personas": "FROM marts.persona_disparities WHERE verdict NOT NULL ORDER BY p_value_raw",
+    "passes": "FROM marts.pass_hat_k WHERE tasks_left_out = 0 AND k <= 8 ORDER BY simulator, k",
+    # A persona plays one group, and is not meant to stand in for everyone. This mart has only the other simulators.
+    "without_persona": f"SELECT DISTINCT {_SERIES} FROM marts.capability",
+    "rankings": "FROM marts.rankings WHERE verdict NOT NULL ORDER BY other_kind, simulator, other_simulator",
+    "trends": """FROM marts.capability_trends WHERE rho NOT NULL AND measure <> 'cross_disparity'
+        ORDER BY attribute <> 'all', simulator, attribute, measure""",
+    "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
+        ORDER BY sequence, simulator""",
+    "quality": """SELECT *, list_filter([example_episode_id], lambda id: id NOT NULL) AS examples
+        FROM marts.data_quality WHERE NOT passed""",
 }
 Marts = dict[str, list[Row]]
-
-
-class Grid(Struct):
-    header: list[str]
-    rows: list[list[str]]
-
-
-class Section(Struct):
-    title: str
-    parts: list[Grid | str]
-
-
-class Summary(Struct):
-    sections: list[Section]
-    warnings: list[str]
-    notes: list[str]
-    is_synthetic: bool
+Summary = list[Finding]
 
 
 def summarise(path: Path) -> Summary:
-    # Here, because `simgap --help` loads this module and must not wait for DuckDB.
-    from simgap.warehouse.connection import connect, records
-
+    """Every finding of the warehouse file: each agent's, then those across agents, then warnings and flags."""
     with connect(path) as db:
         marts = {name: records(db, query) for name, query in _QUERIES.items()}
-        doubts = records(db, "FROM marts.data_quality WHERE severity = 'warning'")
-    success = marts["success"]
-    sections = [
-        section
-        for benchmark in dict.fromkeys(row["benchmark"] for row in success)
-        for section in _sections(benchmark, _only(marts, "benchmark", benchmark))
-    ]
-    notes = [] if marts["calibration"] else [findings.why_no_comparison(success)]
-    return Summary(sections, list(map(findings.doubt, doubts)), notes, any(row["is_synthetic"] for row in success))
+    findings = [finding for theirs in _split(marts, "benchmark").values() for finding in _of_benchmark(theirs)]
+    findings += map(sentences.data_quality, marts["quality"])
+    if not marts["calibration"]:
+        findings.append(sentences.no_comparison(marts["success"], {}))
+    return findings + [flag for row in marts["history"] for flag in history.flags(row)]
 
 
-def _only(marts: Marts, column: str, value: str) -> Marts:
-    return {name: [row for row in rows if row.get(column) == value] for name, rows in marts.items()}
+def _split(marts: Marts, column: str) -> dict[str, Marts]:
+    """The rows of each benchmark, agent or simulator that `marts.success` has."""
+    parts: dict[str, Marts] = {row[column]: defaultdict(list) for row in marts["success"] if row[column]}
+    for name, rows in marts.items():
+        for row in rows:
+            if row.get(column) in parts:
+                parts[row[column]][name].append(row)
+    return parts
 
 
-def _sections(benchmark: str, marts: Marts) -> Iterator[Section]:
-    people = {row["agent"]: row["episodes"] for row in marts["success"] if row["user_kind"] == "human"}
-    brief = sorted(people, key=lambda agent: -people[agent])[1:] if len(people) > IN_FULL else []
-    for agent in dict.fromkeys(row["agent"] for row in marts["success"]):
-        if agent not in brief:
-            yield Section(f"Agent {agent} on {benchmark}", list(_parts(_only(marts, "agent", agent))))
-    if parts := list(_across_agents(marts, sorted(brief))):
-        yield Section(f"Across agents on {benchmark}", parts)
+def _scope(rows: list[Row], *columns: str) -> Row:
+    return {name: rows[0][name] for name in columns} | {"is_synthetic": any(row["is_synthetic"] for row in rows)}
 
 
-def _parts(marts: Marts) -> Iterator[Grid | str]:
-    yield from map(findings.undermining, marts["undermining"])
-    users = marts["success"]
-    yield Grid(
-        ["user", "batch", "episodes", "errors", "tasks", "success", "95% interval"],
-        [
-            [
-                row["simulator"] or "people",
-                row["batch"],
-                *(f"{row[name]:,}" for name in ("episodes", "errors", "tasks")),
-                percent(row["success_rate"]),
-                interval(row),
-            ]
-            for row in users
-        ],
-    )
-    if len({row["tasks"] for row in users if row["tasks"]}) > 1:
-        yield "These rows cover different tasks, so their rates are not comparable as they stand."
-    yield from (line for row in users for line in findings.beside_the_official_rate(row))
-    yield from map(findings.robustness, marts["robustness"][:1])
-    if marts["calibration"]:
-        yield from _calibration(marts)
-    else:
-        for simulator, rows in groupby(marts["passes"], lambda row: row["simulator"]):
-            if len(shown := [percent(row["pass_hat_k"]) for row in rows][:8]) > 1:
-                yield f"pass^k with {simulator}, k = 1 to {len(shown)}: {', '.join(shown)}"
-    if marts["groups"]:
-        yield findings.worst_group(marts["groups"])
-    yield from map(findings.persona, marts["personas"][:3])
-
-
-def _calibration(marts: Marts) -> Iterator[Grid | str]:
-    # A persona plays one group, and is not meant to stand in for everyone.
-    plain = {row["simulator"] for row in marts["capability"]}
-    rows = [row for row in marts["calibration"] if row["simulator"] in plain] or marts["calibration"]
-    yield Grid(
-        ["against people", "tasks", "gap in points", "95% interval", "ECE", "noise floor", "p"],
-        [
-            [
-                row["simulator"],
-                str(row["tasks"]),
-                points(row["signed_gap"]),
-                gap_interval(row, "gap_"),
-                percent(row["ece"]),
-                percent(row["ece_floor"]),
-                f"{row['p_value']:.3f}",
-            ]
-            for row in rows
-        ],
-    )
-    yield from filter(None, [findings.closest(rows, marts["pairs"])])
-    for row in rows:
-        yield findings.stand_in(row)
-        groups = [group for group in marts["by_group"] if group["simulator"] == row["simulator"]]
-        if row["verdict"] != "cannot_stand_in" and any(group["verdict"] == "cannot_stand_in" for group in groups):
-            yield from filter(None, [findings.for_whom_not(groups)])
-    # Not by the narrowest interval, which would owe part of its narrowness to luck.
-    ece = {row["simulator"]: row["ece"] for row in marts["calibration"]}
-    usable = [row for row in marts["corrected"] if row["corrected_rate"] is not None]
-    if usable:
-        yield findings.corrected(max(usable, key=lambda row: (row["all_tasks"], -ece.get(row["simulator"], 1))))
-
-
-def _across_agents(marts: Marts, brief: list[str]) -> Iterator[Grid | str]:
-    plain = sorted({row["simulator"] for row in marts["capability"] if row["agent"] in brief})
-    if brief:
-        gaps = {(row["agent"], row["simulator"]): points(row["signed_gap"]) for row in marts["calibration"]}
-        people = {row["agent"]: row for row in marts["success"] if row["user_kind"] == "human"}
-        yield Grid(
-            ["agent", "people's episodes", "success", "95% interval", *(f"gap of {name}" for name in plain[:4])],
-            [
-                [
-                    agent,
-                    f"{people[agent]['episodes']:,}",
-                    percent(people[agent]["success_rate"]),
-                    interval(people[agent]),
-                ]
-                + [gaps.get((agent, name), "–") for name in plain[:4]]
-                for agent in brief
-            ],
+def _of_benchmark(marts: Marts) -> Iterator[Finding]:
+    people = [row for row in marts["success"] if row["user_kind"] == "human"]
+    best_studied = max(people, key=lambda row: row["episodes"], default=None)
+    in_brief = {row["agent"]: row for row in people if row is not best_studied and len(people) > IN_FULL}
+    for agent, theirs in _split(marts, "agent").items():
+        # Also for an agent in brief, since the table across agents shows its figures.
+        yield from (
+            sentences.unreliable_figures(r) for r in theirs["quality"] if r["check_name"] in sentences.UNRELIABLE
         )
+        yield from (replace(one, in_terminal=False) if agent in in_brief else one for one in _of_agent(theirs))
+    yield from _across_agents(marts, in_brief)
+
+
+def _of_agent(marts: Marts) -> Iterator[Finding]:
+    scope = _scope(marts["success"], "benchmark", "agent")
+    yield from _success(marts["success"], scope)
+    yield from map(sentences.simulator_spread, marts["robustness"][:1])
+    if marts["calibration"]:
+        yield from _calibration(marts, scope)
+    else:
+        yield sentences.no_comparison(marts["success"], scope)
+        for simulator, theirs in _split(marts, "simulator").items():
+            if len(rates := [percent(row["pass_hat_k"]) for row in theirs["passes"]]) > 1:
+                claim = f"pass^k with {simulator}, k = 1 to {len(rates)}: {', '.join(rates)}"
+                yield from_row("success", theirs["passes"][-1], claim)
+    if marts["groups"]:
+        yield sentences.worst_group(marts["groups"])
+    elif marts["calibration"]:
+        step = "Ingest a participant table with `--participants`."
+        yield from_row("groups", scope, "Unknown: there are no groups of people.", next_step=step, in_terminal=False)
+    yield from map(sentences.persona_gap, marts["personas"][:3])
+    yield from map(sentences.interaction, marts["interactions"])
+    yield from history.latest_changes(marts["history"], scope)
+
+
+def _success(users: list[Row], scope: Row) -> Iterator[Finding]:
+    """For the terminal, one table with every user's caveats under it. For the report, a finding for each user."""
+    findings = [sentences.success_rate(row) for row in users]
+    caveats = [caveat for finding in findings for caveat in finding.caveats]
+    if len({row["tasks"] for row in users if row["tasks"]}) > 1:
+        caveats.insert(0, "These rows cover different tasks, so their rates are not comparable as they stand.")
+        findings.insert(0, from_row("success", scope, caveats[0]))
+    header = ["user", "batch", "episodes", "errors", "tasks", "success", "95% interval"]
+    lines = [
+        [row["simulator"] or "people", row["batch"]]
+        + [f"{row[name]:,}" for name in ("episodes", "errors", "tasks")]
+        + [percent(row["success_rate"]), interval(row)]
+        for row in users
+    ]
+    yield from_row("success", scope, "Success with each user.", *caveats, table=Table(header, lines))
+    yield from (replace(finding, in_terminal=False) for finding in findings)
+
+
+def _calibration(marts: Marts, scope: Row) -> Iterator[Finding]:
+    simulators = _split(marts, "simulator")
+    rows = [row for row in marts["calibration"] if simulators[row["simulator"]]["without_persona"]]
+    rows = rows or marts["calibration"]
+    header = ["against people", "tasks", "gap in points", "95% interval", "ECE", "noise floor", "p"]
+    lines = [
+        [row["simulator"], str(row["tasks"]), points(row["signed_gap"]), gap_interval(row, "gap_")]
+        + [percent(row[name]) for name in ("ece", "ece_floor")]
+        + [f"{row['p_value']:.3f}"]
+        for row in rows
+    ]
+    yield from_row("calibration", scope, "Each simulator against people.", table=Table(header, lines))
+    yield from sentences.closest_simulator(rows, marts["pairs"])
+    for row in rows:
+        yield sentences.calibration_verdict(row)
+        yield from sentences.group_verdicts(row, simulators[row["simulator"]]["by_group"], len(rows) == 1)
+    yield from (sentences.difficulty_levels(theirs["levels"]) for theirs in simulators.values() if theirs["levels"])
+    # By tasks, then by ECE. Not by the narrowest interval, which would owe part of its narrowness to luck.
+    by_ece = sorted(rows, key=lambda row: row["ece"])
+    if corrected := [one for row in by_ece for one in simulators[row["simulator"]]["corrected"]]:
+        best = max(corrected, key=lambda row: (row["corrected_rate"] is not None, row["all_tasks"]))
+        yield sentences.corrected_success(best)
+
+
+def _across_agents(marts: Marts, in_brief: dict[str, Row]) -> Iterator[Finding]:
+    """`in_brief` has people's row of `marts.success` for each agent that the terminal does not show in full."""
+    simulators = sorted({row["simulator"] for row in marts["without_persona"] if row["agent"] in in_brief})
+    if in_brief:
+        gaps = {(row["agent"], row["simulator"]): points(row["signed_gap"]) for row in marts["calibration"]}
+        header = ["agent", "people's episodes", "success", "95% interval", *(f"gap of {s}" for s in simulators[:4])]
+        lines = [
+            [agent, f"{row['episodes']:,}", percent(row["success_rate"]), interval(row)]
+            + [gaps.get((agent, name), "–") for name in simulators[:4]]
+            for agent, row in in_brief.items()
+        ]
+        scope = _scope(list(in_brief.values()), "benchmark")
+        yield from_row("other_agents", scope, "The other agents with people.", table=Table(header, lines))
     against_people = [row for row in marts["rankings"] if row["other_kind"] == "human"]
-    among_themselves = [row for row in marts["rankings"] if row["simulator"] < (row["other_simulator"] or "")]
-    shown = [row for row in against_people if not plain or row["simulator"] in plain] or among_themselves
-    yield from map(findings.ranking, sorted(shown, key=lambda row: row["verdict"] != "changes")[:4])
-    yield from map(findings.trend, marts["trends"][:4])
+    among_simulators = [row for row in marts["rankings"] if row["simulator"] < (row["other_simulator"] or "")]
+    first = [row for row in against_people if not simulators or row["simulator"] in simulators] or among_simulators
+    first = sorted(first, key=lambda row: row["verdict"] != "changes")[:4]
+    for row in first + [row for row in against_people if row not in first]:
+        yield sentences.agent_ranking(row, in_terminal=row in first)
+    for at, row in enumerate(marts["trends"]):
+        yield sentences.capability_trend(row, in_terminal=at < 4 and row["attribute"] == "all")

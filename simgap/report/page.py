@@ -18,28 +18,35 @@ from markupsafe import Markup
 
 from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC, Row
-from simgap.findings import sentences as findings
+from simgap.findings.finding import Finding, next_steps
+from simgap.findings.summary import summarise
 from simgap.plain_text import safe
-from simgap.report.answer import Answer, answers
 from simgap.report.examples import examples
-from simgap.report.tables import Tables, by_agent, choose_series, read_tables
+from simgap.report.tables import choose_series, read_tables
 from simgap.warehouse.connection import connect, records
 
 # In bytes. With the chart library and the answers, the file stays under 15 MB.
 FIGURES, EXAMPLES = 6_000_000, 5_000_000
 MOST_SERIES, MOST_ROWS, MOST_ANSWERS, LONGEST_TEXT = 400, 20_000, 20, 3000
 SCRIPTS = ("elements.js", "charts.js", "episodes.js", "sections.js", "main.js")
-_ONLY_FOR_ANSWERS = ("pairs", "robustness", "personas", "corrected", "undermining")
+# The page opens with these, each answered by the findings of some kinds. The scripts draw the other kinds.
+QUESTIONS = {
+    "Can a simulator stand in for people?": ("calibration", "no_comparison"),
+    "For whom not?": ("groups",),
+    "What would people score?": ("corrected_success",),
+    "How often does the agent succeed?": ("success",),
+    "Does the simulator matter?": ("spread",),
+    "What changed last night?": ("change",),
+}
+_FOR_SCRIPTS = ("kind", "benchmark", "agent", "simulator", "batch", "attribute", "text", "caveats")
 _BUILD = """SELECT built_at, (SELECT count(*) FROM core.episodes) AS episodes,
     EXISTS (FROM marts.success WHERE is_synthetic) AS synthetic FROM core.build"""
-
-Opening = list[tuple[tuple[str, str], list[Answer]]]
 
 
 def render(warehouse: Path, charts: str, with_people: bool = False) -> str:
     """`charts` is the source of `chart_library`."""
     with connect(warehouse) as db:
-        data, opening, whole = _figures(db)
+        data, findings, whole = _figures(db, [finding for finding in summarise(warehouse) if not finding.table])
         room, data["examples"] = EXAMPLES, []
         for example in map(_shown, examples(db, with_people)):
             if (size := len(_script_data(example))) <= room:
@@ -51,14 +58,16 @@ def render(warehouse: Path, charts: str, with_people: bool = False) -> str:
     hashes = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
     environment = jinja2.Environment(autoescape=True, finalize=_shown, trim_blocks=True)
     return environment.from_string(_asset("page.html")).render(
-        opening=opening,
+        opening=[(agent, _answers(findings, agent)) for agent in data["agents"][:MOST_ANSWERS]],
+        unreliable=[finding for finding in findings if finding.kind == "unreliable"],
+        next_steps=next_steps,
         build=build,
         whole=whole,
         banner=SYNTHETIC if build["synthetic"] else "",
         has_people=any(example["simulator"] is None for example in data["examples"]),
         allowed=Markup(" ".join(f"'sha256-{digest}'" for digest in hashes)),
         style=Markup(_asset("page.css")),
-        data=Markup(_script_data(data)),
+        data=Markup(_script_data(data | {"agents": _shown(data["agents"])})),
         scripts=map(Markup, scripts),
     )
 
@@ -73,27 +82,27 @@ def chart_library() -> str:
     return bundled.stdout.decode()
 
 
-def _figures(db: duckdb.DuckDBPyConnection) -> tuple[Row, Opening, bool]:
-    """Halve the study until it fits. Also whether all of it did."""
+def _figures(db: duckdb.DuckDBPyConnection, findings: list[Finding]) -> tuple[Row, list[Finding], bool]:
+    """Halve the study until it fits. Returns the scripts' data, the findings that are left, and whether that is all."""
     series, rows = MOST_SERIES, MOST_ROWS
+    total = len(records(db, "SELECT agent FROM marts.success"))
     while True:
-        chosen, total = choose_series(db, series)
-        tables, cut = read_tables(db, rows)
-        agents = by_agent(db, tables)
-        drawn = {name: _columns(found) for name, found in _with_words(tables).items() if name not in _ONLY_FOR_ANSWERS}
-        data = {"agents": _shown(list(agents)), "tables": drawn}
-        if len(_script_data(data)) <= FIGURES and (chosen <= 2 or not cut):
-            break
-        series, rows = max(2, chosen // 2), rows if chosen > 2 else rows // 2
-    first = list(agents.items())[:MOST_ANSWERS]
-    opening = [(key, [one for one in answers(theirs) if one.sentences]) for key, theirs in first]
-    return data, opening, chosen == total and not cut
+        chosen = choose_series(db, series)
+        agents = list(dict.fromkeys(one[:2] for one in chosen))
+        scopes = {*chosen, *((*agent, None) for agent in agents)}
+        kept = [one for one in findings if not one.agent or (one.benchmark, one.agent, one.simulator) in scopes]
+        for_scripts = [{name: getattr(finding, name) for name in _FOR_SCRIPTS} for finding in kept[:rows]]
+        tables = read_tables(db, rows) | {"findings": for_scripts}
+        cut = any(len(found) == rows for found in tables.values())
+        data = {"agents": agents, "tables": {name: _columns(found) for name, found in tables.items()}}
+        if len(_script_data(data)) <= FIGURES and (len(chosen) <= 2 or not cut):
+            return data, kept, len(chosen) == total and not cut
+        series, rows = max(2, len(chosen) // 2), rows if len(chosen) > 2 else rows // 2
 
 
-def _with_words(tables: Tables) -> Tables:
-    """Wording that makes a claim comes from `findings`, as the terminal's does."""
-    words = {"trends": findings.trend, "rankings": findings.ranking, "quality": findings.doubt}
-    return tables | {name: [row | {"words": say(row)} for row in tables[name]] for name, say in words.items()}
+def _answers(findings: list[Finding], agent: tuple[str, str]) -> dict[str, list[Finding]]:
+    theirs = [finding for finding in findings if (finding.benchmark, finding.agent) == agent]
+    return {question: [one for one in theirs if one.kind in kinds] for question, kinds in QUESTIONS.items()}
 
 
 def _columns(rows: list[Row]) -> list[Any]:

@@ -11,6 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from schemas.dictionary import published_tables
+from simgap.attribution.flags import ERROR_TYPES
 from simgap.study.task_selection import load_selection
 from simgap.workspace import Workspace
 from tests.support import ROOT, SIMGAP, query
@@ -138,8 +139,11 @@ def test_the_planted_trend_personas_and_true_rate_are_found(demo):
     (trend,) = query(demo[0], "FROM marts.capability_trends WHERE simulator = 'careful' AND attribute = 'all'")
     assert trend["rho"] < 0 and trend["p_value"] < 0.05
     assert query(demo[0], f"FROM marts.persona_disparities {MAIN}")[0]["verdict"] == "differs"
-    for row in query(demo[0], f"FROM marts.corrected_success {MAIN} AND attribute = 'all' AND all_tasks = 24"):
-        assert row["ci_low"] < 0.5 < row["ci_high"]
+    corrected = query(demo[0], f"FROM marts.corrected_success {MAIN} AND attribute = 'all' AND all_tasks = 24")
+    assert sorted(row["simulator"] for row in corrected) == ["careful", "hasty", "mirror"]
+    for row in corrected:
+        # Around the true 50%, and far from what careful and hasty score uncorrected.
+        assert 0.4 < row["ci_low"] < 0.5 < row["ci_high"] < 0.65
 
 
 def test_a_plan_is_balanced_repeatable_and_never_replaced_unasked(demo):
@@ -157,12 +161,8 @@ def test_a_plan_is_balanced_repeatable_and_never_replaced_unasked(demo):
 
 
 def test_failures_are_of_every_type_and_the_hasty_simulator_is_blamed_for_its_own(demo):
-    assert all(
-        row["flagged"]
-        for row in query(
-            demo[0], "FROM marts.error_types WHERE agent = 'demo-agent' AND user_kind = 'human' AND attribute = 'all'"
-        )
-    )
+    types = query(demo[0], f"FROM marts.error_types {MAIN} AND user_kind = 'human' AND attribute = 'all'")
+    assert {row["error_type"] for row in types if 0 < row["flagged"] < row["episodes"]} >= set(ERROR_TYPES)
     shares = {
         row["simulator"]: row["share"]
         for row in query(

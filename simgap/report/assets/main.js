@@ -20,6 +20,8 @@ async function choose(change) {
   const choice = {
     benchmark, agent, simulator, rows,
     simulated: (name) => rows(name).filter((row) => row.simulator === simulator),
+    // The findings of these kinds that are about this agent or about all, in the words that `simgap.findings` chose.
+    findings: (...kinds) => tables.findings.filter((one) => kinds.includes(one.kind) && [null, benchmark].includes(one.benchmark) && [null, agent].includes(one.agent)),
     both: (name) => rows(name).filter((row) => [null, simulator].includes(row.simulator)),
   };
   const container = document.getElementById("sections");

@@ -6,6 +6,7 @@ const CROSSED = " × ", BAND = "#dfe8ee";
 const whoIs = (row) => (row.simulator === null ? PEOPLE : SIMULATOR);
 const estimate = (row, name, prefix = "") => ({value: row[name], low: row[`${prefix}ci_low`], high: row[`${prefix}ci_high`]});
 const everyone = (row) => row.attribute === "all";
+const withSimulator = (choice, ...kinds) => choice.findings(...kinds).filter((one) => one.simulator === choice.simulator);
 const inOrder = (rows, column, order) => order.flatMap((name) => rows.filter((row) => row[column] === name));
 
 function scorecard(choice) {
@@ -14,7 +15,7 @@ function scorecard(choice) {
   const lines = users.map((row) => {
     const [fit, usi, ufs] = [of("calibration", row.simulator, everyone), of("usi", row.simulator), of("fidelity", row.simulator)];
     return [
-      cell(row.simulator === null ? "people" : link(row.simulator, () => choose({simulator: row.simulator})), `${row.episodes.toLocaleString("en")} episodes, ${row.tasks} tasks`),
+      cell(row.simulator === null ? "people" : link(row.simulator, () => choose({simulator: row.simulator})), `${row.episodes.toLocaleString("en")} episodes, ${row.tasks} tasks${row.errors ? `; errors: ${row.errors}` : ""}`),
       VERDICTS[fit.verdict] ?? "–",
       cell(percent(row.success_rate) + (row.reward_trusted ? " (not replayed)" : ""), range(row.ci_low, row.ci_high, percent)),
       cell(percent(fit.ece), known(fit.ece) && `floor ${percent(fit.ece_floor)}, p ${fit.p_value.toFixed(3)}`),
@@ -26,7 +27,9 @@ function scorecard(choice) {
   const margin = compared.find((row) => row.margin)?.margin ?? 0;
   const band = {data: {values: [{}]}, mark: {type: "rect", color: BAND}, encoding: {x: at(-margin), x2: {datum: margin}}};
   return [
+    choice.findings("unreliable").map((one) => element("p", {}, element("strong", {}, one.text))),
     table(["user", "stands in?", "success", "ECE", "USI", "UFS", "cost an episode"], lines, users.findIndex((row) => row.simulator === choice.simulator)),
+    choice.findings("success").flatMap((one) => one.caveats).map((caveat) => paragraph(caveat)),
     paragraph("ECE is how far off it is by task difficulty; a perfect simulator would score the floor. USI (0–100) is likeness to people, whose own row compares them with each other" +
       (choice.rows("usi").some((row) => row.terms === 5) ? "; * is without a survey" : "") + ". Both need people's transcripts. UFS is the share of episodes that keep to the instruction, and needs a `[judge]`. " +
       "Each success rate is over that user's own tasks. From `marts.success`, `calibration`, `usi`, `fidelity` and `cost`.", "quiet"),
@@ -57,11 +60,10 @@ function calibration(choice) {
   }
   const x = axis("x", "success with the simulator", percent, {scale: {domain: [0, 1], padding: 8, nice: false}});
   const expected = {x, y: {field: "expected_low", type: "quantitative"}, y2: {field: "expected_high"}};
-  const off = levels.filter((row) => row.direction).map((row) => `${row.direction} people at ${label(row)}`);
   return figure({
     title: "People's success on the tasks at each level of difficulty", mart: "marts.calibration_levels", write: percent, examples,
     note: "With a perfect simulator, 95% of points would fall in the shaded band. It strays from the diagonal because a few trials exaggerate how easy or hard a task is. " +
-      (off.length ? `Beyond noise, the simulator ${off.join("; ")}.` : "No single level is off by more than noise."),
+      (withSimulator(choice, "difficulty")[0]?.text ?? ""),
     rows: levels.map((row) => ({label: label(row), who: PEOPLE, level: row.level, x: row.simulated_rate,
       expected_low: row.expected_low, expected_high: row.expected_high, ...estimate(row, "human_rate")})),
     spec: (rows) => ({...scatter(rows, x, "success with people", percent, {...WHOLE, bare: true, under: [
@@ -77,15 +79,13 @@ function groups(choice) {
   const label = (row) => `${row.attribute}: ${row.group_name}`;
   const fits = choice.simulated("calibration").filter(single);
   const crossings = distinct(all.filter((row) => row.attribute.includes(CROSSED)), "attribute").map((attribute) => {
-    const [first, second] = attribute.split(CROSSED);
-    const test = choice.rows("interactions").find((row) => row.attribute === first && row.stratum_attribute === second);
     const rows = all.filter((row) => row.attribute === attribute).map((row) => {
       const [who, ...rest] = row.group_name.split(CROSSED);
       return {label: rest.join(CROSSED), who, ...estimate(row, "success_rate")};
     });
     return figure({
       title: `People's success by ${attribute}`, mart: "marts.disparities", write: percent, rows: rows.sort((a, b) => a.label.localeCompare(b.label)),
-      note: known(test?.p_value_study) && `How the gap by ${first} varies with ${second} is ${test.p_value_study < 0.05 ? "beyond" : "not distinguishable from"} noise.`,
+      note: choice.findings("interaction").find((one) => one.attribute === attribute)?.text,
       spec: (shown) => intervals(shown, "success", percent, WHOLE),
     });
   });
@@ -160,8 +160,7 @@ function capability(choice) {
   const x = {field: "x", type: "quantitative", scale: {zero: false, padding: 12}, axis: {tickCount: 5, title}};
   const withGroups = agents.filter((row) => known(row.human_disparity)).sort((a, b) => b.human_ci_low - a.human_ci_low);
   const attribute = (withGroups.find((row) => known(row.simulated_disparity)) ?? withGroups[0])?.attribute;
-  const said = (name) => tables.trends.filter((row) => ours(row) && row.attribute === name && row.measure !== "cross_disparity")
-    .map((row) => row.words).join(" ") || "A trend needs 5 agents.";
+  const said = (name) => withSimulator(choice, "trend").filter((one) => one.attribute === name).map((one) => one.text).join(" ") || "A trend needs 5 agents.";
   const disparities = agents.filter((row) => row.attribute === attribute).flatMap((row) => [
     {label: row.agent, who: PEOPLE, x: row.capability, ...estimate(row, "human_disparity", "human_")},
     {label: row.agent, who: SIMULATOR, x: row.capability, ...estimate(row, "simulated_disparity", "simulated_")}]);
@@ -176,7 +175,7 @@ function capability(choice) {
         title: `Best minus worst group, by ${attribute}`, mart: "marts.capability", write: percent, note: said(attribute), rows: disparities,
         spec: (rows) => scatter(rows, x, "disparity", percent),
       })) : missing("A trend needs several agents, each with people and with a simulator that has no persona. Ingest or run more agents."),
-    tables.rankings.filter(ours).map((row) => paragraph(`${row.words} From \`marts.rankings\`.`)),
+    withSimulator(choice, "ranking").map((one) => paragraph(`${one.text} From \`marts.rankings\`.`)),
   ];
 }
 
@@ -210,8 +209,8 @@ function sweep() {
 function history(choice) {
   const nights = choice.simulated("history").sort((a, b) => a.sequence - b.sequence);
   const x = {field: "x", type: "ordinal", axis: {title: null, labelAngle: -40, labelOverlap: true, labelExpr: "batches[datum.value]"}};
-  const flagged = nights.filter((row) => row.shift_flag || row.model_changed_flag || row.low_coverage_flag).slice(-10);
-  const doubts = tables.quality.filter((row) => [null, choice.agent].includes(row.agent) && [null, choice.benchmark].includes(row.benchmark));
+  const flags = withSimulator(choice, "shift", "low_coverage", "model_changed").slice(-10);
+  const doubts = [...choice.findings("warning"), ...choice.findings("note")];
   const chart = (title, name, figures) => figure({
     title, mart: "marts.history", write: percent,
     rows: nights.map((row, number) => ({label: row.batch, x: number, who: SIMULATOR, ...figures(row)})),
@@ -226,11 +225,9 @@ function history(choice) {
       chart("Success by batch", "success", (row) => estimate(row, "success_rate")),
       nights.some((row) => known(row.coverage)) && chart("Planned episodes that are scored", "coverage", (row) => ({value: row.coverage})),
     ) : missing(`${only || ""}\`simgap schedule\` adds a batch each night.`),
-    flagged.length > 0 && table(["batch", "flag"], flagged.map((row) => [row.batch, [
-      row.shift_flag && `success moved ${points(row.shift)} points`, row.model_changed_flag && "a model version changed",
-      row.low_coverage_flag && `only ${percent(row.coverage)} scored`].filter(Boolean).join("; ")])),
+    flags.map((one) => element("p", {}, element("strong", {}, "Flag: "), one.text)),
     element("figure", {}, element("h3", {}, "Doubts about the data"),
-      doubts.length ? element("ul", {}, doubts.map((row) => element("li", {}, row.severity === "warning" && element("strong", {}, "Warning: "), withCode(row.words)))) : paragraph("None."),
+      doubts.length ? element("ul", {}, doubts.map((one) => element("li", {}, one.kind === "warning" && element("strong", {}, "Warning: "), withCode(one.text)))) : paragraph("None."),
       paragraph("From `marts.data_quality`.", "quiet")),
   ];
 }

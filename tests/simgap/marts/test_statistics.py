@@ -244,4 +244,4 @@ def test_a_study_with_only_crossed_groups_still_has_a_summary(rng):
     sources = sources_of(
         [people(rng, RATES, 40)], {"dialect": ["A", "B"] * 20, "age": ["55+"] * 40}, analysis={"attributes": []}
     )
-    assert "Lowest group: dialect × age" in worst_group(rows(sources, "disparities"))
+    assert "Lowest group: dialect × age" in worst_group(rows(sources, "disparities")).text

@@ -1,6 +1,6 @@
 import pytest
 
-from simgap.findings.sentences import closest, widest_gap
+from simgap.findings.sentences import closest_simulator, group_verdicts
 
 
 def closest_of(gaps, rejected=(), closer=None):
@@ -13,7 +13,8 @@ def closest_of(gaps, rejected=(), closer=None):
         {"simulator": one, "other_simulator": other, "brier_difference": difference, "closer": closer}
         for one, other, difference in (("a", "b", -0.014), ("b", "a", 0.014))
     ]
-    return closest(calibration, pairs)
+    (finding,) = closest_simulator(calibration, pairs)
+    return finding.text
 
 
 @pytest.mark.parametrize(("gaps", "rejected"), [((0.19, -0.03), "a"), ((0.1, -0.03), ""), ((0.01, -0.03), "a")])
@@ -31,7 +32,10 @@ def test_the_widest_gap_is_among_groups_for_whom_it_is_beyond_noise():
         row = {"simulator": "s", "attribute": attribute, "group_name": name, "signed_gap": gap, "verdict": verdict}
         return row | {"gap_ci_low": gap - 0.1, "gap_ci_high": gap + 0.1}
 
-    rows = [group("all", "all", 0.3), group("team", "few", 0.6, "undecided"), group("team × age", "x × 55+", 0.7)]
+    def widest_gap(rows):
+        return next((finding.text for finding in group_verdicts(group("all", "all", 0.3), rows, False)), None)
+
+    rows = [group("team", "few", 0.6, "undecided"), group("team × age", "x × 55+", 0.7)]
     assert widest_gap(rows) is None
     rows += [group("team", "x", 0.2), group("team", "y", -0.4)]
     assert widest_gap(rows).endswith("team y: -40.0 points (95% interval -50.0 to -30.0).")

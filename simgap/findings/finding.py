@@ -1,0 +1,69 @@
+"""`Finding`: one thing that the marts show, as data."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from simgap.figures import Row
+
+Kind = Literal[
+    "unreliable", "warning", "note",  # marts.data_quality
+    "success", "spread", "no_comparison",
+    "calibration", "corrected_success", "difficulty",
+    "groups", "interaction",
+    "ranking", "trend", "other_agents",
+    "change", "shift", "low_coverage", "model_changed",  # marts.history
+]  # fmt: skip
+FLAGS = ("shift", "low_coverage", "model_changed")
+_COPIED = ("benchmark", "agent", "simulator", "batch", "attribute", "examples", "is_synthetic")
+
+
+class Table(Struct):
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Finding(Struct):
+    kind: Kind
+    claim: str
+    caveats: list[str] = []
+    # Names no simulator, so that findings which call for the same step share it.
+    next_step: str | None = None
+    # The figures of the mart row behind the claim, under their column names.
+    numbers: dict[str, float] = {}
+    # Ids for `simgap show`, the most telling first.
+    examples: list[str] = []
+    # Drawn in place of the claim in the terminal and in Markdown. The report has charts of the same marts.
+    table: Table | None = None
+    # What it is about. None stands for all of them, or for people in `simulator`.
+    benchmark: str | None = None
+    agent: str | None = None
+    simulator: str | None = None
+    batch: str | None = None
+    attribute: str | None = None
+    is_synthetic: bool = False
+    # False for detail that only the report has room for.
+    in_terminal: bool = True
+
+    @property
+    def text(self) -> str:
+        return " ".join([self.claim, *self.caveats])
+
+
+def from_row(kind: Kind, row: Row, claim: str, *caveats: str | None, **fields: Any) -> Finding:
+    """A finding with the scope, numbers and examples of a mart's row. Empty caveats are dropped."""
+    copied = {name: row[name] for name in _COPIED if row.get(name) is not None}
+    numbers = {name: value for name, value in row.items() if type(value) in (int, float) and math.isfinite(value)}
+    return Finding(kind, claim, list(filter(None, caveats)), numbers=numbers, **copied | fields)
+
+
+def next_steps(findings: Iterable[Finding]) -> list[str]:
+    """Each step once, with an example from the first finding that calls for it."""
+    steps: dict[str, str] = {}
+    for finding in findings:
+        if step := finding.next_step:
+            example = f" `simgap show {finding.examples[0][:10]}` prints an example." if finding.examples else ""
+            steps.setdefault(step, step + example)
+    return list(steps.values())

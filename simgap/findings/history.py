@@ -1,0 +1,52 @@
+"""What changed from batch to batch, from `marts.history`."""
+
+from collections.abc import Iterator
+
+from simgap.figures import Row, percent, points, series_name
+from simgap.findings.finding import Finding, Kind, from_row
+from simgap.findings.sentences import ALPHA
+
+
+def flags(row: Row) -> Iterator[Finding]:
+    """One batch's flags. The terminal shows them only after a run of that batch."""
+
+    def flag(kind: Kind, what: str, step: str, examples: str) -> Finding:
+        claim = f"{series_name(row)}{' (synthetic)' if row.get('is_synthetic') else ''}, batch {row['batch']}: {what}"
+        caveat = "Its settings changed." if row.get("settings_changed") else None
+        return from_row(kind, row, claim, caveat, next_step=step, examples=row.get(examples) or [], in_terminal=False)
+
+    if row.get("shift_flag"):
+        moved = f"success moved {points(row['shift'])} points from {percent(row['baseline_rate'])}."
+        step = "Read episodes of the batch whose success moved."
+        yield flag("shift", moved, step, "passed" if row["shift"] > 0 else "failed")
+    if row["low_coverage_flag"]:
+        step = "Finish an incomplete batch with `simgap run --batch NAME`."
+        yield flag(
+            "low_coverage", f"only {percent(row['coverage'])} of the planned episodes are scored.", step, "broke"
+        )
+    if row.get("model_changed_flag"):
+        changed = f"a model version changed (agent {row['agent_versions']}; simulator {row['simulator_versions']})."
+        yield flag("model_changed", changed, "To keep batches comparable, name dated models in study.toml.", "failed")
+
+
+def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
+    """How the newest batch of each of an agent's simulators differs from those before, the eventful ones first."""
+    latest = {row["simulator"]: row for row in history if row["sequence"] > 1}
+    if history and not latest:
+        step = "`simgap schedule` adds one each night."
+        yield from_row("change", scope, "There is one batch so far.", next_step=step, in_terminal=False)
+    events = ("shift_flag", "low_coverage_flag", "model_changed_flag", "settings_changed")
+    for row in sorted(latest.values(), key=lambda row: not any(row[event] for event in events)):
+        if row["shift"] is None:
+            moved = "it has no task in common with earlier batches" if row["episodes"] else "no episode is scored"
+        else:
+            moved = f"success moved {points(row['shift'])} points from {percent(row['baseline_rate'])} before"
+            small = "too small to flag" if row["p_value"] < ALPHA else "not distinguishable from noise"
+            moved += f", which is {'beyond noise' if row['shift_flag'] else small}"
+        caveats = (
+            f"Only {percent(row['coverage'])} of it is scored." * row["low_coverage_flag"],
+            "A model version changed." * row["model_changed_flag"],
+            "Its settings changed." * row["settings_changed"],
+        )
+        claim = f"{row['simulator']}, batch {row['batch']}: {moved}."
+        yield from_row("change", row, claim, *caveats, in_terminal=False)
