@@ -107,7 +107,7 @@ def simgap(request, workspace, capsys, monkeypatch):
         request.getfixturevalue("prefect_url")
         return prefect_api()
 
-    monkeypatch.setattr("flows.commands.pipeline.prefect_api", with_shared_server)
+    monkeypatch.setattr("flows.cli.pipeline.prefect_api", with_shared_server)
 
     def run(*words):
         monkeypatch.setattr(sys, "argv", ["simgap", *map(str, words)])

@@ -167,7 +167,7 @@ def build(workspace, *, gate=False, report=False):
 
 def build_and_show(workspace, **options):
     """Build, and return the findings as the terminal shows them."""
-    from flows.commands.terminal import print_summary
+    from flows.cli.terminal import print_summary
 
     with redirect_stdout(io.StringIO()) as shown:
         print_summary(build(workspace, **options), workspace.warehouse)

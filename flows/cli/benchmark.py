@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from flows.commands.options import WorkspaceOption, workspace_of
-from flows.commands.terminal import say
+from flows.cli.options import WorkspaceOption, workspace_of
+from flows.cli.terminal import say
 from simgap.catalogue import PACKS
 from simgap.errors import InputError
 

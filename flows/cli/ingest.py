@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flows.commands.options import WorkspaceOption, checked_workspace, named
-from flows.commands.pipeline import started
-from flows.commands.terminal import print_summary, say
+from flows.cli.options import WorkspaceOption, checked_workspace, named
+from flows.cli.pipeline import started
+from flows.cli.terminal import print_summary, say
 from simgap.catalogue import RUNS, USI
 from simgap.errors import InputError, SimgapError
 from simgap.workspace import Workspace

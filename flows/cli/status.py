@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from flows.commands.options import WorkspaceOption, checked_workspace
-from flows.commands.terminal import say, table
+from flows.cli.options import WorkspaceOption, checked_workspace
+from flows.cli.terminal import say, table
 from simgap.figures import SYNTHETIC, dollars
 
 RECENT = 5

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flows.commands.options import BatchOption, WorkspaceOption, checked_workspace
-from flows.commands.terminal import print_summary, say
+from flows.cli.options import BatchOption, WorkspaceOption, checked_workspace
+from flows.cli.terminal import print_summary, say
 from flows.server import prefect_api
 from simgap.episode import MAIN_BATCH
 from simgap.workspace import Workspace
@@ -52,7 +52,7 @@ def judge(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Get the judge's missing rulings, then build."""
-    from flows.commands.dry_run import print_caseload
+    from flows.cli.dry_run import print_caseload
     from simgap.judge.pending import check_judge
 
     place = checked_workspace(context, workspace)
@@ -110,7 +110,7 @@ def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
 
 
 def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool) -> None:
-    from flows.commands.dry_run import print_estimate
+    from flows.cli.dry_run import print_estimate
     from simgap.judge.pending import check_judge
     from simgap.simulation.batch import check_runnable, pending_batch
 

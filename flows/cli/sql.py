@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from flows.commands.options import WorkspaceOption, workspace_of
-from flows.commands.terminal import say, table
+from flows.cli.options import WorkspaceOption, workspace_of
+from flows.cli.terminal import say, table
 from simgap.errors import InputError
 from simgap.plain_text import as_text, safe
 

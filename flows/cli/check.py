@@ -2,8 +2,8 @@
 
 import typer
 
-from flows.commands.options import WorkspaceOption, checked_workspace
-from flows.commands.terminal import say
+from flows.cli.options import WorkspaceOption, checked_workspace
+from flows.cli.terminal import say
 from simgap.errors import SimgapError
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.commands.options import WorkspaceOption, checked_workspace, workspace_of
-from flows.commands.terminal import say, table
+from flows.cli.options import WorkspaceOption, checked_workspace, workspace_of
+from flows.cli.terminal import say, table
 from simgap.figures import SYNTHETIC, listed, percent
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from flows.commands.options import WorkspaceOption, folder_of
-from flows.commands.pipeline import started, tell
-from flows.commands.terminal import say
+from flows.cli.options import WorkspaceOption, folder_of
+from flows.cli.pipeline import started, tell
+from flows.cli.terminal import say
 from simgap.demo import BENCHMARK
 from simgap.errors import InputError
 from simgap.workspace import Workspace

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from flows.commands.terminal import say, table
+from flows.cli.terminal import say, table
 from simgap.figures import dollars
 from simgap.judge.pending import OpenQuestions, judge_of
 from simgap.models.prices import prices_of

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from flows.commands.options import WorkspaceOption, checked_workspace
-from flows.commands.terminal import say
+from flows.cli.options import WorkspaceOption, checked_workspace
+from flows.cli.terminal import say
 from simgap.errors import InputError
 from simgap.figures import SYNTHETIC, dollars
 

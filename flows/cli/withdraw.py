@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from flows.commands.options import WorkspaceOption, checked_workspace, named
-from flows.commands.pipeline import rebuild
-from flows.commands.terminal import say
+from flows.cli.options import WorkspaceOption, checked_workspace, named
+from flows.cli.pipeline import rebuild
+from flows.cli.terminal import say
 from simgap.errors import InputError, SimgapError
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from flows.commands import (
+from flows.cli import (
     benchmark,
     check,
     collect,
@@ -25,8 +25,8 @@ from flows.commands import (
     status,
     withdraw,
 )
-from flows.commands.options import WorkspaceOption
-from flows.commands.terminal import complain
+from flows.cli.options import WorkspaceOption
+from flows.cli.terminal import complain
 from simgap.errors import SimgapError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

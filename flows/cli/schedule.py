@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from flows.commands.options import WorkspaceOption, checked_workspace
-from flows.commands.terminal import say
+from flows.cli.options import WorkspaceOption, checked_workspace
+from flows.cli.terminal import say
 from flows.server import prefect_api
 
 
