@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import polars as pl
+from cachetools import LRUCache, cached
 from pydantic import ValidationError
 
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import Evidence
-from simgap.environment.pack import Pack
+from simgap.environment.pack import FILES, Pack
 from simgap.errors import InputError
 from simgap.formats.episodes import read_record
 from simgap.grading.verdict import Grader
@@ -44,7 +46,7 @@ def mart(name: str, workspace: str | PathLike[str] = ".") -> pl.DataFrame:
 
 def grade(record: Mapping[str, Any], pack: str | PathLike[str]) -> Grade:
     """One episode, as a plain chat log or a τ-bench result, against the pack in that folder."""
-    episode, grader = read_record(dict(record)), Grader(Pack.open(Path(pack)))
+    episode, grader = read_record(dict(record)), _grader_of(Path(pack).resolve())
     if (verdict := grader.grade(episode)) is None:
         return Grade(None, episode.status)
     found = Grade(verdict.success, episode.status, verdict.state_match, verdict.outputs_match)
@@ -52,6 +54,17 @@ def grade(record: Mapping[str, Any], pack: str | PathLike[str]) -> Grade:
         return found
     evidence, _, finding, _ = explain(grader, episode)
     return found._replace(errors=tuple(evidence), source=finding.source, reason=finding.reason)
+
+
+def _state_of(folder: Path) -> tuple[object, ...]:
+    files = (path.stat() for name in FILES if (path := folder / name).exists())
+    return folder, *((file.st_mtime_ns, file.st_size) for file in files)
+
+
+@cached(LRUCache(maxsize=8), key=_state_of, lock=Lock())
+def _grader_of(folder: Path) -> Grader:
+    """Kept until one of the pack's files changes, so that a loop over records reads the pack once."""
+    return Grader(Pack.open(folder))
 
 
 def analyse(episodes: Any, participants: Any = None, **analysis: Any) -> dict[str, pl.DataFrame]:

@@ -52,6 +52,7 @@ class Status(Struct):
     budget: float | None
     # Known dollars, and whether any call had no price.
     judging: tuple[float, bool] | None
+    checking: tuple[float, bool] | None
     collecting: tuple[float, bool] | None
     recruited: list[Recruited]
     turned_away: int
@@ -93,6 +94,7 @@ def read_status(workspace: Workspace) -> Status:
             why_no_plan=why_no_plan,
             budget=workspace.study().budget,
             judging=charged(db, "judge"),
+            checking=charged(db, "check"),
             collecting=charged(db, "agent"),
             recruited=list(_recruited(visits, collect)),
             turned_away=sum(visit.stage == "turned_away" for visit, _ in visits),

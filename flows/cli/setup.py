@@ -31,7 +31,7 @@ def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
         )
     study = place.study().to_run()
     if any(
-        not (m.model or "").startswith("scripted/")
+        not m.is_scripted
         for m in (*study.agents.values(), *study.simulators.values(), study.judge)
         if m
     ):
@@ -53,7 +53,7 @@ def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
     place.study_file.write_bytes(files("simgap.study").joinpath("template.toml").read_bytes())
     say(f"Made {place.study_file}. Next, in that folder:")
     say("  simgap download gpt-4o-airline    # real results, with no model key")
-    say("  simgap benchmark add tau1-retail  # then `simgap ingest FILE`, or edit study.toml and `simgap run`")
+    say("  simgap benchmark add tau1-retail  # then `simgap ingest FILE`, or edit study.toml and `simgap check`")
 
 
 def _suggest(place: Workspace) -> None:

@@ -36,8 +36,9 @@ def status(
         say(f"\nSpend over all batches{hidden}: {total}")
     else:
         say(f"Nothing is planned: {found.why_no_plan}")
-    if found.judging:
-        say(f"Spend on the judge: {_spend(*found.judging)}")
+    for purpose, spent in (("the judge", found.judging), ("checking models", found.checking)):
+        if spent:
+            say(f"Spend on {purpose}: {_spend(*spent)}")
     if found.budget is not None:
         say(f"Budget for each batch: {dollars(found.budget)}")
     if found.recruited:

@@ -1,6 +1,7 @@
 """LiteLLM, and what its tables say of a model."""
 
 import logging
+import warnings
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -19,6 +20,8 @@ def load_litellm() -> Any:
     litellm.suppress_debug_info = True
     # Its log lines can hold a provider's raw error, and so a key. Failures are reported by us.
     logging.getLogger("LiteLLM").disabled = True
+    # Its Anthropic and Gemini adapters set this off in pydantic. A user can do nothing about it.
+    warnings.filterwarnings("ignore", message=".*ReadOnly", module="pydantic")
     return litellm
 
 

@@ -1,7 +1,11 @@
+import json
+from unittest.mock import patch
+
 import pandas as pd
 import pytest
 
 import simgap
+from simgap.environment.pack import Pack
 from tests.support import log
 
 
@@ -33,3 +37,13 @@ def test_one_episode_is_graded_and_a_bad_one_refused(pack):
     assert simgap.grade(log(8), pack.folder) == simgap.Grade(True, "finished", True, True)
     with pytest.raises(simgap.InputError, match="task_id"):
         simgap.grade({"messages": []}, pack.folder)
+
+
+def test_a_loop_reads_its_pack_once_and_again_when_a_file_changes(pack):
+    with patch.object(Pack, "open", wraps=Pack.open) as opened:
+        assert [simgap.grade(log(task), pack.folder).success for task in range(3)] == [True] * 3
+        assert opened.call_count == 1
+    tasks = json.loads((pack.folder / "tasks.json").read_text())
+    tasks[0]["outputs"] = ["never said"]
+    (pack.folder / "tasks.json").write_text(json.dumps(tasks))
+    assert simgap.grade(log(0), pack.folder).success is False

@@ -135,3 +135,17 @@ def test_cut_off_replies_stop_a_run_only_where_they_fill_it(workspace, provider,
     tally = simulate_batch(workspace, "main").tally
     assert (tally.scored, "Raise max_tokens" in (tally.failure or "")) == (scored, not scored)
     assert 10 <= tally.errors["user_cut_off"] < 14
+
+
+def test_an_estimate_prices_claudes_cached_prompt_unless_caching_is_off(workspace, provider):
+    def estimate(agent):
+        write_study(workspace, provider, agent=agent, simulator="input_cost_per_token = 0\noutput_cost_per_token = 0")
+        study = workspace.study_file.read_text().replace("openai/bot", "anthropic/claude-sonnet-4-6")
+        workspace.study_file.write_text(study)
+        (cost,) = estimate_costs(workspace, pending_batch(workspace, "main")).values()
+        return cost
+
+    cached, plain = estimate(""), estimate("prompt_caching = false")
+    assert cached.uncached_dollars == pytest.approx(plain.dollars) == plain.uncached_dollars
+    # Reading costs a tenth, but output and the first writing are paid in full.
+    assert 0.2 < cached.dollars / plain.dollars < 0.5
