@@ -1,14 +1,18 @@
 import atexit
+import gc
 import json
 import os
 import re
 import shutil
 import sys
 import tempfile
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import pytest
 
+# Our dependencies load a million objects that all stay. By default, walking them takes a third of the tests' time.
+gc.set_threshold(200_000)
 # Before Prefect or LiteLLM loads: no test may reach the developer's own server, keys or cloud.
 for name in [name for name in os.environ if name.startswith("PREFECT_") or name.endswith(("_API_KEY", "_API_BASE"))]:
     del os.environ[name]
@@ -23,10 +27,18 @@ from flows.cli import main  # noqa: E402
 from flows.server import prefect_api  # noqa: E402
 from simgap.demo.files import write_pack  # noqa: E402
 from simgap.workspace import Workspace  # noqa: E402
+from tests.commands import without_prefect  # noqa: E402
 from tests.provider import Provider  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests go to one process, and so do all that use Prefect, which then starts once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("prefect" if "prefect_url" in item.fixturenames else item.path.stem))
 
 
 class Ran(NamedTuple):
@@ -100,18 +112,13 @@ def provider():
 
 @pytest.fixture
 def simgap(request, workspace, capsys, monkeypatch):
-    """The command line, in this process and in the workspace's folder. Prefect starts when a flow first needs it."""
+    """The command line, in this process and in the workspace's folder. With Prefect only if the test asks for it."""
     monkeypatch.chdir(workspace.root)
-
-    def with_shared_server():
-        request.getfixturevalue("prefect_url")
-        return prefect_api()
-
-    monkeypatch.setattr("flows.cli.pipeline.prefect_api", with_shared_server)
+    engine = nullcontext if "prefect_url" in request.fixturenames else without_prefect
 
     def run(*words):
         monkeypatch.setattr(sys, "argv", ["simgap", *map(str, words)])
-        with pytest.raises(SystemExit) as ending:
+        with engine(), pytest.raises(SystemExit) as ending:
             main()
         return Ran(ending.value.code or 0, *capsys.readouterr())
 

@@ -20,6 +20,7 @@ from simgap.ingest.storing import ingest_files
 from simgap.store.connection import open_store
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, records
+from tests.commands import without_prefect
 from tests.provider import calls
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -157,8 +158,7 @@ def build(workspace, *, gate=False, report=False):
     from flows import build as flow
 
     with (
-        patch("prefect.Task.__call__", lambda task, *given, wait_for=None, **named: task.fn(*given, **named)),
-        patch("tasks.publish.create_markdown_artifact"),
+        without_prefect(),
         patch.object(flow, "check", flow.check if gate else lambda draft, *_, **__: draft),
         patch.object(flow, "report", flow.report if report else lambda *_, **__: None),
     ):

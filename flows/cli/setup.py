@@ -30,11 +30,7 @@ def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
             f"{place.root} holds another study, and synthetic data must stay out of it. Give a new folder."
         )
     study = place.study().to_run()
-    if any(
-        not m.is_scripted
-        for m in (*study.agents.values(), *study.simulators.values(), study.judge)
-        if m
-    ):
+    if any(not m.is_scripted for m in (*study.agents.values(), *study.simulators.values(), study.judge) if m):
         raise InputError(
             f"{place.study_file} names a real model, and the demo is free. Use `simgap run`, or a new folder."
         )

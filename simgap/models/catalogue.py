@@ -19,7 +19,8 @@ def load_litellm() -> Any:
 
     litellm.suppress_debug_info = True
     # Its log lines can hold a provider's raw error, and so a key. Failures are reported by us.
-    logging.getLogger("LiteLLM").disabled = True
+    # A filter, because Prefect's logging set-up would enable a disabled logger again.
+    logging.getLogger("LiteLLM").addFilter(lambda _: False)
     # Its Anthropic and Gemini adapters set this off in pydantic. A user can do nothing about it.
     warnings.filterwarnings("ignore", message=".*ReadOnly", module="pydantic")
     return litellm

@@ -4,12 +4,15 @@ import shutil
 from dataclasses import replace
 from functools import wraps
 
+import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from simgap.marts.registry import MARTS, STEPS
 from tests.support import build, ingest_both_sides, wait_for
+
+pytestmark = pytest.mark.usefixtures("prefect_url")
 
 
 def last_build(until):

@@ -1,21 +1,20 @@
 """Real processes, stopped in the ways that real ones are."""
 
 import random
-import resource
 import signal
-import subprocess
 import time
 
 import pytest
 
 from simgap.upstream.packs import add_pack
-from tests.support import SIMGAP, mock_llm, process, query, shared, stored, wait_for, write_study
+from tests.commands import Command
+from tests.support import mock_llm, query, shared, stored, wait_for, write_study
 
 pytestmark = pytest.mark.usefixtures("prefect_url")
 
 
 def start(workspace, **options):
-    return process(SIMGAP, "run", cwd=workspace.root, **options)
+    return Command(workspace.root, "run", **options)
 
 
 def test_faults_and_kills_leave_the_verdicts_of_a_clean_run_with_none_missing_or_doubled(simgap, workspace):
@@ -40,7 +39,7 @@ def test_faults_and_kills_leave_the_verdicts_of_a_clean_run_with_none_missing_or
             with start(workspace) as run:
                 wait_for(lambda known=before: len(stored(workspace)) > len(known))
                 time.sleep(rng.random() / 2)
-                run.kill()
+                run.send(signal.SIGKILL)
             after = stored(workspace)
             assert len(after) < 40
             assert all(episode in after for episode in before)
@@ -62,11 +61,10 @@ def test_sigterm_lets_conversations_under_way_end_and_starts_no_more(workspace, 
     write_study(workspace, provider, "tasks = [0]\ntrials = 500\nconcurrency = 3")
     with start(workspace) as run:
         wait_for(lambda: provider.requests)
-        run.terminate()
-        out = run.communicate(timeout=120)[0]
-    assert run.returncode == 1
-    assert "Stopped on request" in out
-    assert "Traceback" not in out
+        run.send(signal.SIGTERM)
+        assert run.wait() == 1
+    assert "Stopped on request" in run.output
+    assert "Traceback" not in run.output
     assert {episode.status for episode in stored(workspace)} == {"finished"}
     assert len(provider.requests) == 4 * len(stored(workspace)) < 100
 
@@ -74,14 +72,13 @@ def test_sigterm_lets_conversations_under_way_end_and_starts_no_more(workspace, 
 def test_a_second_ctrl_c_drops_conversations_but_keeps_what_they_cost(workspace, provider):
     provider.agent = lambda _: time.sleep(30) or "Too late"
     write_study(workspace, provider, "tasks = [0]\ntrials = 9\nconcurrency = 2")
-    with start(workspace, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as run:
+    with start(workspace) as run:
         wait_for(lambda: len(provider.to_agent()) == 2)
-        run.send_signal(signal.SIGINT)
-        assert "Ctrl-C again" in run.stdout.readline()
-        run.send_signal(signal.SIGINT)
-        out = run.communicate(timeout=120)[0]
-    assert run.returncode == 1
-    assert "9 episodes are still missing" in out
+        run.send(signal.SIGINT)
+        wait_for(lambda: "Ctrl-C again" in run.output)
+        run.send(signal.SIGINT)
+        assert run.wait() == 1
+    assert "9 episodes are still missing" in run.output
     assert stored(workspace) == []
     assert [(e.reason, e.players["user"].usage.calls) for e in stored(workspace, "attempts")] == [
         ("interrupted", 1)
@@ -92,8 +89,7 @@ def test_two_runs_at_once_pay_once(workspace, provider):
     provider.latency = 0.3
     write_study(workspace, provider, "tasks = [0, 1]\ntrials = 6\nconcurrency = 2")
     with start(workspace) as first, start(workspace) as second:
-        outs = [run.communicate(timeout=240)[0] for run in (first, second)]
-    assert (first.returncode, second.returncode) == (0, 0), outs
+        assert (first.wait(), second.wait()) == (0, 0), (first.output, second.output)
     assert len(provider.requests) == 4 * 12
     assert query(workspace, "FROM marts.success")[0]["episodes"] == 12
 
@@ -103,16 +99,10 @@ def test_a_full_disk_stops_the_run_and_loses_nothing_stored(simgap, workspace, p
     simgap("run")
     before, warehouse = stored(workspace), workspace.warehouse.read_bytes()
     write_study(workspace, provider, "tasks = [0, 1]\ntrials = 30\nconcurrency = 2")
-
-    def no_file_may_grow():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
-
-    ran = subprocess.run(
-        [SIMGAP, "run"], cwd=workspace.root, preexec_fn=no_file_may_grow, capture_output=True, text=True, timeout=240
-    )
-    assert ran.returncode == 1
-    assert "What was stored is safe" in ran.stderr
-    assert "Traceback" not in ran.stderr
+    with start(workspace, largest_file=150_000) as run:
+        assert run.wait() == 1
+    assert "What was stored is safe" in run.output
+    assert "Traceback" not in run.output
     assert len(provider.requests) < 4 * 30
     assert all(episode in stored(workspace) for episode in before)
     assert workspace.warehouse.read_bytes() == warehouse

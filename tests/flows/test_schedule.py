@@ -20,7 +20,7 @@ def test_a_night_is_named_by_its_date_in_the_studys_zone_and_a_missed_one_by_tod
     assert night_of(midnight, midnight + timedelta(days=3), ZONE) == "2030-01-05"
 
 
-def test_the_inbox_is_read_once_and_a_bad_file_does_not_cost_the_night(simgap, workspace, provider):
+def test_the_inbox_is_read_once_and_a_bad_file_does_not_cost_the_night(simgap, workspace, provider, prefect_url):
     write_study(workspace, provider)
     (inbox := workspace.root / "inbox").mkdir()
     logs = write_logs(inbox / "people", [log(0, agent="typo", participant_id="p")])

@@ -53,8 +53,11 @@ def test_after_every_kind_of_change_an_incremental_build_equals_a_full_one_by_wo
     simulate_batch(workspace, "main")
     for name, task in (("relabelled", 20), ("retracted", 21), ("corrected", 22)):
         ingest(name, [log(task, participant_id=name)])
+    # New criteria would start the build afresh, so the judge writes this task's first.
+    ingest("criteria", [log(23, simulator="earlier")], "new")
+    judge.fn(workspace)
     ingest("judged", [log(23, False, simulator="other")], "new")
-    assert build(workspace) == 25
+    assert build(workspace) == 26
     first = tables(workspace)
 
     simulate_batch(workspace, "main")
@@ -76,7 +79,7 @@ def test_after_every_kind_of_change_an_incremental_build_equals_a_full_one_by_wo
     workspace.delete_derived()
     monkeypatch.setattr(shards, "WORTH_WORKERS", 20)
     monkeypatch.setattr(shards, "SHARD", 7)
-    assert build(workspace) == 25
+    assert build(workspace) == 26
     assert tables(workspace) == incremental
 
 

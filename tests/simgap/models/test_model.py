@@ -1,6 +1,5 @@
 import time
 from email.utils import formatdate
-from types import SimpleNamespace
 
 import pytest
 
@@ -53,7 +52,9 @@ def test_retry_after_is_honoured(play, provider):
 
 def test_retry_after_may_be_a_date_or_nonsense():
     def asked(value):
-        return wait_asked_for(SimpleNamespace(litellm_response_headers={"Retry-After": value}))
+        refusal = Exception()
+        refusal.litellm_response_headers = {"Retry-After": value}
+        return wait_asked_for(refusal)
 
     assert asked(formatdate(time.time() + 100, usegmt=True)) == pytest.approx(100, abs=10)
     assert asked("soon") == asked("-5") == 0

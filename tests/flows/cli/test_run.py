@@ -44,7 +44,7 @@ def test_a_rate_limited_episode_is_not_a_failure_and_its_cost_is_kept(simgap, wo
 
     provider.agent = perfect
     assert simgap("run").status == 0
-    agent, user = query(workspace, "FROM marts.cost ORDER BY role")
+    agent, user = query(workspace, "FROM marts.cost WHERE role <> 'check' ORDER BY role")
     assert (agent["cost"], agent["unpriced_calls"], agent["retries"], agent["input_tokens"]) == (None, 4, 2, 4000)
     assert (user["cost"], user["wasted_cost"], user["cost_per_episode"]) == pytest.approx((0.10, 0.02, 0.05))
     assert (user["episodes"], user["attempts"]) == (2, 3)

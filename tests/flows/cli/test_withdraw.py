@@ -30,7 +30,8 @@ def test_a_retracted_batch_gives_way_to_the_one_before_and_keeps_its_cost(simgap
     assert [row["batch"] for row in query(workspace, "FROM marts.success UNION ALL BY NAME FROM marts.history")] == [
         "2030-01-01"
     ] * 2
-    assert query(workspace, "SELECT sum(cost) AS cost FROM marts.cost")[0]["cost"] == pytest.approx(0.16)
+    # Two episodes of four calls, and the three calls of the check, at 2 cents each.
+    assert query(workspace, "SELECT sum(cost) AS cost FROM marts.cost")[0]["cost"] == pytest.approx(0.22)
     assert "is retracted" in simgap("run", "--batch", "2030-01-02").err
 
 

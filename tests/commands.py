@@ -1,0 +1,79 @@
+"""Ways to run a command that spare a test the seconds that Prefect and the imports take."""
+
+import gc
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import tempfile
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from unittest.mock import patch
+
+
+@contextmanager
+def without_prefect():
+    """Flows and tasks run their own code as plain functions."""
+    from prefect.logging import disable_run_logger
+
+    def call(flow_or_task, *given, wait_for=None, **named):
+        return flow_or_task.fn(*given, **named)
+
+    with (
+        patch("prefect.Task.__call__", call),
+        patch("prefect.Flow.__call__", call),
+        patch("flows.cli.pipeline.prefect_api", lambda: nullcontext(lambda: "")),
+        patch("tasks.publish.create_markdown_artifact"),
+        patch("flows.outcome.create_markdown_artifact"),
+        disable_run_logger(),
+    ):
+        yield
+
+
+class Command:
+    """`simgap` in a process of its own, forked from one that has done the imports."""
+
+    def __init__(self, folder, *words, largest_file=None):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["tests.preload"])
+        self._output = Path(tempfile.mkdtemp(dir=folder.parent), "output")
+        self._output.touch()
+        arguments = folder, [str(word) for word in words], dict(os.environ), self._output, largest_file
+        self._process = context.Process(target=_run, args=arguments)
+
+    def __enter__(self):
+        self._process.start()
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.join()
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    def send(self, number):
+        os.kill(self._process.pid, number)
+
+    def wait(self):
+        self._process.join(240)
+        return self._process.exitcode
+
+
+def _run(folder, words, environment, output, largest_file):
+    from flows.cli import main
+
+    gc.enable()
+    os.chdir(folder)
+    os.environ.update(environment)
+    file = os.open(output, os.O_WRONLY)
+    for stream in (1, 2):
+        os.dup2(file, stream)
+    sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if largest_file:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    sys.argv = ["simgap", *words]
+    main()
