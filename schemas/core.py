@@ -301,5 +301,6 @@ TABLES: tuple[type[Table], ...] = (
     ExpectationResults,
 )  # fmt: skip
 # By the names that the library knows them by.
-CONTRACTS: dict[str, type[Table]] = {table.short_name(): table for table in (Graded, Attributed, *TABLES)}
+_STEPS: tuple[type[Table], ...] = (Graded, Attributed)
+CONTRACTS = {table.short_name(): table for table in _STEPS + TABLES}
 TYPES = {name: table.types() for name, table in CONTRACTS.items()}

@@ -7,7 +7,7 @@ import resource
 import signal
 import sys
 import tempfile
-from contextlib import contextmanager, nullcontext
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -43,7 +43,9 @@ class Command:
         self._process = context.Process(target=_run, args=arguments)
 
     def __enter__(self):
-        self._process.start()
+        # The server that forks looks for `tests.preload` in the folder where it starts.
+        with chdir(Path(__file__).parents[1]):
+            self._process.start()
         return self
 
     def __exit__(self, *_):

@@ -21,9 +21,8 @@ def flags(row: Row) -> Iterator[Finding]:
         yield flag("shift", moved, step, "passed" if row["shift"] > 0 else "failed")
     if row["low_coverage_flag"]:
         step = "Finish an incomplete batch with `simgap run --batch NAME`."
-        yield flag(
-            "low_coverage", f"only {percent(row['coverage'])} of the planned episodes are scored.", step, "broke"
-        )
+        share = f"only {percent(row['coverage'])}" if row["coverage"] else "none"
+        yield flag("low_coverage", f"{share} of the planned episodes are scored.", step, "broke")
     if row.get("model_changed_flag"):
         changed = f"a model version changed (agent {row['agent_versions']}; simulator {row['simulator_versions']})."
         yield flag("model_changed", changed, "To keep batches comparable, name dated models in study.toml.", "failed")

@@ -23,7 +23,8 @@ def frame_of(rows: Iterable[Any] | pl.DataFrame, types: Types) -> pl.DataFrame:
     """Rows are tuples in the order of `types`, or else dicts, in which a column that is left out is null."""
     if isinstance(rows, pl.DataFrame):
         return rows
-    if not (listed := list(rows)) or isinstance(listed[0], tuple):
+    listed: list[Any] = list(rows)
+    if not listed or isinstance(listed[0], tuple):
         return pl.DataFrame(listed, types, orient="row")
     if unknown := set().union(*listed) - types.keys():
         raise ValueError(f"the table's contract has no column {sorted(unknown)}")
