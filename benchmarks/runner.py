@@ -20,7 +20,7 @@ from statistics import median
 
 import psutil
 
-from simgap.models import hosted as backends
+from simgap.models.catalogue import load_litellm
 from simgap.simulation.simulate import simulate_batch
 from simgap.upstream.packs import add_pack
 from simgap.workspace import Workspace
@@ -52,7 +52,7 @@ def study(trials, concurrency, latency):
 
 def cpu_against_bare_loop():
     """Ours plans, converses and stores. The bare loop only sends the very same requests, 16 at once."""
-    litellm, requests = backends.load_litellm(), []
+    litellm, requests = load_litellm(), []
     real = litellm.acompletion
 
     def recording(**request):

@@ -13,7 +13,7 @@ from simgap.warehouse.table import Table, column, count, label, rate
 
 
 class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
-    """What the grade stage hands to the attribute stage."""
+    """A graded episode, before its failure is attributed."""
 
     task_id: str = column("The benchmark task's id.")
     trial: int = count("The trial number. A recorded file's may repeat or be a running index.")
@@ -57,7 +57,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
 
 
 class Attributed(PerEpisode, name="attributed", grain=["episode_id"]):
-    """What the attribute stage adds to a failed episode."""
+    """The error flags and the source of a failed episode."""
 
     argument_error: bool = column("A write matches a ground-truth action but for its arguments.", null=True)
     missing_action: bool = column("A ground-truth write was not made, or was refused.", null=True)

@@ -97,6 +97,6 @@ def pack_named(name: str, packs: Mapping[str, Pack]) -> Pack:
 
 def why_no_pack(name: str, packs: Mapping[str, Pack]) -> str:
     if name.startswith("tau2-") and not name.startswith(tuple(PACKS)):
-        return f"simgap has no engine to replay {name}."
+        return f"simgap has no tools for {name}, so it cannot replay it."
     here, source = ", ".join(packs) or "none", name if name in PACKS else "SOURCE"
     return f"this workspace has no benchmark {name!r}. It has {here}. Add it with `simgap benchmark add {source}`."

@@ -18,6 +18,6 @@ def simulate(
     if workspace.study().dask is None:
         return simulate_batch(workspace, batch, simulator, in_this_process, failed_check)
     # Only here, because Dask is an extra.
-    from tasks.dask_shards import on_dask
+    from tasks.dask_workers import on_dask
 
     return simulate_batch(workspace, batch, simulator, on_dask, failed_check)

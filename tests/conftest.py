@@ -1,5 +1,6 @@
 import atexit
 import gc
+import inspect
 import json
 import os
 import re
@@ -18,6 +19,8 @@ for name in [name for name in os.environ if name.startswith("PREFECT_") or name.
     del os.environ[name]
 os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="simgap-tests-")
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+# Several test processes share the cores, so more threads in each would only spin.
+os.environ |= dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 
@@ -114,7 +117,7 @@ def provider():
 def simgap(request, workspace, capsys, monkeypatch):
     """The command line, in this process and in the workspace's folder. With Prefect only if the test asks for it."""
     monkeypatch.chdir(workspace.root)
-    engine = nullcontext if "prefect_url" in request.fixturenames else without_prefect
+    engine = nullcontext if "prefect_url" in inspect.signature(request.function).parameters else without_prefect
 
     def run(*words):
         monkeypatch.setattr(sys, "argv", ["simgap", *map(str, words)])

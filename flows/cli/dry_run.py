@@ -58,7 +58,7 @@ def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
     say("Next: `simgap check` proves each model, and the same command without --dry-run runs the batch.")
 
 
-def print_caseload(workspace: Workspace, retry_void: bool) -> None:
+def print_judge_estimate(workspace: Workspace, retry_void: bool) -> None:
     judge = judge_of(workspace)
     with open_store(workspace) as db:
         kinds, characters = OpenQuestions(workspace, db, retry_void).estimate()

@@ -52,12 +52,12 @@ def judge(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Get the judge's missing rulings, then build."""
-    from flows.cli.dry_run import print_caseload
+    from flows.cli.dry_run import print_judge_estimate
     from simgap.judge.pending import check_judge
 
     place = checked_workspace(context, workspace)
     if dry_run:
-        print_caseload(place, retry_void)
+        print_judge_estimate(place, retry_void)
         return
     with started("judge", lambda: check_judge(place)) as flow:
         tell(place, lambda: flow(place, retry_void))

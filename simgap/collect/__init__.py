@@ -1,1 +1,1 @@
-"""People playing the customer, against the same agent and engine as simulators."""
+"""People playing the customer, with the same agent and environment as simulators."""

@@ -1,4 +1,4 @@
-"""Who gets a place, and with which tasks. Each function runs alone on the store's thread, so none can race another."""
+"""Who is admitted, and with which tasks. Each function runs alone on the store's thread, so none can race another."""
 
 import random
 import sqlite3

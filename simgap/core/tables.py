@@ -33,7 +33,7 @@ def without_unjudged_tasks(episodes: pl.DataFrame, findings: Collection[str]) ->
 
 
 def finished_episodes(episodes: pl.DataFrame, participants: pl.DataFrame, batches: pl.DataFrame) -> pl.DataFrame:
-    """With what rests on other tables: whether the marts use each, whether its person is made up, and their id."""
+    """Add the columns that need other tables: `in_marts`, `is_synthetic`, and the participant's id as listed."""
     # `P01` and `p01` are one person, spelt as the participant table has it.
     written = episodes["participant_id"].drop_nulls().unique().sort(descending=True).to_list()
     spelling = {person_key(id_): id_ for id_ in (*written, *participants["participant_id"])}

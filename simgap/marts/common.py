@@ -113,7 +113,7 @@ def provenance(episodes: pl.DataFrame) -> Row:
 
 
 def marks(*sources: pl.DataFrame) -> Row:
-    """What a reader must know of any figure that rests on these episodes."""
+    """The caveat columns, such as `is_synthetic`, of a figure that rests on these episodes."""
     return {name: any(episodes[name].any() for episodes in sources) for name in ("is_synthetic", "reward_trusted")}
 
 

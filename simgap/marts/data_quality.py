@@ -1,4 +1,4 @@
-"""Reasons to doubt the other marts. The gate adds its own results to these rows."""
+"""Reasons to doubt the other marts. The Great Expectations checkpoint adds its results to these rows."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -131,7 +131,7 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
 
 
 class DataQuality(Marked, name="marts.data_quality"):
-    """One row per doubt about the data, and one per check of the gate that this file passed."""
+    """One row per doubt about the data, and one per suite of expectations that this file was checked against."""
 
     check_name: str = column("What was checked.")
     severity: str = column(

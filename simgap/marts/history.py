@@ -82,7 +82,7 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
 
 
 def _changed(before: list[str] | None, now: list[str] | None) -> bool:
-    """A version that the batch before did not have, or a change in the middle of the first."""
+    """Whether a model version is new since the batch before, or changed within the first batch."""
     return bool(set(now or ()) - set(before)) if before else len(now or ()) > 1
 
 

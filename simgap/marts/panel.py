@@ -145,7 +145,7 @@ def pooled(simulators: Iterable[Runs], panel: Panel) -> tuple[Array, Array]:
 
 
 def merged(*sources: Row) -> Row:
-    """The marks of a figure that rests on all of these."""
+    """The caveat columns of a figure that rests on all of these."""
     return {name: any(source[name] for source in sources) for name in MARKS}
 
 

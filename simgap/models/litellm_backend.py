@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Set
 
 from simgap.errors import InputError
 from simgap.jsontext import Record
@@ -51,7 +50,8 @@ class LiteLLMBackend:
     ) -> Completion:
         """A refusal that names a part of our own choosing is not billed, and the call is made again without it."""
         self._require_room_and_tools(messages, tools)
-        refused: Set[str] = self._refused
+        # A copy: another conversation may learn of a refusal while this request is on its way.
+        refused = set(self._refused)
         has_default = default_temperature is not None and "temperature" not in self._request
         while True:
             sent = requests.shaped(messages, refused, continues=not isinstance(self._settings, JudgeSettings))

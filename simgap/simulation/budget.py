@@ -28,7 +28,7 @@ class Budget(Generic[Kind]):
         return self.spent + sum(self._estimates.get(one, 0.0) for one in (*in_flight, kind)) <= self.limit
 
     def charge(self, kind: Kind, cost: float, whole: bool) -> None:
-        """Work that broke off says nothing of what the rest will cost."""
+        """Add what was spent. Only work that was completed counts towards the expected cost of the rest."""
         self.spent += cost
         count = self._whole[kind] = self._whole.get(kind, 0) + whole
         if whole:

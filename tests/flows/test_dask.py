@@ -32,7 +32,7 @@ def cluster(prefect_url, tmp_path_factory):
         yield f'[dask]\nscheduler = "{address}"', workers
 
 
-def test_limits_and_the_budget_hold_over_all_workers(simgap, workspace, provider, cluster):
+def test_limits_and_the_budget_hold_over_all_workers(simgap, workspace, provider, cluster, prefect_url):
     provider.latency = 0.1
     top = "tasks = [0, 1, 2, 3]\ntrials = 20\nconcurrency = 8\nbudget = 3.97"
     write_study(
@@ -47,14 +47,16 @@ def test_limits_and_the_budget_hold_over_all_workers(simgap, workspace, provider
     assert all(later - earlier >= 0.09 for earlier, later in zip(starts, starts[2:], strict=False))
 
 
-def test_a_key_that_the_workers_lack_is_named(simgap, workspace, provider, cluster):
+def test_a_key_that_the_workers_lack_is_named(simgap, workspace, provider, cluster, prefect_url):
     write_study(workspace, provider, agent='api_key_env = "NOT_ON_THE_WORKERS"', more=cluster[0])
     ran = simgap("run")
     assert ran.status == 1
     assert "NOT_ON_THE_WORKERS is not set" in ran.err
 
 
-def test_a_cluster_gives_the_marts_of_one_machine_also_when_a_worker_is_killed(simgap, workspace, provider, cluster):
+def test_a_cluster_gives_the_marts_of_one_machine_also_when_a_worker_is_killed(
+    simgap, workspace, provider, cluster, prefect_url
+):
     dask, workers = cluster
     provider.agent = lambda request: "All done" if int(task_in(request).id) % 3 else perfect(request)
 

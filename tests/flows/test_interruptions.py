@@ -37,7 +37,7 @@ def test_faults_and_kills_leave_the_verdicts_of_a_clean_run_with_none_missing_or
         for _ in range(3):
             before = stored(workspace)
             with start(workspace) as run:
-                wait_for(lambda known=before: len(stored(workspace)) > len(known))
+                wait_for(lambda known=before: len(stored(workspace)) > len(known), every=0.25)
                 time.sleep(rng.random() / 2)
                 run.send(signal.SIGKILL)
             after = stored(workspace)

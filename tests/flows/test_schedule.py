@@ -55,7 +55,7 @@ def test_a_scheduled_run_fires_and_publishes_while_the_warehouse_is_held_open(si
     def finished():
         assert served.poll() is None, output.read_text()
         try:
-            runs = httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/filter", json={}).json()
+            runs = httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/filter", json={}, verify=False).json()
         except httpx.TransportError:
             return None
         return [run for run in runs if run["deployment_id"] and run["state_type"] in ("COMPLETED", "FAILED", "CRASHED")]
@@ -65,7 +65,7 @@ def test_a_scheduled_run_fires_and_publishes_while_the_warehouse_is_held_open(si
         output.open("w") as file,
         process(SIMGAP, "schedule", "--port", port, cwd=workspace.root, env=environment, stdout=file) as served,
     ):
-        assert wait_for(finished, 300)[0]["state_type"] == "COMPLETED", output.read_text()
+        assert wait_for(finished, 300, every=2)[0]["state_type"] == "COMPLETED", output.read_text()
         artifacts = httpx.post(f"http://127.0.0.1:{port}/api/artifacts/filter", json={}).json()
         assert "<html" in httpx.get(f"http://127.0.0.1:{port}/", follow_redirects=True).text.lower()
         served.terminate()

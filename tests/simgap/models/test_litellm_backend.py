@@ -2,13 +2,14 @@
 
 import json
 import sys
+import threading
 
 import pytest
 
 from simgap.grading.verdict import Grader
 from simgap.simulation.simulate import simulate_batch
-from tests.provider import Http, calls, error, in_turn, perfect
-from tests.support import stored, truth
+from tests.provider import Http, calls, error, in_turn, perfect, task_in
+from tests.support import stored, truth, write_study
 
 ((TOOL, ARGUMENTS),) = truth(0)
 KEY = 'api_key_env = "SOME_KEY"\n'
@@ -275,3 +276,23 @@ def test_ollama_is_never_sent_more_than_its_context_holds(play, speak, workspace
     requests = speak(ollama(content="Shall I? " * 3000))
     play("ollama_chat/m", "", agent=f"options.num_ctx = {context}")
     assert (stored(workspace)[0].reason, len(requests)) == (reason, context > 100)
+
+
+def test_a_refusal_that_arrives_after_another_conversation_has_learnt_of_it_is_tried_again_too(workspace, provider):
+    both_asked, learnt = threading.Barrier(2), threading.Event()
+
+    def agent(request):
+        if any(message["role"] == "tool" for message in request["messages"]) and task_in(request).id == "0":
+            learnt.set()
+        if "temperature" not in request:
+            return perfect(request)
+        both_asked.wait(60)
+        if task_in(request).id == "1":
+            learnt.wait(60)
+        return error(400, message="Unsupported value: 'temperature'.")
+
+    provider.agent = agent
+    write_study(workspace, provider, "tasks = [0, 1]\ntrials = 1")
+    simulate_batch(workspace, "main")
+    assert sum("temperature" in request for request in provider.to_agent()) == 2
+    assert [episode.status for episode in stored(workspace)] == ["finished"] * 2

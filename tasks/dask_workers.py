@@ -1,4 +1,4 @@
-"""Shards as Prefect tasks on a Dask cluster. Episodes come back as they end, so workers need no disk."""
+"""Simulation workers as Prefect tasks on a Dask cluster. Episodes come back as they end, so workers need no disk."""
 
 import asyncio
 import pickle
@@ -30,14 +30,14 @@ except ImportError:
 
 CONNECT_SECONDS = 15
 WORKER_SECONDS = 120
-# Seconds for shards to tell Prefect that they have ended.
+# Seconds for the tasks to tell Prefect that they have ended.
 WIND_DOWN_SECONDS = 5
 
 Dispatch = Callable[[Dispatcher], Coroutine[Any, Any, Tally]]
 
 
 @stage
-def simulate_shard(pickled: bytes, run_id: str, shard: int, shards: int) -> None:
+def simulation_worker(pickled: bytes, run_id: str, shard: int, shards: int) -> None:
     """Its study comes pickled, because Prefect would otherwise walk every record of the packs."""
     config, series = pickle.loads(pickled)
     scheduler = distributed.get_worker().scheduler.address
@@ -52,7 +52,7 @@ def simulate_shard(pickled: bytes, run_id: str, shard: int, shards: int) -> None
 
 @contextmanager
 def on_dask(pending: PendingBatch) -> Iterator[tuple[int, Dispatch]]:
-    """Start the shards. Yields their number, and how to run a dispatcher against them."""
+    """Start the workers' tasks. Yields their number, and how to run a dispatcher against them."""
     settings = pending.config.study.dask
     assert settings is not None
     run_id = uuid.uuid4().hex
@@ -69,7 +69,7 @@ def on_dask(pending: PendingBatch) -> Iterator[tuple[int, Dispatch]]:
         shards = _shard_count(pending, settings.shards or len(workers))
         pickled = pickle.dumps((pending.config, pending.open_series))
         futures = [
-            runner.submit(simulate_shard, {"pickled": pickled, "run_id": run_id, "shard": shard, "shards": shards})
+            runner.submit(simulation_worker, {"pickled": pickled, "run_id": run_id, "shard": shard, "shards": shards})
             for shard in range(shards)
         ]
 
@@ -82,7 +82,7 @@ def on_dask(pending: PendingBatch) -> Iterator[tuple[int, Dispatch]]:
                     try:
                         future.result()
                     except Exception as error:
-                        dispatcher.fail(f"a shard failed on its Dask worker: {describe(error)}")
+                        dispatcher.fail(f"simulation failed on a Dask worker: {describe(error)}")
 
             async with dask_channel(settings.scheduler, run_id) as channel:
                 return await dispatcher.run(channel, watch)
@@ -96,7 +96,7 @@ def on_dask(pending: PendingBatch) -> Iterator[tuple[int, Dispatch]]:
 
 
 def _shard_count(pending: PendingBatch, wanted: int) -> int:
-    """Every shard needs at least one of each limit's places."""
+    """No more workers than the lowest limit on calls at once, since each needs a share of it."""
     study = pending.config.study
     limits = [strictest(study, study.settings_of(*side))[0] for series in pending.open_series for side in series.sides]
     return min(wanted, study.concurrency, len(pending.missing), *(limit for limit in limits if limit))
