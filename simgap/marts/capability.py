@@ -88,7 +88,7 @@ def rows(
 
 
 def _scale(study: Study, agents: list[Panel], simulator: str, with_persona: set[str]) -> _Scale:
-    """Capability is never taken from the gap's own episodes: their luck would then move both axes, and make a trend of itself."""
+    """Capability is never taken from the gap's own episodes, whose luck would move both axes and fake a trend."""
     names = [panel.key["agent"] for panel in agents]
     declared = {name: agent.capability for name, agent in study.agents.items() if agent.capability is not None}
     if declared.keys() >= set(names):
