@@ -5,7 +5,7 @@ from prefect import flow
 from flows.build import build
 from simgap.findings.summary import Summary
 from simgap.formats.recorded import Names
-from simgap.ingest.storing import Ingested
+from simgap.ingestion.storing import Ingested
 from simgap.workspace import Workspace
 from tasks.ingest import store_files
 

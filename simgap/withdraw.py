@@ -9,8 +9,8 @@ from pathlib import Path
 
 from simgap.errors import InputError
 from simgap.files.text import checksum
-from simgap.ingest.aliases import Aliases
-from simgap.ingest.paths import files_in
+from simgap.ingestion.aliases import Aliases
+from simgap.ingestion.paths import files_in
 from simgap.store.connection import open_store
 from simgap.store.counted import retract_batch, retract_files
 from simgap.store.people import forget_person, scrub

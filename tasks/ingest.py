@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simgap.formats.recorded import Names
-from simgap.ingest.inbox import ingest_inbox
-from simgap.ingest.storing import Ingested, ingest_files
+from simgap.ingestion.inbox import ingest_inbox
+from simgap.ingestion.storing import Ingested, ingest_files
 from simgap.workspace import Workspace
 from tasks.stage import stage
 

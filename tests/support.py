@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from simgap.demo.shop import shop
 from simgap.formats import chat_logs
 from simgap.formats.recorded import Names, SourceFile
-from simgap.ingest.storing import ingest_files
+from simgap.ingestion.storing import ingest_files
 from simgap.store.connection import open_store
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, records

@@ -17,7 +17,7 @@ from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
     from simgap.formats.recorded import Names
-    from simgap.ingest.storing import Ingested, Kind
+    from simgap.ingestion.storing import Ingested, Kind
 
 LISTED = 10
 # A sound reading agrees with nearly every recorded reward.
@@ -54,7 +54,7 @@ def ingest(
     from simgap.formats.episodes import format_of
     from simgap.formats.participant_tables import read_participants
     from simgap.formats.recorded import Names
-    from simgap.ingest.paths import find_files
+    from simgap.ingestion.paths import find_files
 
     if human and simulator:
         raise InputError("give --simulator or --human, not both")

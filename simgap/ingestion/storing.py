@@ -15,10 +15,10 @@ from simgap.formats.episodes import UnknownFormat
 from simgap.formats.participant_tables import read_participants
 from simgap.formats.recorded import Format, Names, SourceFile
 from simgap.grading.verdict import Grader, agrees_with
-from simgap.ingest.aliases import Aliases
-from simgap.ingest.paths import Found, find_files, is_run_header
-from simgap.ingest.reading import Opened, read_files
-from simgap.ingest.staging import Staging, has_file, retract_superseded, save_file, save_set_aside
+from simgap.ingestion.aliases import Aliases
+from simgap.ingestion.paths import Found, find_files, is_run_header
+from simgap.ingestion.reading import Opened, read_files
+from simgap.ingestion.staging import Staging, has_file, retract_superseded, save_file, save_set_aside
 from simgap.progress import progress
 from simgap.store.connection import explained, open_store, transaction
 from simgap.store.people import ParticipantIndex, link_logs, save_participants, scrub

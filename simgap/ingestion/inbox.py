@@ -3,9 +3,9 @@
 from simgap.errors import InputError
 from simgap.files.text import checksum, starts_like_json
 from simgap.formats.recorded import Names
-from simgap.ingest.paths import files_in, is_run_header
-from simgap.ingest.staging import has_file
-from simgap.ingest.storing import ingest_files
+from simgap.ingestion.paths import files_in, is_run_header
+from simgap.ingestion.staging import has_file
+from simgap.ingestion.storing import ingest_files
 from simgap.store.connection import open_store
 from simgap.workspace import Workspace
 

@@ -14,7 +14,7 @@ from simgap.files.json_records import Unreadable, json_records
 from simgap.files.text import checksum_and_size
 from simgap.formats.episodes import FORMATS, Reading, format_of, read_episode, read_episodes
 from simgap.formats.recorded import Format, Names, SourceFile
-from simgap.ingest.labelling import SAMPLE, Labeller, labeller_of
+from simgap.ingestion.labelling import SAMPLE, Labeller, labeller_of
 from simgap.store.rows import Row, to_row
 from simgap.workers import Workers
 
