@@ -55,9 +55,8 @@ class Outcome(Struct):
             found += [run.tally.failure, *run.tally.notes]
             if run.tally.errors and not run.tally.failure:
                 reasons = ", ".join(f"{count:,} {reason}" for reason, count in run.tally.errors.most_common())
-                found.append(
-                    f"Some episodes ended in an error and are not scored: {reasons}. The first: {run.tally.first_error}"
-                )
+                first = f" The first: {run.tally.first_error}" if run.tally.first_error else ""
+                found.append(f"Some episodes ended in an error and are not scored: {reasons}.{first}")
         if self.interrupted:
             found.append("Stopped on request. All finished work is stored; the warehouse was not rebuilt.")
         if run and run.missing:

@@ -20,6 +20,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     batch: str = column("The pass over the study that it belongs to.")
     participant_id: str = column("The person, where known.", null=True)
     cohort: str = column("The round of people that they were in, where the source has several.", null=True)
+    persona: str = column("The attributes of the customer that a simulator played, as JSON.", null=True)
     origin: str = column(
         "`simulated` by a run, `collected`, or `ingested`.", isin=["simulated", "collected", "ingested"]
     )
@@ -39,6 +40,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     unjudged: bool = column("Its task has assertions without a verdict, so `success` is null.")
     state_match: bool = column("The database ended as the ground truth leaves it.", null=True)
     outputs_match: bool = column("The agent said every required output.", null=True)
+    failed_checks: list[str] = column("The `env_assertions` of its task that the final state fails.", null=True)
     reward_agrees: bool = column("The recorded reward is 1 exactly when `success` is true.", null=True)
     requires_outputs: bool = column("Its task requires the agent to say something.", null=True)
     substring_accident: bool = column("It passed only because an output is part of a longer number.", null=True)
@@ -46,7 +48,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     other_customer: bool = column("Its calls are about another customer than its task is.", null=True)
     task_differs: bool = column("It embeds other writes, outputs or assertions than the pack's task of that id has.")
     instruction: str = column("The instruction that it embeds, where that is not the pack's.", null=True)
-    user_turns: int = count("Messages from the user.")
+    user_turns: int = count("Messages from the user to the agent.")
     tool_calls: int = count("Tool calls that ran.")
     invented_identifier: bool = column(
         "The user gave an id, email or zip from neither instruction nor chat.", null=True
@@ -78,7 +80,7 @@ class Episodes(Attributed, Graded, name="core.episodes"):
 
 
 class Messages(PerEpisode, name="core.messages", grain=["episode_id", "position"]):
-    """One row per message of a transcript, as the agent saw it."""
+    """One row per message of a transcript. Each side saw only its own calls and their results."""
 
     position: int = count("Its place in the transcript, from 0.")
     role: str = column("`system`, `user`, `assistant` or `tool`.", isin=["system", "user", "assistant", "tool"])

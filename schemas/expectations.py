@@ -17,7 +17,10 @@ _AGAINST_THE_STORE = {
     "scored episodes": ("scored FROM tally", "count(success) + count_if(unjudged) FROM core.episodes"),
     "participants": ("participants FROM tally", "count(*) FROM core.participants"),
     "paid tries": ("tries FROM tally", "count(*) FROM core.players WHERE role = 'agent'"),
-    "user turns": ("sum(user_turns) FROM core.episodes", "count(*) FROM core.messages WHERE role = 'user'"),
+    "user turns": (
+        "sum(user_turns) FROM core.episodes",
+        "count(*) FROM core.messages ANTI JOIN core.tool_calls USING (episode_id, position) WHERE role = 'user'",
+    ),
     "tool calls": ("sum(tool_calls) FROM core.episodes", "count(result_position) FROM core.tool_calls"),
 }
 _AGAINST_CORE = {

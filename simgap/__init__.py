@@ -1,5 +1,6 @@
 """simgap: how far to trust simulated users on τ-bench, for whom, and why not."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from simgap.errors import InputError, SimgapError
@@ -7,17 +8,26 @@ from simgap.offline import stay_offline
 
 if TYPE_CHECKING:
     from simgap.api import Grade, analyse, grade, mart
+    from simgap.commands import ingest, run
+    from simgap.environment.database import Tables
+    from simgap.environment.domain import DomainFacts
+    from simgap.environment.tools import Refusal, check, setup, tool
 
-__all__ = ["Grade", "InputError", "SimgapError", "analyse", "grade", "mart"]
+__all__ = [
+    "DomainFacts", "Grade", "InputError", "Refusal", "SimgapError", "Tables",
+    "analyse", "check", "grade", "ingest", "mart", "run", "setup", "tool",
+]  # fmt: skip
+
+# Lightest first.
+_MODULES = ("commands", "environment.tools", "environment.database", "environment.domain", "api")
 
 # Every other package of the project imports this one, so this runs before any dependency loads.
 stay_offline()
 
 
 def __getattr__(name: str) -> Any:
-    """The API loads when it is first used, so that commands start at once."""
+    """Each name loads when it is first used, so that commands start at once."""
     if name not in __all__:
         raise AttributeError(f"module 'simgap' has no attribute {name!r}")
-    from simgap import api
-
-    return getattr(api, name)
+    modules = (import_module(f"simgap.{module}") for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

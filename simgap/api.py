@@ -1,5 +1,6 @@
 """The Python API, which `import simgap` offers. docs/python.md describes it."""
 
+import os
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import Evidence
-from simgap.environment.pack import FILES, Pack
+from simgap.environment.pack import Pack
 from simgap.errors import InputError
 from simgap.formats.episodes import read_record
 from simgap.grading.verdict import Grader
@@ -44,9 +45,12 @@ def mart(name: str, workspace: str | PathLike[str] = ".") -> pl.DataFrame:
         return pl.DataFrame(db.table(name).pl())
 
 
-def grade(record: Mapping[str, Any], pack: str | PathLike[str]) -> Grade:
-    """One episode, as a plain chat log or a τ-bench result, against the pack in that folder."""
-    episode, grader = read_record(dict(record)), _grader_of(Path(pack).resolve())
+def grade(record: Mapping[str, Any], pack: str | PathLike[str], allow_code: bool = False) -> Grade:
+    """One episode, as a plain chat log or a τ-bench result, against the pack in that folder.
+
+    A pack with code of its own needs `allow_code`, unless it has been added to its workspace.
+    """
+    episode, grader = read_record(dict(record)), _grader_of(Path(pack).resolve(), allow_code)
     if (verdict := grader.grade(episode)) is None:
         return Grade(None, episode.status)
     found = Grade(verdict.success, episode.status, verdict.state_match, verdict.outputs_match)
@@ -56,15 +60,15 @@ def grade(record: Mapping[str, Any], pack: str | PathLike[str]) -> Grade:
     return found._replace(errors=tuple(evidence), source=finding.source, reason=finding.reason)
 
 
-def _state_of(folder: Path) -> tuple[object, ...]:
-    files = (path.stat() for name in FILES if (path := folder / name).exists())
-    return folder, *((file.st_mtime_ns, file.st_size) for file in files)
+def _state_of(folder: Path, allow_code: bool) -> tuple[object, ...]:
+    files = (file.stat() for file in os.scandir(folder) if file.is_file()) if folder.is_dir() else ()
+    return folder, allow_code, *((file.st_mtime_ns, file.st_size) for file in files)
 
 
 @cached(LRUCache(maxsize=8), key=_state_of, lock=Lock())
-def _grader_of(folder: Path) -> Grader:
+def _grader_of(folder: Path, allow_code: bool) -> Grader:
     """Kept until one of the pack's files changes, so that a loop over records reads the pack once."""
-    return Grader(Pack.open(folder))
+    return Grader(Pack.open(folder, allow_code))
 
 
 def analyse(episodes: Any, participants: Any = None, **analysis: Any) -> dict[str, pl.DataFrame]:

@@ -55,7 +55,7 @@ def to_message(chat: ChatMessage) -> Message:
     return Message(
         role="system" if chat.role == "developer" else chat.role,
         content=text,
-        calls=tuple(map(_to_call, chat.tool_calls or ())) if chat.role == "assistant" else (),
+        calls=tuple(map(_to_call, chat.tool_calls or ())) if chat.role in ("assistant", "user") else (),
         call_id=chat.tool_call_id,
         reasoning=reasoning,
         suggested=chat.suggested,

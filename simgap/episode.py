@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
-from simgap.jsontext import MAX_DEPTH, Record, parse, too_deep
+from simgap.jsontext import MAX_DEPTH, Record, parse, shown, too_deep
 
 Status = Literal["finished", "unfinished", "error", "abandoned"]
 UserKind = Literal["human", "simulated"]
@@ -16,14 +16,30 @@ SCORED: tuple[Status, ...] = ("finished", "unfinished")
 MAIN_BATCH = "main"
 # Why an episode ended that the end of a run cut off. It is kept for its cost, and its cell stays missing.
 INTERRUPTED = "interrupted"
+# Why an episode ended in which a domain's own code failed.
+DOMAIN_ERROR = "domain_error"
 STOP = "###STOP###"
 TRANSFER = "transfer_to_human_agents"
-ASSERTIONS = "NL_ASSERTION"
+# Parts of a task's `reward_basis`: statements for a judge, checks of the final state, and the calls themselves.
+ASSERTIONS, CHECKS, ACTIONS = "NL_ASSERTION", "ENV_ASSERTION", "ACTION"
 
 
 class Action(Struct, frozen=True):
     name: str
     arguments: Record = field(default_factory=dict)
+    # The arguments that a call must share with it to count under ACTION. By default, those that the call has.
+    compare_args: tuple[str, ...] | UnsetType | None = UNSET
+
+
+class FunctionCall(Struct, frozen=True, omit_defaults=True):
+    """One of a task's `initialization_actions` or `env_assertions`."""
+
+    func_name: str
+    arguments: Record = field(default_factory=dict)
+    assert_value: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.func_name}({', '.join(f'{name}={shown(value)}' for name, value in self.arguments.items())})"
 
 
 class Task(Struct, frozen=True, omit_defaults=True):
@@ -37,6 +53,8 @@ class Task(Struct, frozen=True, omit_defaults=True):
     # tau2 only: statements for a judge to rule on, and the parts that success is the product of.
     assertions: tuple[str, ...] = ()
     reward_basis: tuple[str, ...] = ("DB", "COMMUNICATE")
+    initialization_actions: tuple[FunctionCall, ...] = ()
+    env_assertions: tuple[FunctionCall, ...] = ()
 
     @property
     def required_outputs(self) -> tuple[str, ...]:
@@ -44,7 +62,7 @@ class Task(Struct, frozen=True, omit_defaults=True):
 
     @property
     def parts_beyond_replay(self) -> list[str]:
-        decided = ("DB", "COMMUNICATE") if self.assertions else ("DB", "COMMUNICATE", ASSERTIONS)
+        decided = ("DB", "COMMUNICATE", CHECKS, ACTIONS, *[ASSERTIONS] * (not self.assertions))
         return [part for part in self.reward_basis if part not in decided]
 
 
@@ -81,6 +99,11 @@ class Message(Struct, frozen=True, omit_defaults=True):
         return "user" if self.role == "user" else "agent"
 
     @property
+    def is_users_words(self) -> bool:
+        """The user said it to the agent, and did not use a tool of their own."""
+        return self.role == "user" and not self.calls
+
+    @property
     def is_refusal(self) -> bool:
         return self.role == "tool" and self.content.startswith(("Error", "Unknown action"))
 
@@ -115,6 +138,10 @@ class Player(Struct, omit_defaults=True):
     def configured(self) -> dict[str, Any]:
         return self.asked_for or self.settings
 
+    @property
+    def played_by(self) -> str:
+        return str(self.settings.get("model") or self.settings.get("callable") or "HTTP endpoint")
+
 
 class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     episode_id: str = ""
@@ -145,6 +172,8 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     cohort: str | None = None
     players: dict[Role, Player] = field(default_factory=dict)
     survey: Record | None = None
+    # The attributes of the customer that a simulator was told to play.
+    persona: dict[str, str] = field(default_factory=dict)
     synthetic: bool = False
 
     @property

@@ -12,6 +12,8 @@ Json = Any
 Record = dict[str, Any]
 
 MAX_DEPTH = 64
+# Stands for a value that is not there, since null is a value.
+ABSENT: Json = object()
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _sorted = msgspec.json.Encoder(order="sorted")

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from simgap.environment.environment import Environment
+from simgap.agents.agent import Agent
+from simgap.environment.environment import Environment, Responder
 from simgap.environment.pack import Pack
-from simgap.episode import MAIN_BATCH, TRANSFER, EpisodeOver, Message, Player, Role
+from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, TRANSFER, EpisodeOver, Message, Player, Role
 from simgap.errors import SimgapError, bad_file
 from simgap.figures import dollars, listed
+from simgap.grading.pack_checks import check_pack
 from simgap.jsontext import Record, digest, shown
 from simgap.judge.questions import Question
 from simgap.models.catalogue import model_info
@@ -20,17 +22,17 @@ from simgap.models.model import Model, title_of
 from simgap.models.prices import prices_of
 from simgap.plain_text import safe
 from simgap.progress import console, progress
-from simgap.registry import look_up
 from simgap.simulation.batch import pending_batch
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import rules_for
 from simgap.simulation.estimate import agent_prompt_size
-from simgap.simulation.runner import stored_settings
+from simgap.simulation.runner import changed_settings, stored_settings
 from simgap.store.charges import BilledTo, charge, charges
 from simgap.store.connection import open_store
 from simgap.store.simulated import latest_scored
 from simgap.study.cells import Cell
 from simgap.study.settings import ModelSettings, Study
+from simgap.users.simulator import Simulator
 from simgap.workspace import Workspace, pack_named
 
 TO_AGENT = "This is a test of your set-up. Call the tool {tool} now, with any arguments."
@@ -85,12 +87,16 @@ def check_new_models(workspace: Workspace, batch: str, simulator: str | None) ->
                 wanted |= dict.fromkeys(series.sides)
                 for episode in latest_scored(db, series, 1):
                     settings = pending.config.settings_of(series)
-                    proven |= {(s, name) for s, name in series.sides if episode.players[s].configured == settings[s]}
+                    proven |= {
+                        (s, name)
+                        for s, name in series.sides
+                        if not changed_settings(episode.players[s].configured, settings[s])
+                    }
             judges = {row["model"] for row in charges(db) if row["role"] == "judge" and row["answered"]}
         wanted |= {("judge", ""): None} if study.judge and study.judge.model not in judges else {}
 
         def is_new(role: Role, name: str) -> bool:
-            # A team's own function is left alone: it may keep state, and its first failure stops the run anyway.
+            # A team's own code is left alone: it may keep state, and its first failure stops the run anyway.
             settings = study.settings_of(role, name)
             return bool(settings.model) and not (settings.is_scripted or _mark(workspace, role, settings).exists())
 
@@ -106,6 +112,8 @@ def _check_all(workspace: Workspace, study: Study, models: list[tuple[Role, str]
     packs = workspace.packs()
     # The longest prompt is the hardest test of a model's context.
     chosen = [pack_named(name, packs) for name in study.benchmark or packs or ["tau1-retail"]]
+    for pack in chosen:
+        check_pack(pack)
     pack = max(chosen, key=agent_prompt_size)
     retries = study.retries.model_copy(update={"attempts": min(ATTEMPTS, study.retries.attempts)})
     study = study.model_copy(update={"retries": retries})
@@ -140,9 +148,7 @@ def _mark(workspace: Workspace, role: Role, settings: ModelSettings) -> Path:
 
 async def _check(study: Study, pack: Pack, folder: Path, role: Role, name: str) -> ModelCheck:
     settings = study.settings_of(role, name)
-    stored = (
-        {"model": settings.model} | settings.sampling() if role == "judge" else stored_settings(study, pack, role, name)
-    )
+    stored = settings.identity() | settings.sampling() if role == "judge" else stored_settings(study, pack, role, name)
     check = ModelCheck(role, name, title_of(role, name, settings), Player(stored))
     current_cell.set(Cell(pack.name, name, "check", next(iter(pack.tasks)), 0, "check"))
     try:
@@ -176,20 +182,29 @@ async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck) -> Non
         check.works.append("gave a verdict" if ruling.verdict else "answered")
         check.warnings += [] if ruling.verdict else [f"it gave no verdict that can be used. {ruling.reason}"]
         return
-    responder = look_up(model.role, model.settings.played_by)
-    if model.role == "user":
-        user = responder(model, check.player, next(iter(pack.tasks.values())).instruction)
-        words = (await user.respond([Message("assistant", TO_SIMULATOR)], pack.user_tool_definitions)).content
-        check.works.append(f"answered {shown(words if len(words) <= 70 else f'{words[:70]}…')}")
-        return
-    agent, environment = responder(model, check.player, []), Environment(pack, rules_for(pack, study.conversation))
+    cell = current_cell.get()
+    environment = Environment(pack, pack.tasks[cell.task_id], rules_for(pack, study.conversation))
+    side = (Agent if model.role == "agent" else Simulator)(model, check.player, pack, cell)
+    try:
+        await (_try_agent if model.role == "agent" else _try_simulator)(side, environment, pack, check)
+    finally:
+        await side.close()
+
+
+async def _try_simulator(user: Responder, environment: Environment, pack: Pack, check: ModelCheck) -> None:
+    environment.seen["user"][:] = [Message("assistant", TO_SIMULATOR)]
+    words = (await environment.next_message(user)).content
+    check.works.append(f"answered {shown(words if len(words) <= 70 else f'{words[:70]}…')}")
+
+
+async def _try_agent(agent: Responder, environment: Environment, pack: Pack, check: ModelCheck) -> None:
     for _ in range(2):
         environment.add(Message("user", TO_AGENT.format(tool=_simplest_tool(pack))))
-        environment.add(message := await agent.respond(environment.seen["agent"], pack.tool_definitions))
-        if message.calls:
+        if (message := await environment.next_message(agent)).calls:
             environment.run_calls(message, check.player)
-            await agent.respond(environment.seen["agent"], pack.tool_definitions)
-            check.works += [f"called {message.calls[0].name}", "answered again after its result"]
+            await environment.next_message(agent)
+        if calls := [call.name for message in environment.state.transcript for call in message.calls]:
+            check.works += [f"called {calls[0]}", "answered again after its result"]
             return
     check.works.append("answered twice")
     check.warnings.append("it made no tool call when asked for one, so tools are untested. Try a few tasks first.")
@@ -207,7 +222,7 @@ def _explain(ending: EpisodeOver, check: ModelCheck) -> None:
     if what == "provider_error":
         check.is_outage = True
         check.problem = f"{check.title}: no answer. Check api_base, and that the provider is up. {ending.detail}"
-    elif what in SET_UP_FAULTS:
+    elif what in SET_UP_FAULTS or ending.reason == DOMAIN_ERROR:
         check.problem = ending.detail
     elif what in ("request_refused", "crashed", "context_overflow") and check.role != "user":
         check.problem = f"{check.title}: {what.replace('_', ' ')}. Check its settings in study.toml. {ending.detail}"

@@ -4,7 +4,14 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-Kind = Literal["domain", "agent", "user", "provider"]
+Kind = Literal["domain", "agent", "user", "judge", "provider"]
+
+# By the setting of study.toml that says who plays that role.
+_PLAYED_BY = {
+    "model": "simgap.models.litellm_backend:LiteLLMBackend",
+    "callable": "simgap.models.python_backend:PythonBackend",
+    "url": "simgap.models.http_backend:HttpBackend",
+}
 
 # Import paths, so that each is loaded only when it is used, and this module depends on none of them.
 REGISTRY: dict[Kind, dict[str, str]] = {
@@ -14,14 +21,9 @@ REGISTRY: dict[Kind, dict[str, str]] = {
         "tau1-airline": "simgap.domains.airline:TAU1",
         "tau2-retail": "simgap.domains.retail_tau2:TAU2",
     },
-    # By the setting of study.toml that says who plays that side.
-    "agent": {
-        "model": "simgap.agents.model:ModelAgent",
-        "callable": "simgap.agents.callable:CallableAgent",
-    },
-    "user": {
-        "model": "simgap.users.model:ModelUser",
-    },
+    "agent": _PLAYED_BY,
+    "user": _PLAYED_BY,
+    "judge": _PLAYED_BY,
     # By the start of a model's name. Each adds itself to LiteLLM's providers.
     "provider": {
         "scripted": "simgap.demo.provider:register",

@@ -13,6 +13,10 @@ def page(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
+def prose(path):
+    return re.sub(r"```.*?```|`[^`]*`", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
 def test_the_data_dictionary_is_current():
     assert page("dictionary.md") == dictionary(), "run `make docs`"
 
@@ -34,8 +38,6 @@ def test_the_example_study_is_valid():
 
 
 def test_links_between_pages_lead_somewhere():
-    links = [
-        (path, link) for path in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", path.read_text(encoding="utf-8"))
-    ]
+    links = [(path, link) for path in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", prose(path))]
     assert len(links) > 10
     assert [link for path, link in links if not (path.parent / link).exists()] == []

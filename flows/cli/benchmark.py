@@ -1,7 +1,11 @@
-"""`benchmark add` and `benchmark check`."""
+"""`benchmark new`, `benchmark add` and `benchmark check`."""
 
+from __future__ import annotations
+
+import shlex
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +13,9 @@ from flows.cli.options import WorkspaceOption, workspace_of
 from flows.cli.terminal import say
 from simgap.catalogue import PACKS
 from simgap.errors import InputError
+
+if TYPE_CHECKING:
+    from simgap.environment.pack import Pack
 
 app = typer.Typer(no_args_is_help=True, help="The benchmark packs of a workspace.", rich_markup_mode=None)
 
@@ -26,6 +33,21 @@ class Split(StrEnum):
 
 
 @app.command()
+def new(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder. The pack takes its name.")],
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Write a small pack that runs, to edit into your own domain."""
+    from simgap.upstream.packs import write_new_pack
+
+    write_new_pack(folder)
+    say(f"Wrote a made-up bicycle hire to {folder}: domain.py, db.json, policy.md, tasks.json and pack.json.")
+    say('Edit them. Once the data is your own, set "synthetic" to false in pack.json.')
+    say(f"Next: simgap benchmark add {shlex.quote(str(folder))} --allow-code")
+
+
+@app.command()
 def add(
     context: typer.Context,
     source: Annotated[
@@ -34,16 +56,28 @@ def add(
     domain: Annotated[str | None, typer.Option(help="Default: every domain that simgap can replay.")] = None,
     name: Annotated[str | None, typer.Option(help="Its name in this workspace. Give a fork its own.")] = None,
     split: Annotated[Split | None, typer.Option(help="Default: test for tau-bench, every task for tau2-bench.")] = None,
+    allow_code: Annotated[
+        bool, typer.Option("--allow-code", help="Let the pack's own Python run, now and in every later command.")
+    ] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Add a pack to the workspace. A checkout's code is read, and never run."""
+    from simgap.grading.pack_checks import examine_pack
     from simgap.upstream.packs import add_packs, has_own_wording
 
-    for pack in add_packs(workspace_of(context, workspace), source, name, domain, split and split.value):
+    for pack in add_packs(workspace_of(context, workspace), source, name, domain, split and split.value, allow_code):
         mark = ", synthetic" if pack.manifest.synthetic else ""
-        say(f"Added {pack.name}: {len(pack.tasks)} {pack.manifest.domain} tasks, {pack.manifest.rules} rules{mark}.")
+        what = f"tasks and {len(pack.domain.tools)} tools" if pack.has_code else f"{pack.manifest.domain} tasks"
+        say(f"Added {pack.name}: {len(pack.tasks)} {what}, {pack.manifest.rules} rules{mark}.")
         if has_own_wording(pack) and not pack.manifest.synthetic:
             say(OWN_WORDING, "yellow")
+        if pack.has_code:
+            say("  Each ground truth replays, and every call that was tried twice ended the same way.")
+            _list_weak_tasks(pack)
+            for warning in examine_pack(pack):
+                say(f"  Warning: {warning}", "yellow")
+            if pack.folder.resolve() != Path(source).resolve():
+                say(f"The workspace uses its own copy, in {pack.folder}. After an edit to {source}, add it again.")
     say(f'Next: set benchmark = "{pack.name}" in study.toml and `simgap run`, or `simgap ingest` recorded runs.')
 
 
@@ -54,25 +88,35 @@ def check(
     workspace: WorkspaceOption = None,
 ) -> None:
     """List tasks that doing nothing passes, and ground truths that fail on replay."""
-    from simgap.attribution.weaknesses import weakness_of
-    from simgap.grading.verdict import Grader
+    from simgap.grading.pack_checks import examine_pack
     from simgap.workspace import pack_named
 
     packs = workspace_of(context, workspace).packs()
     if not packs:
         raise InputError("this workspace has no benchmark. Add one with `simgap benchmark add`.")
     for pack in [pack_named(name, packs)] if name else packs.values():
-        grader = Grader(pack)
-        found = {task.id: weakness_of(grader, task) for task in pack.tasks.values()}
-        say(f"{pack.name}: {len(found)} tasks{', synthetic' if pack.manifest.synthetic else ''}", "bold")
-        _list("An agent that does nothing passes", [id_ for id_, weak in found.items() if weak.passes_idle])
-        if undecided := [id_ for id_, weak in found.items() if weak.passes_idle is None]:
-            _list("Only a judge's verdict keeps it from passing", undecided)
-        _list("The ground truth fails on replay in", [id_ for id_, weak in found.items() if weak.refused_writes])
-        for task_id, weak in found.items():
-            for refusal in weak.refused_writes:
-                say(f"    {task_id}: {refusal}")
+        warnings = examine_pack(pack)
+        say(f"{pack.name}: {len(pack.tasks)} tasks{', synthetic' if pack.manifest.synthetic else ''}", "bold")
+        _list_weak_tasks(pack)
+        for warning in warnings:
+            say(f"  Warning: {warning}", "yellow")
     say("These tasks still count. To leave any out, list the others under `tasks` in study.toml.")
+
+
+def _list_weak_tasks(pack: Pack) -> None:
+    from simgap.attribution.weaknesses import weakness_of
+    from simgap.grading.verdict import Grader
+
+    grader = Grader(pack)
+    found = {task.id: weakness_of(grader, task) for task in pack.tasks.values()}
+    _list("An agent that does nothing passes", [id_ for id_, weak in found.items() if weak.passes_idle])
+    if undecided := [id_ for id_, weak in found.items() if weak.passes_idle is None]:
+        _list("Only a judge's verdict keeps it from passing", undecided)
+    if not pack.has_code:
+        _list("The ground truth fails on replay in", [id_ for id_, weak in found.items() if weak.refused_writes])
+    for task_id, weak in found.items():
+        for refusal in weak.refused_writes:
+            say(f"    {task_id}: {refusal}")
 
 
 def _list(what: str, task_ids: list[str]) -> None:

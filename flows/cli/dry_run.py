@@ -51,7 +51,7 @@ def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
         )
     if (budget := pending.config.study.budget) is not None:
         short = " That will not cover it." if pending.spent + known > budget else ""
-        short += " The run will refuse to start until every price is known." if None in totals else ""
+        short += " The run will not go on until every price is known." if None in totals else ""
         say(f"Budget: {dollars(budget)}, of which {dollars(pending.spent)} is spent.{short}")
     if pending.config.study.judge:
         say("The judge's rulings are not in this estimate. See `simgap judge --dry-run`.")

@@ -1,10 +1,12 @@
 """Flags that several commands take."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from simgap.plain_text import safe
 from simgap.workspace import Workspace
 
 
@@ -35,4 +37,14 @@ def checked_workspace(context: typer.Context, given: Path | None) -> Workspace:
     workspace = workspace_of(context, given)
     workspace.require()
     workspace.study()
+    _warn_of_edited_packs(workspace)
     return workspace
+
+
+def _warn_of_edited_packs(workspace: Workspace) -> None:
+    from simgap.progress import console
+
+    for pack in workspace.packs().values():
+        if source := pack.edited_source():
+            again = f"simgap benchmark add {shlex.quote(str(source))} --name {pack.name} --allow-code"
+            console.print(safe(f"Warning: {source} was edited after it was added. To use the edit: {again}"))

@@ -50,6 +50,7 @@ def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
     say(f"Made {place.study_file}. Next, in that folder:")
     say("  simgap download gpt-4o-airline    # real results, with no model key")
     say("  simgap benchmark add tau1-retail  # then `simgap ingest FILE`, or edit study.toml and `simgap check`")
+    say("  simgap benchmark new my-pack      # a domain of your own, to edit")
 
 
 def _suggest(place: Workspace) -> None:

@@ -70,6 +70,8 @@ def _heading(row: Row) -> None:
     )
     if row["instruction"]:
         say(f"Instruction: {row['instruction']}")
+    if row.get("persona"):
+        say(f"Persona: {row['persona']}")
 
 
 def _transcript(messages: list[Row], calls: list[Row], full: bool) -> None:
@@ -90,6 +92,7 @@ def _transcript(messages: list[Row], calls: list[Row], full: bool) -> None:
             )
         for call in made:
             ran = "" if call["result_position"] is not None else " (not run)"
+            ran += " (by the user)" * (message["role"] == "user")
             _turn(at, "call", f"{call['name']} {call['arguments']}{ran}", "magenta" if call["is_write"] else "dim")
 
 
@@ -116,6 +119,8 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
     if row["state_match"] is not None:
         outputs = "none required" if not row["requires_outputs"] else "said" if row["outputs_match"] else "missing"
         say(f"  State: {'matches' if row['state_match'] else 'differs'}. Outputs: {outputs}.")
+    for check in row.get("failed_checks") or ():
+        _indented(f"Check that fails: {check}")
     if row["recorded_reward"] is not None:
         doubt = ", which replay contradicts" if row["reward_agrees"] is False else ""
         say(f"  Recorded reward: {row['recorded_reward']:g}{doubt}")

@@ -1,1 +1,1 @@
-"""Who can play the agent: a model, or a Python function."""
+"""The agent's side of a conversation."""

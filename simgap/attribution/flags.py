@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, get_args
 
 from simgap.environment.database import Database, Key
 from simgap.environment.pack import Pack
-from simgap.episode import Episode, Task
-from simgap.grading.difference import differences
+from simgap.episode import Episode, Side, Task
+from simgap.grading.difference import differences, fields_of
 from simgap.grading.verdict import Verdict
-from simgap.jsontext import Json, Record, clone, same, shown
+from simgap.jsontext import ABSENT, Json, Record, same, shown
 
 ErrorType = Literal["argument_error", "missing_action", "extra_action", "output_error"]
 ERROR_TYPES: tuple[ErrorType, ...] = get_args(ErrorType)
@@ -28,9 +28,10 @@ class Evidence(NamedTuple):
 @dataclass(eq=False)
 class Write:
     position: int | None
+    side: Side
     name: str
     arguments: Record
-    # The id of the record it is about, which is every writing tool's first parameter.
+    # The id of the record it is about, which is taken to be the tool's first argument.
     subject: Json
     refusal: str | None
     changed: set[tuple[Key, str]]
@@ -43,13 +44,13 @@ class Trace(NamedTuple):
     state: Database
 
 
-def trace_episode(pack: Pack, episode: Episode) -> Trace:
+def trace_episode(pack: Pack, task: Task, episode: Episode) -> Trace:
     ran = pack.domain.writes_in(episode.messages)
-    return _trace(pack, ((e.position, e.call.name, e.call.parsed_arguments()) for e in ran))
+    return _trace(pack, task, ((e.position, e.call.name, e.call.parsed_arguments()) for e in ran))
 
 
 def trace_task(pack: Pack, task: Task) -> Trace:
-    return _trace(pack, ((None, action.name, action.arguments) for action in task.actions))
+    return _trace(pack, task, ((None, action.name, action.arguments) for action in task.actions))
 
 
 def output_errors(task: Task, verdict: Verdict) -> list[Evidence]:
@@ -72,30 +73,29 @@ def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
     ]
 
     def ends_differently(key: Key, field: str) -> bool:
-        return not same(*((side.state.get(*key) or {}).get(field) for side in (expected, actual)))
+        return not same(*(fields_of(side.state.get(*key)).get(field, ABSENT) for side in (expected, actual)))
 
     # A list given in another order, or a value set twice, changes nothing in the end and is no error.
     mattered = [errors for changed, errors in found if any(ends_differently(*at) for at in changed)]
     return [error for errors in mattered or [errors for _, errors in found] for error in errors]
 
 
-def _trace(pack: Pack, calls: Iterable[tuple[int | None, str, Record | None]]) -> Trace:
-    domain, db, writes = pack.domain, pack.database(), []
+def _trace(pack: Pack, task: Task, calls: Iterable[tuple[int | None, str, Record | None]]) -> Trace:
+    domain, db, writes = pack.domain, pack.database(task), []
     for position, name, arguments in calls:
         if name not in domain.writing:
             continue
-        before, start = clone(db.written), len(db.journal)
+        before, tool = db.copy(), domain.tools[name]
         result = domain.run(db, name, arguments)
-        touched = set(db.journal[start:])
-        # Many calls change one customer's balance, so that record does not tell which call went wrong.
-        touched = {key for key in touched if key[0] != domain.facts.customer_table} or touched
+        touched = db.changed_from(before)
         changed = set()
-        for key in touched:
-            old = before.get(key) or pack.tables[key[0]].get(key[1], {})
-            changed |= {(key, f) for f, value in db.written[key].items() if not same(old.get(f), value)}
-        subject = (arguments or {}).get(next(iter(domain.tools[name].parameters)))
+        # Many calls change one customer's balance, so that record does not tell which call went wrong.
+        for key in [key for key in touched if key[0] != domain.facts.customer_table] or touched:
+            old, new = fields_of(before.get(*key)), fields_of(db.get(*key))
+            changed |= {(key, field) for field in old | new if not same(old.get(field), new.get(field))}
+        subject = (arguments or {}).get(next(iter(tool.arguments.parameters), ""))
         refusal = result.value if result.failed else None
-        writes.append(Write(position, name, arguments or {}, subject, refusal, changed))
+        writes.append(Write(position, tool.side, name, arguments or {}, subject, refusal, changed))
     return Trace(writes, db)
 
 

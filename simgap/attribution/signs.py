@@ -8,6 +8,7 @@ from simgap.episode import STOP, Episode, Message
 
 ASSENT = re.compile(r"\b(yes|yeah|yep|ok|okay|sure|confirm\w*|proceed|go ahead|do it|correct)\b", re.I)
 ASKS_CONSENT = re.compile(r"\bconfirm\b|\bproceed\b|\bgo ahead\b|\(yes", re.IGNORECASE)
+WANTS_CONSENT = re.compile(r"confirm|consent|explicit|\byes\b", re.IGNORECASE)
 
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
 _MAY_IDENTIFY = re.compile(r"@|_\d|\d{5}")
@@ -48,7 +49,7 @@ def consents_and_stops(episode: Episode) -> bool:
 
 def volunteers_identity(episode: Episode) -> bool:
     """The user's first message gives an email or user id that nobody has asked for."""
-    opening = next((message for message in episode.messages if message.role == "user"), None)
+    opening = next((message for message in episode.messages if message.is_users_words), None)
     return bool(
         opening and not opening.suggested and any(set(given) & set("@_") for given in identifiers(opening.content))
     )

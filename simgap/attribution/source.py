@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 from simgap.attribution.flags import Evidence, Trace, Write
-from simgap.attribution.signs import ASKS_CONSENT, ASSENT, consents_and_stops, identifiers, invented_identifiers
+from simgap.attribution.signs import (
+    ASKS_CONSENT,
+    ASSENT,
+    WANTS_CONSENT,
+    consents_and_stops,
+    identifiers,
+    invented_identifiers,
+)
 from simgap.environment.pack import Pack
-from simgap.episode import Episode, Task, exchanges
+from simgap.episode import Episode, Side, Task, exchanges
 from simgap.grading.difference import same_but_for_artifacts
 from simgap.grading.verdict import Verdict
 from simgap.jsontext import shown
@@ -28,9 +35,9 @@ class Failure:
     actual: Trace
     evidence: list[Evidence]
 
-    def wrong_writes(self) -> list[Write]:
+    def wrong_writes(self, side: Side = "agent") -> list[Write]:
         wrong = {(e.position, e.tool) for e in self.evidence if e.error_type != "missing_action"}
-        return [w for w in self.actual.writes if (w.position, w.name) in wrong and not w.refusal]
+        return [w for w in self.actual.writes if (w.position, w.name) in wrong and not w.refusal and w.side == side]
 
     def was_said(self, text: str, before: int) -> bool:
         return any(text in message.content.lower() for message in reversed(self.episode.messages[:before]))
@@ -128,10 +135,10 @@ def unseen_identifier(f: Failure) -> Finding | None:
 
 
 def unconfirmed_write(f: Failure) -> Finding | None:
-    """The policies want the details listed and an explicit yes. Any sign of either clears the agent."""
+    """Where the policy wants the details listed and an explicit yes. Any sign of either clears the agent."""
     messages = f.episode.messages
-    for write in f.wrong_writes():
-        heard = [at for at, m in enumerate(messages[: write.position]) if m.role == "user"]
+    for write in f.wrong_writes() if WANTS_CONSENT.search(f.pack.policy) else ():
+        heard = [at for at, m in enumerate(messages[: write.position]) if m.is_users_words]
         if not heard:
             continue
         asked = heard[-1] > 0 and ASKS_CONSENT.search(messages[heard[-1] - 1].content)
@@ -182,7 +189,7 @@ def repeated_call(f: Failure) -> Finding | None:
     messages = f.episode.messages
     refused: dict[str, list[int]] = {}
     for position, call, result in exchanges(messages):
-        if result is not None and messages[result].is_refusal:
+        if result is not None and messages[result].is_refusal and messages[position].side == "agent":
             refused.setdefault(shown([call.name, call.parsed_arguments()]), []).append(position)
     positions = max(refused.values(), key=len, default=[])
     if len(positions) >= 3:
@@ -199,7 +206,7 @@ def step_limit(f: Failure) -> Finding | None:
     # A refused write would have spoilt the state had the agent got it through.
     if any(write.refusal for write in f.actual.writes):
         return None
-    heard = [at for at, message in enumerate(messages) if message.role == "user"]
+    heard = [at for at, message in enumerate(messages) if message.is_users_words]
     if 3 * len(heard) >= 2 * sum(message.role == "assistant" for message in messages) and len(heard) >= 10:
         reason = f"The database and the outputs were right, but in {len(heard)} turns the user never ended the chat."
         return Finding("user", "step_limit", reason, tuple(heard[-2:]))

@@ -16,6 +16,6 @@ class Weakness(NamedTuple):
 def weakness_of(grader: Grader, task: Task) -> Weakness:
     idle = grader.grade(Episode(task_id=task.id, task=task, status="finished", reason="user_stop"))
     assert idle is not None
-    hopeless = not idle.state_match or bool(task.required_outputs)
+    hopeless = not idle.state_match or bool(task.required_outputs or idle.failed_checks or idle.unmatched_actions)
     refused = [f"{w.name}: {w.refusal}" for w in trace_task(grader.pack, task).writes if w.refusal]
     return Weakness(False if idle.success is None and hopeless else idle.success, refused)

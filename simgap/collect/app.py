@@ -12,7 +12,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from msgspec import Struct, field
 
-from simgap.collect.service import CollectService, Refused, Visitor
+from simgap.collect.refused import Refused
+from simgap.collect.service import CollectService, Visitor
 from simgap.jsontext import digest, parse
 
 BODY_BYTES = 128 * 1024
@@ -63,6 +64,7 @@ def create_app(service: CollectService) -> FastAPI:
         "consent": lambda visitor, _: service.consent(visitor),
         "questions": lambda visitor, action: service.answer_questions(visitor, action.answers),
         "say": lambda visitor, action: service.say(visitor, action.place, action.turn, action.text),
+        "tool": lambda visitor, act: service.use_tool(visitor, act.place, act.turn, act.text, act.answers),
         "retry": lambda visitor, action: service.retry(visitor, action.place),
         "end": lambda visitor, action: service.end(visitor, action.place),
         "next": lambda visitor, action: service.next_task(visitor, action.place, action.answers),

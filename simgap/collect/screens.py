@@ -1,9 +1,11 @@
 """What a participant's browser is sent. Each field is picked here, so that nothing else can leak."""
 
 from simgap.collect.markup import consent_html, reply_html
+from simgap.collect.tool_forms import form_of, label_of
 from simgap.collect.visit import Chat
 from simgap.environment.environment import GREETING
-from simgap.episode import STOP
+from simgap.environment.pack import Pack
+from simgap.episode import STOP, exchanges
 from simgap.jsontext import Record
 from simgap.participants import NO_ANSWER
 from simgap.store.collected import Visit
@@ -38,16 +40,22 @@ def done(settings: CollectSettings, code: str, text: str) -> Record:
     return {"screen": "done", "text": text, "code": settings.completion_code or code, "url": settings.return_url}
 
 
-def task(settings: CollectSettings, visit: Visit, chat: Chat) -> Record:
-    # As for a simulator: the greeting, and then only what the agent says without a call.
+def task(settings: CollectSettings, visit: Visit, chat: Chat, pack: Pack) -> Record:
+    # As for a simulator: the greeting, their own calls, and only what the agent says without a call.
     messages: list[Record] = [{"html": reply_html(GREETING)}]
-    for message in chat.memory.transcript:
-        if message.role == "user" and message.content != STOP:
+    transcript = chat.memory.transcript
+    results = {position: transcript[at].content for position, _, at in exchanges(transcript) if at}
+    for position, message in enumerate(transcript):
+        if message.role == "user" and message.calls:
+            messages.append({"action": label_of(message.calls[0].name), "result": results.get(position, "")})
+        elif message.role == "user" and message.content != STOP:
             messages.append({"text": message.content})
         elif message.role == "assistant" and not message.calls and len(messages) > 1:
             messages.append({"html": reply_html(message.content)})
     screen = {"screen": "task", "place": visit.place, "tasks": len(visit.tasks), "state": chat.state}
     screen |= {"instruction": chat.task.instruction, "messages": messages, "turn": len(chat.said)}
+    if tools := pack.user_tool_definitions:
+        screen |= {"tools": list(map(form_of, tools)), "calls": len(chat.calls)}
     if chat.state != "over":
         return screen
     asked = QUESTIONS.items() if settings.survey and chat.status != "error" else ()

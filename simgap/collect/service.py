@@ -2,25 +2,26 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from fastapi import HTTPException
 from msgspec.structs import asdict, replace
 
-from simgap.collect import admission, screens
+from simgap.agents.agent import Agent
+from simgap.collect import admission, screens, tool_forms
+from simgap.collect.refused import Refused
 from simgap.collect.setup import Setup
 from simgap.collect.visit import Chat, SavedVisit, load_visit, record_abandoned, save_visit
 from simgap.environment.environment import Environment
-from simgap.episode import MAIN_BATCH, STOP, EpisodeOver, Message, Player, Usage
-from simgap.jsontext import Record, mended
+from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, STOP, EpisodeOver, Message, Player, Usage
+from simgap.jsontext import Record, mended, shown
 from simgap.models.failures import ModelUnusable, describe
 from simgap.plain_text import safe
 from simgap.progress import console
-from simgap.registry import look_up
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import rules_for
 from simgap.store.collected import Visit
@@ -33,10 +34,6 @@ T = TypeVar("T")
 # How long a request waits for the agent. The page then asks again, before any proxy gives up.
 LONG_POLL_SECONDS = 20.0
 SHUTDOWN_SECONDS = 10.0
-
-
-class Refused(HTTPException):
-    """A status, and a message for the participant."""
 
 
 class Visitor(NamedTuple):
@@ -54,6 +51,8 @@ class CollectService:
         self._thread = ThreadPoolExecutor(1)
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
         self._answering: dict[str, asyncio.Task[None]] = {}
+        # By person: their task, its agent, and when that last answered. A team's own agent may keep state.
+        self._agents: dict[str, tuple[str, Agent, float]] = {}
         # Set when a call has no price or the store cannot be written. The study then closes.
         self._cannot_count_spend = False
 
@@ -80,7 +79,7 @@ class CollectService:
             # The server was restarted while the agent was answering.
             if chat.state == "waiting" and not is_answering:
                 self._start_answer(visit, chat)
-            return screens.task(self._settings, visit, chat)
+            return screens.task(self._settings, visit, chat, self.setup.pack)
 
     async def consent(self, visitor: Visitor) -> None:
         async with self._locked(visitor) as saved:
@@ -130,6 +129,28 @@ class CollectService:
                 chat.status, chat.reason = "finished", "user_stop"
             chat.state = "over"
             await self._store(save_visit, visit, chat)
+            await self._close_agent(visitor.person)
+
+    async def use_tool(self, visitor: Visitor, place: int, turn: int, name: str, answers: dict[str, str]) -> None:
+        """`turn` counts the calls that they have made before, so that a repeated request runs nothing twice."""
+        tools = {tool["function"]["name"]: tool for tool in self.setup.pack.user_tool_definitions}
+        if name not in tools:
+            raise Refused(422, "There is no such action.")
+        arguments = shown(tool_forms.arguments_of(tools[name], answers))
+        async with self._on_task(visitor, place) as (visit, chat):
+            if chat and [(call.name, call.arguments) for call in chat.calls[turn : turn + 1]] == [(name, arguments)]:
+                return
+            if not chat or chat.state != "open" or turn != len(chat.calls):
+                raise Refused(409, "That was not done, because the conversation had moved on. Please check it.")
+            if not await self._closed_to(visit):
+                if ending := self._environment(chat).run_own_call("user", Player(), name, arguments)[1]:
+                    chat.state, chat.status, chat.reason, chat.detail = (
+                        "over",
+                        ending.status,
+                        ending.reason,
+                        ending.detail,
+                    )
+                await self._store(save_visit, visit, chat)
 
     async def next_task(self, visitor: Visitor, place: int, answers: dict[str, str]) -> None:
         async with self._on_task(visitor, place) as (visit, chat):
@@ -150,6 +171,7 @@ class CollectService:
             while True:
                 with suppress(sqlite3.Error):
                     await self._store(record_abandoned, self._settings.abandon_after_minutes)
+                await self._close_idle_agents()
                 await asyncio.sleep(min(60, 30 * self._settings.abandon_after_minutes))
 
         recording = asyncio.create_task(record_regularly())
@@ -161,6 +183,7 @@ class CollectService:
                 await asyncio.wait(self._answering.values(), timeout=SHUTDOWN_SECONDS)
             # If the server never comes back, these are still counted.
             await self._store(record_abandoned, 0)
+            await asyncio.gather(*map(self._close_agent, list(self._agents)))
 
     async def _store(self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._db, *arguments)
@@ -192,12 +215,33 @@ class CollectService:
         return study_changed or self._cannot_count_spend or await self._store(admission.spent) >= self._settings.budget
 
     def _new_chat(self, visit: Visit) -> Chat:
-        environment = Environment(self.setup.pack, self._rules)
+        task = self.setup.pack.tasks[visit.tasks[visit.place]]
+        environment = Environment(self.setup.pack, task, self._rules)
         environment.hand_over()
-        return Chat(self.setup.pack.tasks[visit.tasks[visit.place]], environment.state, Player(self.setup.recorded))
+        return Chat(task, environment.state, Player(self.setup.recorded))
 
     def _environment(self, chat: Chat) -> Environment:
-        return Environment(self.setup.pack, self._rules, chat.memory)
+        return Environment(self.setup.pack, chat.task, self._rules, chat.memory)
+
+    async def _agent_of(self, person: str, chat: Chat) -> Agent:
+        if person in self._agents and self._agents[person][0] == chat.task.id:
+            agent = self._agents[person][1]
+        else:
+            await self._close_agent(person)
+            agent = Agent(self.setup.agent, chat.player, self.setup.pack, current_cell.get())
+        self._agents[person] = chat.task.id, agent, time.monotonic()
+        # The chat is read from the store for every action.
+        agent.player, agent.history = chat.player, chat.memory.history
+        return agent
+
+    async def _close_agent(self, person: str) -> None:
+        if held := self._agents.pop(person, None):
+            await held[1].close()
+
+    async def _close_idle_agents(self) -> None:
+        since = time.monotonic() - 60 * self._settings.abandon_after_minutes
+        idle = [person for person, (*_, used) in self._agents.items() if used < since and person not in self._answering]
+        await asyncio.gather(*map(self._close_agent, idle))
 
     async def _ask_agent(self, visit: Visit, chat: Chat) -> None:
         chat.state = "waiting"
@@ -212,12 +256,16 @@ class CollectService:
     async def _answer(self, visit: Visit, chat: Chat) -> None:
         current_cell.set(Cell(visit.benchmark, visit.agent, visit.participant_id, chat.task.id, 0, MAIN_BATCH))
         before = asdict(chat.player.usage)
-        ending = await self._agents_turn(chat)
-        chat.state = "open" if ending is None else "failed" if ending.status == "error" else "over"
+        if ending := await self._agents_turn(visit.participant_id, chat):
+            await self._close_agent(visit.participant_id)
+        may_retry = ending and ending.status == "error" and ending.reason != DOMAIN_ERROR
+        chat.state = "open" if ending is None else "failed" if may_retry else "over"
         ending = ending or EpisodeOver("abandoned", "user_left")
         chat.status, chat.reason, chat.detail = ending.status, ending.reason, ending.detail
-        if chat.state == "failed":
-            console.print(safe(f"The agent failed, and its participant can try again: {chat.detail}"))
+        if chat.status == "error":
+            console.print(
+                safe(f"The agent failed{', and its participant can try again' * bool(may_retry)}: {chat.detail}")
+            )
         used = Usage(**{name: amount - before[name] for name, amount in asdict(chat.player.usage).items()})
         if used.unpriced_calls and not self._cannot_count_spend:
             self._cannot_count_spend = True
@@ -232,11 +280,10 @@ class CollectService:
             finally:
                 del self._answering[visit.participant_id]
 
-    async def _agents_turn(self, chat: Chat) -> EpisodeOver | None:
+    async def _agents_turn(self, person: str, chat: Chat) -> EpisodeOver | None:
         if len(chat.said) > self._settings.max_turns:
             return EpisodeOver("unfinished", "step_limit")
-        environment, model = self._environment(chat), self.setup.agent
-        agent = look_up("agent", model.settings.played_by)(model, chat.player, chat.memory.history)
+        environment, agent = self._environment(chat), await self._agent_of(person, chat)
         try:
             await environment.take_turn(agent)
             environment.hand_over()

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from simgap.environment.pack import Pack
 from simgap.errors import InputError, bad_file
+from simgap.grading.pack_checks import check_pack
 from simgap.jsontext import Record
 from simgap.models.model import Model
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.estimate import agent_prompt_size, typical_tokens
-from simgap.simulation.runner import stored_settings
+from simgap.simulation.runner import changed_settings, stored_settings
 from simgap.store.collected import all_visits, latest_collected
 from simgap.study.secrets import Secrets, load_secrets, make_secrets
 from simgap.study.settings import CollectSettings, Study
@@ -44,7 +45,7 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Setup:
     if (selection := load_selection(workspace.plan_file)) is None:
         raise InputError(f"there is no {workspace.plan_file}. Pick the tasks with `simgap plan` first.")
     pack, name = pack_named(selection.benchmark, workspace.packs()), settings.agent or selection.agent
-    pack.check()
+    check_pack(pack)
     if name not in study.agents:
         raise bad_file(
             workspace.study_file, None, f"has no agent {name} to run. Add [agents.{name}], or set collect.agent."
@@ -60,7 +61,7 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Setup:
         raise bad_file(workspace.study_file, f"agents.{name}", UNKNOWN_PRICE)
     recorded, earlier = stored_settings(study, pack, "agent", name), latest_collected(db, pack.name, name)
     old = earlier.players["agent"].configured if earlier else recorded
-    if changed := sorted(key for key in old | recorded if old.get(key) != recorded.get(key)):
+    if changed := changed_settings(old, recorded):
         cause = f"people have talked to it under other settings ({', '.join(changed)}). Put them back, or rename it."
         raise bad_file(workspace.study_file, f"agents.{name}", cause)
     visits = all_visits(db, settings.abandon_after_minutes)

@@ -8,7 +8,7 @@ import zstandard
 from msgspec import Struct
 
 from simgap.environment.environment import ConversationState
-from simgap.episode import MAIN_BATCH, Episode, Player, Status, Task
+from simgap.episode import MAIN_BATCH, Call, Episode, Player, Status, Task
 from simgap.jsontext import Record, digest
 from simgap.store.charges import BilledTo, charge
 from simgap.store.collected import COLLECTED, Visit, minutes_ago, session_hash
@@ -31,7 +31,12 @@ class Chat(Struct):
 
     @property
     def said(self) -> list[str]:
-        return [message.content for message in self.memory.transcript if message.role == "user"]
+        return [message.content for message in self.memory.transcript if message.is_users_words]
+
+    @property
+    def calls(self) -> list[Call]:
+        """Those that the person has made with their own tools."""
+        return [call for message in self.memory.transcript if message.role == "user" for call in message.calls]
 
     def episode(self, visit: Visit) -> Episode:
         return Episode(

@@ -10,6 +10,7 @@ import polars as pl
 from simgap.attribution.signs import consents_and_stops, invented_identifiers, volunteers_identity
 from simgap.behaviour.features import features, message_frame
 from simgap.core.references import References
+from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED, Episode, exchanges
 from simgap.grading.audit import audited
@@ -30,7 +31,12 @@ def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] |
     for stored in shard:
         episode, grader = rulings.with_assertions_ruled(stored), rulings.grader(stored.episode)
         made = list(_calls(grader, episode))
-        verdicts.append(_facts(packs, stored, made) | _verdict(grader, episode))
+        try:
+            verdicts.append(_facts(packs, stored, made) | _verdict(grader, episode))
+        except DomainBug as bug:
+            way_out = "The store and the old warehouse are as they were. Mend the pack's code, then `simgap build`."
+            where = f"episode {episode.episode_id}, of {episode.benchmark} task {episode.task_id}"
+            raise DomainBug(f"{where}, cannot be graded: {bug}\n{way_out}") from None
         calls += made
     episodes = [stored.episode for stored in shard]
     messages = message_frame(episodes)
@@ -67,7 +73,8 @@ def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...
         "stored_at": datetime.fromisoformat(stored.stored_at),
         "is_synthetic": _is_synthetic(packs, episode),
         "instruction": episode.task.instruction if episode.task and own_words else None,
-        "user_turns": sum(message.role == "user" for message in episode.messages),
+        "user_turns": sum(message.is_users_words for message in episode.messages),
+        "persona": shown(episode.persona) if episode.persona else None,
         "tool_calls": len(answered),
         # A run of ours leaves a call unanswered only when the episode ended there.
         "unanswered_calls": len({call[1] for call in calls} - set(answered)) if stored.origin == "ingested" else 0,
@@ -92,6 +99,7 @@ def _verdict(grader: Grader | None, episode: Episode) -> Row:
         "unjudged": verdict.success is None,
         "state_match": verdict.state_match,
         "outputs_match": verdict.outputs_match,
+        "failed_checks": [*map(str, verdict.failed_checks)],
         "requires_outputs": bool(grader.task_of(episode).required_outputs),
         "reward_agrees": agrees_with(episode.recorded_reward, verdict.success),
         "confirmed_and_stopped": consents_and_stops(episode),
@@ -139,7 +147,7 @@ def _players(packs: Mapping[str, Pack], episode: Episode, attempt: int, scored: 
             "attempt": attempt,
             "role": role,
             "scored": scored,
-            "model": player.settings.get("model") or player.settings["callable"],
+            "model": player.played_by,
             "model_versions": player.model_versions,
             "settings": shown(player.settings),
             "faults": player.faults,

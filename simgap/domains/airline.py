@@ -4,11 +4,11 @@ from typing import Annotated, Literal, TypedDict
 
 from simgap.domains import common
 from simgap.domains.airline_policy import NOW, breach
-from simgap.domains.common import UserId, payment_method
+from simgap.domains.common import UserId, found, payment_method
 from simgap.environment import rules
-from simgap.environment.database import Database
-from simgap.environment.domain import Domain, DomainFacts
-from simgap.environment.tools import Refusal, found, reads, writes
+from simgap.environment.database import Tables
+from simgap.environment.domain import BenchmarkDomain, DomainFacts
+from simgap.environment.tools import Refusal, tool
 from simgap.jsontext import Record
 
 BAG_FEE = 50
@@ -51,35 +51,35 @@ Legs = Annotated[list[Leg], "Every flight of the trip, in order, including those
 Passengers = Annotated[list[Passenger], "Everyone who travels."]
 
 
-@reads
-def get_reservation_details(db: Database, reservation_id: ReservationId) -> Record:
+@tool
+def get_reservation_details(db: Tables, reservation_id: ReservationId) -> Record:
     """Look up a reservation's flights, passengers, bags and payments."""
     # The reference does say "user" here.
-    return found(db.get("reservations", reservation_id), "user")
+    return found(db["reservations"].get(reservation_id), "user")
 
 
-@reads
-def list_all_airports(db: Database) -> Record:
+@tool
+def list_all_airports(db: Tables) -> Record:
     """List the code and city of every airport served."""
     return AIRPORTS
 
 
-@reads
-def search_direct_flight(db: Database, origin: Airport, destination: Airport, date: Date) -> list[Record]:
+@tool
+def search_direct_flight(db: Tables, origin: Airport, destination: Airport, date: Date) -> list[Record]:
     """Find non-stop flights that can be booked on a date."""
     return [
         _on(flight, date)
-        for _, flight in db.scan("flights")
+        for flight in db["flights"].values()
         if flight["origin"] == origin and flight["destination"] == destination and _available(flight, date)
     ]
 
 
-@reads
-def search_onestop_flight(db: Database, origin: Airport, destination: Airport, date: Date) -> list[list[Record]]:
+@tool
+def search_onestop_flight(db: Tables, origin: Airport, destination: Airport, date: Date) -> list[list[Record]]:
     """Find pairs of connecting flights that can be booked, leaving on a date."""
-    arriving = [flight for _, flight in db.scan("flights") if flight["destination"] == destination]
+    arriving = [flight for flight in db["flights"].values() if flight["destination"] == destination]
     pairs = []
-    for first in (flight for _, flight in db.scan("flights") if flight["origin"] == origin):
+    for first in (flight for flight in db["flights"].values() if flight["origin"] == origin):
         arrival = first["scheduled_arrival_time_est"]
         for second in (flight for flight in arriving if flight["origin"] == first["destination"]):
             # Times compared as text, and a day that is not zero-padded, are the reference's ways.
@@ -92,9 +92,9 @@ def search_onestop_flight(db: Database, origin: Airport, destination: Airport, d
     return pairs
 
 
-@writes
+@tool(writes=True)
 def book_reservation(
-    db: Database,
+    db: Tables,
     user_id: UserId,
     origin: Airport,
     destination: Airport,
@@ -108,7 +108,7 @@ def book_reservation(
     insurance: Annotated[Literal["yes", "no"], "Whether to insure every passenger."],
 ) -> Record:
     """Book a trip. Get the customer's explicit yes first."""
-    methods = found(db.get("users", user_id), "user")["payment_methods"]
+    methods = found(db["users"].get(user_id), "user")["payment_methods"]
     legs = [_priced(db, leg, cabin, len(passengers)) for leg in flights]
     each = _fares(legs) + (INSURANCE_FEE if insurance == "yes" else 0)
     price = each * len(passengers) + BAG_FEE * nonfree_baggages
@@ -124,7 +124,7 @@ def book_reservation(
 
     # The one error that changes state: a certificate named twice is deleted, and then not found.
     _pay(db, user_id, payment_methods)
-    free = (name for name in NEW_RESERVATION_IDS if db.get("reservations", name) is None)
+    free = (name for name in NEW_RESERVATION_IDS if name not in db["reservations"])
     reservation_id = next(free, NEW_RESERVATION_IDS[-1])
     reservation = {
         "reservation_id": reservation_id,
@@ -141,78 +141,77 @@ def book_reservation(
         "nonfree_baggages": nonfree_baggages,
         "insurance": insurance,
     }
-    db.add("reservations", reservation_id, reservation)
-    db.edit("users", user_id)["reservations"].append(reservation_id)
+    db["reservations"][reservation_id] = reservation
+    db["users"][user_id]["reservations"].append(reservation_id)
     return reservation
 
 
-@writes
-def cancel_reservation(db: Database, reservation_id: ReservationId) -> Record:
+@tool(writes=True)
+def cancel_reservation(db: Tables, reservation_id: ReservationId) -> Record:
     """Cancel a whole reservation and refund it. Get the customer's explicit yes first."""
-    found(db.get("reservations", reservation_id), "reservation")
+    reservation = found(db["reservations"].get(reservation_id), "reservation")
 
-    reservation = db.edit("reservations", reservation_id)
     history = reservation["payment_history"]
     history += [{"payment_id": entry["payment_id"], "amount": -entry["amount"]} for entry in history]
     reservation["status"] = "cancelled"
     return reservation
 
 
-@writes
+@tool(writes=True)
 def update_reservation_baggages(
-    db: Database,
+    db: Tables,
     reservation_id: ReservationId,
     total_baggages: TotalBags,
     nonfree_baggages: PaidBags,
     payment_id: PaymentId,
 ) -> Record:
     """Set a reservation's checked bags and charge for added ones. Get the customer's explicit yes first."""
-    reservation = found(db.get("reservations", reservation_id), "reservation")
+    reservation = found(db["reservations"].get(reservation_id), "reservation")
     fee = BAG_FEE * max(0, nonfree_baggages - reservation["nonfree_baggages"])
 
-    reservation = _charge(db, reservation_id, payment_id, fee)
+    _charge(db, reservation, payment_id, fee)
     reservation.update(total_baggages=total_baggages, nonfree_baggages=nonfree_baggages)
     return reservation
 
 
-@writes
+@tool(writes=True)
 def update_reservation_flights(
-    db: Database, reservation_id: ReservationId, cabin: Cabin, flights: Legs, payment_id: PaymentId
+    db: Tables, reservation_id: ReservationId, cabin: Cabin, flights: Legs, payment_id: PaymentId
 ) -> Record:
     """Change a reservation's flights or cabin and settle the fare. Get the customer's explicit yes first."""
-    reservation = found(db.get("reservations", reservation_id), "reservation")
+    reservation = found(db["reservations"].get(reservation_id), "reservation")
     seats = len(reservation["passengers"])
     held = reservation["flights"] if cabin == reservation["cabin"] else []
     legs = [_kept(leg, held) or _priced(db, leg, cabin, seats) for leg in flights]
     difference = (_fares(legs) - _fares(reservation["flights"])) * seats
 
     # The reference leaves `cabin` as it was.
-    reservation = _charge(db, reservation_id, payment_id, difference)
+    _charge(db, reservation, payment_id, difference)
     reservation["flights"] = legs
     return reservation
 
 
-@writes
-def update_reservation_passengers(db: Database, reservation_id: ReservationId, passengers: Passengers) -> Record:
+@tool(writes=True)
+def update_reservation_passengers(db: Tables, reservation_id: ReservationId, passengers: Passengers) -> Record:
     """Replace a reservation's passengers with as many others. Get the customer's explicit yes first."""
-    if len(passengers) != len(found(db.get("reservations", reservation_id), "reservation")["passengers"]):
+    reservation = found(db["reservations"].get(reservation_id), "reservation")
+    if len(passengers) != len(reservation["passengers"]):
         raise Refusal("number of passengers does not match")
 
-    reservation = db.edit("reservations", reservation_id)
     reservation["passengers"] = passengers
     return reservation
 
 
-@writes
-def send_certificate(db: Database, user_id: UserId, amount: Annotated[float, "Its value in dollars."]) -> str:
+@tool(writes=True)
+def send_certificate(db: Tables, user_id: UserId, amount: Annotated[float, "Its value in dollars."]) -> str:
     """Give a customer a travel certificate, where the policy allows one."""
-    methods = found(db.get("users", user_id), "user")["payment_methods"]
+    methods = found(db["users"].get(user_id), "user")["payment_methods"]
     name = next((name for name in NEW_CERTIFICATE_IDS if name not in methods), None)
     if name is None:
         raise Refusal("no more certificates can be sent to this user")
 
     certificate = {"source": "certificate", "amount": amount, "id": name}
-    db.edit("users", user_id)["payment_methods"][name] = certificate
+    methods[name] = certificate
     return f"Certificate {name} added to user {user_id} with amount {amount}."
 
 
@@ -229,9 +228,9 @@ def _fares(legs: list[Record]) -> float:
     return total
 
 
-def _priced(db: Database, leg: Leg, cabin: str, seats: int) -> Record:
+def _priced(db: Tables, leg: Leg, cabin: str, seats: int) -> Record:
     number = leg["flight_number"]
-    flight = found(db.get("flights", number), f"flight {number}")
+    flight = found(db["flights"].get(number), f"flight {number}")
     date = leg["date"]
     if date not in flight["dates"]:
         raise Refusal(f"flight {number} not found on date {date}")
@@ -253,8 +252,8 @@ def _routed(leg: Leg, price: float, route: Record) -> Record:
     return {**leg, "price": price, "origin": route["origin"], "destination": route["destination"]}
 
 
-def _pay(db: Database, user_id: str, payments: list[Payment]) -> None:
-    methods = db.edit("users", user_id)["payment_methods"]
+def _pay(db: Tables, user_id: str, payments: list[Payment]) -> None:
+    methods = db["users"][user_id]["payment_methods"]
     for payment in payments:
         method = methods[payment["payment_id"]]
         if method["source"] == "gift_card":
@@ -263,27 +262,24 @@ def _pay(db: Database, user_id: str, payments: list[Payment]) -> None:
             del methods[payment["payment_id"]]
 
 
-def _charge(db: Database, reservation_id: str, payment_id: str, amount: float) -> Record:
-    """Take the price of a change, and return the reservation to make that change on."""
-    user_id = found(db.get("reservations", reservation_id), "reservation")["user_id"]
-    method = payment_method(db, user_id, payment_id)
+def _charge(db: Tables, reservation: Record, payment_id: str, amount: float) -> None:
+    """Take the price of a change."""
+    method = payment_method(db, reservation["user_id"], payment_id)
     if method["source"] == "certificate":
         raise Refusal("certificate cannot be used to update reservation")
     if method["source"] == "gift_card" and method["amount"] < amount:
         raise Refusal("gift card balance is not enough")
 
-    reservation = db.edit("reservations", reservation_id)
     if method["source"] == "gift_card":
-        db.edit("users", user_id)["payment_methods"][payment_id]["amount"] -= amount
+        method["amount"] -= amount
     if amount != 0:
         reservation["payment_history"].append({"payment_id": payment_id, "amount": amount})
-    return reservation
 
 
-TAU1 = Domain(
+TAU1 = BenchmarkDomain(
     rules.TAU1,
     tables=("flights", "reservations", "users"),
-    tools=(
+    functions=(
         *common.TOOLS,
         get_reservation_details,
         list_all_airports,

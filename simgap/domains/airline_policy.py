@@ -2,13 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from simgap.environment.database import Tables
 from simgap.jsontext import Record
 
 NOW = "2024-05-15T15:00:00"
 
 
-def breach(tables: Tables, tool: str, arguments: Record) -> str | None:
+def breach(tables: Record, tool: str, arguments: Record) -> str | None:
     """What the call does wrong, for a reservation that the conversation has not yet changed."""
     reservation = tables["reservations"].get(str(arguments.get("reservation_id")))
     if reservation is None:

@@ -3,11 +3,11 @@
 from typing import Annotated, Literal, get_args
 
 from simgap.domains import common
-from simgap.domains.common import UserId, payment_method
+from simgap.domains.common import UserId, found, payment_method
 from simgap.environment import rules
-from simgap.environment.database import Database
-from simgap.environment.domain import Domain, DomainFacts
-from simgap.environment.tools import Refusal, found, reads, writes
+from simgap.environment.database import Tables
+from simgap.environment.domain import BenchmarkDomain, DomainFacts
+from simgap.environment.tools import Refusal, tool
 from simgap.jsontext import Record
 
 OrderId = Annotated[str, "The order's id, with its leading '#'."]
@@ -31,73 +31,70 @@ class UnknownVariant(Refusal):
     pass
 
 
-@reads
-def find_user_id_by_email(db: Database, email: Annotated[str, "The email on the account."]) -> str:
+@tool
+def find_user_id_by_email(db: Tables, email: Annotated[str, "The email on the account."]) -> str:
     """Identify a customer by email. Returns their id."""
-    for user_id, user in db.scan("users"):
+    for user_id, user in db["users"].items():
         if user["email"].lower() == email.lower():
-            return user_id
+            return str(user_id)
     raise Refusal("user not found")
 
 
-@reads
+@tool
 def find_user_id_by_name_zip(
-    db: Database,
+    db: Tables,
     first_name: Annotated[str, "The customer's first name."],
     last_name: Annotated[str, "The customer's last name."],
     zip: Zip,
 ) -> str:
     """Identify a customer by name and zip code, when they cannot give their email. Returns their id."""
-    for user_id, user in db.scan("users"):
+    for user_id, user in db["users"].items():
         name = user["name"]
         if (
             name["first_name"].lower() == first_name.lower()
             and name["last_name"].lower() == last_name.lower()
             and user["address"]["zip"] == zip
         ):
-            return user_id
+            return str(user_id)
     raise Refusal("user not found")
 
 
-@reads
-def get_order_details(db: Database, order_id: OrderId) -> Record:
+@tool
+def get_order_details(db: Tables, order_id: OrderId) -> Record:
     """Look up an order's status, items, address and payments."""
-    return found(db.get("orders", order_id), "order")
+    return found(db["orders"].get(order_id), "order")
 
 
-@reads
-def get_product_details(
-    db: Database, product_id: Annotated[str, "A product's id, which is not an item's id."]
-) -> Record:
+@tool
+def get_product_details(db: Tables, product_id: Annotated[str, "A product's id, which is not an item's id."]) -> Record:
     """Look up a product's variants, with their options, prices and availability."""
-    return found(db.get("products", product_id), "product")
+    return found(db["products"].get(product_id), "product")
 
 
-@reads
-def list_all_product_types(db: Database) -> Record:
+@tool
+def list_all_product_types(db: Tables) -> Record:
     """List the name and id of every product on sale."""
-    return dict(sorted({p["name"]: p["product_id"] for _, p in db.scan("products")}.items()))
+    return dict(sorted({p["name"]: p["product_id"] for p in db["products"].values()}.items()))
 
 
-@writes
+@tool(writes=True)
 def cancel_pending_order(
-    db: Database, order_id: OrderId, reason: Annotated[Reason, "Why the customer is cancelling."]
+    db: Tables, order_id: OrderId, reason: Annotated[Reason, "Why the customer is cancelling."]
 ) -> Record:
     """Cancel a pending order and refund it. Get the customer's explicit yes first."""
-    _require_status(db, order_id, "pending", "cancelled")
+    order = _require_status(db, order_id, "pending", "cancelled")
     if reason not in get_args(Reason):
         raise Refusal("invalid reason")
 
-    order = db.edit("orders", order_id)
     for entry in list(order["payment_history"]):
         _book(db, order, "refund", entry["amount"], entry["payment_method_id"])
     order.update(status="cancelled", cancel_reason=reason)
     return order
 
 
-@writes
+@tool(writes=True)
 def modify_pending_order_address(
-    db: Database,
+    db: Tables,
     order_id: OrderId,
     address1: Street,
     address2: Unit,
@@ -111,9 +108,9 @@ def modify_pending_order_address(
     return _move(db, "orders", order_id, address1, address2, city, state, country, zip)
 
 
-@writes
+@tool(writes=True)
 def modify_user_address(
-    db: Database,
+    db: Tables,
     user_id: UserId,
     address1: Street,
     address2: Unit,
@@ -123,12 +120,12 @@ def modify_user_address(
     zip: Zip,
 ) -> Record:
     """Change a customer's default address. Get their explicit yes first."""
-    found(db.get("users", user_id), "user")
+    found(db["users"].get(user_id), "user")
     return _move(db, "users", user_id, address1, address2, city, state, country, zip)
 
 
-@writes
-def modify_pending_order_payment(db: Database, order_id: OrderId, payment_method_id: MethodId) -> Record:
+@tool(writes=True)
+def modify_pending_order_payment(db: Tables, order_id: OrderId, payment_method_id: MethodId) -> Record:
     """Move a pending order to another payment method. Get the customer's explicit yes first."""
     order = _require_open(db, order_id)
     method = payment_method(db, order["user_id"], payment_method_id)
@@ -140,15 +137,14 @@ def modify_pending_order_payment(db: Database, order_id: OrderId, payment_method
         raise Refusal("the new payment method should be different from the current one")
     _require_cover(method, amount, "the order")
 
-    order = db.edit("orders", order_id)
     _book(db, order, "payment", amount, payment_method_id)
     _book(db, order, "refund", amount, old_method_id)
     return order
 
 
-@writes
+@tool(writes=True)
 def modify_pending_order_items(
-    db: Database, order_id: OrderId, item_ids: ItemIds, new_item_ids: NewItemIds, payment_method_id: MethodId
+    db: Tables, order_id: OrderId, item_ids: ItemIds, new_item_ids: NewItemIds, payment_method_id: MethodId
 ) -> Record:
     """Swap items of a pending order for other variants and settle the difference.
 
@@ -159,7 +155,6 @@ def modify_pending_order_items(
     difference = _price_difference(db, order, item_ids, new_item_ids, must_differ=db.rules.name == "tau2")
     _require_cover(payment_method(db, order["user_id"], payment_method_id), difference, "the new item")
 
-    order = db.edit("orders", order_id)
     _book(db, order, "payment" if difference > 0 else "refund", abs(difference), payment_method_id)
     pairs = list(zip(item_ids, new_item_ids, strict=True))
     last = _variants(db, _item(order, item_ids[-1]))[new_item_ids[-1]] if pairs else {}
@@ -172,9 +167,9 @@ def modify_pending_order_items(
     return order
 
 
-@writes
+@tool(writes=True)
 def exchange_delivered_order_items(
-    db: Database, order_id: OrderId, item_ids: ItemIds, new_item_ids: NewItemIds, payment_method_id: MethodId
+    db: Tables, order_id: OrderId, item_ids: ItemIds, new_item_ids: NewItemIds, payment_method_id: MethodId
 ) -> Record:
     """Exchange items of a delivered order for other variants.
 
@@ -185,7 +180,6 @@ def exchange_delivered_order_items(
     method = payment_method(db, order["user_id"], payment_method_id)
     _require_cover(method, difference, "the price difference")
 
-    order = db.edit("orders", order_id)
     order.update(
         status="exchange requested",
         exchange_items=sorted(item_ids),
@@ -196,9 +190,9 @@ def exchange_delivered_order_items(
     return order
 
 
-@writes
+@tool(writes=True)
 def return_delivered_order_items(
-    db: Database, order_id: OrderId, item_ids: ItemIds, payment_method_id: MethodId
+    db: Tables, order_id: OrderId, item_ids: ItemIds, payment_method_id: MethodId
 ) -> Record:
     """Return items of a delivered order, refunded to the method that paid or to a gift card.
 
@@ -212,20 +206,19 @@ def return_delivered_order_items(
     if _not_held(order, item_ids):
         raise Refusal("some item not found")
 
-    order = db.edit("orders", order_id)
     order.update(status="return requested", return_items=sorted(item_ids), return_payment_method_id=payment_method_id)
     return order
 
 
-def _require_status(db: Database, order_id: str, status: str, verb: str) -> Record:
-    order = found(db.get("orders", order_id), "order")
+def _require_status(db: Tables, order_id: str, status: str, verb: str) -> Record:
+    order = found(db["orders"].get(order_id), "order")
     if order["status"] != status:
         raise Refusal(f"non-{status} order cannot be {verb}")
     return order
 
 
-def _require_open(db: Database, order_id: str) -> Record:
-    order = found(db.get("orders", order_id), "order")
+def _require_open(db: Tables, order_id: str) -> Record:
+    order = found(db["orders"].get(order_id), "order")
     if db.rules.name == "tau2" and "pending" in order["status"]:
         return order
     return _require_status(db, order_id, "pending", "modified")
@@ -246,13 +239,13 @@ def _item(order: Record, item_id: str) -> Record:
     return next(item for item in items if item["item_id"] == item_id)
 
 
-def _variants(db: Database, item: Record) -> dict[str, Record]:
-    variants: dict[str, Record] = found(db.get("products", item["product_id"]), "product")["variants"]
+def _variants(db: Tables, item: Record) -> dict[str, Record]:
+    variants: dict[str, Record] = found(db["products"].get(item["product_id"]), "product")["variants"]
     return variants
 
 
 def _price_difference(
-    db: Database, order: Record, item_ids: list[str], new_item_ids: list[str], must_differ: bool = False
+    db: Tables, order: Record, item_ids: list[str], new_item_ids: list[str], must_differ: bool = False
 ) -> float:
     if missing := _not_held(order, item_ids):
         raise ItemNotHeld(f"{missing[0]} not found")
@@ -271,27 +264,27 @@ def _price_difference(
     return difference
 
 
-def _book(db: Database, order: Record, kind: str, amount: float, method_id: str) -> None:
+def _book(db: Tables, order: Record, kind: str, amount: float, method_id: str) -> None:
     """Add a payment or refund to an order. A gift card is settled at once."""
     order["payment_history"].append({"transaction_type": kind, "amount": amount, "payment_method_id": method_id})
     if payment_method(db, order["user_id"], method_id)["source"] == "gift_card":
-        card = db.edit("users", order["user_id"])["payment_methods"][method_id]
+        card = db["users"][order["user_id"]]["payment_methods"][method_id]
         card["balance"] = round(card["balance"] + (amount if kind == "refund" else -amount), 2)
 
 
-def _move(db: Database, table: str, record_id: str, *address: str) -> Record:
+def _move(db: Tables, table: str, record_id: str, *address: str) -> Record:
     if db.rules.name == "tau2" and not all(isinstance(part, str) for part in address):
         raise Refusal("every part of an address must be text")
-    record = db.edit(table, record_id)
+    record: Record = db[table][record_id]
     parts = ("address1", "address2", "city", "state", "country", "zip")
     record["address"] = dict(zip(parts, address, strict=True))
     return record
 
 
-TAU1 = Domain(
+TAU1 = BenchmarkDomain(
     rules.TAU1,
     tables=("orders", "products", "users"),
-    tools=(
+    functions=(
         *common.TOOLS,
         find_user_id_by_email,
         find_user_id_by_name_zip,

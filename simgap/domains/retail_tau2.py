@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from simgap.domains import common, retail
-from simgap.environment.database import Database
-from simgap.environment.domain import Domain, Result
+from simgap.environment.database import Database, Tables
+from simgap.environment.domain import BenchmarkDomain, Result
 from simgap.environment.rules import TAU2 as RULES
-from simgap.environment.tools import Refusal, reads
+from simgap.environment.tools import Refusal, tool
 from simgap.jsontext import Record
 
 # An order is shown with these even before it has them.
@@ -16,18 +16,16 @@ _OPTIONAL_FIELDS = (
 )  # fmt: skip
 
 
-@reads
-def get_item_details(db: Database, item_id: Annotated[str, "An item's id, which is not a product's id."]) -> Record:
+@tool
+def get_item_details(db: Tables, item_id: Annotated[str, "An item's id, which is not a product's id."]) -> Record:
     """Look up one variant's options, price and availability."""
-    for _, product in db.scan("products"):
+    for product in db["products"].values():
         if item_id in product["variants"]:
             return dict(product["variants"][item_id])
     raise Refusal("item not found")
 
 
-class _Tau2Retail(Domain):
-    unknown_tool = "Error: Tool '{}' not found."
-
+class _Tau2Retail(BenchmarkDomain):
     def refusal_text(self, tool: str, refusal: Refusal) -> str:
         text, exchanging = str(refusal), tool == retail.exchange_delivered_order_items.name
         if isinstance(refusal, retail.UnknownVariant):
@@ -47,7 +45,7 @@ class _Tau2Retail(Domain):
 
 TAU2 = _Tau2Retail(
     RULES,
-    retail.TAU1.tables,
-    (*(tool for tool in retail.TAU1.tools.values() if tool is not common.think), get_item_details),
+    (*(one for one in retail.TAU1.tools.values() if one is not common.think), get_item_details),
     retail.TAU1.facts,
+    retail.TAU1.tables,
 )

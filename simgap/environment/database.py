@@ -1,43 +1,207 @@
-"""A copy-on-write view of a pack's database. An episode touches a few records, so only those are copied."""
+"""A pack's database as plain dicts and lists, copied on write. An episode touches a few records of many.
 
-from collections.abc import Iterator
+All conversations share one copy of the tables. A transaction puts one conversation's changed records into it, lets a
+tool read and change it, copies out the records that changed, and puts everything back. So reading costs what it does
+on plain dicts, and only changing a value is watched. A record is one entry of a top-level dict or list of `db.json`.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import to_builtins
 
 from simgap.environment.rules import Rules
-from simgap.jsontext import Record, clone
+from simgap.jsontext import ABSENT, Json, Record, clone, same
 
-Tables = dict[str, dict[str, Record]]
+# A table's name, and a record's id or index. The id is empty for a top-level value that is no table.
 Key = tuple[str, str]
 
 
+class _Watched:
+    """A dict or list of the shared tables, which saves its content before it is first changed."""
+
+    __slots__ = ()
+    _shared: "SharedTables"
+    # The key of its record; only a name for a table; empty for the whole database.
+    _place: tuple[str, ...]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A tool's own copy is plain.
+        kind = dict if isinstance(self, dict) else list
+        return kind, (kind(self),)  # type: ignore[call-overload]
+
+
+class _WatchedDict(_Watched, dict[str, Any]):
+    __slots__ = ("_place", "_shared")
+
+
+class _WatchedList(_Watched, list[Any]):
+    __slots__ = ("_place", "_shared")
+
+
+class Tables(_WatchedDict):
+    """The `db` that a tool is given: the content of `db.json`, as this conversation has left it."""
+
+    __slots__ = ("rules",)
+    rules: Rules
+
+
+def _saving_first(change: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(self: Any, *given: Any, **named: Any) -> Any:
+        self._shared.save(self)
+        return change(self, *given, **named)
+
+    return watched
+
+
+for _name in ("__setitem__", "__delitem__", "__ior__", "pop", "popitem", "clear", "update", "setdefault"):
+    setattr(_WatchedDict, _name, _saving_first(getattr(dict, _name)))
+for _name in ("__setitem__", "__delitem__", "__iadd__", "__imul__", "pop", "clear", "append", "extend", "insert"):
+    setattr(_WatchedList, _name, _saving_first(getattr(list, _name)))
+for _name in ("remove", "sort", "reverse"):
+    setattr(_WatchedList, _name, _saving_first(getattr(list, _name)))
+
+
+class SharedTables:
+    """One pack's tables: `original`, which nothing changes, and `watched`, which transactions take turns on."""
+
+    def __init__(self, original: Record, rules: Rules) -> None:
+        self.original, self.lock = original, threading.Lock()
+        # What the open transaction has changed, each with its earlier content. None between transactions.
+        self.saved: dict[int, tuple[Any, Any]] | None = None
+        self.watched = Tables({name: self._watch(table, (name,)) for name, table in original.items()})
+        self.watched._shared, self.watched._place, self.watched.rules = self, (), rules
+
+    def save(self, container: Any) -> None:
+        if self.saved is None:
+            raise RuntimeError("a part of `db` was kept, and changed after its call had ended")
+        if id(container) not in self.saved:
+            self.saved[id(container)] = container, container.copy()
+
+    def _watch(self, value: Json, place: tuple[str, ...]) -> Json:
+        watched: _WatchedDict | _WatchedList
+        if type(value) is dict:
+            watched = _WatchedDict(value)
+            entries: Any = value.items()
+        elif type(value) is list:
+            watched, entries = _WatchedList(value), enumerate(value)
+        else:
+            return value
+        put: Any = type(value).__setitem__
+        for at, item in entries:
+            if type(item) in (dict, list):
+                put(watched, at, self._watch(item, place if len(place) == 2 else (*place, str(at))))
+        watched._shared, watched._place = self, place
+        return watched
+
+
 class Database:
-    def __init__(self, tables: Tables, rules: Rules) -> None:
-        self._tables, self.rules = tables, rules
-        self.written: dict[Key, Record] = {}
-        # Every write in order, so that a caller can tell which records one call touched.
-        self.journal: list[Key] = []
+    """One conversation's state: the shared tables, and the records in which it differs from them."""
 
-    def get(self, table: str, record_id: str) -> Record | None:
-        """The current record, which the caller must not change."""
-        record = self.written.get((table, record_id))
-        return record if record is not None else self._tables[table].get(record_id)
+    def __init__(self, shared: SharedTables, written: dict[Key, Json] | None = None) -> None:
+        # A transaction replaces `written`, and changes neither it nor its records. So both can be shared.
+        self._shared, self.written = shared, written or {}
 
-    def edit(self, table: str, record_id: str) -> Record:
-        """This view's own copy of an existing record, to change in place."""
-        key = (table, record_id)
-        if key not in self.written:
-            self.written[key] = clone(self._tables[table][record_id])
-        self.journal.append(key)
-        return self.written[key]
+    def copy(self) -> "Database":
+        return Database(self._shared, self.written)
 
-    def add(self, table: str, record_id: str, record: Record) -> None:
-        self.written[table, record_id] = record
-        self.journal.append((table, record_id))
+    def get(self, table: str, record_id: str) -> Json:
+        """The current record, which the caller must not change, or ABSENT."""
+        key = table, record_id
+        return self.written[key] if key in self.written else self._record(self._shared.original, key)
 
-    def scan(self, table: str) -> Iterator[tuple[str, Record]]:
-        """Every current record, in table order."""
-        original = self._tables[table]
-        for record_id, record in original.items():
-            yield record_id, self.written.get((table, record_id), record)
+    def changed_from(self, other: "Database") -> list[Key]:
+        """The records that differ between the two."""
+        return [key for key in other.written | self.written if not same(other.get(*key), self.get(*key))]
+
+    @contextmanager
+    def transaction(self, copy_of: Callable[[Json], Json] = to_builtins) -> Iterator[Tables]:
+        """The tables, to read and change. An exception undoes every change. `copy_of` copies a changed record out."""
+        shared = self._shared
+        with shared.lock:
+            by_us: dict[int, tuple[Any, Any]] = {}
+            by_caller: dict[int, tuple[Any, Any]] = {}
+            shared.saved = by_us
+            try:
+                self._put_records_in()
+                shared.saved = by_caller
+                yield shared.watched
+                now = {key: self._record(shared.watched, key) for key in (*self.written, *self._changed(by_caller))}
+                changes = {key: record for key, record in now.items() if not same(record, self.get(*key))}
+                if changes:
+                    copies = {key: record if record is ABSENT else copy_of(record) for key, record in changes.items()}
+                    self.written = self.written | copies
+            finally:
+                shared.saved = None
+                for container, content in (*by_caller.values(), *by_us.values()):
+                    _restore(container, content)
+
+    def _put_records_in(self) -> None:
+        tables, lists = self._shared.watched, []
         for (name, record_id), record in self.written.items():
-            if name == table and record_id not in original:
-                yield record_id, record
+            table, at = (tables[name], record_id) if self._is_table(name) else (tables, name)
+            record = clone(record) if type(record) in (dict, list) else record
+            if isinstance(table, list):
+                lists.append(table)
+                table += [ABSENT] * (int(at) + 1 - len(table))
+                table[int(at)] = record
+            elif record is ABSENT:
+                table.pop(at, None)
+            else:
+                table[at] = record
+        for table in lists:
+            while table and table[-1] is ABSENT:
+                table.pop()
+
+    def _changed(self, saved: dict[int, tuple[Any, Any]]) -> Iterator[Key]:
+        """Every record that the changes to these dicts and lists may have touched."""
+        tables, earlier = self._shared.watched, {}
+        for container, content in saved.values():
+            if len(place := container._place) == 2:
+                yield place
+            elif place:
+                earlier[place[0]] = content
+            else:
+                for name in _replaced(content, tables):
+                    if not self._is_table(name):
+                        yield name, ""
+                    elif not isinstance(tables.get(name), kind := type(self._shared.original[name])):
+                        raise TypeError(f"db[{name!r}] is a {kind.__name__} in db.json, and must stay one")
+                    else:
+                        earlier.setdefault(name, content[name])
+        for name, content in earlier.items():
+            yield from ((name, record_id) for record_id in _replaced(content, tables[name]))
+
+    def _is_table(self, name: str) -> bool:
+        return type(self._shared.original.get(name)) in (dict, list)
+
+    def _record(self, tables: Record, key: Key) -> Json:
+        name, record_id = key
+        if not self._is_table(name):
+            return tables.get(name, ABSENT)
+        if isinstance(table := tables[name], dict):
+            return table.get(record_id, ABSENT)
+        return table[int(record_id)] if int(record_id) < len(table) else ABSENT
+
+
+def _replaced(before: Any, after: Any) -> list[str]:
+    """The keys or indexes that hold another object than before, or are new or gone."""
+    if isinstance(before, list):
+        shorter, longer = sorted((len(before), len(after)))
+        moved = [at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old is not new]
+        return list(map(str, (*moved, *range(shorter, longer))))
+    keys = [key for key, item in after.items() if before.get(key, ABSENT) is not item]
+    if odd := [key for key in keys if not isinstance(key, str)]:
+        raise TypeError(f"a table's keys must be text, as in JSON, and {odd[0]!r} is not")
+    is_none_gone = len(after) - sum(key not in before for key in keys) == len(before)
+    return keys if is_none_gone else keys + [key for key in before if key not in after]
+
+
+def _restore(container: Any, content: Any) -> None:
+    if isinstance(container, dict):
+        dict.clear(container)
+        dict.update(container, content)
+    else:
+        list.__setitem__(container, slice(None), content)

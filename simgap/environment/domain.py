@@ -1,16 +1,30 @@
-"""A domain: its tools under one version of the rules, and the facts about it that explain a failure."""
+"""A domain: its tools and checks under one version of the rules, and the facts about it that explain a failure."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from simgap.environment.database import Database, Tables
+from msgspec import to_builtins
+
+from simgap.environment.arguments import BadArguments
+from simgap.environment.database import Database
 from simgap.environment.rules import Rules
-from simgap.environment.tools import Refusal, Tool
-from simgap.episode import Exchange, Message, Side, exchanges
-from simgap.jsontext import Json, Record, clone
+from simgap.environment.tools import Check, DomainFunction, Refusal, Setup, Tool
+from simgap.episode import Exchange, FunctionCall, Message, Side, exchanges
+from simgap.errors import SimgapError
+from simgap.jsontext import Json, Record, clone, mended, shown
+from simgap.plain_text import without_keys
 from simgap.registry import REGISTRY, look_up
+from simgap.sources import own_traceback
+
+
+class DomainBug(SimgapError):
+    """A domain's own code failed. That is neither side's fault."""
+
+
+class BrokenContract(DomainBug):
+    """A domain's code ran, but did what no tool or check may do."""
 
 
 class Result(NamedTuple):
@@ -28,23 +42,30 @@ class DomainFacts:
     customer_table: str | None = None
     # The arguments that lead to a customer, and the table that each names a record of.
     record_arguments: Mapping[str, str] = field(default_factory=dict)
+    # The field of those records that holds their customer's id.
+    customer_field: str = "user_id"
     # The tools that look a customer up; and those of them that the policy wants called before any write.
     identifying_tools: tuple[str, ...] = ()
     authenticating_tools: tuple[str, ...] = ()
     # Fields that hold lists whose order means nothing, although the official verdict compares it.
     unordered_fields: tuple[str, ...] = ()
     # Given the pack's tables, a tool and its arguments: what that write does against the policy, or None.
-    policy_breach: Callable[[Tables, str, Record], str | None] | None = None
+    policy_breach: Callable[[Record, str, Record], str | None] | None = None
 
 
 class Domain:
-    unknown_tool = "Unknown action {}"
-
     def __init__(
-        self, rules: Rules, tables: Iterable[str], tools: Iterable[Tool], facts: DomainFacts | None = None
+        self,
+        rules: Rules,
+        functions: Iterable[DomainFunction],
+        facts: DomainFacts | None = None,
+        tables: Iterable[str] = (),
     ) -> None:
-        self.rules, self.tables, self.facts = rules, tuple(tables), facts or DomainFacts()
-        self.tools = {tool.name: tool for tool in tools}
+        """`tables` are those that a pack's database must have."""
+        self.rules, self.tables, self.facts, functions = rules, tuple(tables), facts or DomainFacts(), list(functions)
+        self.tools = {one.name: one for one in functions if isinstance(one, Tool)}
+        self.checks = {one.name: one for one in functions if isinstance(one, Check)}
+        self.setups = {one.name: one for one in functions if isinstance(one, Setup | Tool)}
         self.writing = frozenset(name for name, tool in self.tools.items() if tool.writes)
 
     def definitions(self, side: Side = "agent") -> list[Record]:
@@ -54,26 +75,47 @@ class Domain:
         return name in self.tools and self.tools[name].side == side
 
     def no_such_tool(self, name: str) -> Result:
-        return Result(self.unknown_tool.format(name), failed=True)
-
-    def refusal_text(self, tool: str, refusal: Refusal) -> str:
-        return str(refusal)
+        return Result(self.rules.unknown_tool.format(name), failed=True)
 
     def run(self, db: Database, name: str, arguments: Record | None) -> Result:
-        """Never raises: whatever a model sends, it gets an answer. None stands for unreadable arguments."""
-        tool = self.tools.get(name)
-        if tool is None:
+        """Whatever a model sends, it gets an answer; None stands for unreadable arguments. May raise DomainBug."""
+        if (tool := self.tools.get(name)) is None:
             return self.no_such_tool(name)
         if arguments is None:
             return Result("Error: the arguments are not a JSON object", failed=True)
+        return self.call(db, tool, arguments)
+
+    def set_up(self, db: Database, action: FunctionCall) -> None:
+        if (result := self.call(db, self.setups[action.func_name], action.arguments)).failed:
+            raise BrokenContract(f"the initialization action {action} is refused: {result.value}")
+
+    def holds(self, db: Database, assertion: FunctionCall) -> bool:
+        result = self.call(db.copy(), self.checks[assertion.func_name], assertion.arguments)
+        if not (result.failed or isinstance(result.value, bool)):
+            raise BrokenContract(f"the check {assertion} must return True or False, not {result.value!r:.100}")
+        return not result.failed and result.value == assertion.assert_value
+
+    def call(self, db: Database, function: DomainFunction, arguments: Record) -> Result:
         try:
-            # Records keep parts of the arguments, and later calls change those in place.
-            return Result(tool.function(db, **clone(arguments)))
+            # Records keep parts of the arguments, so these must be the function's own.
+            checked = function.arguments.checked(clone(arguments))
+        except BadArguments as error:
+            return Result(f"Error: invalid arguments for {function.name}. {error}", failed=True)
+        before = db.written
+        try:
+            with db.transaction(lambda record: _as_json(record, "it put a value into `db` that")) as tables:
+                value = _as_json(function.function(tables, **checked), "its result")
         except Refusal as refusal:
-            return Result(f"Error: {self.refusal_text(name, refusal)}", failed=True)
-        except Exception as error:
-            # Arguments are not type-checked, as upstream's are not: a wrong type fails where it is used.
-            return Result(f"Error: {error}", failed=True)
+            return Result(f"Error: {mended(str(refusal))}", failed=True)
+        except (Exception, SystemExit) as error:
+            kind, cause = (BrokenContract, error) if isinstance(error, BrokenContract) else (DomainBug, None)
+            said = f": {cause}" if cause else f".\n{own_traceback(error)}"
+            call = f"{function.name}({shown(arguments):.300})"
+            raise kind(without_keys(f"the domain's code has a bug in {call}{said}")) from None
+        if isinstance(function, Tool) and not function.writes and db.written is not before:
+            db.written = before
+            raise BrokenContract(f"the tool {function.name} changes `db`. Mark it with @simgap.tool(writes=True).")
+        return Result(value)
 
     def writes_in(self, messages: Sequence[Message]) -> Iterator[Exchange]:
         """The calls that replay must run. Look-ups change nothing, and nor does a call of the other side's tool."""
@@ -82,6 +124,33 @@ class Domain:
             ran = call.name in self.writing and result is not None and not call.void
             if ran and self.offers(messages[position].side, call.name):
                 yield exchange
+
+
+class BenchmarkDomain(Domain):
+    """A domain that must fail exactly as a benchmark's own code does, because published verdicts rest on that.
+
+    Arguments are not checked against their hints, any exception is an answer, and nothing is undone.
+    """
+
+    def refusal_text(self, tool: str, refusal: Refusal) -> str:
+        return str(refusal)
+
+    def call(self, db: Database, function: DomainFunction, arguments: Record) -> Result:
+        with db.transaction() as tables:
+            try:
+                return Result(to_builtins(function.function(tables, **clone(arguments))))
+            except Refusal as refusal:
+                return Result(f"Error: {self.refusal_text(function.name, refusal)}", failed=True)
+            except Exception as error:
+                return Result(f"Error: {error}", failed=True)
+
+
+def _as_json(value: Json, what: str) -> Json:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise BrokenContract(f"{what} is not JSON ({error}). Use dicts, lists, text, numbers and None.") from None
+    return to_builtins(value)
 
 
 def find_domain(name: str, rules: str) -> Domain | None:

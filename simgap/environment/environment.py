@@ -1,13 +1,16 @@
 """The world of one conversation: its database, each side's tools, what each side sees, and the limits on steps."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol
 
 from msgspec import Struct, field
 
+from simgap.environment.domain import DomainBug, Result
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
-from simgap.episode import TRANSFER, Call, EpisodeOver, Message, Player, Side, fault
+from simgap.environment.turn import Turn
+from simgap.episode import DOMAIN_ERROR, TRANSFER, Call, EpisodeOver, Message, Player, Side, Task, fault
 from simgap.jsontext import Record
 
 GREETING = "Hi! How can I help you today?"
@@ -22,7 +25,7 @@ class Responder(Protocol):
     @property
     def player(self) -> Player: ...
 
-    async def respond(self, messages: Sequence[Message], tools: list[Record]) -> Message:
+    async def respond(self, messages: Sequence[Message], tools: list[Record], turn: Turn) -> Message:
         """Its next message, given all that it may see and call. Raises EpisodeOver if it cannot go on."""
 
 
@@ -37,27 +40,44 @@ class ConversationState(Struct):
 
 
 class Environment:
-    def __init__(self, pack: Pack, rules: Rules, state: ConversationState | None = None) -> None:
+    def __init__(self, pack: Pack, task: Task, rules: Rules, state: ConversationState | None = None) -> None:
         greeting = [Message("assistant", GREETING)]
         self.rules, self._domain = rules, pack.domain
         self.state = state or ConversationState([Message("system", pack.agent_prompt), *greeting * rules.agent_greets])
         self.tools: dict[Side, list[Record]] = {"agent": pack.tool_definitions, "user": pack.user_tool_definitions}
         # The user is always greeted, also where the rules keep that out of the agent's history.
         self.seen: dict[Side, list[Message]] = {"agent": [], "user": [] if rules.agent_greets else greeting}
-        self._db = pack.replay(self.state.transcript)
+        self._db = pack.replay(self.state.transcript, task)
         self._caller: Side = "agent"
         for message in self.state.transcript:
             self._show(message)
 
     async def take_turn(self, responder: Responder) -> Message:
         """Let one side call its tools until it has something to say. Raises EpisodeOver if the episode ends first."""
-        side = responder.side
         while True:
-            self._check_steps() if side == "agent" else self.hand_over()
-            self.add(message := await responder.respond(self.seen[side], self.tools[side]))
+            self._make_way_for(responder.side)
+            message = await self.next_message(responder)
             if not message.calls:
                 return message
             self.run_calls(message, responder.player)
+
+    async def next_message(self, responder: Responder) -> Message:
+        side = responder.side
+        with Turn(partial(self.run_own_call, side, responder.player)) as turn:
+            message = await responder.respond(self.seen[side], self.tools[side], turn)
+        self.add(message)
+        return message
+
+    def run_own_call(self, side: Side, player: Player, name: str, arguments: str) -> tuple[Result, EpisodeOver | None]:
+        """A call that a side makes while it works out its message. It is recorded and counted like any other."""
+        call, results = Call(f"call_{len(self.state.transcript)}", name, arguments), list[Result]()
+        try:
+            self.add(message := Message("user" if side == "user" else "assistant", calls=(call,)))
+            self.run_calls(message, player, results)
+            self._make_way_for(side)
+        except EpisodeOver as ending:
+            return results[0] if results else Turn.OVER, ending
+        return results[0], None
 
     def add(self, message: Message) -> None:
         self.state.transcript.append(message)
@@ -66,7 +86,7 @@ class Environment:
         # count under any rules, or they could go on for ever.
         own_step = message.side == "agent" or (bool(message.calls) and not self.rules.every_hand_over_is_a_step)
         self.state.steps += own_step and message.role != "tool"
-        if message.calls and message.side == "user":
+        if message.calls and message.side == "user" and not self.rules.every_hand_over_is_a_step:
             self._check_steps()
 
     def hand_over(self) -> None:
@@ -75,28 +95,36 @@ class Environment:
             self._check_steps()
             self.state.steps += 1
 
-    def run_calls(self, message: Message, player: Player) -> None:
+    def run_calls(self, message: Message, player: Player, results: list[Result] | None = None) -> None:
+        """Each result also goes into `results`, which so has it even when that call ends the episode."""
         self.hand_over()
         # The transcript keeps the calls that do not run. With no result, replay skips them too.
         for call in message.calls if self.rules.run_all_calls else message.calls[:1]:
-            self._run(message.side, call, player)
+            result = self._run(message.side, call, player)
+            self.state.tool_errors += result.failed
+            self.add(Message("tool", result.text(), call_id=call.id))
+            if results is not None:
+                results.append(result)
+            if call.name == TRANSFER and self.rules.transfer_ends and message.side == "agent":
+                raise EpisodeOver("finished", "transfer")
         if self.rules.max_tool_errors and self.state.tool_errors >= self.rules.max_tool_errors:
             raise self._at_a_limit("too_many_errors")
 
-    def _run(self, side: Side, call: Call, player: Player) -> None:
+    def _make_way_for(self, side: Side) -> None:
+        self._check_steps() if side == "agent" else self.hand_over()
+
+    def _run(self, side: Side, call: Call, player: Player) -> Result:
         if (arguments := call.parsed_arguments()) is None:
             # Upstream's harness crashes here, which scores 0.
             player.faults.append("invalid_arguments")
             raise fault(side, "invalid_arguments", f"the arguments of {call.name} are not a JSON object")
-        if self._domain.offers(side, call.name):
-            result = self._domain.run(self._db, call.name, arguments)
-        else:
+        if not self._domain.offers(side, call.name):
             player.faults.append("invented_tool")
-            result = self._domain.no_such_tool(call.name)
-        self.state.tool_errors += result.failed
-        self.add(Message("tool", result.text(), call_id=call.id))
-        if call.name == TRANSFER and self.rules.transfer_ends and side == "agent":
-            raise EpisodeOver("finished", "transfer")
+            return self._domain.no_such_tool(call.name)
+        try:
+            return self._domain.run(self._db, call.name, arguments)
+        except DomainBug as bug:
+            raise EpisodeOver("error", DOMAIN_ERROR, str(bug)) from None
 
     def _show(self, message: Message) -> None:
         """A side sees its own calls and their results. Of the other side it sees only what is said with no call."""

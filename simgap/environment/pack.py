@@ -1,29 +1,35 @@
-"""A pack is a folder of plain data: one version of one domain."""
+"""A pack is a folder: one version of one domain. It is plain data, but for a team's own `domain.py`."""
 
+import filecmp
 import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
-from simgap.environment.database import Database, Tables
+from simgap.environment.database import Database, SharedTables
 from simgap.environment.domain import Domain, find_domain
-from simgap.episode import Episode, Message, Task
+from simgap.environment.own_domain import load_domain
+from simgap.environment.rules import RULES
+from simgap.episode import CHECKS, Episode, Message, Task
 from simgap.errors import InputError, bad_file
 from simgap.files.text import read_json, read_text
-from simgap.jsontext import Record
+from simgap.jsontext import Record, spelling
 from simgap.registry import REGISTRY
+from simgap.sources import python_files
 
 T = TypeVar("T")
 
 NO_DOMAIN = "Recorded runs of it can still be ingested, with --trust-reward."
 FILES = (
-    "pack.json", "db.json", "tasks.json", "policy.md",
-    "agent_prompt.md", "tools.json", "user_prompt.md", "LICENSE",
+    "pack.json", "db.json", "user_db.json", "tasks.json", "policy.md",
+    "agent_prompt.md", "tools.json", "user_tools.json", "user_prompt.md", "LICENSE",
 )  # fmt: skip
 _TAU2_WRAPPER = """\
 You work in customer service, under the policy below. Each of your messages is either words for the customer or
@@ -34,9 +40,18 @@ tool calls, never both.
 
 class Manifest(msgspec.Struct, frozen=True):
     name: str
+    # A built-in domain's name, or the pack's own Python file.
     domain: str
-    rules: str
+    rules: str = "tau2"
     synthetic: bool = False
+
+
+def permission_file(folder: Path) -> Path:
+    """It says that the user has allowed this pack's code, and holds the folder that the pack was added from.
+
+    It lies outside the pack, so that no pack can bring it.
+    """
+    return folder.parent / ".allowed-code" / folder.name
 
 
 @dataclass(frozen=True)
@@ -45,46 +60,86 @@ class Pack:
 
     folder: Path
     manifest: Manifest
+    code_is_allowed: bool = False
 
     @classmethod
-    def open(cls, folder: Path) -> "Pack":
-        return cls(folder, _read(folder / "pack.json", Manifest))
+    def open(cls, folder: Path, allow_code: bool = False) -> "Pack":
+        return cls(folder, _read(folder / "pack.json", Manifest), allow_code or permission_file(folder).is_file())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("domain", "_shared", "_starts")}
 
     @property
     def name(self) -> str:
         return self.manifest.name
 
     @property
+    def has_code(self) -> bool:
+        return self.manifest.domain.endswith(".py")
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """The text of its domain's file, and of the files beside it that this imports, by file name."""
+        if not self.has_code:
+            return {}
+        if not re.fullmatch(r"[\w-]+\.py", self.manifest.domain):
+            raise bad_file(self.folder / "pack.json", "domain", "must name a file in the pack, such as domain.py")
+        files = python_files(self.folder / self.manifest.domain, self.folder)
+        return {path.name: read_text(path) for path in files if path.parent == self.folder}
+
+    @cached_property
     def domain(self) -> Domain:
         name, rules = self.manifest.domain, self.manifest.rules
+        if self.has_code:
+            self.require_permission()
+            if rules not in RULES:
+                raise bad_file(self.folder / "pack.json", "rules", f"must be {' or '.join(RULES)}")
+            return load_domain(self.folder / name, self.sources, RULES[rules])
         if (domain := find_domain(name, rules)) is None:
             known = ", ".join(REGISTRY["domain"])
-            cause = f"simgap cannot replay {name} under {rules} rules, only {known}. {NO_DOMAIN}"
+            own = 'For a domain of your own, name its file: "domain": "domain.py".'
+            cause = f"simgap cannot replay {name} under {rules} rules, only {known}. {own} {NO_DOMAIN}"
             raise bad_file(self.folder / "pack.json", None, cause)
         return domain
 
+    def require_permission(self) -> None:
+        if self.has_code and not self.code_is_allowed:
+            command = f"simgap benchmark add {shlex.quote(str(self.folder))} --allow-code"
+            raise InputError(
+                f"the pack {self.folder} holds Python code ({self.manifest.domain}), which would run with your "
+                f"rights. None of it has run. If you trust it: `{command}`."
+            )
+
     @cached_property
-    def tables(self) -> Tables:
-        tables = _read(self.folder / "db.json", Tables)
-        if missing := [name for name in self.domain.tables if name not in tables]:
-            raise bad_file(self.folder / "db.json", None, f"has no table {', '.join(missing)}")
-        return tables
+    def tables(self) -> Record:
+        tables = _read(path := self.path("db.json"), Record)
+        if missing := [name for name in self.domain.tables if not isinstance(tables.get(name), dict)]:
+            raise bad_file(path, None, f"has no table {', '.join(missing)}")
+        _converted(path, {name: tables[name] for name in self.domain.tables}, dict[str, dict[str, Record]])
+        return tables | (_read(theirs, Record) if (theirs := self.path("user_db.json")).exists() else {})
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
-        tasks = _read(self.folder / "tasks.json", list[Task])
+        path = self.path("tasks.json")
+        tasks = _converted(path, list(map(_with_basis, _read(path, list[Record]))), list[Task])
         if not tasks:
-            raise bad_file(self.folder / "tasks.json", None, "holds no tasks")
+            raise bad_file(path, None, "holds no tasks")
         task_id, count = Counter(task.id for task in tasks).most_common(1)[0]
         if count > 1:
-            raise bad_file(self.folder / "tasks.json", f"task {task_id}", f"this id is used {count} times")
+            raise bad_file(path, f"task {task_id}", f"this id is used {count} times")
+        for task in tasks:
+            if cause := self.why_not_replayed(task):
+                raise bad_file(path, f"task {task.id}", cause)
         return {task.id: task for task in tasks}
+
+    @cached_property
+    def policy(self) -> str:
+        return read_text(self.path("policy.md"))
 
     @cached_property
     def agent_prompt(self) -> str:
         default = _TAU2_WRAPPER if self.manifest.rules == "tau2" else "{policy}"
-        wrapper = self._template("agent_prompt.md", "{policy}") or default
-        return wrapper.replace("{policy}", read_text(self.folder / "policy.md"))
+        return (self._template("agent_prompt.md", "{policy}") or default).replace("{policy}", self.policy)
 
     @cached_property
     def user_prompt(self) -> str | None:
@@ -92,34 +147,76 @@ class Pack:
 
     @cached_property
     def tool_definitions(self) -> list[Record]:
-        path = self.folder / "tools.json"
+        path = self.path("tools.json")
         return _read(path, list[Record]) if path.exists() else self.domain.definitions()
 
     @cached_property
     def user_tool_definitions(self) -> list[Record]:
-        return self.domain.definitions("user")
+        path = self.path("user_tools.json")
+        return _read(path, list[Record]) if path.exists() else self.domain.definitions("user")
 
-    def database(self) -> Database:
-        return Database(self.tables, self.domain.rules)
+    def path(self, name: str) -> Path:
+        """Any file of a pack may be gzipped."""
+        plain, zipped = self.folder / name, self.folder / f"{name}.gz"
+        return zipped if zipped.exists() and not plain.exists() else plain
 
-    def replay(self, messages: Sequence[Message]) -> Database:
+    def files(self) -> list[Path]:
+        return [path for path in map(self.path, (*FILES, *self.sources)) if path.exists()]
+
+    def edited_source(self) -> Path | None:
+        """The folder that a team's own pack was added from, if that has been edited since. Nothing is run."""
+        with suppress(OSError):
+            source = Path(permission_file(self.folder).read_text(encoding="utf-8"))
+            pairs = ((source / file.name, file) for file in self.files() if file.name != "pack.json")
+            if any(new.stat().st_mtime > old.stat().st_mtime and not filecmp.cmp(new, old) for new, old in pairs):
+                return source
+        return None
+
+    def database(self, task: Task | None = None) -> Database:
+        """As it is when a conversation about this task begins."""
+        if task is None or not task.initialization_actions:
+            return Database(self._shared)
+        if (key := spelling(task.initialization_actions)) not in self._starts:
+            db = Database(self._shared)
+            for action in task.initialization_actions:
+                self.domain.set_up(db, action)
+            self._starts[key] = db
+        return self._starts[key].copy()
+
+    def replay(self, messages: Sequence[Message], task: Task | None = None) -> Database:
         """The state that these messages' calls leave."""
-        db = self.database()
+        db = self.database(task)
         for _, call, _ in self.domain.writes_in(messages):
             self.domain.run(db, call.name, call.parsed_arguments())
         return db
 
     def can_grade(self, episode: Episode) -> bool:
-        return episode.task is not None or episode.task_id in self.tasks
+        return not self.why_not_replayed(episode.task) if episode.task else episode.task_id in self.tasks
+
+    def why_not_replayed(self, task: Task) -> str | None:
+        """The function that the task names and the domain lacks, if there is one."""
+        for field, known in (("initialization_actions", "setups"), ("env_assertions", "checks")):
+            for call in getattr(task, field):
+                if call.func_name not in getattr(self.domain, known):
+                    return f"its {field} name {call.func_name}, which the domain lacks, so it cannot be replayed"
+        return None
 
     def check(self) -> tuple[object, ...]:
         """Returns all that the pack says, to compare it with another."""
-        texts = self.agent_prompt, self.user_prompt, self.tool_definitions
-        return self.domain, self.manifest.synthetic, self.tables, self.tasks, *texts
+        texts = self.agent_prompt, self.user_prompt, self.tool_definitions, self.user_tool_definitions
+        identity = self.manifest.domain, self.domain.rules, self.manifest.synthetic, self.sources
+        return *identity, self.tables, self.tasks, *texts
+
+    @cached_property
+    def _shared(self) -> SharedTables:
+        return SharedTables(self.tables, self.domain.rules)
+
+    @cached_property
+    def _starts(self) -> dict[bytes, Database]:
+        return {}
 
     def _template(self, name: str, field: str) -> str | None:
-        path = self.folder / name
-        if not path.exists():
+        if not (path := self.path(name)).exists():
             return None
         text = read_text(path)
         if field not in text:
@@ -133,8 +230,19 @@ def check_name(name: str) -> None:
         raise InputError(f"{name!r} cannot name a benchmark. Give --name letters, digits, '.', '_' and '-'.")
 
 
+def _with_basis(task: Record) -> Record:
+    """A task's checks count unless it says otherwise. With checks and no actions, they alone judge the database."""
+    if not task.get("env_assertions"):
+        return task
+    return {"reward_basis": [*["DB"] * bool(task.get("actions")), "COMMUNICATE", CHECKS], "actions": []} | task
+
+
 def _read(path: Path, shape: type[T]) -> T:
+    return _converted(path, read_json(path), shape)
+
+
+def _converted(path: Path, value: Any, shape: type[T]) -> T:
     try:
-        return msgspec.convert(read_json(path), shape)
+        return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise bad_file(path, None, str(error)) from None

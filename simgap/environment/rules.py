@@ -22,6 +22,8 @@ class Rules:
     opening_may_stop: bool
     user_temperature: float | None
     text_beside_calls_is_said: bool
+    # The answer to a call of a tool that the caller does not have.
+    unknown_tool: str
 
 
 TAU1 = Rules(
@@ -36,6 +38,7 @@ TAU1 = Rules(
     opening_may_stop=False,
     user_temperature=None,
     text_beside_calls_is_said=False,
+    unknown_tool="Unknown action {}",
 )
 
 TAU2 = Rules(
@@ -50,4 +53,7 @@ TAU2 = Rules(
     opening_may_stop=True,
     user_temperature=0.0,
     text_beside_calls_is_said=True,
+    unknown_tool="Error: Tool '{}' not found.",
 )
+
+RULES = {rules.name: rules for rules in (TAU1, TAU2)}

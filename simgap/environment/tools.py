@@ -1,68 +1,85 @@
-"""A tool is a plain function. Its definition for the model comes from its signature and docstring."""
+"""The decorators that make a domain of plain functions. Each function takes the database first, as `db`."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, get_args, overload
 
+from simgap.environment.arguments import Arguments
 from simgap.episode import Side
 from simgap.jsontext import Json, Record
 
 
 class Refusal(Exception):
-    """A business rule says no. The text goes back to the agent after `Error: `."""
+    """A business rule says no. The caller gets the text after `Error: `, and the call changes nothing."""
 
 
 @dataclass(frozen=True)
-class Tool:
+class DomainFunction:
     function: Callable[..., Json]
-    writes: bool
-    side: Side = "agent"
+
+    def __call__(self, *given: Any, **named: Any) -> Json:
+        """As the plain function, so that another tool or a test can call it."""
+        return self.function(*given, **named)
 
     @property
     def name(self) -> str:
         return self.function.__name__
 
     @cached_property
-    def parameters(self) -> dict[str, Any]:
-        hints = get_type_hints(self.function, include_extras=True)
-        return {name: hint for name, hint in hints.items() if name not in ("db", "return")}
+    def arguments(self) -> Arguments:
+        return Arguments(self.function)
+
+
+class Check(DomainFunction):
+    """A yes-or-no question about the final state, for a task's `env_assertions`."""
+
+
+class Setup(DomainFunction):
+    """A change that only a task's `initialization_actions` can make."""
+
+
+@dataclass(frozen=True)
+class Tool(DomainFunction):
+    writes: bool = False
+    side: Side = "agent"
 
     def definition(self) -> Record:
-        description = " ".join((inspect.getdoc(self.function) or "").split())
-        function = {"name": self.name, "description": description, "parameters": _object(self.parameters)}
-        return {"type": "function", "function": function}
+        """For the model, from the function's type hints and docstring."""
+        schema = self.arguments.schema()
+        return {
+            "type": "function",
+            "function": {"name": self.name, "description": self.arguments.summary, "parameters": schema},
+        }
 
 
-def reads(function: Callable[..., Json]) -> Tool:
-    return Tool(function, writes=False)
+@overload
+def tool(function: Callable[..., Json], /) -> Tool: ...
+@overload
+def tool(*, writes: bool = False, side: Side = "agent") -> Callable[[Callable[..., Json]], Tool]: ...
+def tool(function: Any = None, /, *, writes: bool = False, side: Side = "agent") -> Any:
+    """Marks a tool. Give `writes=True` if it changes `db`, and `side="user"` if it is the customer's."""
+    if side not in get_args(Side):
+        raise ValueError(f'side must be "agent" or "user", not {side!r}')
+
+    def mark(function: Callable[..., Json]) -> Tool:
+        return Tool(_plain(function), writes, side)
+
+    return mark if function is None else mark(function)
 
 
-def writes(function: Callable[..., Json]) -> Tool:
-    return Tool(function, writes=True)
+def check(function: Callable[..., bool]) -> Check:
+    """Marks a function that a task's `env_assertions` can name."""
+    return Check(_plain(function))
 
 
-def _object(fields: dict[str, Any]) -> Record:
-    properties = {name: _schema(hint) for name, hint in fields.items()}
-    return {"type": "object", "properties": properties, "required": list(fields)}
+def setup(function: Callable[..., Json]) -> Setup:
+    """Marks a function that a task's `initialization_actions` can name. No side can call it."""
+    return Setup(_plain(function))
 
 
-def _schema(hint: Any) -> Record:
-    # Written out, because schema libraries emit $ref, which several providers refuse in tools.
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin is Annotated:
-        return {**_schema(arguments[0]), "description": arguments[1]}
-    if origin is Literal:
-        return {"type": "string", "enum": list(arguments)}
-    if origin is list:
-        return {"type": "array", "items": _schema(arguments[0])}
-    if is_typeddict(hint):
-        return _object(get_type_hints(hint, include_extras=True))
-    return {"type": {str: "string", int: "integer", float: "number"}[hint]}
-
-
-def found(record: Record | None, what: str) -> Record:
-    if record is None:
-        raise Refusal(f"{what} not found")
-    return record
+def _plain(function: Callable[..., Json]) -> Callable[..., Json]:
+    if not inspect.isfunction(function) or inspect.iscoroutinefunction(function):
+        raise TypeError(f"{getattr(function, '__name__', function)} must be a plain function, written with `def`")
+    return function

@@ -8,6 +8,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from simgap.plain_text import tidy
 
 Rows = Iterable[tuple[int, list[str]]]
 IsHeader = Callable[[list[str]], bool]
+FromHeader = Callable[[Rows], list[tuple[int, list[str]]]]
 
 # It logs a warning about an empty file, for which we have an error of our own.
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
@@ -31,8 +33,8 @@ class Sheet(NamedTuple):
     guess: str | None = None
 
 
-def read_table(path: Path, is_header: IsHeader) -> Sheet | None:
-    """None when no row is a header."""
+def read_table(path: Path, is_header: IsHeader, titled: bool = True) -> Sheet | None:
+    """None when no row is a header. Only a `titled` table can have other rows above that."""
     with open_bytes(path) as file:
         content = file.read(limits.TABLE_BYTES + 1)
     if len(content) > limits.TABLE_BYTES:
@@ -40,11 +42,11 @@ def read_table(path: Path, is_header: IsHeader) -> Sheet | None:
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise bad_file(path, None, "is an old .xls file, or has a password. Save it as XLSX or CSV.")
     if content.startswith(b"PK\x03\x04"):
-        return _workbook(path, content, is_header)
-    return _delimited(path, content, is_header)
+        return _workbook(path, content, partial(_from_header, is_header=is_header, titled=titled))
+    return _delimited(path, content, partial(_from_header, is_header=is_header, titled=titled))
 
 
-def _delimited(path: Path, content: bytes, is_header: IsHeader) -> Sheet | None:
+def _delimited(path: Path, content: bytes, from_header: FromHeader) -> Sheet | None:
     from bs4.dammit import UnicodeDammit
 
     decoded = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), "cp1252"])
@@ -55,20 +57,22 @@ def _delimited(path: Path, content: bytes, is_header: IsHeader) -> Sheet | None:
         raise bad_file(path, None, "its encoding is neither UTF-8, UTF-16 nor Windows-1252. Save it as UTF-8.")
     # csv.Sniffer fails under a title row and on a table of one column, so take the delimiter that gives a header.
     for delimiter in ",;\t|":
-        if rows := _from_header(_lines(path, text, delimiter, strict=False), is_header):
+        if rows := from_header(_lines(path, text, delimiter, strict=False)):
             # Only now is a stray quote an error: under a wrong delimiter, or in a title, it means nothing.
             skipped = rows[0][0] - 1
             body = "\n" * skipped + "".join(io.StringIO(text, newline="").readlines()[skipped:])
-            return Sheet(_from_header(_lines(path, body, delimiter, strict=True), is_header) or rows, guess)
+            return Sheet(from_header(_lines(path, body, delimiter, strict=True)) or rows, guess)
     return None
 
 
-def _from_header(rows: Rows, is_header: IsHeader) -> list[tuple[int, list[str]]]:
+def _from_header(rows: Rows, is_header: IsHeader, titled: bool) -> list[tuple[int, list[str]]]:
     kept: list[tuple[int, list[str]]] = []
     for line, row in rows:
         cells = list(map(tidy, row))
         if any(cells) if kept else is_header(cells):
             kept.append((line, cells))
+        elif any(cells) and not titled:
+            break
     return kept
 
 
@@ -87,7 +91,7 @@ def _lines(path: Path, text: str, delimiter: str, *, strict: bool) -> Iterator[t
             raise bad_file(path, f"line {line}", f"not CSV: {error}. Check its quotes.") from None
 
 
-def _workbook(path: Path, content: bytes, is_header: IsHeader) -> Sheet | None:
+def _workbook(path: Path, content: bytes, from_header: FromHeader) -> Sheet | None:
     import openpyxl
 
     try:
@@ -101,7 +105,7 @@ def _workbook(path: Path, content: bytes, is_header: IsHeader) -> Sheet | None:
                 # Some programs state a sheet's size wrongly, and rows past it would be dropped.
                 sheet.reset_dimensions()
                 rows = ((n, list(map(_text, row))) for n, row in enumerate(sheet.iter_rows(values_only=True), 1))
-                if found := _from_header(rows, is_header):
+                if found := from_header(rows):
                     width = max(len(cells) for _, cells in found)
                     sheets[sheet.title] = [(line, cells + [""] * (width - len(cells))) for line, cells in found]
     except InputError:
@@ -112,7 +116,7 @@ def _workbook(path: Path, content: bytes, is_header: IsHeader) -> Sheet | None:
             path, None, f"is not a workbook that can be read ({type(error).__name__}). Save it as CSV."
         ) from None
     if len(sheets) > 1:
-        raise bad_file(path, None, f"the sheets {' and '.join(sheets)} each list participants. Keep one.")
+        raise bad_file(path, None, f"the sheets {' and '.join(sheets)} each hold such a table. Keep one.")
     return next(map(Sheet, sheets.values()), None)
 
 

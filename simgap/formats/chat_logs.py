@@ -29,6 +29,7 @@ class _Log(Struct):
     trial: Trial | None = None
     reward: float | bool | None = None
     survey: Record | None = None
+    persona: dict[str, str | int] | None = None
     cohort: str | int | None = None
     status: Status | None = None
     finished: bool | None = None
@@ -82,6 +83,7 @@ def read(record: Record, source: SourceFile) -> Recorded:
         partial=bool(log.partial),
         cohort=label(log.cohort),
         survey=log.survey,
+        persona={name: str(value) for name, value in (log.persona or {}).items()},
         synthetic=bool(log.synthetic),
     )
     return Recorded(episode, names)
@@ -90,7 +92,7 @@ def read(record: Record, source: SourceFile) -> Recorded:
 def write(episode: Episode) -> Record:
     same_name = (
         "task_id", "trial", "benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "status",
-        "reason", "detail", "cohort", "survey", "recorded_parts", "trust_reward", "partial", "synthetic",
+        "reason", "detail", "cohort", "survey", "persona", "recorded_parts", "trust_reward", "partial", "synthetic",
     )  # fmt: skip
     record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
     record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}

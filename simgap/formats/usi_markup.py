@@ -80,7 +80,8 @@ def _results(calls: list[Call], block: str) -> Iterator[Message]:
 
 
 def _call(call_id: str, name: str, body: str, domain: Domain | None) -> Call:
-    hints = domain.tools[name].parameters if domain and name in domain.tools else {}
+    parameters = domain.tools[name].arguments.parameters if domain and name in domain.tools else {}
+    hints = {key: parameter.annotation for key, parameter in parameters.items()}
     arguments = {key.strip(): _value(text.strip(), hints.get(key.strip())) for key, text in _PARAMETER.findall(body)}
     return Call(call_id, name, shown(arguments))
 

@@ -22,7 +22,7 @@ class Audit(NamedTuple):
 def audited(grader: Grader, episode: Episode) -> tuple[Verdict, Audit]:
     """A scored episode's verdict and its audit, from one replay."""
     pack, task = grader.pack, grader.task_of(episode)
-    db, results_differ = pack.database(), False
+    db, results_differ = pack.database(task), False
     for _, call, result in pack.domain.writes_in(episode.messages):
         ours = pack.domain.run(db, call.name, call.parsed_arguments())
         results_differ |= not episode.partial and not _alike(ours, episode.messages[result or 0])
@@ -32,7 +32,9 @@ def audited(grader: Grader, episode: Episode) -> tuple[Verdict, Audit]:
     if lenient is False and verdict.all_but_state:
         lenient = same_but_for_artifacts(grader.target(task), db, pack.domain.facts.unordered_fields)
     theirs = _customers(pack, (call.parsed_arguments() for message in episode.messages for call in message.calls))
-    meant = _customers(pack, [{"user_id": task.user_id}, *(action.arguments for action in task.actions)])
+    meant = _customers(
+        pack, [{pack.domain.facts.customer_field: task.user_id}, *(action.arguments for action in task.actions)]
+    )
     accident = bool(verdict.success) and _said_only_by_accident(pack, task, episode)
     return verdict, Audit(lenient, accident, results_differ, bool(theirs and meant and not theirs & meant))
 
@@ -68,5 +70,5 @@ def _customers(pack: Pack, calls: Iterable[Record | None]) -> set[str]:
         for name, table in pack.domain.facts.record_arguments.items():
             record_id = (arguments or {}).get(name)
             if isinstance(record_id, str) and (record := pack.tables.get(table, {}).get(record_id)):
-                found.add(record.get("user_id", record_id))
+                found.add(record.get(pack.domain.facts.customer_field, record_id))
     return found

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from simgap.environment.database import Database, Key
-from simgap.grading.verdict import differing_records
-from simgap.jsontext import Json, canonical, same, shown
+from simgap.jsontext import ABSENT, Json, Record, canonical, same, shown
 
-_ABSENT = object()
 # Deeper than any record goes; a model's arguments may go on far enough to exhaust the stack.
 _MAX_DEPTH = 12
 
@@ -26,25 +24,25 @@ def differences(expected: Json, actual: Json, path: str = "", depth: int = 0) ->
     if depth < _MAX_DEPTH and isinstance(expected, dict) and isinstance(actual, dict):
         for key in expected | actual:
             inner = f"{path}.{key}" if path else key
-            yield from differences(expected.get(key, _ABSENT), actual.get(key, _ABSENT), inner, depth + 1)
+            yield from differences(expected.get(key, ABSENT), actual.get(key, ABSENT), inner, depth + 1)
     elif depth < _MAX_DEPTH and _holds_records(expected) and _holds_records(actual):
         for at in range(max(len(expected), len(actual))):
-            left, right = (side[at] if at < len(side) else _ABSENT for side in (expected, actual))
+            left, right = (side[at] if at < len(side) else ABSENT for side in (expected, actual))
             yield from differences(left, right, f"{path}[{at}]", depth + 1)
     else:
-        yield Difference(path, *(None if side is _ABSENT else shown(side) for side in (expected, actual)))
+        yield Difference(path, *(None if side is ABSENT else shown(side) for side in (expected, actual)))
 
 
 def state_differences(expected: Database, actual: Database) -> Iterator[tuple[Key, Difference]]:
-    for key in sorted(differing_records(expected, actual)):
-        for difference in differences(expected.get(*key) or _ABSENT, actual.get(*key) or _ABSENT):
+    for key in sorted(actual.changed_from(expected)):
+        for difference in differences(expected.get(*key), actual.get(*key)):
             yield key, difference
 
 
 def same_but_for_artifacts(expected: Database, actual: Database, unordered: tuple[str, ...]) -> bool:
     """Equal once the grader's known artifacts are forgiven: 250 against 250.0, and the order in `unordered` fields."""
-    for key in differing_records(expected, actual):
-        first, second = expected.get(*key) or {}, actual.get(*key) or {}
+    for key in actual.changed_from(expected):
+        first, second = fields_of(expected.get(*key)), fields_of(actual.get(*key))
         # Field by field, because the first that differs is nearly always a real difference.
         if first.keys() != second.keys() or any(
             value != second[name] and _lenient(value, unordered, name) != _lenient(second[name], unordered, name)
@@ -52,6 +50,11 @@ def same_but_for_artifacts(expected: Database, actual: Database, unordered: tupl
         ):
             return False
     return True
+
+
+def fields_of(record: Json) -> Record:
+    """A record that is no dict counts as one field without a name."""
+    return {} if record is ABSENT else record if isinstance(record, dict) else {"": record}
 
 
 def _holds_records(value: Json) -> bool:

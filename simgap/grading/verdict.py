@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from simgap.environment.database import Database, Key
+from simgap.environment.database import Database
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
-from simgap.episode import SCORED, Episode, Task
+from simgap.episode import ACTIONS, CHECKS, SCORED, Action, Episode, FunctionCall, Task
 from simgap.errors import InputError
-from simgap.jsontext import same, spelling
+from simgap.jsontext import ABSENT, Record, spelling
 
 
 class Verdict(NamedTuple):
@@ -16,6 +16,10 @@ class Verdict(NamedTuple):
     state_match: bool
     missing_outputs: tuple[str, ...]
     all_but_state: bool
+    # The task's checks that fail, whether or not they count.
+    failed_checks: tuple[FunctionCall, ...] = ()
+    # Where the task counts ACTION: its actions that no call matches.
+    unmatched_actions: tuple[Action, ...] = ()
 
     @property
     def outputs_match(self) -> bool:
@@ -35,27 +39,33 @@ class Grader:
 
     def grade(self, episode: Episode) -> Verdict | None:
         """None for an episode that is not scored."""
-        return self.verdict(episode, self.pack.replay(episode.messages)) if episode.status in SCORED else None
+        if episode.status not in SCORED:
+            return None
+        return self.verdict(episode, self.pack.replay(episode.messages, self.task_of(episode)))
 
     def verdict(self, episode: Episode, state: Database) -> Verdict:
         """`state` is what the episode's calls leave."""
         task = self.task_of(episode)
-        state_match = not differing_records(self.target(task), state)
+        state_match = not state.changed_from(self.target(task))
         said = said_for_outputs(episode, self.pack.domain.rules) if task.outputs else []
         missing = tuple(output for output in task.outputs if not any(output.lower() in text for text in said))
         judged = [episode.recorded_parts.get(part) for part in task.parts_beyond_replay]
         rest = episode.status == "finished" and not (missing and task.required_outputs) and all(judged)
+        failed = tuple(check for check in task.env_assertions if not self.pack.domain.holds(state, check))
+        unmatched = unmatched_actions(task, episode) if ACTIONS in task.reward_basis else ()
+        rest = rest and not unmatched and not (failed and CHECKS in task.reward_basis)
         success = None if None in judged else rest and (state_match or "DB" not in task.reward_basis)
-        return Verdict(success, state_match, missing, rest)
+        return Verdict(success, state_match, missing, rest, failed, unmatched)
 
     def target(self, task: Task) -> Database:
         """The state that a task's ground truth leads to, computed once for each distinct ground truth."""
         key = self._writes_of(task)
         if key not in self._targets:
-            db = self._targets[key] = self.pack.database()
+            db = self.pack.database(task)
             for action in task.actions:
                 if action.name in self.pack.domain.writing:
                     self.pack.domain.run(db, action.name, action.arguments)
+            self._targets[key] = db
         return self._targets[key]
 
     def differs_from_pack(self, episode: Episode) -> bool:
@@ -66,11 +76,14 @@ class Grader:
         return self._demands(ours) != self._demands(theirs)
 
     def _demands(self, task: Task) -> tuple[object, ...]:
-        return self._writes_of(task), task.required_outputs, task.assertions if task.parts_beyond_replay else ()
+        checks = task.env_assertions if CHECKS in task.reward_basis else ()
+        return self._writes_of(task), task.required_outputs, checks, task.assertions if task.parts_beyond_replay else ()
 
     def _writes_of(self, task: Task) -> bytes:
         writing = self.pack.domain.writing
-        return spelling([[a.name, a.arguments] for a in task.actions if a.name in writing])
+        return spelling(
+            [task.initialization_actions, [[a.name, a.arguments] for a in task.actions if a.name in writing]]
+        )
 
 
 def is_pass(reward: float) -> bool:
@@ -81,9 +94,17 @@ def agrees_with(reward: float | None, success: bool | None) -> bool | None:
     return None if reward is None or success is None else is_pass(reward) == success
 
 
-def differing_records(expected: Database, actual: Database) -> list[Key]:
-    touched = expected.written | actual.written
-    return [key for key in touched if not same(expected.get(*key), actual.get(*key))]
+def unmatched_actions(task: Task, episode: Episode) -> tuple[Action, ...]:
+    """τ²'s ACTION: any call by either side matches, whatever its order and whether or not it worked."""
+    calls = [(call.name, call.parsed_arguments()) for message in episode.messages for call in message.calls]
+
+    def matches(action: Action, name: str, given: Record | None) -> bool:
+        if name != action.name or given is None:
+            return False
+        keys = action.compare_args if isinstance(action.compare_args, tuple) else given
+        return all(given.get(key, ABSENT) == action.arguments.get(key, ABSENT) for key in keys)
+
+    return tuple(action for action in task.actions if not any(matches(action, *call) for call in calls))
 
 
 def said_for_outputs(episode: Episode, rules: Rules) -> list[str]:

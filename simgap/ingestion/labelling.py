@@ -81,6 +81,8 @@ def _labelled(
     if pack is None and not trusted:
         raise InputError(f"{why_no_pack(benchmark, packs)} {_OR_TRUST}")
     if episode.status in SCORED and not (pack and pack.can_grade(episode)):
+        if not trusted and pack and episode.task:
+            raise InputError(f"its task does not fit {benchmark}: {pack.why_not_replayed(episode.task)}. {_OR_TRUST}")
         if not trusted:
             raise InputError(f"{benchmark} has no task {episode.task_id!r}. Check task_id and --benchmark.")
         if episode.recorded_reward is None:
@@ -115,15 +117,18 @@ def _benchmark_of(episodes: list[Episode], named: str | None, packs: Mapping[str
 
 
 def _fit(episodes: list[Episode], pack: Pack) -> tuple[int, int] | None:
-    """How many instructions and customers are the pack's. None when the episodes cannot be its own."""
+    """How many instructions and customers, or a team's tools, are the pack's. None if it cannot be their pack."""
     calls = [call for episode in episodes for message in episode.messages for call in message.calls]
     # Only a real tool of another domain counts against a pack: agents also invent tools.
     tools = [call.name in pack.domain.tools for call in calls if call.name in _DOMAIN_TOOLS]
     named = [e.task.user_id for e in episodes if e.task and e.task.user_id]
-    customers = [user_id in pack.tables["users"] for user_id in named]
+    facts = pack.domain.facts
+    ours = pack.tables.get(facts.customer_table or "", {})
+    customers = [user_id in ours for user_id in named if ours]
     if any(len(known) > 2 * sum(known) for known in (tools, customers)):
         return None
-    looked_up = [(call.parsed_arguments() or {}).get("user_id") for call in calls]
-    found = sum(isinstance(user_id, str) and user_id in pack.tables["users"] for user_id in looked_up)
+    looked_up = [(call.parsed_arguments() or {}).get(facts.customer_field) for call in calls]
+    found = sum(isinstance(user_id, str) and user_id in ours for user_id in looked_up)
     instructions = {task.instruction for task in pack.tasks.values()}
-    return sum(bool(e.task and e.task.instruction in instructions) for e in episodes), sum(customers) + found
+    embedded = sum(bool(e.task and e.task.instruction in instructions) for e in episodes)
+    return embedded, sum(call.name in pack.domain.tools for call in calls) if pack.has_code else sum(customers) + found

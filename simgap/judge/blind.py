@@ -27,7 +27,8 @@ def turns_of(episode: Episode) -> list[Turn]:
     ran: dict[int, list[Turn]] = {}
     for position, call, result in exchanges(episode.messages):
         if result is not None:
-            ran.setdefault(position, []).append(Turn(position, "agent_call", f"{call.name} {call.arguments}"))
+            speaker = "agent_call" if episode.messages[position].side == "agent" else "customer_call"
+            ran.setdefault(position, []).append(Turn(position, speaker, f"{call.name} {call.arguments}"))
     speakers = {"user": "customer", "assistant": "agent", "tool": "tool_result"}
     for position, message in enumerate(episode.messages):
         text = without_stop_tokens(message.content) if message.role == "user" else message.content.strip()

@@ -164,7 +164,7 @@ def check_judge(workspace: Workspace) -> JudgeSettings:
     """Refuse, before any money is spent, what could not work."""
     study, judge = workspace.study(), judge_of(workspace)
     Model("judge", "", study, workspace.root)
-    if study.budget is not None and prices_of(judge) is None:
+    if study.budget is not None and judge.model and prices_of(judge) is None:
         raise bad_file(workspace.study_file, "judge", UNKNOWN_PRICE)
     return judge
 

@@ -75,7 +75,7 @@ class QuestionBuilder:
 
     def __init__(self, judge: JudgeSettings, grader: Grader) -> None:
         self.grader = grader
-        self._judge = [VERSION, judge.model, judge.sampling()]
+        self._judge = [VERSION, *judge.ruling_key()]
 
     def source(self, episode: Episode, conversation: str) -> Question:
         task = self.grader.task_of(episode)

@@ -112,7 +112,7 @@ class _Runner:
             task.cancel()
 
     async def _ask(self, question: Question, account: BilledTo) -> None:
-        player, ruling, reply = Player({"model": self._model.settings.model}), None, ""
+        player, ruling, reply = Player(self._model.settings.identity()), None, ""
         try:
             reply = (await self._model.reply(question.messages(), None, player)).said
             ruling = question.read(reply)

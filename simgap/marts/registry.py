@@ -21,6 +21,7 @@ FILES = (
     "disparities",
     "disparity_tests",
     "persona_disparities",
+    "persona_success",
     "capability",
     "capability_trends",
     "capability_sweep",

@@ -1,9 +1,11 @@
 """What one call returns, whether a model or a team's function answered it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
+from simgap.environment.context import Context
 from simgap.jsontext import Record, mended
 from simgap.models.prices import Prices, Tokens
 
@@ -20,24 +22,39 @@ class Completion(NamedTuple):
     added: Mapping[str, Any] = MappingProxyType({})
 
 
-class Backend(Protocol):
-    """Makes one attempt at one call. `key` is kept out of its errors."""
+class Backend(ABC):
+    """Makes one attempt at one call."""
 
-    key: str | None
+    # Kept out of its errors.
+    key: str | None = None
 
+    @abstractmethod
     async def complete(
         self, messages: list[Record], tools: list[Record] | None, default_temperature: float | None
     ) -> Completion: ...
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether the last call can be made again without doing anything twice."""
+        return True
+
+    def for_conversation(self, context: Context) -> "Backend":
+        """One that keeps nothing between its calls serves every conversation itself."""
+        return self
+
+    async def close(self) -> None:
+        """The conversation has ended."""
+        return
 
 
 def completion_of(message: Record, version: Any, usage: Any, cost: Any, prices: Prices | None) -> Completion:
     """`prices` are for a call that reports no cost. What makes no sense is taken as unknown: it is stored for good."""
     counts = _fields(usage)
-    details = _fields(counts.get("prompt_tokens_details"))
+    details = _fields(counts.get("prompt_tokens_details") or counts.get("input_tokens_details"))
     given = (
-        counts.get("prompt_tokens"),
-        counts.get("completion_tokens"),
-        details.get("cached_tokens"),
+        counts.get("prompt_tokens", counts.get("input_tokens")),
+        counts.get("completion_tokens", counts.get("output_tokens")),
+        details.get("cached_tokens", counts.get("cache_read_tokens")),
         counts.get("cache_creation_input_tokens") or details.get("cache_write_tokens"),
     )
     tokens, cost = Tokens(*(int(_amount(count) or 0) for count in given)), _amount(cost)

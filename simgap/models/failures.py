@@ -1,7 +1,6 @@
 """What a failed model call means: try again, end this episode, or stop the run."""
 
 import json
-import os
 import re
 import time
 from collections.abc import Iterable
@@ -10,10 +9,11 @@ from typing import Literal
 
 from simgap.errors import SimgapError
 from simgap.jsontext import mended
+from simgap.plain_text import without_keys
 
 Kind = Literal[
     "transient", "refused", "content_filter", "context_overflow", "invalid_arguments", "crashed",
-    "cut_off", "tool_call_as_text",
+    "cut_off", "tool_call_as_text", "timeout", "no_endpoint",
     "bad_key", "no_credit", "spend_limit", "daily_quota", "no_model", "missing_package", "no_tools", "wrong_shape",
 ]  # fmt: skip
 
@@ -24,6 +24,7 @@ UNUSABLE: dict[Kind, str] = {
     "spend_limit": "the account has reached its spend limit. Raise that with the provider, or wait until it resets.",
     "daily_quota": "its daily quota is used up. Run again when it resets, or raise it with the provider.",
     "no_model": "the provider has no such model. Check model and api_base in study.toml.",
+    "no_endpoint": "nothing takes a POST at its url. Start its server, or check url in study.toml.",
     "missing_package": 'LiteLLM lacks a package for it. Install it; for Vertex AI, pip install "litellm[google]".',
     "no_tools": "its server takes no tools. Use a model that has them, and start the server with its tool parser "
     "(vLLM: --enable-auto-tool-choice --tool-call-parser NAME; llama.cpp: --jinja).",
@@ -36,6 +37,7 @@ SET_UP_FAULTS: dict[str, str] = {
     "has episodes. For a simulator, allow_cut_off = true goes on with what it wrote.",
     "tool_call_as_text": "it wrote a tool call as text. Start its server with the tool parser for this model "
     "(vLLM: --tool-call-parser NAME; llama.cpp: --jinja).",
+    "timeout": "its own code did not reply in time. Look for what it waits on, or raise `timeout`.",
     "context_too_small": "its context is too small for the opening prompt. Serve it with a larger one "
     "(vLLM: --max-model-len; Ollama: options = { num_ctx = 32768 }), or use another model.",
 }
@@ -61,8 +63,6 @@ _OVERFLOW = re.compile(
     r"context.?(length|window|size)|(prompt|input) is too long|maximum number of tokens|must be at least 1, got -", re.I
 )
 _WAIT_IN_BODY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:[\d.]+ ?(?:ms|h|m|s))+)", re.I)
-_SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|WEBHOOK", re.IGNORECASE)
-_KEY_SHAPED = re.compile(r"\bsk-[\w*.-]{6,}|(?<=[Bb]earer )[\w.~+/=-]{8,}|(?<=[?&]key=)[\w-]+")
 
 
 class CallFailed(Exception):
@@ -137,11 +137,8 @@ def _seconds(duration: str) -> float:
 
 def describe(error: BaseException, keys: Iterable[str | None] = ()) -> str:
     """One line that is safe to print and store. Providers echo keys in their errors."""
-    text = str(error).partition("Traceback (most recent")[0]
-    secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name) and len(value) > 7]
-    for secret in sorted({*secrets, *(key for key in keys if key and len(key) > 3)}, key=len, reverse=True):
-        text = text.replace(secret, "[key]")
-    text = re.sub(r"litellm\.\w+: ", "", " ".join(_KEY_SHAPED.sub("[key]", text).split()))
+    text = without_keys(str(error).partition("Traceback (most recent")[0], keys)
+    text = re.sub(r"litellm\.\w+: ", "", " ".join(text.split()))
     name = type(error).__name__
     named = text if text.startswith(name) or isinstance(error, CallFailed) else f"{name}: {text}"
     return str(mended(named.removesuffix(": ")[:500]))

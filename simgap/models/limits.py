@@ -9,7 +9,7 @@ from simgap.study.settings import ModelSettings, Study
 
 
 def endpoint(settings: ModelSettings) -> tuple[str | None, ...]:
-    return settings.model, settings.api_base, getattr(settings, "callable", None)
+    return settings.model, settings.api_base, settings.callable, settings.url
 
 
 def strictest(study: Study, settings: ModelSettings) -> tuple[int | None, float | None]:

@@ -2,12 +2,13 @@
 
 import os
 import re
+from pathlib import Path
 
 from simgap.errors import InputError
 from simgap.jsontext import Record
 from simgap.models import requests
 from simgap.models.catalogue import load_litellm, model_info, route_of
-from simgap.models.completion import Completion, completion_of
+from simgap.models.completion import Backend, Completion, completion_of
 from simgap.models.failures import CallFailed, complaint_of, kind_of
 from simgap.models.prices import declared_prices
 from simgap.models.replies import FLAWED_STOPS
@@ -21,11 +22,11 @@ TOKENIZER_MARGIN = 1.1
 _STOP_REASON = re.compile(r"""["']stop_?[rR]eason["']: ?["'](\w+)""")
 
 
-class LiteLLMBackend:
-    def __init__(self, settings: ModelSettings) -> None:
+class LiteLLMBackend(Backend):
+    def __init__(self, settings: ModelSettings, folder: Path | None = None) -> None:
         self._litellm, self._settings = load_litellm(), settings
         self._provider, _ = route_of(settings)
-        self.key, self._prices = _api_key(settings), declared_prices(settings)
+        self.key, self._prices = api_key(settings), declared_prices(settings)
         self._refused, self._dropped = requests.known_refusals(settings), requests.dropped_by_litellm(settings)
         # Retries are ours: LiteLLM's own repeat bad requests and ignore Retry-After.
         self._request: Record = {"model": settings.model, "timeout": settings.timeout, "max_retries": 0}
@@ -98,7 +99,7 @@ class LiteLLMBackend:
                 raise CallFailed("context_overflow", f"about {size:,} tokens, and num_ctx is {self._context:,}")
 
 
-def _api_key(settings: ModelSettings) -> str | None:
+def api_key(settings: ModelSettings) -> str | None:
     if settings.api_key_env is None:
         return None
     if not (key := os.environ.get(settings.api_key_env, "").strip()):

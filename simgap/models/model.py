@@ -24,7 +24,6 @@ from simgap.models.failures import (
     wait_asked_for,
 )
 from simgap.models.limits import Limits
-from simgap.models.litellm_backend import LiteLLMBackend
 from simgap.models.replies import Reply, flaw_of, read_reply
 from simgap.registry import look_up
 from simgap.study.settings import ModelSettings, Study
@@ -40,7 +39,7 @@ class Model:
         """`name` is the agent's or simulator's in the study. Without `limits` to share, it has its own."""
         self.role, self.name, self.settings = role, name, study.settings_of(role, name)
         try:
-            self._backend = _backend(role, self.settings, folder)
+            self.backend: Backend = look_up(role, self.settings.played_by)(self.settings, folder)
         except InputError as error:
             raise InputError(f"study.toml: {study.table_of(role, name)}: {error}") from None
         self._limits, self._retries = limits or Limits(study, self.settings), study.retries
@@ -55,16 +54,19 @@ class Model:
     def __str__(self) -> str:
         return title_of(self.role, self.name, self.settings)
 
-    async def reply(self, history: list[Record], tools: list[Record] | None, player: Player) -> Reply:
+    async def reply(
+        self, history: list[Record], tools: list[Record] | None, player: Player, backend: Backend | None = None
+    ) -> Reply:
         """Raises EpisodeOver or ModelUnusable. Whatever was spent is added to `player` either way."""
-        is_opening = not player.usage.calls
+        is_opening, backend = not player.usage.calls, backend or self.backend
+        attempt = self._retrying(player, backend).wraps(self._attempt)
         for _ in range(EMPTY_REPLY_ATTEMPTS):
             try:
-                completion, reply = await self._retrying(player).wraps(self._attempt)(history, tools, player)
+                completion, reply = await attempt(history, tools, player, backend)
             except Exception as error:
                 kind = kind_of(error)
                 self._given_up += kind == "transient"
-                detail = describe(error, [self._backend.key])
+                detail = describe(error, [backend.key])
                 raise self._ending(kind, detail, complaint_of(error), player, is_opening) from None
             self._has_answered, self._given_up = True, 0
             flaw = flaw_of(completion, reply, tools)
@@ -76,21 +78,23 @@ class Model:
             if reply.said.strip() or (tools and reply.calls):
                 return reply if tools else reply._replace(calls=())
             player.faults.append("invented_tool" if reply.calls else "empty_reply")
+            if not backend.may_repeat:
+                break
         raise fault(self.role, "invented_tool" if reply.calls else "no_reply")
 
     async def _attempt(
-        self, history: list[Record], tools: list[Record] | None, player: Player
+        self, history: list[Record], tools: list[Record] | None, player: Player, backend: Backend
     ) -> tuple[Completion, Reply]:
         async with self._limits.at_once, self._limits.per_minute:
             started = time.perf_counter()
-            # The client's own timeout is per read, so a body that trickles would never trip it.
-            async with asyncio.timeout(self.settings.timeout + 1):
+            # The client's own timeout is per read, so a body that trickles would never trip it. Own code has its own.
+            async with asyncio.timeout(self.settings.timeout + 1 if self.settings.model else None):
                 # The default temperature is the pack's, so it comes with the episode.
-                completion = await self._backend.complete(history, tools, player.configured.get("temperature"))
+                completion = await backend.complete(history, tools, player.configured.get("temperature"))
         _record(player, completion, time.perf_counter() - started)
         return completion, read_reply(completion.message, len(history))
 
-    def _retrying(self, player: Player) -> AsyncRetrying:
+    def _retrying(self, player: Player, backend: Backend) -> AsyncRetrying:
         def wait(state: RetryCallState) -> float:
             half = self._backoff(state) / 2
             # Jitter, so that conversations throttled together do not come back together.
@@ -100,9 +104,12 @@ class Model:
         def count(_: RetryCallState) -> None:
             player.usage.retries += 1
 
-        is_passing = retry_if_exception(lambda error: isinstance(error, Exception) and kind_of(error) == "transient")
+        def is_passing(error: BaseException) -> bool:
+            return isinstance(error, Exception) and kind_of(error) == "transient" and backend.may_repeat
+
         attempts = stop_after_attempt(self._retries.attempts)
-        return AsyncRetrying(retry=is_passing, stop=attempts, wait=wait, before_sleep=count, reraise=True)
+        retry = retry_if_exception(is_passing)
+        return AsyncRetrying(retry=retry, stop=attempts, wait=wait, before_sleep=count, reraise=True)
 
     def _ending(self, kind: Kind, detail: str, complaint: str, player: Player, is_opening: bool) -> Exception:
         """Whose failure it is: the set-up's, which stops the run; nobody's; or the model's own."""
@@ -132,13 +139,6 @@ class Model:
 def title_of(role: Role, name: str, settings: ModelSettings) -> str:
     title = f"{'simulator' if role == 'user' else role} {name}".strip()
     return f"{title} ({settings.model})" if settings.model else title
-
-
-def _backend(role: Role, settings: ModelSettings, folder: Path) -> Backend:
-    backend: Backend = (
-        LiteLLMBackend(settings) if role == "judge" else look_up(role, settings.played_by).backend(settings, folder)
-    )
-    return backend
 
 
 def _record(player: Player, completion: Completion, seconds: float) -> None:

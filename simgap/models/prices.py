@@ -1,8 +1,9 @@
 """What tokens cost."""
 
+from functools import cache
 from typing import NamedTuple
 
-from simgap.models.catalogue import is_claude, model_info
+from simgap.models.catalogue import is_claude, load_litellm, model_info
 from simgap.study.settings import ModelSettings
 
 UNKNOWN_PRICE = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
@@ -53,3 +54,11 @@ def prices_of(settings: ModelSettings) -> Prices | None:
 
 def declared_prices(settings: ModelSettings) -> Prices | None:
     return None if settings.input_cost_per_token is None else prices_of(settings)
+
+
+@cache
+def listed_prices(model: str) -> Prices | None:
+    """For the model that a team's own code says it called. Only the list is read: no provider is asked."""
+    listed = load_litellm().model_cost
+    name = next((name for name in (model, model.partition("/")[2]) if name in listed), None)
+    return prices_of(ModelSettings(model=name)) if name and not name.startswith("ollama") else None

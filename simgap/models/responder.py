@@ -1,14 +1,15 @@
-"""A chat model as one side of one conversation."""
+"""A model, or a team's own code, as one side of one conversation."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from itertools import takewhile
 
+from simgap.environment.context import Context
+from simgap.environment.turn import Turn
 from simgap.episode import Message, Player, Side
 from simgap.jsontext import Record
 from simgap.models.completion import Backend
-from simgap.models.litellm_backend import LiteLLMBackend
 from simgap.models.model import Model
-from simgap.study.settings import ModelSettings
+from simgap.models.replies import Reply
 
 
 class ModelResponder:
@@ -16,33 +17,50 @@ class ModelResponder:
 
     side: Side
 
-    def __init__(self, model: Model, player: Player, history: list[Record]) -> None:
-        self.player, self._model, self._history = player, model, history
+    def __init__(self, model: Model, player: Player, history: list[Record], context: Context) -> None:
+        self.player, self.history, self._model, self._context = player, history, model, context
+        self._backend: Backend = model.backend.for_conversation(context)
         # Messages at the start of the history that the environment does not hold.
         self._own_opening = 0
 
-    @staticmethod
-    def backend(settings: ModelSettings, folder: Path) -> Backend:
-        """Made once for all of a name's conversations."""
-        return LiteLLMBackend(settings)
-
-    async def respond(self, messages: Sequence[Message], tools: list[Record]) -> Message:
-        self._read(messages[len(self._history) - self._own_opening :])
-        reply = await self._model.reply(self._history, tools or None, self.player)
-        self._history.append(reply.for_history())
+    async def respond(self, messages: Sequence[Message], tools: list[Record], turn: Turn) -> Message:
+        self._read(messages)
+        self._context.turn = turn
+        reply = await self._reply(self.history, tools)
+        # Its own code may have called tools meanwhile.
+        turn.close()
+        self._context.turn = None
+        self._read(messages)
+        self.history.append(reply.for_history())
         return Message(
             "user" if self.side == "user" else "assistant", reply.said, reply.calls, reasoning=reply.reasoning
         )
 
-    def _read(self, new: Sequence[Message]) -> None:
-        calls = []
-        if new and new[0].role == "tool":
+    async def close(self) -> None:
+        try:
+            await self._backend.close()
+        finally:
+            self._context.close()
+
+    async def _reply(self, history: list[Record], tools: list[Record]) -> Reply:
+        return await self._model.reply(history, tools or None, self.player, self._backend)
+
+    def _read(self, messages: Sequence[Message]) -> None:
+        """Add those that the history lacks."""
+        history = self.history
+        while new := messages[len(history) - self._own_opening :]:
+            if not (results := list(takewhile(lambda message: message.role == "tool", new))):
+                history.append(self._entry(new[0]))
+                continue
             # Providers refuse a call that has no result, so those that did not run leave the history.
-            calls = self._history[-1]["tool_calls"][: sum(message.role == "tool" for message in new)]
-            self._history[-1] = self._history[-1] | {"tool_calls": calls}
-        for call, result in zip(calls, new, strict=False):
-            about = {"tool_call_id": call["id"], "name": call["function"]["name"]}
-            self._history.append({"role": "tool", **about, "content": result.content})
-        for message in new[len(calls) :]:
-            role = "system" if message.role == "system" else "assistant" if message.side == self.side else "user"
-            self._history.append({"role": role, "content": message.content})
+            history[-1] = history[-1] | {"tool_calls": (calls := history[-1]["tool_calls"][: len(results)])}
+            for call, result in zip(calls, results, strict=True):
+                about = {"tool_call_id": call["id"], "name": call["function"]["name"]}
+                history.append({"role": "tool", **about, "content": result.content})
+
+    def _entry(self, message: Message) -> Record:
+        if message.calls:
+            raw: Record = {"content": message.content or None, "tool_calls": [{}] * len(message.calls)}
+            return Reply(message.content, None, message.calls, raw).for_history()
+        role = "system" if message.role == "system" else "assistant" if message.side == self.side else "user"
+        return {"role": role, "content": message.content}

@@ -8,10 +8,11 @@ from msgspec import Struct
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED
 from simgap.errors import InputError, bad_file
+from simgap.grading.pack_checks import check_pack
 from simgap.jsontext import Record
 from simgap.models.prices import UNKNOWN_PRICE
 from simgap.simulation.estimate import EpisodeCost, episode_cost
-from simgap.simulation.runner import EpisodeRunner, RunConfig
+from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings
 from simgap.store.connection import open_store
 from simgap.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on, stored_plans
 from simgap.study.cells import Cell, Planned, Series, balanced
@@ -89,7 +90,11 @@ def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig
     except InputError as error:
         raise bad_file(workspace.study_file, "benchmark", str(error)) from None
     for pack in chosen.values():
-        pack.check()
+        check_pack(pack)
+        for name, user in study.simulators.items():
+            if pack.user_tool_definitions and user.model and not user.flips_roles:
+                cause = f"has flip_roles = false, so it cannot call the customer's tools that {pack.name} has"
+                raise bad_file(workspace.study_file, f"simulators.{name}", cause)
     return RunConfig(study, chosen, workspace.root)
 
 
@@ -99,7 +104,9 @@ def estimate_costs(workspace: Workspace, pending: PendingBatch) -> dict[Series, 
         for series in pending.open_series:
             settings = pending.config.settings_of(series)
             earlier = latest_scored(db, series, SAMPLE)
-            alike = [e for e in earlier if {role: p.configured for role, p in e.players.items()} == settings]
+            alike = [
+                e for e in earlier if not any(changed_settings(e.players[s].configured, settings[s]) for s in settings)
+            ]
             costs[series] = episode_cost(pending.config, series, alike)
     return costs
 
@@ -114,9 +121,10 @@ def check_runnable(workspace: Workspace, pending: PendingBatch) -> dict[Series, 
         return {}
     costs = estimate_costs(workspace, pending)
     for series, cost in costs.items():
-        if cost.unpriced:
-            place = f"agents.{series.agent}" if "agent" in cost.unpriced else f"simulators.{series.simulator}"
-            raise bad_file(workspace.study_file, place, UNKNOWN_PRICE)
+        for side, name in series.sides:
+            # Own code may report what it cost. If it does not, the run stops after its first episode.
+            if side in cost.unpriced and study.settings_of(side, name).model:
+                raise bad_file(workspace.study_file, study.table_of(side, name), UNKNOWN_PRICE)
     return {series: cost.dollars or 0.0 for series, cost in costs.items()}
 
 
@@ -150,7 +158,7 @@ def _refuse_changed_settings(
         for side, name in one.sides:
             now, place = config.settings_of(one)[side], config.study.table_of(side, name)
             old = before.get((one.benchmark, side, name), now)
-            if changed := sorted(key for key in old | now if old.get(key) != now.get(key)):
+            if changed := changed_settings(old, now):
                 cause = (
                     f"batch {batch} has episodes made under this name with other settings ({', '.join(changed)}). "
                     "Put them back, give the new ones a new name, or start a new batch with --batch."

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 from msgspec import field as struct_field
 
-from simgap.episode import INTERRUPTED, SCORED, Episode
+from simgap.episode import DOMAIN_ERROR, INTERRUPTED, SCORED, Episode
 from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.models.failures import SET_UP_FAULTS
@@ -26,7 +26,8 @@ WORKER_WAIT = 300.0
 # A model's errors of one of these kinds fill a run once they outnumber its scored episodes by this many, or by the
 # conversations at once if that is more: errors end sooner, so the first episodes to come back are no fair sample.
 FILLED_AFTER = 10
-_REPEATING = (*SET_UP_FAULTS, "request_refused")
+_REPEATING = (*SET_UP_FAULTS, "request_refused", "crashed")
+_MEND_DOMAIN = "Mend the code, or have it raise simgap.Refusal, and add the pack again."
 
 
 class Tally(Struct):
@@ -158,20 +159,23 @@ class Dispatcher:
             self.tally.scored += 1
         elif episode.reason != INTERRUPTED:
             self.tally.errors[episode.reason] += 1
-            self.tally.first_error = self.tally.first_error or episode.detail
+            if episode.reason == DOMAIN_ERROR and self.tally.errors[DOMAIN_ERROR] == 1:
+                where = f"In task {episode.task_id} of {episode.benchmark}"
+                self.tally.notes.append(f"{where}, {episode.detail}\nThat is not the agent's fault. {_MEND_DOMAIN}")
+            elif episode.reason != DOMAIN_ERROR:
+                self.tally.first_error = self.tally.first_error or episode.detail
         self._stop_if_filled(series, episode)
 
     def _stop_if_filled(self, series: Series, episode: Episode) -> None:
         at_fault, _, what = episode.reason.partition("_")
-        for side in series.sides:
+        for part in (*series.sides, ("domain", series.benchmark)):
             if episode.status in SCORED:
-                self._excess_errors[side] = max(0, self._excess_errors[side] - 1)
-            elif side[0] == at_fault and what in _REPEATING:
-                self._excess_errors[side] += 1
-                if self._excess_errors[side] >= self._most_errors:
-                    self.fail(
-                        f"most episodes of {side[1]} end in {episode.reason}, so the run stopped. {episode.detail}"
-                    )
+                self._excess_errors[part] = max(0, self._excess_errors[part] - 1)
+            elif part[0] == at_fault and (what in _REPEATING or episode.reason == DOMAIN_ERROR):
+                self._excess_errors[part] += 1
+                if self._excess_errors[part] >= self._most_errors:
+                    detail = "" if episode.reason == DOMAIN_ERROR else f" {episode.detail}"
+                    self.fail(f"most episodes of {part[1]} end in {episode.reason}, so the run stopped.{detail}")
 
     def _give_up_on(self, series: Series, model: str) -> None:
         self._pending = deque(cell for cell in self._pending if cell.series != series)

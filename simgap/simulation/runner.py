@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from simgap.agents.agent import Agent
 from simgap.environment.environment import Environment
 from simgap.environment.pack import Pack
 from simgap.episode import INTERRUPTED, SCORED, Episode, EpisodeOver, Player, Side
@@ -13,12 +14,12 @@ from simgap.jsontext import Record, digest
 from simgap.models.failures import ModelUnusable, describe
 from simgap.models.limits import Limits, endpoint
 from simgap.models.model import Model
-from simgap.registry import look_up
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import converse, rules_for
 from simgap.study.cells import Cell, Series
 from simgap.study.settings import Study
 from simgap.users.prompts import user_prompt_template
+from simgap.users.simulator import Simulator
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,31 @@ def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
     rules = rules_for(pack, study.conversation)
     if side == "user":
         user = study.simulators[name]
-        default = {} if rules.user_temperature is None else {"temperature": rules.user_temperature}
-        told = {"prompt": user_prompt_template(pack, user)} | ({"persona": user.persona} if user.persona else {})
-        return {"model": user.model} | default | user.sampling() | told
+        has_default = user.model and rules.user_temperature is not None
+        told: Record = {
+            "prompt": user_prompt_template(pack, user),
+            "persona": user.persona,
+            "personas": user.personas and digest(user.personas),
+            "end_token": user.end_token,
+            "user_tools": pack.user_tool_definitions and digest(pack.user_tool_definitions),
+        }
+        told = {name: value for name, value in told.items() if value}
+        told |= {"flip_roles": user.flips_roles} if user.flips_roles != bool(user.model) else {}
+        return (
+            user.identity() | ({"temperature": rules.user_temperature} if has_default else {}) | user.sampling() | told
+        )
     agent = study.agents[name]
-    played_by = {"model": agent.model, "temperature": 0.0} if agent.model else {"callable": agent.callable}
+    played_by = agent.identity() | ({"temperature": 0.0} if agent.model else {})
     # The agent's prompt itself is the first message of each transcript.
     given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
     options = study.conversation.model_dump() | {"max_steps": rules.max_steps, "run_all_calls": rules.run_all_calls}
     return played_by | agent.sampling() | given | options
+
+
+def changed_settings(old: Record, now: Record) -> list[str]:
+    """The digest of a side's code is compared only where both have one."""
+    keys = (old | now).keys() - ({"code"} - (old.keys() & now.keys()))
+    return sorted(key for key in keys if old.get(key) != now.get(key))
 
 
 class EpisodeRunner:
@@ -71,12 +88,15 @@ class EpisodeRunner:
     async def play(self, cell: Cell) -> Episode:
         """Always returns an episode, even when cancelled, so that what was spent is on record."""
         pack, study = self._config.packs[cell.benchmark], self._config.study
-        task, environment = pack.tasks[cell.task_id], Environment(pack, rules_for(pack, study.conversation))
+        task = pack.tasks[cell.task_id]
+        environment = Environment(pack, task, rules_for(pack, study.conversation))
         current_cell.set(cell)
         players = {side: Player(settings) for side, settings in self._settings[cell.series].items()}
         agent_model, user_model = (self._models[pair] for pair in cell.series.sides)
-        agent = look_up("agent", agent_model.settings.played_by)(agent_model, players["agent"], [])
-        user = look_up("user", user_model.settings.played_by)(user_model, players["user"], task.instruction)
+        agent, user = (
+            Agent(agent_model, players["agent"], pack, cell),
+            Simulator(user_model, players["user"], pack, cell),
+        )
         try:
             ending = await converse(environment, agent, user, study.conversation.finish_after_stop)
         except asyncio.CancelledError:
@@ -91,6 +111,8 @@ class EpisodeRunner:
             # The episode is whole and paid for, whatever becomes of its survey.
             with suppress(asyncio.CancelledError, EpisodeOver, ModelUnusable):
                 survey = await user.fill_in_survey()
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(agent.close(), user.close())
         return Episode(
             episode_id=cell.episode_id,
             **cell._asdict(),
@@ -101,5 +123,6 @@ class EpisodeRunner:
             task=task,
             players={"agent": players["agent"], "user": players["user"]},
             survey=survey,
+            persona=user.persona,
             synthetic=agent_model.settings.is_scripted or user_model.settings.is_scripted,
         )

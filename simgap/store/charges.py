@@ -32,7 +32,7 @@ def charge(db: sqlite3.Connection, account: BilledTo, role: Purpose, player: Pla
     """Add `player`'s usage to the totals. The cost of an attempt that was not answered counts as wasted."""
     usage = msgspec.structs.asdict(player.usage)
     amounts = usage | {"attempts": 1, "answered": answered, "wasted_cost": 0 if answered else player.usage.cost}
-    model = player.settings.get("model") or player.settings["callable"]
+    model = player.played_by
     key = account.benchmark, account.agent, account.simulator or "", account.batch, role, model, account.is_synthetic
     db.execute(
         f"INSERT INTO charges VALUES ({', '.join('?' * (len(key) + len(_AMOUNTS)))})"

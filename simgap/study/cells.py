@@ -37,6 +37,10 @@ class Cell(NamedTuple):
     def episode_id(self) -> str:
         return digest(["cell", *self])
 
+    def seed(self, study_seed: int | None) -> int:
+        """The same for every agent and batch, so that they meet the same customers."""
+        return int(digest([self.benchmark, self.task_id, self.trial, study_seed]), 16) % 2**31
+
 
 class Planned(NamedTuple):
     """The cells that a study asks of one series in one batch."""

@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails
 
 from simgap.errors import bad_file
 from simgap.files.text import parse_toml, read_text
+from simgap.sources import code_digest
+from simgap.study.persona_tables import read_personas
 from simgap.study.settings import Section, SimulatorSettings, Study
 
 
@@ -25,8 +27,17 @@ def load_study(path: Path) -> Study:
         problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
         keys = [key for key in problem["loc"] if isinstance(key, str)]
         raise bad_file(path, _place(text, keys), _cause(problem, keys)) from None
-    simulators = {name: _with_prompt(settings, path.parent) for name, settings in study.simulators.items()}
+    folder = path.parent
+    simulators = {name: _with_personas(_with_prompt(one, folder), folder) for name, one in study.simulators.items()}
+    for settings in (*study.agents.values(), *simulators.values(), study.judge):
+        if settings and settings.callable:
+            settings._code = code_digest(settings.callable, folder)
     return study.model_copy(update={"simulators": simulators})
+
+
+def _with_personas(settings: SimulatorSettings, folder: Path) -> SimulatorSettings:
+    is_a_file = isinstance(name := settings.personas, str)
+    return settings.model_copy(update={"personas": read_personas(folder / str(name))}) if is_a_file else settings
 
 
 def _with_prompt(settings: SimulatorSettings, folder: Path) -> SimulatorSettings:

@@ -16,6 +16,10 @@ from simgap.participants import NO_ANSWER, age_band, attribute_name
 Topic = Literal["sources", "assertions", "fidelity"]
 Alert = Literal["shift", "low_coverage", "model_changed"]
 
+Persona = dict[str, str | int | float]
+# The column that says how often a persona is drawn.
+WEIGHT = "weight"
+
 _SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|auth|authorization|cookie|credentials?)$", re.IGNORECASE)
 # Labels that only look like keys.
 _NO_SECRET = {"prompt_cache_key", "eos_token", "stop_token"}
@@ -56,6 +60,15 @@ def _keyless(options: Any, name: str = "") -> Any:
     return options
 
 
+def checked_personas(personas: list[Persona]) -> list[Persona]:
+    weights = [row.get(WEIGHT, 1) for row in personas]
+    if not all(isinstance(weight, int | float) and 0 <= weight < 1e12 for weight in weights):
+        raise ValueError(f"each {WEIGHT} must be a number, 0 or more")
+    if personas and not any(weights):
+        raise ValueError(f"at least one {WEIGHT} must be above 0")
+    return personas
+
+
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Url = Annotated[str, AfterValidator(_plain_url)]
 Name = Annotated[str, Field(min_length=1)]
@@ -72,6 +85,9 @@ class Section(BaseModel):
 
 class ModelSettings(Section):
     model: Name | None = None
+    callable: Annotated[str, Field(pattern=r"^.+:[\w.]+$")] | None = None
+    url: Url | None = None
+    version: Name | None = None
     api_base: Url | None = None
     api_key_env: VariableName | None = None
 
@@ -91,10 +107,22 @@ class ModelSettings(Section):
     requests_per_minute: Positive | None = None
     timeout: Positive = 300
 
+    # A digest of the files of its `callable`. `load_study` sets it.
+    _code: str | None = None
+
+    @property
+    def code(self) -> str | None:
+        return self._code
+
     @property
     def played_by(self) -> str:
-        """The name under which this kind of agent or user is registered."""
-        return "callable" if getattr(self, "callable", None) else "model"
+        """The name under which this kind of agent, user or judge is registered."""
+        return "callable" if self.callable else "url" if self.url else "model"
+
+    def identity(self) -> Record:
+        """Who it is. An address is no part of that."""
+        named = {"model": self.model, "callable": self.callable, "code": self.code, "version": self.version}
+        return {name: value for name, value in named.items() if value} | ({"endpoint": True} if self.url else {})
 
     @property
     def is_scripted(self) -> bool:
@@ -113,6 +141,12 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        given = [name for name in ("model", "callable", "url") if getattr(self, name)]
+        if len(given) > 1:
+            raise ValueError(f"needs either {given[0]} or {given[1]}, not both")
+        if not (given or getattr(self, "recorded", False)):
+            ways = 'model = "provider/name", callable = "file.py:name" or url = "http://…"'
+            raise ValueError(f"needs either {ways}" + f"; {_OR_RECORDED}" * hasattr(self, "recorded"))
         if (self.input_cost_per_token is None) != (self.output_cost_per_token is None):
             raise ValueError("give both input_cost_per_token and output_cost_per_token, or neither")
         cache_prices = self.cache_read_input_token_cost, self.cache_creation_input_token_cost
@@ -124,15 +158,8 @@ class ModelSettings(Section):
 
 
 class AgentSettings(ModelSettings):
-    callable: Annotated[str, Field(pattern=r"^.+:[\w.]+$")] | None = None
     recorded: bool = False
     capability: float | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.model and self.callable) or not (self.model or self.callable or self.recorded):
-            raise ValueError(f'needs either model = "provider/name" or callable = "file.py:function"; {_OR_RECORDED}')
-        return self
 
 
 class SimulatorSettings(ModelSettings):
@@ -144,11 +171,18 @@ class SimulatorSettings(ModelSettings):
     prompt_file: str | None = None
     prompt_addition: str | None = None
     persona: dict[str, str | int] = {}
+    # A file, until `load_study` has read it.
+    personas: Annotated[list[Persona], AfterValidator(checked_personas)] | Name = []
+    flip_roles: bool | None = None
+    end_token: Name | None = None
+
+    @property
+    def flips_roles(self) -> bool:
+        """A chat model writes as the assistant, so its customer is called that. Own code gets the true roles."""
+        return bool(self.model) if self.flip_roles is None else self.flip_roles
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if not (self.model or self.recorded):
-            raise ValueError(f'needs model = "provider/name"; {_OR_RECORDED}')
         if self.prompt is not None and self.prompt_file is not None:
             raise ValueError("give prompt or prompt_file, not both")
         if self.prompt is not None and "{instruction}" not in self.prompt:
@@ -157,11 +191,15 @@ class SimulatorSettings(ModelSettings):
 
 
 class JudgeSettings(ModelSettings):
-    model: Name
     rules_on: list[Topic] = list(get_args(Topic))
     allow_human_text: bool = False
     agents: list[Name] | None = None
     fidelity_sample: Count | None = None
+
+    def ruling_key(self) -> list[Any]:
+        """What its stored rulings are looked up by."""
+        is_plain_model = self.identity().keys() == {"model"}
+        return [self.model if is_plain_model else self.identity(), self.sampling()]
 
 
 class ConversationSettings(Section):

@@ -1,16 +1,20 @@
 """Adding packs to a workspace."""
 
 import json
+import re
 import shutil
 import tempfile
+from dataclasses import replace
+from importlib.resources import files
 from pathlib import Path
 
 from simgap.catalogue import PACKS
-from simgap.environment.pack import FILES, Pack, check_name
+from simgap.environment.pack import Pack, check_name, permission_file
 from simgap.errors import InputError
 from simgap.figures import listed
 from simgap.files.atomic import replacing
-from simgap.files.text import read_json
+from simgap.files.text import read_json, read_text
+from simgap.grading.pack_checks import examine_pack
 from simgap.store.connection import open_store
 from simgap.upstream.checkout import domains_in, write_pack
 from simgap.upstream.download import download_checkout, pins
@@ -25,8 +29,21 @@ _PARTS = {
 }
 
 
+_OWN_FILES = {
+    "database": "db.json",
+    "customer's database": "user_db.json",
+    "tasks": "tasks.json",
+    "policy": "policy.md",
+}
+
+
 def add_packs(
-    workspace: Workspace, source: str, name: str | None = None, domain: str | None = None, split: str | None = None
+    workspace: Workspace,
+    source: str,
+    name: str | None = None,
+    domain: str | None = None,
+    split: str | None = None,
+    allow_code: bool = False,
 ) -> list[Pack]:
     """From a pack folder, a checkout, or a known name to download. Nothing is added unless all are sound."""
     folder = Path(source)
@@ -34,7 +51,7 @@ def add_packs(
         # A tau1 pack holds the test list, unless its name says otherwise.
         if split and (split, Pack.open(folder).manifest.rules) != ("test", "tau1"):
             raise InputError(f"{source} is a pack, with one list of tasks. --split is for a checkout or a known name.")
-        return [add_pack(workspace, folder, name, domain)]
+        return [add_pack(workspace, folder, name, domain, allow_code)]
     with tempfile.TemporaryDirectory() as scratch:
         origin = {"checkout": folder.resolve().name}
         if not folder.is_dir():
@@ -53,52 +70,89 @@ def add_packs(
         return [add_pack(workspace, draft, name) for draft in drafts]
 
 
-def add_pack(workspace: Workspace, source: Path, name: str | None = None, domain: str | None = None) -> Pack:
-    pack = Pack.open(source)
+def add_pack(
+    workspace: Workspace, source: Path, name: str | None = None, domain: str | None = None, allow_code: bool = False
+) -> Pack:
+    # Only the flag counts here: a folder from elsewhere may have brought a permission file along.
+    pack = replace(Pack.open(source), code_is_allowed=allow_code)
+    pack.require_permission()
     if domain and domain != pack.manifest.domain:
         raise InputError(f"{source} holds the {pack.manifest.domain} domain, not {domain}. Leave out --domain.")
-    name = name or pack.name
+    check_name(name := name or pack.name)
     target = workspace.benchmarks / name
-    if _refuse_clash(workspace, pack, name):
-        return Pack.open(target)
+    examine_pack(pack)
+    is_in_place = target.resolve() == source.resolve() and name == pack.name
+    if not (is_in_place or _refuse_clash(workspace, pack, name)):
+        _copy(pack, target)
+    permission = permission_file(target)
+    if pack.has_code:
+        permission.parent.mkdir(exist_ok=True)
+        permission.write_text(str(source.resolve()), encoding="utf-8")
+    else:
+        permission.unlink(missing_ok=True)
+    return Pack.open(target)
 
-    workspace.benchmarks.mkdir(parents=True, exist_ok=True)
+
+def _copy(pack: Pack, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target) as draft:
         draft.mkdir()
-        for file in FILES:
-            if (source / file).exists():
-                shutil.copyfile(source / file, draft / file)
-        manifest = read_json(source / "pack.json") | {"name": name}
+        for file in pack.files():
+            shutil.copyfile(file, draft / file.name)
+        manifest = read_json(pack.folder / "pack.json") | {"name": target.name}
         (draft / "pack.json").write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
         if target.exists():
             target.rename(draft.with_name(".old"))
-    return Pack.open(target)
+
+
+def write_new_pack(folder: Path) -> None:
+    """A small synthetic pack to edit, named after its folder."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty, and was left as it is. Give a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in ("db.json", "domain.py", "policy.md", "tasks.json"):
+        (folder / file).write_bytes(files("simgap.upstream").joinpath("new_pack", file).read_bytes())
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("_.-")[:100] or "my-pack"
+    manifest = {"name": name, "domain": "domain.py", "rules": "tau2", "synthetic": True}
+    (folder / "pack.json").write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
 
 def has_own_wording(pack: Pack) -> bool:
     """The agent gets simgap's tool descriptions or prompt wrapper, and not the benchmark's."""
     needed = ("tools.json", "agent_prompt.md") if pack.manifest.rules == "tau2" else ("tools.json",)
-    return not all((pack.folder / file).exists() for file in needed)
+    return not (pack.has_code or all(pack.path(file).exists() for file in needed))
 
 
 def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
-    """A pack that episodes were graded on is never replaced. True when this very pack is there already."""
+    """Of a pack that episodes rest on, only the code may be replaced. True when this very pack is there already."""
     check_name(name)
     contents = pack.check()
     if (stored := workspace.packs().get(name)) is None:
         return False
     try:
-        if stored.check() == contents:
+        if pack.has_code and stored.has_code:
+            # Without running the old code, which may be what is being mended.
+            differences = [what for what, file in _OWN_FILES.items() if _content(stored, file) != _content(pack, file)]
+            differences += ["rules"] * (stored.manifest.rules != pack.manifest.rules)
+            if not differences:
+                return False
+        elif stored.check() == contents:
             return True
+        else:
+            differences = [what for what, part in _PARTS.items() if getattr(stored, part) != getattr(pack, part)]
     except InputError:
         # A damaged pack can grade nothing, and is repaired by adding it again.
         return False
     with open_store(workspace) as db:
         if db.execute("SELECT 1 FROM episodes WHERE benchmark = ?", [name]).fetchone():
-            differences = [what for what, part in _PARTS.items() if getattr(stored, part) != getattr(pack, part)]
             raise InputError(
                 f"stored episodes rest on another pack named {name}, which stays as it is. This one differs in its "
                 f"{listed(differences or ['pack.json'])}, so their scores must not be mixed. Give it its own --name, "
                 f'such as {name}-v2, and set benchmark = "{name}-v2" in study.toml to run on it.'
             )
     return False
+
+
+def _content(pack: Pack, name: str) -> object:
+    path = pack.path(name)
+    return (read_json if name.endswith(".json") else read_text)(path) if path.exists() else None

@@ -1,6 +1,10 @@
 """The simulator's system prompt."""
 
+import re
+from collections.abc import Mapping
+
 from simgap.environment.pack import Pack
+from simgap.episode import STOP
 from simgap.jsontext import shown
 from simgap.study.settings import SimulatorSettings
 from simgap.survey import QUESTIONS
@@ -22,14 +26,27 @@ have just agreed to a change, wait until the agent says that it is made."""
 
 
 def user_prompt_template(pack: Pack, simulator: SimulatorSettings) -> str:
-    """The whole prompt, with {instruction} still to fill in."""
+    """The whole prompt, with {instruction} and {persona} still to fill in."""
     parts = [simulator.prompt or pack.user_prompt or DEFAULT]
+    if simulator.end_token:
+        parts[0] = parts[0].replace(STOP, simulator.end_token)
     if simulator.persona:
-        traits = "; ".join(f"{name}: {value}" for name, value in sorted(simulator.persona.items()))
-        parts.append(f"Write as a customer of this background would ({traits}).")
+        parts.append(_background(simulator.persona))
     if simulator.prompt_addition:
         parts.append(simulator.prompt_addition)
+    if simulator.personas and not any("{persona}" in part for part in parts):
+        parts.append("{persona}")
     return "\n\n".join(parts)
+
+
+def filled_in(template: str, instruction: str, persona: Mapping[str, str]) -> str:
+    values = {"{instruction}": instruction} | ({"{persona}": _background(persona)} if persona else {})
+    return re.sub(r"\{\w+\}", lambda field: values.get(field[0], field[0]), template)
+
+
+def _background(persona: Mapping[str, object]) -> str:
+    traits = "; ".join(f"{name}: {value}" for name, value in sorted(persona.items()))
+    return f"Write as a customer of this background would ({traits})."
 
 
 def survey_prompt() -> str:

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 from distributed import Client
 
+from tests.own_code import OwnStudy
 from tests.provider import perfect, task_in
 from tests.support import PRICES, process, query, stored, wait_for, write_study
 
@@ -45,6 +46,12 @@ def test_limits_and_the_budget_hold_over_all_workers(simgap, workspace, provider
     assert times[-1] - times[0] >= (len(times) - 4) / 10
     starts = [request["at"] for request in provider.to_user()]
     assert all(later - earlier >= 0.09 for earlier, later in zip(starts, starts[2:], strict=False))
+
+
+def test_a_teams_own_domain_and_sides_run_on_the_workers(simgap, workspace, cluster, prefect_url):
+    OwnStudy(workspace).write(top=f"trials = 2\n{cluster[0]}")
+    assert simgap("run").status == 0
+    assert query(workspace, "SELECT episodes, successes FROM marts.success") == [{"episodes": 6, "successes": 4}]
 
 
 def test_a_key_that_the_workers_lack_is_named(simgap, workspace, provider, cluster, prefect_url):

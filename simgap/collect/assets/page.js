@@ -75,6 +75,38 @@ function fillQuestions(form, questions, required, submit) {
   };
 }
 
+function setUpActions(tools) {
+  const dialog = find("#actions"), form = dialog.querySelector("form"), choice = find("#tool");
+  choice.replaceChildren(...tools.map(({label, name}) => new Option(label, name)));
+  choice.onchange = () => {
+    const {about, fields} = tools[choice.selectedIndex];
+    find("#about").textContent = about;
+    form.querySelector(".inputs").replaceChildren(...fields.map(({id, label, required, options}) => {
+      const input = Object.assign(document.createElement(options.length ? "select" : "input"), {name: `a-${id}`, required});
+      if (options.length) input.append(...["", ...options].map((option) => new Option(option, option)));
+      const row = document.createElement("label");
+      row.append(required ? label : `${label} (optional)`, input);
+      return row;
+    }));
+  };
+  choice.onchange();
+  // Enter does it from the list too, as it does from a text field.
+  choice.onkeydown = (event) => {
+    if (event.key === "Enter" && !choice.matches(":open")) {
+      event.preventDefault();
+      form.requestSubmit();
+    }
+  };
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    const answers = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name.slice(2), value]));
+    dialog.close();
+    act("tool", {turn: screen.calls, text: choice.value, answers});
+  };
+  Object.assign(find("#act"), {hidden: false, onclick: () => dialog.showModal()});
+  find("#back").onclick = () => dialog.close();
+}
+
 const SET_UP = {
   consent({html}) {
     find(".prose").innerHTML = html;
@@ -93,8 +125,9 @@ const SET_UP = {
     find("#code").textContent = code;
     if (url) Object.assign(find("#return"), {href: url, hidden: false});
   },
-  task({place, tasks, instruction, messages}) {
-    const text = find("#text"), dialog = find("dialog");
+  task({place, tasks, instruction, messages, tools}) {
+    const text = find("#text"), dialog = find("#ending");
+    if (tools) setUpActions(tools);
     find("h1").textContent = `Task ${place + 1} of ${tasks}`;
     find("#instruction").textContent = instruction;
     // It may have been sent just before the reload.
@@ -129,16 +162,20 @@ const SET_UP = {
 
 function updateTask({messages, state, turn, ending, questions}, before) {
   const log = find("#log"), scroll = find("#scroll"), after = find("#after");
-  for (const {html, text} of messages.slice(log.children.length)) {
+  for (const {html, text, action, result} of messages.slice(log.children.length)) {
     const message = log.appendChild(document.createElement("div"));
-    Object.assign(message, {className: html === undefined ? "message mine" : "message", role: "article", ariaLabel: html === undefined ? "You" : "Agent"});
+    const [className, ariaLabel] = action ? ["message action", "Your action"] : html === undefined ? ["message mine", "You"] : ["message", "Agent"];
+    Object.assign(message, {className, role: "article", ariaLabel});
     // The server has rendered the agent's Markdown, with all HTML, links and images left as text.
-    if (html === undefined) message.textContent = text; else message.innerHTML = html;
+    if (html !== undefined) message.innerHTML = html;
+    else if (action) message.append(Object.assign(document.createElement("strong"), {textContent: `${action}\n`}), result);
+    else message.textContent = text;
+    if (action) scroll.scrollTop = message.offsetTop - 8;
   }
   find("#waiting").textContent = state === "waiting" ? "The agent is writing…" : "";
   find("#failed").hidden = state !== "failed";
   find("#compose").hidden = state === "over";
-  find("#send").disabled = state !== "open";
+  find("#send").disabled = find("#act").disabled = state !== "open";
   find("#end").disabled = state !== "open" || turn === 0;
   if (state === before) return;
   // To the top of a long reply, so that it is read from its start.

@@ -48,7 +48,7 @@ function episodeBody(one) {
     one.messages.map(({position, role, content, length}) => [
       content && turn(position, SPEAKERS[role], role, content + (length > [...content].length ? "…" : "")),
       one.calls.filter((call) => call.position === position).map((call) =>
-        turn(position, "call", call.is_write ? "call write" : "call", `${call.name} ${call.arguments}${call.ran ? "" : " (not run)"}`)),
+        turn(position, role === "user" ? "user's call" : "call", call.is_write ? "call write" : "call", `${call.name} ${call.arguments}${call.ran ? "" : " (not run)"}`)),
     ]),
     paragraph(`Ended by ${words(one.reason)}. \`simgap show ${one.episode_id} --full\` prints all of it.`, "quiet"),
   ];

@@ -1,12 +1,15 @@
 """`simgap collect`, in a real browser."""
 
+import json
 import re
 import socket
 import threading
 
+from simgap.grading.verdict import Grader
 from tests.collecting import DIALECT, PID, write_collect
+from tests.own_code import OwnStudy
 from tests.provider import perfect
-from tests.support import SIMGAP, contents, log, process, query, task_of, wait_for, write_logs
+from tests.support import PRICES, SIMGAP, contents, log, process, query, stored, task_of, wait_for, write_logs
 
 OTHER = "60aaaaaaaaaaaaaaaaaaaaaa"
 
@@ -82,3 +85,38 @@ def test_a_participant_goes_from_consent_to_code_through_a_reload_and_a_killed_s
     assert not any(
         id_.encode() in (data or b"").lower() for data in contents(workspace.root).values() for id_ in (PID, OTHER)
     )
+
+
+def test_a_person_uses_their_own_tool_by_keyboard_with_an_agent_that_keeps_state(simgap, workspace, page):
+    agent = """
+        class Agent:
+            turns = 0
+            def respond(self, messages, tools):
+                self.turns += 1
+                return {"content": f"Turn {self.turns}, {len(messages)} messages.", "cost": 0}
+    """
+    collect = '[collect]\nconsent = "Agree?"\ntasks_each = 1'
+    OwnStudy(workspace).write(agent, top=collect, agents=f'callable = "agent.py:Agent"\n{PRICES}')
+    plan = {"benchmark": "bikes", "agent": "bot", "tasks": ["lock"], "levels": {"lock": 1.0}}
+    workspace.plan_file.write_text(json.dumps(plan))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with process(SIMGAP, "collect", "-w", workspace.root, "--port", port) as server:
+        page.goto(next(line for line in server.stdout if line.startswith("Link: ")).split()[1])
+        page.click("#agree")
+        page.fill("#text", "My lock is stuck.")
+        page.press("#text", "Enter")
+        page.wait_for_selector("text=Turn 1")
+        for key in ("Tab", "Tab", "Enter", "Tab", "R", "3", "Enter"):
+            page.keyboard.press(key)
+        page.wait_for_selector(".action:has-text('The lock beeps')")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        page.fill("#text", "It opens.")
+        page.click("#send")
+        page.wait_for_selector("text=Turn 2, 5 messages.")
+        page.click("#end")
+        page.click("#leave")
+        page.wait_for_selector("text=You ended this conversation.")
+    assert page.problems == []
+    (episode,) = stored(workspace)
+    assert Grader(workspace.packs()["bikes"]).grade(episode).success

@@ -3,14 +3,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from simgap.domains import retail
-from simgap.environment.database import Database
+from simgap.environment.database import Database, SharedTables
 from simgap.environment.pack import Pack
-from simgap.jsontext import canonical
+from simgap.jsontext import ABSENT, canonical
 from tests.support import shared
 
 
 def calculate(expression):
-    return retail.TAU1.run(Database({}, retail.TAU1.rules), "calculate", {"expression": expression}).text()
+    return retail.TAU1.run(
+        Database(SharedTables({}, retail.TAU1.rules)), "calculate", {"expression": expression}
+    ).text()
 
 
 @pytest.mark.parametrize(
@@ -41,7 +43,7 @@ def test_naming_a_certificate_twice_deletes_it_and_books_nothing(airline):
     )
     assert result.text().startswith("Error")
     assert "certificate_7504069" not in db.get("users", "mia_li_3668")["payment_methods"]
-    assert db.get("reservations", "HATHAT") is None
+    assert db.get("reservations", "HATHAT") is ABSENT
 
 
 def test_a_fourth_certificate_changes_nothing(airline):

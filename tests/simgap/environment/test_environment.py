@@ -16,13 +16,13 @@ from simgap.simulation.conversation import converse
 
 def switch_on(db) -> str:
     """Switch the phone on."""
-    db.edit("phones", "p")["on"] = True
+    db["phones"]["p"]["on"] = True
     return "It lights up."
 
 
 def ping(db) -> bool:
     """Whether the phone answers."""
-    return db.get("phones", "p")["on"]
+    return db["phones"]["p"]["on"]
 
 
 class Scripted:
@@ -31,7 +31,7 @@ class Scripted:
     def __init__(self, side, *turns):
         self.side, self.player, self.turns = side, Player(), iter(turns)
 
-    async def respond(self, messages, tools):
+    async def respond(self, messages, tools, turn):
         self.seen, self.tools = [message.content for message in messages], [t["function"]["name"] for t in tools]
         turn, role = next(self.turns), "user" if self.side == "user" else "assistant"
         return Message(role, turn) if isinstance(turn, str) else Message(role, calls=(Call("c", turn[0], "{}"),))
@@ -39,14 +39,14 @@ class Scripted:
 
 @pytest.fixture
 def phone(pack, monkeypatch):
-    domain = Domain(TAU2, ["phones"], [Tool(switch_on, writes=True, side="user"), Tool(ping, writes=False)])
+    domain = Domain(TAU2, [Tool(switch_on, writes=True, side="user"), Tool(ping, writes=False)])
     monkeypatch.setattr(Pack, "domain", domain)
     (pack.folder / "db.json").write_text(json.dumps({"phones": {"p": {"on": False}}}))
     return pack
 
 
 def play(pack, agent, user):
-    environment = Environment(pack, TAU2)
+    environment = Environment(pack, pack.tasks["0"], TAU2)
     assert asyncio.run(converse(environment, agent, user)).reason == "user_stop"
     return pack.replay(environment.state.transcript).get("phones", "p")["on"]
 
@@ -63,4 +63,4 @@ def test_a_users_tool_changes_the_shared_state_and_each_side_sees_only_its_own_c
 def test_a_side_cannot_call_the_others_tool_neither_live_nor_on_replay(phone):
     agent = Scripted("agent", ["switch_on"], "Done.")
     assert play(phone, agent, Scripted("user", "It is dead.", STOP)) is False
-    assert (agent.seen[-1], agent.player.faults) == ("Unknown action switch_on", ["invented_tool"])
+    assert (agent.seen[-1], agent.player.faults) == ("Error: Tool 'switch_on' not found.", ["invented_tool"])

@@ -2,7 +2,9 @@ import pytest
 
 from simgap.errors import InputError
 from simgap.grading.verdict import Grader
+from simgap.judge.runner import get_rulings
 from simgap.simulation.simulate import simulate_batch
+from tests.own_code import OwnStudy
 from tests.support import PRICES, stored, write_study
 
 AGENT = """
@@ -100,7 +102,7 @@ def test_a_crash_counts_against_the_agent(run):
     assert (episode.status, episode.reason, episode.detail) == (
         "unfinished",
         "agent_crashed",
-        "ZeroDivisionError: division by zero",
+        "ZeroDivisionError: division by zero (mine.py, line 43)",
     )
 
 
@@ -125,3 +127,81 @@ def test_a_wrong_shape_stops_the_run_at_once_and_is_shown_beside_the_right_one(r
 def test_a_function_that_is_not_there_is_named(run):
     with pytest.raises(InputError, match=r"mine\.py:absent cannot be loaded"):
         run("absent")
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import absent", 'agent.py", line 1'),
+        ("raise SystemExit", "cannot be loaded"),
+        ("Agent = 3", "is neither a function nor a class"),
+        ("def Agent(text): ...", "takes (text)"),
+        ("class Agent: ...", "has no method `respond`"),
+        ("class Agent:\n  def respond(self, messages): ...", "has respond(self, messages)"),
+        ("class Agent:\n  def __init__(self, a, b): ...", "is made with (a, b)"),
+    ],
+)
+def test_code_that_cannot_be_called_is_refused_before_any_money_is_spent(workspace, provider, code, message):
+    with pytest.raises(InputError) as refusal:
+        OwnStudy(workspace).run(code, simulators=f'model = "openai/sim"\napi_base = "{provider.url}"')
+    assert message in str(refusal.value) and not provider.requests
+
+
+def test_a_class_has_one_instance_and_one_thread_a_conversation_and_is_closed(workspace):
+    agent = f"""
+        import sqlite3
+        class Agent:
+            def __init__(self, context):
+                self.db, self.trial, self.turns = sqlite3.connect(":memory:"), context.trial, 0
+            def respond(self, messages, tools):
+                self.turns += self.db.execute("SELECT 1").fetchone()[0]
+                return "What is the id?" if self.turns < 3 else "Bye."
+            def close(self):
+                open(f"{workspace.root}/closed-{{self.trial}}-{{self.turns}}", "w").close()
+    """
+    OwnStudy(workspace).run(agent, top='tasks = ["price"]\ntrials = 3')
+    assert sorted(path.name for path in workspace.root.glob("closed-*")) == [f"closed-{n}-3" for n in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "wait"), [("", "never.wait(30)"), ("async ", "await asyncio.sleep(30)"), ("async ", "never.wait(30)")]
+)
+def test_a_side_that_hangs_times_out_and_the_others_finish(workspace, kind, wait):
+    agent = f"""
+        import asyncio, threading
+        never = threading.Event()
+        {kind}def Agent(messages, tools, context):
+            if context.trial == 0:
+                {wait}
+            return "Done."
+    """
+    settings, top = 'callable = "agent.py:Agent"\ntimeout = 2', 'tasks = ["extend"]\ntrials = 6\nconcurrency = 2'
+    episodes = OwnStudy(workspace).run(agent, top=top, agents=settings)
+    assert {e.trial: e.reason for e in episodes if e.status != "finished"} == {0: "agent_timeout"}
+    assert len(episodes) == 6
+
+
+def test_an_edit_to_a_sides_code_or_to_a_file_that_it_imports_needs_a_new_name_or_batch(workspace):
+    study, agent = OwnStudy(workspace), "import our_words\ndef Agent(messages, tools): return 'A'"
+    (workspace.root / "our_words.py").write_text("A = 1")
+    study.run(agent)
+    with pytest.raises(InputError, match=r"agents.bot: .*other settings \(code\)"):
+        study.run(agent.replace("'A'", "'B'"))
+    assert study.run(agent.replace("'A'", "'B'"), batch="new")[0].messages[-2].content == "B"
+    (workspace.root / "our_words.py").write_text("A = 2")
+    with pytest.raises(InputError, match=r"other settings \(code\)"):
+        study.run(agent)
+
+
+def test_usage_is_priced_by_the_model_that_it_names_and_a_function_can_judge_it(workspace):
+    agent = """
+        def Agent(messages, tools):
+            return {"content": "No.", "model": "gpt-4o", "usage": {"input_tokens": 1000, "output_tokens": 100}}
+        def judge(messages, tools):
+            return {"content": "I cannot tell.", "cost": 0.25}
+    """
+    customer = "def Customer(messages, tools): return {'content': '###STOP###' * (len(messages) > 2) + '.', 'cost': 0}"
+    top = 'tasks = ["extend"]\ntrials = 1\nbudget = 5\n[judge]\ncallable = "agent.py:judge"\nrules_on = ["sources"]'
+    (episode,) = OwnStudy(workspace).run(agent, customer, top)
+    assert episode.known_cost == pytest.approx(0.0035)
+    assert [get_rulings(workspace).cost for _ in range(2)] == [0.25, 0]

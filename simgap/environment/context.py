@@ -1,0 +1,96 @@
+"""What a team's own agent or simulator is told about its conversation, and its way to the tools."""
+
+import inspect
+import json
+import secrets
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from simgap.environment.domain import Domain, Result
+from simgap.environment.pack import Pack
+from simgap.environment.turn import Turn
+from simgap.episode import Side
+from simgap.jsontext import Json, Record, mended
+
+_NOT_ITS_TURN = Result("Error: tools can be called only while `respond` is running.", failed=True)
+
+
+class Tools(dict[str, Callable[..., Json]]):
+    """One side's tools as functions, with the hints and docstrings that agent frameworks read."""
+
+    def __init__(self, domain: Domain, definitions: list[Record], run: Callable[[str, Record], Result]) -> None:
+        self.definitions, self.run = definitions, run
+        for definition in (one["function"] for one in definitions):
+            tool = domain.tools.get(name := definition["name"])
+            self[name] = self._function(name, tool.arguments.signature() if tool else inspect.Signature(), definition)
+
+    def __missing__(self, name: str) -> Callable[..., Json]:
+        """A tool that the side made up gets the answer that a model would get, and is recorded too."""
+        return self._function(name, inspect.Signature(), {})
+
+    def _function(self, name: str, signature: inspect.Signature, definition: Record) -> Callable[..., Json]:
+        def call(*given: Any, **named: Any) -> Json:
+            return self.run(name, {**signature.bind_partial(*given).arguments, **named}).value
+
+        properties = definition.get("parameters", {}).get("properties", {})
+        described = "".join(f"\n    {n}: {p['description']}" for n, p in properties.items() if "description" in p)
+        call.__name__ = call.__qualname__ = name
+        call.__doc__ = definition.get("description", "") + (described and f"\n\nArgs:{described}")
+        call.__annotations__ = {one.name: one.annotation for one in signature.parameters.values()}
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return call
+
+
+class Context:
+    """Given to a side's class, once a conversation. `seed` is the same for the same task and trial."""
+
+    def __init__(self, pack: Pack, side: Side, task_id: str, trial: int, seed: int) -> None:
+        self.task_id, self.trial, self.seed, self.conversation_id = task_id, trial, seed, secrets.token_hex(8)
+        self.turn: Turn | None = None
+        # Not the pack itself, which holds the instructions and the ground truth.
+        self._domain = pack.domain
+        self._definitions = pack.tool_definitions if side == "agent" else pack.user_tool_definitions
+
+    @cached_property
+    def tools(self) -> Tools:
+        return Tools(self._domain, self._definitions, self._run)
+
+    @cached_property
+    def mcp_url(self) -> str:
+        """The same tools over MCP (streamable HTTP), on loopback, for this conversation alone."""
+        from simgap.environment.mcp_server import mcp_server
+
+        url, self._withdraw = mcp_server().offer(self._definitions, self._run)
+        return url
+
+    def as_json(self) -> Record:
+        return {"task_id": self.task_id, "trial": self.trial, "seed": self.seed}
+
+    def close(self) -> None:
+        if "mcp_url" in vars(self):
+            self._withdraw()
+
+    def _run(self, name: str, arguments: Record) -> Result:
+        text = json.dumps(to_jsonable_python(mended(arguments)))
+        return self.turn.run(mended(name), text) if self.turn else _NOT_ITS_TURN
+
+
+class AgentContext(Context):
+    def __init__(self, pack: Pack, task_id: str, trial: int, seed: int) -> None:
+        super().__init__(pack, "agent", task_id, trial, seed)
+        self.policy = pack.policy
+
+    def as_json(self) -> Record:
+        return super().as_json() | {"policy": self.policy}
+
+
+class SimulatorContext(Context):
+    def __init__(self, pack: Pack, task_id: str, trial: int, seed: int, persona: dict[str, str]) -> None:
+        super().__init__(pack, "user", task_id, trial, seed)
+        self.instruction, self.persona = pack.tasks[task_id].instruction, dict(persona)
+
+    def as_json(self) -> Record:
+        return super().as_json() | {"instruction": self.instruction, "persona": self.persona}

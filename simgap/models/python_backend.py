@@ -1,0 +1,82 @@
+"""A team's own Python as a side or a judge: a function, or a class with one instance a conversation."""
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from simgap.jsontext import Record
+from simgap.models.failures import CallFailed, describe, status_of
+from simgap.models.loading import load_callable, takes_context
+from simgap.models.own_backend import OwnBackend
+from simgap.models.threads import OwnThread, Raised, on_shared_loop
+from simgap.sources import own_frames
+from simgap.study.settings import JudgeSettings, ModelSettings
+
+CLOSE_SECONDS = 5
+_NETWORK = {"ConnectionError", "TimeoutError", "APIConnectionError", "TransportError", "Timeout", "URLError"}
+
+
+class PythonBackend(OwnBackend):
+    def __init__(self, settings: ModelSettings, folder: Path) -> None:
+        super().__init__(settings)
+        self._code = load_callable(str(settings.callable), folder, settings.code, isinstance(settings, JudgeSettings))
+        self._takes_context = takes_context(self._code)
+        self._instance: Any = None
+        self._thread: OwnThread | None = None
+
+    async def answer(self, messages: list[Record], tools: list[Record]) -> Any:
+        given = {"context": self.context} if self._takes_context else {}
+        try:
+            if not inspect.isclass(self._code):
+                return await self._call(partial(self._code, messages, tools, **given))
+            if self._instance is None:
+                self._instance = await self._call(partial(self._code, *given.values()))
+            return await self._call(partial(self._instance.respond, messages, tools))
+        except Raised as raised:
+            if outage := _outage_in(raised.error):
+                raise outage from None
+            raise CallFailed("crashed", _with_place(raised.error)) from None
+
+    async def close(self) -> None:
+        try:
+            if callable(close := getattr(self._instance, "close", None)):
+                # The episode is whole, whatever becomes of this.
+                with suppress(Raised, TimeoutError):
+                    await asyncio.wait_for(self._call(close), CLOSE_SECONDS)
+        finally:
+            if self._thread:
+                self._thread.end()
+
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        # One thread for a whole conversation, because objects such as SQLite connections stay with their thread.
+        thread = self._thread or OwnThread()
+        self._thread = thread if self.context else None
+        try:
+            answer = await thread.call(function)
+        finally:
+            if not self.context:
+                thread.end()
+        return await on_shared_loop(answer, self.settings.timeout / 2) if inspect.isawaitable(answer) else answer
+
+
+def _outage_in(error: BaseException | None) -> Exception | None:
+    """The network's or a provider's error, which frameworks raise their own from."""
+    while isinstance(error, Exception):
+        if status_of(error) is not None or _NETWORK & {parent.__name__ for parent in type(error).__mro__}:
+            return error
+        error = error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__
+    return None
+
+
+def _with_place(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    frames = own_frames(traceback.extract_tb(error.__traceback__))
+    # The last line of the team's own, and not one inside a library that it called.
+    ours = [frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent]
+    return describe(error) + (f" ({Path(ours[-1].filename).name}, line {ours[-1].lineno})" if ours else "")

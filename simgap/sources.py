@@ -1,0 +1,78 @@
+"""A team's own Python files, read as text: which they are, and what an error in them says. Nothing here runs them."""
+
+import ast
+import importlib.util
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from simgap.files.text import read_text
+from simgap.jsontext import digest
+
+
+def python_files(file: Path, *roots: Path) -> list[Path]:
+    """The file, and those under `roots` that it imports, directly or through others."""
+    found = [file]
+    for path in found:
+        for level, name in _imports(read_text(path)):
+            for root in path.parents[level - 1 : level] if level else roots:
+                found += [module for module in _files_of(root, name) if module not in found]
+    return found
+
+
+def code_digest(reference: str, folder: Path) -> str | None:
+    """Of the files that a study's `callable` is made of. None where they are not on this machine."""
+    where = reference.rpartition(":")[0]
+    if where.endswith(".py"):
+        entries, roots = [folder / where], [folder, (folder / where).parent]
+    elif entries := list(_files_of(folder, where)):
+        roots = [folder]
+    else:
+        return _installed_digest(where)
+    files = {path.resolve() for entry in entries if entry.is_file() for path in python_files(entry, *roots)}
+    return digest(sorted(map(read_text, files))) if files else None
+
+
+def own_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack = traceback.StackSummary.from_list(own_frames(report.stack))
+    return "".join(report.format()).strip()
+
+
+def own_frames(stack: traceback.StackSummary) -> list[traceback.FrameSummary]:
+    """Those that are neither simgap's nor of Python's import machinery."""
+    ours = f"{Path(__file__).parent}{os.sep}", "<frozen", importlib.__file__
+    return [frame for frame in stack if not frame.filename.startswith(ours)]
+
+
+def _installed_digest(module: str) -> str | None:
+    """All of an installed package counts. Finding a top-level name imports nothing."""
+    with suppress(ImportError, ValueError):
+        if spec := importlib.util.find_spec(module.partition(".")[0]):
+            inside = [path for folder in spec.submodule_search_locations or () for path in Path(folder).rglob("*.py")]
+            files = inside or [Path(spec.origin or "")]
+            return digest(sorted(read_text(path) for path in files if path.suffix == ".py"))
+    return None
+
+
+def _files_of(root: Path, module: str) -> Iterator[Path]:
+    """The files that importing this dotted name would run."""
+    for part in filter(None, module.split(".")):
+        root /= part
+        yield from (path for path in (root / "__init__.py", root.with_name(f"{part}.py")) if path.is_file())
+
+
+@lru_cache(maxsize=1024)
+def _imports(source: str) -> list[tuple[int, str]]:
+    """Each name that may be a module, with the number of dots before it."""
+    found: list[tuple[int, str]] = []
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                found += [(0, one.name) for one in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                found += [(node.level, f"{node.module or ''}.{one.name}") for one in node.names]
+    return found

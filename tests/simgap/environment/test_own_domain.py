@@ -1,0 +1,137 @@
+import json
+import pickle
+import shutil
+
+import pytest
+
+import simgap as api
+from simgap.environment.pack import Pack
+from simgap.upstream.packs import add_pack
+from tests.own_code import OwnStudy, write_bikes
+from tests.support import build, ingest, query, said, write_logs
+
+EXTENDED = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 2}), "Done.")}
+LEAVES_A_MARK = "open(__file__ + '.ran', 'w').close()\n"
+
+
+def test_a_schema_comes_from_hints_and_docstring_and_calls_are_held_to_it(workspace):
+    code = """
+        from typing import Literal, TypedDict
+        class Stop(TypedDict):
+            town: str
+        @simgap.tool
+        def plan(db, stops: list[Stop], pace: Literal["slow", "fast"] = "slow", days: int = 1) -> list:
+            '''Plan a tour.
+
+            Args:
+                stops: In order.
+            '''
+            return [stops, days]
+    """
+    pack = OwnStudy(workspace, code).pack
+    stop = {"type": "object", "properties": {"town": {"type": "string"}}, "required": ["town"]}
+    assert pack.tool_definitions[-1]["function"] == {
+        "name": "plan",
+        "description": "Plan a tour.",
+        "parameters": {
+            "type": "object",
+            "properties": {
+                "stops": {"type": "array", "items": stop, "description": "In order."},
+                "pace": {"type": "string", "enum": ["slow", "fast"], "default": "slow"},
+                "days": {"type": "integer", "default": 1},
+            },
+            "required": ["stops"],
+        },
+    }
+    assert [tool["function"]["name"] for tool in pack.user_tool_definitions] == ["restart_lock"]
+    assert pack.domain.run(pack.database(), "plan", {"stops": [], "days": "2"}).value == [[], 2]
+    assert pack.domain.run(pack.database(), "plan", {"pace": "x"}).value.startswith("Error: invalid arguments")
+
+
+def test_without_the_flag_no_code_runs_even_if_the_pack_brings_a_permission_or_is_put_in_place(simgap, workspace):
+    folder = write_bikes(workspace, LEAVES_A_MARK)
+    (workspace.root / ".allowed-code").mkdir()
+    (workspace.root / ".allowed-code" / "bikes").touch()
+    ran = simgap("benchmark", "add", folder)
+    assert ran.status == 2 and "--allow-code" in ran.err and "bikes" not in workspace.packs()
+    shutil.rmtree(workspace.root / ".allowed-code")
+    with pytest.raises(api.InputError, match="None of it has run"):
+        api.grade(EXTENDED, folder)
+    shutil.copytree(folder, workspace.benchmarks / "bikes")
+    logs = write_logs(workspace.root / "logs.jsonl", [EXTENDED])
+    assert simgap("ingest", logs, "--benchmark", "bikes", "--agent", "a", "--simulator", "s").status == 2
+    assert not list(workspace.root.rglob("*.ran"))
+    assert simgap("benchmark", "add", workspace.benchmarks / "bikes", "--allow-code").status == 0
+    assert api.grade(EXTENDED, workspace.benchmarks / "bikes").success
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import absent", "No module named 'absent'"),
+        ("@simgap.tool\ndef f(rental_id: str): ...", "f: its first parameter must be `db`"),
+        ("@simgap.tool\ndef f(db, x): ...", "x needs a type hint"),
+        ("import socket\n@simgap.tool\ndef f(db, x: socket.socket): ...", "has no JSON schema"),
+        ("@simgap.tool\ndef f(db): return {1}", "its result is not JSON"),
+        ("@simgap.tool(writes=True)\ndef f(db): db['rentals']['R1']['at'] = {1}", "into `db` that is not JSON"),
+        ("@simgap.tool\ndef f(db): db['rentals'].clear()", "Mark it with @simgap.tool(writes=True)"),
+        ("import uuid\n@simgap.tool\ndef f(db): return uuid.uuid4().hex", "f is not deterministic"),
+        ("seen = []\n@simgap.tool(writes=True)\ndef f(db): seen.append(1); db['n'] = len(seen)", "not deterministic"),
+        ("MOST_DAYS = 4", "task extend: its ground truth does not replay"),
+        ("MOST_DAYS = None", "task extend: the domain's code has a bug in extend_rental"),
+        (
+            "@simgap.check\ndef lock_works(db, rental_id: str): return False",
+            'own check lock_works(rental_id="R3") fails',
+        ),
+    ],
+)
+def test_an_unsound_pack_is_refused_with_its_cause(workspace, code, message):
+    with pytest.raises(api.InputError) as refusal:
+        add_pack(workspace, write_bikes(workspace, code), allow_code=True)
+    assert message in str(refusal.value) and "bikes" not in workspace.packs()
+
+
+def test_adding_names_tasks_that_doing_nothing_passes_and_tools_that_raise(simgap, workspace):
+    folder = write_bikes(workspace, "@simgap.tool\ndef days(db, rental_id: str): return db['rentals'][rental_id]")
+    tasks = json.loads((folder / "tasks.json").read_text())
+    (folder / "tasks.json").write_text(json.dumps([*tasks, {"id": "chat", "instruction": "Hi.", "actions": []}]))
+    ran = simgap("benchmark", "add", folder, "--allow-code")
+    assert "does nothing passes 1: chat" in ran.out and "raises KeyError: 'unknown'" in ran.out
+
+
+def test_a_bug_in_the_domain_is_shown_with_its_traceback_and_is_not_the_agents_failure(workspace):
+    study = OwnStudy(workspace, "@simgap.tool\ndef days(db, rental_id: str): return db['rentals'][rental_id]")
+    agent = "def Agent(messages, tools, context): return context.tools['days'](rental_id='R9')"
+    episodes = study.run(agent, top="trials = 30\nconcurrency = 2")
+    assert {(episode.status, episode.reason) for episode in episodes} == {("error", "domain_error")}
+    assert 10 <= len(episodes) < 15 and "most episodes of bikes end in domain_error" in study.tally.failure
+    (note,) = study.tally.notes
+    assert 'domain.py", line' in note and "KeyError: 'R9'" in note
+
+
+def test_editing_the_domain_regrades_and_another_database_needs_another_name(simgap, workspace):
+    OwnStudy(workspace)
+    once = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 1}), "Done.")}
+    ingest(workspace, write_logs(workspace.root / "logs.jsonl", [once]), agent="a", simulator="s")
+    build(workspace)
+    assert query(workspace, "SELECT benchmark, success FROM core.episodes") == [
+        {"benchmark": "bikes", "success": False}
+    ]
+    source = workspace.root / "bikes" / "domain.py"
+    source.write_text(source.read_text().replace("+= days", "+= 7"))
+    assert "was edited after it was added" in simgap("status").err
+    assert simgap("benchmark", "add", "bikes", "--allow-code").status == 0
+    build(workspace)
+    assert query(workspace, "SELECT success FROM core.episodes") == [{"success": True}]
+    (source.parent / "policy.md").write_text("Be kind.")
+    assert "differs in its policy" in simgap("benchmark", "add", "bikes", "--allow-code").err
+
+
+def test_a_pack_travels_with_the_files_that_it_imports_and_needs_no_folder(workspace):
+    folder = write_bikes(workspace, "from limits import MOST_DAYS")
+    (folder / "limits.py").write_text("MOST_DAYS = 5")
+    (pack := Pack.open(add_pack(workspace, folder, allow_code=True).folder)).check()
+    sent = pickle.dumps(pack)
+    shutil.rmtree(workspace.root)
+    pack = pickle.loads(sent)
+    assert "at most 5" in pack.domain.run(pack.database(), "extend_rental", {"rental_id": "R1", "days": 3}).value
