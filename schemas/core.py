@@ -46,6 +46,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     substring_accident: bool = column("It passed only because an output is part of a longer number.", null=True)
     results_differ: bool = column("A write's result on replay is not the one in the transcript.", null=True)
     other_customer: bool = column("Its calls are about another customer than its task is.", null=True)
+    verdict_doubts: list[str] = column("Known weaknesses of the benchmark that touch its verdict.", null=True)
     task_differs: bool = column("It embeds other writes, outputs or assertions than the pack's task of that id has.")
     instruction: str = column("The instruction that it embeds, where that is not the pack's.", null=True)
     user_turns: int = count("Messages from the user to the agent.")
@@ -94,8 +95,8 @@ class ToolCalls(PerEpisode, name="core.tool_calls", grain=["episode_id", "positi
 
     position: int = count("The position of the message that made it.")
     call_index: int = count("Its place among that message's calls, from 0.")
-    name: str = column("The tool's name, as the agent gave it.")
-    arguments: str = column("The arguments as the agent wrote them: JSON, unless it erred.")
+    name: str = column("The tool's name, as its caller gave it.")
+    arguments: str = column("The arguments as the caller wrote them: JSON, unless it erred.")
     is_write: bool = column("The tool can change the database. Null without a pack.", null=True)
     result_position: int = count("The position of its result. Null when it did not run.", null=True)
     refused: bool = column("The recorded result is an error.", null=True)
@@ -198,6 +199,7 @@ class Tasks(Marked, name="core.tasks", grain=["benchmark", "task_id"]):
     reward_basis: list[str] = column("The parts that success is the product of.")
     writes: int = count("Ground-truth calls that can change the database.")
     passes_idle: bool = column("An agent that does nothing passes. Null where that rests on an assertion.", null=True)
+    passes_by_transfer: bool = column("Doing nothing fails, but a transfer and nothing else passes.")
 
 
 class Batches(PerBatch, name="core.batches", grain=[*SERIES, "batch"]):

@@ -27,7 +27,12 @@ PACKS = {
     "tau1-retail": KnownPack("retail", {TAU1: _tau1("retail")}),
     "tau1-airline": KnownPack("airline", {TAU1: _tau1("airline")}),
     "tau1-retail-anon": KnownPack("retail", {TAU1: _tau1("retail"), ANON: ("tau_bench/",)}),
-    "tau2-retail": KnownPack("retail", {TAU2: ("LICENSE", "data/tau2/domains/retail/", "data/tau2/user_simulator/")}),
+    **{
+        f"tau2-{domain}": KnownPack(
+            domain, {TAU2: ("LICENSE", f"data/tau2/domains/{domain}/", "data/tau2/user_simulator/")}
+        )
+        for domain in ("retail", "airline", "telecom")
+    },
 }
 
 # The files do not say which model played the user. It is known for one of them.

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from simgap.episode import Call, Episode, Message
 from simgap.jsontext import Json, Record, canonical, digest_of_texts, parse, shown
@@ -71,6 +71,23 @@ def as_chat(message: Message) -> Record:
     ]
     extras = {"tool_call_id": message.call_id, "reasoning_content": message.reasoning, "suggested": message.suggested}
     return {"role": message.role, "content": message.content} | without_blanks({"tool_calls": calls, **extras})
+
+
+def as_stored(message: Record) -> Record:
+    """A message of a task's history, in τ²'s form or OpenAI's, with the fields of a `Message`."""
+    if "calls" in message:
+        return message
+    calls = [call | call.get("function", {}) for call in message.get("tool_calls") or () if isinstance(call, dict)]
+    made = [ToolCall(Function(call.get("name", ""), call.get("arguments")), call.get("id")) for call in calls]
+    call_id = message.get("call_id") or message.get("tool_call_id") or message.get("id")
+    return {
+        "role": message.get("role"),
+        "content": message.get("content") or "",
+        "calls": [to_builtins(_to_call(call)) for call in made],
+        "call_id": call_id if message.get("role") == "tool" else None,
+        # The task's author wrote it, so it is not the user's own style.
+        "suggested": message.get("role") == "user",
+    }
 
 
 def without_blanks(record: Record) -> Record:

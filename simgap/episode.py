@@ -22,6 +22,7 @@ STOP = "###STOP###"
 TRANSFER = "transfer_to_human_agents"
 # Parts of a task's `reward_basis`: statements for a judge, checks of the final state, and the calls themselves.
 ASSERTIONS, CHECKS, ACTIONS = "NL_ASSERTION", "ENV_ASSERTION", "ACTION"
+REPLAYED = "DB", "COMMUNICATE", CHECKS, ACTIONS
 
 
 class Action(Struct, frozen=True):
@@ -29,6 +30,8 @@ class Action(Struct, frozen=True):
     arguments: Record = field(default_factory=dict)
     # The arguments that a call must share with it to count under ACTION. By default, those that the call has.
     compare_args: tuple[str, ...] | UnsetType | None = UNSET
+    # `user` for the customer's. Only shown: a tool knows whose it is.
+    requestor: str | UnsetType = UNSET
 
 
 class FunctionCall(Struct, frozen=True, omit_defaults=True):
@@ -40,30 +43,6 @@ class FunctionCall(Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         return f"{self.func_name}({', '.join(f'{name}={shown(value)}' for name, value in self.arguments.items())})"
-
-
-class Task(Struct, frozen=True, omit_defaults=True):
-    """A benchmark task: what the user is told, and what must be true afterwards."""
-
-    id: str
-    instruction: str
-    actions: tuple[Action, ...]
-    outputs: tuple[str, ...] = ()
-    user_id: str | None = None
-    # tau2 only: statements for a judge to rule on, and the parts that success is the product of.
-    assertions: tuple[str, ...] = ()
-    reward_basis: tuple[str, ...] = ("DB", "COMMUNICATE")
-    initialization_actions: tuple[FunctionCall, ...] = ()
-    env_assertions: tuple[FunctionCall, ...] = ()
-
-    @property
-    def required_outputs(self) -> tuple[str, ...]:
-        return self.outputs if "COMMUNICATE" in self.reward_basis else ()
-
-    @property
-    def parts_beyond_replay(self) -> list[str]:
-        decided = ("DB", "COMMUNICATE", CHECKS, ACTIONS, *[ASSERTIONS] * (not self.assertions))
-        return [part for part in self.reward_basis if part not in decided]
 
 
 class Call(Struct, frozen=True, omit_defaults=True):
@@ -106,6 +85,35 @@ class Message(Struct, frozen=True, omit_defaults=True):
     @property
     def is_refusal(self) -> bool:
         return self.role == "tool" and self.content.startswith(("Error", "Unknown action"))
+
+
+class Task(Struct, frozen=True, omit_defaults=True):
+    """A benchmark task: what the user is told, and what must be true afterwards."""
+
+    id: str
+    instruction: str
+    actions: tuple[Action, ...]
+    outputs: tuple[str, ...] = ()
+    user_id: str | None = None
+    # tau2 only: statements for a judge to rule on, and the parts that success is the product of.
+    assertions: tuple[str, ...] = ()
+    reward_basis: tuple[str, ...] = ("DB", "COMMUNICATE")
+    initialization_actions: tuple[FunctionCall, ...] = ()
+    env_assertions: tuple[FunctionCall, ...] = ()
+    # Changes to the database, under `agent_data` and `user_data`; and messages that the conversation starts with.
+    initialization_data: Record | None = None
+    message_history: tuple[Message, ...] = ()
+    # What the agent is told in a solo run.
+    ticket: str | None = None
+
+    @property
+    def required_outputs(self) -> tuple[str, ...]:
+        return self.outputs if "COMMUNICATE" in self.reward_basis else ()
+
+    @property
+    def parts_beyond_replay(self) -> list[str]:
+        decided = (*REPLAYED, *[ASSERTIONS] * (not self.assertions))
+        return [part for part in self.reward_basis if part not in decided]
 
 
 class Usage(Struct, omit_defaults=True):
@@ -196,6 +204,18 @@ class EpisodeOver(Exception):
 def fault(role: Role, what: str, detail: str | None = None) -> EpisodeOver:
     """An agent's fault counts against the agent. A simulator's says nothing about it, and is not scored."""
     return EpisodeOver("unfinished" if role == "agent" else "error", f"{role}_{what}", detail)
+
+
+def is_solo(messages: Sequence[Message]) -> bool:
+    """There is no user, and the agent holds both sides' tools."""
+    return not any(message.role == "user" for message in messages)
+
+
+def starts_with(messages: Sequence[Message], opening: Sequence[Message]) -> bool:
+    def said(part: Sequence[Message]) -> list[object]:
+        return [(m.role, m.content, [call.name for call in m.calls]) for m in part if m.role not in ("system", "tool")]
+
+    return said(messages)[: len(wanted := said(opening))] == wanted
 
 
 class Exchange(NamedTuple):

@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from simgap.agents.agent import Agent
 from simgap.environment.environment import Environment, Responder
@@ -65,7 +66,7 @@ def check_study(workspace: Workspace) -> list[ModelCheck]:
     study = workspace.study().to_run()
     named: dict[Role, list[str]] = {
         "agent": [*study.agents],
-        "user": [*study.simulators],
+        "user": [name for name, user in study.simulators.items() if not user.solo],
         "judge": [""] * bool(study.judge),
     }
     if not (models := [(role, name) for role, names in named.items() for name in names]):
@@ -183,7 +184,9 @@ async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck) -> Non
         check.warnings += [] if ruling.verdict else [f"it gave no verdict that can be used. {ruling.reason}"]
         return
     cell = current_cell.get()
-    environment = Environment(pack, pack.tasks[cell.task_id], rules_for(pack, study.conversation))
+    environment = Environment(
+        pack, replace(pack.tasks[cell.task_id], message_history=()), rules_for(pack, study.conversation)
+    )
     side = (Agent if model.role == "agent" else Simulator)(model, check.player, pack, cell)
     try:
         await (_try_agent if model.role == "agent" else _try_simulator)(side, environment, pack, check)

@@ -20,9 +20,11 @@ REGISTRY: dict[Kind, dict[str, str]] = {
         "tau1-retail": "simgap.domains.retail:TAU1",
         "tau1-airline": "simgap.domains.airline:TAU1",
         "tau2-retail": "simgap.domains.retail_tau2:TAU2",
+        "tau2-airline": "simgap.domains.airline_tau2:TAU2",
+        "tau2-telecom": "simgap.domains.telecom:TAU2",
     },
     "agent": _PLAYED_BY,
-    "user": _PLAYED_BY,
+    "user": _PLAYED_BY | {"solo": "simgap.users.nobody:Nobody"},
     "judge": _PLAYED_BY,
     # By the start of a model's name. Each adds itself to LiteLLM's providers.
     "provider": {

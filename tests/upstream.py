@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from contextlib import contextmanager
 from functools import partial
@@ -9,6 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import indent
 from typing import ClassVar
 
+from simgap.files.text import read_json
 from simgap.upstream.download import pins
 from tests.support import shared
 
@@ -48,19 +50,39 @@ def write_checkout(root, pack, variant=""):
     return root
 
 
+def hint(schema):
+    if "enum" in schema:
+        return f"Literal{schema['enum']}"
+    if "anyOf" in schema:
+        return " | ".join(map(hint, schema["anyOf"]))
+    if "items" in schema:
+        return f"List[{hint(schema['items'])}]"
+    plain = {"string": "str", "integer": "int", "number": "float", "object": "dict", "boolean": "bool", "null": "None"}
+    return plain.get(schema.get("type")) or schema["$ref"].split("/")[-1]
+
+
+def data_model_source(definitions):
+    """The enums and pydantic models that these definitions refer to."""
+    source = TRAP
+    for name, schema in {
+        n: s for d in definitions for n, s in d["function"]["parameters"].get("$defs", {}).items()
+    }.items():
+        base = (
+            "str, Enum" if "enum" in schema else "BaseModelNoExtra" if "additionalProperties" in schema else "BaseModel"
+        )
+        lines = [repr(schema["description"])] if "description" in schema else []
+        lines += [f"V_{value} = {value!r}" for value in schema.get("enum", ())]
+        for field, one in schema.get("properties", {}).items():
+            default = f"{hint(one)}.V_{one['default']}" if "$ref" in one else repr(one.get("default", ...))
+            lines.append(
+                f"{field}: {hint(one)} = Field({default.replace('Ellipsis', '...')}, description={one['description']!r})"
+            )
+        source += f"class {name}({base}):\n" + indent("\n".join(lines), "    ") + "\n"
+    return source
+
+
 def tools_source(definitions):
     """A toolkit whose signatures and Google-style docstrings say what these definitions say."""
-
-    def hint(schema):
-        if "enum" in schema:
-            return f"Literal{schema['enum']}"
-        if "anyOf" in schema:
-            return " | ".join(map(hint, schema["anyOf"]))
-        if "items" in schema:
-            return f"List[{hint(schema['items'])}]"
-        plain = {"string": "str", "integer": "int", "number": "float", "object": "dict"}
-        return plain.get(schema.get("type")) or schema["$ref"].split("/")[-1]
-
     methods = ["def _helper(self, a: Order): ...", "# @is_tool(ToolType.THINK)\ndef think(self, thought: str): ..."]
     for number, tool in enumerate(definition["function"] for definition in definitions):
         arguments, described = ["self"], ""
@@ -94,6 +116,60 @@ def write_tau2_checkout(root, source=True):
         write(
             root / TAU2_PROMPT, TRAP + "".join(f'{name} = """\n{text}\n""".strip()\n' for name, text in texts.items())
         )
+    return root
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f'"{k}" = {_toml(v)}' for k, v in reversed(value.items()) if v is not None) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d [\d:]+", value):
+        return value.replace(" ", "T")
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _as_upstream(value):
+    """With other key orders, whole numbers for floats, and no nulls. The order of a table's records stays."""
+    if isinstance(value, dict):
+        is_record = {"user_id", "flight_number", "source", "payment_id", "zip"} & value.keys()
+        return {k: _as_upstream(v) for k, v in (reversed if is_record else iter)(value.items()) if v is not None}
+    if isinstance(value, list):
+        return list(map(_as_upstream, value))
+    return int(value) if isinstance(value, float) else value
+
+
+def write_tau2_domain(root, pack):
+    """Airline or telecom, in the forms that upstream is described to keep them in."""
+    name, read = pack.manifest.domain, lambda file: read_json(pack.path(file))
+    folder, source = root / "data/tau2/domains" / name, root / "src/tau2/domains" / name
+    tasks = [
+        {
+            "id": task["id"],
+            "user_scenario": {"instructions": "Ask."},
+            "initial_state": {"initialization_actions": task.get("initialization_actions")},
+            "evaluation_criteria": task | {"communicate_info": task["outputs"], "nl_assertions": task["assertions"]},
+        }
+        for task in read("tasks_full.json" if name == "telecom" else "tasks.json")
+    ]
+    write(folder / "tasks.json", tasks)
+    write(folder / "split_tasks.json", read("splits.json"))
+    guidelines = pack.user_prompt.partition("\n\n<scenario>")[0]
+    write(root / f"data/tau2/user_simulator/simulation_guidelines{'_tools' * (name == 'telecom')}.md", guidelines)
+    for prefix, definitions in (("", pack.tool_definitions), ("user_", pack.user_tool_definitions)):
+        if definitions:
+            write(source / f"{prefix}tools.py", tools_source(definitions))
+            write(source / f"{prefix}data_model.py", data_model_source(definitions))
+    if name == "airline":
+        write(folder / "db.json", _as_upstream(read("db.json")))
+        write(folder / "policy.md", pack.policy)
+        return root
+    write(folder / "db.toml", "".join(f"{k} = {_toml(list(v.values()))}\n" for k, v in read("db.json").items()))
+    write(folder / "user_db.toml", "[device]\nbattery_level = 80\n")
+    for file, text in (("manual", pack.policy), ("workflow", pack.path("policy_workflow.md").read_text())):
+        main, support = re.findall(r"<(?:main|tech_support)_policy>\n(.*?)\n</(?:main|tech_support)_", text, re.DOTALL)
+        write(folder / "main_policy.md", main)
+        write(folder / f"tech_support_{file}.md", support)
     return root
 
 

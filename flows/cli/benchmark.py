@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,13 +22,6 @@ OWN_WORDING = (
     "The agent will get simgap's own tool descriptions or prompt wrapper, so its scores are not comparable with "
     "published ones. For upstream's, add a whole checkout, with its source files."
 )
-
-
-class Split(StrEnum):
-    test = "test"
-    dev = "dev"
-    train = "train"
-    base = "base"
 
 
 @app.command()
@@ -55,7 +47,9 @@ def add(
     ],
     domain: Annotated[str | None, typer.Option(help="Default: every domain that simgap can replay.")] = None,
     name: Annotated[str | None, typer.Option(help="Its name in this workspace. Give a fork its own.")] = None,
-    split: Annotated[Split | None, typer.Option(help="Default: test for tau-bench, every task for tau2-bench.")] = None,
+    split: Annotated[
+        str | None, typer.Option(help="test, dev, train, base, small or full. Default: that of published scores.")
+    ] = None,
     allow_code: Annotated[
         bool, typer.Option("--allow-code", help="Let the pack's own Python run, now and in every later command.")
     ] = False,
@@ -65,7 +59,7 @@ def add(
     from simgap.grading.pack_checks import examine_pack
     from simgap.upstream.packs import add_packs, has_own_wording
 
-    for pack in add_packs(workspace_of(context, workspace), source, name, domain, split and split.value, allow_code):
+    for pack in add_packs(workspace_of(context, workspace), source, name, domain, split, allow_code):
         mark = ", synthetic" if pack.manifest.synthetic else ""
         what = f"tasks and {len(pack.domain.tools)} tools" if pack.has_code else f"{pack.manifest.domain} tasks"
         say(f"Added {pack.name}: {len(pack.tasks)} {what}, {pack.manifest.rules} rules{mark}.")
@@ -112,6 +106,12 @@ def _list_weak_tasks(pack: Pack) -> None:
     _list("An agent that does nothing passes", [id_ for id_, weak in found.items() if weak.passes_idle])
     if undecided := [id_ for id_, weak in found.items() if weak.passes_idle is None]:
         _list("Only a judge's verdict keeps it from passing", undecided)
+    if by_transfer := [id_ for id_, weak in found.items() if weak.passes_by_transfer]:
+        _list("An agent that only transfers also passes", by_transfer)
+    if trivial := [id_ for id_, weak in found.items() if weak.trivial_outputs]:
+        _list("A required output is one character, which nearly any reply holds, in", trivial)
+    if unchecked := sum("DB" not in task.reward_basis for task in pack.tasks.values()):
+        say(f"  In {unchecked} tasks the database does not count, so a harmful change can pass.")
     if not pack.has_code:
         _list("The ground truth fails on replay in", [id_ for id_, weak in found.items() if weak.refused_writes])
     for task_id, weak in found.items():

@@ -11,6 +11,6 @@ from simgap.study.cells import Cell
 class Agent(ModelResponder):
     side = "agent"
 
-    def __init__(self, model: Model, player: Player, pack: Pack, cell: Cell) -> None:
-        context = AgentContext(pack, cell.task_id, cell.trial, cell.seed(model.settings.seed))
+    def __init__(self, model: Model, player: Player, pack: Pack, cell: Cell, solo: bool = False) -> None:
+        context = AgentContext(pack, cell.task_id, cell.trial, cell.seed(model.settings.seed), solo)
         super().__init__(model, player, [], context)

@@ -46,11 +46,13 @@ class Trace(NamedTuple):
 
 def trace_episode(pack: Pack, task: Task, episode: Episode) -> Trace:
     ran = pack.domain.writes_in(episode.messages)
-    return _trace(pack, task, ((e.position, e.call.name, e.call.parsed_arguments()) for e in ran))
+    return _trace(
+        pack, pack.database(task, episode.messages), ((e.position, e.call.name, e.call.parsed_arguments()) for e in ran)
+    )
 
 
 def trace_task(pack: Pack, task: Task) -> Trace:
-    return _trace(pack, task, ((None, action.name, action.arguments) for action in task.actions))
+    return _trace(pack, pack.database(task), ((None, action.name, action.arguments) for action in task.actions))
 
 
 def output_errors(task: Task, verdict: Verdict) -> list[Evidence]:
@@ -80,8 +82,8 @@ def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
     return [error for errors in mattered or [errors for _, errors in found] for error in errors]
 
 
-def _trace(pack: Pack, task: Task, calls: Iterable[tuple[int | None, str, Record | None]]) -> Trace:
-    domain, db, writes = pack.domain, pack.database(task), []
+def _trace(pack: Pack, db: Database, calls: Iterable[tuple[int | None, str, Record | None]]) -> Trace:
+    domain, writes = pack.domain, []
     for position, name, arguments in calls:
         if name not in domain.writing:
             continue

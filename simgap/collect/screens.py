@@ -42,7 +42,7 @@ def done(settings: CollectSettings, code: str, text: str) -> Record:
 
 def task(settings: CollectSettings, visit: Visit, chat: Chat, pack: Pack) -> Record:
     # As for a simulator: the greeting, their own calls, and only what the agent says without a call.
-    messages: list[Record] = [{"html": reply_html(GREETING)}]
+    messages: list[Record] = [] if (history := chat.task.message_history) else [{"html": reply_html(GREETING)}]
     transcript = chat.memory.transcript
     results = {position: transcript[at].content for position, _, at in exchanges(transcript) if at}
     for position, message in enumerate(transcript):
@@ -50,7 +50,7 @@ def task(settings: CollectSettings, visit: Visit, chat: Chat, pack: Pack) -> Rec
             messages.append({"action": label_of(message.calls[0].name), "result": results.get(position, "")})
         elif message.role == "user" and message.content != STOP:
             messages.append({"text": message.content})
-        elif message.role == "assistant" and not message.calls and len(messages) > 1:
+        elif message.role == "assistant" and not message.calls and (history or len(messages) > 1):
             messages.append({"html": reply_html(message.content)})
     screen = {"screen": "task", "place": visit.place, "tasks": len(visit.tasks), "state": chat.state}
     screen |= {"instruction": chat.task.instruction, "messages": messages, "turn": len(chat.said)}

@@ -217,8 +217,8 @@ class CollectService:
     def _new_chat(self, visit: Visit) -> Chat:
         task = self.setup.pack.tasks[visit.tasks[visit.place]]
         environment = Environment(self.setup.pack, task, self._rules)
-        environment.hand_over()
-        return Chat(task, environment.state, Player(self.setup.recorded))
+        is_agents_turn = environment.resume({"agent": Player(), "user": Player()}) == "agent"
+        return Chat(task, environment.state, Player(self.setup.recorded), "waiting" if is_agents_turn else "open")
 
     def _environment(self, chat: Chat) -> Environment:
         return Environment(self.setup.pack, chat.task, self._rules, chat.memory)

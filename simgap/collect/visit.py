@@ -31,7 +31,9 @@ class Chat(Struct):
 
     @property
     def said(self) -> list[str]:
-        return [message.content for message in self.memory.transcript if message.is_users_words]
+        return [
+            message.content for message in self.memory.transcript if message.is_users_words and not message.suggested
+        ]
 
     @property
     def calls(self) -> list[Call]:

@@ -72,7 +72,8 @@ def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
                 "assertions": list(task.assertions),
                 "reward_basis": list(task.reward_basis),
                 "writes": sum(action.name in pack.domain.writing for action in task.actions),
-                "passes_idle": weakness_of(grader, task).passes_idle,
+                "passes_idle": (weakness := weakness_of(grader, task)).passes_idle,
+                "passes_by_transfer": weakness.passes_by_transfer,
                 "is_synthetic": pack.manifest.synthetic,
             }
 

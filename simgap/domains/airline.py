@@ -123,7 +123,7 @@ def book_reservation(
         raise Refusal(f"payment amount does not add up, total price is {price}, but paid {paid}")
 
     # The one error that changes state: a certificate named twice is deleted, and then not found.
-    _pay(db, user_id, payment_methods)
+    pay(db, user_id, payment_methods)
     free = (name for name in NEW_RESERVATION_IDS if name not in db["reservations"])
     reservation_id = next(free, NEW_RESERVATION_IDS[-1])
     reservation = {
@@ -252,7 +252,7 @@ def _routed(leg: Leg, price: float, route: Record) -> Record:
     return {**leg, "price": price, "origin": route["origin"], "destination": route["destination"]}
 
 
-def _pay(db: Tables, user_id: str, payments: list[Payment]) -> None:
+def pay(db: Tables, user_id: str, payments: list[Payment]) -> None:
     methods = db["users"][user_id]["payment_methods"]
     for payment in payments:
         method = methods[payment["payment_id"]]
@@ -263,8 +263,14 @@ def _pay(db: Tables, user_id: str, payments: list[Payment]) -> None:
 
 
 def _charge(db: Tables, reservation: Record, payment_id: str, amount: float) -> None:
+    debit(db, reservation["user_id"], payment_id, amount)
+    if amount != 0:
+        reservation["payment_history"].append({"payment_id": payment_id, "amount": amount})
+
+
+def debit(db: Tables, user_id: str, payment_id: str, amount: float) -> None:
     """Take the price of a change."""
-    method = payment_method(db, reservation["user_id"], payment_id)
+    method = payment_method(db, user_id, payment_id)
     if method["source"] == "certificate":
         raise Refusal("certificate cannot be used to update reservation")
     if method["source"] == "gift_card" and method["amount"] < amount:
@@ -272,8 +278,6 @@ def _charge(db: Tables, reservation: Record, payment_id: str, amount: float) -> 
 
     if method["source"] == "gift_card":
         method["amount"] -= amount
-    if amount != 0:
-        reservation["payment_history"].append({"payment_id": payment_id, "amount": amount})
 
 
 TAU1 = BenchmarkDomain(

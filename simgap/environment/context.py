@@ -12,7 +12,6 @@ from pydantic_core import to_jsonable_python
 from simgap.environment.domain import Domain, Result
 from simgap.environment.pack import Pack
 from simgap.environment.turn import Turn
-from simgap.episode import Side
 from simgap.jsontext import Json, Record, mended
 
 _NOT_ITS_TURN = Result("Error: tools can be called only while `respond` is running.", failed=True)
@@ -47,12 +46,11 @@ class Tools(dict[str, Callable[..., Json]]):
 class Context:
     """Given to a side's class, once a conversation. `seed` is the same for the same task and trial."""
 
-    def __init__(self, pack: Pack, side: Side, task_id: str, trial: int, seed: int) -> None:
+    def __init__(self, pack: Pack, definitions: list[Record], task_id: str, trial: int, seed: int) -> None:
         self.task_id, self.trial, self.seed, self.conversation_id = task_id, trial, seed, secrets.token_hex(8)
         self.turn: Turn | None = None
         # Not the pack itself, which holds the instructions and the ground truth.
-        self._domain = pack.domain
-        self._definitions = pack.tool_definitions if side == "agent" else pack.user_tool_definitions
+        self._domain, self._definitions = pack.domain, definitions
 
     @cached_property
     def tools(self) -> Tools:
@@ -79,8 +77,8 @@ class Context:
 
 
 class AgentContext(Context):
-    def __init__(self, pack: Pack, task_id: str, trial: int, seed: int) -> None:
-        super().__init__(pack, "agent", task_id, trial, seed)
+    def __init__(self, pack: Pack, task_id: str, trial: int, seed: int, solo: bool) -> None:
+        super().__init__(pack, pack.tools_of("agent", solo), task_id, trial, seed)
         self.policy = pack.policy
 
     def as_json(self) -> Record:
@@ -89,7 +87,7 @@ class AgentContext(Context):
 
 class SimulatorContext(Context):
     def __init__(self, pack: Pack, task_id: str, trial: int, seed: int, persona: dict[str, str]) -> None:
-        super().__init__(pack, "user", task_id, trial, seed)
+        super().__init__(pack, pack.tools_of("user"), task_id, trial, seed)
         self.instruction, self.persona = pack.tasks[task_id].instruction, dict(persona)
 
     def as_json(self) -> Record:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from msgspec import to_builtins
 
 from simgap.environment.arguments import BadArguments
-from simgap.environment.database import Database
+from simgap.environment.database import Database, Tables
 from simgap.environment.rules import Rules
 from simgap.environment.tools import Check, DomainFunction, Refusal, Setup, Tool
-from simgap.episode import Exchange, FunctionCall, Message, Side, exchanges
+from simgap.episode import Exchange, FunctionCall, Message, Side, Task, exchanges, is_solo
 from simgap.errors import SimgapError
 from simgap.jsontext import Json, Record, clone, mended, shown
 from simgap.plain_text import without_keys
@@ -51,9 +51,13 @@ class DomainFacts:
     unordered_fields: tuple[str, ...] = ()
     # Given the pack's tables, a tool and its arguments: what that write does against the policy, or None.
     policy_breach: Callable[[Record, str, Record], str | None] | None = None
+    # A known fault of the benchmark's own grader that touches this episode, as `name: what the episode did`.
+    verdict_doubt: Callable[[Task, Sequence[Message]], str | None] | None = None
 
 
 class Domain:
+    needs_user_db = False
+
     def __init__(
         self,
         rules: Rules,
@@ -84,6 +88,16 @@ class Domain:
         if arguments is None:
             return Result("Error: the arguments are not a JSON object", failed=True)
         return self.call(db, tool, arguments)
+
+    def run_expected(self, db: Database, name: str, arguments: Record) -> None:
+        """One action of a ground truth, as the official verdict applies it."""
+        self.run(db, name, arguments)
+
+    def load(self, db: Database, data: Record) -> None:
+        """A task's `initialization_data`. Its dicts are merged in, and anything else replaces what is there."""
+        with db.transaction() as tables:
+            for part in filter(None, data.values()):
+                _merge(tables, clone(part))
 
     def set_up(self, db: Database, action: FunctionCall) -> None:
         if (result := self.call(db, self.setups[action.func_name], action.arguments)).failed:
@@ -119,10 +133,11 @@ class Domain:
 
     def writes_in(self, messages: Sequence[Message]) -> Iterator[Exchange]:
         """The calls that replay must run. Look-ups change nothing, and nor does a call of the other side's tool."""
+        has_both = is_solo(messages)
         for exchange in exchanges(messages):
             position, call, result = exchange
             ran = call.name in self.writing and result is not None and not call.void
-            if ran and self.offers(messages[position].side, call.name):
+            if ran and (has_both or self.offers(messages[position].side, call.name)):
                 yield exchange
 
 
@@ -137,12 +152,23 @@ class BenchmarkDomain(Domain):
 
     def call(self, db: Database, function: DomainFunction, arguments: Record) -> Result:
         with db.transaction() as tables:
-            try:
-                return Result(to_builtins(function.function(tables, **clone(arguments))))
-            except Refusal as refusal:
-                return Result(f"Error: {self.refusal_text(function.name, refusal)}", failed=True)
-            except Exception as error:
-                return Result(f"Error: {error}", failed=True)
+            return self._answer(tables, function, arguments)
+
+    def _answer(self, tables: Tables, function: DomainFunction, arguments: Record) -> Result:
+        try:
+            return Result(to_builtins(function.function(tables, **clone(arguments))))
+        except Refusal as refusal:
+            return Result(f"Error: {self.refusal_text(function.name, refusal)}", failed=True)
+        except Exception as error:
+            return Result(f"Error: {error}", failed=True)
+
+
+def _merge(into: Record, changes: Record) -> None:
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(into.get(key), dict):
+            _merge(into[key], value)
+        else:
+            into[key] = value
 
 
 def _as_json(value: Json, what: str) -> Json:

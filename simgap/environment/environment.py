@@ -1,6 +1,6 @@
 """The world of one conversation: its database, each side's tools, what each side sees, and the limits on steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -14,6 +14,13 @@ from simgap.episode import DOMAIN_ERROR, TRANSFER, Call, EpisodeOver, Message, P
 from simgap.jsontext import Record
 
 GREETING = "Hi! How can I help you today?"
+SOLO = """\
+No customer is in this chat. Solve the ticket below with tool calls alone: you have the customer's tools as well as your
+own. When you are done, reply ###STOP### and nothing else.
+
+<ticket>
+{ticket}
+</ticket>"""
 
 
 class Responder(Protocol):
@@ -40,17 +47,32 @@ class ConversationState(Struct):
 
 
 class Environment:
-    def __init__(self, pack: Pack, task: Task, rules: Rules, state: ConversationState | None = None) -> None:
-        greeting = [Message("assistant", GREETING)]
-        self.rules, self._domain = rules, pack.domain
-        self.state = state or ConversationState([Message("system", pack.agent_prompt), *greeting * rules.agent_greets])
-        self.tools: dict[Side, list[Record]] = {"agent": pack.tool_definitions, "user": pack.user_tool_definitions}
+    def __init__(
+        self, pack: Pack, task: Task, rules: Rules, state: ConversationState | None = None, solo: bool = False
+    ) -> None:
+        """In a `solo` run there is no user: the agent has both sides' tools, and the task as a ticket."""
+        greeting, self.rules, self._domain, self._solo = [Message("assistant", GREETING)], rules, pack.domain, solo
+        ticket = SOLO.format(ticket=task.ticket or task.instruction)
+        opening = [Message("system", ticket)] if solo else task.message_history or greeting * rules.agent_greets
+        self.state = state or ConversationState([Message("system", pack.agent_prompt), *opening])
+        self.tools: dict[Side, list[Record]] = {side: pack.tools_of(side, solo) for side in ("agent", "user")}
         # The user is always greeted, also where the rules keep that out of the agent's history.
-        self.seen: dict[Side, list[Message]] = {"agent": [], "user": [] if rules.agent_greets else greeting}
+        self.seen: dict[Side, list[Message]] = {"agent": [], "user": [] if opening else greeting}
         self._db = pack.replay(self.state.transcript, task)
         self._caller: Side = "agent"
         for message in self.state.transcript:
             self._show(message)
+        if solo:
+            # Several providers refuse a request with no user message.
+            self.seen["agent"][1] = Message("user", ticket)
+
+    def resume(self, players: Mapping[Side, Player]) -> Side:
+        """Run any calls that a task's history ends with, and say whose turn it is."""
+        if (last := self.state.transcript[-1]).calls:
+            self.run_calls(last, players[last.side])
+        if self._solo or last.calls or last.role == "tool":
+            return self._caller
+        return "agent" if last.role == "user" else "user"
 
     async def take_turn(self, responder: Responder) -> Message:
         """Let one side call its tools until it has something to say. Raises EpisodeOver if the episode ends first."""
@@ -82,22 +104,19 @@ class Environment:
     def add(self, message: Message) -> None:
         self.state.transcript.append(message)
         self._show(message)
-        # Counted only once there is a message, so that a failed model call costs the agent no step. A user's calls
-        # count under any rules, or they could go on for ever.
-        own_step = message.side == "agent" or (bool(message.calls) and not self.rules.every_hand_over_is_a_step)
-        self.state.steps += own_step and message.role != "tool"
-        if message.calls and message.side == "user" and not self.rules.every_hand_over_is_a_step:
-            self._check_steps()
+        # Counted only once there is a message, so that a failed model call costs no step. A user's calls count under
+        # any rules, or they could go on for ever.
+        is_a_step = self.rules.every_hand_over_is_a_step or message.side == "agent" or bool(message.calls)
+        self.state.steps += is_a_step and message.role != "tool"
 
     def hand_over(self) -> None:
-        """The user or the tools are about to take a turn."""
+        """The user is about to take a turn, or has ended the conversation. Under tau2 rules the limit comes first."""
         if self.rules.every_hand_over_is_a_step:
             self._check_steps()
-            self.state.steps += 1
 
     def run_calls(self, message: Message, player: Player, results: list[Result] | None = None) -> None:
         """Each result also goes into `results`, which so has it even when that call ends the episode."""
-        self.hand_over()
+        self.state.steps += self.rules.every_hand_over_is_a_step
         # The transcript keeps the calls that do not run. With no result, replay skips them too.
         for call in message.calls if self.rules.run_all_calls else message.calls[:1]:
             result = self._run(message.side, call, player)
@@ -111,20 +130,23 @@ class Environment:
             raise self._at_a_limit("too_many_errors")
 
     def _make_way_for(self, side: Side) -> None:
-        self._check_steps() if side == "agent" else self.hand_over()
+        self._check_steps() if side == "agent" or self.state.transcript[-1].role == "tool" else self.hand_over()
 
     def _run(self, side: Side, call: Call, player: Player) -> Result:
         if (arguments := call.parsed_arguments()) is None:
             # Upstream's harness crashes here, which scores 0.
             player.faults.append("invalid_arguments")
             raise fault(side, "invalid_arguments", f"the arguments of {call.name} are not a JSON object")
-        if not self._domain.offers(side, call.name):
+        if not self._offers(side, call.name):
             player.faults.append("invented_tool")
             return self._domain.no_such_tool(call.name)
         try:
             return self._domain.run(self._db, call.name, arguments)
         except DomainBug as bug:
             raise EpisodeOver("error", DOMAIN_ERROR, str(bug)) from None
+
+    def _offers(self, side: Side, name: str) -> bool:
+        return name in self._domain.tools if self._solo else self._domain.offers(side, name)
 
     def _show(self, message: Message) -> None:
         """A side sees its own calls and their results. Of the other side it sees only what is said with no call."""
@@ -140,6 +162,6 @@ class Environment:
 
     def _at_a_limit(self, limit: str) -> EpisodeOver:
         last = next((message for message in reversed(self.state.transcript) if message.role == "assistant"), None)
-        if last and last.calls and not self._domain.offers("agent", last.calls[0].name):
+        if last and last.calls and not self._offers("agent", last.calls[0].name):
             return fault("agent", "invented_tool", "it was still calling a tool that does not exist")
         return EpisodeOver("unfinished", limit)

@@ -12,7 +12,7 @@ from typing import Any
 
 from simgap.environment.domain import Domain, DomainFacts
 from simgap.environment.rules import Rules
-from simgap.environment.tools import DomainFunction, Tool
+from simgap.environment.tools import Tool, functions_in
 from simgap.errors import bad_file
 from simgap.jsontext import digest
 from simgap.plain_text import without_keys
@@ -22,10 +22,10 @@ from simgap.sources import own_traceback
 def load_domain(path: Path, sources: Mapping[str, str], rules: Rules) -> Domain:
     """`sources` has the text of `path`, and of the files beside it that it imports, by file name."""
     try:
-        declared = list(vars(_run(path, sources)).values())
+        module = _run(path, sources)
     except (Exception, SystemExit) as error:
         raise bad_file(path, None, without_keys(f"cannot be loaded.\n{own_traceback(error)}")) from None
-    functions = list(dict.fromkeys(one for one in declared if isinstance(one, DomainFunction)))
+    functions, declared = functions_in(module), vars(module).values()
     if not any(isinstance(one, Tool) for one in functions):
         raise bad_file(path, None, "has no tool. Mark a function with @simgap.tool.")
     names = Counter(one.name for one in functions)

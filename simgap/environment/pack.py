@@ -13,11 +13,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from simgap.chat import as_stored
 from simgap.environment.database import Database, SharedTables
-from simgap.environment.domain import Domain, find_domain
+from simgap.environment.domain import Domain, DomainBug, find_domain
 from simgap.environment.own_domain import load_domain
 from simgap.environment.rules import RULES
-from simgap.episode import CHECKS, Episode, Message, Task
+from simgap.episode import CHECKS, Episode, Message, Side, Task, starts_with
 from simgap.errors import InputError, bad_file
 from simgap.files.text import read_json, read_text
 from simgap.jsontext import Record, spelling
@@ -116,12 +117,13 @@ class Pack:
         if missing := [name for name in self.domain.tables if not isinstance(tables.get(name), dict)]:
             raise bad_file(path, None, f"has no table {', '.join(missing)}")
         _converted(path, {name: tables[name] for name in self.domain.tables}, dict[str, dict[str, Record]])
-        return tables | (_read(theirs, Record) if (theirs := self.path("user_db.json")).exists() else {})
+        theirs = self.path("user_db.json")
+        return tables | (_read(theirs, Record) if theirs.exists() or self.domain.needs_user_db else {})
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
         path = self.path("tasks.json")
-        tasks = _converted(path, list(map(_with_basis, _read(path, list[Record]))), list[Task])
+        tasks = _converted(path, [_with_basis(_flat(task)) for task in _read(path, list[Record])], list[Task])
         if not tasks:
             raise bad_file(path, None, "holds no tasks")
         task_id, count = Counter(task.id for task in tasks).most_common(1)[0]
@@ -155,6 +157,11 @@ class Pack:
         path = self.path("user_tools.json")
         return _read(path, list[Record]) if path.exists() else self.domain.definitions("user")
 
+    def tools_of(self, side: Side, solo: bool = False) -> list[Record]:
+        return (
+            self.user_tool_definitions if side == "user" else self.tool_definitions + self.user_tool_definitions * solo
+        )
+
     def path(self, name: str) -> Path:
         """Any file of a pack may be gzipped."""
         plain, zipped = self.folder / name, self.folder / f"{name}.gz"
@@ -172,33 +179,51 @@ class Pack:
                 return source
         return None
 
-    def database(self, task: Task | None = None) -> Database:
-        """As it is when a conversation about this task begins."""
-        if task is None or not task.initialization_actions:
+    def database(self, task: Task | None = None, messages: Sequence[Message] = ()) -> Database:
+        """As it is when a conversation about this task begins. `messages` may hold the task's history themselves."""
+        if task is None or not (task.initialization_actions or task.initialization_data or task.message_history):
             return Database(self._shared)
-        if (key := spelling(task.initialization_actions)) not in self._starts:
-            db = Database(self._shared)
-            for action in task.initialization_actions:
-                self.domain.set_up(db, action)
-            self._starts[key] = db
-        return self._starts[key].copy()
+        if (key := spelling([task.initialization_data, task.initialization_actions])) not in self._starts:
+            self._starts[key] = self.set_up(task)
+        db = self._starts[key].copy()
+        if task.message_history and not starts_with(messages, task.message_history):
+            self._apply(db, task.message_history)
+        return db
+
+    def set_up(self, task: Task) -> Database:
+        db = Database(self._shared)
+        if task.initialization_data:
+            self.domain.load(db, task.initialization_data)
+        for action in task.initialization_actions:
+            self.domain.set_up(db, action)
+        return db
 
     def replay(self, messages: Sequence[Message], task: Task | None = None) -> Database:
         """The state that these messages' calls leave."""
-        db = self.database(task)
+        return self._apply(self.database(task, messages), messages)
+
+    def _apply(self, db: Database, messages: Sequence[Message]) -> Database:
         for _, call, _ in self.domain.writes_in(messages):
             self.domain.run(db, call.name, call.parsed_arguments())
         return db
 
     def can_grade(self, episode: Episode) -> bool:
-        return not self.why_not_replayed(episode.task) if episode.task else episode.task_id in self.tasks
+        if (task := episode.task) is None:
+            return episode.task_id in self.tasks
+        # Store format 1 kept neither a task's checks nor the customer's calls.
+        lacks_checks = episode.trust_reward and CHECKS in task.reward_basis and not task.env_assertions
+        return not (lacks_checks or self.why_not_replayed(task))
 
     def why_not_replayed(self, task: Task) -> str | None:
-        """The function that the task names and the domain lacks, if there is one."""
+        """The function that the task names and the domain lacks, or the set-up that fails, if there is one."""
         for field, known in (("initialization_actions", "setups"), ("env_assertions", "checks")):
             for call in getattr(task, field):
                 if call.func_name not in getattr(self.domain, known):
                     return f"its {field} name {call.func_name}, which the domain lacks, so it cannot be replayed"
+        try:
+            self.database(task)
+        except DomainBug as bug:
+            return str(bug)
         return None
 
     def check(self) -> tuple[object, ...]:
@@ -228,6 +253,15 @@ def check_name(name: str) -> None:
     # The name becomes a folder's.
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name):
         raise InputError(f"{name!r} cannot name a benchmark. Give --name letters, digits, '.', '_' and '-'.")
+
+
+def _flat(task: Record) -> Record:
+    """The start of a task may be written as τ² has it: under `initial_state`, with calls as a model makes them."""
+    state = task.get("initial_state")
+    flat = task | ({key: value for key, value in state.items() if value} if isinstance(state, dict) else {})
+    if isinstance(history := flat.get("message_history"), list):
+        flat["message_history"] = [as_stored(message) if isinstance(message, dict) else message for message in history]
+    return flat
 
 
 def _with_basis(task: Record) -> Record:

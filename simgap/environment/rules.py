@@ -6,6 +6,7 @@ from simgap.episode import STOP
 
 # Of either version.
 STOP_TOKENS = (STOP, "###TRANSFER###", "###OUT-OF-SCOPE###")
+MOST_ERRORS = 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ TAU2 = Rules(
     name="tau2",
     max_steps=200,
     every_hand_over_is_a_step=True,
-    max_tool_errors=10,
+    max_tool_errors=MOST_ERRORS,
     run_all_calls=True,
     agent_greets=True,
     transfer_ends=False,

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import Any, get_args, overload
 
 from simgap.environment.arguments import Arguments
@@ -83,3 +84,8 @@ def _plain(function: Callable[..., Json]) -> Callable[..., Json]:
     if not inspect.isfunction(function) or inspect.iscoroutinefunction(function):
         raise TypeError(f"{getattr(function, '__name__', function)} must be a plain function, written with `def`")
     return function
+
+
+def functions_in(module: ModuleType) -> list[DomainFunction]:
+    """Its tools, checks and set-up functions."""
+    return list(dict.fromkeys(one for one in vars(module).values() if isinstance(one, DomainFunction)))

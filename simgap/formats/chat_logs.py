@@ -62,7 +62,11 @@ def read(record: Record, source: SourceFile) -> Recorded:
     if log.status and log.finished is not None and log.finished != (log.status == "finished"):
         raise ValueError("`status` and `finished` disagree")
     status = log.status or ("unfinished" if log.finished is False else "finished")
-    if status == "finished" and not any(message.role == "user" for message in log.messages):
+    if (
+        status == "finished"
+        and not any(message.role == "user" for message in log.messages)
+        and log.reason != "agent_stop"
+    ):
         # Scored, an empty log would pass every task that doing nothing passes.
         status, reason = "error", "empty_log"
     else:

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simgap.chat import ChatMessage, Function, TaskId, ToolCall, Trial, identity, to_message
-from simgap.episode import ASSERTIONS, Episode, Status, Task
+from simgap.episode import ASSERTIONS, REPLAYED, Episode, Status, Task, starts_with
 from simgap.errors import bad_file
 from simgap.files.json_records import json_members
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.formats.tau2_tasks import Tau2Task
-from simgap.jsontext import Json, Record, shown
+from simgap.jsontext import Json, Record
 
 SIMULATIONS = "simulations"
 HEADER_FILES = ("results.json", "results.json.gz")
@@ -81,16 +82,24 @@ def _read(record: Record, source: SourceFile, header_file: Path) -> Recorded:
     status, task = _STATUS.get(ending, "unfinished"), tasks.get(task_id)
     if not simulation.messages and status == "finished":
         raise ValueError("has no messages; voice runs are not read")
-    # In telecom the user has tools too. The agent never sees their results.
-    chat = [_chat(m) for m in simulation.messages or () if not (m.role == "tool" and m.requestor == "user")]
+    chat = list(map(_chat, simulation.messages or ()))
+    # Ids have always left out the user's own calls and their results.
+    known_by = [
+        replace(one, tool_calls=None) if one.role == "user" else one
+        for one, message in zip(chat, simulation.messages or (), strict=True)
+        if not (one.role == "tool" and message.requestor == "user")
+    ]
+    messages, history = tuple(map(to_message, chat)), task.message_history if task else ()
+    if history and starts_with(messages, history):
+        messages = (*history, *messages[len(history) :])
     reward = simulation.reward_info
     episode = Episode(
-        episode_id=identity(task_id, trial, chat, simulation.id, source.checksum),
+        episode_id=identity(task_id, trial, known_by, simulation.id, source.checksum),
         task_id=task_id,
         trial=trial,
         status=status,
         reason="step_limit" if ending == "max_steps" else ending,
-        messages=tuple(map(to_message, chat)),
+        messages=messages,
         task=task,
         recorded_reward=reward.reward if reward else None,
         recorded_parts=_parts(reward, status, task) if reward else {},
@@ -102,20 +111,14 @@ def _parts(reward: _Reward, status: Status, task: Task | None) -> dict[str, bool
     if status == "unfinished":
         # Upstream fails it unjudged. Leaving it out while finished episodes of its task count would raise the rate.
         return dict.fromkeys(task.parts_beyond_replay if task else [ASSERTIONS], False)
-    parts = {
-        name: value == 1 for name, value in (reward.reward_breakdown or {}).items() if name not in ("DB", "COMMUNICATE")
-    }
+    parts = {name: value == 1 for name, value in (reward.reward_breakdown or {}).items() if name not in REPLAYED}
     return parts | ({ASSERTIONS: all(one.met for one in reward.nl_assertions)} if reward.nl_assertions else {})
 
 
 def _chat(message: _Message) -> ChatMessage:
     calls = [ToolCall(Function(call.name, call.arguments), call.id) for call in message.tool_calls or ()]
     chat = msgspec.convert({"role": message.role, "content": message.content}, ChatMessage)
-    if chat.role == "user" and calls:
-        chat.reasoning_content = "Used their own tools: " + shown(
-            [[c.function.name, c.function.arguments] for c in calls]
-        )
-    elif chat.role == "tool":
+    if chat.role == "tool":
         chat.tool_call_id = message.id
     else:
         chat.tool_calls = calls

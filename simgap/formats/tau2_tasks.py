@@ -2,10 +2,10 @@
 
 from textwrap import indent
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, convert
 
-from simgap.chat import TaskId
-from simgap.episode import Action, Task
+from simgap.chat import TaskId, as_stored
+from simgap.episode import Action, FunctionCall, Message, Task
 from simgap.jsontext import Record
 
 
@@ -29,30 +29,53 @@ class _Scenario(Struct):
 class _Action(Struct):
     name: str
     arguments: Record | None = None
+    compare_args: tuple[str, ...] | None = None
+    requestor: str | None = None
+
+    def action(self) -> Action:
+        compared = UNSET if self.compare_args is None else self.compare_args
+        return Action(self.name, self.arguments or {}, compared, "user" if self.requestor == "user" else UNSET)
 
 
 class _Criteria(Struct):
     actions: list[_Action] | None = None
     communicate_info: list[str] | None = None
     nl_assertions: list[str] | None = None
+    env_assertions: tuple[FunctionCall, ...] | None = None
     reward_basis: tuple[str, ...] = ("DB", "COMMUNICATE")
+
+
+class _Start(Struct):
+    initialization_data: dict[str, Record | None] | None = None
+    initialization_actions: tuple[FunctionCall, ...] | None = None
+    message_history: list[Record] | None = None
 
 
 class Tau2Task(Struct):
     id: TaskId
     user_scenario: _Scenario
     evaluation_criteria: _Criteria | None = None
+    initial_state: _Start | None = None
+    ticket: str | None = None
 
     def task(self) -> Task:
         told, criteria = self.user_scenario.instructions, self.evaluation_criteria or _Criteria(reward_basis=())
         parts = {"Persona": self.user_scenario.persona, "Instructions": told if isinstance(told, str) else told.text()}
+        start = self.initial_state or _Start()
+        history = [one for message in start.message_history or () for one in message.get("tool_messages") or [message]]
         return Task(
             id=str(self.id),
             instruction="\n".join(_headed(parts)),
-            actions=tuple(Action(action.name, action.arguments or {}) for action in criteria.actions or ()),
+            actions=tuple(action.action() for action in criteria.actions or ()),
             outputs=tuple(criteria.communicate_info or ()),
             assertions=tuple(criteria.nl_assertions or ()),
             reward_basis=criteria.reward_basis,
+            initialization_actions=start.initialization_actions or (),
+            env_assertions=criteria.env_assertions or (),
+            initialization_data={side: data for side, data in (start.initialization_data or {}).items() if data}
+            or None,
+            message_history=convert(list(map(as_stored, history)), tuple[Message, ...]),
+            ticket=self.ticket,
         )
 
 

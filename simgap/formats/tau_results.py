@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
+from simgap.environment.rules import MOST_ERRORS, STOP_TOKENS
 from simgap.episode import SCORED, STOP, TRANSFER, Action, Episode, Message, Status, Task, exchanges
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
 from simgap.formats.text_actions import with_calls, writes_actions_as_text
@@ -83,8 +84,14 @@ def _ending(traj: list[ChatMessage], messages: tuple[Message, ...]) -> tuple[Sta
     if not user_turns:
         return "error", "recorded_error"
     # The raw text: a stop token inside reasoning did end the recorded episode.
-    if user_turns > 1 and messages[-1].role == "user" and STOP in traj[-1].text():
+    if user_turns > 1 and messages[-1].is_users_words and STOP in traj[-1].text():
         return "finished", "user_stop"
+    # Only under tau2 rules does the agent speak first.
+    if next(message for message in messages if message.role != "system").role == "assistant":
+        if messages[-1].is_users_words and any(token in traj[-1].text() for token in STOP_TOKENS):
+            return "finished", "user_stop"
+        if sum(message.content.startswith("Error:") for message in messages if message.role == "tool") >= MOST_ERRORS:
+            return "unfinished", "too_many_errors"
     last = len(messages) - 1
     if any(call.name == TRANSFER and result == last for _, call, result in exchanges(messages)):
         return "finished", "transfer"

@@ -45,10 +45,8 @@ def _replay(pack: Pack, task: Task) -> list[str]:
     """What is wrong with its ground truth."""
     domain, flaws = pack.domain, []
     try:
-        db, again = pack.database(task), pack.database()
-        for action in task.initialization_actions:
-            domain.set_up(again, action)
-        if db.changed_from(again):
+        db = pack.database(task)
+        if pack.set_up(task).changed_from(pack.set_up(task)):
             raise BrokenContract("its initialization_actions are not deterministic: they left two different states")
         for wanted in task.actions:
             result = _run_twice(pack, db, wanted.name, wanted.arguments)

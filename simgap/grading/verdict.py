@@ -1,11 +1,12 @@
 """τ-bench's verdict, without its cost: replay the writes on a view, and compare only what was touched."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from simgap.environment.database import Database
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
-from simgap.episode import ACTIONS, CHECKS, SCORED, Action, Episode, FunctionCall, Task
+from simgap.episode import ACTIONS, CHECKS, SCORED, Action, Call, Episode, FunctionCall, Task
 from simgap.errors import InputError
 from simgap.jsontext import ABSENT, Record, spelling
 
@@ -50,9 +51,13 @@ class Grader:
         said = said_for_outputs(episode, self.pack.domain.rules) if task.outputs else []
         missing = tuple(output for output in task.outputs if not any(output.lower() in text for text in said))
         judged = [episode.recorded_parts.get(part) for part in task.parts_beyond_replay]
+        # Store format 1 kept the verdicts on these two parts, and not all that they rest on.
+        recorded = [part for part in (CHECKS, ACTIONS) if part in episode.recorded_parts and part in task.reward_basis]
+        judged += [episode.recorded_parts[part] for part in recorded]
         rest = episode.status == "finished" and not (missing and task.required_outputs) and all(judged)
         failed = tuple(check for check in task.env_assertions if not self.pack.domain.holds(state, check))
-        unmatched = unmatched_actions(task, episode) if ACTIONS in task.reward_basis else ()
+        calls = (call for message in episode.messages for call in message.calls)
+        unmatched = unmatched_actions(task, calls) if ACTIONS in task.reward_basis and ACTIONS not in recorded else ()
         rest = rest and not unmatched and not (failed and CHECKS in task.reward_basis)
         success = None if None in judged else rest and (state_match or "DB" not in task.reward_basis)
         return Verdict(success, state_match, missing, rest, failed, unmatched)
@@ -64,7 +69,7 @@ class Grader:
             db = self.pack.database(task)
             for action in task.actions:
                 if action.name in self.pack.domain.writing:
-                    self.pack.domain.run(db, action.name, action.arguments)
+                    self.pack.domain.run_expected(db, action.name, action.arguments)
             self._targets[key] = db
         return self._targets[key]
 
@@ -81,9 +86,8 @@ class Grader:
 
     def _writes_of(self, task: Task) -> bytes:
         writing = self.pack.domain.writing
-        return spelling(
-            [task.initialization_actions, [[a.name, a.arguments] for a in task.actions if a.name in writing]]
-        )
+        start = task.initialization_data, task.initialization_actions, task.message_history
+        return spelling([start, [[a.name, a.arguments] for a in task.actions if a.name in writing]])
 
 
 def is_pass(reward: float) -> bool:
@@ -94,9 +98,10 @@ def agrees_with(reward: float | None, success: bool | None) -> bool | None:
     return None if reward is None or success is None else is_pass(reward) == success
 
 
-def unmatched_actions(task: Task, episode: Episode) -> tuple[Action, ...]:
+def unmatched_actions(task: Task, made: Iterable[Call]) -> tuple[Action, ...]:
     """τ²'s ACTION: any call by either side matches, whatever its order and whether or not it worked."""
-    calls = [(call.name, call.parsed_arguments()) for message in episode.messages for call in message.calls]
+    wanted = {action.name for action in task.actions}
+    calls = [(call.name, call.parsed_arguments()) for call in made if call.name in wanted]
 
     def matches(action: Action, name: str, given: Record | None) -> bool:
         if name != action.name or given is None:

@@ -169,6 +169,10 @@ def rows(
         for name, raised, meaning in EPISODE_CHECKS:
             if (found := theirs.filter(raised)).height:
                 yield user | _doubt(name, found, f"{found.height:,} of {theirs.height:,} episodes {meaning}")
+        doubted = theirs.select("episode_id", "is_synthetic", "verdict_doubts").explode("verdict_doubts").drop_nulls()
+        for doubt, found in each(doubted, "verdict_doubts"):
+            name, _, meaning = doubt["verdict_doubts"].partition(": ")
+            yield user | _doubt(name, found, f"{found.height:,} of {theirs.height:,} episodes {meaning}")
     for agent, theirs in each(current.filter(is_scored), *AGENT):
         unknown = theirs.filter(origin="ingested")
         # People are always ingested. Recorded runs pooled with our own under one name are more of a surprise.

@@ -17,6 +17,7 @@ def outcome_marts(episodes: pl.DataFrame, participants: pl.DataFrame | None, stu
     """The marts that need only outcomes, by name."""
     episodes = _as_core(episodes)
     tasks = episodes.select("benchmark", "task_id", passes_idle=pl.lit(None, pl.Boolean), rules=pl.lit("tau1")).unique()
+    tasks = tasks.with_columns(reward_basis=pl.lit(["DB"]))
     players = episodes.select("episode_id", *SERIES, scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
     tables = {"episodes": episodes, "participant_attributes": _attributes(participants), "tasks": tasks}
     names = [name for name, step in STEPS.items() if step.from_outcomes]

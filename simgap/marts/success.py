@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from simgap.episode import INTERRUPTED
+from simgap.episode import CHECKS, INTERRUPTED
 from simgap.marts.common import provenance, rate_of, spread
 from simgap.marts.step import mart
 from simgap.warehouse.frames import USER, Row, each, is_scored
@@ -41,7 +41,7 @@ class Success(PerUser, FromBatches, name="marts.success", grain=USER):
     nontrivial_success_rate: float = rate("Their success. Estimates it on tasks, and with people, like these.")
     nontrivial_ci_low: float = low("nontrivial_success_rate")
     nontrivial_ci_high: float = high("nontrivial_success_rate")
-    database_episodes: int = count("Replayed episodes, the unjudged ones included.")
+    database_episodes: int = count("Replayed episodes, unjudged ones included, but not of tasks that only have checks.")
     database_success_rate: float = rate("The share of them that finished with the right database, on tasks like these.")
     database_ci_low: float = low("database_success_rate")
     database_ci_high: float = high("database_success_rate")
@@ -50,9 +50,13 @@ class Success(PerUser, FromBatches, name="marts.success", grain=USER):
 @mart(Success, from_outcomes=True)
 def rows(current: pl.DataFrame, tasks: pl.DataFrame) -> Iterator[Row]:
     tau2 = set(tasks.filter(rules="tau2")["benchmark"])
+    unchecked = tasks.filter(~pl.col("reward_basis").list.contains("DB"), pl.col("reward_basis").list.contains(CHECKS))
     for user, episodes in each(current, *USER):
         scored = episodes.filter(is_scored)
         replayed, lenient = (episodes.drop_nulls(name) for name in ("state_match", "lenient_success"))
+        replayed = replayed.filter(
+            ~pl.col("task_id").is_in(unchecked.filter(benchmark=user["benchmark"])["task_id"].implode())
+        )
         right_database = replayed["state_match"] & (replayed["status"] == "finished")
         nontrivial = scored.filter(~pl.col("passes_idle"))
         yield {

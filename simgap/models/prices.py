@@ -34,6 +34,8 @@ class Prices(NamedTuple):
 
 def prices_of(settings: ModelSettings) -> Prices | None:
     """The study's own, or those on LiteLLM's list. Cache prices that the study leaves out keep the list's ratios."""
+    if settings.played_by == "solo":
+        return Prices(0, 0, 0, 0)
     listed = {} if settings.input_cost_per_token == 0 else model_info(settings)
     listed_input = listed.get("input_cost_per_token") or 0.0
     read, written = settings.input_cost_per_token, settings.output_cost_per_token

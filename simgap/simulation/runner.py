@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simgap.agents.agent import Agent
-from simgap.environment.environment import Environment
+from simgap.environment.environment import SOLO, Environment
 from simgap.environment.pack import Pack
 from simgap.episode import INTERRUPTED, SCORED, Episode, EpisodeOver, Player, Side
 from simgap.jsontext import Record, digest
@@ -15,7 +15,7 @@ from simgap.models.failures import ModelUnusable, describe
 from simgap.models.limits import Limits, endpoint
 from simgap.models.model import Model
 from simgap.simulation.cells import current_cell
-from simgap.simulation.conversation import converse, rules_for
+from simgap.simulation.conversation import converse, rules_for, work_alone
 from simgap.study.cells import Cell, Series
 from simgap.study.settings import Study
 from simgap.users.prompts import user_prompt_template
@@ -41,6 +41,8 @@ def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
     rules = rules_for(pack, study.conversation)
     if side == "user":
         user = study.simulators[name]
+        if user.solo:
+            return {"model": "nobody", "prompt": SOLO}
         has_default = user.model and rules.user_temperature is not None
         told: Record = {
             "prompt": user_prompt_template(pack, user),
@@ -88,17 +90,18 @@ class EpisodeRunner:
     async def play(self, cell: Cell) -> Episode:
         """Always returns an episode, even when cancelled, so that what was spent is on record."""
         pack, study = self._config.packs[cell.benchmark], self._config.study
-        task = pack.tasks[cell.task_id]
-        environment = Environment(pack, task, rules_for(pack, study.conversation))
+        task, solo = pack.tasks[cell.task_id], study.simulators[cell.simulator].solo
+        environment = Environment(pack, task, rules_for(pack, study.conversation), solo=solo)
         current_cell.set(cell)
         players = {side: Player(settings) for side, settings in self._settings[cell.series].items()}
         agent_model, user_model = (self._models[pair] for pair in cell.series.sides)
         agent, user = (
-            Agent(agent_model, players["agent"], pack, cell),
+            Agent(agent_model, players["agent"], pack, cell, solo),
             Simulator(user_model, players["user"], pack, cell),
         )
         try:
-            ending = await converse(environment, agent, user, study.conversation.finish_after_stop)
+            after_stop = study.conversation.finish_after_stop
+            ending = await (work_alone(environment, agent) if solo else converse(environment, agent, user, after_stop))
         except asyncio.CancelledError:
             ending = EpisodeOver("error", INTERRUPTED)
         except ModelUnusable as error:
@@ -107,7 +110,7 @@ class EpisodeRunner:
         except Exception as error:
             ending = EpisodeOver("error", "harness_error", describe(error))
         survey = None
-        if ending.status in SCORED and study.simulators[cell.simulator].survey:
+        if ending.status in SCORED and study.simulators[cell.simulator].survey and not solo:
             # The episode is whole and paid for, whatever becomes of its survey.
             with suppress(asyncio.CancelledError, EpisodeOver, ModelUnusable):
                 survey = await user.fill_in_survey()

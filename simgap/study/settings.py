@@ -117,7 +117,7 @@ class ModelSettings(Section):
     @property
     def played_by(self) -> str:
         """The name under which this kind of agent, user or judge is registered."""
-        return "callable" if self.callable else "url" if self.url else "model"
+        return next((name for name in ("callable", "url", "solo") if getattr(self, name, None)), "model")
 
     def identity(self) -> Record:
         """Who it is. An address is no part of that."""
@@ -141,7 +141,7 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        given = [name for name in ("model", "callable", "url") if getattr(self, name)]
+        given = [name for name in ("model", "callable", "url", "solo") if getattr(self, name, None)]
         if len(given) > 1:
             raise ValueError(f"needs either {given[0]} or {given[1]}, not both")
         if not (given or getattr(self, "recorded", False)):
@@ -165,6 +165,7 @@ class AgentSettings(ModelSettings):
 class SimulatorSettings(ModelSettings):
     recorded: bool = False
     baseline: Name | None = None
+    solo: bool = False
     survey: bool = False
     allow_cut_off: bool = False
     prompt: str | None = None

@@ -1,25 +1,28 @@
 """Make a pack from a checkout of tau-bench or tau2-bench, or of a fork."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from simgap.environment.domain import Domain, find_domain
-from simgap.environment.pack import NO_DOMAIN
-from simgap.episode import Task
+from simgap.environment.pack import NO_DOMAIN, Pack
+from simgap.environment.tau2_domain import Tau2Domain
 from simgap.errors import InputError, bad_file
-from simgap.files.text import read_json, read_text
+from simgap.files.text import parse_toml, read_json, read_text
 from simgap.formats.tau2_tasks import Tau2Task
 from simgap.formats.tau_results import TauTask
 from simgap.jsontext import Json, Record
 from simgap.upstream import literals
-from simgap.upstream.tau2_agent import TOOLS_SOURCE, agent_files
+from simgap.upstream.tau2_agent import agent_files, tool_sources
 
 T = TypeVar("T")
 
-_DOMAINS = {"tau1": ("tau_bench/envs", "wiki.md"), "tau2": ("data/tau2/domains", "policy.md")}
+_DOMAINS = {"tau1": ("tau_bench/envs", "wiki.md"), "tau2": ("data/tau2/domains", "tasks.json")}
+# Upstream's name for a domain under its second policy, which differs in nothing else.
+WORKFLOW = "-workflow"
 # The anonymised variant of Lost in Simulation keeps its files beside the originals.
 _ANON = "_modified"
 
@@ -31,14 +34,17 @@ class DomainFolder(NamedTuple):
     name: str
     folder: Path
     ours: Domain
+    variant: str = ""
 
 
 def domains_in(checkout: Path, wanted: str | None) -> list[DomainFolder]:
     """The one asked for, or all that simgap can replay."""
+    variant = WORKFLOW * (wanted or "").endswith(WORKFLOW)
+    wanted = wanted and wanted.removesuffix(WORKFLOW)
     found = [
-        (rules, policy.parent.name, policy.parent)
+        (rules, path.parent.name, path.parent)
         for rules, (parent, file) in _DOMAINS.items()
-        for policy in sorted(checkout.glob(f"{parent}/*/{file}"))
+        for path in sorted(checkout.glob(f"{parent}/*/{file}"))
     ]
     if not found:
         raise InputError(
@@ -48,7 +54,9 @@ def domains_in(checkout: Path, wanted: str | None) -> list[DomainFolder]:
     if not chosen:
         raise InputError(f"{checkout} has no domain {wanted}, only {', '.join(name for _, name, _ in found)}")
     usable = [
-        DomainFolder(rules, name, folder, ours) for rules, name, folder in chosen if (ours := find_domain(name, rules))
+        DomainFolder(rules, name, folder, ours, variant)
+        for rules, name, folder in chosen
+        if (ours := find_domain(name, rules))
     ]
     if not usable:
         raise InputError(f"simgap cannot replay {chosen[0][1]} under {chosen[0][0]} rules. {NO_DOMAIN}")
@@ -61,6 +69,10 @@ def write_pack(checkout: Path, domain: DomainFolder, split: str | None, source: 
     if (checkout / "LICENSE").is_file():
         files["LICENSE"] = read_text(checkout / "LICENSE")
     target.mkdir(parents=True)
+    _write(files, target)
+
+
+def _write(files: Record, target: Path) -> None:
     for file, content in files.items():
         text = content if isinstance(content, str) else json.dumps(msgspec.to_builtins(content))
         (target / file).write_text(text, encoding="utf-8", newline="")
@@ -93,25 +105,73 @@ def _tau1(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str,
 def _tau2(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str, Record]:
     tasks_file = domain.folder / "tasks.json"
     tasks = [task.task() for task in _converted(tasks_file, read_json(tasks_file), list[Tau2Task])]
-    guidelines = read_text(checkout / "data/tau2/user_simulator/simulation_guidelines.md")
-    for_agent = agent_files(checkout, domain.name)
-    for definition in for_agent.get("tools.json", ()):
-        _tool_name(checkout / TOOLS_SOURCE.format(domain.name), definition, domain)
-    return f"tau2-{domain.name}{f'-{split}' if split else ''}", for_agent | {
-        "db.json": read_json(domain.folder / "db.json"),
-        "tasks.json": _in_split(domain.folder / "split_tasks.json", split, tasks) if split else tasks,
-        "policy.md": read_text(domain.folder / "policy.md"),
+    ours, has_phone = domain.ours, domain.ours.needs_user_db
+    guidelines = read_text(checkout / f"data/tau2/user_simulator/simulation_guidelines{'_tools' * has_phone}.md")
+    files = agent_files(checkout, domain.name)
+    for file, source in tool_sources(domain.name, has_phone).items():
+        for definition in files.get(file, ()):
+            _tool_name(checkout / source, definition, domain)
+    # Telecom lists 2,285 tasks, and published scores use 114 of them.
+    if chosen := split or (has_phone and "base"):
+        splits_file = domain.folder / "split_tasks.json"
+        wanted = in_split(splits_file, chosen, [task.id for task in tasks])
+        tasks = [task for task in tasks if task.id in wanted]
+    database, tables = _database(domain.folder, "db")
+    try:
+        if isinstance(ours, Tau2Domain):
+            tables = {name: ours.table(name, tables.get(name, {})) for name in ours.tables}
+        if isinstance(ours, Tau2Domain) and has_phone:
+            database, theirs = _database(domain.folder, "user_db")
+            files["user_db.json"] = ours.customers_database(theirs)
+    except msgspec.ValidationError as error:
+        raise bad_file(database, None, f"a record is not as upstream's are: {error}") from None
+    return f"tau2-{domain.name}{domain.variant}{f'-{split}' if split else ''}", files | {
+        "db.json": tables,
+        "tasks.json": tasks,
+        "policy.md": _policy(domain),
         "user_prompt.md": f"{guidelines}\n\n<scenario>\n{{instruction}}\n</scenario>",
     }
 
 
-def _in_split(path: Path, split: str, tasks: list[Task]) -> list[Task]:
+def _database(folder: Path, name: str) -> tuple[Path, Record]:
+    if (path := folder / f"{name}.toml").is_file():
+        return path, parse_toml(path, read_text(path))
+    return (path := folder / f"{name}.json"), _converted(path, read_json(path), Record)
+
+
+def _policy(domain: DomainFolder) -> str:
+    if not (domain.variant or (domain.folder / "main_policy.md").is_file()):
+        return read_text(domain.folder / "policy.md")
+    support = "tech_support_workflow.md" if domain.variant else "tech_support_manual.md"
+    parts = {"main_policy": "main_policy.md", "tech_support_policy": support}
+    return "\n".join(f"<{tag}>\n{read_text(domain.folder / file)}\n</{tag}>" for tag, file in parts.items())
+
+
+def in_split(path: Path, split: str, task_ids: list[str]) -> set[str]:
     splits = _converted(path, read_json(path), dict[str, set[str]])
     if split not in splits:
+        if split == "full":
+            return set(task_ids)
         raise bad_file(path, None, f"has no split {split}, only {', '.join(splits)}")
-    if unknown := splits[split] - {task.id for task in tasks}:
+    if unknown := splits[split] - set(task_ids):
         raise bad_file(path, split, f"lists task {min(unknown)}, which tasks.json lacks")
-    return [task for task in tasks if task.id in splits[split]]
+    return splits[split]
+
+
+def write_variant(pack: Pack, split: str | None, workflow: bool, target: Path) -> None:
+    """A pack that holds its own `splits.json` or second policy, with one split of its tasks or with that policy."""
+    target.mkdir(parents=True)
+    for file in pack.files():
+        shutil.copyfile(file, target / file.name)
+    name = pack.name + WORKFLOW * workflow + (f"-{split}" if split else "")
+    files: Record = {"pack.json": read_json(pack.path("pack.json")) | {"name": name}}
+    files |= {"policy.md": read_text(pack.path("policy_workflow.md"))} if workflow else {}
+    if split:
+        path = full if (full := pack.path("tasks_full.json")).exists() else pack.path("tasks.json")
+        tasks = _converted(path, read_json(path), list[Record])
+        wanted = in_split(pack.path("splits.json"), split, [str(task.get("id")) for task in tasks])
+        files["tasks.json"] = [task for task in tasks if task.get("id") in wanted]
+    _write(files, target)
 
 
 def _tool_name(path: Path, definition: Json, domain: DomainFolder) -> str:

@@ -6,6 +6,7 @@ import os
 import shutil
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -14,11 +15,12 @@ from typing import Any
 import httpx
 
 from simgap.catalogue import PACKS, RUNS, TAU1, TAU2, USI, USI_FILE, USI_REPOSITORY
+from simgap.environment.domain import find_domain
 from simgap.errors import SimgapError
 from simgap.formats.recorded import Names
 from simgap.plain_text import safe
 from simgap.progress import console, progress
-from simgap.upstream.tau2_agent import PROMPT_SOURCE, TOOLS_SOURCE, agent_files
+from simgap.upstream.tau2_agent import PROMPT_SOURCE, agent_files, tool_sources
 from simgap.workspace import Workspace
 
 MIRROR = "SIMGAP_MIRROR"
@@ -61,11 +63,16 @@ def download_run(workspace: Workspace, name: str) -> tuple[Path, Names]:
 
 
 def _fetch_agent_source(client: httpx.Client, domain: str, folder: Path) -> None:
-    """We know no checksum of these two files, so what is read from them is verified, or else they are dropped."""
-    paths = TOOLS_SOURCE.format(domain), PROMPT_SOURCE
+    """We know no checksum of these files, so what is read from them is verified, or else they are dropped."""
+    ours = find_domain(domain, "tau2")
+    paths = [*tool_sources(domain, bool(ours and ours.needs_user_db)).values(), PROMPT_SOURCE]
     try:
         for path in paths:
             _fetch(client, TAU2, path, folder / path, checksum=None)
+            # Only some tools name a type that is defined there.
+            with suppress(SimgapError):
+                if (types := path.replace("tools.py", "data_model.py")) != path:
+                    _fetch(client, TAU2, types, folder / types, checksum=None)
         if not _matches(json.dumps(agent_files(folder, domain)).encode(), pins()[TAU2]["agent_files"][domain]):
             raise SimgapError(f"what was read from {' and '.join(paths)} does not match its checksum.")
     except SimgapError as error:

@@ -16,7 +16,7 @@ from simgap.files.atomic import replacing
 from simgap.files.text import read_json, read_text
 from simgap.grading.pack_checks import examine_pack
 from simgap.store.connection import open_store
-from simgap.upstream.checkout import domains_in, write_pack
+from simgap.upstream.checkout import WORKFLOW, domains_in, write_pack, write_variant
 from simgap.upstream.download import download_checkout, pins
 from simgap.workspace import Workspace
 
@@ -47,11 +47,19 @@ def add_packs(
 ) -> list[Pack]:
     """From a pack folder, a checkout, or a known name to download. Nothing is added unless all are sound."""
     folder = Path(source)
+    if split and not re.fullmatch(r"\w+", split):
+        raise InputError("--split takes a name such as test or train")
     if (folder / "pack.json").is_file():
+        pack, workflow = Pack.open(folder), (domain or "").endswith(WORKFLOW)
         # A tau1 pack holds the test list, unless its name says otherwise.
-        if split and (split, Pack.open(folder).manifest.rules) != ("test", "tau1"):
-            raise InputError(f"{source} is a pack, with one list of tasks. --split is for a checkout or a known name.")
-        return [add_pack(workspace, folder, name, domain, allow_code)]
+        split = None if (split, pack.manifest.rules) == ("test", "tau1") else split
+        if not (split or workflow):
+            return [add_pack(workspace, folder, name, domain, allow_code)]
+        if split and not pack.path("splits.json").exists():
+            raise InputError(f"{source} is a pack with no splits.json. --split is for a checkout or a known name.")
+        with tempfile.TemporaryDirectory() as scratch:
+            write_variant(pack, split, workflow, draft := Path(scratch, "pack"))
+            return [add_pack(workspace, draft, name, domain and domain.removesuffix(WORKFLOW), allow_code)]
     with tempfile.TemporaryDirectory() as scratch:
         origin = {"checkout": folder.resolve().name}
         if not folder.is_dir():
@@ -119,7 +127,8 @@ def write_new_pack(folder: Path) -> None:
 
 def has_own_wording(pack: Pack) -> bool:
     """The agent gets simgap's tool descriptions or prompt wrapper, and not the benchmark's."""
-    needed = ("tools.json", "agent_prompt.md") if pack.manifest.rules == "tau2" else ("tools.json",)
+    needed: tuple[str, ...] = ("tools.json", "agent_prompt.md") if pack.manifest.rules == "tau2" else ("tools.json",)
+    needed += ("user_tools.json",) * bool(pack.user_tool_definitions)
     return not (pack.has_code or all(pack.path(file).exists() for file in needed))
 
 

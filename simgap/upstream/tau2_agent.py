@@ -2,7 +2,7 @@
 
 import ast
 from pathlib import Path
-from typing import Any, Literal, Optional, Union
+from typing import Any
 
 import docstring_parser
 from pydantic import Field, create_model
@@ -10,26 +10,34 @@ from pydantic import Field, create_model
 from simgap.errors import bad_file
 from simgap.jsontext import Record
 from simgap.upstream.literals import literal, parse_source
+from simgap.upstream.source_types import SourceTypes
 
 TOOLS_SOURCE, PROMPT_SOURCE = "src/tau2/domains/{}/tools.py", "src/tau2/agent/llm_agent.py"
 
-_TYPES: dict[str, Any] = {
-    "str": str, "int": int, "float": float, "bool": bool, "None": None, "Any": Any,
-    "list": list, "List": list, "dict": dict, "Dict": dict, "Optional": Optional, "Union": Union,
-}  # fmt: skip
+
+def tool_sources(domain: str, has_user_tools: bool) -> dict[str, str]:
+    """Each of a pack's files of tools, with the source that it is read from."""
+    ours = TOOLS_SOURCE.format(domain)
+    return {"tools.json": ours} | (
+        {"user_tools.json": ours.replace("tools.py", "user_tools.py")} if has_user_tools else {}
+    )
 
 
 def agent_files(checkout: Path, domain: str) -> Record:
-    """A pack's `tools.json` and `agent_prompt.md`, each where the checkout has its source file."""
-    tools, prompt = checkout / TOOLS_SOURCE.format(domain), checkout / PROMPT_SOURCE
-    files: Record = {"tools.json": tool_definitions(tools)} if tools.is_file() else {}
+    """A pack's files of tools and its `agent_prompt.md`, each where the checkout has its source file."""
+    sources, prompt = (
+        {name: checkout / path for name, path in tool_sources(domain, True).items()},
+        checkout / PROMPT_SOURCE,
+    )
+    files: Record = {name: tool_definitions(path) for name, path in sources.items() if path.is_file()}
     return files | ({"agent_prompt.md": prompt_wrapper(prompt)} if prompt.is_file() else {})
 
 
 def tool_definitions(path: Path) -> list[Record]:
     """One for each method marked `@is_tool`, in the order of the source."""
+    types = SourceTypes(path.with_name(path.name.replace("tools", "data_model")))
     definitions = {
-        method.name: _definition(path, method)
+        method.name: _definition(path, method, types)
         for toolkit in parse_source(path).body
         if isinstance(toolkit, ast.ClassDef)
         for method in toolkit.body
@@ -54,7 +62,7 @@ def prompt_wrapper(path: Path) -> str:
     return wrapper
 
 
-def _definition(path: Path, method: ast.FunctionDef) -> Record:
+def _definition(path: Path, method: ast.FunctionDef, types: SourceTypes) -> Record:
     docstring, signature = docstring_parser.parse(ast.get_docstring(method, clean=False) or ""), method.args
     described = {parameter.arg_name: parameter.description for parameter in docstring.params}
     defaults = [*[None] * (len(signature.args) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
@@ -65,31 +73,13 @@ def _definition(path: Path, method: ast.FunctionDef) -> Record:
             raise TypeError("it takes *args, **kwargs or a name that starts with _")
         fields: Record = {
             one.arg: (
-                _type(path, one.annotation) if one.annotation else Any,
+                types.of(path, one.annotation) if one.annotation else Any,
                 Field(literal(path, default) if default else ..., description=described.get(one.arg)),
             )
             for one, default in parameters
         }
         schema = create_model("parameters", **fields).model_json_schema()
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, LookupError, RecursionError) as error:
         raise bad_file(path, f"line {method.lineno}", f"the tool {method.name} cannot be read: {error}") from None
     description = "\n\n".join(filter(None, (docstring.short_description, docstring.long_description))) or method.name
     return {"type": "function", "function": {"name": method.name, "description": description, "parameters": schema}}
-
-
-def _type(path: Path, hint: ast.expr) -> Any:
-    """Built from known types alone. A hint in quotes is refused, because pydantic would evaluate it."""
-    match hint:
-        case ast.BinOp(left, ast.BitOr(), right):
-            return _type(path, left) | _type(path, right)
-        case ast.Tuple(items):
-            return tuple(_type(path, item) for item in items)
-        case ast.Subscript(ast.Name("Literal"), values):
-            return Literal[tuple(literal(path, values)) if isinstance(values, ast.Tuple) else literal(path, values)]
-        case ast.Subscript(generic, inner):
-            return _type(path, generic)[_type(path, inner)]
-    if (name := ast.unparse(hint)) not in _TYPES:
-        raise TypeError(
-            f"its type {name} is not built in. Write it out with str, int, list, dict, Literal and the like"
-        )
-    return _TYPES[name]

@@ -2,10 +2,13 @@
 
 import gzip
 import json
+from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
-from tests.support import ROOT, query, shared
+from simgap.grading.verdict import Grader
+from tests.support import ROOT, query, shared, stored
 
 # A part of the file's name: episodes, errors, recorded passes, replayed passes.
 COUNTS = {
@@ -119,6 +122,28 @@ def test_tau2_files_give_their_database_matches_and_one_that_does_not_fit_its_ta
     (warning,) = (line for line in ran.out.splitlines() if "do not fit their task" in line)
     assert "gpt-4.1-mini-2025-04-14" in warning
     assert ran.out.count("Do not rely") == 1
+
+
+def test_tau2_airline_and_telecom_runs_give_their_published_counts_on_their_own_tasks_and_on_the_packs(
+    simgap, workspace
+):
+    for name in ("tau2-airline", "tau2-telecom"):
+        simgap("benchmark", "add", shared("benchmarks", name))
+    ran = simgap("ingest", shared("runs", "tau2-airline"), shared("runs", "tau2-telecom"))
+    assert ran.status == 0, ran.err
+    counted = "SELECT count(*), count_if(recorded_reward = 1), count_if(success), count_if(results_differ)"
+    found = query(workspace, f"{counted} FROM core.episodes GROUP BY source_file ORDER BY source_file")
+    assert [tuple(row.values()) for row in found] == [
+        (20, 13, 13, 0), (16, 11, 11, 0), (16, 5, 5, 0), (8, 5, 5, 0), (20, 11, 11, 0)
+    ]  # fmt: skip
+    graders, passes = {name: Grader(pack) for name, pack in workspace.packs().items()}, Counter()
+    for episode in stored(workspace):
+        passes[episode.source_file] += graders[episode.benchmark].grade(replace(episode, task=None)).success
+    assert [count for _, count in sorted(passes.items())] == [17, 11, 5, 5, 13]
+    out = simgap("benchmark", "check").out
+    assert (
+        "does nothing passes 23:" in out and "only transfers also passes 20:" in out and "reply holds, in 1: 3" in out
+    )
 
 
 def test_check_lists_the_known_weak_tasks(simgap):

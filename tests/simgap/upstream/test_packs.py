@@ -1,16 +1,21 @@
+import hashlib
 import json
 
 import pytest
 from msgspec.structs import replace
 
+from simgap.catalogue import TAU2
 from simgap.environment.pack import Pack
 from simgap.errors import InputError
+from simgap.jsontext import digest
 from simgap.store.connection import open_store
 from simgap.store.simulated import save_episode
+from simgap.upstream.download import pins
 from simgap.upstream.packs import add_packs, has_own_wording
+from simgap.upstream.tau2_agent import agent_files
 from tests.samples import tau2_run
 from tests.support import build, contents, episode, ingest, query, shared
-from tests.upstream import TAU2_PROMPT, TAU2_TOOLS, write, write_checkout, write_tau2_checkout
+from tests.upstream import TAU2_PROMPT, TAU2_TOOLS, write, write_checkout, write_tau2_checkout, write_tau2_domain
 
 NEW_TOOL = "class More:\n  @is_tool(ToolType.READ)\n  def teleport(self): ..."
 
@@ -65,6 +70,27 @@ def test_a_fork_that_cannot_be_read_or_replayed_is_refused(workspace, pack, tmp_
     assert contents(workspace.root) == before
 
 
+@pytest.mark.parametrize("domain", ["airline", "telecom"])
+def test_a_checkout_of_airline_or_telecom_gives_the_reference_pack(workspace, tmp_path, domain):
+    reference = Pack.open(shared("benchmarks", f"tau2-{domain}"))
+    checkout = write_tau2_domain(write_tau2_checkout(tmp_path / "checkout"), reference)
+    (added,) = add_packs(workspace, str(checkout), domain=domain)
+    # As text, so that the order of keys counts, and 2 against 2.0.
+    for part in ("tables", "tool_definitions", "user_tool_definitions", "agent_prompt", "user_prompt"):
+        assert digest(json.dumps(getattr(added, part))) == digest(json.dumps(getattr(reference, part))), part
+    assert added.tasks == {id_: replace(t, instruction="Instructions:\n\tAsk.") for id_, t in reference.tasks.items()}
+    assert digest_of(agent_files(checkout, domain)) == pins()[TAU2]["agent_files"][domain]
+    if domain == "telecom":
+        for source in (checkout, reference.folder):
+            (small,) = add_packs(workspace, str(source), domain="telecom-workflow", split="small")
+            assert (small.name, len(small.tasks)) == ("tau2-telecom-workflow-small", 20)
+            assert small.policy == reference.path("policy_workflow.md").read_text()
+
+
+def digest_of(files):
+    return hashlib.sha256(json.dumps(files).encode()).hexdigest()
+
+
 def test_each_tau2_split_is_a_pack_of_its_own_and_the_default_is_every_task(workspace, tmp_path):
     checkout = str(write_tau2_checkout(tmp_path / "checkout"))
     added = [add_packs(workspace, checkout, split=split)[0] for split in (None, "test", "train", "base")]
@@ -90,12 +116,12 @@ def test_a_pack_in_our_wording_is_replaced_until_episodes_rest_on_it_and_then_th
 
 def test_a_tau2_checkout_gives_a_pack_that_grades_its_results_as_a_file_or_a_folder(workspace, pack, tmp_path):
     run, data = tau2_run("user_stop", "max_steps"), tmp_path / "checkout" / "data" / "tau2"
-    for domain in ("retail", "telecom"):
+    for domain in ("retail", "banking"):
         for file, content in (("db.json", pack.tables), ("tasks.json", run["tasks"]), ("policy.md", "Be good.")):
             write(data / "domains" / domain / file, content)
     write(data / "user_simulator" / "simulation_guidelines.md", "Act.")
     with pytest.raises(InputError, match="--trust-reward"):
-        add_packs(workspace, str(tmp_path / "checkout"), domain="telecom")
+        add_packs(workspace, str(tmp_path / "checkout"), domain="banking")
     (added,) = add_packs(workspace, str(tmp_path / "checkout"))
     assert (added.name, added.user_prompt) == ("tau2-retail", "Act.\n\n<scenario>\n{instruction}\n</scenario>")
 

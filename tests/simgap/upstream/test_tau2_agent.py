@@ -1,4 +1,3 @@
-import json
 from typing import Literal
 
 import pytest
@@ -6,8 +5,6 @@ from pydantic import create_model
 
 from simgap.errors import InputError
 from simgap.upstream.tau2_agent import tool_definitions
-from tests.support import shared
-from tests.upstream import tools_source
 
 
 def read(tmp_path, source):
@@ -17,21 +14,6 @@ def read(tmp_path, source):
 
 def with_signature(arguments):
     return f"class Tools:\n  @is_tool(ToolType.READ)\n  def look(self, {arguments}): ..."
-
-
-@pytest.mark.parametrize(
-    ("pack", "file"),
-    [("tau2-telecom", "tools.json"), ("tau2-telecom", "user_tools.json"), ("tau2-airline", "tools.json")],
-)
-def test_other_domains_tools_are_read_exactly_or_refused_for_a_type_from_another_file(tmp_path, pack, file):
-    for published in json.loads(shared("benchmarks", pack, file).read_text()):
-        if "$defs" in published["function"]["parameters"]:
-            with pytest.raises(
-                InputError, match=rf"line \d+: the tool {published['function']['name']} .* not built in"
-            ):
-                read(tmp_path, tools_source([published]))
-        else:
-            assert json.dumps(read(tmp_path, tools_source([published]))) == json.dumps([published])
 
 
 def test_optional_arguments_and_choices_get_the_schema_that_pydantic_gives_real_hints(tmp_path):
@@ -49,6 +31,7 @@ def test_optional_arguments_and_choices_get_the_schema_that_pydantic_gives_real_
     ("arguments", "cause"),
     [
         ("a: List['exit()']", "is not built in"),
+        ("a: Unknown", "nor in data_model.py"),
         ("a: str[int]", "cannot be read"),
         ("a: str = today()", "this is code"),
         ("**more", "kwargs"),
