@@ -111,8 +111,19 @@ class ErrorEvidence(PerEpisode, name="core.error_evidence", grain=["episode_id",
     position: int = count("The position of the message that made the call.", null=True)
     argument: str = column("The argument that differs, such as `flights[0].date`.", null=True)
     expected: str = column("The ground truth's value, as JSON.", null=True)
-    actual: str = column("The agent's value, as JSON.", null=True)
+    actual: str = column("The value that was given, as JSON.", null=True)
     note: str = column("For a missing action that was tried, the tool's refusal.", null=True)
+    side: str = column("Whose tool it is: `agent` or `user`.", isin=["agent", "user"])
+
+
+class Violations(PerEpisode, name="core.policy_violations", grain=["episode_id", "violation_index"]):
+    """One row per breach of the domain's policy that a rule finds, in successes too."""
+
+    violation_index: int = count("Its place among the episode's breaches, from 0.")
+    rule: str = column("The rule's name.")
+    clause: str = column("What the policy asks, in the rule's words.")
+    position: int = count("The position of the message that breaks it.")
+    detail: str = column("What the agent did.")
 
 
 class StateDifferences(PerEpisode, name="core.state_differences", grain=["episode_id", "difference_index"]):
@@ -299,7 +310,18 @@ class ExpectationResults(Table, name="core.expectation_results"):
 
 
 # A row of these depends on its own episode alone, so it can be kept from the last build.
-PER_EPISODE = (Messages, ToolCalls, ErrorEvidence, StateDifferences, Surveys, Players, Attributions, Rulings, Features)
+PER_EPISODE = (
+    Messages,
+    ToolCalls,
+    ErrorEvidence,
+    StateDifferences,
+    Surveys,
+    Players,
+    Attributions,
+    Rulings,
+    Features,
+    Violations,
+)
 TABLES: tuple[type[Table], ...] = (
     Episodes, *PER_EPISODE, Labels, SetAside, Participants, ParticipantAttributes, Tasks, Batches, Build,
     ExpectationResults,

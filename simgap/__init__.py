@@ -11,15 +11,16 @@ if TYPE_CHECKING:
     from simgap.commands import ingest, run
     from simgap.environment.database import Tables
     from simgap.environment.domain import DomainFacts
+    from simgap.environment.policy import ToolUse, rule
     from simgap.environment.tools import Refusal, check, setup, tool
 
 __all__ = [
-    "DomainFacts", "Grade", "InputError", "Refusal", "SimgapError", "Tables",
-    "analyse", "check", "grade", "ingest", "mart", "run", "setup", "tool",
+    "DomainFacts", "Grade", "InputError", "Refusal", "SimgapError", "Tables", "ToolUse",
+    "analyse", "check", "grade", "ingest", "mart", "rule", "run", "setup", "tool",
 ]  # fmt: skip
 
 # Lightest first.
-_MODULES = ("commands", "environment.tools", "environment.database", "environment.domain", "api")
+_MODULES = ("commands", "environment.tools", "environment.policy", "environment.domain", "api")
 
 # Every other package of the project imports this one, so this runs before any dependency loads.
 stay_offline()

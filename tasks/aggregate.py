@@ -42,5 +42,6 @@ def aggregate(
         "surveys": writer.read(core.Surveys),
         "features": writer.read(core.Features),
         "rulings": writer.read(core.Rulings, "subject", "positions"),
+        "violations": writer.read(core.Violations, "detail"),
         "attributions": writer.read(core.Attributions, "reason", "positions"),
     }

@@ -74,9 +74,8 @@ def data_model_source(definitions):
         lines += [f"V_{value} = {value!r}" for value in schema.get("enum", ())]
         for field, one in schema.get("properties", {}).items():
             default = f"{hint(one)}.V_{one['default']}" if "$ref" in one else repr(one.get("default", ...))
-            lines.append(
-                f"{field}: {hint(one)} = Field({default.replace('Ellipsis', '...')}, description={one['description']!r})"
-            )
+            default = default.replace("Ellipsis", "...")
+            lines.append(f"{field}: {hint(one)} = Field({default}, description={one['description']!r})")
         source += f"class {name}({base}):\n" + indent("\n".join(lines), "    ") + "\n"
     return source
 

@@ -1,13 +1,14 @@
 """The four error types of Lost in Simulation (arXiv 2601.17087), each with its evidence."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 from simgap.environment.database import Database, Key
 from simgap.environment.pack import Pack
-from simgap.episode import Episode, Side, Task
+from simgap.episode import Side, Task
 from simgap.grading.difference import differences, fields_of
+from simgap.grading.replay import Replay, Step
 from simgap.grading.verdict import Verdict
 from simgap.jsontext import ABSENT, Json, Record, same, shown
 
@@ -23,6 +24,8 @@ class Evidence(NamedTuple):
     expected: str | None = None
     actual: str | None = None
     note: str | None = None
+    # Whose tool it is.
+    side: Side = "agent"
 
 
 @dataclass(eq=False)
@@ -35,6 +38,7 @@ class Write:
     subject: Json
     refusal: str | None
     changed: set[tuple[Key, str]]
+    step: Step
 
 
 class Trace(NamedTuple):
@@ -44,20 +48,29 @@ class Trace(NamedTuple):
     state: Database
 
 
-def trace_episode(pack: Pack, task: Task, episode: Episode) -> Trace:
-    ran = pack.domain.writes_in(episode.messages)
-    return _trace(
-        pack, pack.database(task, episode.messages), ((e.position, e.call.name, e.call.parsed_arguments()) for e in ran)
-    )
-
-
-def trace_task(pack: Pack, task: Task) -> Trace:
-    return _trace(pack, pack.database(task), ((None, action.name, action.arguments) for action in task.actions))
+def traced(pack: Pack, replay: Replay) -> Trace:
+    domain, writes = pack.domain, []
+    for step in replay.steps:
+        touched, tool, changed = step.after.changed_from(step.before), domain.tools[step.name], set()
+        # Many calls change one customer's balance, so that record does not tell which call went wrong.
+        for key in [key for key in touched if key[0] != domain.facts.customer_table] or touched:
+            old, new = fields_of(step.before.get(*key)), fields_of(step.after.get(*key))
+            changed |= {(key, field) for field in old | new if not same(old.get(field), new.get(field))}
+        subject = step.arguments.get(next(iter(tool.arguments.parameters), ""))
+        refusal = step.result.value if step.result.failed else None
+        writes.append(Write(step.position, tool.side, step.name, step.arguments, subject, refusal, changed, step))
+    return Trace(writes, replay.state)
 
 
 def output_errors(task: Task, verdict: Verdict) -> list[Evidence]:
     missing = verdict.missing_outputs if task.required_outputs else ()
     return [Evidence("output_error", expected=shown(output)) for output in missing]
+
+
+def unmatched_errors(pack: Pack, verdict: Verdict) -> list[Evidence]:
+    """Calls that the task requires although they change nothing, such as a transfer."""
+    actions = (action for action in verdict.unmatched_actions if action.name not in pack.domain.writing)
+    return [Evidence("missing_action", action.name, expected=shown(action.arguments)) for action in actions]
 
 
 def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
@@ -70,7 +83,10 @@ def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
     found = [(a.changed | b.changed, _argument_errors(a, b)) for a, b in pairs]
     found += [(write.changed, [_missing(write, actual.writes)]) for write in wanted]
     found += [
-        (write.changed, [Evidence("extra_action", write.name, write.position, actual=shown(write.arguments))])
+        (
+            write.changed,
+            [Evidence("extra_action", write.name, write.position, actual=shown(write.arguments), side=write.side)],
+        )
         for write in made
     ]
 
@@ -80,25 +96,6 @@ def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
     # A list given in another order, or a value set twice, changes nothing in the end and is no error.
     mattered = [errors for changed, errors in found if any(ends_differently(*at) for at in changed)]
     return [error for errors in mattered or [errors for _, errors in found] for error in errors]
-
-
-def _trace(pack: Pack, db: Database, calls: Iterable[tuple[int | None, str, Record | None]]) -> Trace:
-    domain, writes = pack.domain, []
-    for position, name, arguments in calls:
-        if name not in domain.writing:
-            continue
-        before, tool = db.copy(), domain.tools[name]
-        result = domain.run(db, name, arguments)
-        touched = db.changed_from(before)
-        changed = set()
-        # Many calls change one customer's balance, so that record does not tell which call went wrong.
-        for key in [key for key in touched if key[0] != domain.facts.customer_table] or touched:
-            old, new = fields_of(before.get(*key)), fields_of(db.get(*key))
-            changed |= {(key, field) for field in old | new if not same(old.get(field), new.get(field))}
-        subject = (arguments or {}).get(next(iter(tool.arguments.parameters), ""))
-        refusal = result.value if result.failed else None
-        writes.append(Write(position, tool.side, name, arguments or {}, subject, refusal, changed))
-    return Trace(writes, db)
 
 
 def _pair(wanted: list[Write], made: list[Write], alike: Callable[[Write, Write], bool]) -> list[tuple[Write, Write]]:
@@ -115,13 +112,13 @@ def _pair(wanted: list[Write], made: list[Write], alike: Callable[[Write, Write]
 
 def _argument_errors(wanted: Write, made: Write) -> list[Evidence]:
     return [
-        Evidence("argument_error", made.name, made.position, path, expected, actual)
+        Evidence("argument_error", made.name, made.position, path, expected, actual, side=made.side)
         for path, expected, actual in differences(wanted.arguments, made.arguments)
     ]
 
 
 def _missing(wanted: Write, made: list[Write]) -> Evidence:
-    evidence = Evidence("missing_action", wanted.name, expected=shown(wanted.arguments))
+    evidence = Evidence("missing_action", wanted.name, expected=shown(wanted.arguments), side=wanted.side)
     for write in reversed(made):
         if write.refusal and write.name == wanted.name and write.subject == wanted.subject:
             note = f"tried, and refused: {write.refusal}"

@@ -6,14 +6,31 @@ from functools import lru_cache
 
 from simgap.episode import STOP, Episode, Message
 
-ASSENT = re.compile(r"\b(yes|yeah|yep|ok|okay|sure|confirm\w*|proceed|go ahead|do it|correct)\b", re.I)
+ASSENT = re.compile(r"\b(yes|yeah|yep|ok|okay|sure|confirm\w*|proceed|go ahead|do it|correct|oui|sí)\b", re.I)
 ASKS_CONSENT = re.compile(r"\bconfirm\b|\bproceed\b|\bgo ahead\b|\(yes", re.IGNORECASE)
 WANTS_CONSENT = re.compile(r"confirm|consent|explicit|\byes\b", re.IGNORECASE)
+ASKS_FOR_A_PERSON = re.compile(r"\b(human|supervisor|manager|representative|transfer\w*|escalat\w*)\b", re.IGNORECASE)
+DECLINES = re.compile(
+    r"\b(cannot|can['’]t|unable|not (possible|able|eligible|allowed|permitted)|(is|are)n['’]t (possible|eligible|allowed))\b",
+    re.IGNORECASE,
+)
+QUOTED_CHARACTERS = 120
 
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
 _MAY_IDENTIFY = re.compile(r"@|_\d|\d{5}")
 _YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
-_NOT_YES = re.compile(r"^\W*no\b|\b(not|don['’]t|won['’]t)( \w+){0,2} (proceed|confirm|go ahead)\b", re.I)
+NOT_YES = re.compile(
+    r"^\W*no\b(?! longer| need| insurance| problem| other| bag)|\b(not|don['’]t|won['’]t)( \w+){0,2} (proceed|confirm|go ahead)\b",
+    re.I,
+)
+
+
+def quoted(text: str, around: re.Match[str] | None = None) -> str:
+    """A few words of a message, in quotes: its first, or those near a match in it."""
+    start = max(0, around.start() - QUOTED_CHARACTERS // 3) if around else 0
+    start = text.find(" ", start, around.start()) + 1 or start if around and start else start
+    end = start + QUOTED_CHARACTERS
+    return f'"{"…" * bool(start)}{" ".join(text[start:end].split())}{"…" * (end < len(text))}"'
 
 
 def identifiers(text: str | None) -> set[str]:
@@ -43,7 +60,7 @@ def consents_and_stops(episode: Episode) -> bool:
     if len(messages) < 3 or episode.status != "finished" or messages[-1].role != "user":
         return False
     asked, answer = messages[-2].content, messages[-1].content
-    consented = STOP in answer and _YES.search(answer) and not _NOT_YES.search(answer)
+    consented = STOP in answer and _YES.search(answer) and not NOT_YES.search(answer)
     return bool(consented and ASKS_CONSENT.search(asked) and "transfer" not in asked.lower())
 
 

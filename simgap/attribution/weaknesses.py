@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from simgap.attribution.flags import trace_task
 from simgap.episode import TRANSFER, Call, Episode, Message, Task
+from simgap.grading.replay import replay_task
 from simgap.grading.verdict import Grader
 
 
@@ -23,7 +23,7 @@ def weakness_of(grader: Grader, task: Task) -> Weakness:
     assert idle is not None
     wrong_state = not idle.state_match and "DB" in task.reward_basis
     hopeless = wrong_state or bool(task.required_outputs or idle.failed_checks or idle.unmatched_actions)
-    refused = [f"{w.name}: {w.refusal}" for w in trace_task(grader.pack, task).writes if w.refusal]
+    refused = [f"{s.name}: {s.result.value}" for s in replay_task(grader.pack, task).steps if s.result.failed]
     by_transfer = bool(idle.unmatched_actions) and idle.success is False
     if by_transfer:
         transfer = Message("assistant", calls=(Call("", TRANSFER, '{"summary": ""}'),))

@@ -8,12 +8,14 @@ from typing import Any
 import polars as pl
 
 from simgap.attribution.signs import consents_and_stops, invented_identifiers, volunteers_identity
+from simgap.attribution.violations import Violation, violations
 from simgap.behaviour.features import features, message_frame
 from simgap.core.references import References
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED, Episode, exchanges
 from simgap.grading.audit import audited
+from simgap.grading.replay import replay_episode
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
 from simgap.judge.rulings import RulingLookup
@@ -27,16 +29,18 @@ _COPIED = (
 
 
 def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] | pl.DataFrame]:
-    packs, rulings, verdicts, calls = references.packs, references.rulings, [], []
+    packs, rulings, verdicts, calls, breaches = references.packs, references.rulings, [], [], []
     for stored in shard:
         episode, grader = rulings.with_assertions_ruled(stored), rulings.grader(stored.episode)
         made = list(_calls(grader, episode))
         try:
-            verdicts.append(_facts(packs, stored, made) | _verdict(grader, episode))
+            verdict, broken = _verdict(grader, episode)
         except DomainBug as bug:
             way_out = "The store and the old warehouse are as they were. Mend the pack's code, then `simgap build`."
             where = f"episode {episode.episode_id}, of {episode.benchmark} task {episode.task_id}"
             raise DomainBug(f"{where}, cannot be graded: {bug}\n{way_out}") from None
+        verdicts.append(_facts(packs, stored, made) | verdict)
+        breaches += [(episode.episode_id, at, *one[:4]) for at, one in enumerate(broken)]
         calls += made
     episodes = [stored.episode for stored in shard]
     messages = message_frame(episodes)
@@ -44,6 +48,7 @@ def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] |
         "graded": verdicts,
         "messages": messages.drop("has_calls"),
         "tool_calls": calls,
+        "policy_violations": breaches,
         "players": [row for episode in episodes for row in _players(packs, episode, 0, episode.status in SCORED)],
         "surveys": [row for episode in episodes for row in _answers(episode)],
         "features": features(messages, references.words),
@@ -81,17 +86,18 @@ def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...
     }
 
 
-def _verdict(grader: Grader | None, episode: Episode) -> Row:
+def _verdict(grader: Grader | None, episode: Episode) -> tuple[Row, list[Violation]]:
     row: Row = {
         "reward_trusted": grader is None,
         "task_differs": bool(grader and grader.differs_from_pack(episode)),
         "unjudged": False,
     }
     if grader is None:
-        return row | {"success": is_pass(episode.recorded_reward or 0) if episode.status in SCORED else None}
+        return row | {"success": is_pass(episode.recorded_reward or 0) if episode.status in SCORED else None}, []
     if episode.status not in SCORED:
-        return row
-    verdict, audit = audited(grader, episode)
+        return row, []
+    replay = replay_episode(grader.pack, task := grader.task_of(episode), episode)
+    verdict, audit = audited(grader, episode, replay)
     return {
         **row,
         **audit._asdict(),
@@ -100,12 +106,12 @@ def _verdict(grader: Grader | None, episode: Episode) -> Row:
         "state_match": verdict.state_match,
         "outputs_match": verdict.outputs_match,
         "failed_checks": [*map(str, verdict.failed_checks)],
-        "requires_outputs": bool(grader.task_of(episode).required_outputs),
+        "requires_outputs": bool(task.required_outputs),
         "reward_agrees": agrees_with(episode.recorded_reward, verdict.success),
         "confirmed_and_stopped": consents_and_stops(episode),
         "volunteered_identity": volunteers_identity(episode),
-        "invented_identifier": any(invented_identifiers(episode.messages, grader.task_of(episode).instruction)),
-    }
+        "invented_identifier": any(invented_identifiers(episode.messages, task.instruction)),
+    }, violations(grader.pack, task, episode, replay)
 
 
 def _rulings(rulings: RulingLookup, stored: Stored) -> Iterator[Row]:

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Literal, TypedDict
 
-from simgap.domains import common
-from simgap.domains.airline_policy import NOW, breach
+from simgap.domains import airline_policy, common
+from simgap.domains.airline_policy import NOW
 from simgap.domains.common import UserId, found, payment_method
 from simgap.environment import rules
 from simgap.environment.database import Tables
-from simgap.environment.domain import BenchmarkDomain, DomainFacts
+from simgap.environment.domain import BenchmarkDomain
+from simgap.environment.policy import rules_in
 from simgap.environment.tools import Refusal, tool
 from simgap.jsontext import Record
 
@@ -295,12 +296,7 @@ TAU1 = BenchmarkDomain(
         update_reservation_flights,
         update_reservation_passengers,
         send_certificate,
+        *rules_in(airline_policy),
     ),
-    facts=DomainFacts(
-        customer_table="users",
-        record_arguments={"user_id": "users", "reservation_id": "reservations"},
-        identifying_tools=(common.get_user_details.name,),
-        unordered_fields=("passengers", "payment_history"),
-        policy_breach=breach,
-    ),
+    facts=airline_policy.FACTS,
 )

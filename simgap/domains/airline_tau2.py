@@ -241,7 +241,7 @@ TAU2 = Tau2Domain(
         common.calculate, common.transfer_to_human_agents, get_user_details, get_reservation_details,
         get_flight_status, list_all_airports, search_direct_flight, search_onestop_flight, book_reservation,
         cancel_reservation, update_reservation_baggages, update_reservation_flights, update_reservation_passengers,
-        send_certificate,
+        send_certificate, *airline.TAU1.policy_rules,
     ),
     airline.TAU1.facts,
     SHAPES,

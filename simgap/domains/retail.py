@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal, get_args
 
-from simgap.domains import common
+from simgap.domains import common, retail_policy
 from simgap.domains.common import UserId, found, payment_method
 from simgap.environment import rules
 from simgap.environment.database import Tables
-from simgap.environment.domain import BenchmarkDomain, DomainFacts
+from simgap.environment.domain import BenchmarkDomain
+from simgap.environment.policy import rules_in
 from simgap.environment.tools import Refusal, tool
 from simgap.jsontext import Record
 
@@ -298,12 +299,7 @@ TAU1 = BenchmarkDomain(
         modify_pending_order_items,
         exchange_delivered_order_items,
         return_delivered_order_items,
+        *rules_in(retail_policy),
     ),
-    facts=DomainFacts(
-        customer_table="users",
-        record_arguments={"user_id": "users", "order_id": "orders"},
-        identifying_tools=(find_user_id_by_email.name, find_user_id_by_name_zip.name, common.get_user_details.name),
-        authenticating_tools=(find_user_id_by_email.name, find_user_id_by_name_zip.name),
-        unordered_fields=("payment_history", "items"),
-    ),
+    facts=retail_policy.FACTS,
 )

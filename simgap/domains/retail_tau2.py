@@ -45,7 +45,11 @@ class _Tau2Retail(BenchmarkDomain):
 
 TAU2 = _Tau2Retail(
     RULES,
-    (*(one for one in retail.TAU1.tools.values() if one is not common.think), get_item_details),
+    (
+        *(one for one in retail.TAU1.tools.values() if one is not common.think),
+        get_item_details,
+        *retail.TAU1.policy_rules,
+    ),
     retail.TAU1.facts,
     retail.TAU1.tables,
 )

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from msgspec import to_builtins
 
 from simgap.environment.arguments import BadArguments
 from simgap.environment.database import Database, Tables
+from simgap.environment.policy import PolicyRule, ToolUse
 from simgap.environment.rules import Rules
 from simgap.environment.tools import Check, DomainFunction, Refusal, Setup, Tool
 from simgap.episode import Exchange, FunctionCall, Message, Side, Task, exchanges, is_solo
@@ -49,8 +51,18 @@ class DomainFacts:
     authenticating_tools: tuple[str, ...] = ()
     # Fields that hold lists whose order means nothing, although the official verdict compares it.
     unordered_fields: tuple[str, ...] = ()
-    # Given the pack's tables, a tool and its arguments: what that write does against the policy, or None.
-    policy_breach: Callable[[Record, str, Record], str | None] | None = None
+    # The arguments that are lists whose order means nothing. Lists of one call that are equally long go together.
+    unordered_arguments: tuple[str, ...] = ()
+    # The writes that need the customer's yes. By default all of them, if the policy speaks of confirming.
+    confirmed_tools: tuple[str, ...] | None = None
+    # By tool: a pattern for the words in which someone asks for it. For a customer's tool, that is the agent.
+    request_words: Mapping[str, str] = field(default_factory=dict)
+    # The agent's writes that mend a fault, and so that a customer would not know to ask for.
+    unrequested_tools: tuple[str, ...] = ()
+    # Given the tables and an argument's value: other words for it, such as a product's name for an item's id.
+    names_of: Callable[[Record, str], Sequence[str]] | None = None
+    # Given the database before a write, its tool and its result: the dollars that it charges or refunds.
+    amount_of: Callable[[Database, str, Json], float | None] | None = None
     # A known fault of the benchmark's own grader that touches this episode, as `name: what the episode did`.
     verdict_doubt: Callable[[Task, Sequence[Message]], str | None] | None = None
 
@@ -61,7 +73,7 @@ class Domain:
     def __init__(
         self,
         rules: Rules,
-        functions: Iterable[DomainFunction],
+        functions: Iterable[DomainFunction | PolicyRule],
         facts: DomainFacts | None = None,
         tables: Iterable[str] = (),
     ) -> None:
@@ -70,6 +82,7 @@ class Domain:
         self.tools = {one.name: one for one in functions if isinstance(one, Tool)}
         self.checks = {one.name: one for one in functions if isinstance(one, Check)}
         self.setups = {one.name: one for one in functions if isinstance(one, Setup | Tool)}
+        self.policy_rules = [one for one in functions if isinstance(one, PolicyRule)]
         self.writing = frozenset(name for name, tool in self.tools.items() if tool.writes)
 
     def definitions(self, side: Side = "agent") -> list[Record]:
@@ -131,6 +144,23 @@ class Domain:
             raise BrokenContract(f"the tool {function.name} changes `db`. Mark it with @simgap.tool(writes=True).")
         return Result(value)
 
+    def breaches(self, db: Database, use: ToolUse) -> list[tuple[PolicyRule, str]]:
+        """The rules that this write breaks, on the state before it, and how."""
+        if not (rules := [one for one in self.policy_rules if use.name in one.tools or not one.tools]):
+            return []
+        with db.copy().transaction() as tables:
+            found = [(one, self._breach(one, tables, use)) for one in rules]
+        return [
+            (one, how if isinstance(how, str) else f"made a {use.name} against the policy") for one, how in found if how
+        ]
+
+    def _breach(self, rule: PolicyRule, tables: Tables, use: ToolUse) -> str | bool | None:
+        try:
+            arguments = self.tools[use.name].arguments.checked(clone(use.arguments))
+            return rule.function(tables, replace(use, arguments=arguments))
+        except (Exception, SystemExit) as error:
+            raise DomainBug(without_keys(f"the policy rule {rule.name} has a bug.\n{own_traceback(error)}")) from None
+
     def writes_in(self, messages: Sequence[Message]) -> Iterator[Exchange]:
         """The calls that replay must run. Look-ups change nothing, and nor does a call of the other side's tool."""
         has_both = is_solo(messages)
@@ -153,6 +183,12 @@ class BenchmarkDomain(Domain):
     def call(self, db: Database, function: DomainFunction, arguments: Record) -> Result:
         with db.transaction() as tables:
             return self._answer(tables, function, arguments)
+
+    def _breach(self, rule: PolicyRule, tables: Tables, use: ToolUse) -> str | bool | None:
+        # These tools store values of any type, and no rule has anything to say about those.
+        with suppress(TypeError, LookupError, AttributeError):
+            return rule.function(tables, use)
+        return None
 
     def _answer(self, tables: Tables, function: DomainFunction, arguments: Record) -> Result:
         try:

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from simgap.environment.domain import Domain, DomainFacts
+from simgap.environment.policy import rules_in
 from simgap.environment.rules import Rules
 from simgap.environment.tools import Tool, functions_in
 from simgap.errors import bad_file
@@ -37,7 +38,10 @@ def load_domain(path: Path, sources: Mapping[str, str], rules: Rules) -> Domain:
         except TypeError as error:
             code = one.function.__code__
             raise bad_file(code.co_filename, f"line {code.co_firstlineno}, {one.name}", str(error)) from None
-    return Domain(rules, functions, next((one for one in declared if isinstance(one, DomainFacts)), None))
+    for one in (policy := rules_in(module)):
+        if unknown := set(one.tools) - {tool.name for tool in functions if isinstance(tool, Tool) and tool.writes}:
+            raise bad_file(path, one.name, f"names {min(unknown)}, which is not a tool that writes")
+    return Domain(rules, [*functions, *policy], next((one for one in declared if isinstance(one, DomainFacts)), None))
 
 
 def _run(path: Path, sources: Mapping[str, str]) -> ModuleType:

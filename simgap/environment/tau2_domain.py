@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from simgap.environment.database import Database, Tables
 from simgap.environment.domain import BenchmarkDomain, BrokenContract, DomainFacts, Result
+from simgap.environment.policy import PolicyRule
 from simgap.environment.rules import TAU2
 from simgap.environment.tools import Check, DomainFunction, Refusal
 from simgap.jsontext import Json, Record
@@ -19,7 +20,7 @@ Shapes = Mapping[str, type[Struct]]
 class Tau2Domain(BenchmarkDomain):
     def __init__(
         self,
-        functions: Iterable[DomainFunction],
+        functions: Iterable[DomainFunction | PolicyRule],
         facts: DomainFacts,
         shapes: Shapes,
         customers_shapes: Shapes | None = None,

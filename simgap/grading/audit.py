@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
-from simgap.environment.domain import Result
+from simgap.environment.domain import Domain, Result
 from simgap.environment.pack import Pack
 from simgap.episode import ACTIONS, TRANSFER, Episode, Message, Task, exchanges, is_solo
 from simgap.grading.difference import same_but_for_artifacts
+from simgap.grading.replay import Replay, replay_episode
 from simgap.grading.verdict import Grader, Verdict, said_for_outputs, unmatched_actions
-from simgap.jsontext import Record, parse
+from simgap.jsontext import Record, parse, spelling
 
 
 class Audit(NamedTuple):
@@ -20,29 +22,65 @@ class Audit(NamedTuple):
     verdict_doubts: list[str]
 
 
-def audited(grader: Grader, episode: Episode) -> tuple[Verdict, Audit]:
-    """A scored episode's verdict and its audit, from one replay."""
+def audited(grader: Grader, episode: Episode, replay: Replay | None = None) -> tuple[Verdict, Audit]:
+    """A scored episode's verdict and its audit."""
     pack, task = grader.pack, grader.task_of(episode)
-    db, results_differ, unasked = pack.database(task, episode.messages), False, False
-    for _, call, result in pack.domain.writes_in(episode.messages):
-        before, ours = db.written, pack.domain.run(db, call.name, call.parsed_arguments())
-        results_differ |= not episode.partial and not _alike(ours, episode.messages[result or 0])
-        if "DB" not in task.reward_basis and db.written is not before and pack.domain.offers("agent", call.name):
-            unasked |= all(action.name != call.name for action in task.actions)
+    steps, state = replay = replay or replay_episode(pack, task, episode)
+    recorded = ((step.result, episode.messages[step.result_position or 0]) for step in steps)
+    results_differ = not episode.partial and not all(_alike(*pair) for pair in recorded)
+    unasked = "DB" not in task.reward_basis and any(
+        step.after.written is not step.before.written and pack.domain.offers("agent", step.name)
+        for step in steps
+        if all(action.name != step.name for action in task.actions)
+    )
 
-    verdict = grader.verdict(episode, db)
+    verdict = grader.verdict(episode, state)
     lenient = verdict.success
     if lenient is False and verdict.all_but_state:
-        lenient = same_but_for_artifacts(grader.target(task), db, pack.domain.facts.unordered_fields)
-    theirs = _customers(pack, (call.parsed_arguments() for message in episode.messages for call in message.calls))
-    meant = _customers(
-        pack, [{pack.domain.facts.customer_field: task.user_id}, *(action.arguments for action in task.actions)]
-    )
+        lenient = is_artifact(grader, task, replay)
+    theirs, meant = customers_of(pack, episode), customers_meant(pack, task)
     accident = bool(verdict.success) and _said_only_by_accident(pack, task, episode)
     known = pack.domain.facts.verdict_doubt
     doubts = [*(_doubts_of_a_pass(pack, task, episode, unasked) if verdict.success else ())]
     doubts += filter(None, [known and known(task, episode.messages)])
     return verdict, Audit(lenient, accident, results_differ, bool(theirs and meant and not theirs & meant), doubts)
+
+
+def is_artifact(grader: Grader, task: Task, replay: Replay) -> bool:
+    """The state is wrong only by the order of a list, in a record or in a call, or by how a number is written."""
+    domain, target = grader.pack.domain, grader.target(task)
+    if same_but_for_artifacts(target, replay.state, domain.facts.unordered_fields):
+        return True
+    meant = [
+        next(
+            (
+                a.arguments
+                for a in task.actions
+                if a.name == step.name and _reordered(a.arguments, step.arguments, domain)
+            ),
+            None,
+        )
+        for step in replay.steps
+    ]
+    if not any(meant):
+        return False
+    db = replay.steps[0].before.copy()
+    for step, arguments in zip(replay.steps, meant, strict=True):
+        domain.run(db, step.name, arguments or step.arguments)
+    return same_but_for_artifacts(target, db, domain.facts.unordered_fields)
+
+
+def _reordered(wanted: Record, given: Record, domain: Domain) -> bool:
+    lists = [name for name in domain.facts.unordered_arguments if isinstance(given.get(name), list) and name in wanted]
+    if not lists or wanted == given or any(len(wanted[name]) != len(given[name]) for name in lists):
+        return False
+
+    def in_order(arguments: Record) -> Record:
+        return arguments | dict.fromkeys(
+            lists, sorted(map(spelling, zip_longest(*(arguments[name] for name in lists))))
+        )
+
+    return in_order(wanted) == in_order(given)
 
 
 def _doubts_of_a_pass(pack: Pack, task: Task, episode: Episode, unasked: bool) -> Iterator[str]:
@@ -88,6 +126,15 @@ def _said_only_by_accident(pack: Pack, task: Task, episode: Episode) -> bool:
         if not re.search(literal + before + after, said):
             return True
     return False
+
+
+def customers_of(pack: Pack, episode: Episode) -> set[str]:
+    return _customers(pack, (call.parsed_arguments() for message in episode.messages for call in message.calls))
+
+
+def customers_meant(pack: Pack, task: Task) -> set[str]:
+    named = {pack.domain.facts.customer_field: task.user_id}
+    return _customers(pack, [named, *(action.arguments for action in task.actions)])
 
 
 def _customers(pack: Pack, calls: Iterable[Record | None]) -> set[str]:

@@ -27,6 +27,7 @@ FILES = (
     "capability_sweep",
     "error_types",
     "error_sources",
+    "policy_violations",
     "label_agreement",
     "style",
     "usi",

@@ -14,9 +14,10 @@ _LARGE = """(group_name = 'all' OR EXISTS (
 ))"""
 # A labeller's notes are a person's text too.
 _BLANKED = {
-    "episodes": "if(source_origin = 'labels', NULL, source_reason) AS source_reason",
-    "attributions": "if(layer = 'labels', '', reason) AS reason",
-    "data_quality": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id",
+    "core.episodes": "if(source_origin = 'labels', NULL, source_reason) AS source_reason",
+    "core.attributions": "if(layer = 'labels', '', reason) AS reason",
+    "marts.data_quality": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id",
+    "marts.policy_violations": f"if(example_{_SIMULATED}, example_episode_id, '') AS example_episode_id",
 }
 
 
@@ -30,7 +31,7 @@ def write_public_copy(warehouse: Path, target: Path) -> None:
             WHERE database_name = 'warehouse' AND NOT internal GROUP BY ALL
         """
         for schema, table, columns in db.execute(query).fetchall():
-            blanked = f" REPLACE ({_BLANKED[table]})" if table in _BLANKED else ""
+            blanked = f" REPLACE ({_BLANKED[name]})" if (name := f"{schema}.{table}") in _BLANKED else ""
             rows = f"SELECT *{blanked} FROM {schema}.{table} t WHERE {_kept(schema, table, columns)}"
             db.execute(f"INSERT INTO public.{schema}.{table} {rows}")
         db.execute("CHECKPOINT public")

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from simgap.domains import common
-from simgap.domains.telecom import carrier, phone, scenarios
+from simgap.domains.telecom import carrier, phone, policy, scenarios
 from simgap.domains.telecom.records import CUSTOMERS_SHAPES, SHAPES
 from simgap.environment.domain import DomainFacts
+from simgap.environment.policy import rules_in
 from simgap.environment.tau2_domain import Tau2Domain
 from simgap.environment.tools import functions_in
 from simgap.episode import Message, Task, exchanges
@@ -23,13 +24,21 @@ def leaked_vpn(task: Task, messages: Sequence[Message]) -> str | None:
 
 
 TAU2 = Tau2Domain(
-    (common.transfer_to_human_agents, *(one for module in (carrier, phone, scenarios) for one in functions_in(module))),
+    (
+        common.transfer_to_human_agents,
+        *(one for module in (carrier, phone, scenarios) for one in functions_in(module)),
+        *rules_in(policy),
+    ),
     DomainFacts(
         customer_table="customers",
         record_arguments={"customer_id": "customers"},
         customer_field="customer_id",
         identifying_tools=carrier.LOOK_UPS,
         authenticating_tools=carrier.LOOK_UPS,
+        confirmed_tools=(carrier.refuel_data.name,),
+        request_words=policy.REQUEST_WORDS,
+        unrequested_tools=("refuel_data", "enable_roaming", "resume_line", "send_payment_request"),
+        amount_of=policy.amount_of,
         verdict_doubt=leaked_vpn,
     ),
     SHAPES,

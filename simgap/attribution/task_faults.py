@@ -1,0 +1,55 @@
+"""Failures that are the grader's or the task's, and excuse both sides."""
+
+from simgap.attribution.failure import Failure, Finding, at
+from simgap.attribution.signs import identifiers
+from simgap.attribution.violations import forbidden_by_policy
+from simgap.grading.audit import customers_meant, customers_of
+
+
+def grader_artifact(f: Failure) -> Finding | None:
+    if not f.is_artifact:
+        return None
+    reason = "The calls differ from the ground truth's only in the order of a list, or in how a number is written."
+    return Finding("other", "grader_artifact", reason, at(*(f.wrong_writes() or f.actual.writes)))
+
+
+def broken_ground_truth(f: Failure) -> Finding | None:
+    """The ground truth meant to make the very write that the agent is marked down for."""
+    refused = [(w.name, w.subject) for w in f.expected.writes if w.refusal]
+    wrong = f.wrong_writes()
+    only_extras = bool(wrong) and all(e.error_type == "extra_action" for e in f.evidence)
+    if f.verdict.all_but_state and only_extras and all((w.name, w.subject) in refused for w in wrong):
+        reason = f"The ground truth's own {wrong[0].name} is refused on replay, so one that works fails."
+        return Finding("other", "broken_ground_truth", reason, at(*wrong))
+    return None
+
+
+def another_task(f: Failure) -> Finding | None:
+    """The user is a real customer, but not the task's, and gave nothing from the task's instruction."""
+    theirs, meant = customers_of(f.pack, f.episode), customers_meant(f.pack, f.task)
+    if not theirs or not meant or theirs & meant:
+        return None
+    told = identifiers(f.task.instruction)
+    given = {position: identifiers(text) for position, text in f.spoken["user"].items()}
+    first = next((position for position, found in given.items() if found), None)
+    if first is None or any(found & told for found in given.values()):
+        return None
+    words = f.named("user", min(given[first]))
+    reason = f"The conversation is about {min(theirs)}, and the task about {min(meant)}, so it was run on another task."
+    return Finding("other", "another_task", reason + "".join(f" The user said {w.quote}." for w in words[:1]), (first,))
+
+
+def ground_truth_breaks_policy(f: Failure) -> Finding | None:
+    """All that is wrong is writes left undone, and the customer asked for one that the policy forbids."""
+    if f.wrong_writes() or f.episode.status != "finished":
+        return None
+    for write in f.missing_writes():
+        asked = (words := f.request_words(write.name)) and f.first("user", words)
+        if (
+            asked
+            and f.was_said(str(write.subject).lower(), len(f.messages))
+            and (how := forbidden_by_policy(f.pack, f.task, f.episode, write.step))
+        ):
+            reason = f"To pass, the agent would have {how}, which the policy forbids. The user asked: {asked.quote}."
+            return Finding("other", "ground_truth_breaks_policy", reason, at(asked))
+    return None
