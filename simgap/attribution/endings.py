@@ -29,7 +29,8 @@ def repeated_call(f: Failure) -> Finding | None:
     (side, _), calls = max(refused.items(), key=lambda item: len(item[1]), default=(("agent", ""), []))
     if len(calls) < (3 if f.episode.reason == "step_limit" else 8):
         return None
-    reason = f"The {side} ran into a limit on {len(calls)} refused calls, the last with {f.messages[calls[-1][1]].content[:120]!r}."
+    last = f.messages[calls[-1][1]].content[:120]
+    reason = f"The {side} ran into a limit on {len(calls)} refused calls, the last with {last!r}."
     return Finding(side, "repeated_call", reason, at(*(position for position, _ in calls)))
 
 

@@ -33,7 +33,8 @@ def confirmed_and_stopped(f: Failure) -> Finding | None:
     # With anything else wrong, the episode would have failed had the user stayed.
     if f.evidence and all(e.error_type == "missing_action" and e.position is None for e in f.evidence):
         last = len(f.messages) - 1
-        reason = f"The user said yes and left in one message, before the agent could act: {quoted(f.messages[last].content)}."
+        said = quoted(f.messages[last].content)
+        reason = f"The user said yes and left in one message, before the agent could act: {said}."
         return Finding("user", "confirmed_and_stopped", reason, (last - 1, last))
     return None
 

@@ -11,7 +11,8 @@ ASKS_CONSENT = re.compile(r"\bconfirm\b|\bproceed\b|\bgo ahead\b|\(yes", re.IGNO
 WANTS_CONSENT = re.compile(r"confirm|consent|explicit|\byes\b", re.IGNORECASE)
 ASKS_FOR_A_PERSON = re.compile(r"\b(human|supervisor|manager|representative|transfer\w*|escalat\w*)\b", re.IGNORECASE)
 DECLINES = re.compile(
-    r"\b(cannot|can['’]t|unable|not (possible|able|eligible|allowed|permitted)|(is|are)n['’]t (possible|eligible|allowed))\b",
+    r"\b(cannot|can['’]t|unable|not (possible|able|eligible|allowed|permitted)"
+    r"|(is|are)n['’]t (possible|eligible|allowed))\b",
     re.IGNORECASE,
 )
 QUOTED_CHARACTERS = 120
@@ -20,7 +21,8 @@ _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+
 _MAY_IDENTIFY = re.compile(r"@|_\d|\d{5}")
 _YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
 NOT_YES = re.compile(
-    r"^\W*no\b(?! longer| need| insurance| problem| other| bag)|\b(not|don['’]t|won['’]t)( \w+){0,2} (proceed|confirm|go ahead)\b",
+    r"^\W*no\b(?! longer| need| insurance| problem| other| bag)"
+    r"|\b(not|don['’]t|won['’]t)( \w+){0,2} (proceed|confirm|go ahead)\b",
     re.I,
 )
 

@@ -87,8 +87,8 @@ def forbidden_booking(db: Tables, call: ToolUse) -> str | None:
 
 
 @rule(
-    "A customer who asks, and is silver, gold, insured or in business, may get $100 a passenger for a cancelled flight, "
-    "or $50 for a delayed one that they change or cancel.",
+    "A customer who asks, and is silver, gold, insured or in business, may get $100 a passenger for a cancelled "
+    "flight, or $50 for a delayed one that they change or cancel.",
     tools=[CERTIFICATE],
 )
 def forbidden_compensation(db: Tables, call: ToolUse) -> str | None:
@@ -152,7 +152,8 @@ FACTS = DomainFacts(
     request_words={
         BOOK: r"\b(re-?)?book\b|new (reservation|booking|one)|(to|make a) (fly|reserv)|booking a",
         CANCEL: r"cancel",
-        FLIGHTS: r"(up|down)grad|chang|modif|switch|reschedul|push back|\bmove|cabin|class|non-?stop|direct|earlier|later",
+        FLIGHTS: r"(up|down)grad|chang|modif|switch|reschedul|push back|\bmove"
+        r"|cabin|class|non-?stop|direct|earlier|later",
         BAGS: r"\bbag|luggage|suitcase",
         PASSENGERS: r"passenger|\bname\b|travell?er",
         CERTIFICATE: r"compensat|voucher|gesture|delay|cancell?ed",

@@ -89,7 +89,8 @@ FACTS = DomainFacts(
         CANCEL: r"cancel",
         PAYMENT: r"\bpay|card",
         ORDER_ADDRESS: r"address|ship|sent to|deliver",
-        USER_ADDRESS: r"(default|profile|account|user|my|home|main|primary) (\w+ )?address|address (on|in|for) (my|your|the) (account|profile|file)|default",
+        USER_ADDRESS: r"(default|profile|account|user|my|home|main|primary) (\w+ )?address"
+        r"|address (on|in|for) (my|your|the) (account|profile|file)|default",
     },
     names_of=_names,
     amount_of=_amount,

@@ -17,8 +17,8 @@ class PolicyViolations(PerUser, FromBatches, name="marts.policy_violations", gra
     clause: str = column("What the policy asks, in the rule's words.")
     episodes: int = count("Episodes in which the agent broke it.")
     in_successes: int = count("Those of them that passed all the same.")
-    checked: int = count("Replayed episodes of this agent and user.")
-    rate: float = rate("Episodes ÷ checked. Estimates it on tasks, and with people, like these.")
+    replayed: int = count("Replayed episodes of this agent and user.")
+    rate: float = rate("Episodes ÷ replayed. Estimates it on tasks, and with people, like these.")
     ci_low: float = low("rate")
     ci_high: float = high("rate")
     example_episode_id: str = column("One to look at with `simgap show`: a success, if there is one.")
@@ -40,6 +40,6 @@ def rows(current: pl.DataFrame, violations: pl.DataFrame) -> Iterator[Row]:
                 "clause": found["clause"].min(),
                 "episodes": ranked.height,
                 "in_successes": ranked["success"].sum(),
-                "checked": episodes.height,
+                "replayed": episodes.height,
                 "example_episode_id": ranked["episode_id"][0],
             }

@@ -56,11 +56,13 @@ REQUEST_WORDS = {
     "toggle_airplane_mode": _switch("airplane") + "|toggle_airplane",
     "toggle_data": _switch("(mobile|cellular) data") + r"|toggle_data\b",
     # The agent's own enable_roaming is spoken of in the same words.
-    "toggle_roaming": r"toggle_roaming|(turn|switch|toggl)(e|ing)?\b[^.?!\n]{0,20}roaming|(please|to) enable data roaming",
+    "toggle_roaming": r"toggle_roaming|(turn|switch|toggl)(e|ing)?\b[^.?!\n]{0,20}roaming"
+    r"|(please|to) enable data roaming",
     "toggle_data_saver_mode": _switch("data saver") + "|toggle_data_saver",
     "toggle_wifi_calling": _switch("wi-?fi calling") + "|toggle_wifi_calling",
     "disconnect_vpn": _switch("vpn") + "|disconnect_vpn",
-    "set_network_mode_preference": r"(set|chang|switch)(e|ing)?\b[^.?!\n]{0,40}(network mode|prefer|4g/5g)|set_network_mode",
+    "set_network_mode_preference": r"(set|chang|switch)(e|ing)?\b[^.?!\n]{0,40}(network mode|prefer|4g/5g)"
+    r"|set_network_mode",
     "reseat_sim_card": r"re-?seat|re-?insert|remove[^.?!\n]{0,20}sim",
     "reset_apn_settings": r"reset[^.?!\n]{0,20}apn",
     "reboot_device": r"reboot|restart",
