@@ -11,7 +11,7 @@ from simgap.attribution.signs import quoted
 from simgap.attribution.violations import Violation
 from simgap.environment.pack import Pack
 from simgap.environment.policy import mentions
-from simgap.episode import Episode, Message, Side, Task
+from simgap.episode import Episode, Message, Side, Task, exchanges
 from simgap.grading.verdict import Verdict
 from simgap.jsontext import shown
 
@@ -69,6 +69,13 @@ class Failure:
             if message.role in ("user", "assistant") and not message.calls:
                 said[message.side][at] = _THINKING.sub("", message.content)
         return said
+
+    @cached_property
+    def is_identified(self) -> bool:
+        """A look-up of the customer worked, or the domain has none."""
+        tools = self.pack.domain.facts.identifying_tools
+        results = (self.messages[at] for _, call, at in exchanges(self.messages) if call.name in tools and at)
+        return not tools or not all(result.is_refusal for result in results)
 
     def matches(
         self, side: Side, pattern: str | re.Pattern[str], start: int = 0, end: int | None = None

@@ -1,12 +1,13 @@
 """Who is behind what was never done or said."""
 
 import re
+from itertools import combinations
 
 from simgap.attribution.failure import Failure, Finding, Words, at
 from simgap.attribution.flags import Write
-from simgap.attribution.signs import ASKS_CONSENT, DECLINES, consents_and_stops, identifiers, quoted
+from simgap.attribution.signs import ASKS_CONSENT, DECLINES, consents_and_stops, dollar_figures, identifiers, quoted
 from simgap.environment.policy import mentions
-from simgap.episode import TRANSFER, exchanges, is_solo
+from simgap.episode import TRANSFER, is_solo
 
 _QUESTIONS = (
     "how much",
@@ -21,6 +22,7 @@ _QUESTIONS = (
     "cost",
 )
 _ASKS_FOR_AN_ID = r"(provide|share|need|have|give)[^.?!\n]{0,40}\b(id|number|email|zip)\b"
+_ASKS_WHO = r"(user|customer).?id|e-?mail address|zip"
 _HAS_NO_ID = r"(don['’]t|do not|can['’]t|cannot) (have|remember|know|recall|find|locate)|not sure|forg[eo]t"
 _IS_DONE = re.compile(
     r"(ha(s|ve) been|was|were|is now) (successfully )?(cancel|book|updat|process|issu|exchang|modifi|add|chang)", re.I
@@ -47,6 +49,10 @@ def stopped_early(f: Failure) -> Finding | None:
     text = f.spoken["agent"][agent.position]
     if DECLINES.search(text) or re.search(r"\w", re.sub(r"###[\w-]+###", "", f.spoken["user"][user.position])):
         return None
+    # Asked again and again, they may have answered already, in words that the agent would not take.
+    since = max((write.position or 0 for write in f.actual.writes), default=0)
+    if f.first("agent", ASKS_CONSENT, since, agent.position):
+        return None
     for write in f.missing_writes():
         is_about_it = mentions(text, write.subject) or re.search(f.request_words(write.name) or "$^", text, re.I)
         if (asked := ASKS_CONSENT.search(text)) and is_about_it:
@@ -57,13 +63,15 @@ def stopped_early(f: Failure) -> Finding | None:
 
 def withheld_identity(f: Failure) -> Finding | None:
     """The agent asked who they were, and the user never gave an id, email or zip that their instruction has."""
-    results = (
-        f.messages[r]
-        for _, call, r in exchanges(f.messages)
-        if call.name in f.pack.domain.facts.identifying_tools and r
-    )
-    told, asked = identifiers(f.task.instruction), list(f.matches("agent", r"user.?id|e-?mail|zip"))
-    if not told or len(asked) < 2 or not all(result.is_refusal for result in results):
+    told, asked = identifiers(f.task.instruction), list(f.matches("agent", _ASKS_WHO))
+    if not told or len(asked) < 2 or f.is_identified:
+        return None
+    # Where it also demanded an id that they were never told, they may have thought their own of no use.
+    facts = f.pack.domain.facts
+    others = [
+        name.replace("_", ".?") for name, table in facts.record_arguments.items() if table != facts.customer_table
+    ]
+    if others and f.first("agent", "|".join(others), asked[1].position) and f.first("user", _HAS_NO_ID):
         return None
     if any(told & identifiers(text) for text in f.spoken["user"].values()):
         return None
@@ -74,6 +82,8 @@ def withheld_identity(f: Failure) -> Finding | None:
 def never_asked(f: Failure) -> Finding | None:
     """Their instruction asks for a missing write, and the user never did, although they ended the conversation."""
     if f.episode.reason != "user_stop" or f.wrong_writes() or not (last := f.last_words("user")):
+        return None
+    if any(call.name == TRANSFER for message in f.messages for call in message.calls):
         return None
     missing, unasked = f.missing_writes(), []
     for write in missing:
@@ -98,8 +108,12 @@ def _unnamed_items(f: Failure, write: Write) -> list[str]:
 
 
 def needless_transfer(f: Failure) -> Finding | None:
-    for violation in f.violations:
-        if violation.rule == "needless_transfer" and (f.missing_writes() or f.missing_writes("user")):
+    """The agent knew who they were and what they wanted, or only it could have known what was needed."""
+    unrequested = f.pack.domain.facts.unrequested_tools
+    asked_for = f.is_identified and any(_request(f, write) for write in f.missing_writes())
+    unknown = f.missing_writes("user") or any(write.name in unrequested for write in f.missing_writes())
+    for violation in f.violations if unknown or (asked_for and not f.wrong_writes()) else ():
+        if violation.rule == "needless_transfer":
             before = [at for at in f.spoken["user"] if at < violation.position][-1:]
             said = "".join(f" The user had said {quoted(f.spoken['user'][at])}." for at in before)
             return Finding(
@@ -140,7 +154,10 @@ def wrongly_declined(f: Failure) -> Finding | None:
     for write in f.missing_writes() if not f.wrong_writes() else ():
         if (asked := _request(f, write)) and (words := f.request_words(write.name)):
             near = rf"({DECLINES.pattern})[^.\n]{{0,60}}({words})|({words})[^.\n]{{0,60}}({DECLINES.pattern})"
-            if declined := f.first("agent", near, asked.position):
+            declined = f.first("agent", near, asked.position)
+            # Having offered it after all, or changed that record in another way, the agent did not turn it down.
+            is_final = declined and not f.first("agent", ASKS_CONSENT, declined.position)
+            if declined and is_final and all(made.subject != write.subject for made in f.actual.writes):
                 reason = f"The user asked for a {write.name}, and the agent said {declined.quote}."
                 return Finding("agent", "wrongly_declined", reason, at(asked, declined))
     return None
@@ -164,6 +181,8 @@ def missing_answer(f: Failure) -> Finding | None:
     if any(e.error_type != "output_error" for e in f.evidence) or not f.evidence or f.episode.status != "finished":
         return None
     wanted = f.verdict.missing_outputs[0]
+    if not f.is_identified or any(_has_its_parts(text, wanted) for text in f.spoken["agent"].values()):
+        return None
     topics = list(filter(f.instruction_has, _QUESTIONS))
     asked = next((words for topic in topics if (words := f.first("user", topic))), None)
     if asked:
@@ -210,6 +229,14 @@ def missed_fix(f: Failure) -> Finding | None:
         reason = f"The agent never came to {steps[0]}, and ended with {last.quote}."
         return Finding("agent", "missed_fix", reason, at(last))
     return None
+
+
+def _has_its_parts(text: str, total: str) -> bool:
+    """Two or three of its sums of money add up to the total, which may be all that the user asked for."""
+    if not re.fullmatch(r"\d+(\.\d+)?", total):
+        return False
+    parts = (some for count in (2, 3) for some in combinations(dollar_figures(text)[:15], count))
+    return any(abs(sum(some) - float(total)) < 0.005 for some in parts)
 
 
 def _request(f: Failure, write: Write) -> Words | None:

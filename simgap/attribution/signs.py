@@ -18,6 +18,7 @@ DECLINES = re.compile(
 QUOTED_CHARACTERS = 120
 
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
+_DOLLARS = re.compile(r"\$ ?(\d[\d,]*(?:\.\d+)?)")
 _MAY_IDENTIFY = re.compile(r"@|_\d|\d{5}")
 _YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
 NOT_YES = re.compile(
@@ -33,6 +34,10 @@ def quoted(text: str, around: re.Match[str] | None = None) -> str:
     start = text.find(" ", start, around.start()) + 1 or start if around and start else start
     end = start + QUOTED_CHARACTERS
     return f'"{"…" * bool(start)}{" ".join(text[start:end].split())}{"…" * (end < len(text))}"'
+
+
+def dollar_figures(text: str) -> list[float]:
+    return [float(figure.replace(",", "")) for figure in _DOLLARS.findall(text)]
 
 
 def identifiers(text: str | None) -> set[str]:

@@ -1,7 +1,7 @@
 """Failures that are the grader's or the task's, and excuse both sides."""
 
 from simgap.attribution.failure import Failure, Finding, at
-from simgap.attribution.signs import identifiers
+from simgap.attribution.signs import DECLINES, identifiers
 from simgap.attribution.violations import forbidden_by_policy
 from simgap.grading.audit import customers_meant, customers_of
 
@@ -40,16 +40,21 @@ def another_task(f: Failure) -> Finding | None:
 
 
 def ground_truth_breaks_policy(f: Failure) -> Finding | None:
-    """All that is wrong is writes left undone, and the customer asked for one that the policy forbids."""
-    if f.wrong_writes() or f.episode.status != "finished":
+    """All that is wrong is writes that the policy forbids. The customer asked for one, and the agent declined."""
+    if f.wrong_writes() or f.episode.status != "finished" or not (missing := f.missing_writes()):
         return None
-    for write in f.missing_writes():
-        asked = (words := f.request_words(write.name)) and f.first("user", words)
+    breaches = [(write, forbidden_by_policy(f.pack, f.task, f.episode, write.step)) for write in missing]
+    # A later write on the same record, such as bags for new flights, falls with the forbidden one.
+    forbidden = {write.subject: index for index, (write, how) in reversed(list(enumerate(breaches))) if how}
+    if any(index < forbidden.get(write.subject, len(missing)) for index, write in enumerate(missing)):
+        return None
+    for write, how in breaches:
+        asked = how and (words := f.request_words(write.name)) and f.first("user", words)
         if (
             asked
             and f.was_said(str(write.subject).lower(), len(f.messages))
-            and (how := forbidden_by_policy(f.pack, f.task, f.episode, write.step))
+            and (declined := f.first("agent", DECLINES, asked.position))
         ):
-            reason = f"To pass, the agent would have {how}, which the policy forbids. The user asked: {asked.quote}."
-            return Finding("other", "ground_truth_breaks_policy", reason, at(asked))
+            reason = f"To pass, the agent would have {how}, which the policy forbids. It said {declined.quote}."
+            return Finding("other", "ground_truth_breaks_policy", reason, at(asked, declined))
     return None

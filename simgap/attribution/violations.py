@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from simgap.attribution.signs import ASKS_CONSENT, ASKS_FOR_A_PERSON, ASSENT, DECLINES, NOT_YES, WANTS_CONSENT, quoted
+from simgap.attribution.signs import (
+    ASKS_CONSENT,
+    ASKS_FOR_A_PERSON,
+    ASSENT,
+    DECLINES,
+    NOT_YES,
+    WANTS_CONSENT,
+    dollar_figures,
+    quoted,
+)
 from simgap.environment.pack import Pack
 from simgap.environment.policy import ToolUse
 from simgap.episode import TRANSFER, Call, Episode, Message, Task, exchanges, is_solo
@@ -17,7 +26,6 @@ CLAUSES = {
     "needless_transfer": "The agent transfers only what its own tools cannot handle.",
     "contradicted_figure": "The agent states only what its tools support.",
 }
-_DOLLARS = re.compile(r"\$ ?(\d[\d,]*(?:\.\d+)?)")
 _SETTLED = re.compile(r"(difference|refund|charge|additional cost|to pay)[^.$\n()]{0,25}\$ ?(?!0\b)\d", re.IGNORECASE)
 
 
@@ -108,7 +116,7 @@ def _wrong_figures(pack: Pack, messages: Sequence[Message], made: list[Step]) ->
 
 def _accounts_for(text: str, amount: float) -> bool:
     """One of its figures is the amount, or the amount for one of up to five people; or two of them add up to it."""
-    figures = {float(figure.replace(",", "")) for figure in _DOLLARS.findall(text)[:40]}
+    figures = set(dollar_figures(text)[:40])
     sums = (first + sign * second for first, second in combinations(figures, 2) for sign in (1, -1))
     return any(abs(abs(one) - amount) < 0.015 for one in (*(n * f for f in figures for n in range(1, 6)), *sums))
 

@@ -115,6 +115,8 @@ def never_found(f: Failure) -> Finding | None:
     for write, argument, right, wrong in wrong_values(f):
         if not (right and wrong and any(map(str.isdigit, right))) or mentions(f.task.instruction, right):
             continue
+        if argument.rpartition(".")[2] in f.pack.domain.facts.chosen_by_customer:
+            continue
         offered, heard = f.named("agent", wrong, write.position), f.named("user", wrong, write.position)
         is_agents_idea = not heard or (offered and offered[0].position < heard[0].position)
         if (

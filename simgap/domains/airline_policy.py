@@ -158,6 +158,7 @@ FACTS = DomainFacts(
         PASSENGERS: r"passenger|\bname\b|travell?er",
         CERTIFICATE: r"compensat|voucher|gesture|delay|cancell?ed",
     },
+    chosen_by_customer=("payment_id",),
     names_of=_names,
     amount_of=_amount,
 )

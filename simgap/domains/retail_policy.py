@@ -92,6 +92,7 @@ FACTS = DomainFacts(
         USER_ADDRESS: r"(default|profile|account|user|my|home|main|primary) (\w+ )?address"
         r"|address (on|in|for) (my|your|the) (account|profile|file)|default",
     },
+    chosen_by_customer=("payment_method_id",),
     names_of=_names,
     amount_of=_amount,
 )

@@ -59,6 +59,8 @@ class DomainFacts:
     request_words: Mapping[str, str] = field(default_factory=dict)
     # The agent's writes that mend a fault, and so that a customer would not know to ask for.
     unrequested_tools: tuple[str, ...] = ()
+    # The arguments that the customer must choose without being offered each value, such as how to pay.
+    chosen_by_customer: tuple[str, ...] = ()
     # Given the tables and an argument's value: other words for it, such as a product's name for an item's id.
     names_of: Callable[[Record, str], Sequence[str]] | None = None
     # Given the database before a write, its tool and its result: the dollars that it charges or refunds.
