@@ -12,6 +12,7 @@ from simgap.figures import SYNTHETIC
 Row = dict[str, Any]
 
 SHORT = 200
+_PARTS = "messages", "tool_calls", "error_evidence", "state_differences", "policy_violations", "rulings"
 _DOUBTS = {
     "other_customer": "Its calls are about another customer than its task is.",
     "task_differs": "It is graded on the task that it embeds, which is not the pack's.",
@@ -35,7 +36,7 @@ def show(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print an episode's transcript, verdict and state difference."""
-    from simgap.warehouse.connection import connect, quoted, records
+    from simgap.warehouse.connection import connect, quoted, records, records_if_built
 
     with connect(workspace_of(context, workspace).warehouse) as db:
         # Literals, because binding a parameter makes DuckDB import pandas, which takes a second.
@@ -49,14 +50,16 @@ def show(
             cause = "several episodes start so; give more of the id" if found else "no such episode in the warehouse"
             raise InputError(f'{episode}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
         row = found[0]
-        messages, calls, evidence, differences, rulings = (
-            records(db, f"FROM core.{name} WHERE episode_id = {quoted(row['episode_id'])} ORDER BY 2, 3")
-            for name in ("messages", "tool_calls", "error_evidence", "state_differences", "rulings")
+        messages, calls, evidence, differences, violations, rulings = (
+            records_if_built(db, f"FROM core.{name} WHERE episode_id = {quoted(row['episode_id'])} ORDER BY 2, 3")
+            for name in _PARTS
         )
     _heading(row)
     _transcript(messages, calls, full)
     _verdict(row, evidence, differences)
+    _violations(violations)
     _rulings(rulings)
+    say(f"\n{_next_step(row, full)}")
 
 
 def _heading(row: Row) -> None:
@@ -116,6 +119,8 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
     for name, doubt in _DOUBTS.items():
         if row[name]:
             say(f"  {doubt}", "yellow")
+    for doubt in row.get("verdict_doubts") or ():
+        say(f"  A known weakness of the benchmark, {doubt}.", "yellow")
     if row["state_match"] is not None:
         outputs = "none required" if not row["requires_outputs"] else "said" if row["outputs_match"] else "missing"
         say(f"  State: {'matches' if row['state_match'] else 'differs'}. Outputs: {outputs}.")
@@ -143,6 +148,21 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
 
 def _expected_and_actual(row: Row) -> None:
     say(f"    expected: {row['expected'] or '(none)'}\n    actual:   {row['actual'] or '(none)'}")
+
+
+def _violations(violations: list[Row]) -> None:
+    if violations:
+        say("\nBreaches of the policy", "bold")
+    for one in violations:
+        _indented(f"{one['rule']} at {one['position']}: the agent {one['detail']}.\n{one['clause']}")
+
+
+def _next_step(row: Row, full: bool) -> str:
+    if row["error_source"] == "undetermined":
+        return "To decide whose fault it was, add a [judge] to study.toml, or use `simgap labels`."
+    if not full:
+        return "Add --full for the system prompt, reasoning and whole tool results."
+    return "Find more like it in core.episodes, with `simgap sql`."
 
 
 def _rulings(rulings: list[Row]) -> None:

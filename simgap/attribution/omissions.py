@@ -63,8 +63,9 @@ def stopped_early(f: Failure) -> Finding | None:
 
 def withheld_identity(f: Failure) -> Finding | None:
     """The agent asked who they were, and the user never gave an id, email or zip that their instruction has."""
-    told, asked = identifiers(f.task.instruction), list(f.matches("agent", _ASKS_WHO))
-    if not told or len(asked) < 2 or f.is_identified:
+    if f.is_identified or not (told := identifiers(f.task.instruction)):
+        return None
+    if len(asked := list(f.matches("agent", _ASKS_WHO))) < 2:
         return None
     # Where it also demanded an id that they were never told, they may have thought their own of no use.
     facts = f.pack.domain.facts

@@ -21,7 +21,7 @@ from simgap.episode import TRANSFER, Call, Episode, Message, Task, exchanges, is
 from simgap.grading.replay import Replay, Step
 
 CLAUSES = {
-    "unidentified_write": "The customer must be identified before anything is changed.",
+    "unauthenticated_write": "The customer must be identified before anything is changed.",
     "unconfirmed_write": "Before a change, the agent lists its details and gets the customer's yes.",
     "needless_transfer": "The agent transfers only what its own tools cannot handle.",
     "contradicted_figure": "The agent states only what its tools support.",
@@ -79,7 +79,12 @@ def _unidentified(pack: Pack, messages: Sequence[Message], made: list[Step]) -> 
         first = made[0].position or 0
         results = (messages[at] for _, call, at in exchanges(messages[:first]) if call.name in tools and at)
         if all(result.is_refusal or result.content == "[]" for result in results):
-            yield "unidentified_write", first, f"made a {made[0].name} before it had identified the customer", made[0]
+            yield (
+                "unauthenticated_write",
+                first,
+                f"made a {made[0].name} before it had identified the customer",
+                made[0],
+            )
 
 
 def _unconfirmed(pack: Pack, messages: Sequence[Message], made: list[Step]) -> Iterator[Found]:

@@ -18,7 +18,7 @@ _MOST_PAYMENTS = {"certificate": 1, "credit_card": 1, "gift_card": 3}
 
 
 @rule("The customer must give their user id first.")
-def unidentified_write(db: Tables, call: ToolUse) -> str | None:
+def unauthenticated_write(db: Tables, call: ToolUse) -> str | None:
     owner = call.arguments.get("user_id") or _reservation(db, call)["user_id"]
     return None if mentions(call.customer_said, owner) else f"made a {call.name} before the customer gave their user id"
 

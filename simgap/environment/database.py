@@ -69,6 +69,7 @@ class SharedTables:
 
     def __init__(self, original: Record, rules: Rules) -> None:
         self.original, self.lock = original, threading.Lock()
+        self.tables = frozenset(name for name, table in original.items() if type(table) in (dict, list))
         # What the open transaction has changed, each with its earlier content. None between transactions.
         self.saved: dict[int, tuple[Any, Any]] | None = None
         self.watched = Tables({name: self._watch(table, (name,)) for name, table in original.items()})
@@ -125,10 +126,10 @@ class Database:
             by_caller: dict[int, tuple[Any, Any]] = {}
             shared.saved = by_us
             try:
-                self._put_records_in()
+                unwatched = self._put_records_in()
                 shared.saved = by_caller
                 yield shared.watched
-                now = {key: self._record(shared.watched, key) for key in (*self.written, *self._changed(by_caller))}
+                now = {key: self._record(shared.watched, key) for key in (*unwatched, *self._changed(by_caller))}
                 changes = {key: record for key, record in now.items() if not same(record, self.get(*key))}
                 if changes:
                     copies = {key: record if record is ABSENT else copy_of(record) for key, record in changes.items()}
@@ -138,22 +139,28 @@ class Database:
                 for container, content in (*by_caller.values(), *by_us.values()):
                     _restore(container, content)
 
-    def _put_records_in(self) -> None:
-        tables, lists = self._shared.watched, []
+    def _put_records_in(self) -> list[Key]:
+        """Returns those that are dicts or lists. They go in as plain copies, so a change to one is not noticed."""
+        shared, lists, unwatched = self._shared, [], []
         for (name, record_id), record in self.written.items():
-            table, at = (tables[name], record_id) if self._is_table(name) else (tables, name)
-            record = clone(record) if type(record) in (dict, list) else record
+            table, at = (shared.watched[name], record_id) if name in shared.tables else (shared.watched, name)
+            if type(record) in (dict, list):
+                record = clone(record)
+                unwatched.append((name, record_id))
             if isinstance(table, list):
                 lists.append(table)
                 table += [ABSENT] * (int(at) + 1 - len(table))
                 table[int(at)] = record
             elif record is ABSENT:
                 table.pop(at, None)
+            elif shared.saved and id(table) in shared.saved:
+                dict.__setitem__(table, at, record)
             else:
                 table[at] = record
         for table in lists:
             while table and table[-1] is ABSENT:
                 table.pop()
+        return unwatched
 
     def _changed(self, saved: dict[int, tuple[Any, Any]]) -> Iterator[Key]:
         """Every record that the changes to these dicts and lists may have touched."""
@@ -165,7 +172,7 @@ class Database:
                 earlier[place[0]] = content
             else:
                 for name in _replaced(content, tables):
-                    if not self._is_table(name):
+                    if name not in self._shared.tables:
                         yield name, ""
                     elif not isinstance(tables.get(name), kind := type(self._shared.original[name])):
                         raise TypeError(f"db[{name!r}] is a {kind.__name__} in db.json, and must stay one")
@@ -174,12 +181,9 @@ class Database:
         for name, content in earlier.items():
             yield from ((name, record_id) for record_id in _replaced(content, tables[name]))
 
-    def _is_table(self, name: str) -> bool:
-        return type(self._shared.original.get(name)) in (dict, list)
-
     def _record(self, tables: Record, key: Key) -> Json:
         name, record_id = key
-        if not self._is_table(name):
+        if name not in self._shared.tables:
             return tables.get(name, ABSENT)
         if isinstance(table := tables[name], dict):
             return table.get(record_id, ABSENT)

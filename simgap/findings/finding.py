@@ -12,7 +12,7 @@ Kind = Literal[
     "unreliable", "warning", "note",  # marts.data_quality
     "success", "spread", "no_comparison",
     "calibration", "corrected_success", "difficulty",
-    "groups", "interaction",
+    "groups", "interaction", "failures",
     "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history
 ]  # fmt: skip

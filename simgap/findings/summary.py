@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from simgap.figures import Row, gap_interval, interval, percent, points
-from simgap.findings import history, sentences
+from simgap.findings import failures, history, sentences
 from simgap.findings.finding import Finding, Table, from_row
-from simgap.warehouse.connection import connect, records
+from simgap.warehouse.connection import connect, records_if_built
 
 # Past this many agents with people, the terminal shows only the best-studied one in full.
 IN_FULL = 3
@@ -46,6 +46,8 @@ _QUERIES = {
     "rankings": "FROM marts.rankings WHERE verdict NOT NULL ORDER BY other_kind, simulator, other_simulator",
     "trends": """FROM marts.capability_trends WHERE rho NOT NULL AND measure <> 'cross_disparity'
         ORDER BY attribute <> 'all', simulator, attribute, measure""",
+    "sources": failures.SOURCES_QUERY,
+    "violations": failures.VIOLATIONS_QUERY,
     "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
         ORDER BY sequence, simulator""",
     "quality": """SELECT *, list_filter([example_episode_id], lambda id: id NOT NULL) AS examples
@@ -58,7 +60,7 @@ Summary = list[Finding]
 def summarise(path: Path) -> Summary:
     """Every finding of the warehouse file: each agent's, then those across agents, then warnings and flags."""
     with connect(path) as db:
-        marts = {name: records(db, query) for name, query in _QUERIES.items()}
+        marts = {name: records_if_built(db, query) for name, query in _QUERIES.items()}
     findings = [finding for theirs in _split(marts, "benchmark").values() for finding in _of_benchmark(theirs)]
     findings += map(sentences.data_quality, marts["quality"])
     if not marts["calibration"]:
@@ -112,6 +114,10 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
         yield from_row("groups", scope, "Unknown: there are no groups of people.", next_step=step, in_terminal=False)
     yield from map(sentences.persona_gap, marts["personas"][:3])
     yield from map(sentences.interaction, marts["interactions"])
+    if marts["sources"]:
+        yield failures.why_it_fails(marts["sources"])
+    if marts["violations"]:
+        yield failures.most_broken_rule(marts["violations"])
     yield from history.latest_changes(marts["history"], scope)
 
 

@@ -35,6 +35,7 @@ QUESTIONS = {
     "For whom not?": ("groups",),
     "What would people score?": ("corrected_success",),
     "How often does the agent succeed?": ("success",),
+    "Why does it fail?": ("failures",),
     "Does the simulator matter?": ("spread",),
     "What changed last night?": ("change",),
 }

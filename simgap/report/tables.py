@@ -3,7 +3,7 @@
 import duckdb
 
 from simgap.figures import Row
-from simgap.warehouse.connection import records
+from simgap.warehouse.connection import records_if_built
 
 BATCHES = 120
 _OURS = "t SEMI JOIN chosen ON (t.benchmark, t.agent) = (chosen.benchmark, chosen.agent)"
@@ -20,6 +20,8 @@ _QUERIES = {
     "disparities": f"FROM marts.disparities {_OURS} WHERE success_rate IS NOT NULL ORDER BY attribute, group_name",
     "error_types": f"FROM marts.error_types {_EVERYONE} ORDER BY user_kind",
     "error_sources": f"FROM marts.error_sources {_EVERYONE} ORDER BY user_kind",
+    "violations": f"""SELECT * EXCLUDE (example_episode_id) FROM marts.policy_violations {_USERS}
+        ORDER BY episodes DESC, rule, user_kind""",
     "style": f"FROM marts.style {_EVERYONE} ORDER BY user_kind",
     "usi": f"FROM marts.usi {_USERS} ORDER BY user_kind",
     "fidelity": f"FROM marts.fidelity {_USERS} WHERE family = 'all' AND measure = 'ufs'",
@@ -54,4 +56,4 @@ def choose_series(db: duckdb.DuckDBPyConnection, most: int) -> list[tuple[str, s
 
 def read_tables(db: duckdb.DuckDBPyConnection, most_rows: int) -> dict[str, list[Row]]:
     """Of the chosen series."""
-    return {name: records(db, f"{query} LIMIT {most_rows}") for name, query in _QUERIES.items()}
+    return {name: records_if_built(db, f"{query} LIMIT {most_rows}") for name, query in _QUERIES.items()}

@@ -42,6 +42,14 @@ def records(db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[Any]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
 
+def records_if_built(db: duckdb.DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
+    """No rows from a table that the warehouse lacks because an earlier release built it."""
+    try:
+        return records(db, query)
+    except duckdb.CatalogException:
+        return []
+
+
 def quoted(text: str) -> str:
     """An SQL string literal, for the statements that take no parameters."""
     return "'" + text.replace("'", "''") + "'"

@@ -112,7 +112,8 @@ function errors(choice) {
     ? {name: `${row.who}: ${row.label}`, test: (one) => whoIs(one) === row.who && test(one, row.name)}
     : {name: "Failures", test: (one) => !one.success});
   const open = sources.some((row) => row.source === "undetermined" && row.share > 0);
-  return side(
+  const broken = choice.both("violations");
+  return [side(
     figure({
       title: "What goes wrong", mart: "marts.error_types", write: percent, examples: by((one, name) => one[name]),
       note: "Each over its own tasks. Output errors count only tasks that require an output. Click a point for examples.",
@@ -124,7 +125,13 @@ function errors(choice) {
       note: open && "While some are undetermined, the other shares are lower bounds. A judge or labels decide more.",
       rows: inOrder(sources, "source", ["agent", "user", "both", "other", "undetermined"]).map((row) => ({label: row.source, name: row.source, who: whoIs(row), ...estimate(row, "share")})),
       spec: (rows) => intervals(rows, "share of failures", percent, {...WHOLE, clickable: true}),
-    }));
+    })),
+    broken.length > 0 && element("figure", {}, element("h3", {}, "Rules of the policy that the agent breaks"),
+      table(["rule", "with", "episodes", "passed all the same"], broken.map((row) => [
+        cell(words(row.rule), row.clause), row.simulator ?? "people",
+        cell(`${row.episodes} of ${row.replayed}`, range(row.ci_low, row.ci_high, percent)), String(row.in_successes)])),
+      element("figcaption", {}, "A rule finds only what a transcript shows, so these are lower bounds. From ", element("code", {}, "marts.policy_violations"), ".")),
+  ];
 }
 
 function style(choice) {

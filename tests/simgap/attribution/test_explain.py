@@ -5,15 +5,17 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.workload import real_episodes
+from benchmarks.attribution import labels, real_failures
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import Evidence
+from simgap.demo.shop import shop
 from simgap.environment.pack import Pack
 from simgap.episode import Action, Task
 from simgap.formats.episodes import format_of, read_episodes
 from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
-from tests.support import episode, shared, truth
+from tests.simgap.domains.test_telecom import ROAMING, by_customer
+from tests.support import episode, said, shared, truth
 
 FOUND = ("find_user_id_by_email", {}, "customer_1000")
 ASKED = ("Hello", FOUND, "Do you confirm?", "Yes")
@@ -22,6 +24,10 @@ ASKED = ("Hello", FOUND, "Do you confirm?", "Yes")
 @pytest.fixture
 def why(pack):
     return lambda *turns, **fields: explain(Grader(pack), episode(*turns, **fields))
+
+
+def owner_of(task_id):
+    return shop().errands[task_id].task.user_id
 
 
 def other_reason(call):
@@ -92,9 +98,9 @@ def test_a_source_is_given_only_where_the_transcript_proves_it(why, turns, sourc
 
 def test_an_id_that_the_agent_never_saw_is_its_fault_and_one_that_the_user_made_up_is_theirs(why):
     ((name, address),) = truth(5)
-    wrong = (name, address | {"zip": "54321"})
-    assert why(5, *ASKED, wrong, "Done").finding[:2] == ("agent", "unseen_identifier")
-    assert why(5, "Zip 54321", FOUND, "Do you confirm?", "Yes", wrong, "Done").finding[:2] == (
+    wrong, found = (name, address | {"zip": "54321"}), (*FOUND[:2], owner_of(5))
+    assert why(5, "Hello", found, "Do you confirm?", "Yes", wrong, "Done").finding[:2] == ("agent", "unseen_identifier")
+    assert why(5, "Zip 54321", found, "Do you confirm?", "Yes", wrong, "Done").finding[:2] == (
         "user",
         "invented_identifier",
     )
@@ -116,15 +122,26 @@ def test_at_the_step_limit_with_all_done_the_user_is_to_blame_only_for_never_end
     assert why(0, *ASKED, *truth(0), *["Bye", "Bye"] * 12, **ending).finding[:2] == ("user", "step_limit")
 
 
-def test_the_rules_attribute_the_real_failures_that_the_docs_count():
-    graders = {name: Grader(Pack.open(shared("benchmarks", f"tau1-{name}"))) for name in ("retail", "airline")}
-    sources = Counter(
-        explain(grader, one).finding.source
-        for name, grader in graders.items()
-        for one in real_episodes(f"*[!2]-{name}/*.gz")  # Not the runs of τ², whose tasks are others.
-        if (verdict := grader.grade(one)) and not verdict.success
-    )
-    assert sources == {"undetermined": 585, "agent": 52, "user": 15, "other": 5}
+def test_the_rules_attribute_the_real_failures_as_the_docs_say_and_point_to_a_turn():
+    shared()
+    findings = {key: explain(*failure).finding for key, failure in real_failures().items()}
+    sources = Counter(finding.source for finding in findings.values())
+    assert sources == {"undetermined": 353, "agent": 286, "user": 30, "other": 162}
+    assert Counter(findings[key].source == label for key, label in labels().items()) == {True: 47, False: 13}
+    assert [key for key, one in findings.items() if one.source != "undetermined" and not one.positions] == []
+
+
+def test_a_step_that_the_customer_was_asked_for_and_skipped_is_theirs_and_one_never_asked_for_is_the_agents():
+    grader = Grader(Pack.open(shared("benchmarks", "tau2-telecom")))
+
+    def why(request):
+        messages = [*said("No data.", request), *by_customer("toggle_airplane_mode"), *said("Done. ###STOP###")]
+        found = explain(grader, episode(ROAMING, messages=messages, reason="user_stop"))
+        return [(e.error_type, e.tool, e.side) for e in found.evidence], found.finding[:2]
+
+    skipped = [("missing_action", "toggle_roaming", "user")]
+    assert why("Turn off airplane mode, and turn on data roaming.") == (skipped, ("user", "skipped_step"))
+    assert why("Turn off airplane mode.") == (skipped, ("agent", "missed_fix"))
 
 
 def test_a_ground_truth_that_is_refused_is_nobodys_fault(pack):
