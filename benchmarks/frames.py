@@ -89,6 +89,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "surveys": core.Surveys.from_rows([]),
         "features": core.Features.from_rows([]),
         "rulings": core.Rulings.from_rows([]),
+        "violations": core.Violations.from_rows([]),
         "attributions": core.Attributions.from_rows([]),
         "left_out": LeftOut(set(), set(), 0, 0),
         "charges": [],

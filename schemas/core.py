@@ -57,6 +57,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     confirmed_and_stopped: bool = column("The user said yes to a change and ended the chat in one message.", null=True)
     volunteered_identity: bool = column("The user's first message gives an email or user id, unasked.", null=True)
     unanswered_calls: int = count("Agent messages with tool calls of which none has a result.")
+    hung_up: bool = column("The user's first or second message ended the chat, before any write.", null=True)
 
 
 class Attributed(PerEpisode, name="attributed", grain=["episode_id"]):

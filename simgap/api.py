@@ -75,7 +75,8 @@ def analyse(episodes: Any, participants: Any = None, **analysis: Any) -> dict[st
     """The statistical marts, by name, from your own Polars or pandas frames. `analysis` is as in study.toml.
 
     `episodes` has `task_id`, `success`, and `simulator`, which is null for a person. It may have `participant_id`,
-    `agent`, `benchmark`, `trial` and `is_synthetic`. `participants` has `participant_id` and any attributes.
+    `agent`, `benchmark`, `trial`, `is_synthetic`, `status` and `hung_up`.
+    `participants` has `participant_id` and any attributes.
     """
     try:
         study = Study(analysis=AnalysisSettings.model_validate(analysis))

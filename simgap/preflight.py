@@ -31,7 +31,7 @@ from simgap.simulation.runner import changed_settings, stored_settings
 from simgap.store.charges import BilledTo, charge, charges
 from simgap.store.connection import open_store
 from simgap.store.simulated import latest_scored
-from simgap.study.cells import Cell
+from simgap.study.cells import Cell, Part
 from simgap.study.settings import ModelSettings, Study
 from simgap.users.simulator import Simulator
 from simgap.workspace import Workspace, pack_named
@@ -75,10 +75,12 @@ def check_study(workspace: Workspace) -> list[ModelCheck]:
     return _check_all(workspace, study, models, MAIN_BATCH)
 
 
-def check_new_models(workspace: Workspace, batch: str, simulator: str | None) -> list[ModelCheck]:
+def check_new_models(
+    workspace: Workspace, batch: str, simulator: str | None, part: Part | None = None
+) -> list[ModelCheck]:
     """Those that a run is about to pay for, and that have neither passed a check nor done work with these settings."""
     with workspace.lock("run"):
-        pending = pending_batch(workspace, batch, simulator)
+        pending = pending_batch(workspace, batch, simulator, part)
         study, wanted, proven = pending.config.study, dict[tuple[Role, str], None](), set[tuple[Role, str]]()
         # On Dask the keys are on the workers. Where nothing more may be spent, nothing is.
         if study.dask or not pending.missing or (study.budget is not None and pending.spent >= study.budget):

@@ -2,22 +2,29 @@
 
 from simgap.preflight import ModelCheck, check_new_models
 from simgap.simulation.simulate import Simulated, in_this_process, simulate_batch
+from simgap.study.cells import Part
 from simgap.workspace import Workspace
 from tasks.stage import stage
 
 
 @stage
-def check_models(workspace: Workspace, batch: str, simulator: str | None = None) -> list[ModelCheck]:
-    return check_new_models(workspace, batch, simulator)
+def check_models(
+    workspace: Workspace, batch: str, simulator: str | None = None, part: Part | None = None
+) -> list[ModelCheck]:
+    return check_new_models(workspace, batch, simulator, part)
 
 
 @stage
 def simulate(
-    workspace: Workspace, batch: str, simulator: str | None = None, failed_check: str | None = None
+    workspace: Workspace,
+    batch: str,
+    simulator: str | None = None,
+    failed_check: str | None = None,
+    part: Part | None = None,
 ) -> Simulated:
     if workspace.study().dask is None:
-        return simulate_batch(workspace, batch, simulator, in_this_process, failed_check)
+        return simulate_batch(workspace, batch, simulator, in_this_process, failed_check, part)
     # Only here, because Dask is an extra.
     from tasks.dask_workers import on_dask
 
-    return simulate_batch(workspace, batch, simulator, on_dask, failed_check)
+    return simulate_batch(workspace, batch, simulator, on_dask, failed_check, part)

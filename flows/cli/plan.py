@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -16,6 +16,14 @@ if TYPE_CHECKING:
     from simgap.stats.power import Design
 
 
+_SUITS = {
+    "levels": 'This design suits "is the simulator right about which tasks are hard?" and comparing groups of people.\n'
+    'For "can it stand in for people on this benchmark?", and for people\'s overall success, use --design spread.',
+    "spread": 'This design suits "can the simulator stand in for people on this benchmark?" and people\'s overall success.\n'
+    "To compare groups with few people, or test each level of difficulty, use --design levels.",
+}
+
+
 def _points(value: float) -> float:
     if not 1 <= value <= 60:
         raise typer.BadParameter("is in percentage points, from 1 to 60: 10 means 10 points")
@@ -24,6 +32,10 @@ def _points(value: float) -> float:
 
 def plan(
     context: typer.Context,
+    kind: Annotated[
+        Literal["levels", "spread"],
+        typer.Option("--design", help="levels: a few tasks of each difficulty. spread: people over all tasks."),
+    ] = "levels",
     gap: Annotated[float, typer.Option(callback=_points, help="The simulator's gap to detect, in points.")] = 15,
     disparity: Annotated[float, typer.Option(callback=_points, help="The gap between groups to detect.")] = 10,
     groups: Annotated[int, typer.Option(min=2, help="Groups, each but one compared with a reference.")] = 2,
@@ -38,22 +50,25 @@ def plan(
     overwrite: Annotated[bool, typer.Option("--replace", help="Overwrite a different plan.json.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Pick tasks of balanced difficulty for people, and say how many participants it takes."""
+    """Pick the tasks for a study with people, and say how many participants it takes."""
     from simgap.collect.task_selection import pick_tasks, save_selection
     from simgap.progress import progress
     from simgap.study.task_selection import load_selection
 
     place = checked_workspace(context, workspace)
     saved = None if overwrite else load_selection(place.plan_file)
-    picked = pick_tasks(place, benchmark, agent, simulator, per_level, seed)
+    picked = pick_tasks(place, benchmark, agent, simulator, per_level, seed, kind == "spread")
     _print_tasks(picked, per_level)
     design = replace(picked.design, tasks_each=tasks_each, person_sd=person_sd)
     with progress("Simulating the study"):
         needs = _needs(design, gap, disparity, groups, power)
+        if design.spread and len(design.chosen) > 1:
+            needs.insert(0, _to_accept(design, place.study().analysis.margin, power, picked))
     each = min(tasks_each, len(design.chosen))
     say(f"\nFor {power:.0%} power at the 5% level, with {each} tasks a person:", "bold")
     for line in needs:
         say(line)
+    say(f"\n{_SUITS[kind]}")
     if saved and saved != picked.selection:
         say(f"\n{place.plan_file} holds another plan, and was kept. People may be on it; --replace overwrites it.")
     else:
@@ -85,11 +100,23 @@ def sweep(
 
 
 def _print_tasks(picked: Picked, per_level: int) -> None:
-    selection, rows = picked.selection, []
+    selection = picked.selection
     if picked.is_synthetic:
         say(f"{SYNTHETIC}\n", "bold yellow")
     where = f"{selection.agent} on {selection.benchmark}"
-    say(f"{len(selection.tasks)} tasks for {where}, by success with {listed(picked.simulators)}\n", "bold")
+    if picked.design.spread:
+        say(f"People are spread over {len(selection.tasks)} tasks for {where}", "bold")
+        if left := picked.all_tasks - len(selection.tasks):
+            say(f"{left} more have no simulated episode, and are left out. `simgap run` them first to cover all.")
+    else:
+        say(f"{len(selection.tasks)} tasks for {where}, by success with {listed(picked.simulators)}\n", "bold")
+        _print_levels(picked, per_level)
+    if picked.trivial:
+        say(f"An agent that does nothing passes {listed(picked.trivial, 20)}. They stay in, to stand for their like.")
+
+
+def _print_levels(picked: Picked, per_level: int) -> None:
+    selection, rows = picked.selection, []
     for level in (step / 5 for step in range(6)):
         tasks = [task_id for task_id in selection.tasks if selection.levels[task_id] == level]
         rows.append([f"{level:.0%}", str(list(selection.levels.values()).count(level)), ", ".join(tasks) or "none"])
@@ -97,8 +124,16 @@ def _print_tasks(picked: Picked, per_level: int) -> None:
     if len(selection.tasks) < 6 * per_level:
         few = " With under 5 trials a task, some levels cannot occur." if picked.design.trials.max() < 5 else ""
         say(f"Some levels have fewer than {per_level} tasks.{few}")
-    if picked.trivial:
-        say(f"An agent that does nothing passes {listed(picked.trivial, 20)}. They stay in, to stand for their like.")
+
+
+def _to_accept(design: Design, margin: float, power: float, picked: Picked) -> str:
+    """With the fewest trials that let any number of people do it."""
+    question = f"To show that a good simulator is within ±{100 * margin:g} points on this benchmark"
+    now = max(1, round(float(design.trials.mean()) / len(picked.simulators)))
+    for trials in (now, *(more for more in (10, 20, 40, 80, 160) if more > now)):
+        if people := design.to_accept(margin, power, picked.all_tasks, trials).participants:
+            return f"{question}: {people} participants, with trials = {trials}."
+    return f"{question}: no number of participants or trials. Simulate every task, or widen `margin`."
 
 
 def _needs(design: Design, gap: float, disparity: float, groups: int, power: float) -> list[str]:
@@ -111,7 +146,7 @@ def _needs(design: Design, gap: float, disparity: float, groups: int, power: flo
     found = design.for_gap(gap / 100 * (1 if rate >= 0.5 else -1), power)
     hopeless = (
         f"no number of participants. {SIZES[-1]:,} reach {found.power:.0%}, because tasks and trials set the limit. "
-        "Raise --per-level, or simulate more trials"
+        f"{'Simulate' if design.spread else 'Raise --per-level, or simulate'} more trials"
     )
     people = f"{found.participants} participants" if found.participants else hopeless
     lines = [f"A simulator's gap of {gap:g} points: {people}."]

@@ -71,6 +71,14 @@ def consents_and_stops(episode: Episode) -> bool:
     return bool(consented and ASKS_CONSENT.search(asked) and "transfer" not in asked.lower())
 
 
+def hangs_up(episode: Episode) -> bool:
+    """The user's first or second message ended the conversation."""
+    said = [at for at, message in enumerate(episode.messages) if message.is_users_words]
+    if episode.status != "finished" or not 0 < len(said) <= 2:
+        return False
+    return said[-1] == len(episode.messages) - 1 or STOP in episode.messages[said[-1]].content
+
+
 def volunteers_identity(episode: Episode) -> bool:
     """The user's first message gives an email or user id that nobody has asked for."""
     opening = next((message for message in episode.messages if message.is_users_words), None)

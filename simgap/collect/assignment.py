@@ -16,7 +16,10 @@ def assign(
     others: Iterable[tuple[Answers, Sequence[str]]],
     rng: random.Random,
 ) -> list[str]:
-    """Half hard and half easy, in random order: those least done so far in this person's groups (minimisation)."""
+    """Those least done so far in this person's groups (minimisation), in random order.
+
+    In a design by level, half are hard and half easy.
+    """
     in_groups, overall = Counter[str](), Counter[str]()
     for theirs, tasks in others:
         shared = sum(theirs.get(name) == answer for name, answer in answers.items())
@@ -25,6 +28,6 @@ def assign(
     ranked = sorted(selection.tasks, key=lambda task: (in_groups[task], overall[task], rng.random()))
     sides = [[task for task in ranked if (selection.levels[task] < 0.5) == hard] for hard in (True, False)]
     # With an odd count, or too few hard or easy tasks, fill up with the least done.
-    chosen = [task for side in sides for task in side[: count // 2]]
+    chosen = [task for side in sides for task in side[: count // 2]] if selection.design == "levels" else []
     chosen += [task for task in ranked if task not in chosen][: count - len(chosen)]
     return rng.sample(chosen, len(chosen))

@@ -21,10 +21,18 @@ class Picked(NamedTuple):
     # Planned tasks that an agent passes by doing nothing.
     trivial: list[str]
     is_synthetic: bool
+    # In the benchmark, simulated or not.
+    all_tasks: int
 
 
 def pick_tasks(
-    workspace: Workspace, benchmark: str | None, agent: str | None, simulator: str | None, per_level: int, seed: int
+    workspace: Workspace,
+    benchmark: str | None,
+    agent: str | None,
+    simulator: str | None,
+    per_level: int,
+    seed: int,
+    spread: bool = False,
 ) -> Picked:
     with connect(workspace.warehouse) as db:
         query = """
@@ -32,6 +40,7 @@ def pick_tasks(
             ORDER BY length(task_id), task_id
         """
         rows = records(db, query)
+        sizes = dict(db.execute("SELECT benchmark, count(*) FROM core.tasks GROUP BY ALL").fetchall())
     if not rows:
         raise InputError("difficulty comes from simulated episodes, and there are none. `simgap run` or ingest some.")
     study = workspace.study()
@@ -54,16 +63,19 @@ def pick_tasks(
         np.bincount(task, [row[name] for row in rows]).astype(int) for name in ("successes", "episodes")
     )
     levels = level_of(successes, trials)
-    chosen = balanced_tasks(levels, per_level, seed)
+    chosen = np.arange(len(ids)) if spread else balanced_tasks(levels, per_level, seed)
     by_id = dict(zip(ids, (levels / (LEVELS - 1)).tolist(), strict=True))
-    selection = TaskSelection(rows[0]["benchmark"], rows[0]["agent"], [ids[at] for at in chosen], by_id)
+    selection = TaskSelection(
+        rows[0]["benchmark"], rows[0]["agent"], [ids[at] for at in chosen], by_id, "spread" if spread else "levels"
+    )
     idle = {row["task_id"] for row in rows if row["passes_idle"]}
     return Picked(
         selection,
-        Design(successes, trials, chosen),
+        Design(successes, trials, chosen, spread=spread),
         [simulator] if simulator else present,
         [task_id for task_id in selection.tasks if task_id in idle],
         any(row["is_synthetic"] for row in rows),
+        max(len(ids), sizes.get(selection.benchmark, 0)),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from simgap.attribution.signs import consents_and_stops, invented_identifiers, volunteers_identity
+from simgap.attribution.signs import consents_and_stops, hangs_up, invented_identifiers, volunteers_identity
 from simgap.attribution.violations import Violation, violations
 from simgap.behaviour.features import features, message_frame
 from simgap.core.references import References
@@ -81,6 +81,7 @@ def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...
         "user_turns": sum(message.is_users_words for message in episode.messages),
         "persona": shown(episode.persona) if episode.persona else None,
         "tool_calls": len(answered),
+        "hung_up": hangs_up(episode) and all(is_write is False for *_, is_write, _, _ in calls),
         # A run of ours leaves a call unanswered only when the episode ended there.
         "unanswered_calls": len({call[1] for call in calls} - set(answered)) if stored.origin == "ingested" else 0,
     }

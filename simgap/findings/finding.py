@@ -13,7 +13,7 @@ Kind = Literal[
     "success", "spread", "no_comparison",
     "calibration", "corrected_success", "difficulty",
     "groups", "interaction", "failures",
-    "ranking", "trend", "other_agents",
+    "agents", "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history
 ]  # fmt: skip
 FLAGS = ("shift", "low_coverage", "model_changed")

@@ -1,27 +1,26 @@
 """Each mart's rows as findings, in plain sentences. They claim only what the rows show."""
 
-from collections.abc import Iterator
+import math
+import shlex
 
 from simgap.figures import Row, gap_interval, interval, listed, p_value, percent, points, series_name
 from simgap.findings.finding import Finding, Kind, from_row
 
 ALPHA = 0.05
-_CROSSED = " × "
+CROSSED = " × "
 _INGEST_AGAIN = "`simgap retract` the file that makes figures unreliable, then ingest a corrected one."
 # The checks of `marts.data_quality` that make all of a user's figures unreliable: why, and what to do.
 UNRELIABLE = {
     "no_tool_calls": ("hold no tool call that ran, and are graded as if the agent did nothing", _INGEST_AGAIN),
     "conversations_do_not_fit_tasks": ("seem to be of other tasks than their ids say", _INGEST_AGAIN),
+    "hangs_up": (
+        "end with the user's first or second message, before anything is done",
+        "Read how that simulator's conversations end, and mend its prompt or model under a new name.",
+    ),
     "broken_set_up": (
         "ended on a limit of a model or its server, so the rest are not a fair sample",
         "`simgap check` finds the limit that ended those episodes. Raise it, then run a new batch.",
     ),
-}
-_STEP_AFTER_VERDICT = {
-    "can_stand_in": "Compare with people again when the agent or a simulator's model changes.",
-    "cannot_stand_in": "Where a simulator cannot stand in for people, do not report its success as theirs.",
-    "undecided": "To settle an undecided simulator, add tasks and people: `simgap plan` says how many.",
-    None: 'To compare a simulator on more of people\'s tasks, set tasks = "human" in study.toml, then `simgap run`.',
 }
 
 
@@ -48,81 +47,6 @@ def success_rate(row: Row) -> Finding:
             f"error as failures. The {ours} here leaves them out."
         )
     return from_row("success", row, f"With {name}: {ours} (95% interval {interval(row)}).", *caveats)
-
-
-def calibration_verdict(row: Row) -> Finding:
-    """Whether a simulator can stand in for people as a whole. From `marts.calibration`."""
-
-    def finding(claim: str, caveat: str | None = None) -> Finding:
-        return from_row("calibration", row, claim, caveat, next_step=_STEP_AFTER_VERDICT[row["verdict"]])
-
-    name, low, high = row["simulator"], row["gap_ci_low"], row["gap_ci_high"]
-    if row["verdict"] is None:
-        return finding(f"{name}: too few tasks or people in common to say how far it is from people.")
-    margin = f"±{100 * row['margin']:g} points"
-    gap = row["signed_gap"]
-    way = f"{'over' if gap > 0 else 'under'}states their success by {100 * abs(gap):.1f} points"
-    shifted, miscalibrated = low > 0 or high < 0, row["p_value"] < ALPHA
-    if row["verdict"] == "can_stand_in":
-        return finding(f"{name} can stand in for people: its gap is within {margin}, and no miscalibration is found.")
-    if row["verdict"] == "cannot_stand_in":
-        why = f"it {way}" + (", and its ECE is beyond noise" if miscalibrated else "")
-        why = why if shifted else "its ECE is beyond noise, though its gap is not"
-        return finding(f"{name} cannot stand in for people: {why}.")
-    more = f"Settling {margin} takes at least {row['data_needed']} times the tasks and people."
-    if shifted:
-        return finding(f"{name} is undecided: it {way}, which is beyond noise but may be within the margin.", more)
-    bound = f"{100 * max(-low, high):.0f} points"
-    return finding(f"{name} is undecided: its gap is not distinguishable from noise, but could be {bound}.", more)
-
-
-def _groups_off(rows: list[Row]) -> list[Row]:
-    """Those that a simulator cannot stand in for, widest gap first. Crossed ones only where there is no other."""
-    off = [row for row in rows if row["verdict"] == "cannot_stand_in"]
-    return sorted([row for row in off if _CROSSED not in row["attribute"]] or off, key=lambda r: -abs(r["signed_gap"]))
-
-
-def group_verdicts(everyone: Row, groups: list[Row], only_simulator: bool) -> Iterator[Finding]:
-    """The groups of people that a simulator cannot stand in for. From its rows of `marts.calibration`."""
-    name, off, rejected = everyone["simulator"], _groups_off(groups), everyone["verdict"] == "cannot_stand_in"
-    if rejected and not only_simulator:
-        # One that fails for everyone needs no list of groups.
-        if off and _CROSSED not in (row := off[0])["attribute"]:
-            claim = (
-                f"{name} is off for people as a whole. Of the groups where that shows, its gap is widest for "
-                f"{row['attribute']} {row['group_name']}: {points(row['signed_gap'])} points "
-                f"(95% interval {gap_interval(row, 'gap_')})."
-            )
-            yield from_row("groups", row, claim, in_terminal=False)
-    elif off:
-        named = [f"{row['attribute']} {row['group_name']} ({points(row['signed_gap'])})" for row in off]
-        yield from_row("groups", off[0], f"{name} cannot stand in for {listed(named, 4)}.", in_terminal=not rejected)
-    elif groups:
-        claim = f"{name} is not shown to be off for any one group, which may only mean too little data."
-        yield from_row("groups", everyone, claim, examples=[], in_terminal=False)
-
-
-def closest_simulator(calibration: list[Row], pairs: list[Row]) -> Iterator[Finding]:
-    """The one whose worst Brier difference from a rival, in `marts.simulator_pairs`, is least."""
-    # A simulator with a few tasks can look closest by luck alone.
-    most = max(row["tasks"] for row in calibration)
-    rivals = {row["simulator"] for row in calibration if 2 * row["tasks"] >= most}
-    tested = [row for row in pairs if {row["simulator"], row["other_simulator"]} <= rivals]
-    if not tested:
-        return
-    worst = {row["simulator"]: row for row in sorted(tested, key=lambda row: row["brier_difference"])}
-    name = min(sorted(worst), key=lambda name: worst[name]["brier_difference"])
-    beaten = {row["other_simulator"] for row in tested if row["simulator"] == name == row["closer"]}
-    gap = {row["simulator"]: abs(row["signed_gap"]) for row in calibration}
-    rejected = {row["simulator"] for row in calibration if row["verdict"] == "cannot_stand_in"}
-    if not (tied := sorted(rivals - beaten - {name})):
-        claim = f"Closest to people: {name}; task by task, its lead is beyond noise."
-    # A lead that may be noise is worth naming only where the gap and the verdict point the same way.
-    elif gap[name] <= min(gap[other] for other in tied) and (name not in rejected or rejected.issuperset(tied)):
-        claim = f"Closest to people: {name}, though task by task its lead over {listed(tied)} may be noise."
-    else:
-        claim = f"These tasks do not show which of {listed(sorted([name, *tied]))} is closest to people."
-    yield from_row("calibration", worst[name], claim)
 
 
 def difficulty_levels(rows: list[Row]) -> Finding:
@@ -160,12 +84,12 @@ def worst_group(rows: list[Row]) -> Finding:
     if not tested:
         # Without a row's numbers, which would be those of a group too small to show.
         agent = {name: rows[0][name] for name in ("benchmark", "agent", "is_synthetic")}
-        return from_row("groups", agent, "No two groups have 5 people each on common tasks, so none are compared.")
+        return from_row("groups", agent, "No two groups have 5 people each on enough common tasks to be compared.")
     beyond_noise = [row for row in tested if row["p_value_study"] < ALPHA]
-    found = [row for row in beyond_noise if _CROSSED not in row["attribute"]] or beyond_noise
+    found = [row for row in beyond_noise if CROSSED not in row["attribute"]] or beyond_noise
     if not found:
         rated = [row for row in rows if row["success_rate"] is not None]
-        row = min(rated, key=lambda row: (_CROSSED in row["attribute"], row["success_rate"]))
+        row = min(rated, key=lambda row: (CROSSED in row["attribute"], row["success_rate"]))
         claim = f"Lowest group: {row['attribute']} {row['group_name']} ({percent(row['success_rate'])})."
         return from_row("groups", row, claim, "No gap between groups is distinguishable from noise.")
     row = max(found, key=lambda row: abs(row["adjusted_gap"]))
@@ -185,10 +109,10 @@ def interaction(row: Row) -> Finding:
     first, second = row["attribute"], row["stratum_attribute"]
     noise = "beyond" if row["p_value_study"] < ALPHA else "not distinguishable from"
     claim = f"How the gap by {first} varies with {second} is {noise} noise."
-    return from_row("interaction", row, claim, attribute=f"{first}{_CROSSED}{second}", in_terminal=False)
+    return from_row("interaction", row, claim, attribute=f"{first}{CROSSED}{second}", in_terminal=False)
 
 
-def persona_gap(row: Row) -> Finding:
+def persona_gap(row: Row, margin: float) -> Finding:
     """From `marts.persona_disparities`."""
     simulated, human = points(row["simulated_gap"]), points(row["human_gap"])
     gaps = f"{simulated} points for the personas of {row['family']}, and {human} for people"
@@ -197,7 +121,12 @@ def persona_gap(row: Row) -> Finding:
         "differs": "The personas do not reproduce it",
         "undecided": "The difference is not distinguishable from noise, nor shown to be small",
     }[row["verdict"]]
-    return from_row("groups", row, f"{row['group_name']} against {row['reference_group']} is {gaps}. {verdict}.")
+    more = None
+    if row["verdict"] == "undecided":
+        times = max(2, math.ceil(((row["ci_high"] - row["ci_low"]) / 2 / margin) ** 2))
+        more = f"Settling it takes at least {times} times the tasks, people and trials, and so their cost."
+    claim = f"{row['group_name']} against {row['reference_group']} is {gaps}. {verdict}."
+    return from_row("groups", row, claim, more)
 
 
 def agent_ranking(row: Row, in_terminal: bool) -> Finding:
@@ -210,7 +139,21 @@ def agent_ranking(row: Row, in_terminal: bool) -> Finding:
         settled = f"{row['agreed_beyond_noise']} of {row['pairs']} pairs of agents"
         how = f"agree beyond noise on {settled}, and disagree beyond it on none"
     claim = f"{row['simulator']} and {row['other_simulator'] or 'people'} {how}."
-    return from_row("ranking", row, claim, in_terminal=in_terminal)
+    step = "`simgap compare A B` says what would settle a pair of agents." if row["verdict"] == "undecided" else None
+    return from_row("ranking", row, claim, in_terminal=in_terminal, next_step=step)
+
+
+def agent_pair(row: Row) -> Finding:
+    """From `marts.agent_pairs`."""
+    noise = "beyond noise" if row["p_value"] < ALPHA else "not distinguishable from noise"
+    claim = (
+        f"With {row['simulator'] or 'people'}, {row['agent']} is {points(row['difference'])} points from "
+        f"{row['other_agent']} on {row['tasks']} tasks (95% interval {gap_interval(row)}), which is {noise}."
+    )
+    command = shlex.join(["simgap", "compare", row["other_agent"], row["agent"]])
+    return from_row(
+        "agents", row, claim, agent=None, next_step=f"`{command}` lists the tasks that were fixed or broken."
+    )
 
 
 def capability_trend(row: Row, in_terminal: bool) -> Finding:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from simgap.figures import Row, gap_interval, interval, percent, points
-from simgap.findings import failures, history, sentences
+from simgap.findings import failures, history, sentences, standing_in
 from simgap.findings.finding import Finding, Table, from_row
 from simgap.warehouse.connection import connect, records_if_built
 
@@ -44,6 +44,8 @@ _QUERIES = {
     # A persona plays one group, and is not meant to stand in for everyone. This mart has only the other simulators.
     "without_persona": f"SELECT DISTINCT {_SERIES} FROM marts.capability",
     "rankings": "FROM marts.rankings WHERE verdict NOT NULL ORDER BY other_kind, simulator, other_simulator",
+    "agent_pairs": """FROM marts.agent_pairs WHERE difference NOT NULL AND agent > other_agent
+        ORDER BY user_kind, simulator""",
     "trends": """FROM marts.capability_trends WHERE rho NOT NULL AND measure <> 'cross_disparity'
         ORDER BY attribute <> 'all', simulator, attribute, measure""",
     "sources": failures.SOURCES_QUERY,
@@ -112,7 +114,8 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     elif marts["calibration"]:
         step = "Ingest a participant table with `--participants`."
         yield from_row("groups", scope, "Unknown: there are no groups of people.", next_step=step, in_terminal=False)
-    yield from map(sentences.persona_gap, marts["personas"][:3])
+    margin = next((row["margin"] for row in marts["calibration"] if row["margin"]), 0.05)
+    yield from (sentences.persona_gap(row, margin) for row in marts["personas"][:3])
     yield from map(sentences.interaction, marts["interactions"])
     if marts["sources"]:
         yield failures.why_it_fails(marts["sources"])
@@ -142,19 +145,23 @@ def _success(users: list[Row], scope: Row) -> Iterator[Finding]:
 def _calibration(marts: Marts, scope: Row) -> Iterator[Finding]:
     simulators = _split(marts, "simulator")
     rows = [row for row in marts["calibration"] if simulators[row["simulator"]]["without_persona"]]
-    rows = rows or marts["calibration"]
+    hanging_up = {row["simulator"] for row in marts["quality"] if row["check_name"] == "hangs_up"}
+    rows = [row | {"hangs_up": row["simulator"] in hanging_up} for row in rows or marts["calibration"]]
+    leading = list(map(standing_in.on_benchmark, rows))
     header = ["against people", "tasks", "gap in points", "95% interval", "ECE", "noise floor", "p"]
     lines = [
         [row["simulator"], str(row["tasks"]), points(row["signed_gap"]), gap_interval(row, "gap_")]
         + [percent(row[name]) for name in ("ece", "ece_floor")]
         + [f"{row['p_value']:.3f}"]
-        for row in rows
+        for row in leading
     ]
     yield from_row("calibration", scope, "Each simulator against people.", table=Table(header, lines))
-    yield from sentences.closest_simulator(rows, marts["pairs"])
-    for row in rows:
-        yield sentences.calibration_verdict(row)
-        yield from sentences.group_verdicts(row, simulators[row["simulator"]]["by_group"], len(rows) == 1)
+    if serious := [row for row in leading if not row["hangs_up"]]:
+        yield from standing_in.closest_simulator(serious, marts["pairs"])
+    for row, lead in zip(rows, leading, strict=True):
+        yield standing_in.calibration_verdict(row)
+        by_group = [] if row["hangs_up"] else simulators[row["simulator"]]["by_group"]
+        yield from standing_in.group_verdicts(lead, list(map(standing_in.on_benchmark, by_group)), len(rows) == 1)
     yield from (sentences.difficulty_levels(theirs["levels"]) for theirs in simulators.values() if theirs["levels"])
     # By tasks, then by ECE. Not by the narrowest interval, which would owe part of its narrowness to luck.
     by_ece = sorted(rows, key=lambda row: row["ece"])
@@ -167,7 +174,10 @@ def _across_agents(marts: Marts, in_brief: dict[str, Row]) -> Iterator[Finding]:
     """`in_brief` has people's row of `marts.success` for each agent that the terminal does not show in full."""
     simulators = sorted({row["simulator"] for row in marts["without_persona"] if row["agent"] in in_brief})
     if in_brief:
-        gaps = {(row["agent"], row["simulator"]): points(row["signed_gap"]) for row in marts["calibration"]}
+        gaps = {
+            (row["agent"], row["simulator"]): points(row["signed_gap"])
+            for row in map(standing_in.on_benchmark, marts["calibration"])
+        }
         header = ["agent", "people's episodes", "success", "95% interval", *(f"gap of {s}" for s in simulators[:4])]
         lines = [
             [agent, f"{row['episodes']:,}", percent(row["success_rate"]), interval(row)]
@@ -176,6 +186,9 @@ def _across_agents(marts: Marts, in_brief: dict[str, Row]) -> Iterator[Finding]:
         ]
         scope = _scope(list(in_brief.values()), "benchmark")
         yield from_row("other_agents", scope, "The other agents with people.", table=Table(header, lines))
+    # With more agents, the widest of many differences would be partly luck. The report shows them all.
+    if len({row["agent"] for row in marts["success"]}) == 2:
+        yield from map(sentences.agent_pair, marts["agent_pairs"][:4])
     against_people = [row for row in marts["rankings"] if row["other_kind"] == "human"]
     among_simulators = [row for row in marts["rankings"] if row["simulator"] < (row["other_simulator"] or "")]
     first = [row for row in against_people if not simulators or row["simulator"] in simulators] or among_simulators

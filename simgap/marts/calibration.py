@@ -8,26 +8,31 @@ from typing import NamedTuple
 import numpy as np
 
 from simgap.marts.common import TOO_FEW, adjust, spread
-from simgap.marts.panel import Group, Panel, People, Runs, merged
+from simgap.marts.corrected_success import strata_of
+from simgap.marts.cost import EpisodeCosts
+from simgap.marts.hang_ups import HangUps
+from simgap.marts.panel import Group, Panel, People, merged
 from simgap.marts.step import mart, shared
-from simgap.stats.calibration import LEVELS, calibrate, level_of, signed_gap
+from simgap.marts.verdicts import CANNOT, UNDECIDED, VERDICTS, Comparison, Tests, Verdicts
+from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.calibration import Calibration as Calibrated
-from simgap.stats.holm import holm
-from simgap.stats.intervals import ALPHA, MIN_TASKS, Array, Difference, clustered_rates
+from simgap.stats.intervals import ALPHA, Array, clustered_rates
 from simgap.study.settings import Study
+from simgap.study.task_selection import TaskSelection
 from simgap.warehouse.frames import GROUP, SERIES, Row
 from simgap.warehouse.keys import FromBatches, PerGroup, PerSimulator, WithPeople
 from simgap.warehouse.table import column, count, high, label, low, number, rate, signed
 
-VERDICTS = CAN, CANNOT, UNDECIDED = "can_stand_in", "cannot_stand_in", "undecided"
+HANGS_UP = "it hangs up at once, so a rate that fits people's is an accident"
 
 
 class _Pairing(NamedTuple):
     """One group of people against one simulator, on the tasks that both have."""
 
+    group: Group
     row: Row
     levels: list[Row]
-    gap: Difference | None = None
+    tests: Tests | None = None
 
 
 class Compared(PerSimulator, PerGroup, FromBatches, WithPeople):
@@ -39,6 +44,7 @@ class Compared(PerSimulator, PerGroup, FromBatches, WithPeople):
 class Calibration(Compared, name="marts.calibration", grain=[*SERIES, *GROUP]):
     """One row per benchmark, agent, simulator and group of people, on the tasks that both sides have."""
 
+    reason: str = label("Why figures in this row are null, or why a verdict is not what its figures alone would give.")
     simulated_episodes: int = count("The simulator's scored episodes on those tasks.")
     human_ci_low: float = low("human_rate")
     human_ci_high: float = high("human_rate")
@@ -55,11 +61,32 @@ class Calibration(Compared, name="marts.calibration", grain=[*SERIES, *GROUP]):
     p_value_adjusted: float = rate("For a group, `p_value` after Holm's correction over this simulator's groups.")
     margin: float = rate("The study's largest gap that does not matter.")
     verdict: str = label(
-        "`can_stand_in`: the gap's interval is within ±`margin` and no miscalibration is found. `cannot_stand_in`: "
-        "the gap is beyond the margin, or ECE beyond its floor, by more than noise. Otherwise `undecided`.",
+        "On tasks like these. `can_stand_in`: the gap's interval is within ±`margin` and no miscalibration is found. "
+        "`cannot_stand_in`: the gap is beyond the margin, or ECE beyond its floor, by more than noise. "
+        "Otherwise `undecided`.",
         VERDICTS,
     )
     data_needed: int = count("If undecided: it takes at least this many times the tasks and people.", null=True)
+    benchmark_verdict: str = label(
+        "On this benchmark. `can_stand_in`: `benchmark_gap_bound` is within `margin` and no miscalibration is found. "
+        "The other values are as for `verdict`.",
+        VERDICTS,
+    )
+    benchmark_gap: float = signed("Simulated − human success, as the mean over all the benchmark's tasks.")
+    benchmark_gap_ci_low: float = low("benchmark_gap", signed)
+    benchmark_gap_ci_high: float = high("benchmark_gap", signed)
+    benchmark_gap_bound: float = rate("With 95% confidence, `benchmark_gap` is no wider than this, either way.")
+    benchmark_tasks: int = count("Tasks in the benchmark. Those in `tasks` stand for the rest.", null=True)
+    abandoned_episodes: int = count("Episodes that these people left.", null=True)
+    error_tasks: int = count("Tasks on which the simulator has only errors.", null=True)
+    people_needed: int = count(
+        "If undecided on this benchmark for lack of data: about how many more people would settle it.", null=True
+    )
+    trials_needed: int = count("And the trials a task that it then takes, on every task.", null=True)
+    episodes_needed: int = count("The simulated episodes that those trials add.", null=True)
+    cost_to_settle: float = count(
+        "Dollars for the model calls of both, at this simulator's costs so far. Null without prices.", null=True
+    )
 
 
 @mart(Calibration, from_outcomes=True)
@@ -92,37 +119,51 @@ def level_rows(pairings: list[_Pairing]) -> Iterator[Row]:
 
 
 @shared
-def pairings(panels: list[Panel], study: Study) -> Iterator[_Pairing]:
+def pairings(
+    panels: list[Panel], hang_ups: HangUps, episode_costs: EpisodeCosts, plan: TaskSelection | None, study: Study
+) -> Iterator[_Pairing]:
+    analysis = study.analysis
     for panel in panels:
-        for runs in panel.simulators.values():
-            found = [pairing for group in panel.groups if (pairing := _pair(panel, runs, group))]
+        for runs in panel.simulators.values() if panel.groups else ():
+            series, strata = (*panel.key.values(), runs.name), strata_of(panel, runs, plan, analysis.weight_by_level)
+            reference = None if panel.reference is runs else panel.reference
+            comparison = Comparison(runs, reference, panel.all_tasks, strata, analysis.margin)
+            found = [pairing for group in panel.groups if (pairing := _pair(panel, comparison, group))]
             # Everyone is one question. The groups are many, and share their chance of a false finding.
             for family in (found[:1], found[1:]):
-                _give_verdicts(family, study.analysis.margin)
+                verdicts = comparison.verdicts([one.group for one in family], [one.tests for one in family])
+                for pairing, given in zip(family, verdicts, strict=True):
+                    if series in hang_ups:
+                        given = Verdicts(CANNOT, CANNOT, given.p_value, HANGS_UP)
+                    if pairing.tests:
+                        pairing.row.update(_verdict_columns(pairing.row, given, analysis.margin))
+                    if pairing.tests and given.on_benchmark == UNDECIDED and not given.rests_on_missing:
+                        pairing.row.update(_to_settle(pairing.tests, comparison, episode_costs.get(series)))
             yield from found
 
 
-def _pair(panel: Panel, runs: Runs, group: Group) -> _Pairing | None:
-    reference = panel.reference or runs
-    people = group.people.where((runs.has & reference.has)[group.people.task])
-    if not people.episodes:
+def _pair(panel: Panel, comparison: Comparison, group: Group) -> _Pairing | None:
+    if (tests := comparison.tests(group.people)) is None:
         return None
-    done, counts = people.against(runs.successes, runs.episodes)
+    (people, calibration, gap, on_benchmark), runs = tests, comparison.runs
+    reference = comparison.reference or runs
     key = panel.key | group.key | runs.source | merged(runs.source, reference.source, group.marks)
     key |= {"simulator": runs.name, "levels_from": reference.name}
-    simulated = int(counts.simulated_episodes.sum())
-    row = key | people.sizes() | {"simulated_episodes": simulated}
+    row = key | people.sizes() | {"simulated_episodes": int(runs.episodes[np.unique(people.task)].sum())}
     if group.too_small(people):
-        return _Pairing(row | {"reason": TOO_FEW}, [])
+        return _Pairing(group, row | {"reason": TOO_FEW}, [])
 
-    levels = level_of(reference.successes, np.maximum(reference.episodes, 1))
-    calibration = calibrate(counts, None if reference is runs else levels[done])
-    predicted, level = runs.rate[people.task], levels[people.task]
-    gap = signed_gap(people.success, predicted, people.task, people.person, simulated)
+    predicted = runs.rate[people.task]
+    level = level_of(reference.successes[people.task], reference.episodes[people.task])
     row |= {
         **spread(people.rate(), "human_rate", "human_"),
         **spread(gap.estimate(), "signed_gap", "gap_"),
+        **spread(on_benchmark.gap.estimate(), "benchmark_gap", "benchmark_gap_"),
         **spread(calibration.interval(gap), "ece", "ece_"),
+        "benchmark_gap_bound": on_benchmark.bound if on_benchmark.gap.clusters > 1 else None,
+        "benchmark_tasks": panel.all_tasks,
+        "abandoned_episodes": group.abandoned.episodes,
+        "error_tasks": int(runs.only_errors.sum()),
         "simulated_rate": predicted.mean(),
         "human_level_mean": fmean(calibration.human_rates[np.unique(level), 0]),
         "ece_floor": calibration.floor,
@@ -134,7 +175,7 @@ def _pair(panel: Panel, runs: Runs, group: Group) -> _Pairing | None:
     for found in by_level:
         if found["p_value"] is not None and found["p_value"] < ALPHA:
             found["direction"] = "overestimates" if found["excess_gap"] > 0 else "underestimates"
-    return _Pairing(row, by_level, gap)
+    return _Pairing(group, row, by_level, tests)
 
 
 def _levels(group: Group, people: People, predicted: Array, level: Array, calibration: Calibrated) -> Iterator[Row]:
@@ -150,19 +191,21 @@ def _levels(group: Group, people: People, predicted: Array, level: Array, calibr
         yield row | spread(success, "human_rate") | {"simulated_rate": predicted[level == at].sum() / here.episodes}
 
 
-def _give_verdicts(family: list[_Pairing], margin: float) -> None:
-    miscalibrated = holm([pairing.row.get("p_value") for pairing in family])
-    too_far = holm([pairing.gap.p_value(beyond=margin) if pairing.gap else None for pairing in family])
-    for (row, _, gap), p_ece, p_gap in zip(family, miscalibrated, too_far, strict=True):
-        if gap is None or p_ece is None:
-            continue
-        row |= {"margin": margin, "p_value_adjusted": p_ece}
-        if p_gap is None or row["tasks"] < MIN_TASKS:
-            row["reason"] = f"a verdict needs {MIN_TASKS} tasks and 2 people in common with the simulator"
-        elif min(p_ece, p_gap) < ALPHA:
-            row["verdict"] = CANNOT
-        elif -margin <= row["gap_ci_low"] and row["gap_ci_high"] <= margin and row["p_value"] >= ALPHA:
-            row["verdict"] = CAN
-        else:
-            half = (row["gap_ci_high"] - row["gap_ci_low"]) / 2
-            row |= {"verdict": UNDECIDED, "data_needed": max(2, math.ceil((half / margin) ** 2))}
+def _verdict_columns(row: Row, verdicts: Verdicts, margin: float) -> Row:
+    found: Row = {"verdict": verdicts.like_these, "benchmark_verdict": verdicts.on_benchmark, "margin": margin}
+    found |= {"p_value_adjusted": verdicts.p_value, "reason": verdicts.reason}
+    if verdicts.like_these == UNDECIDED:
+        half = (row["gap_ci_high"] - row["gap_ci_low"]) / 2
+        found["data_needed"] = max(2, math.ceil((half / margin) ** 2))
+    return found
+
+
+def _to_settle(tests: Tests, comparison: Comparison, costs: dict[str, float | None] | None) -> Row:
+    people, trials = tests.on_benchmark.to_settle(comparison.margin)
+    episodes = trials * comparison.all_tasks - int(np.minimum(comparison.runs.episodes, trials).sum())
+    row: Row = {"people_needed": people, "trials_needed": trials, "episodes_needed": episodes}
+    agent, user = ((costs or {}).get(role) for role in ("agent", "user"))
+    if agent is not None and user is not None:
+        of_a_person = agent * tests.people.episodes / tests.people.size
+        row["cost_to_settle"] = episodes * (agent + user) + people * of_a_person
+    return row

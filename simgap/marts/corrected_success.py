@@ -53,7 +53,7 @@ class CorrectedSuccess(
 def rows(panels: list[Panel], plan: TaskSelection | None, study: Study) -> Iterator[Row]:
     for panel in panels:
         for runs in panel.simulators.values() if panel.groups else ():
-            strata = _strata(panel, runs, plan, study.analysis.weight_by_level)
+            strata = strata_of(panel, runs, plan, study.analysis.weight_by_level)
             common = panel.key | runs.source | _simulator_only(runs)
             common |= {"simulator": runs.name, "weighted_by_level": strata is not None}
             if strata is None and study.analysis.weight_by_level is None:
@@ -63,10 +63,10 @@ def rows(panels: list[Panel], plan: TaskSelection | None, study: Study) -> Itera
                     yield common | group.key | merged(runs.source, group.marks) | _estimate(group, runs, strata)
 
 
-def _strata(panel: Panel, runs: Runs, plan: TaskSelection | None, asked: bool | None) -> Array | None:
+def strata_of(panel: Panel, runs: Runs, plan: TaskSelection | None, asked: bool | None) -> Array | None:
     """By task: the levels that people's tasks were picked by, or None if they count as a random draw."""
     on_plan = np.isin(panel.task_ids, plan.tasks if plan else [])[panel.groups[0].people.task].mean() >= ON_PLAN
-    if asked is not False and plan and plan.benchmark == panel.key["benchmark"] and on_plan:
+    if asked is not False and plan and plan.design == "levels" and plan.benchmark == panel.key["benchmark"] and on_plan:
         return np.array([round(plan.levels.get(task_id, -1) * (LEVELS - 1)) for task_id in panel.task_ids])
     if not asked:
         return None

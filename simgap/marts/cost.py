@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from simgap.marts.step import mart
-from simgap.warehouse.frames import SERIES, Row
+from simgap.marts.step import mart, shared
+from simgap.warehouse.frames import SERIES, Row, each
 from simgap.warehouse.keys import PerAgent
 from simgap.warehouse.table import column, count
 
@@ -55,6 +55,20 @@ def rows(players: pl.DataFrame, charges: list[Row]) -> Iterator[Row]:
     yield from totals.sort(keys).iter_rows(named=True)
     if charges:
         yield from _outside_episodes(pl.DataFrame(charges, infer_schema_length=None), keys).iter_rows(named=True)
+
+
+# By benchmark, agent and simulator: dollars a scored episode for each role, or None where a price is unknown.
+EpisodeCosts = dict[tuple[str, ...], dict[str, float | None]]
+
+
+@shared
+def episode_costs(cost: pl.DataFrame) -> EpisodeCosts:
+    found: EpisodeCosts = {}
+    for key, batches in each(cost.filter(pl.col("episodes") > 0), *SERIES, "role"):
+        role, priced = key.pop("role"), batches.drop_nulls("cost")
+        dollars = float(priced["cost"].sum()) / float(priced["episodes"].sum()) if priced.height else None
+        found.setdefault(tuple(key.values()), {})[role] = dollars
+    return found
 
 
 def _outside_episodes(charges: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:

@@ -8,6 +8,7 @@ import polars as pl
 from simgap.attribution.source import JUDGED
 from simgap.marts.common import CROSSED, TOO_FEW
 from simgap.marts.disparities import large_enough, reference_of, same_answer
+from simgap.marts.hang_ups import HANGS_UP, HangUps
 from simgap.marts.panel import Panel
 from simgap.marts.step import mart
 from simgap.store.counted import LeftOut
@@ -160,8 +161,12 @@ def rows(
     set_aside: pl.DataFrame,
     left_out: LeftOut,
     panels: list[Panel],
+    hang_ups: HangUps,
     study: Study,
 ) -> Iterator[Row]:
+    for series, found in sorted(hang_ups.items()):
+        detail = f"{found.height:,} episodes {HANGS_UP}, so its rate says little of the agent"
+        yield dict(zip(SERIES, series, strict=True)) | _doubt("hangs_up", found, detail) | {"user_kind": "simulated"}
     listed = pl.col("participant_id").is_in(participants["participant_id"].implode()).fill_null(False)
     cut_off = players.filter("scored", pl.col("faults").list.contains("cut_off"))["episode_id"]
     was_cut_off = pl.col("episode_id").is_in(cut_off.implode())

@@ -7,11 +7,13 @@ from simgap.marts.panel import Group, Panel, People
 from simgap.marts.step import mart
 from simgap.participants import answer_key
 from simgap.stats.disparity import compare_groups, in_both
-from simgap.stats.intervals import Array
+from simgap.stats.intervals import MIN_TASKS, Array
 from simgap.study.settings import AnalysisSettings, Study
 from simgap.warehouse.frames import GROUP, Row
 from simgap.warehouse.keys import PerAgent, PerGroup, Tested, Trusting
 from simgap.warehouse.table import count, high, label, low, rate, signed
+
+FEW_SHARED = f"the groups share too few tasks: a comparison needs {MIN_TASKS}, with {MIN_GROUP} people of each on them"
 
 
 class Disparities(PerAgent, PerGroup, Trusting, Tested, name="marts.disparities", grain=["benchmark", "agent", *GROUP]):
@@ -23,13 +25,16 @@ class Disparities(PerAgent, PerGroup, Trusting, Tested, name="marts.disparities"
     success_rate: float = rate("The group's success. Estimates it on tasks, and for people, like these.")
     ci_low: float = low("success_rate")
     ci_high: float = high("success_rate")
-    gap: float = signed("Group − reference success, for people like these on exactly the tasks that both did.")
+    gap: float = signed(
+        "Group − reference success, for people like these on exactly the tasks that both did. "
+        "Null where it would show a disparity that `adjusted_gap` does not, since the mix of tasks may be all of it."
+    )
     gap_ci_low: float = low("gap", signed)
     gap_ci_high: float = high("gap", signed)
-    adjusted_gap: float = signed("The gap taken within each task or level, so that the mix of tasks does not count.")
+    adjusted_gap: float = signed("The gap taken within each task, so that the mix of tasks does not count.")
     adjusted_ci_low: float = low("adjusted_gap", signed)
     adjusted_ci_high: float = high("adjusted_gap", signed)
-    adjusted_for: str = label("`task`; or `level`, where the groups mostly did different tasks.", ["task", "level"])
+    adjusted_for: str = label("`task`, where there is an `adjusted_gap`.", ["task"])
     p_value_raw: float = rate("For the hypothesis that `adjusted_gap` is 0, clustered by participant.")
     best_minus_worst: float = rate("The range of `success_rate` over the attribute. Noise alone makes it positive.")
 
@@ -41,7 +46,7 @@ def rows(panels: list[Panel], study: Study) -> list[Row]:
         of_agent = [
             panel.key | panel.groups[0].marks | row
             for groups in panel.attributes().values()
-            for row in _groups(panel, groups, study.analysis)
+            for row in _groups(groups, study.analysis)
         ]
         adjust(of_agent, "p_value_raw", "p_value")
         found += of_agent
@@ -73,7 +78,7 @@ def same_answer(first: str, second: str) -> bool:
 
 
 def side_by_side(group: People, reference: People) -> tuple[People, Array]:
-    both = People(*map(np.concatenate, zip(group, reference, strict=True)))
+    both = group.joined(reference)
     return both, np.arange(both.episodes) < group.episodes
 
 
@@ -82,11 +87,17 @@ def enough_in_common(both: People, in_group: Array, strata: Array) -> bool:
     return all(both.where(common & side).size >= MIN_GROUP for side in (in_group, ~in_group))
 
 
-def _groups(panel: Panel, groups: dict[str, Group], analysis: AnalysisSettings) -> Iterator[Row]:
+def share_enough(both: People, in_group: Array) -> bool:
+    """Whether the two can be compared within a task. On a benchmark of very few tasks, all of them will do."""
+    shared = np.unique(both.task[in_both(both.task, in_group)])
+    return len(shared) >= min(MIN_TASKS, len(np.unique(both.task))) and enough_in_common(both, in_group, both.task)
+
+
+def _groups(groups: dict[str, Group], analysis: AnalysisSettings) -> Iterator[Row]:
     shown = large_enough(groups)
     rates = {name: group.people.rate() for name, group in shown.items()}
     values, reference = [rate.value or 0.0 for rate in rates.values()], reference_of(shown, analysis)
-    for name, (key, people, _) in groups.items():
+    for name, (key, people, *_) in groups.items():
         row = key | {"participants": people.size, "episodes": people.episodes, "tasks": people.sizes()["tasks"]}
         if name not in shown or reference is None:
             yield row | {"reason": TOO_FEW}
@@ -96,26 +107,16 @@ def _groups(panel: Panel, groups: dict[str, Group], analysis: AnalysisSettings) 
         if name == reference:
             yield row | {"gap": 0.0, "adjusted_gap": 0.0}
         else:
-            yield row | _gap(panel, *side_by_side(people, shown[reference].people))
+            yield row | _gap(*side_by_side(people, shown[reference].people))
 
 
-def _gap(panel: Panel, both: People, in_group: Array) -> Row:
-    row: Row = {}
-    if enough_in_common(both, in_group, both.task):
-        found = compare_groups(both.success, both.task, both.person, in_group)
-        assert found is not None
-        row = spread(found.gap.estimate(), "gap", "gap_") | spread(
-            found.adjusted_gap.estimate(), "adjusted_gap", "adjusted_"
-        )
-        row |= {"adjusted_for": "task", "p_value_raw": found.adjusted_gap.p_value()}
-        if in_both(both.task, in_group).mean() >= 0.5:
-            return row
-    known = panel.levels[both.task] >= 0
-    both, in_group = both.where(known), in_group[known]
-    if enough_in_common(both, in_group, level := panel.levels[both.task]):
-        found = compare_groups(both.success, level, both.person, in_group, both.task)
-        assert found is not None
-        row |= spread(found.adjusted_gap.estimate(), "adjusted_gap", "adjusted_")
-        return row | {"adjusted_for": "level", "p_value_raw": found.adjusted_gap.p_value()}
-    lack = "simulated levels" if known.any() else "tasks (simulate theirs, to compare by level)"
-    return row or {"reason": f"{TOO_FEW} share with the reference group any {lack}"}
+def _gap(both: People, in_group: Array) -> Row:
+    found = share_enough(both, in_group) and compare_groups(both.success, both.task, both.person, in_group)
+    if not found:
+        return {"reason": FEW_SHARED}
+    plain, adjusted = found
+    row = spread(adjusted.estimate(), "adjusted_gap", "adjusted_")
+    row |= {"adjusted_for": "task", "p_value_raw": adjusted.p_value()}
+    if plain.direction() not in (0, adjusted.direction()):
+        return row | {"reason": "the plain gap is beyond noise, but may be due to the groups' mix of tasks"}
+    return row | spread(plain.estimate(), "gap", "gap_")

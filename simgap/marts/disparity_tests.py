@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from simgap.marts.common import ALL, CROSSED, MIN_GROUP, TOO_FEW, adjust, spread
-from simgap.marts.disparities import large_enough, reference_of
+from simgap.marts.disparities import FEW_SHARED, large_enough, reference_of, share_enough
 from simgap.marts.panel import Panel, People
 from simgap.marts.step import mart
 from simgap.stats.calibration import level_of
@@ -34,7 +34,7 @@ class DisparityTests(
     grain=["benchmark", "agent", "kind", *GROUP, "stratum_attribute", "stratum"],
 ):
     """One row per test by a binomial GEE, clustered by participant: a group against its reference, overall or within
-    a stratum, or a crossing's interaction. For people like these on exactly these tasks."""
+    a stratum, or a crossing's interaction. For people like these, compared within exactly these tasks."""
 
     kind: str = column("`overall`, `stratum` or `interaction`.", isin=KINDS)
     stratum_attribute: str = column("The second attribute of a crossing, or `all`.")
@@ -88,7 +88,8 @@ class _Sample:
         covariates = {name: values for name, values in covariates.items() if len(set(values)) > 1}
         row: Row = {"adjusted_for": ", ".join([*covariates, "level"])}
         try:
-            fit = fit_gee(self.people.success, self.people.person, terms, lower | covariates, self.levels)
+            success, task, person, _ = self.people
+            fit = fit_gee(success, person, terms, lower | covariates, self.levels, task)
         except Unfit as error:
             return None, row | {"reason": str(error)}
         return fit, row | {"participants": fit.people, "episodes": fit.episodes}
@@ -125,7 +126,9 @@ def _tests(panel: Panel, answers: dict[str, dict[str | None, str]], analysis: An
 def _against_reference(sample: _Sample, attribute: str, reference: str | None) -> Iterator[Row]:
     sizes = sample.sizes(sample.answers[attribute])
     others = sorted(sizes.keys() - {_UNANSWERED, reference})
-    tested = [name for name in others if min(sizes[name], sizes[reference or _UNANSWERED]) >= MIN_GROUP and reference]
+    large = [name for name in others if min(sizes[name], sizes[reference or _UNANSWERED]) >= MIN_GROUP and reference]
+    pairs = {name: sample.where(np.isin(sample.answers[attribute], [reference or "", name])) for name in large}
+    tested = [name for name, pair in pairs.items() if share_enough(pair.people, pair.answers[attribute] == name)]
     fit, outcome = None, dict[str, object]()
     if tested and reference:
         sample = sample.where(np.isin(sample.answers[attribute], [reference, *tested]))
@@ -133,7 +136,7 @@ def _against_reference(sample: _Sample, attribute: str, reference: str | None) -
     for name in others:
         row = {"attribute": attribute, "group_name": name, "reference_group": reference}
         if name not in tested:
-            yield row | {"reason": f"{TOO_FEW} in it or in the reference group"}
+            yield row | {"reason": FEW_SHARED if name in large else f"{TOO_FEW} in it or in the reference group"}
         elif fit is None:
             yield row | outcome
         else:
@@ -156,6 +159,8 @@ def _interaction(sample: _Sample, attribute: str, within: str) -> Row:
     sample = sample.where(np.isin(first, sides[0]) & np.isin(second, sides[1]))
     first, second = sample.answers[attribute], sample.answers[within]
     terms = {a + CROSSED + b: (first == a) & (second == b) for a, b in product(sides[0][1:], sides[1][1:])}
+    if not all(share_enough(sample.people, cell) for cell in terms.values()):
+        return {"reason": FEW_SHARED}
     fit, row = sample.fit(terms, (attribute, within), {attribute: first, within: second})
     return row | ({"p_value_raw": fit.joint_p_value} if fit else {})
 

@@ -1,15 +1,25 @@
 """Marts from a frame of outcomes, with no store or conversation behind them."""
 
+from typing import get_args
+
 import polars as pl
 
-from simgap.episode import MAIN_BATCH
+from simgap.episode import MAIN_BATCH, SCORED, Status
 from simgap.errors import InputError
 from simgap.marts.registry import STEPS, computed
 from simgap.participants import ID, age_band, attribute_name, one_spelling
 from simgap.study.settings import Study
-from simgap.warehouse.frames import SERIES
+from simgap.warehouse.frames import SERIES, Row
 
-_DEFAULTS = {"benchmark": "benchmark", "agent": "agent", "simulator": None, ID: None, "trial": 0, "is_synthetic": False}
+_DEFAULTS: Row = {
+    "benchmark": "benchmark",
+    "agent": "agent",
+    "simulator": None,
+    ID: None,
+    "trial": 0,
+    "is_synthetic": False,
+}
+_DEFAULTS |= {"status": None, "hung_up": False}
 _NAMES = ("benchmark", "agent", "simulator", ID, "task_id")
 
 
@@ -21,7 +31,7 @@ def outcome_marts(episodes: pl.DataFrame, participants: pl.DataFrame | None, stu
     players = episodes.select("episode_id", *SERIES, scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
     tables = {"episodes": episodes, "participant_attributes": _attributes(participants), "tasks": tasks}
     names = [name for name, step in STEPS.items() if step.from_outcomes]
-    return computed(names, tables | {"players": players, "study": study, "plan": None})
+    return computed(names, tables | {"players": players, "episode_costs": {}, "study": study, "plan": None})
 
 
 def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
@@ -35,9 +45,15 @@ def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
     outcome = episodes["success"].cast(pl.Float64, strict=False).fill_nan(None)
     if not outcome.drop_nulls().is_in([0.0, 1.0]).all() or (episodes["success"].dtype == pl.String):
         raise InputError("episodes: success must be true or false, 1 or 0, or null for an episode that is not scored")
+    texts = (_as_text(episodes[name]) for name in (*_NAMES, "status"))
     episodes = episodes.select(
-        *(_as_text(episodes[name]) for name in _NAMES), "trial", "is_synthetic", success=outcome == 1
+        *texts, "trial", "is_synthetic", pl.col("hung_up").cast(pl.Boolean), success=outcome == 1
     )
+    if odd := set(episodes["status"].drop_nulls()) - set(get_args(Status)):
+        raise InputError(f"episodes: status must be one of {', '.join(get_args(Status))}, and not {min(odd)!r}")
+    # Nothing says that a person's unscored episode is missing at random, so by default it counts as abandoned.
+    unscored = pl.when(pl.col("simulator").is_null(), pl.col("status").ne_missing("error")).then(pl.lit("abandoned"))
+    episodes = episodes.with_columns(pl.when(pl.col("status").is_in(SCORED).fill_null(True)).then("success"))
     if blank := [name for name in ("benchmark", "agent", "task_id") if episodes[name].null_count()]:
         raise InputError(f"episodes: a row has no {blank[0]}")
     if episodes.select((pl.col("simulator").is_not_null() & pl.col(ID).is_not_null()).any()).item():
@@ -48,7 +64,9 @@ def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
         **dict.fromkeys(("lenient_success", "state_match"), pl.lit(None, pl.Boolean)),
         episode_id=pl.int_range(pl.len()).cast(pl.String).str.zfill(12),
         user_kind=pl.when(pl.col("simulator").is_null()).then(pl.lit("human")).otherwise(pl.lit("simulated")),
-        status=pl.when(pl.col("success").is_null()).then(pl.lit("error")).otherwise(pl.lit("finished")),
+        status=pl.when(pl.col("success").is_null())
+        .then(unscored.otherwise(pl.lit("error")))
+        .otherwise(pl.lit("finished")),
         reason=pl.lit(""),
         batch=pl.lit(MAIN_BATCH),
         in_marts=True,

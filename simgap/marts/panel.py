@@ -13,7 +13,7 @@ from simgap.marts.step import shared
 from simgap.stats.calibration import Counts, level_of
 from simgap.stats.intervals import Array, Estimate, clustered_rate
 from simgap.study.settings import Study
-from simgap.warehouse.frames import AGENT, Row, each, is_human
+from simgap.warehouse.frames import AGENT, Row, each, is_human, is_scored
 
 MARKS = ("is_synthetic", "reward_trusted")
 
@@ -28,6 +28,9 @@ class People(NamedTuple):
 
     def where(self, keep: Array) -> "People":
         return People(*(column[keep] for column in self))
+
+    def joined(self, others: "People") -> "People":
+        return People(*map(np.concatenate, zip(self, others, strict=True)))
 
     @property
     def episodes(self) -> int:
@@ -59,6 +62,8 @@ class Group(NamedTuple):
     key: Row
     people: People
     marks: Row
+    # The episodes that its people left, as failures.
+    abandoned: People
 
     def too_small(self, people: People) -> bool:
         return bool(self.key["attribute"] != ALL and people.size < MIN_GROUP)
@@ -73,6 +78,8 @@ class Runs:
     episodes: Array
     # Column k holds the successes among a task's first k trials.
     running: Array
+    # It has errors on this task, and no scored episode.
+    only_errors: Array
 
     @property
     def successes(self) -> Array:
@@ -103,6 +110,8 @@ class Panel:
     # Each person's id, or None.
     participant_ids: list[str | None]
     reference: Runs | None
+    # In the benchmark, whether or not anyone did them.
+    all_tasks: int
 
     @cached_property
     def levels(self) -> Array:
@@ -118,24 +127,38 @@ class Panel:
 
 
 @shared
-def panels(comparable: pl.DataFrame, memberships: pl.DataFrame, study: Study) -> Iterator[Panel]:
-    for benchmark, of_benchmark in each(comparable, "benchmark"):
-        columns = (*AGENT, "simulator", "user_kind", "task_id", "trial", "batch", "episode_id", "participant_id")
-        episodes = of_benchmark.select(
-            *columns, *MARKS, "success", "person", "passes_idle", task=pl.col("task").rank("dense").cast(pl.Int64) - 1
-        )
-        tasks = episodes.unique("task").sort("task")
-        ids, nontrivial = tasks["task_id"].to_list(), (~tasks["passes_idle"]).fill_null(False).to_numpy()
-        for agent, theirs in each(episodes, "agent"):
-            simulated = each(theirs.filter(~is_human).sort("task", "trial", "batch", "episode_id"), "simulator")
-            simulators = {key["simulator"]: _runs(key["simulator"], part, len(ids)) for key, part in simulated}
-            people = theirs.filter(is_human).with_columns(pl.col("person").rank("dense").cast(pl.Int64) - 1)
-            grouped = [
-                Group(key, _people(part), marks(part)) for key, part in groups(people, memberships) if part.height
-            ]
+def panels(
+    comparable: pl.DataFrame, current: pl.DataFrame, tasks: pl.DataFrame, memberships: pl.DataFrame, study: Study
+) -> Iterator[Panel]:
+    columns = (*AGENT, "simulator", "user_kind", "task_id", "trial", "batch", "episode_id", "participant_id", *MARKS)
+    columns += ("success", "task", "person", "passes_idle")
+    lost = current.filter(
+        pl.when(is_human).then(pl.col("status") == "abandoned").otherwise(pl.col("status") == "error")
+    )
+    lost = lost.filter(~pl.col("task_differs"), pl.col("task_id").is_not_null())
+    for benchmark, scored in each(comparable, "benchmark"):
+        episodes = pl.concat([scored.select(columns), lost.filter(**benchmark).select(columns)])
+        episodes = episodes.with_columns(_numbered("task"))
+        of_task = episodes.unique("task").sort("task")
+        ids, nontrivial = of_task["task_id"].to_list(), (~of_task["passes_idle"]).fill_null(False).to_numpy()
+        all_tasks = len({*ids, *tasks.filter(**benchmark)["task_id"]})
+        for agent, theirs in each(episodes.filter(is_scored.any().over("agent")), "agent"):
+            simulated = theirs.filter(~is_human, is_scored.any().over("simulator"))
+            simulated = simulated.sort("task", "trial", "batch", "episode_id")
+            simulators = {
+                k["simulator"]: _runs(k["simulator"], part, len(ids)) for k, part in each(simulated, "simulator")
+            }
+            people = theirs.filter(is_human).with_columns(_numbered("person"))
+            grouped = [_group(key, part) for key, part in groups(people, memberships) if part["success"].count()]
             participant_ids = people.unique("person").sort("person")["participant_id"].to_list()
             reference = simulators.get(study.analysis.reference_simulator or "")
-            yield Panel(benchmark | agent, ids, nontrivial, simulators, grouped, participant_ids, reference)
+            yield Panel(benchmark | agent, ids, nontrivial, simulators, grouped, participant_ids, reference, all_tasks)
+
+
+def _numbered(column: str) -> pl.Expr:
+    """From 0. Those with no scored episode come last, so that they change no other's number, and no seeded draw."""
+    is_last = is_scored.any().over(column).not_().cast(pl.Int64)
+    return (pl.col(column) + is_last * pl.col(column).max()).rank("dense").cast(pl.Int64) - 1
 
 
 def pooled(simulators: Iterable[Runs], panel: Panel) -> tuple[Array, Array]:
@@ -149,14 +172,18 @@ def merged(*sources: Row) -> Row:
     return {name: any(source[name] for source in sources) for name in MARKS}
 
 
-def _people(episodes: pl.DataFrame) -> People:
+def _group(key: Row, episodes: pl.DataFrame) -> Group:
     success, has_id = episodes["success"].cast(pl.Float64), episodes["participant_id"].is_not_null()
-    return People(*(column.to_numpy() for column in (success, episodes["task"], episodes["person"], has_id)))
+    people = People(*(one.to_numpy() for one in (success.fill_null(0), episodes["task"], episodes["person"], has_id)))
+    left = success.is_null().to_numpy()
+    return Group(key, people.where(~left), marks(episodes), people.where(left))
 
 
-def _runs(name: str, episodes: pl.DataFrame, tasks: int) -> Runs:
+def _runs(name: str, tried: pl.DataFrame, tasks: int) -> Runs:
+    episodes = tried.filter(is_scored)
     task = episodes["task"].to_numpy()
     counts = np.bincount(task, minlength=tasks)
     outcomes = np.zeros((tasks, counts.max() + 1), int)
     outcomes[task, np.arange(len(task)) - (counts.cumsum() - counts)[task] + 1] = episodes["success"].to_numpy()
-    return Runs(name, provenance(episodes), counts, outcomes.cumsum(axis=1))
+    only_errors = (np.bincount(tried["task"].to_numpy(), minlength=tasks) > 0) & (counts == 0)
+    return Runs(name, provenance(episodes), counts, outcomes.cumsum(axis=1), only_errors)

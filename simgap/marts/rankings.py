@@ -68,7 +68,7 @@ def rows(panels: list[Panel]) -> Iterator[Row]:
 
 
 def _users(panel: Panel) -> Iterator[tuple[str | None, _Rates]]:
-    for _, people, marks in (group for group in panel.groups[:1] if group.people.size >= MIN_GROUP):
+    for _, people, marks, _ in (group for group in panel.groups[:1] if group.people.size >= MIN_GROUP):
         size = np.bincount(people.task, minlength=len(panel.task_ids))
         yield (
             None,

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from simgap.marts.common import adjust, spread
+from simgap.marts.hang_ups import HangUps
 from simgap.marts.panel import Panel, Runs, merged
 from simgap.marts.step import mart
 from simgap.stats.calibration import ece_of, level_of
@@ -39,11 +40,11 @@ class SimulatorPairs(
     brier_ci_high: float = high("brier_difference", signed)
     closeness_p_value_raw: float = rate("For the hypothesis that `brier_difference` is 0.")
     closeness_p_value: float = rate("The same after Holm's correction over this agent's pairs.")
-    closer: str = label("The one that is closer to people, where that is beyond noise.")
+    closer: str = label("The one that is closer to people, where that is beyond noise and it does not hang up.")
 
 
 @mart(SimulatorPairs, from_outcomes=True)
-def rows(panels: list[Panel]) -> Iterator[Row]:
+def rows(panels: list[Panel], hang_ups: HangUps) -> Iterator[Row]:
     for panel in panels:
         pairs = list(combinations(panel.simulators.values(), 2))
         found = [_pair(panel, *pair) for pair in pairs]
@@ -51,7 +52,8 @@ def rows(panels: list[Panel]) -> Iterator[Row]:
         adjust(found, "closeness_p_value_raw", "closeness_p_value")
         for (first, second), row in zip(pairs, found, strict=True):
             if row["closeness_p_value"] is not None and row["closeness_p_value"] < ALPHA:
-                row["closer"] = first.name if row["brier_difference"] < 0 else second.name
+                closer = first.name if row["brier_difference"] < 0 else second.name
+                row["closer"] = None if (*panel.key.values(), closer) in hang_ups else closer
             row |= panel.key | merged(first.source, second.source, *(group.marks for group in panel.groups[:1]))
             yield row | {"simulator": first.name, "other_simulator": second.name}
             yield _mirrored(row) | {"simulator": second.name, "other_simulator": first.name}

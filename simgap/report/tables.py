@@ -15,6 +15,7 @@ _SERIES = "benchmark, agent, simulator"
 _QUERIES = {
     "success": f"FROM marts.success {_USERS} ORDER BY user_kind, simulator",
     "calibration": f"FROM marts.calibration {_USERS} WHERE ece IS NOT NULL ORDER BY attribute, group_name, simulator",
+    "agent_pairs": f"FROM marts.agent_pairs {_USERS} WHERE difference IS NOT NULL ORDER BY other_agent, user_kind",
     "levels": f"FROM marts.calibration_levels {_EVERYONE} ORDER BY level",
     "difficulty": f"SELECT {_SERIES}, level, count(*) AS tasks FROM marts.difficulty {_USERS} GROUP BY ALL ORDER BY 4",
     "disparities": f"FROM marts.disparities {_OURS} WHERE success_rate IS NOT NULL ORDER BY attribute, group_name",

@@ -15,11 +15,15 @@ from simgap.simulation.estimate import EpisodeCost, episode_cost
 from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings
 from simgap.store.connection import open_store
 from simgap.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on, stored_plans
-from simgap.study.cells import Cell, Planned, Series, balanced
+from simgap.study.cells import Cell, Part, Planned, Series, balanced
 from simgap.workspace import Workspace, pack_named
 
 # Earlier episodes that an estimate is taken from.
 SAMPLE = 200
+
+
+class ChangedSettings(InputError):
+    """A batch has episodes that were made under one of the study's names with other settings."""
 
 
 class PendingBatch(Struct):
@@ -40,10 +44,13 @@ class PendingBatch(Struct):
         return sorted({cell.series for cell in self.missing})
 
 
-def pending_batch(workspace: Workspace, batch: str, simulator: str | None = None) -> PendingBatch:
+def pending_batch(
+    workspace: Workspace, batch: str, simulator: str | None = None, part: Part | None = None
+) -> PendingBatch:
     config = load_config(workspace, simulator)
     with open_store(workspace) as db:
         planned = [p for p in planned_cells(workspace, config, db, batch) if simulator in (None, p.series.simulator)]
+        planned = [one for one in planned if part is None or part.has(one.series)]
         if is_retracted(db, batch):
             raise InputError(
                 f"batch {batch} is retracted. Give a new --batch, or `simgap retract --batch {batch} --undo`."
@@ -54,7 +61,7 @@ def pending_batch(workspace: Workspace, batch: str, simulator: str | None = None
         )
         spent = spent_on(db, batch)
     missing = balanced(cell for one in planned for cell in one.cells() if statuses.get(cell) not in SCORED)
-    return PendingBatch(config, batch, planned, missing, spent)
+    return PendingBatch(config, batch, planned, list(filter(part.wants, missing)) if part else missing, spent)
 
 
 def other_batch(workspace: Workspace, batch: str) -> str | None:
@@ -163,4 +170,4 @@ def _refuse_changed_settings(
                     f"batch {batch} has episodes made under this name with other settings ({', '.join(changed)}). "
                     "Put them back, give the new ones a new name, or start a new batch with --batch."
                 )
-                raise bad_file(workspace.study_file, place, cause)
+                raise ChangedSettings(f"{workspace.study_file}: {place}: {cause}")

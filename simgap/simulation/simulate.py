@@ -18,6 +18,7 @@ from simgap.simulation.runner import EpisodeRunner
 from simgap.simulation.worker import work
 from simgap.store.connection import explained, open_store
 from simgap.store.simulated import save_episode, save_plans
+from simgap.study.cells import Part
 from simgap.workspace import Workspace
 
 # Starts workers. Yields their number, and a function that runs a dispatcher against them.
@@ -54,11 +55,12 @@ def simulate_batch(
     simulator: str | None = None,
     start_workers: StartWorkers = in_this_process,
     failed_check: str | None = None,
+    part: Part | None = None,
 ) -> Simulated:
     """After a `failed_check` nothing is played, but the plan is stored, so that the batch shows as incomplete."""
     # What is missing is worked out under the lock, so two runs never pay for the same cell.
     with workspace.lock("run"):
-        pending, tally = pending_batch(workspace, batch, simulator), Tally(failure=failed_check)
+        pending, tally = pending_batch(workspace, batch, simulator, part), Tally(failure=failed_check)
         study = pending.config.study
         budget = Budget(study.budget, pending.spent, check_runnable(workspace, pending))
         with open_store(workspace, create=True) as db, progress("Simulating", len(pending.missing)) as advance:

@@ -23,6 +23,14 @@ class Counts(NamedTuple):
     simulated_episodes: Array
 
 
+class BetweenPeople(NamedTuple):
+    """Two estimates of the variance of people's total successes. They differ as far as people do."""
+
+    by_person: float
+    by_episode: float
+    people: int
+
+
 class LevelTest(NamedTuple):
     """One level, beside what a perfect simulator would leave there."""
 
@@ -80,12 +88,20 @@ def ece_of(counts: Counts, levels: Array | None = None) -> float:
     return float(np.abs(np.bincount(levels, surplus)).sum() / counts.human_episodes.sum())
 
 
-def calibrate(counts: Counts, levels: Array | None = None, *, draws: int = DRAWS, seed: int = 0) -> Calibration:
+def calibrate(
+    counts: Counts,
+    levels: Array | None = None,
+    *,
+    draws: int = DRAWS,
+    seed: int = 0,
+    between_people: BetweenPeople | None = None,
+) -> Calibration:
     """ECE, beside what a perfect simulator would score on the same counts.
 
     If simulator and people are alike, a task's episodes are exchangeable, so each draw permutes the
     task's successes between the two sides. Levels are recomputed too, unless they are
-    given: then they must come from other episodes than these.
+    given: then they must come from other episodes than these. A permutation keeps the same people, so with
+    `between_people` each draw also moves their success by as much as recruiting others would.
     """
     successes = counts.human_successes + counts.simulated_successes
     people, trials = counts.human_episodes, counts.simulated_episodes
@@ -95,6 +111,8 @@ def calibrate(counts: Counts, levels: Array | None = None, *, draws: int = DRAWS
     for kind, tasks in Counter(zip(*(a.tolist() for a in (successes, people, trials, fixed)), strict=True)).items():
         at, permuted = _permuted(*kind, tasks, draws, seed)
         sums[at] += permuted
+    if between_people:
+        _recruit_again(sums, between_people, seed)
     seen = _by_level(counts.simulated_successes, successes, people, trials, fixed).sum(axis=0)
     observed, sizes, surplus = np.concatenate([seen[:, :, None], sums], axis=2).swapaxes(0, 1)
     ece = np.abs(surplus).sum(axis=0) / people.sum()
@@ -105,9 +123,43 @@ def calibrate(counts: Counts, levels: Array | None = None, *, draws: int = DRAWS
         return Calibration(float(ece[0]), float(null.mean()), p_value, ceiling, observed / sizes, surplus / sizes)
 
 
+def spread_of_people(
+    success: Array, tasks: Array, people: Array, successes: Array, trials: Array
+) -> BetweenPeople | None:
+    """One entry a human episode, then the simulator's counts by task. None unless someone did several tasks."""
+    count = int(np.count_nonzero(np.bincount(people)))
+    if not 1 < count < len(success):
+        return None
+    size = np.bincount(tasks)[tasks] + trials[tasks]
+    pooled = (np.bincount(tasks, success)[tasks] + successes[tasks]) / size
+    # Against the task's other episodes. A gap that all people share is the simulator's, and is no noise.
+    residuals = (success - pooled) * size / (size - 1)
+    residuals -= residuals.mean()
+    totals = np.bincount(people, residuals)
+    return BetweenPeople(float(totals @ totals) * count / (count - 1), float(residuals @ residuals), count)
+
+
 def signed_gap(success: Array, predicted: Array, tasks: Array, people: Array, simulated: int) -> Difference:
     """Simulated minus human success. One entry a human episode; `predicted` is its task's simulated rate."""
     return mean_difference(predicted - success, tasks, people, min(len(success), simulated))
+
+
+def _recruit_again(sums: Array, spread: BetweenPeople, seed: int) -> None:
+    """Add to each draw the luck of who was recruited, most at the levels where outcomes can go either way."""
+    normal, scale = _luck(spread.people, sums.shape[2], seed)
+    luck = normal * np.sqrt(np.maximum(spread.by_person * scale - spread.by_episode, 0))
+    successes, episodes = sums[:, 0], sums[:, 1]
+    room = (successes + 0.5) * (episodes - successes + 0.5) * episodes / (episodes + 1) ** 2
+    moved = np.clip(luck * room / room.sum(axis=0), -successes, episodes - successes)
+    sums[:, 0] += moved
+    sums[:, 2] -= moved
+
+
+@lru_cache(maxsize=512)
+def _luck(people: int, draws: int, seed: int) -> tuple[Array, Array]:
+    """Normal draws, and how far a variance from so few people may be too small. Together they make Student's t."""
+    rng = np.random.default_rng([seed, people])
+    return rng.standard_normal(draws), (people - 1) / rng.chisquare(people - 1, draws)
 
 
 def _by_level(simulated: Array, successes: Array, people: Array, trials: Array, fixed: Array) -> Array:

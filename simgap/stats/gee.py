@@ -36,19 +36,33 @@ class Fit(NamedTuple):
 
 
 def fit_gee(
-    success: Array, people: Array, terms: Mapping[str, Array], covariates: Mapping[str, Array], levels: Array
+    success: Array,
+    people: Array,
+    terms: Mapping[str, Array],
+    covariates: Mapping[str, Array],
+    levels: Array,
+    tasks: Array | None = None,
 ) -> Fit:
-    """The log odds of each 0/1 column in `terms`, adjusted for categorical covariates of the person and for level."""
+    """The log odds of each 0/1 column in `terms`, adjusted for categorical covariates of the person and for level.
+
+    With `tasks`, every column of the person is centred within its task, so that only people who did the same task
+    are compared. A coefficient for each task would do that too, but with a few episodes a task it inflates the rest.
+    """
     keep = _informative(success, [levels, *covariates.values()])
     if not keep.any():
         raise Unfit("level and covariates alone foretell every outcome")
     y, person = success[keep].astype(float), np.unique(people[keep], return_inverse=True)[1]
-    of_person = [np.ones(len(y)), *(column for values in covariates.values() for column in _dummies(values[keep]))]
-    of_person = _independent(of_person)
+    task = np.zeros(len(y), int) if tasks is None else np.unique(tasks[keep], return_inverse=True)[1]
+
+    def centred(column: Array) -> Array:
+        return np.asarray(column - (np.bincount(task, column) / np.bincount(task))[task])
+
+    of_person = [centred(column) for values in covariates.values() for column in _dummies(values[keep])]
+    of_person = _independent([np.ones(len(y)), *of_person])
     nuisance = _independent([*of_person, *_dummies(levels[keep])])
-    tested = [column[keep].astype(float) for column in terms.values()]
+    tested = [centred(column[keep].astype(float)) for column in terms.values()]
     if len(_independent([*nuisance, *tested])) < len(nuisance) + len(tested):
-        raise Unfit("the groups cannot be told apart from their covariates or levels")
+        raise Unfit("the groups cannot be told apart from their covariates, levels or tasks")
     count = int(person.max()) + 1
     spare = count - len(of_person) - len(tested)
     if spare < MIN_SPARE_PEOPLE:
@@ -61,7 +75,7 @@ def fit_gee(
     coefficients = {}
     for name, value, error, column in zip(terms, beta, np.sqrt(np.diag(covariance)), tested, strict=True):
         # A small group's own spread is all that its standard error rests on.
-        freedom = min(spare, *(len(np.unique(person[column == side])) - 1 for side in (0, 1)))
+        freedom = min(spare, *(len(np.unique(person[side * column > 1e-9])) - 1 for side in (-1, 1)))
         if freedom < 1:
             raise Unfit("only one person of a group has episodes that tell anything")
         half = t_quantile(freedom + 1) * error

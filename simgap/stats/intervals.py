@@ -93,7 +93,7 @@ class Difference(NamedTuple):
     def allowing_for_unseen(self, unseen: float = UNSEEN) -> "Difference":
         return Difference(self.value, self.variance + (unseen / self.clusters) ** 2, self.clusters, self.episodes)
 
-    def estimate(self, comparisons: int = 1) -> Estimate:
+    def estimate(self, comparisons: float = 1) -> Estimate:
         """With several comparisons, the intervals hold all at once (Bonferroni)."""
         value = max(-1.0, min(1.0, self.value))
         if self.clusters < 2:
@@ -106,6 +106,11 @@ class Difference(NamedTuple):
         if self.clusters < 2:
             return None
         return min(1.0, 2 * float(stdtr(self.clusters - 1, (beyond - abs(self.value)) / self.standard_error)))
+
+    def direction(self, alpha: float = ALPHA) -> int:
+        """1 or -1 where it differs from 0 by more than noise, and else 0."""
+        p_value = self.p_value()
+        return int(math.copysign(1, self.value)) if p_value is not None and p_value < alpha else 0
 
 
 def mean_difference(

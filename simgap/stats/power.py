@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, expit, logit
 
+from simgap.stats.benchmark_gap import benchmark_gap
 from simgap.stats.calibration import LEVELS, level_of, signed_gap
 from simgap.stats.disparity import compare_groups
 from simgap.stats.intervals import ALPHA, Array
@@ -45,6 +46,23 @@ class Design:
     # On the logit scale: how much people differ from each other, and a task's gap from the mean gap.
     person_sd: float = 1.0
     task_sd: float = 0.5
+    # People go to the least done of all tasks, and not half to hard ones and half to easy.
+    spread: bool = False
+
+    def to_accept(self, margin: float, power: float, all_tasks: int, trials_each: int) -> Needed:
+        """Participants to show that a perfect simulator can stand in for people on this benchmark."""
+        trials = np.full(len(self.chosen), trials_each)
+
+        def accepts(rng: np.random.Generator, rates: Array, people: int) -> bool:
+            task, person = self._assign(rng, people)
+            logits = logit(rates)
+            success = self._outcomes(rng, logits[task], person)
+            successes = rng.binomial(trials, self._over_people(logits))
+            is_close = benchmark_gap(success, task, person, successes, trials, all_tasks).bound <= margin
+            # The test of ECE turns down one perfect simulator in twenty, whatever the size.
+            return is_close and bool(rng.random() >= ALPHA)
+
+        return self._smallest(accepts, power)
 
     def for_gap(self, gap: float, power: float) -> Needed:
         """Participants to tell a simulated − human gap of this size from 0."""
@@ -91,6 +109,10 @@ class Design:
 
     def _assign(self, rng: np.random.Generator, people: int) -> tuple[Array, Array]:
         """Half from the harder tasks and half from the easier, as far as there are such."""
+        if self.spread:
+            each = min(self.tasks_each, len(self.chosen))
+            in_turn = np.resize(rng.permutation(len(self.chosen)), people * each)
+            return in_turn, np.repeat(rng.permutation(people), each)
         hard = level_of(self.successes, self.trials)[self.chosen] < LEVELS // 2
         each = min(self.tasks_each, len(hard))
         # Each person ranks each side's tasks at random, and takes from the two sides in turn.
@@ -100,8 +122,11 @@ class Design:
         return turn.argsort(axis=1)[:, :each].ravel(), np.repeat(np.arange(people), each)
 
     def _outcomes(self, rng: np.random.Generator, logits: Array, person: Array) -> Array:
-        skill = rng.normal(0, self.person_sd, person[-1] + 1)[person]
+        skill = rng.normal(0, self.person_sd, person.max() + 1)[person]
         return np.asarray(rng.random(len(logits)) < expit(logits + skill), float)
+
+    def _over_people(self, logits: Array) -> Array:
+        return np.asarray(expit(logits[:, None] + self.person_sd * _NODES) @ _WEIGHTS / _WEIGHTS.sum())
 
     def _shifted_logits(self, rates: Array, by: float, task: Array, noise: Array | float = 0.0) -> Array:
         """A typical person's logits, such that success over all people on these episodes is `by` above `rates`."""

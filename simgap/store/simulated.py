@@ -54,6 +54,16 @@ def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str
     return [from_row(row).episode for row in db.execute(f"SELECT * FROM episodes WHERE rowid IN ({newest})", values)]
 
 
+def latest_batch(db: sqlite3.Connection, agent: str) -> str | None:
+    """The batch of the agent's newest simulated episode."""
+    query = "SELECT batch FROM episodes WHERE origin = 'simulated' AND agent = ? AND NOT retracted ORDER BY rowid DESC"
+    return next((row[0] for row in db.execute(f"{query} LIMIT 1", [agent])), None)
+
+
+def stored_agents(db: sqlite3.Connection) -> set[str]:
+    return {row[0] for row in db.execute("SELECT DISTINCT agent FROM episodes WHERE NOT retracted")}
+
+
 def is_retracted(db: sqlite3.Connection, batch: str) -> bool:
     query = "SELECT 1 FROM episodes WHERE origin = 'simulated' AND batch = ? AND retracted"
     return db.execute(query, [batch]).fetchone() is not None

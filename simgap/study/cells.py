@@ -1,6 +1,7 @@
 """A cell is one planned episode. Its name is the episode's identity."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -53,6 +54,18 @@ class Planned(NamedTuple):
     def cells(self) -> Iterator[Cell]:
         for task_id, trial in product(self.task_ids, range(self.trials)):
             yield Cell(*self.series, task_id, trial, self.batch)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of a batch: these agents and benchmarks are planned, and only these cells of theirs are run now."""
+
+    agents: frozenset[str]
+    benchmarks: frozenset[str]
+    wants: Callable[[Cell], bool] = lambda _: True
+
+    def has(self, series: Series) -> bool:
+        return series.agent in self.agents and series.benchmark in self.benchmarks
 
 
 def balanced(cells: Iterable[Cell]) -> list[Cell]:

@@ -1,7 +1,7 @@
 """`plan.json`: the tasks that `simgap plan` picked for people, and the levels that they were picked by."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -10,12 +10,14 @@ from simgap.errors import bad_file
 from simgap.files.text import read_json
 
 
-class TaskSelection(Struct, forbid_unknown_fields=True):
+class TaskSelection(Struct, forbid_unknown_fields=True, omit_defaults=True):
     benchmark: str
     agent: str
     tasks: Annotated[list[str], Meta(min_length=1)]
     # Of every task that could have been picked, from 0 to 1. Later runs must not move the weights.
     levels: dict[str, Annotated[float, Meta(ge=0, le=1)]]
+    # A few tasks from each level, or people spread over all tasks.
+    design: Literal["levels", "spread"] = "levels"
 
 
 def load_selection(path: Path) -> TaskSelection | None:

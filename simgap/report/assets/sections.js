@@ -16,7 +16,7 @@ function scorecard(choice) {
     const [fit, usi, ufs] = [of("calibration", row.simulator, everyone), of("usi", row.simulator), of("fidelity", row.simulator)];
     return [
       cell(row.simulator === null ? "people" : link(row.simulator, () => choose({simulator: row.simulator})), `${row.episodes.toLocaleString("en")} episodes, ${row.tasks} tasks${row.errors ? `; errors: ${row.errors}` : ""}`),
-      VERDICTS[fit.verdict] ?? "–",
+      cell(VERDICTS[fit.benchmark_verdict] ?? "–", fit.verdict && `tasks like these: ${VERDICTS[fit.verdict]}`),
       cell(percent(row.success_rate) + (row.reward_trusted ? " (not replayed)" : ""), range(row.ci_low, row.ci_high, percent)),
       cell(percent(fit.ece), known(fit.ece) && `floor ${percent(fit.ece_floor)}, p ${fit.p_value.toFixed(3)}`),
       cell(plain(usi.usi) + (usi.terms === 5 ? "*" : ""), range(usi.ci_low, usi.ci_high, plain)),
@@ -28,15 +28,16 @@ function scorecard(choice) {
   const band = {data: {values: [{}]}, mark: {type: "rect", color: BAND}, encoding: {x: at(-margin), x2: {datum: margin}}};
   return [
     choice.findings("unreliable").map((one) => element("p", {}, element("strong", {}, one.text))),
-    table(["user", "stands in?", "success", "ECE", "USI", "UFS", "cost an episode"], lines, users.findIndex((row) => row.simulator === choice.simulator)),
+    table(["user", "stands in on this benchmark?", "success", "ECE", "USI", "UFS", "cost an episode"], lines, users.findIndex((row) => row.simulator === choice.simulator)),
     choice.findings("success").flatMap((one) => one.caveats).map((caveat) => paragraph(caveat)),
     paragraph("ECE is how far off it is by task difficulty; a perfect simulator would score the floor. USI (0–100) is likeness to people, whose own row compares them with each other" +
       (choice.rows("usi").some((row) => row.terms === 5) ? "; * is without a survey" : "") + ". Both need people's transcripts. UFS is the share of episodes that keep to the instruction, and needs a `[judge]`. " +
       "Each success rate is over that user's own tasks. From `marts.success`, `calibration`, `usi`, `fidelity` and `cost`.", "quiet"),
     compared.length ? figure({
       title: "Success with each simulator, minus success with people", mart: "marts.calibration", write: points,
-      note: "On common tasks. To stand in for people, the whole interval must lie in the shaded margin.",
-      rows: compared.map((row) => ({label: row.simulator, who: SIMULATOR, ...estimate(row, "signed_gap", "gap_")})),
+      note: "Over this benchmark's tasks. To stand in for people, the gap must be inside the shaded margin with 95% confidence, which a little less than the whole interval shows.",
+      rows: compared.map((row) => ({label: row.simulator, who: SIMULATOR,
+        ...(known(row.benchmark_gap) ? estimate(row, "benchmark_gap", "benchmark_gap_") : estimate(row, "signed_gap", "gap_"))})),
       spec: (rows) => intervals(rows, "gap", points, {under: [band, rule({x: at(0)})]}),
     }) : users.length > 1 && figure({
       title: "Success with each user", mart: "marts.success", write: percent,
@@ -103,6 +104,17 @@ function groups(choice) {
       spec: (rows) => intervals(rows, "ECE", percent),
     }) : missing('ECE by group needs this simulator on the tasks that people did: set `tasks = "human"`, then `simgap run`.'),
     crossings);
+}
+
+function otherAgents(choice) {
+  const pairs = choice.both("agent_pairs");
+  if (!pairs.length) return missing("This needs a second agent with the same user on the same tasks. Add one to study.toml, then `simgap compare A B --run`.");
+  return figure({
+    title: `Success of ${choice.agent}, minus each other agent's`, mart: "marts.agent_pairs", write: points,
+    note: "Paired by task. An interval that crosses 0 is not distinguishable from noise. To list the tasks that were fixed or broken, run simgap compare.",
+    rows: pairs.map((row) => ({label: row.other_agent, who: whoIs(row), ...estimate(row, "difference")})),
+    spec: (rows) => intervals(rows, "difference", points, {under: [rule({x: at(0)})]}),
+  });
 }
 
 function errors(choice) {
@@ -243,6 +255,7 @@ const SECTIONS = [
   ["scorecard", "Scorecard", scorecard],
   ["calibration", "Is it right about which tasks are hard?", calibration],
   ["groups", "For whom", groups],
+  ["agents", "Is it better than the other agents?", otherAgents],
   ["errors", "Errors", errors],
   ["style", "Does it write like people?", style],
   ["capability", "Does the gap depend on the agent?", capability],

@@ -1,0 +1,53 @@
+from prefect import flow
+
+from flows.build import build
+from flows.outcome import Incomplete, Outcome
+from simgap.compare.result import Comparison
+from simgap.compare.sequential import plan_run
+from simgap.compare.sides import NothingToCompare, Question
+from simgap.simulation.dispatcher import Tally
+from simgap.workspace import Workspace
+from tasks.compare import look_at
+from tasks.judge import judge
+from tasks.simulate import check_models, simulate
+
+
+@flow(name="simgap-compare", flow_run_name="{a} against {b}", persist_result=False)
+def compare(
+    workspace: Workspace, a: str, b: str, benchmark: str | None = None, simulator: str | None = None
+) -> Comparison:
+    """Simulate both agents a little at a time, until the answer is known, all is run, or the budget is spent."""
+    asked = Question(a, b, benchmark, simulator)
+    run, tallies, found = plan_run(workspace, asked), list[Tally](), None
+    for look in run.looks:
+        settled = (
+            {(one.benchmark, one.simulator) for one in found.users if one.verdict != "undecided"} if found else set()
+        )
+        now = []
+        for batch, part in run.parts_of(look, settled):
+            checks = check_models(workspace, batch, simulator, part)
+            failed = "\n".join(check.problem for check in checks if check.problem and not check.is_outage) or None
+            now.append((simulated := simulate(workspace, batch, simulator, failed, part)).tally)
+            if simulated.tally.failure or simulated.tally.interrupted:
+                raise Incomplete(Outcome(simulated, checks))
+        tallies += now
+        if found and not any(tally.scored or tally.errors or tally.notes for tally in now):
+            continue
+        if workspace.study().judge:
+            judged = judge(workspace, simulator=simulator)
+            tallies.append(Tally(cost=judged.cost, unpriced_calls=judged.unpriced_calls))
+            if judged.failure or judged.interrupted:
+                raise Incomplete(Outcome(judged=judged))
+        build(workspace)
+        notes = [note for tally in now for note in tally.notes]
+        try:
+            found = look_at(run, asked)
+        except NothingToCompare as error:
+            if notes or look == run.looks[-1]:
+                raise NothingToCompare(" ".join([str(error), *notes])) from None
+            continue
+        if notes or run.is_answered(found):
+            found.stopped_because = " ".join(notes) or None
+            break
+    assert found is not None
+    return run.with_account(found, tallies)

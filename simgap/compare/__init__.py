@@ -1,0 +1,1 @@
+"""Is agent B better than agent A?"""
