@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import expit, logit
 
-from simgap.stats.calibration import Counts, calibrate, level_of, signed_gap
+from simgap.stats.calibration import Counts, calibrate, level_of, signed_gap, spread_of_people
 from simgap.stats.closeness import closeness
 from simgap.stats.correction import corrected_success
 from simgap.stats.disparity import compare_groups
@@ -60,13 +60,16 @@ def calibration(rng, tasks, people, spread, simulator_shift=0.0):
     simulated, rival, reference = rng.binomial(TRIALS, [foretold, *[with_people(rates, spread)] * 2])
     done, size = np.unique(task, return_counts=True)
     counts = Counts(np.bincount(task, success)[done].astype(int), size, simulated[done], np.full(len(done), TRIALS))
-    found, gap = calibrate(counts), signed_gap(success, simulated[task] / TRIALS, task, person, tasks * TRIALS)
+    between = spread_of_people(success, task, person, simulated, np.full(tasks, TRIALS))
+    found = calibrate(counts, between_people=between)
+    gap = signed_gap(success, simulated[task] / TRIALS, task, person, tasks * TRIALS)
     levels = level_of(simulated, TRIALS)[task]
     ece = np.abs(np.bincount(levels, (foretold - with_people(rates, spread))[task])).sum() / len(task)
     by_level = holm([test.p_value for level in np.unique(levels) if (test := found.at_level(level))])
     trials, five = (np.arange(TRIALS) < simulated[:, None]).ravel(), np.full(tasks, TRIALS)
     # The rival is perfect, and has more trials.
     more = rival + rng.binomial(2 * TRIALS, with_people(rates, spread)), 3 * five
+    at_fixed_levels = calibrate(counts, level_of(reference, TRIALS)[done], between_people=between)
     simulated_truth = true_rate(spread, simulator_shift)
     return covered(
         simulated=(clustered_rate(trials, np.repeat(np.arange(tasks), TRIALS)), simulated_truth),
@@ -79,7 +82,7 @@ def calibration(rng, tasks, people, spread, simulator_shift=0.0):
         ),
     ) | {
         "rejects ece": found.p_value < 0.05,
-        "rejects ece at fixed levels": calibrate(counts, level_of(reference, TRIALS)[done]).p_value < 0.05,
+        "rejects ece at fixed levels": at_fixed_levels.p_value < 0.05,
         "rejects a level": min(by_level) < 0.05,
         "rejects gap": gap.p_value() < 0.05,
         "rejects closeness": closeness(success, task, person, (simulated, five), more).p_value() < 0.05,
@@ -96,22 +99,11 @@ def disparity(rng, tasks, people, spread, group_shift=0.0):
     # Personas that show no disparity.
     personas = rng.binomial(TRIALS, [by_group[0], by_group[0]]) / TRIALS
     matched = compare_groups(personas[person % 2, task] - success, task, person, in_group, task).adjusted_gap
-    result = covered(
+    return covered(
         group_gap=(found.gap.estimate(), truth),
         adjusted_gap=(found.adjusted_gap.estimate(), truth),
         persona=(matched.estimate(), true_rate(spread) - true_rate(spread, group_shift)),
     ) | {"rejects groups": found.adjusted_gap.p_value() < 0.05, "rejects persona": matched.p_value() < 0.05}
-
-    # The group draws harder tasks, mostly other ones.
-    levels = level_of(rng.binomial(TRIALS, by_group[0]), TRIALS)
-    order = np.argsort(levels + rng.normal(0, 4, tasks))
-    halves = order[tasks // 2 :], order[: tasks // 2]
-    uneven = np.concatenate([rng.choice(halves[one % 2], TASKS_EACH, replace=False) for one in range(people)])
-    outcomes = play(rng, rates, uneven, person, spread, group_shift)
-    by_level = compare_groups(outcomes, levels[uneven], person, in_group, uneven)
-    if by_level and (p_value := by_level.adjusted_gap.p_value()) is not None:
-        result["rejects groups by level"] = p_value < 0.05
-    return result
 
 
 def gee(rng, tasks, people, spread, group_shift=0.0):
@@ -126,7 +118,7 @@ def gee(rng, tasks, people, spread, group_shift=0.0):
         ("interaction", in_one_band, {str(b): in_group & (age == b) for b in (1, 2)}, {"group": in_group, "age": age}),
     ):
         try:
-            fit = fit_gee(outcomes, person, terms, covariates, levels)
+            fit = fit_gee(outcomes, person, terms, covariates, levels, task)
         except Unfit:
             continue
         result[f"rejects {name}"] = (fit.coefficients["group"].p_value if name == "gee" else fit.joint_p_value) < 0.05

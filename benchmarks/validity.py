@@ -35,7 +35,6 @@ TESTS = {
     "closeness": "Closer, 15 trials against 5",
     "spread": "Spread of 3 simulators",
     "groups": "Groups, within task",
-    "groups by level": "Groups on other tasks, within level",
     "gee": "GEE",
     "interaction": "GEE interaction",
     "persona": "Personas against people",

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Annotated, Literal
 
+import msgspec
 import typer
+from msgspec.structs import astuple
 
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.pipeline import started
@@ -36,8 +38,6 @@ def compare(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Is agent B better than agent A? Gives the difference with each user, and the tasks fixed and broken."""
-    import msgspec
-
     from simgap.compare.sides import Question
 
     place, asked = checked_workspace(context, workspace), Question(a, b, benchmark, simulator)
@@ -95,12 +95,7 @@ def _print(found: Comparison) -> None:
         say(f"{SYNTHETIC}\n", "bold yellow")
     say(f"{_answer(found)}\n", "bold")
     header = ["benchmark", "user", "tasks", "A", "B", "B − A in points", "95% interval", "p", "B is"]
-    rows = [
-        [one.benchmark, one.user, str(one.tasks), percent(one.a_success_rate), percent(one.b_success_rate)]
-        + [points(one.difference), f"{points(one.ci_low)} to {points(one.ci_high)}", f"{one.p_value:.3f}", one.verdict]
-        for one in found.users
-    ]
-    table(header, rows)
+    table(header, map(_line, found.users))
     say(f"\nA is {found.a}, and B is {found.b}. The intervals are for tasks like these.")
     if len(found.users) > 1:
         say(f"The last column allows for looking at {len(found.users)} users.")
@@ -120,6 +115,12 @@ def _print(found: Comparison) -> None:
         say(step)
 
 
+def _line(one: WithUser) -> list[str]:
+    rates = percent(one.a_success_rate), percent(one.b_success_rate)
+    difference = points(one.difference), f"{points(one.ci_low)} to {points(one.ci_high)}", f"{one.p_value:.3f}"
+    return [one.benchmark, one.user, str(one.tasks), *rates, *difference, one.verdict]
+
+
 def _undecided(found: Comparison) -> list[WithUser]:
     return [one for one in found.users if one.verdict == "undecided"]
 
@@ -132,7 +133,7 @@ def _answer(found: Comparison) -> str:
     return {
         "better": f"{b} is better than {a} with {users('better')}, beyond noise.",
         "worse": f"{b} is worse than {a} with {users('worse')}, beyond noise.",
-        "mixed": f"It depends on the user: {b} is better than {a} with {users('better')}, and worse with {users('worse')}.",
+        "mixed": f"{b} is better than {a} with {users('better')}, but worse with {users('worse')}.",
         "same": f"{b} is as good as {a}, within ±{100 * found.margin:g} points.",
         "undecided": f"There is too little data to say whether {b} is better or worse than {a}.",
     }[found.verdict]
@@ -143,10 +144,9 @@ def _print_tasks(one: WithUser) -> None:
         return
     say(f"\nWith {one.user} on {one.benchmark}: {len(one.broken)} broken, {len(one.fixed)} fixed", "bold")
     rows = [
-        [change, task.task_id, f"{task.a_success_rate:.0%}", f"{task.b_success_rate:.0%}"]
-        + [task.a_episode_id[:10], task.b_episode_id[:10]]
+        [change, task_id, f"{a_rate:.0%}", f"{b_rate:.0%}", a_episode[:10], b_episode[:10]]
         for change, tasks in (("broken", one.broken), ("fixed", one.fixed))
-        for task in tasks[:MOST_TASKS]
+        for task_id, a_rate, b_rate, a_episode, b_episode in map(astuple, tasks[:MOST_TASKS])
     ]
     table(["change", "task", "A", "B", "A's episode", "B's episode"], rows)
     if left := len(one.broken) + len(one.fixed) - len(rows):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _SUITS = {
     "levels": 'This design suits "is the simulator right about which tasks are hard?" and comparing groups of people.\n'
     'For "can it stand in for people on this benchmark?", and for people\'s overall success, use --design spread.',
-    "spread": 'This design suits "can the simulator stand in for people on this benchmark?" and people\'s overall success.\n'
+    "spread": 'This design suits "can the simulator stand in for people on this benchmark?" and overall success.\n'
     "To compare groups with few people, or test each level of difficulty, use --design levels.",
 }
 

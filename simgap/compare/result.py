@@ -173,7 +173,8 @@ def _caveats(
     if episodes["is_b"].n_unique() < 2:
         yield f"{user}, only {'B' if episodes['is_b'][0] else 'A'} has episodes."
         return
-    if left := episodes["task"].n_unique() - (len(found.tasks) if found else 0):
+    tasks = episodes["task"].n_unique()
+    if left := tasks - (len(found.tasks) if found else 0):
         kinds = {
             "ended in an error": pl.col("status") == "error",
             "were abandoned": pl.col("status") == "abandoned",
@@ -181,7 +182,7 @@ def _caveats(
         }
         counts = [f"{count:,} {what}" for what, kind in kinds.items() if (count := episodes.filter(kind).height)]
         why = f" Of the episodes, {', '.join(counts)}." if counts else ""
-        yield f"{user}, {left:,} of {episodes['task'].n_unique():,} tasks are left out, as a side has no score there.{why}"
+        yield f"{user}, a side has no score on {left:,} of {tasks:,} tasks, which are left out.{why}"
     if episodes["reward_trusted"].any():
         yield f"{user}, the figures rest on recorded rewards, which no replay has checked."
     series = ["benchmark", "agent", "simulator"]

@@ -50,7 +50,7 @@ class Stored(NamedTuple):
 def read_warehouse(path: Path) -> Stored:
     with connect(path) as db:
         queries = _EPISODES, "FROM core.batches", "FROM marts.cost", "FROM marts.data_quality WHERE NOT passed"
-        return Stored(*(db.execute(query).pl() for query in queries))
+        return Stored(*(pl.DataFrame(db.sql(query).pl()) for query in queries))
 
 
 def side_of(text: str, agents: Collection[str]) -> Side:

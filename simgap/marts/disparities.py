@@ -107,10 +107,10 @@ def _groups(groups: dict[str, Group], analysis: AnalysisSettings) -> Iterator[Ro
         if name == reference:
             yield row | {"gap": 0.0, "adjusted_gap": 0.0}
         else:
-            yield row | _gap(*side_by_side(people, shown[reference].people))
+            yield row | group_gap(*side_by_side(people, shown[reference].people))
 
 
-def _gap(both: People, in_group: Array) -> Row:
+def group_gap(both: People, in_group: Array) -> Row:
     found = share_enough(both, in_group) and compare_groups(both.success, both.task, both.person, in_group)
     if not found:
         return {"reason": FEW_SHARED}
