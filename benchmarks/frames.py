@@ -76,7 +76,12 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
     tasks = (
         frame.select("benchmark", "task_id")
         .unique()
-        .with_columns(domain=pl.lit("retail"), rules=pl.lit("tau1"), passes_idle=pl.col("task_id").is_in(list(idle)))
+        .with_columns(
+            domain=pl.lit("retail"),
+            rules=pl.lit("tau1"),
+            reward_basis=pl.lit(["DB"]),
+            passes_idle=pl.col("task_id").is_in(list(idle)),
+        )
     )
     return {
         "episodes": frame,

@@ -19,3 +19,11 @@ def test_each_group_gets_every_task_equally_often_two_hard_and_two_easy_in_any_o
         assert set(
             Counter(task for answers, tasks in people if answers["dialect"] == dialect for task in tasks).values()
         ) == {each}
+
+
+def test_a_spread_design_covers_every_task_equally_however_few_are_hard():
+    ids, rng, people = [str(n) for n in range(40)], random.Random(0), []
+    plan = TaskSelection("b", "a", ids, {name: float(int(name) > 3) for name in ids}, "spread")
+    for _ in range(20):
+        people.append(({}, assign(plan, 4, {}, people, rng)))
+    assert Counter(task for _, tasks in people for task in tasks) == dict.fromkeys(ids, 2)

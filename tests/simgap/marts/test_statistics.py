@@ -122,15 +122,24 @@ def test_the_study_sets_attributes_references_crossings_and_covariates(rng):
     assert warnings(sources) == {"unknown_attribute"}
 
 
-def test_groups_on_different_tasks_are_compared_within_levels(rng):
+def test_groups_that_share_no_tasks_get_no_figure(rng):
     hard, easy = [*range(0, 30, 2), *range(30, 60, 6)], [*range(1, 30, 6), *range(31, 60, 2)]
     frames = [people(rng, RATES, 200, tasks=hard), people(rng, RATES, 200, tasks=easy, first=200)]
-    answers = {"dialect": ["A"] * 200 + ["B"] * 200}
-    assert "simulate theirs" in row(sources_of(frames, answers), "disparities", group_name="B")["reason"]
-    first, second = rows(sources_of([*frames, episodes(rng, RATES, 40)], answers), "disparities")
+    sources = sources_of([*frames, episodes(rng, RATES, 40)], {"dialect": ["A"] * 200 + ["B"] * 200})
+    first, second = rows(sources, "disparities")
     assert second["success_rate"] - first["success_rate"] > 0.15
-    assert (second["gap"], second["adjusted_for"]) == (None, "level")
-    assert abs(second["adjusted_gap"]) < 0.08 and second["p_value"] > 0.05
+    assert (second["gap"], second["adjusted_gap"], second["p_value"]) == (None, None, None)
+    tested = row(sources, "disparity_tests")
+    assert tested["beta"] is None and "too few tasks" in tested["reason"] and "too few tasks" in second["reason"]
+
+
+def test_equal_groups_with_different_mixes_of_tasks_show_no_disparity(rng):
+    hard, easy = [*range(30)] * 6 + [*range(30, 60)], [*range(30)] + [*range(30, 60)] * 6
+    frames = [people(rng, RATES, 200, tasks=hard), people(rng, RATES, 200, tasks=easy, first=200)]
+    sources = sources_of([*frames, episodes(rng, RATES, 1)], {"dialect": ["A"] * 200 + ["B"] * 200})
+    found = row(sources, "disparities", group_name="B")
+    assert found["gap"] is None and "mix of tasks" in found["reason"] and found["p_value"] > 0.05
+    assert row(sources, "disparity_tests")["p_value"] > 0.05
 
 
 def test_no_mart_gives_a_figure_for_a_group_of_four(rng):

@@ -1,6 +1,6 @@
 import pytest
 
-from simgap.findings.sentences import closest_simulator, group_verdicts
+from simgap.findings.standing_in import closest_simulator, group_verdicts
 
 
 def closest_of(gaps, rejected=(), closer=None):
