@@ -72,9 +72,9 @@ def consents_and_stops(episode: Episode) -> bool:
 
 
 def hangs_up(episode: Episode) -> bool:
-    """The user's first or second message ended the conversation."""
+    """The user's first or second message ended the conversation, and not with a yes to a change."""
     said = [at for at, message in enumerate(episode.messages) if message.is_users_words]
-    if episode.status != "finished" or not 0 < len(said) <= 2:
+    if episode.status != "finished" or not 0 < len(said) <= 2 or consents_and_stops(episode):
         return False
     return said[-1] == len(episode.messages) - 1 or STOP in episode.messages[said[-1]].content
 
