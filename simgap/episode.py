@@ -19,6 +19,7 @@ INTERRUPTED = "interrupted"
 # Why an episode ended in which a domain's own code failed.
 DOMAIN_ERROR = "domain_error"
 STOP = "###STOP###"
+OUT_OF_SCOPE = "###OUT-OF-SCOPE###"
 TRANSFER = "transfer_to_human_agents"
 # Parts of a task's `reward_basis`: statements for a judge, checks of the final state, and the calls themselves.
 ASSERTIONS, CHECKS, ACTIONS = "NL_ASSERTION", "ENV_ASSERTION", "ACTION"
@@ -81,6 +82,10 @@ class Message(Struct, frozen=True, omit_defaults=True):
     def is_users_words(self) -> bool:
         """The user said it to the agent, and did not use a tool of their own."""
         return self.role == "user" and not self.calls
+
+    @property
+    def is_empty_user_message(self) -> bool:
+        return self.is_users_words and not self.content.strip()
 
     @property
     def is_refusal(self) -> bool:
@@ -163,6 +168,7 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # Where there is nothing to replay it on, its recorded reward stands as its verdict.
     trust_reward: bool = False
 
+    # Empty for a chat that has no task.
     task_id: str
     trial: int = 0
     status: Status
@@ -175,6 +181,12 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     recorded_reward: float | None = None
     # Recorded verdicts on the parts of a tau2 reward that replay cannot decide.
     recorded_parts: dict[str, bool] = field(default_factory=dict)
+    # How many of the task's assertions the recorded judge ruled on, where the source says.
+    assertions_ruled: int | None = None
+    # A known fault of its source that may be why the recorded reward is a pass, as "name: meaning".
+    reward_fault: str | None = None
+    # The sampling settings that its file gives for each side's model.
+    recorded_settings: dict[Side, Record] = field(default_factory=dict)
     # Its source lacks the tools' results, and perhaps where in the conversation each call stood.
     partial: bool = False
     cohort: str | None = None
@@ -183,6 +195,17 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # The attributes of the customer that a simulator was told to play.
     persona: dict[str, str] = field(default_factory=dict)
     synthetic: bool = False
+
+    @property
+    def lacks_task_or_reward(self) -> bool:
+        """It ran to an end, and has no verdict unless it can be replayed."""
+        return self.status in SCORED and (not self.task_id or self.recorded_reward is None)
+
+    def has_short_judge(self, task: Task | None) -> bool:
+        """The recorded judge ruled on fewer assertions than the task counts, so its verdict is not one on the task."""
+        if task is None or self.assertions_ruled is None or ASSERTIONS not in task.parts_beyond_replay:
+            return False
+        return self.assertions_ruled < len(task.assertions)
 
     @property
     def known_cost(self) -> float:

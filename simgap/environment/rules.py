@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from simgap.episode import STOP
+from simgap.episode import OUT_OF_SCOPE, STOP
 
 # Of either version.
-STOP_TOKENS = (STOP, "###TRANSFER###", "###OUT-OF-SCOPE###")
+STOP_TOKENS = (STOP, "###TRANSFER###", OUT_OF_SCOPE)
 MOST_ERRORS = 10
 
 
