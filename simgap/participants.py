@@ -17,6 +17,7 @@ AGE_BANDS = ((18, 34, "18–34"), (35, 54, "35–54"), (55, 120, "55+"))
 
 _ALIASES = {
     "country_of_residence": "country",
+    "highest_education_level_completed": "education",
     "participantid": ID,
     "age_(years)": "age",
     "age_in_years": "age",
@@ -84,5 +85,17 @@ def answer_key(value: str) -> str:
 
 
 def attribute_name(title: str) -> str:
-    name = re.sub(r"[\s-]+", "_", title.lower().strip("#*: "))
-    return _ALIASES.get(name, name)
+    name = _snake_case(title)
+    # R turns the spaces of a title into dots.
+    return _ALIASES.get(undotted := name.replace(".", "_"), ID if undotted == ID else name)
+
+
+def attribute_names(titles: list[str]) -> list[str]:
+    """Where a table has both a column of ours and Prolific's for the same thing, that one keeps its own name."""
+    own = [_snake_case(title) for title in titles]
+    named = zip(own, map(attribute_name, titles), strict=True)
+    return [plain if name in own and name != ID else name for plain, name in named]
+
+
+def _snake_case(title: str) -> str:
+    return re.sub(r"[\s-]+", "_", title.lower().strip("#*: "))

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from simgap.errors import InputError, bad_file
 from simgap.files import limits
+from simgap.files.data_frames import quotes_header, without_bare_na, without_na, without_row_names
 from simgap.files.text import open_bytes
 from simgap.plain_text import tidy
 
@@ -61,7 +62,11 @@ def _delimited(path: Path, content: bytes, from_header: FromHeader) -> Sheet | N
             # Only now is a stray quote an error: under a wrong delimiter, or in a title, it means nothing.
             skipped = rows[0][0] - 1
             body = "\n" * skipped + "".join(io.StringIO(text, newline="").readlines()[skipped:])
-            return Sheet(from_header(_lines(path, body, delimiter, strict=True)) or rows, guess)
+            marked = without_bare_na(body, delimiter)
+            rows = from_header(_lines(path, marked, delimiter, strict=True)) or rows
+            rows = without_row_names(rows, quotes_header(body))
+            rows, note = without_na(rows) if marked == body else (rows, None)
+            return Sheet(rows, "; ".join(filter(None, (guess, note))) or None)
     return None
 
 
@@ -117,7 +122,7 @@ def _workbook(path: Path, content: bytes, from_header: FromHeader) -> Sheet | No
         ) from None
     if len(sheets) > 1:
         raise bad_file(path, None, f"the sheets {' and '.join(sheets)} each hold such a table. Keep one.")
-    return next(map(Sheet, sheets.values()), None)
+    return next((Sheet(*without_na(without_row_names(rows))) for rows in sheets.values()), None)
 
 
 def _text(value: object) -> str:

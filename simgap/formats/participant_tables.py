@@ -15,16 +15,20 @@ from simgap.participants import (
     age_band,
     answer_key,
     attribute_name,
+    attribute_names,
     file_key,
     person_key,
 )
 
-_NO_ANSWER = {"", "-", "–", "—", "n/a", "#n/a", "nan", "null", REVOKED, "data_expired", NO_ANSWER.lower()}
+_NO_ANSWER = {"", "-", "–", "—", "n/a", "#n/a", "<na>", "nan", "null", REVOKED, "data_expired", NO_ANSWER.lower()}
 # A Prolific export's columns about the submission. They say nothing of who the person is.
 _PROLIFIC = {
     "submission_id", "status", "started_at", "completed_at", "reviewed_at", "archived_at", "time_taken",
     "completion_code", "total_approvals", "custom_study_tncs_accepted_at",
 }  # fmt: skip
+_KEPT_STATUSES = {"APPROVED", "AWAITING REVIEW", "PARTIALLY APPROVED", "ACTIVE"}
+_UNWANTED_STATUSES = {"REJECTED", "RETURNED", "TIMED OUT", "SCREENED OUT"}
+_UNWANTED = "rejected, returned, timed out or screened out"
 # With its folder, if it has one: two people's logs may share a name.
 _LOG_FILE = re.compile(r"(?:[^\s;,|/\\]+[/\\])?[^\s;,|/\\]+\.jsonl?(?=(?:\.gz)?(?:[\s;,|]|$))", re.IGNORECASE)
 
@@ -34,20 +38,26 @@ def read_participants(path: Path) -> ParticipantTable:
     if sheet is None:
         raise bad_file(path, "line 1", f"no {ID} column. The table needs a header row that has one.")
     (line, titles), *rows = sheet.rows
-    header = [attribute_name(title) for title in titles]
+    header = attribute_names(titles)
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise bad_file(path, f"line {line}", f"the column {twice[0]} appears twice")
-    ignored = _PROLIFIC if {"submission_id", "completion_code", "time_taken"} & set(header) else set()
-    statuses = [cells[header.index("status")] for _, cells in rows if "status" in header and len(cells) == len(header)]
-    unwanted = bool(ignored) and sum(status.upper() in ("REJECTED", "RETURNED", "TIMED-OUT") for status in statuses)
+    given = (cells[header.index("status")] for _, cells in rows if "status" in header and len(cells) == len(header))
+    statuses = [re.sub(r"[-_]", " ", status.upper()) for status in given if status.lower() not in ("", "status")]
+    undotted = {name: name.replace(".", "_") for name in header}
+    # An export that was cut down to a few columns is known by its statuses.
+    is_prolific = {"submission_id", "completion_code", "time_taken"} & set(undotted.values()) or (
+        set(statuses) <= _KEPT_STATUSES | _UNWANTED_STATUSES and set(statuses) - {"ACTIVE"}
+    )
+    ignored = {name for name in header if is_prolific and undotted[name] in _PROLIFIC}
+    unwanted = bool(is_prolific) and sum(status in _UNWANTED_STATUSES for status in statuses)
     notes = [
         sheet.guess,
-        unwanted and f"{unwanted:,} submissions are rejected, returned or timed out; their transcripts still count",
+        unwanted and f"{unwanted:,} submissions are {_UNWANTED}; their transcripts still count",
     ]
     table, lines = ParticipantTable({}, {}, "; ".join(str(note) for note in notes if note) or None), dict[str, int]()
     for line, cells in rows:
         try:
-            if [attribute_name(cell) for cell in cells] != header:
+            if attribute_names(cells) != header:
                 _add(table, _by_column(header, cells, ignored), lines, line)
         except ValueError as error:
             raise bad_file(path, f"line {line}", str(error)) from None

@@ -96,3 +96,33 @@ def test_a_damaged_table_is_read_or_refused_and_never_crashes(read, content):
     with suppress(InputError):
         people = read(content)
     assert people is None or (people and all(people))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"","participant_id","dialect","age"\n"1","p1","SAE",30\n"2","p2",NA,NA\n',
+        '"";"X";"participant.id";"dialect";"age"\n"1";1;"p1";"SAE";30\n"2";2;"p2";NA;NA\n',
+        '"participant_id"\t"dialect"\t"age"\n"1"\t"p1"\t"SAE"\t30\n"2"\t"p2"\tNA\tNA\n',
+        "...1,participant_id,dialect,age\n1,p1,SAE,30\n2,p2,NA,NA\n",
+        "Unnamed: 0,participant_id,dialect,age\n0,p1,SAE,30\n1,p2,<NA>,\n",
+        workbook({"A": [["participant_id", "dialect", "age"], ["p1", "SAE", 30], ["p2", "NA", "NA"]]}),
+    ],
+    ids=["write.csv", "write.csv2 twice", "write.table", "readr", "pandas", "xlsx"],
+)
+def test_row_names_and_na_are_no_attributes(read, content):
+    assert read(content) == {"p1": {"dialect": "SAE", "age": "18–34"}, "p2": {}}
+
+
+def test_namibia_is_kept_where_the_table_shows_that_it_is_meant(read, tmp_path):
+    assert read('"participant_id","country"\n"p1","NA"\n"p2",NA\n') == {"p1": {"country": "NA"}, "p2": {}}
+    assert read("participant_id,country\np1,NA\np2,KE\n")["p1"] == {"country": "NA"}
+    assert "NA in country is taken for a place's code" in read_participants(tmp_path / "people.csv").guess
+
+
+def test_prolifics_education_and_statuses_are_understood(read, tmp_path):
+    header = "Participant id,Status,Highest education level completed"
+    assert read(f"{header}\np1,APPROVED,PhD\np2,SCREENED OUT,\n") == {"p1": {"education": "PhD"}, "p2": {}}
+    assert "1 submissions are rejected" in read_participants(tmp_path / "people.csv").guess
+    both = read(f"{header},education\np1,student,PhD,high\n")
+    assert both == {"p1": {"status": "student", "highest_education_level_completed": "PhD", "education": "high"}}
