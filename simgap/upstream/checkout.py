@@ -17,6 +17,7 @@ from simgap.formats.tau_results import TauTask
 from simgap.jsontext import Json, Record
 from simgap.upstream import literals
 from simgap.upstream.tau2_agent import agent_files, tool_sources
+from simgap.upstream.user_prompts import tau1_prompt, tau2_prompt
 
 T = TypeVar("T")
 
@@ -88,7 +89,7 @@ def _tau1(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str,
 
     tasks_file = folder / f"tasks_{split}{variant}.py"
     listed = _converted(tasks_file, literals.task_list(tasks_file), list[TauTask])
-    tools = {}
+    tools, prompt_file = {}, folder.parent / f"user{variant}.py"
     for path in sorted((folder / "tools").glob("*.py")):
         if definition := literals.tool_definition(path):
             tools[_tool_name(path, definition, domain)] = definition
@@ -96,7 +97,7 @@ def _tau1(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str,
         "db.json": {name: table(name) for name in domain.ours.tables},
         "tasks.json": [task.task(str(number)) for number, task in enumerate(listed)],
         "policy.md": read_text(folder / "wiki.md"),
-        "user_prompt.md": literals.user_prompt(folder.parent / "user.py"),
+        "user_prompt.md": tau1_prompt(prompt_file if prompt_file.is_file() else folder.parent / "user.py"),
     }
     files |= {"tools.json": [tools[name] for name in sorted(tools)]} if tools else {}
     return f"tau1-{domain.name}{'-anon' if variant else ''}{'' if split == 'test' else f'-{split}'}", files
@@ -106,7 +107,7 @@ def _tau2(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str,
     tasks_file = domain.folder / "tasks.json"
     tasks = [task.task() for task in _converted(tasks_file, read_json(tasks_file), list[Tau2Task])]
     ours, has_phone = domain.ours, domain.ours.needs_user_db
-    guidelines = read_text(checkout / f"data/tau2/user_simulator/simulation_guidelines{'_tools' * has_phone}.md")
+    guidelines = checkout / f"data/tau2/user_simulator/simulation_guidelines{'_tools' * has_phone}.md"
     files = agent_files(checkout, domain.name)
     for file, source in tool_sources(domain.name, has_phone).items():
         for definition in files.get(file, ()):
@@ -129,7 +130,7 @@ def _tau2(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str,
         "db.json": tables,
         "tasks.json": tasks,
         "policy.md": _policy(domain),
-        "user_prompt.md": f"{guidelines}\n\n<scenario>\n{{instruction}}\n</scenario>",
+        "user_prompt.md": tau2_prompt(checkout, guidelines),
     }
 
 

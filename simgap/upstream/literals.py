@@ -9,8 +9,6 @@ from simgap.errors import InputError, bad_file
 from simgap.files.text import read_text
 from simgap.jsontext import Json
 
-_INSTRUCTION = "\n\nInstruction: {instruction}\n"
-
 
 def task_list(path: Path) -> Json:
     """The one list that a tasks file assigns, with each `Task(…)` and `Action(…)` as a dict."""
@@ -25,7 +23,7 @@ def task_list(path: Path) -> Json:
     for node in statements:
         docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         if not (docstring or isinstance(node, ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign)):
-            raise _not_literal(path, node)
+            raise not_literal(path, node)
     return literal(path, lists[0])
 
 
@@ -33,14 +31,6 @@ def tool_definition(path: Path) -> Json:
     """None for a file that defines no tool."""
     function = _first_function(path, "get_info")
     return function and literal(path, _returned(path, function))
-
-
-def user_prompt(path: Path) -> str:
-    function = _first_function(path, "build_system_prompt")
-    text = _returned(path, function) if function else None
-    if not isinstance(text, ast.JoinedStr) or sum(isinstance(p, ast.FormattedValue) for p in text.values) != 1:
-        raise bad_file(path, None, "build_system_prompt should return an f-string with one field, the instruction")
-    return "".join(str(part.value) if isinstance(part, ast.Constant) else _INSTRUCTION for part in text.values)
 
 
 def parse_source(path: Path) -> ast.Module:
@@ -61,7 +51,7 @@ def _first_function(path: Path, name: str) -> ast.FunctionDef | None:
 def _returned(path: Path, function: ast.FunctionDef) -> ast.expr:
     last = function.body[-1]
     if not isinstance(last, ast.Return) or last.value is None:
-        raise _not_literal(path, last)
+        raise not_literal(path, last)
     return last.value
 
 
@@ -77,10 +67,10 @@ def literal(path: Path, node: ast.expr) -> Json:
     try:
         return json.loads(json.dumps(ast.literal_eval(node)))
     except (ValueError, TypeError):
-        raise _not_literal(path, node) from None
+        raise not_literal(path, node) from None
 
 
-def _not_literal(path: Path, node: ast.expr | ast.stmt) -> InputError:
+def not_literal(path: Path, node: ast.expr | ast.stmt) -> InputError:
     return bad_file(
         path, f"line {node.lineno}", "this is code, and simgap never runs a checkout's. Write it out as plain values."
     )
