@@ -95,6 +95,22 @@ def json_members(path: Path, streamed: Container[str] = (), *, alone: bool = Tru
             reader.expect("", "more follows the end of the object")
 
 
+def json_lists(path: Path) -> Iterator[tuple[str, Json]]:
+    """Each item of each list that is a member of the file's one object, with that member's key."""
+    with open_text(path, "surrogateescape") as file:
+        reader = _Reader(path, file)
+        if reader.peek() != "{":
+            return
+        for _ in reader.items("}"):
+            key = str(reader.value())
+            reader.expect(":", "expected ':'")
+            if reader.peek() == "[":
+                yield from ((key, reader.value()) for _ in reader.items("]"))
+            else:
+                reader.value()
+        reader.expect("", "more follows the end of the object")
+
+
 class _Reader:
     """Holds only the part of the text that is being parsed, so memory depends on the record and not on the file."""
 

@@ -75,9 +75,13 @@ def read_text(path: Path) -> str:
             raise bad_file(path, f"line {line}", _NOT_UTF8) from None
 
 
-def starts_like_json(path: Path) -> bool:
+def first_character(path: Path) -> str:
     with open_text(path, "replace") as file:
-        return file.read(4096).lstrip(" \t\r\n\0\ufeff").startswith(("[", "{"))
+        return file.read(4096).lstrip(" \t\r\n\0\ufeff")[:1]
+
+
+def starts_like_json(path: Path) -> bool:
+    return first_character(path) in ("[", "{")
 
 
 def read_json(path: Path) -> Json:

@@ -1,10 +1,13 @@
 """Plain chat logs: our own exchange format, one JSON object a line. It holds all that a verdict rests on."""
 
+import re
+
 import msgspec
 from msgspec import Struct
 
 from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
-from simgap.episode import Episode, Status, Task, UserKind
+from simgap.episode import Episode, Side, Status, Task, UserKind
+from simgap.formats.llm_args import sampling_settings
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.jsontext import Record
 
@@ -17,8 +20,8 @@ _REASONS: dict[Status, str] = {
 
 
 class _Log(Struct):
-    task_id: TaskId
     messages: list[ChatMessage]
+    task_id: TaskId | None = None
     id: str | int | None = None
     benchmark: str | None = None
     agent: str | None = None
@@ -37,6 +40,9 @@ class _Log(Struct):
     detail: str | None = None
     task: Task | None = None
     recorded_parts: dict[str, bool] | None = None
+    assertions_ruled: int | None = None
+    reward_fault: str | None = None
+    recorded_settings: dict[Side, Record] | None = None
     trust_reward: bool | None = None
     partial: bool | None = None
     synthetic: bool | None = None
@@ -71,7 +77,7 @@ def read(record: Record, source: SourceFile) -> Recorded:
         status, reason = "error", "empty_log"
     else:
         reason = log.reason or _REASONS[status]
-    task_id, trial = str(log.task_id).strip(), log.trial or 0
+    task_id, trial = _task_id(log, record), log.trial or 0
     ids = [names.benchmark, names.agent, simulator, participant_id and participant_id.casefold(), label(log.id)]
     episode = Episode(
         episode_id=identity(task_id, trial, log.messages, ids if any(ids) else None, source.checksum),
@@ -84,6 +90,9 @@ def read(record: Record, source: SourceFile) -> Recorded:
         task=log.task,
         recorded_reward=None if log.reward is None else float(log.reward),
         recorded_parts=log.recorded_parts or {},
+        assertions_ruled=log.assertions_ruled,
+        reward_fault=log.reward_fault,
+        recorded_settings={side: sampling_settings(one) for side, one in (log.recorded_settings or {}).items()},
         partial=bool(log.partial),
         cohort=label(log.cohort),
         survey=log.survey,
@@ -93,14 +102,25 @@ def read(record: Record, source: SourceFile) -> Recorded:
     return Recorded(episode, names)
 
 
+def _task_id(log: _Log, record: Record) -> str:
+    """Empty for a chat that has no task."""
+    if log.task_id is not None:
+        return str(log.task_id).strip()
+    # Taken for a chat without a task, it would drop out of every rate.
+    if misspelt := [key for key in record if key != "task_id" and re.sub(r"[\W_]", "", key.lower()) == "taskid"]:
+        raise ValueError(f"has `{misspelt[0]}` and no `task_id`. Rename it.")
+    return log.task.id if log.task else ""
+
+
 def write(episode: Episode) -> Record:
     same_name = (
         "task_id", "trial", "benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "status",
         "reason", "detail", "cohort", "survey", "persona", "recorded_parts", "trust_reward", "partial", "synthetic",
+        "assertions_ruled", "reward_fault", "recorded_settings",
     )  # fmt: skip
     record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
     record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}
     return without_blanks(record) | {"messages": list(map(as_chat, episode.messages))}
 
 
-FORMAT = Format("chat logs", lambda record: "messages" in record, read)
+FORMAT = Format("chat logs", lambda record: "messages" in record, read, may_be_ungraded=True)

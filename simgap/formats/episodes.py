@@ -9,21 +9,17 @@ from pathlib import Path
 from simgap.episode import Episode
 from simgap.errors import InputError, bad_file
 from simgap.files import limits
-from simgap.files.json_records import NotJson, Unreadable, json_members, json_records
+from simgap.files.json_records import NotJson, Unreadable, json_lists, json_members, json_records
 from simgap.files.text import starts_like_json
 from simgap.formats import chat_app, chat_logs, tau2_results, tau_results, tau_usi
 from simgap.formats.recorded import Format, Recorded, SourceFile
+from simgap.formats.wrappers import wrapped
 from simgap.jsontext import MAX_DEPTH, Json, Record, too_deep
 
 # The first that recognises a file reads it, so a special case comes before the general one.
-FORMATS = (
-    chat_app.FORMAT,
-    tau_results.FORMAT,
-    tau2_results.FOLDER_FORMAT,
-    chat_logs.FORMAT,
-    tau2_results.FORMAT,
-    tau_usi.FORMAT,
-)
+_OF_RECORDS = (chat_app.FORMAT, tau_results.FORMAT, tau2_results.FOLDER_FORMAT, chat_logs.FORMAT)
+_WRAPPED = tuple(map(wrapped, (chat_app.FORMAT, tau_results.FORMAT, tau2_results.BARE_FORMAT, chat_logs.FORMAT)))
+FORMATS = (*_OF_RECORDS, tau2_results.FORMAT, tau_usi.DRIVER_FORMAT, tau_usi.FORMAT, *_WRAPPED)
 # Records, or members of a file's one object, to look at before giving up on it.
 PROBES = 100
 
@@ -37,7 +33,8 @@ class UnknownFormat(InputError):
 
 def format_of(path: Path) -> Format:
     members: Record = {}
-    one_object = [one for one in FORMATS if one.records is not json_records]
+    plain = [one for one in FORMATS if one not in _WRAPPED]
+    one_object = [one for one in plain if one.records is not json_records]
     # A file of one object may be huge, so it is recognised by its first members.
     with suppress(NotJson):
         lists = [one.list_key for one in one_object if one.list_key]
@@ -45,9 +42,11 @@ def format_of(path: Path) -> Format:
             members[key] = value
             if found := _recognise(members, one_object):
                 return found
+        if not _recognise(members, _OF_RECORDS) and (found := _wrapped_format(path)):
+            return found
     damage, records = None, 0
     for place, record in islice(json_records(path), PROBES):
-        if found := _recognise(record, FORMATS):
+        if found := _recognise(record, plain):
             return found
         records += 1
         damage = damage or (bad_file(path, place, record.cause) if isinstance(record, Unreadable) else None)
@@ -61,6 +60,10 @@ def format_of(path: Path) -> Format:
     )
 
 
+def _wrapped_format(path: Path) -> Format | None:
+    return next(filter(None, (_recognise(item, _WRAPPED) for _, item in json_lists(path))), None)
+
+
 def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str, Reading]]:
     """Each record with its place in the file."""
     return ((place, read_episode(record, source, file_format)) for place, record in file_format.records(source.path))
@@ -72,6 +75,7 @@ def read_episode(record: Json, source: SourceFile, file_format: Format) -> Readi
     try:
         if found := file_format.read(record, source):
             _check_limits(found.episode)
+            _check_content(found.episode, file_format)
     except (ValueError, OverflowError) as error:
         return Unreadable(str(error)[:300])
     except RecursionError:
@@ -100,12 +104,19 @@ def _check_limits(episode: Episode) -> None:
             raise ValueError(f"message {position} is over the limit of {limits.MESSAGE_CHARACTERS >> 20} MiB")
     if too_deep([episode.survey, *(action.arguments for action in (episode.task.actions if episode.task else ()))]):
         raise RecursionError
-    if not episode.task_id:
-        raise ValueError("task_id is empty")
     if not 0 <= episode.trial <= 2**31:
         raise ValueError("its trial number is out of range")
     if episode.recorded_reward is not None and not math.isfinite(episode.recorded_reward):
         raise ValueError("its reward is not a number; write null where there is none")
+
+
+def _check_content(episode: Episode, file_format: Format) -> None:
+    if not (episode.task_id or file_format.may_be_ungraded):
+        raise ValueError("task_id is empty")
+    if any(message.content or message.reasoning for message in episode.messages if message.role != "system"):
+        return
+    if {message.role for message in episode.messages if not message.calls} >= {"user", "assistant"}:
+        raise ValueError("none of its messages has any text. Put that under `content` or `parts`.")
 
 
 def _recognise(record: Json, candidates: Iterable[Format]) -> Format | None:

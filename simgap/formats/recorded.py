@@ -32,6 +32,8 @@ class Names:
 class Recorded(NamedTuple):
     episode: Episode
     names: Names
+    # The episode if its user is a simulator, where that changes how the record is read.
+    if_simulated: Episode | None = None
 
 
 class Format(NamedTuple):
@@ -50,10 +52,14 @@ class Format(NamedTuple):
     self_contained: bool = True
     # The only rules that its episodes can have been played under.
     rules: str | None = None
+    # Where it allows either: the rules that an episode looks to have been played under.
+    likely_rules: Callable[[Episode], str] | None = None
     # We have seen few such files, so an ingest checks our reading against their recorded rewards.
     inferred: bool = False
     # Its files name no participant; their folder or the participant table does.
     owned_by_file: bool = False
+    # Its records may be chats with real customers, which have no task or no reward.
+    may_be_ungraded: bool = False
 
 
 def label(value: str | int | None) -> str | None:

@@ -1,17 +1,20 @@
-"""τ² results: one file, or a folder with `results.json` and a file for each simulation."""
+"""τ² results: one file, a folder with `results.json` and a file for each simulation, or the simulations alone."""
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from simgap.chat import ChatMessage, Function, TaskId, ToolCall, Trial, identity, to_message
-from simgap.episode import ASSERTIONS, REPLAYED, Episode, Status, Task, starts_with
+from simgap.episode import ASSERTIONS, REPLAYED, Episode, Message, Side, Status, Task, starts_with
 from simgap.errors import bad_file
 from simgap.files.json_records import json_members
+from simgap.files.text import first_character
+from simgap.formats.llm_args import sampling_settings
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.formats.tau2_tasks import Tau2Task
 from simgap.jsontext import Json, Record
@@ -19,12 +22,27 @@ from simgap.jsontext import Json, Record
 SIMULATIONS = "simulations"
 HEADER_FILES = ("results.json", "results.json.gz")
 
-_STATUS: dict[str, Status] = {"user_stop": "finished", "agent_stop": "finished", "infrastructure_error": "error"}
+# Upstream scores `user_error` 0. It is the simulator's fault, and says nothing about the agent.
+_STATUS: dict[str, Status] = {
+    "user_stop": "finished",
+    "agent_stop": "finished",
+    "infrastructure_error": "error",
+    "user_error": "error",
+}
+
+
+class _Header(NamedTuple):
+    """What a run says of all its simulations."""
+
+    names: Names
+    tasks: dict[str, Task]
+    settings: dict[Side, Record]
 
 
 class _Party(Struct):
     llm: str | None = None
     implementation: str | None = None
+    llm_args: Record | None = None
 
     def name(self, usual: str) -> str | None:
         """The same model under another implementation is another agent, or another simulator."""
@@ -50,7 +68,8 @@ class _Call(Struct):
 
 class _Message(Struct):
     role: str
-    content: str | None = None
+    content: Json = None
+    parts: Json = None
     tool_calls: list[_Call] | None = None
     id: str | None = None
     requestor: str | None = None
@@ -75,11 +94,11 @@ class _Simulation(Struct):
     reward_info: _Reward | None = None
 
 
-def _read(record: Record, source: SourceFile, header_file: Path) -> Recorded:
+def _read(record: Record, source: SourceFile, header_file: Path | None) -> Recorded:
     simulation = msgspec.convert(record, _Simulation, strict=False)
-    names, tasks = _header(header_file, header_file.stat().st_mtime_ns)
+    header = _header(header_file, header_file.stat().st_mtime_ns) if header_file else _Header(Names(), {}, {})
     task_id, trial, ending = str(simulation.task_id).strip(), simulation.trial or 0, simulation.termination_reason
-    status, task = _STATUS.get(ending, "unfinished"), tasks.get(task_id)
+    status, task = _STATUS.get(ending, "unfinished"), header.tasks.get(task_id)
     if not simulation.messages and status == "finished":
         raise ValueError("has no messages; voice runs are not read")
     chat = list(map(_chat, simulation.messages or ()))
@@ -99,12 +118,25 @@ def _read(record: Record, source: SourceFile, header_file: Path) -> Recorded:
         trial=trial,
         status=status,
         reason="step_limit" if ending == "max_steps" else ending,
+        detail=_user_error(messages) if ending == "user_error" else None,
         messages=messages,
         task=task,
         recorded_reward=reward.reward if reward else None,
         recorded_parts=_parts(reward, status, task) if reward else {},
+        assertions_ruled=_assertions_ruled(reward, task) if reward and status == "finished" else None,
+        recorded_settings=header.settings,
     )
-    return Recorded(episode, names)
+    return Recorded(episode, header.names)
+
+
+def _user_error(messages: tuple[Message, ...]) -> str:
+    is_empty = messages and messages[-1].is_empty_user_message
+    return "the simulator sent an empty message" if is_empty else "the simulator broke the rules of the conversation"
+
+
+def _assertions_ruled(reward: _Reward, task: Task | None) -> int | None:
+    """None where the task is known to need no judge."""
+    return None if task and ASSERTIONS not in task.parts_beyond_replay else len(reward.nl_assertions or ())
 
 
 def _parts(reward: _Reward, status: Status, task: Task | None) -> dict[str, bool]:
@@ -117,17 +149,17 @@ def _parts(reward: _Reward, status: Status, task: Task | None) -> dict[str, bool
 
 def _chat(message: _Message) -> ChatMessage:
     calls = [ToolCall(Function(call.name, call.arguments), call.id) for call in message.tool_calls or ()]
-    chat = msgspec.convert({"role": message.role, "content": message.content}, ChatMessage)
+    chat = msgspec.convert({"role": message.role, "content": message.content, "parts": message.parts}, ChatMessage)
     if chat.role == "tool":
-        chat.tool_call_id = message.id
+        chat.tool_call_id = message.id or chat.tool_call_id
     else:
-        chat.tool_calls = calls
+        chat.tool_calls = calls or chat.tool_calls
     return chat
 
 
 @lru_cache(maxsize=4)
-def _header(path: Path, modified: int) -> tuple[Names, dict[str, Task]]:
-    """The names and tasks of a run. `modified` is part of the cache key, so that a changed file is read again."""
+def _header(path: Path, modified: int) -> _Header:
+    """`modified` is part of the cache key, so that a changed file is read again."""
     found: Record = {}
     for key, value in json_members(path, [SIMULATIONS]):
         if key in ("info", "tasks"):
@@ -141,7 +173,11 @@ def _header(path: Path, modified: int) -> tuple[Names, dict[str, Task]]:
         raise bad_file(path, "info or tasks", str(error)) from None
     domain = (info.environment_info or _Environment()).domain_name
     agent, user = (info.agent_info or _Party()).name("llm_agent"), (info.user_info or _Party()).name("user_simulator")
-    return Names(domain and f"tau2-{domain}", agent, user), {task.id: task for task in tasks}
+    parties: dict[Side, _Party | None] = {"agent": info.agent_info, "user": info.user_info}
+    settings = {
+        side: sampling_settings(one.llm_args) for side, one in parties.items() if one and one.llm_args is not None
+    }
+    return _Header(Names(domain and f"tau2-{domain}", agent, user), {task.id: task for task in tasks}, settings)
 
 
 def _simulations(path: Path) -> Iterator[tuple[str, Json]]:
@@ -149,12 +185,31 @@ def _simulations(path: Path) -> Iterator[tuple[str, Json]]:
     return ((f"simulation {number}", value) for number, value in enumerate(listed, 1))
 
 
-def _read_from_folder(record: Record, source: SourceFile) -> Recorded:
-    run = source.path.absolute().parent.parent
-    for name in HEADER_FILES:
-        if (run / name).is_file():
-            return _read(record, source, run / name)
-    raise ValueError(f"a τ² simulation needs its run's results.json, and {run} has none")
+def _read_simulation(record: Record, source: SourceFile) -> Recorded:
+    return _read(record, source, _header_file(source))
+
+
+@lru_cache(maxsize=4)
+def _is_list(source: SourceFile) -> bool:
+    return first_character(source.path) == "["
+
+
+def _header_file(source: SourceFile) -> Path | None:
+    """That of the run whose folder the file is in. None for simulations that were saved without their run."""
+    folder = source.path.absolute().parent
+    # A list is a whole run. A results.json one folder up is another's.
+    if _is_list(source) and folder.name != SIMULATIONS:
+        return None
+    found = next((path for name in HEADER_FILES if (path := folder.parent / name).is_file()), None)
+    if found is None and folder.name == SIMULATIONS and not _is_list(source):
+        raise ValueError(f"a τ² simulation needs its run's results.json, and {folder.parent} has none")
+    return found
+
+
+def _is_simulation(record: Record) -> bool:
+    # A chat log may say how it ended too, but not in τ²'s words.
+    is_tau2s = "reward_info" in record or record.get("termination_reason") in (*_STATUS, "max_steps")
+    return {"termination_reason", "task_id"} <= record.keys() and is_tau2s
 
 
 def _is_run(members: Record) -> bool:
@@ -163,4 +218,5 @@ def _is_run(members: Record) -> bool:
 
 _TAU2 = partial(Format, "τ² results", rules="tau2", self_contained=False)
 FORMAT = _TAU2(_is_run, lambda record, source: _read(record, source, source.path), _simulations, SIMULATIONS)
-FOLDER_FORMAT = _TAU2(lambda record: {"termination_reason", "task_id"} <= record.keys(), _read_from_folder)
+FOLDER_FORMAT = _TAU2(_is_simulation, _read_simulation)
+BARE_FORMAT = _TAU2(_is_simulation, lambda record, source: _read(record, source, None))

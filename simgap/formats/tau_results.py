@@ -8,13 +8,14 @@ from msgspec import Struct
 
 from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
 from simgap.environment.rules import MOST_ERRORS, STOP_TOKENS
-from simgap.episode import SCORED, STOP, TRANSFER, Action, Episode, Message, Status, Task, exchanges
+from simgap.episode import SCORED, STOP, TRANSFER, Action, Episode, Message, Side, Status, Task, exchanges
+from simgap.formats.llm_args import sampling_settings
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
 from simgap.formats.text_actions import with_calls, writes_actions_as_text
 from simgap.jsontext import Record
 
 _FILE_NAME = re.compile(
-    r"(?P<strategy>tool-calling|act|react|few-shot)-(?P<agent>.+)-[\d.]+_range_\d+--?\d+"
+    r"(?P<strategy>tool-calling|act|react|few-shot)-(?P<agent>.+)-(?P<temperature>[\d.]+)_range_\d+--?\d+"
     r"_user-(?P<user>.+)-(?P<user_strategy>llm|human|react|verify|reflection)_\d+"
 )
 
@@ -73,9 +74,10 @@ def read(record: Record, source: SourceFile) -> Recorded:
         messages=messages,
         task=info.task.task(task_id) if info.task else None,
         recorded_reward=result.reward,
+        recorded_settings=_settings(source.path.name),
         synthetic=result.synthetic,
     )
-    return Recorded(episode, _names(source.path.name))
+    return Recorded(episode, names_in(source.path.name))
 
 
 def _ending(traj: list[ChatMessage], messages: tuple[Message, ...]) -> tuple[Status, str]:
@@ -86,8 +88,7 @@ def _ending(traj: list[ChatMessage], messages: tuple[Message, ...]) -> tuple[Sta
     # The raw text: a stop token inside reasoning did end the recorded episode.
     if user_turns > 1 and messages[-1].is_users_words and STOP in traj[-1].text():
         return "finished", "user_stop"
-    # Only under tau2 rules does the agent speak first.
-    if next(message for message in messages if message.role != "system").role == "assistant":
+    if _agent_speaks_first(messages):
         if messages[-1].is_users_words and any(token in traj[-1].text() for token in STOP_TOKENS):
             return "finished", "user_stop"
         if sum(message.content.startswith("Error:") for message in messages if message.role == "tool") >= MOST_ERRORS:
@@ -98,7 +99,23 @@ def _ending(traj: list[ChatMessage], messages: tuple[Message, ...]) -> tuple[Sta
     return "unfinished", "step_limit"
 
 
-def _names(file_name: str) -> Names:
+def _agent_speaks_first(messages: tuple[Message, ...]) -> bool:
+    """It does only under tau2 rules."""
+    return next((message.role for message in messages if message.role != "system"), None) == "assistant"
+
+
+def _likely_rules(episode: Episode) -> str:
+    return "tau2" if _agent_speaks_first(episode.messages) else "tau1"
+
+
+def _settings(file_name: str) -> dict[Side, Record]:
+    found = _FILE_NAME.match(file_name)
+    if not found or not re.fullmatch(r"\d+(\.\d+)?", found["temperature"]):
+        return {}
+    return {"agent": sampling_settings({"temperature": float(found["temperature"])})}
+
+
+def names_in(file_name: str) -> Names:
     found = _FILE_NAME.match(file_name)
     if not found:
         return Names()
@@ -110,7 +127,7 @@ def _names(file_name: str) -> Names:
     return Names(agent=agent, simulator=found["user"] + suffix)
 
 
-FORMAT = Format("τ-bench results", lambda record: "traj" in record, read)
+FORMAT = Format("τ-bench results", lambda record: "traj" in record, read, likely_rules=_likely_rules)
 
 
 def write(episode: Episode, task: Task | None, success: bool | None) -> Record:

@@ -21,7 +21,8 @@ _PART = re.compile(
 )
 _PARAMETER = re.compile(r"<parameter=([^>\n]*)>(.*?)(?:</parameter>|(?=<parameter=)|\Z)", re.DOTALL)
 _STRAY = re.compile(r"</?(?:final|commentary|function|parameter)>|<\|/?(?:think|tool)\|>")
-_NEW_GROUP = "\n" * 4
+# This many newlines between two calls, whatever else is there, mean that the agent gave up the first.
+_NEW_GROUP = 4
 
 
 def agent_turn(text: str, domain: Domain | None, first_id: int, *, has_results: bool) -> Iterator[Message]:
@@ -29,7 +30,7 @@ def agent_turn(text: str, domain: Domain | None, first_id: int, *, has_results: 
     said: list[str] = []
     thoughts: list[str] = []
     groups: list[list[Call]] = []
-    end = 0
+    end = last_call_end = 0
 
     def message(calls: list[Call]) -> Message:
         words = _STRAY.sub("", "".join(said)).strip()
@@ -44,8 +45,10 @@ def agent_turn(text: str, domain: Domain | None, first_id: int, *, has_results: 
         if part["thought"] is not None:
             thoughts.append(part["thought"])
         elif part["name"] is not None:
-            if not groups or _NEW_GROUP in between:
+            if not groups or text.count("\n", last_call_end, part.start()) >= _NEW_GROUP:
                 groups.append([])
+            # An unclosed call runs up to the next one.
+            last_call_end = part.start() + len(part[0].rstrip())
             groups[-1].append(_call(f"call_{number}", part["name"].strip(), part["body"], domain))
             if not has_results:
                 yield (made := message(groups[-1]))

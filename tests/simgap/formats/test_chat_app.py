@@ -25,3 +25,12 @@ def test_an_agent_is_not_blamed_for_what_a_log_without_tool_results_cannot_show(
         if other != arguments["payment_method_id"]
     ]
     assert explain(Grader(pack), read(chat_app(3, "10:00", wrong))[0].episode).finding.source == "undetermined"
+
+
+def test_text_beside_a_call_stays_with_that_call_whether_or_not_the_log_lists_replies(read):
+    look, last = ({"name": name, "kwargs": {}} for name in ("get_order_details", "transfer_to_human_agents"))
+    reply = {"name": "respond", "kwargs": {"content": "Sure?"}}
+    for actions, beside in (([look], ["Let me look."]), ([look, reply, last], ["Let me look.", "Done."])):
+        log = chat_app(0, "10:00", actions)
+        log[0]["traj"].insert(2, {"role": "assistant", "content": "Let me look."})
+        assert [message.content for message in read(log)[0].episode.messages if message.calls] == beside

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from simgap.attribution.explain import explain
+from simgap.episode import Call, Message
 from simgap.errors import InputError
 from simgap.files import limits
 from simgap.files.json_records import Unreadable, json_members
@@ -69,7 +70,10 @@ def test_an_endless_record_is_refused_at_the_limit(read, monkeypatch):
     [
         (b'{"task_id": 1, "messages": [}', "not JSON at line 1, column 29"),
         (b'{"task_id": 1, "messages": [', "not JSON"),
-        (b'{"messages": []}', "missing required field `task_id`"),
+        (b'{"task_id": 0}', "missing required field `messages`"),
+        (b'{"Task ID": 0, "messages": []}', "has `Task ID` and no `task_id`"),
+        (b'{"messages": [{"role": "user", "text": "a"}, {"role": "assistant", "text": "b"}]}', "has any text"),
+        (b'{"messages": [{"role": "assistant", "parts": [{"functionCall": {"name": "x"}}]}]}', "convert them"),
         (b'{"task_id": 0, "messages": [{"role": "robot"}]}', "'robot' - at `$.messages[0].role`"),
         (b'{"task_id": "caf\xe9", "messages": []}', "is not UTF-8"),
         (b'{"task_id": 0, "messages": [], "simulator": "s", "participant_id": 1}', "has both"),
@@ -134,3 +138,39 @@ def test_damaged_input_is_refused_or_read_and_what_is_read_can_be_stored_and_gra
         if pack.can_grade(episode) and (verdict := grader.grade(episode)):
             assert audited(grader, episode)[0] == verdict
             assert bool(explain(grader, episode).differences) != verdict.state_match
+
+
+def in_parts(value, key):
+    """The same JSON, with each message's text under `parts`."""
+    if isinstance(value, dict) and "role" in value and isinstance(value.get("content"), str):
+        return {k: v for k, v in value.items() if k != "content"} | {"parts": [{"type": "text", key: value["content"]}]}
+    if isinstance(value, dict):
+        return {name: in_parts(item, key) for name, item in value.items()}
+    return [in_parts(item, key) for item in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("key", ["text", "content"])
+def test_every_reader_takes_text_from_parts(read, key):
+    for sample in one_of_each():
+        assert read(in_parts(sample, key)) == read(sample)
+
+
+def test_calls_results_and_reasoning_in_parts_are_read_as_such(read):
+    call = {"type": "tool_call", "id": "c", "name": "look", "arguments": {"a": 1}}
+    messages = [
+        {"role": "assistant", "parts": [{"type": "reasoning", "content": "hm"}, call]},
+        {"role": "user", "parts": [{"type": "tool_call_response", "id": "c", "response": {"b": 2}}]},
+    ]
+    assert read([{"messages": messages}])[0].episode.messages == (
+        Message("assistant", calls=(Call("c", "look", '{"a": 1}'),), reasoning="hm"),
+        Message("tool", '{"b": 2}', call_id="c"),
+    )
+
+
+def test_every_list_of_records_reads_the_same_under_a_wrapper(read):
+    for records in (sample for sample in one_of_each() if isinstance(sample, list)):
+        for key in ("results", "episodes"):
+            assert read({"rewards": [1] * 200, key: records, "metrics": {}}) == read(records)
+    with pytest.raises(InputError, match="episodes under both 'a' and 'b'"):
+        read({"a": [log(0)], "b": [log(1)]})
+    assert len(read({"records": [log(1), log(2)], **log(0)})) == 1

@@ -21,3 +21,23 @@ def test_a_tau2_run_reads_the_same_with_its_keys_sorted_or_as_a_folder(read, tmp
     assert "needs its run's results.json" in read(run["simulations"][0], "simulations/s0.json")[0].cause
     (tmp_path / "results.json").write_text(json.dumps(run | {"simulations": None}))
     assert read(run["simulations"][0], "simulations/s0.json") == whole
+
+
+def test_only_sampling_settings_are_kept_of_llm_args(read):
+    run, secret = tau2_run("user_stop"), "hunter2secret"
+    run["info"]["agent_info"]["llm_args"] = {
+        "temperature": 0.0, "max_tokens": 9, "thinking": {"type": "enabled", "budget_tokens": 8}, "seed": 1,
+        "api_key": secret, "api_base": f"https://{secret}", "extra_headers": {"type": "abc"}, "other": secret,
+        "token": 1234, "extra_body": {secret: True},
+    }  # fmt: skip
+    kept = {"temperature": 0, "max_tokens": 9, "thinking.type": "enabled", "thinking.budget_tokens": 8}
+    assert read(run)[0].episode.recorded_settings == {"agent": kept}
+
+
+def test_simulations_without_their_run_take_no_names_from_another_runs_header(read, tmp_path):
+    run = tau2_run("user_stop")
+    (tmp_path / "results.json").write_text(json.dumps(run))
+    (tmp_path / "other").mkdir()
+    for content in (run["simulations"], {"results": run["simulations"]}):
+        (found,) = read(content, "other/bare.json")
+        assert (found.names, found.episode.episode_id) == (Names(), read(run)[0].episode.episode_id)

@@ -1,6 +1,6 @@
 from simgap.formats.recorded import Names
 from tests.samples import OPENER, function, usi
-from tests.support import truth
+from tests.support import said, truth
 
 CANCEL = function(*truth(0)[0])
 
@@ -46,3 +46,25 @@ def test_tau_usi_bears_odd_fields_an_unclosed_thought_and_a_renamed_simulator_fi
     assert [one.names.human for one in read({"retail_1": usi("Hi", "Hello", human=False), "retail_2": cut_off})] == [
         False
     ] * 2
+
+
+def driver_file(*endings):
+    results = [
+        {"domain": "retail", "task_index": n, "conversation": said("Hi", "Hello"), "termination_reason": ending}
+        for n, ending in enumerate(endings)
+    ]
+    return {"results": results, "model": "bot", "user_sim_model": "sim"}
+
+
+def test_the_drivers_file_gives_its_models_and_how_each_run_ended(read):
+    *found, unknown = read(driver_file("stop", None, "max_turns", "agent_error", "hmm"))
+    assert {one.names for one in found} == {Names("tau1-retail", "bot", "sim")}
+    assert [one.episode.status for one in found] == ["finished", "finished", "unfinished", "error"]
+    assert "termination_reason 'hmm' is not known" in unknown.cause
+
+
+def test_a_record_with_no_stop_is_left_by_a_person_and_finished_by_a_simulator(read):
+    (plain,) = read({"retail_1": {"conversation": said("Hi", "Hello")}})
+    assert (plain.names.human, plain.episode.status) == (False, "finished")
+    (found,) = read({"retail_1": {"conversation": usi("Hi", "Hello")["conversation"][:4]}})
+    assert (found.episode.status, found.if_simulated.status) == ("abandoned", "finished")
