@@ -122,6 +122,7 @@ def _print_reading(ingested: Ingested) -> None:
         where = Path(next(iter(counts))).name if len(counts) == 1 else f"{len(counts):,} files"
         user = f"simulator {kind.simulator}" if kind.simulator else "people"
         trusted = ", recorded reward trusted" if kind.trusted else ""
+        trusted += ", with no task or no reward, so in no rate" * kind.ungraded
         say(
             f"{where}: {counts.total():,} episodes ({kind.format}) "
             f"of agent {kind.agent} with {user} on {kind.benchmark}{trusted}"
@@ -137,6 +138,9 @@ def _print_reading(ingested: Ingested) -> None:
         )
         if share < LEAST_AGREEMENT:
             say("Warning: that is low. simgap may be misreading this format, or have the wrong pack.", "bold yellow")
-    if passed := ingested.passed_over:
-        names = ", ".join(list(dict.fromkeys(path.name for path in passed))[:LISTED])
-        say(f"Passed over {len(passed):,} files that hold no episodes or were ingested on their own: {names}")
+    for fault, count in sum((file.known_faults for file in ingested.files), Counter[str]()).items():
+        say(f"{count:,} episodes {fault.partition(': ')[2]}.")
+    if passed := ingested.why_passed_over:
+        say(f"Passed over {len(passed):,} files. To read one all the same, or to see what is wrong with it, name it:")
+        for path, why in passed.items():
+            say(f"  {path}: {why}")

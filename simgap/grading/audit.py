@@ -10,7 +10,7 @@ from simgap.environment.pack import Pack
 from simgap.episode import ACTIONS, TRANSFER, Episode, Message, Task, exchanges, is_solo
 from simgap.grading.difference import same_but_for_artifacts
 from simgap.grading.replay import Replay, replay_episode
-from simgap.grading.verdict import Grader, Verdict, said_for_outputs, unmatched_actions
+from simgap.grading.verdict import Grader, Verdict, known_fault, said_for_outputs, unmatched_actions
 from simgap.jsontext import Record, parse, spelling
 
 
@@ -27,7 +27,7 @@ def audited(grader: Grader, episode: Episode, replay: Replay | None = None) -> t
     pack, task = grader.pack, grader.task_of(episode)
     steps, state = replay = replay or replay_episode(pack, task, episode)
     recorded = ((step.result, episode.messages[step.result_position or 0]) for step in steps)
-    results_differ = not episode.partial and not all(_alike(*pair) for pair in recorded)
+    results_differ = not episode.partial and not all(same_result(*pair) for pair in recorded)
     unasked = "DB" not in task.reward_basis and any(
         step.after.written is not step.before.written and pack.domain.offers("agent", step.name)
         for step in steps
@@ -42,7 +42,7 @@ def audited(grader: Grader, episode: Episode, replay: Replay | None = None) -> t
     accident = bool(verdict.success) and _said_only_by_accident(pack, task, episode)
     known = pack.domain.facts.verdict_doubt
     doubts = [*(_doubts_of_a_pass(pack, task, episode, unasked) if verdict.success else ())]
-    doubts += filter(None, [known and known(task, episode.messages)])
+    doubts += filter(None, [known and known(task, episode.messages), known_fault(episode, verdict)])
     return verdict, Audit(lenient, accident, results_differ, bool(theirs and meant and not theirs & meant), doubts)
 
 
@@ -101,7 +101,7 @@ def _doubts_of_a_pass(pack: Pack, task: Task, episode: Episode, unasked: bool) -
         yield "immediate_transfer: pass by a transfer with no other call, which is all that their tasks check"
 
 
-def _alike(ours: Result, recorded: Message) -> bool:
+def same_result(ours: Result, recorded: Message) -> bool:
     if ours.value == recorded.content:
         return True
     if ours.failed or recorded.is_refusal:

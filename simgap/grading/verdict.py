@@ -82,7 +82,9 @@ class Grader:
 
     def _demands(self, task: Task) -> tuple[object, ...]:
         checks = task.env_assertions if CHECKS in task.reward_basis else ()
-        return self._writes_of(task), task.required_outputs, checks, task.assertions if task.parts_beyond_replay else ()
+        calls = [(a.name, a.arguments, a.compare_args or ()) for a in task.actions if ACTIONS in task.reward_basis]
+        assertions = task.assertions if task.parts_beyond_replay else ()
+        return self._writes_of(task), "DB" in task.reward_basis, task.required_outputs, checks, calls, assertions
 
     def _writes_of(self, task: Task) -> bytes:
         writing = self.pack.domain.writing
@@ -96,6 +98,11 @@ def is_pass(reward: float) -> bool:
 
 def agrees_with(reward: float | None, success: bool | None) -> bool | None:
     return None if reward is None or success is None else is_pass(reward) == success
+
+
+def known_fault(episode: Episode, verdict: Verdict) -> str | None:
+    """The fault of its source that explains a recorded pass which replay fails."""
+    return episode.reward_fault if verdict.success is False else None
 
 
 def unmatched_actions(task: Task, made: Iterable[Call]) -> tuple[Action, ...]:

@@ -1,24 +1,20 @@
 """Decide whose episodes a file holds. A flag beats the file, and the file beats inference."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from simgap.domains import common
-from simgap.environment.domain import built_in_domains
 from simgap.environment.pack import Pack
-from simgap.episode import MAIN_BATCH, SCORED, Episode
+from simgap.episode import ASSERTIONS, MAIN_BATCH, SCORED, Episode
 from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
 from simgap.formats.episodes import Reading
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile
+from simgap.ingestion.pack_choice import OR_TRUST, Evidence, Packs, chosen_pack, stand_in, with_evidence
 from simgap.workspace import why_no_pack
 
 SAMPLE = 100
-
-_OR_TRUST = "To keep the recorded rewards unchecked, give --trust-reward (and a --benchmark name of your own)."
-_DOMAIN_TOOLS = {name for domain in built_in_domains() for name in domain.tools} - {tool.name for tool in common.TOOLS}
 
 
 class Labeller(NamedTuple):
@@ -26,109 +22,133 @@ class Labeller(NamedTuple):
 
     source: SourceFile
     flags: Names
-    # For the episodes that name none.
-    benchmark: str | None
+    # By the benchmark that a record names, or None: the pack to use in its place.
+    benchmarks: Mapping[str | None, str]
+    # Its format allows chats without a reward; and the file is of such chats, and not of a pack's tasks.
+    may_be_ungraded: bool = False
+    is_of_chats: bool = False
 
-    def label(self, found: Reading, packs: Mapping[str, Pack]) -> Episode | Unreadable | None:
+    def label(self, found: Reading, packs: Packs) -> Episode | Unreadable | None:
         if not isinstance(found, Recorded):
             return found
         try:
-            return _labelled(found, self.flags, self.benchmark, packs, self.source)
+            return self._labelled(found, packs)
         except InputError as error:
             return Unreadable(str(error))
 
+    def _labelled(self, recorded: Recorded, packs: Packs) -> Episode:
+        flags, names = self.flags, recorded.names
+        benchmark = flags.benchmark or self.benchmarks.get(names.benchmark, names.benchmark)
+        agent = flags.agent or names.agent
+        user = flags if flags.human or flags.simulator else names
+        needed = [
+            flag
+            for flag, known in (
+                ("--benchmark NAME", benchmark),
+                ("--agent NAME", agent),
+                ("--simulator NAME or --human", user.human or user.simulator),
+            )
+            if not known
+        ]
+        if needed or not benchmark or not agent:
+            raise InputError(f"the file does not say who took part. Add {', and '.join(needed)}.")
+        episode = recorded.episode if user.human else _with_simulators_fault(recorded.if_simulated or recorded.episode)
+        trusted, pack = flags.trust_reward or names.trust_reward, packs.get(benchmark)
+        is_chat = not episode.task_id or (episode.recorded_reward is None and (trusted or self.is_of_chats))
+        if self.may_be_ungraded and is_chat and not (pack and pack.can_grade(episode)):
+            # With no reward to trust, this only spares it the need for a pack. One that is added later grades it.
+            trusted = True
+        else:
+            _require_verdict(episode, benchmark, packs, trusted)
+        return replace(
+            _without_short_judge(episode, pack),
+            benchmark=benchmark,
+            agent=agent,
+            user_kind="human" if user.human else "simulated",
+            simulator=None if user.human else user.simulator,
+            participant_id=names.participant_id,
+            batch=flags.batch or names.batch or MAIN_BATCH,
+            source_file=self.source.path.name,
+            trust_reward=trusted,
+        )
+
 
 def labeller_of(
-    source: SourceFile, file_format: Format, sample: list[tuple[str, Reading]], flags: Names, packs: Mapping[str, Pack]
+    source: SourceFile,
+    file_format: Format,
+    sample: list[tuple[str, Reading]],
+    rest: Iterable[Reading],
+    flags: Names,
+    packs: Packs,
 ) -> Labeller:
-    """`sample` is the file's first `SAMPLE` records."""
+    """`sample` is the file's first `SAMPLE` records. The `rest` are read only if those do not show the pack."""
     readable = [found for _, found in sample if isinstance(found, Recorded)]
-    unnamed = [found.episode for found in readable if flags.benchmark or not found.names.benchmark]
     possible = {name: pack for name, pack in packs.items() if file_format.rules in (None, pack.manifest.rules)}
-    try:
-        if flags.benchmark in packs and flags.benchmark not in possible:
-            raise InputError(f"it was played under {file_format.rules} rules, and {flags.benchmark} has others")
-        labeller = Labeller(source, flags, _benchmark_of(unnamed, flags.benchmark, possible) if unnamed else None)
-    except InputError as error:
-        raise bad_file(source.path, None, str(error)) from None
-    first = (labeller.label(found, packs) for found in readable)
-    causes = {found.cause if isinstance(found, Unreadable) else None for found in first}
+    if flags.benchmark in packs and flags.benchmark not in possible:
+        raise bad_file(
+            source.path, None, f"it was played under {file_format.rules} rules, and {flags.benchmark} has others"
+        )
+
+    def unnamed(records: Iterable[Reading]) -> Iterator[Episode]:
+        return (r.episode for r in records if isinstance(r, Recorded) and (flags.benchmark or not r.names.benchmark))
+
+    benchmarks: dict[str | None, str] = {} if flags.benchmark or flags.trust_reward else _stand_ins(readable, packs)
+    needs_evidence = flags.benchmark in packs or not flags.benchmark
+    first = list(unnamed(readable))
+    evidence = Evidence(with_evidence(first, unnamed(rest)) if needs_evidence and (first or not readable) else first)
+    if evidence.episodes:
+        try:
+            benchmarks[None] = chosen_pack(evidence, file_format, flags.benchmark, possible)
+        except InputError as error:
+            raise bad_file(source.path, None, str(error)) from None
+    is_of_chats = file_format.may_be_ungraded and not _is_of_a_pack(readable, benchmarks.get(None), flags, packs)
+    labeller = Labeller(source, flags, benchmarks, file_format.may_be_ungraded, is_of_chats)
+    labelled = (labeller.label(found, packs) for found in readable)
+    causes = {found.cause if isinstance(found, Unreadable) else None for found in labelled}
     if len(readable) == SAMPLE and len(causes) == 1 and (cause := causes.pop()):
         # The whole sample was refused for one cause, so a flag is missing. Say so before reading the rest.
         raise bad_file(source.path, sample[0][0], cause)
     return labeller
 
 
-def _labelled(
-    recorded: Recorded, flags: Names, inferred: str | None, packs: Mapping[str, Pack], source: SourceFile
-) -> Episode:
-    episode, names = recorded
-    benchmark = flags.benchmark or names.benchmark or inferred
-    agent = flags.agent or names.agent
-    user = flags if flags.human or flags.simulator else names
-    needed = [
-        flag
-        for flag, known in (
-            ("--benchmark NAME", benchmark),
-            ("--agent NAME", agent),
-            ("--simulator NAME or --human", user.human or user.simulator),
-        )
-        if not known
-    ]
-    if needed or not benchmark or not agent:
-        raise InputError(f"the file does not say who took part. Add {', and '.join(needed)}.")
-    trusted, pack = flags.trust_reward or names.trust_reward, packs.get(benchmark)
+def _stand_ins(sample: list[Recorded], packs: Packs) -> dict[str | None, str]:
+    lacking = {one.names.benchmark for one in sample if one.names.benchmark and not one.names.trust_reward} - set(packs)
+    theirs = {name: Evidence([one.episode for one in sample if one.names.benchmark == name]) for name in lacking}
+    return {name: pack for name, evidence in theirs.items() if (pack := stand_in(evidence, name, packs))}
+
+
+def _is_of_a_pack(sample: list[Recorded], chosen: str | None, flags: Names, packs: Packs) -> bool:
+    """Then an unknown task or benchmark is a typing error, which must not take episodes out of the rates unseen."""
+    named = ((flags.benchmark or one.names.benchmark or chosen or "", one.episode.task_id) for one in sample)
+    if any(name in packs and task_id in packs[name].tasks for name, task_id in named):
+        return True
+    evidence = Evidence([one.episode for one in sample if one.episode.task_id])
+    return any(evidence.task_ids(pack) and evidence.same_tasks(pack) for pack in packs.values())
+
+
+def _require_verdict(episode: Episode, benchmark: str, packs: Packs, trusted: bool) -> None:
+    """Raises unless replay or a trusted reward will give it one."""
+    pack = packs.get(benchmark)
     if pack is None and not trusted:
-        raise InputError(f"{why_no_pack(benchmark, packs)} {_OR_TRUST}")
+        raise InputError(f"{why_no_pack(benchmark, packs)} {OR_TRUST}")
     if episode.status in SCORED and not (pack and pack.can_grade(episode)):
         if not trusted and pack and episode.task:
-            raise InputError(f"its task does not fit {benchmark}: {pack.why_not_replayed(episode.task)}. {_OR_TRUST}")
+            raise InputError(f"its task does not fit {benchmark}: {pack.why_not_replayed(episode.task)}. {OR_TRUST}")
         if not trusted:
             raise InputError(f"{benchmark} has no task {episode.task_id!r}. Check task_id and --benchmark.")
         if episode.recorded_reward is None:
             raise InputError("it cannot be replayed here, and has no recorded reward to trust")
-    return replace(
-        episode,
-        benchmark=benchmark,
-        agent=agent,
-        user_kind="human" if user.human else "simulated",
-        simulator=None if user.human else user.simulator,
-        participant_id=names.participant_id,
-        batch=flags.batch or names.batch or MAIN_BATCH,
-        source_file=source.path.name,
-        trust_reward=trusted,
-    )
 
 
-def _benchmark_of(episodes: list[Episode], named: str | None, packs: Mapping[str, Pack]) -> str:
-    """The named pack unless the episodes contradict it, or else the one pack that fits them best."""
-    if named and (named not in packs or _fit(episodes, packs[named]) is not None):
-        return named
-    if not packs:
-        raise InputError(f"this workspace has no benchmark for it. Add one with `simgap benchmark add`. {_OR_TRUST}")
-    fits = {name: fit for name, pack in packs.items() if (fit := _fit(episodes, pack)) is not None}
-    best = [name for name, fit in fits.items() if fit == max(fits.values())]
-    if named or not best:
-        way_out = f"They fit {' or '.join(best)}." if best else f"Add theirs with `simgap benchmark add`. {_OR_TRUST}"
-        raise InputError(f"its tools or customers are not those of {named or ' or '.join(packs)}. {way_out}")
-    if len(best) > 1:
-        raise InputError(f"it could be {' or '.join(best)}. Say which with --benchmark.")
-    return best[0]
+def _with_simulators_fault(episode: Episode) -> Episode:
+    """A conversation that breaks off at a simulator's empty message says nothing about the agent."""
+    broke_off = episode.reason in ("log_end", "step_limit", "recorded_unfinished")
+    if broke_off and episode.messages and (last := episode.messages[-1]).is_empty_user_message and not last.reasoning:
+        return replace(episode, status="error", reason="user_no_reply", detail="the simulator sent an empty message")
+    return episode
 
 
-def _fit(episodes: list[Episode], pack: Pack) -> tuple[int, int] | None:
-    """How many instructions and customers, or a team's tools, are the pack's. None if it cannot be their pack."""
-    calls = [call for episode in episodes for message in episode.messages for call in message.calls]
-    # Only a real tool of another domain counts against a pack: agents also invent tools.
-    tools = [call.name in pack.domain.tools for call in calls if call.name in _DOMAIN_TOOLS]
-    named = [e.task.user_id for e in episodes if e.task and e.task.user_id]
-    facts = pack.domain.facts
-    ours = pack.tables.get(facts.customer_table or "", {})
-    customers = [user_id in ours for user_id in named if ours]
-    if any(len(known) > 2 * sum(known) for known in (tools, customers)):
-        return None
-    looked_up = [(call.parsed_arguments() or {}).get(facts.customer_field) for call in calls]
-    found = sum(isinstance(user_id, str) and user_id in ours for user_id in looked_up)
-    instructions = {task.instruction for task in pack.tasks.values()}
-    embedded = sum(bool(e.task and e.task.instruction in instructions) for e in episodes)
-    return embedded, sum(call.name in pack.domain.tools for call in calls) if pack.has_code else sum(customers) + found
+def _without_short_judge(episode: Episode, pack: Pack | None) -> Episode:
+    if not episode.has_short_judge(episode.task or (pack.tasks.get(episode.task_id) if pack else None)):
+        return episode
+    return replace(episode, recorded_parts={k: v for k, v in episode.recorded_parts.items() if k != ASSERTIONS})

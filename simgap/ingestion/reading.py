@@ -1,13 +1,12 @@
 """Read files of episodes into rows for the store. Large inputs are shared among workers, by file or by block."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from simgap.environment.pack import Pack
 from simgap.episode import Episode
 from simgap.files.json_blocks import Block, Irregular, json_blocks
 from simgap.files.json_records import Unreadable, json_records
@@ -15,13 +14,13 @@ from simgap.files.text import checksum_and_size
 from simgap.formats.episodes import FORMATS, Reading, format_of, read_episode, read_episodes
 from simgap.formats.recorded import Format, Names, SourceFile
 from simgap.ingestion.labelling import SAMPLE, Labeller, labeller_of
+from simgap.ingestion.pack_choice import Packs
 from simgap.store.rows import Row, to_row
 from simgap.workers import Workers
 
 # In bytes. Workers start when all files together reach the first; a file over the second is cut into blocks.
 WORTH_WORKERS, SMALL_FILE = 32 << 20, 64 << 20
 
-Packs = Mapping[str, Pack]
 # None is a record that its file marks as dropped.
 Outcome = Row | Unreadable | None
 
@@ -64,8 +63,15 @@ def _opened(flags: Names, packs: Packs, path: Path) -> Opened:
     file_format, (checksum, size) = format_of(path), checksum_and_size(path)
     records = read_episodes(source := SourceFile(path, checksum), file_format)
     sample = list(islice(records, SAMPLE))
-    file = Opened(labeller_of(source, file_format, sample, flags, packs), FORMATS.index(file_format), size)
+    rest = _after_sample(source, file_format) if len(sample) == SAMPLE else ()
+    file = Opened(labeller_of(source, file_format, sample, rest, flags, packs), FORMATS.index(file_format), size)
     return file._replace(rows=((place, file.row_of(found, packs)) for place, found in chain(sample, records)))
+
+
+def _after_sample(source: SourceFile, file_format: Format) -> Iterator[Reading]:
+    """A pass of its own over the file, so that the records which it skips need not be held."""
+    for _, record in islice(file_format.records(source.path), SAMPLE, None):
+        yield read_episode(record, source, file_format)
 
 
 def _read_up_to(size: int, flags: Names, packs: Packs, path: Path) -> Opened:

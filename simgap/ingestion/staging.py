@@ -1,15 +1,22 @@
 """What an ingest writes to the store. Files are staged first, so a bad one changes nothing."""
 
+import json
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
-from simgap.formats.recorded import SourceFile
+from simgap.formats.recorded import Names, SourceFile
+from simgap.ingestion.twins import Arrival, ids_for, is_another_run, party_of
 from simgap.store.connection import now, transaction
 from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, from_row, to_row
+
+_KEPT = ("task", "recorded_reward", "survey", "recorded_settings")
+# Earlier releases did not keep these, so gaining them corrects nothing.
+_FILLED_IN = ("recorded_settings", "assertions_ruled", "reward_fault")
 
 
 class Staging:
@@ -19,8 +26,9 @@ class Staging:
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
         self._db.execute("PRAGMA page_size = 65536")
-        self._db.execute(f"CREATE TABLE episodes (episode_id PRIMARY KEY, {', '.join(COLUMNS[1:])})")
-        self._db.execute("CREATE TABLE sources (episode_id, checksum, place)")
+        # Until `settle_ids`, an episode has its record's id, which its twins share.
+        self._db.execute(f"CREATE TABLE episodes ({NAMES}, party, PRIMARY KEY (episode_id, party))")
+        self._db.execute("CREATE TABLE sources (episode_id, party, checksum, place)")
 
     def one_file(self) -> AbstractContextManager[None]:
         """What is added within is dropped again if the file turns out to be bad."""
@@ -28,23 +36,94 @@ class Staging:
 
     def add(self, row: Row, source: SourceFile, place: str) -> bool:
         """False when this ingest has met the episode already."""
-        self._db.execute("INSERT INTO sources VALUES (?, ?, ?)", (row["episode_id"], source.checksum, place))
-        insert = f"INSERT OR IGNORE INTO episodes ({NAMES}) VALUES ({PLACES})"
-        return self._db.execute(insert, row).rowcount == 1
+        party = party_of(row)
+        self._db.execute("INSERT INTO sources VALUES (?, ?, ?, ?)", (row["episode_id"], party, source.checksum, place))
+        insert = f"INSERT OR IGNORE INTO episodes ({NAMES}, party) VALUES ({PLACES}, :party)"
+        return self._db.execute(insert, row | {"party": party}).rowcount == 1
+
+    def earlier_versions(self, db: sqlite3.Connection, source: SourceFile) -> set[str]:
+        """The checksums that this file had before it was edited. Another run saved over it shares few conversations."""
+        earlier = "SELECT checksum FROM files WHERE path = ? AND checksum <> ?"
+        if not (found := db.execute(earlier, [str(source.path.resolve()), source.checksum]).fetchall()):
+            return set()
+        query = "SELECT conversation FROM sources JOIN episodes USING ({}) WHERE checksum = ? AND status <> 'error'"
+        ours = {row[0] for row in self._db.execute(query.format("episode_id, party"), [source.checksum])}
+        theirs = {old: {row[0] for row in db.execute(query.format("episode_id"), [old])} for (old,) in found}
+        return {old for old, held in theirs.items() if 2 * len(held & ours) > min(len(held), len(ours))}
+
+    def settle_ids(self, db: sqlite3.Connection, versions: Mapping[SourceFile, set[str]], flags: Names) -> None:
+        """Give twins ids of their own. `versions` has each file's `earlier_versions`."""
+        by_checksum = _by_checksum(versions)
+        query = "SELECT episode_id, min(party), count(*) FROM episodes GROUP BY episode_id"
+        labels = f"SELECT {', '.join(LABELS)} FROM episodes WHERE episode_id = ?"
+        unsettled = [
+            record_id
+            for record_id, party, parties in self._db.execute(query)
+            if parties > 1 or ((stored := db.execute(labels, [record_id]).fetchone()) and party_of(stored) != party)
+        ]
+        if unsettled:
+            self._db.execute("CREATE INDEX sources_by_episode ON sources (episode_id, party)")
+        query = "SELECT party, source_file FROM episodes WHERE episode_id = ? ORDER BY rowid"
+        one = "episode_id = ? AND party = ?"
+        with transaction(self._db):
+            for record_id in unsettled:
+                arrivals = []
+                for party, name in self._db.execute(query, [record_id]).fetchall():
+                    found = self._db.execute(f"SELECT checksum FROM sources WHERE {one}", [record_id, party])
+                    files = [file for (checksum,) in found for file in by_checksum[checksum]]
+                    checksums = {checksum for file in files for checksum in (file.checksum, *versions[file])}
+                    arrivals.append(Arrival(party, [file.path for file in files if file.path.name == name], checksums))
+                for arrival, episode_id in zip(arrivals, ids_for(db, record_id, arrivals, flags), strict=True):
+                    for table in ("episodes", "sources") if episode_id != record_id else ():
+                        values = episode_id, record_id, arrival.party
+                        self._db.execute(f"UPDATE {table} SET episode_id = ? WHERE {one}", values)
 
     def merge_into(self, db: sqlite3.Connection) -> Counter[str]:
-        by_id, changes = "SELECT * FROM episodes WHERE episode_id = ?", Counter[str]()
+        by_id, changes = f"SELECT {NAMES}, {{}} FROM episodes WHERE episode_id = ?", Counter[str]()
         for key in self._db.execute("SELECT episode_id FROM episodes"):
-            if stored := db.execute(by_id, key).fetchone():
-                changes[_merge(db, stored, self._db.execute(by_id, key).fetchone())] += 1
+            if stored := db.execute(by_id.format("retracted"), key).fetchone():
+                changes[_merge(db, stored, self._db.execute(by_id.format("party"), key).fetchone())] += 1
         insert = f"INSERT INTO episodes ({NAMES}) VALUES ({', '.join('?' * len(COLUMNS))})"
-        added = db.executemany(f"{insert} ON CONFLICT DO NOTHING", self._db.execute("SELECT * FROM episodes"))
+        added = db.executemany(f"{insert} ON CONFLICT DO NOTHING", self._db.execute(f"SELECT {NAMES} FROM episodes"))
         changes = Counter(new=added.rowcount) + changes
-        db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?, ?)", self._db.execute("SELECT * FROM sources"))
+        sources = self._db.execute("SELECT episode_id, checksum, place FROM sources")
+        db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?, ?)", sources)
         return changes
+
+    def release_replaced(self, db: sqlite3.Connection, sources: Collection[SourceFile], flags: Names) -> int:
+        """A stored file's record may now be another episode: a twin, or one that an earlier release misread.
+
+        The episode that it was then loses that source, and is retracted if it has no other. Returns how many are.
+        """
+        files = _by_checksum(sources)
+        if not (known := [checksum for checksum in files if has_file(db, checksum)]):
+            return 0
+        self._db.execute("CREATE INDEX sources_by_file ON sources (checksum)")
+        of_file, retracted = "SELECT episode_id, place FROM sources WHERE checksum = ?", 0
+        retract = """UPDATE episodes SET retracted = 1 WHERE episode_id = ?1 AND NOT retracted AND NOT EXISTS (
+            SELECT 1 FROM sources JOIN files USING (checksum) WHERE episode_id = ?1 AND NOT files.retracted
+        )"""
+        for checksum in known:
+            staged = self._db.execute(of_file, [checksum]).fetchall()
+            ids, places = {row["episode_id"] for row in staged}, {row["place"] for row in staged}
+            for episode_id, place in db.execute(of_file, [checksum]).fetchall():
+                if episode_id in ids or place not in places:
+                    continue
+                stored = db.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
+                if not is_another_run(db, stored, [file.path for file in files[checksum]], flags):
+                    db.execute("DELETE FROM sources WHERE episode_id = ? AND checksum = ?", [episode_id, checksum])
+                    retracted += db.execute(retract, [episode_id]).rowcount
+        return retracted
 
     def close(self) -> None:
         self._db.close()
+
+
+def _by_checksum(sources: Iterable[SourceFile]) -> dict[str, list[SourceFile]]:
+    files = defaultdict(list)
+    for source in sources:
+        files[source.checksum].append(source)
+    return files
 
 
 def save_file(db: sqlite3.Connection, source: SourceFile, owned_by_file: bool = False) -> None:
@@ -55,19 +134,18 @@ def save_file(db: sqlite3.Connection, source: SourceFile, owned_by_file: bool = 
     )
 
 
-def retract_superseded(db: sqlite3.Connection, source: SourceFile) -> int:
+def retract_superseded(db: sqlite3.Connection, source: SourceFile, earlier_versions: Collection[str]) -> int:
     """After a file is edited, retract its earlier records whose conversations it now holds under other ids."""
-    earlier = "SELECT checksum FROM files WHERE path = :path AND checksum <> :checksum"
-    now_there = "SELECT episode_id FROM sources WHERE checksum = :checksum"
-    names = {"path": str(source.path.resolve()), "checksum": source.checksum}
-    if db.execute(earlier, names).fetchone() is None:
+    if not earlier_versions:
         return 0
+    now_there = "SELECT episode_id FROM sources WHERE checksum = :checksum"
+    earlier = "checksum IN (SELECT value FROM json_each(:earlier))"
     query = f"""
         UPDATE episodes SET retracted = 1 WHERE NOT retracted AND episode_id NOT IN ({now_there})
-        AND episode_id IN (SELECT episode_id FROM sources WHERE checksum IN ({earlier}))
+        AND episode_id IN (SELECT episode_id FROM sources WHERE {earlier})
         AND (conversation, batch) IN (SELECT conversation, batch FROM episodes WHERE episode_id IN ({now_there}))
     """
-    return db.execute(query, names).rowcount
+    return db.execute(query, {"checksum": source.checksum, "earlier": json.dumps([*earlier_versions])}).rowcount
 
 
 def has_file(db: sqlite3.Connection, checksum: str) -> bool:
@@ -84,22 +162,26 @@ def save_set_aside(db: sqlite3.Connection, path: Path, records: list[tuple[str, 
 
 
 def _merge(db: sqlite3.Connection, stored: sqlite3.Row, staged: sqlite3.Row) -> str:
-    row = dict(staged)
-    # Another copy of the conversation may lack the participant, task, reward or survey that this one had.
+    row, is_corrected = dict(staged), False
+    # Another copy of the conversation may lack the participant, task, reward, survey or settings that this one had.
     if stored["body"] != row["body"]:
         old, new = from_row(stored).episode, from_row(staged).episode
-        kept = {
-            name: getattr(old, name) for name in ("task", "recorded_reward", "survey") if getattr(new, name) is None
-        }
-        row = to_row(msgspec.structs.replace(new, synthetic=old.synthetic or new.synthetic, **kept), "ingested")
+        kept = {name: getattr(old, name) for name in _KEPT if getattr(new, name) in (None, {})}
+        new = replace(new, synthetic=old.synthetic or new.synthetic, **kept)
+        row = to_row(new, "ingested")
+        filled_in = {name: getattr(new, name) for name in _FILLED_IN if getattr(old, name) in (None, {})}
+        is_corrected = to_row(replace(old, **filled_in), "ingested")["body"] != row["body"]
     if row["user_kind"] == "human":
         row["participant_id"] = row["participant_id"] or stored["participant_id"]
     changes = {
         "restored": stored["retracted"],
         "relabelled": any(stored[name] != row[name] for name in LABELS),
-        "corrected": stored["body"] != row["body"],
+        "corrected": is_corrected,
     }
-    if change := next((name for name, happened in changes.items() if happened), None):
-        assignments = ", ".join(f"{name} = :{name}" for name in (*LABELS, "status", "conversation", "body_crc", "body"))
+    change = next((name for name, happened in changes.items() if happened), None)
+    if change or stored["body"] != row["body"]:
+        # The file that it is said to be from is the one that gave its labels.
+        columns = (*LABELS, "status", "conversation", "body_crc", "body", *["source_file"] * changes["relabelled"])
+        assignments = ", ".join(f"{name} = :{name}" for name in columns)
         db.execute(f"UPDATE episodes SET {assignments}, retracted = 0 WHERE episode_id = :episode_id", row)
     return change or "unchanged"

@@ -14,7 +14,7 @@ from simgap.files.text import checksum
 from simgap.formats.episodes import UnknownFormat
 from simgap.formats.participant_tables import read_participants
 from simgap.formats.recorded import Format, Names, SourceFile
-from simgap.grading.verdict import Grader, agrees_with
+from simgap.grading.verdict import Grader, agrees_with, known_fault
 from simgap.ingestion.aliases import Aliases
 from simgap.ingestion.paths import Found, find_files, is_run_header
 from simgap.ingestion.reading import Opened, read_files
@@ -28,6 +28,7 @@ from simgap.workspace import Workspace
 
 WHOLE_FILE = "whole file"
 ERASED = "of forgotten people erased"
+REPLACED = "old ones replaced by their corrected record"
 
 
 class Kind(Struct, frozen=True):
@@ -38,6 +39,8 @@ class Kind(Struct, frozen=True):
     agent: str
     simulator: str | None
     trusted: bool
+    # They have no task or no reward, and are in no rate.
+    ungraded: bool = False
 
 
 class FileRead(Struct):
@@ -48,6 +51,8 @@ class FileRead(Struct):
     set_aside: list[tuple[str, str]] = field(default_factory=list)
     # For a format whose reading is inferred: episodes by whether replay agrees with their recorded reward.
     agreement: Counter[bool] = field(default_factory=Counter)
+    # Those left out of that, by the known fault of their source that explains why it does not.
+    known_faults: Counter[str] = field(default_factory=Counter)
     source: SourceFile | None = None
     owned_by_file: bool = False
     owner: str | None = None
@@ -55,10 +60,15 @@ class FileRead(Struct):
 
 class Ingested(Struct):
     files: list[FileRead]
-    passed_over: list[Path]
+    # What was met in a folder and not read, with why.
+    why_passed_over: dict[Path, str]
     episodes: Counter[str]
     participants: Counter[str]
     table_guess: str | None
+
+    @property
+    def passed_over(self) -> list[Path]:
+        return list(self.why_passed_over)
 
     def set_aside(self) -> list[str]:
         return [f"{file.path}: {place}: {reason}" for file in self.files for place, reason in file.set_aside]
@@ -69,8 +79,8 @@ def ingest_files(
 ) -> Ingested:
     """A bad record is set aside, and so is a bad file met in a folder. A bad file that was named stops everything."""
     table = read_participants(participants) if participants else None
-    found = [one for one in find_files(paths) if not (participants and one.path.samefile(participants))]
-    files, passed_over = [], []
+    files, passed_over = list[FileRead](), dict[Path, str]()
+    found = [one for one in find_files(paths, passed_over) if not (participants and one.path.samefile(participants))]
     packs = workspace.packs()
     graders = {name: Grader(pack) for name, pack in packs.items()}
     reading = read_files([one.path for one in found], flags, packs)
@@ -85,17 +95,22 @@ def ingest_files(
                 except InputError as error:
                     if named:
                         raise
-                    if isinstance(error, UnknownFormat) or _is_stored(db, path):
-                        passed_over += [] if is_run_header(path) else [path]
+                    if isinstance(error, UnknownFormat):
+                        passed_over |= (
+                            {} if is_run_header(path) else {path: "no episodes in a format that simgap reads"}
+                        )
+                    elif _is_stored(db, path):
+                        passed_over[path] = "ingested on its own before"
                     else:
                         files.append(FileRead(path, set_aside=[(WHOLE_FILE, str(error).removeprefix(f"{path}: "))]))
         if paths and not any(file.source for file in files):
-            first = next((bad_file(f.path, None, f.set_aside[0][1]) for f in files), None)
-            raise first or InputError(f"{', '.join(map(str, paths))}: holds no new file of episodes")
+            causes = [f"{file.path}: {file.set_aside[0][1]}" for file in files]
+            causes = causes or [f"{', '.join(map(str, paths))}: holds no new file of episodes"]
+            raise InputError("\n  ".join(causes + [f"{path}: passed over: {why}" for path, why in passed_over.items()]))
 
         with open_store(workspace, create=True) as db:
             with transaction(db):
-                episodes, people = _save(db, staging, files), Counter[str]()
+                episodes, people = _save(db, staging, files, flags), Counter[str]()
                 if table and participants:
                     save_file(db, source := SourceFile(participants, checksum(participants)))
                     people = save_participants(db, table, source.checksum)
@@ -105,14 +120,17 @@ def ingest_files(
     return Ingested(files, passed_over, episodes, people, table.guess if table else None)
 
 
-def _save(db: sqlite3.Connection, staging: Staging, files: list[FileRead]) -> Counter[str]:
+def _save(db: sqlite3.Connection, staging: Staging, files: list[FileRead], flags: Names) -> Counter[str]:
+    versions = {file.source: staging.earlier_versions(db, file.source) for file in files if file.source}
+    staging.settle_ids(db, versions, flags)
     changes = sum((file.skipped for file in files), staging.merge_into(db))
+    changes += Counter({REPLACED: staging.release_replaced(db, versions, flags)})
     for file in files:
         save_set_aside(db, file.path, file.set_aside)
         # The path of a file that holds only forgotten people may name them.
         if file.source and file.kinds:
             save_file(db, file.source, file.owned_by_file)
-            changes += Counter({"old ones replaced by their corrected record": retract_superseded(db, file.source)})
+            changes += Counter({REPLACED: retract_superseded(db, file.source, versions[file.source])})
     return changes
 
 
@@ -157,12 +175,16 @@ class _Reader(Struct):
 
     def _count(self, file: FileRead, file_format: Format, row: Row) -> None:
         grader = self.graders.get(row["benchmark"])
-        file.kinds[Kind(file_format.name, row["benchmark"], row["agent"], row["simulator"], grader is None)] += 1
-        if file_format.inferred and grader:
-            episode = from_row(row).episode
-            if grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
-                agrees = agrees_with(episode.recorded_reward, verdict.success)
-                file.agreement.update([] if agrees is None else [agrees])
+        episode = from_row(row).episode if file_format.inferred or row["trust_reward"] else None
+        replayed = bool(grader and (episode is None or grader.pack.can_grade(episode)))
+        ungraded = bool(episode and not replayed and episode.lacks_task_or_reward)
+        names = row["benchmark"], row["agent"], row["simulator"]
+        file.kinds[Kind(file_format.name, *names, grader is None and not ungraded, ungraded)] += 1
+        if file_format.inferred and grader and episode and replayed and (verdict := grader.grade(episode)):
+            if fault := known_fault(episode, verdict):
+                file.known_faults[fault] += 1
+            elif (agrees := agrees_with(episode.recorded_reward, verdict.success)) is not None:
+                file.agreement[agrees] += 1
 
 
 def _personal_folders(found: list[Found]) -> set[Path]:

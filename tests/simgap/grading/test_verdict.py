@@ -1,9 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from simgap.attribution.flags import trace_task
+from simgap.attribution.flags import traced
 from simgap.environment.pack import Pack
 from simgap.episode import Task
+from simgap.grading.replay import replay_task
 from simgap.grading.verdict import Grader
 from tests.support import episode, shared, truth
 
@@ -19,7 +20,9 @@ def test_doing_nothing_passes_the_tasks_that_it_passes_upstream():
 
 def test_ground_truths_fail_on_replay_where_they_do_upstream():
     pack = Pack.open(shared("benchmarks", "tau1-retail"))
-    broken = [t.id for t in pack.tasks.values() if any(write.refusal for write in trace_task(pack, t).writes)]
+    broken = [
+        t.id for t in pack.tasks.values() if any(write.refusal for write in traced(pack, replay_task(pack, t)).writes)
+    ]
     assert broken == ["12", "13", "64", "106"]
 
 
