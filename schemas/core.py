@@ -15,7 +15,7 @@ from simgap.warehouse.table import Table, column, count, label, rate
 class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     """A graded episode, before its failure is attributed."""
 
-    task_id: str = column("The benchmark task's id.")
+    task_id: str = column("The benchmark task's id. Empty for a chat that has no task.")
     trial: int = count("The trial number. A recorded file's may repeat or be a running index.")
     batch: str = column("The pass over the study that it belongs to.")
     participant_id: str = column("The person, where known.", null=True)
@@ -38,6 +38,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     lenient_success: bool = column("`success`, but forgiving list order and 250 against 250.0.", null=True)
     reward_trusted: bool = column("It cannot be replayed here, so `success` is its recorded reward, unchecked.")
     unjudged: bool = column("Its task has assertions without a verdict, so `success` is null.")
+    ungraded: bool = column("It is a chat with no task, or with neither a pack's task nor a reward: `success` is null.")
     state_match: bool = column("The database ended as the ground truth leaves it.", null=True)
     outputs_match: bool = column("The agent said every required output.", null=True)
     failed_checks: list[str] = column("The `env_assertions` of its task that the final state fails.", null=True)
@@ -49,7 +50,12 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     verdict_doubts: list[str] = column("Known weaknesses of the benchmark that touch its verdict.", null=True)
     task_differs: bool = column("It embeds other writes, outputs or assertions than the pack's task of that id has.")
     instruction: str = column("The instruction that it embeds, where that is not the pack's.", null=True)
+    task_version: str = label("A hash of what its task tells the user and asks of the agent. Null if that is unknown.")
+    agent_settings: str = label("The sampling settings that its file gives for the agent, as JSON. Never a key.")
+    user_settings: str = label("The same for the simulator.")
     user_turns: int = count("Messages from the user to the agent.")
+    empty_user_turns: int = count("Those with no text.")
+    out_of_scope: bool = column("The user gave up with `###OUT-OF-SCOPE###`.")
     tool_calls: int = count("Tool calls that ran.")
     invented_identifier: bool = column(
         "The user gave an id, email or zip from neither instruction nor chat.", null=True

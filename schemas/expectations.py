@@ -14,7 +14,7 @@ _EVERYONE = "WHERE attribute = 'all'"
 # Each is what is counted: the number expected, and the number in the warehouse.
 _AGAINST_THE_STORE = {
     "episodes": ("episodes FROM tally", "count(*) FROM core.episodes"),
-    "scored episodes": ("scored FROM tally", "count(success) + count_if(unjudged) FROM core.episodes"),
+    "scored episodes": ("scored FROM tally", "count(success) + count_if(unjudged OR ungraded) FROM core.episodes"),
     "participants": ("participants FROM tally", "count(*) FROM core.participants"),
     "paid tries": ("tries FROM tally", "count(*) FROM core.players WHERE role = 'agent'"),
     "user turns": (
@@ -24,7 +24,7 @@ _AGAINST_THE_STORE = {
     "tool calls": ("sum(tool_calls) FROM core.episodes", "count(result_position) FROM core.tool_calls"),
 }
 _AGAINST_CORE = {
-    "episodes": (f"count(*) {_USED}", "sum(episodes + errors + abandoned + unjudged) FROM marts.success"),
+    "episodes": (f"count(*) {_USED}", "sum(episodes + errors + abandoned + unjudged + ungraded) FROM marts.success"),
     "successes": (f"count_if(success) {_USED}", "sum(successes) FROM marts.success"),
     "failures": (
         f"count_if(NOT success) {_USED} AND NOT reward_trusted",
@@ -34,7 +34,10 @@ _AGAINST_CORE = {
         f"sum(argument_error::INT + missing_action::INT + extra_action::INT + output_error::INT) {_USED}",
         f"sum(flagged) FROM marts.error_types {_EVERYONE}",
     ),
-    "history": ("count(simulator) FROM core.episodes", "sum(episodes + errors + unjudged) FROM marts.history"),
+    "history": (
+        "count(simulator) FROM core.episodes WHERE NOT ungraded",
+        "sum(episodes + errors + unjudged) FROM marts.history",
+    ),
     "levels": (
         "sum(human_episodes) FROM marts.calibration WHERE ece IS NOT NULL",
         "sum(human_episodes) FROM marts.calibration_levels",
@@ -51,7 +54,7 @@ _OF_EPISODES = ("messages", "error_evidence", "attributions", "rulings", "state_
 _ORPHANS = {
     **{table: f"core.{table} ANTI JOIN core.episodes USING (episode_id)" for table in _OF_EPISODES},
     "tool_calls": "core.tool_calls ANTI JOIN core.messages USING (episode_id, position)",
-    "episodes": "core.episodes ANTI JOIN core.tasks USING (benchmark) WHERE NOT reward_trusted",
+    "episodes": "core.episodes ANTI JOIN core.tasks USING (benchmark) WHERE NOT (reward_trusted OR ungraded)",
 }
 # A mart, an estimate in it, and the prefix of that estimate's interval.
 _ESTIMATES = (

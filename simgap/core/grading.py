@@ -13,9 +13,10 @@ from simgap.behaviour.features import features, message_frame
 from simgap.core.references import References
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
-from simgap.episode import SCORED, Episode, exchanges
+from simgap.episode import ASSERTIONS, OUT_OF_SCOPE, SCORED, Episode, exchanges
 from simgap.grading.audit import audited
 from simgap.grading.replay import replay_episode
+from simgap.grading.task_versions import task_version
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
 from simgap.judge.rulings import RulingLookup
@@ -26,6 +27,10 @@ _COPIED = (
     "episode_id", *USER, "participant_id", "cohort", "batch", "source_file", "task_id", "trial",
     "status", "reason", "detail", "recorded_reward",
 )  # fmt: skip
+_UNCOUNTED_RULINGS = (
+    "uncounted_rulings: rest on a recorded judge's pass, stored without how many assertions it ruled on. "
+    "Ingest their file again, so that a judge who skipped some does not count"
+)
 
 
 def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] | pl.DataFrame]:
@@ -39,6 +44,8 @@ def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] |
             way_out = "The store and the old warehouse are as they were. Mend the pack's code, then `simgap build`."
             where = f"episode {episode.episode_id}, of {episode.benchmark} task {episode.task_id}"
             raise DomainBug(f"{where}, cannot be graded: {bug}\n{way_out}") from None
+        if _lacks_count_of_rulings(grader, stored):
+            verdict["verdict_doubts"].append(_UNCOUNTED_RULINGS)
         verdicts.append(_facts(packs, stored, made) | verdict)
         breaches += [(episode.episode_id, at, *one[:4]) for at, one in enumerate(broken)]
         calls += made
@@ -68,17 +75,33 @@ def _is_synthetic(packs: Mapping[str, Pack], episode: Episode) -> bool:
     return episode.synthetic or (episode.benchmark in packs and packs[episode.benchmark].manifest.synthetic)
 
 
+def _lacks_count_of_rulings(grader: Grader | None, stored: Stored) -> bool:
+    """Earlier releases kept only the product of a τ² judge's rulings."""
+    episode = stored.episode
+    if not (grader and episode.recorded_parts.get(ASSERTIONS)) or episode.assertions_ruled is not None:
+        return False
+    is_tau2s = episode.status == "finished" and episode.reason in ("user_stop", "agent_stop")
+    return is_tau2s and ASSERTIONS in grader.task_of(episode).parts_beyond_replay
+
+
 def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...]]) -> Row:
     episode, pack = stored.episode, packs.get(stored.episode.benchmark)
     answered = [position for _, position, *_, result, _ in calls if result is not None]
     ours = pack.tasks.get(episode.task_id) if pack else None
     own_words = episode.task and (ours is None or ours.instruction != episode.task.instruction)
+    task, said = episode.task or ours, [message for message in episode.messages if message.is_users_words]
+    settings = {side: shown(given) for side, given in episode.recorded_settings.items()}
     return {name: getattr(episode, name) for name in _COPIED} | {
         "origin": stored.origin,
         "stored_at": datetime.fromisoformat(stored.stored_at),
         "is_synthetic": _is_synthetic(packs, episode),
         "instruction": episode.task.instruction if episode.task and own_words else None,
-        "user_turns": sum(message.is_users_words for message in episode.messages),
+        "task_version": task_version(task, pack) if task else None,
+        "agent_settings": settings.get("agent"),
+        "user_settings": settings.get("user"),
+        "user_turns": len(said),
+        "empty_user_turns": sum(message.is_empty_user_message for message in said),
+        "out_of_scope": any(OUT_OF_SCOPE in message.content for message in said),
         "persona": shown(episode.persona) if episode.persona else None,
         "tool_calls": len(answered),
         # A run of ours leaves a call unanswered only when the episode ended there.
@@ -91,7 +114,12 @@ def _verdict(grader: Grader | None, episode: Episode) -> tuple[Row, list[Violati
         "reward_trusted": grader is None,
         "task_differs": bool(grader and grader.differs_from_pack(episode)),
         "unjudged": False,
+        "ungraded": False,
     }
+    if grader is None and episode.lacks_task_or_reward:
+        return row | {"reward_trusted": False, "ungraded": True}, []
+    if grader is None and episode.status in SCORED and episode.has_short_judge(episode.task):
+        return row | {"unjudged": True}, []
     if grader is None:
         return row | {"success": is_pass(episode.recorded_reward or 0) if episode.status in SCORED else None}, []
     if episode.status not in SCORED:

@@ -65,7 +65,7 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
                 **spread(rate_of(scored, scored["success"]), "success_rate"),
                 **(moved._asdict() if moved else {}),
                 "episodes": scored.height,
-                "errors": parts[key].height - batch["scored"],
+                "errors": parts[key].height - batch["scored"] - parts[key]["ungraded"].sum(),
                 "unjudged": batch["scored"] - scored.height,
                 **marks(parts[key]),
                 "baseline_batches": len(earlier[-BASELINE:]),

@@ -44,7 +44,7 @@ def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
         raise InputError(f"episodes: a row has both a simulator and a {ID}")
     # Without trial numbers, equal rows are told apart by their order: sorting by outcome would bias any half of them.
     return episodes.sort(*_NAMES, "trial", maintain_order=True).with_columns(
-        **dict.fromkeys(("reward_trusted", "unjudged", "task_differs"), False),
+        **dict.fromkeys(("reward_trusted", "unjudged", "ungraded", "task_differs"), False),
         **dict.fromkeys(("lenient_success", "state_match"), pl.lit(None, pl.Boolean)),
         episode_id=pl.int_range(pl.len()).cast(pl.String).str.zfill(12),
         user_kind=pl.when(pl.col("simulator").is_null()).then(pl.lit("human")).otherwise(pl.lit("simulated")),
