@@ -9,6 +9,7 @@ from simgap.attribution.source import JUDGED
 from simgap.marts.common import CROSSED, TOO_FEW
 from simgap.marts.disparities import large_enough, reference_of, same_answer
 from simgap.marts.panel import Panel
+from simgap.marts.pooling import mixed_settings, mixed_task_versions
 from simgap.marts.step import mart
 from simgap.store.counted import LeftOut
 from simgap.study.settings import Study
@@ -33,12 +34,14 @@ def _ended_in(*causes: str) -> pl.Expr:
 
 
 _set_up_fault = _ended_in("cut_off", "tool_call_as_text", "context_too_small", "context_overflow")
+# It has a row of its own, from `verdict_doubts`.
+_has_known_fault = pl.col("verdict_doubts").list.eval(pl.element().str.starts_with("transfer_scored_as_")).list.any()
 
 # The name of a doubt, which episodes raise it, and what to tell the user.
 EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
     (
         "reward_disagreement",
-        ~pl.col("reward_agrees"),
+        ~pl.col("reward_agrees") & ~_has_known_fault,
         "have a recorded reward that replay contradicts; the marts use replay",
     ),
     (
@@ -69,6 +72,24 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
         "unjudged_assertions",
         pl.col("unjudged"),
         "are of tasks whose assertions have no verdict, and are left out of the official rate",
+    ),
+    (
+        "ungraded_chats",
+        pl.col("ungraded"),
+        "have no task or no reward, so they have no verdict and are in no rate. "
+        "If they are of a benchmark's tasks, check their task_id, and add that pack",
+    ),
+    (
+        "empty_user_message",
+        ~is_human & ((pl.col("empty_user_turns") > 0) | (pl.col("reason") == "user_no_reply")),
+        "have an empty message from the simulator. "
+        "One that broke off there is the simulator's error, and is not scored",
+    ),
+    (
+        "out_of_scope",
+        ~is_human & pl.col("out_of_scope"),
+        "have the simulator giving up with ###OUT-OF-SCOPE###. "
+        "They are scored as the benchmark does, though the agent may have had no chance to finish",
     ),
     (
         "grader_artifact",
@@ -182,6 +203,8 @@ def rows(
                 f"{unknown.height:,} ingested episodes join others by the agent's name alone; its settings are unknown"
             )
             yield agent | _doubt("unknown_settings", unknown, detail) | {"severity": "warning" if pooled else "info"}
+    for mixed in chain(mixed_settings(current), mixed_task_versions(current)):
+        yield _doubt(mixed.check_name, mixed.episodes, mixed.detail) | mixed.key
     for batch in batches.filter("in_marts", pl.col("coverage") < 1).iter_rows(named=True):
         missing = batch["planned"] - round(batch["planned"] * batch["coverage"])
         detail = f"batch {batch['batch']} lacks {missing:,} of its {batch['planned']} planned episodes"

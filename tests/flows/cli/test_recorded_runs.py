@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from collections import Counter
 
 import pytest
@@ -32,14 +33,18 @@ COUNTS = {
 }
 
 
-def test_every_tau_bench_file_gives_its_replayed_count(simgap, workspace):
-    for name in ("tau1-retail", "tau1-airline", "tau1-retail-anon"):
-        assert simgap("benchmark", "add", shared("benchmarks", name)).status == 0
+def add_every_pack(workspace):
+    """By a copy of each folder, which spares the checks that `benchmark add` makes."""
+    shutil.copytree(shared("benchmarks"), workspace.benchmarks, dirs_exist_ok=True)
+
+
+def test_every_tau_bench_file_finds_its_pack_among_all_and_gives_its_replayed_count(simgap, workspace):
+    add_every_pack(workspace)
     for part in COUNTS:
         (path,) = shared("runs").glob(f"*/*{part}*.gz")
         flags = [] if "_range_" in path.name else ["--agent", part, "--simulator", "gpt-4o"]
-        flags += ["--benchmark", "tau1-retail"] if part == "1102204704" else []
-        assert simgap("ingest", path, "--no-build", *flags).status == 0
+        ran = simgap("ingest", path, "--no-build", *flags)
+        assert ran.out.splitlines()[0].endswith(f"on tau1-{path.parent.name.rpartition('-')[2]}"), ran.err
     ran = simgap("build")
 
     for part, counts in COUNTS.items():
@@ -127,20 +132,25 @@ def test_tau2_files_give_their_database_matches_and_one_that_does_not_fit_its_ta
 def test_tau2_airline_and_telecom_runs_give_their_published_counts_on_their_own_tasks_and_on_the_packs(
     simgap, workspace
 ):
-    for name in ("tau2-airline", "tau2-telecom"):
-        simgap("benchmark", "add", shared("benchmarks", name))
-    ran = simgap("ingest", shared("runs", "tau2-airline"), shared("runs", "tau2-telecom"))
+    add_every_pack(workspace)
+    ran = simgap("ingest", *(shared("runs", folder) for folder in ("tau2", "tau2-airline", "tau2-telecom")))
     assert ran.status == 0, ran.err
+    retail = "SELECT count(*), count_if(state_match) FROM core.episodes WHERE benchmark = 'tau2-retail'"
+    found = query(workspace, f"{retail} GROUP BY source_file ORDER BY source_file")
+    assert [tuple(row.values()) for row in found] == [(1, 1), (40, 34), (114, 4)]
     counted = "SELECT count(*), count_if(recorded_reward = 1), count_if(success), count_if(results_differ)"
-    found = query(workspace, f"{counted} FROM core.episodes GROUP BY source_file ORDER BY source_file")
+    others = "FROM core.episodes WHERE benchmark <> 'tau2-retail' GROUP BY source_file ORDER BY source_file"
+    first, *found = query(workspace, f"{counted} {others}")
+    assert tuple(first.values())[:3] == (50, 28, 28)
     assert [tuple(row.values()) for row in found] == [
         (20, 13, 13, 0), (16, 11, 11, 0), (16, 5, 5, 0), (8, 5, 5, 0), (20, 11, 11, 0)
     ]  # fmt: skip
     graders, passes = {name: Grader(pack) for name, pack in workspace.packs().items()}, Counter()
     for episode in stored(workspace):
-        passes[episode.source_file] += graders[episode.benchmark].grade(replace(episode, task=None)).success
+        if episode.benchmark != "tau2-retail" and episode.agent != "whissle":
+            passes[episode.source_file] += graders[episode.benchmark].grade(replace(episode, task=None)).success
     assert [count for _, count in sorted(passes.items())] == [17, 11, 5, 5, 13]
-    out = simgap("benchmark", "check").out
+    out = "".join(simgap("benchmark", "check", name).out for name in ("tau2-airline", "tau2-telecom"))
     assert (
         "does nothing passes 23:" in out and "only transfers also passes 20:" in out and "reply holds, in 1: 3" in out
     )

@@ -1,11 +1,13 @@
 import gzip
+import json
 from pathlib import Path
 
 import pytest
+from msgspec import to_builtins
 
 from simgap.errors import InputError
-from tests.samples import write_chat_app_log
-from tests.support import build, build_and_show, contents, ingest, log, query, stored, write_logs
+from tests.samples import tau2_run, write_chat_app_log
+from tests.support import build, build_and_show, contents, ingest, log, query, said, stored, write_logs
 
 PEOPLE, SIMULATED = {"agent": "bot", "human": True}, {"agent": "bot", "simulator": "s"}
 
@@ -155,3 +157,45 @@ def test_marts_do_not_depend_on_the_order_of_ingest(workspace, tmp_path):
         )
     assert all(marts[0])
     assert marts[0] == marts[1]
+
+
+def test_everything_in_a_folder_that_is_not_read_is_named_with_why(workspace, tmp_path):
+    (folder := tmp_path / "runs" / ".git").mkdir(parents=True)
+    names = [".git", "a.json.part", "gone", "loop", *(f"notes-{number:02}.txt" for number in range(12))]
+    for name in (".git/config", "a.json.part", *names[4:]):
+        (folder.parent / name).write_text("text")
+    (folder.parent / "gone").symlink_to("nowhere")
+    (folder.parent / "loop").symlink_to(tmp_path)
+    with pytest.raises(InputError, match=r"notes-11.txt: passed over: no episodes"):
+        ingest(workspace, folder.parent, **PEOPLE)
+    write_logs(folder.parent / "logs.jsonl", [log(0)])
+    assert sorted(path.name for path in ingest(workspace, folder.parent, **PEOPLE).passed_over) == names
+
+
+def test_a_conversation_that_breaks_off_at_an_empty_message_is_a_simulators_error_but_not_a_persons(workspace, logs):
+    write_logs(logs, [{"task_id": 0, "messages": said("Hi", "Yes?", *more)} for more in ([" "], ["", "Hello?"])])
+    for flags, reasons in ((SIMULATED, ["log_end", "user_no_reply"]), (PEOPLE, ["log_end", "log_end"])):
+        ingest(workspace, logs, **flags)
+        assert sorted(episode.reason for episode in stored(workspace)) == reasons
+
+
+def test_doubts_about_task_versions_and_recorded_judges_reach_the_warehouse(workspace, tau2, tmp_path):
+    def on_version(task_id, words, **fields):
+        task = to_builtins(tau2.tasks[str(task_id)])
+        return log(task_id, task=task | {"instruction": task["instruction"] + words}, **fields)
+
+    logs = [log(task, participant_id="p") for task in (2, 3)]
+    logs += [on_version(2, " Say no.", simulator="old"), on_version(3, "\n", simulator="old"), log(2, simulator="new")]
+    logs.append(log(1, simulator="new", reason="user_stop", recorded_parts={"NL_ASSERTION": True}))
+    ingest(workspace, write_logs(tmp_path / "logs", logs), agent="bot")
+    short = tau2_run("user_stop")
+    short["simulations"][0]["reward_info"]["nl_assertions"] = []
+    (path := tmp_path / "short.json").write_text(json.dumps(short))
+    ingest(workspace, path, benchmark="no-pack", trust_reward=True)
+
+    shown = " ".join(build_and_show(workspace).split())
+    assert "bot with old on demo-retail: people and this simulator were given different versions of task 2," in shown
+    assert shown.count("different versions") == 1
+    assert "1 of 2 episodes rest on a recorded judge's pass" in shown
+    (trusted,) = query(workspace, "FROM core.episodes WHERE reward_trusted")
+    assert (trusted["success"], trusted["unjudged"]) == (None, True)
