@@ -12,9 +12,13 @@ ID = "participant_id"
 # Not attributes of the person: they mark a made-up row, and one whose consent was taken back.
 SYNTHETIC, REVOKED = "synthetic", "consent_revoked"
 NO_ANSWER = "Prefer not to say"
+# As people and programs write that a cell has no value, in lower case.
+BLANKS = {"", "-", "–", "—", "n/a", "#n/a", "<na>", "nan", "null"}
 YES = ("true", "yes", "1")
 AGE_BANDS = ((18, 34, "18–34"), (35, 54, "35–54"), (55, 120, "55+"))
 
+# A word processor curls some people's quotes and not others'.
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _ALIASES = {
     "country_of_residence": "country",
     "highest_education_level_completed": "education",
@@ -81,7 +85,7 @@ def one_spelling(people: dict[str, Attributes]) -> dict[str, Attributes]:
 
 
 def answer_key(value: str) -> str:
-    return value.casefold().rstrip(".")
+    return value.casefold().rstrip(".").translate(_STRAIGHT)
 
 
 def attribute_name(title: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from simgap.errors import bad_file
 from simgap.files.tables import read_table
-from simgap.participants import attribute_name
+from simgap.participants import answer_key, attribute_name
 
 # Before each id in a sample: a spreadsheet would take some bare ones for numbers, and round them.
 PREFIX = "ep-"
@@ -31,6 +31,7 @@ def read_labels(path: Path, labeller: str, sources: Sequence[str]) -> list[Label
     header, labels = list(map(attribute_name, sheet.rows[0][1])), dict[tuple[str, str], Label]()
     if twice := [name for name in COLUMNS if header.count(name) > 1]:
         raise bad_file(path, f"line {sheet.rows[0][0]}", f"the column {twice[0]} appears twice")
+    spellings: dict[str, str] = {}
     for line, cells in sheet.rows[1:]:
         row = dict.fromkeys(COLUMNS, "") | dict(zip(header, cells, strict=False))
         if not (source := row["source"].casefold().rstrip(".")) or list(map(attribute_name, cells)) == header:
@@ -41,7 +42,9 @@ def read_labels(path: Path, labeller: str, sources: Sequence[str]) -> list[Label
             raise bad_file(path, f"line {line}", "turns must be numbers from the transcript, such as 3 5")
         turns = [int(float(turn)) for turn in re.findall(r"[\d.]+", row["turns"])]
         episode_id = row["episode_id"].lower().removeprefix(PREFIX)
-        label = Label(line, episode_id, row["labeller"] or labeller, source, row["note"], turns)
+        # Two spellings of one name would be two votes.
+        name = spellings.setdefault(answer_key(row["labeller"] or labeller), row["labeller"] or labeller)
+        label = Label(line, episode_id, name, source, row["note"], turns)
         if (held := labels.setdefault((episode_id, label.labeller), label)).source != source:
             raise bad_file(
                 path, f"line {line}", f"line {held.line} labels this episode {held.source}. Name each labeller."

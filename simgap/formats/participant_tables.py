@@ -7,6 +7,7 @@ from pathlib import Path
 from simgap.errors import bad_file
 from simgap.files.tables import read_table
 from simgap.participants import (
+    BLANKS,
     ID,
     NO_ANSWER,
     REVOKED,
@@ -20,7 +21,7 @@ from simgap.participants import (
     person_key,
 )
 
-_NO_ANSWER = {"", "-", "–", "—", "n/a", "#n/a", "<na>", "nan", "null", REVOKED, "data_expired", NO_ANSWER.lower()}
+_NO_ANSWER = BLANKS | {REVOKED, "data_expired", NO_ANSWER.lower()}
 # A Prolific export's columns about the submission. They say nothing of who the person is.
 _PROLIFIC = {
     "submission_id", "status", "started_at", "completed_at", "reviewed_at", "archived_at", "time_taken",

@@ -26,3 +26,8 @@ def test_letter_case_does_not_split_a_group():
         "d": {"country": "Kenya."},
     }
     assert {answers["country"] for answers in one_spelling(people).values()} == {"Kenya"}
+
+
+def test_curled_and_straight_quotes_are_one_group():
+    people = {"a": {"country": "Côte d'Ivoire"}, "b": {"country": "Côte d\u2019Ivoire"}}
+    assert one_spelling(people)["b"] == people["a"]

@@ -32,3 +32,8 @@ def test_labels_are_read_as_people_type_them(read):
 def test_a_bad_label_gets_its_line_and_cause(read, rows, message):
     with pytest.raises(InputError, match=f"labels.csv: {message}"):
         read(rows)
+
+
+def test_two_spellings_of_a_labeller_are_one_and_rs_na_is_no_label(tmp_path):
+    (path := tmp_path / "labels.csv").write_text("episode_id,source,labeller\na,agent,Ann\nb,user,ann.\nc,NA,NA\n")
+    assert [label.labeller for label in read_labels(path, "me", ["agent", "user"])] == ["Ann", "Ann"]

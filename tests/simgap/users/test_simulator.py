@@ -54,6 +54,13 @@ def test_every_batch_meets_the_same_personas_which_reach_the_prompt_and_a_mart(w
         ("about\nTerse, vague\nCalm\n", "line 2: a cell has no column"),
         ("about,weight\nCalm,often\n", "line 2: weight must be a number"),
         ("about,weight\nCalm,0\n", "at least one weight must be above 0"),
+        ('"","mood","age"\n"1","calm",30.0\n"2",NA,70\n', [{"mood": "calm", "age": "30"}, {"age": "70"}]),
+        ("mood,age\ncalm,N/A\nmood,age\nrude,70\n", [{"mood": "calm"}, {"mood": "rude", "age": "70"}]),
+        ("mood,age\ncalm,30\nTotal,30\n", "line 3: is a row of totals"),
+        ("mood,age\ncalm,30\nFrom the 2024 survey\n", "line 3: has one cell"),
+        ("Our personas\nmood\tage\ncalm\t30\n", "line 1: looks like a title"),
+        ("Our personas\n\nmood\ncalm\n", "line 1: looks like a title"),
+        ("sep=,\nmood\ncalm\n", "line 1: looks like a title"),
         ("about\n", "holds no personas"),
     ],
 )
