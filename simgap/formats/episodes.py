@@ -46,11 +46,11 @@ def format_of(path: Path) -> Format:
             return found
     damage, records = None, 0
     for place, record in islice(json_records(path), PROBES):
-        if found := _recognise(record, plain):
+        if found := _recognise(record, [one for one in plain if one not in one_object]):
             return found
         records += 1
         damage = damage or (bad_file(path, place, record.cause) if isinstance(record, Unreadable) else None)
-    if damage and starts_like_json(path):
+    if damage and (starts_like_json(path) or {".json", ".jsonl"} & set(path.suffixes[-2:])):
         raise damage
     if not records:
         raise UnknownFormat(f"{path}: holds no episodes")

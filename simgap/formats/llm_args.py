@@ -28,6 +28,7 @@ def _settings(given: Record, within: tuple[str, ...]) -> Iterator[tuple[str, Jso
         if _LEFT_OUT.search(name) or not _NAME.fullmatch(name):
             continue
         path = (*within, name)
+        value = float(value) if isinstance(value, str) and re.fullmatch(r"\d{1,6}(\.\d{1,6})?", value) else value
         if isinstance(value, dict) and len(path) < _DEPTH:
             yield from _settings(value, path)
         elif isinstance(value, float) and math.isfinite(value):

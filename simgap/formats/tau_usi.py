@@ -192,8 +192,8 @@ def _driver_records(path: Path) -> Iterator[tuple[str, Json]]:
 
 
 def _as_record(result: Record, models: Record) -> Record:
-    has_task = result.get("domain") and result.get("task_index") is not None
-    key = f"{result['domain']}_{result['task_index']}" if has_task else str(result.get("instance_id"))
+    domain, task = result.get("domain"), result.get("task_index")
+    key = f"{domain}_{str(task).removesuffix('.0')}" if domain and task is not None else str(result.get("instance_id"))
     # Its id may add the number of the run.
     if re.fullmatch(rf"{re.escape(key)}_(run)?\d+", str(result.get("instance_id"))):
         key = result["instance_id"]

@@ -47,7 +47,7 @@ def test_half_an_emoji_is_replaced_and_a_whole_one_kept(read):
         (b'[{"task_id": 0, "traj": []}', "cut short"),
         (b'{\n "task_id": 0,\n "messages": [}\n', "line 3, column 15"),
         (b'{"hello": 1}', "not a format that simgap reads"),
-        (b"participant_id,age\np1,30", "after --participants"),
+        (b'// A note\n{"info": {}, "tasks": [], "simulations": []}', "line 1: not JSON"),
         (b"[" * 100_000, "nested too deeply"),
         (gzip.compress(b"[" + b" " * 9000)[:-12], "gzip data is damaged"),
         (gzip.compress(b" " * (1 << 20)) * 10_000, "like a gzip bomb"),
@@ -57,6 +57,11 @@ def test_half_an_emoji_is_replaced_and_a_whole_one_kept(read):
 def test_a_bad_file_gets_its_name_the_place_and_the_cause(read, content, message):
     with pytest.raises(InputError, match=f"file.json: .*{message}"):
         read(content)
+
+
+def test_a_table_given_for_episodes_gets_the_flag_that_it_needs(read):
+    with pytest.raises(InputError, match=r"people.csv: .*after --participants"):
+        read(b"participant_id,age\np1,30", "people.csv")
 
 
 def test_an_endless_record_is_refused_at_the_limit(read, monkeypatch):
