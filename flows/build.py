@@ -1,4 +1,6 @@
-from contextlib import closing
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 
 from prefect import flow
@@ -10,8 +12,9 @@ from simgap.core.reuse import inputs_of, remember, reusable
 from simgap.core.shards import Shards
 from simgap.findings.summary import Summary
 from simgap.store.charges import charges
-from simgap.store.connection import open_store
+from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
+from simgap.store.erasing import resume_erasing
 from simgap.study.task_selection import load_selection
 from simgap.warehouse.writing import draft_file, writing
 from simgap.workspace import Workspace
@@ -27,9 +30,7 @@ from tasks.publish import publish, report
 def build(workspace: Workspace) -> Summary:
     """Turn everything in the store into a published warehouse, and its report."""
     suites = suites_of(workspace)
-    with workspace.lock("build"), open_store(workspace) as store:
-        # Every step sees the same episodes while a run goes on adding. The snapshot is taken by the first read.
-        store.execute("BEGIN")
+    with _locked_snapshot(workspace) as store:
         uncounted = left_out(store)
         study, packs = workspace.study(), workspace.packs()
         load = partial(load_references, workspace, study, packs)
@@ -57,6 +58,17 @@ def build(workspace: Workspace) -> Summary:
             counts = count_stored(store, uncounted.copies, workspace.warehouse)
             checked = check(draft, suites, counts, workspace.failed_checks, wait_for=marts)
             summary = publish(checked, workspace.warehouse)
+        workspace.rebuild_due.unlink(missing_ok=True)
         remember(workspace, inputs, verdicts)
         report(workspace, wait_for=[summary])
         return summary
+
+
+@contextmanager
+def _locked_snapshot(workspace: Workspace) -> Iterator[sqlite3.Connection]:
+    """Every step reads through this, and so sees the same episodes while a run goes on adding."""
+    with workspace.lock("build"):
+        # An erasure may have begun while this build waited, and a copy of the last warehouse would keep its words.
+        resume_erasing(workspace, has_build_lock=True)
+        with snapshot(workspace) as store:
+            yield store

@@ -7,6 +7,7 @@ from prefect.runtime import flow_run
 
 from flows.run import run
 from simgap.errors import SimgapError
+from simgap.store.erasing import resume_erasing
 from simgap.workspace import Workspace
 from tasks.ingest import read_inbox
 
@@ -15,6 +16,7 @@ from tasks.ingest import read_inbox
 def nightly(workspace: Path) -> None:
     """Ingest what is new in the inbox, then run tonight's batch."""
     place = Workspace(workspace)
+    resume_erasing(place)
     problems = read_inbox(place)
     try:
         run(place, night_of(flow_run.scheduled_start_time, datetime.now(UTC), place.study().schedule.timezone))

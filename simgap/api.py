@@ -17,8 +17,10 @@ from simgap.environment.pack import Pack
 from simgap.errors import InputError
 from simgap.formats.episodes import read_record
 from simgap.grading.verdict import Grader
+from simgap.store.erasing import resume_erasing
 from simgap.study.settings import AnalysisSettings, Study
 from simgap.warehouse.connection import connect
+from simgap.workspace import Workspace
 
 
 class Grade(NamedTuple):
@@ -36,6 +38,9 @@ class Grade(NamedTuple):
 def mart(name: str, workspace: str | PathLike[str] = ".") -> pl.DataFrame:
     """A mart, or a table such as `core.episodes`. `workspace` is a study's folder or a warehouse file."""
     path, name = Path(workspace), name if "." in name else f"marts.{name}"
+    resume_erasing(place := Workspace.holding(path))
+    if place.awaits_rebuild:
+        raise InputError(f"{place.warehouse} was deleted to erase a person. Make a new one with `simgap build`.")
     with connect(path / "warehouse.duckdb" if path.is_dir() else path) as db:
         tables = [
             row[0] for row in db.execute("SELECT schema_name || '.' || table_name FROM duckdb_tables()").fetchall()

@@ -10,7 +10,7 @@ import msgspec
 from simgap.episode import Episode
 from simgap.formats import chat_logs, tau_results
 from simgap.plain_text import FORMULA_START
-from simgap.store.connection import open_store
+from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, quoted
@@ -73,8 +73,7 @@ def _cell(column: str, guarded: bool) -> str:
 
 def _episodes(workspace: Workspace) -> Iterator[Episode]:
     synthetic = {name for name, pack in workspace.packs().items() if pack.manifest.synthetic}
-    with open_store(workspace) as db:
-        db.execute("BEGIN")
+    with snapshot(workspace) as db:
         skipped = left_out(db).copies
         for row in db.execute("SELECT * FROM episodes WHERE NOT retracted"):
             if row["episode_id"] not in skipped:

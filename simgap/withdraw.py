@@ -5,24 +5,60 @@ Neither is a Prefect task, because Prefect would keep the participant's id among
 
 import sqlite3
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
-from simgap.errors import InputError
+import duckdb
+
+from simgap.errors import InputError, SimgapError
 from simgap.files.text import checksum
 from simgap.ingestion.aliases import Aliases
 from simgap.ingestion.paths import files_in
-from simgap.store.connection import open_store
+from simgap.participants import person_key
+from simgap.store.connection import open_store, transaction
 from simgap.store.counted import retract_batch, retract_files
-from simgap.store.people import forget_person, scrub
+from simgap.store.erasing import finish_erasing
+from simgap.store.intents import intents, record_intent
+from simgap.store.people import Erased, erase_people, forgotten_hash, is_forgotten
 from simgap.study.secrets import load_secrets
+from simgap.warehouse.connection import connect
 from simgap.workspace import Workspace
 
 
-def forget(workspace: Workspace, participant_id: str) -> tuple[int, bool, list[str]]:
-    with open_store(workspace, create=True) as db:
-        erased = forget_person(db, Aliases(db, load_secrets(workspace.secrets_file)).of(participant_id))
-        scrub(workspace, db, published=any(erased))
+def forget(workspace: Workspace, participant_id: str) -> Erased:
+    erased, _ = begin_forgetting(workspace, participant_id)
+    finish_erasing(workspace)
     return erased
+
+
+def begin_forgetting(workspace: Workspace, participant_id: str) -> tuple[Erased, bool]:
+    """Record the intent, and delete the person's rows. From then on, any command will do the rest.
+
+    Also returns whether there is more to do though no row may be left, as after an earlier try that was killed.
+    """
+    with open_store(workspace, create=True) as db:
+        stored_as = Aliases(db, load_secrets(workspace.secrets_file)).of(participant_id)
+        mark = forgotten_hash(stored_as)
+        begun = mark in (path.stem for path in intents(workspace, "person"))
+        begun |= is_forgotten(db, stored_as) and workspace.awaits_rebuild
+        record_intent(workspace, "person", mark)
+        with transaction(db):
+            erased = erase_people(workspace, db, {mark})
+    # A store that was restored from a backup may lack someone who is still published.
+    if not (erased.episodes or erased.had_row) and _is_published(workspace, stored_as):
+        record_intent(workspace, "published")
+        begun = True
+    return erased, begun
+
+
+def _is_published(workspace: Workspace, participant_id: str) -> bool:
+    query = """
+        SELECT coalesce(participant_id, episode_id) FROM core.episodes WHERE user_kind = 'human'
+        UNION SELECT participant_id FROM core.participants
+    """
+    with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse) as db:
+        return person_key(participant_id) in (person_key(id_) for (id_,) in db.execute(query).fetchall())
+    return False
 
 
 def retract(workspace: Workspace, file: Path | None, batch: str | None, undo: bool) -> Counter[str]:

@@ -36,6 +36,8 @@ class Workspace:
     secrets_file = _PathIn("collect-secrets.json")
     benchmarks = _PathIn("benchmarks")
     store_file = _PathIn("store/store.sqlite")
+    # Erasures that have begun. Beside the store, so that a copy of it has them too.
+    erasing = _PathIn("store/erasing")
     report = _PathIn("report")
     downloads = _PathIn("downloads")
     expectations = _PathIn("expectations")
@@ -43,6 +45,22 @@ class Workspace:
     # Locks and drafts. Beside the warehouse, because a swap is atomic only within one file system.
     scratch = _PathIn(".simgap")
     draft = _PathIn(".simgap/draft")
+    # Left by an erasure that deleted the warehouse, until a build publishes another.
+    rebuild_due = _PathIn(".simgap/rebuild-due")
+
+    @classmethod
+    def holding(cls, path: Path) -> Workspace:
+        """The workspace that is this folder, or whose own warehouse is this file."""
+        real = path.resolve()
+        return cls(real.parent if real.name == "warehouse.duckdb" and not real.is_dir() else path)
+
+    @property
+    def is_erasing(self) -> bool:
+        return any(path.suffix in (".person", ".published", ".pages") for path in self.erasing.glob("*"))
+
+    @property
+    def awaits_rebuild(self) -> bool:
+        return self.rebuild_due.exists() and not self.warehouse.exists()
 
     @property
     def warehouse(self) -> Path:

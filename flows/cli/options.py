@@ -6,8 +6,12 @@ from typing import Annotated
 
 import typer
 
+from simgap.errors import SimgapError
 from simgap.plain_text import safe
 from simgap.workspace import Workspace
+
+# These cannot go on without a warehouse. Other commands build one themselves, or need none.
+READ_THE_WAREHOUSE = ("sql", "show", "report", "export", "plan", "compare")
 
 
 def named(value: str | None) -> str | None:
@@ -29,7 +33,31 @@ def folder_of(context: typer.Context, given: Path | None) -> Path | None:
 
 
 def workspace_of(context: typer.Context, given: Path | None) -> Workspace:
-    return Workspace(folder_of(context, given) or Path())
+    """Every command gets its workspace here, so none shows a person whose erasure was interrupted."""
+    workspace = Workspace(folder_of(context, given) or Path())
+    finish_interrupted(Workspace.holding(workspace.root), rebuild=context.command.name in READ_THE_WAREHOUSE)
+    return workspace
+
+
+def finish_interrupted(workspace: Workspace, rebuild: bool = False) -> None:
+    """Finish an erasure. With `rebuild`, also publish a warehouse in place of the one that it deleted."""
+    # Imported only when needed, because `simgap sql` must start at once.
+    if workspace.is_erasing:
+        from simgap.store.erasing import resume_erasing
+
+        resume_erasing(workspace)
+    if rebuild and workspace.awaits_rebuild:
+        from flows.cli.pipeline import started
+        from simgap.progress import console
+
+        # On standard error, and without the summary: the command's own output may be going to a file.
+        console.print("The warehouse was deleted to erase a person. Building it again.")
+        try:
+            with started("build") as flow:
+                flow(workspace)
+        except SimgapError as error:
+            # An export of episodes needs only the store.
+            console.print(safe(f"Warning: {error}"))
 
 
 def checked_workspace(context: typer.Context, given: Path | None) -> Workspace:

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import WorkspaceOption, checked_workspace, named
+from flows.cli.options import WorkspaceOption, checked_workspace, folder_of, named
 from flows.cli.pipeline import rebuild
 from flows.cli.terminal import say
 from simgap.errors import InputError, SimgapError
+from simgap.workspace import Workspace
 
 
 def retract(
@@ -39,15 +40,34 @@ def forget(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Erase a person for good, and keep them out of later ingests."""
-    from simgap import withdraw
+    from simgap.store.erasing import CopiesRemain, finish_erasing
+    from simgap.withdraw import begin_forgetting
 
-    place = checked_workspace(context, workspace)
-    episodes, had_row, files = withdraw.forget(place, participant)
-    if not episodes and not had_row:
-        raise SimgapError(f"nothing is stored under {participant}; check the id. It will be kept out of later ingests.")
-    row = " and their row of the participant table" if had_row else ""
-    say(f"Erased {episodes:,} episodes{row}, counting any retracted or replaced copies.")
-    say("simgap does not touch your own files, exports or backups. The person's data came from:")
-    for file in files:
+    # Not `checked_workspace`, which may wait for an earlier erasure: this one must be on record first.
+    place = Workspace(folder_of(context, workspace) or Path())
+    place.require()
+    place.study()
+    erased, begun = begin_forgetting(place, participant)
+    # At once, because the store no longer knows them, and a command that finishes this one cannot list them.
+    if erased.files:
+        say("simgap does not touch your own files, exports or backups. The person's data came from:")
+    for file in erased.files:
         say(f"  {file}")
-    rebuild(place)
+    problem: SimgapError | None = None
+    try:
+        finish_erasing(place)
+    except CopiesRemain as error:
+        problem = error
+    if erased.episodes or erased.had_row:
+        row = " and their row of the participant table" if erased.had_row else ""
+        say(f"Erased {erased.episodes:,} episodes{row}, counting any retracted or replaced copies.")
+    elif begun:
+        say("Erased what was left of this person.")
+    else:
+        problem = SimgapError(
+            f"nothing is stored under {participant}; check the id. It will be kept out of later ingests."
+        )
+    if erased.episodes or erased.had_row or begun or place.awaits_rebuild:
+        rebuild(place)
+    if problem:
+        raise problem

@@ -7,12 +7,15 @@ from tempfile import TemporaryDirectory
 
 from simgap.errors import InputError
 
+# How the folders are named in which files are written. One that is left over was a killed command's.
+UNFINISHED = ".simgap-unfinished-"
+
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yields a path to write a file or folder at, which then takes the target's place in one step."""
     # Atomic-write libraries hand out an open file. SQLite, DuckDB and exports of folders need a path.
-    with TemporaryDirectory(prefix=".simgap-", dir=target.parent) as aside:
+    with TemporaryDirectory(prefix=UNFINISHED, dir=target.parent) as aside:
         yield (new := Path(aside, target.name))
         new.replace(target)
 

@@ -21,7 +21,8 @@ from simgap.ingestion.reading import Opened, read_files
 from simgap.ingestion.staging import Staging, has_file, retract_superseded, save_file, save_set_aside
 from simgap.progress import progress
 from simgap.store.connection import explained, open_store, transaction
-from simgap.store.people import ParticipantIndex, link_logs, save_participants, scrub
+from simgap.store.erasing import finish_erasing
+from simgap.store.people import ParticipantIndex, erase_people, link_logs, save_participants
 from simgap.store.rows import Row, from_row
 from simgap.study.secrets import load_secrets
 from simgap.workspace import Workspace
@@ -93,15 +94,17 @@ def ingest_files(
             first = next((bad_file(f.path, None, f.set_aside[0][1]) for f in files), None)
             raise first or InputError(f"{', '.join(map(str, paths))}: holds no new file of episodes")
 
-        with open_store(workspace, create=True) as db:
-            with transaction(db):
-                episodes, people = _save(db, staging, files), Counter[str]()
-                if table and participants:
-                    save_file(db, source := SourceFile(participants, checksum(participants)))
-                    people = save_participants(db, table, source.checksum)
-                    episodes += Counter({ERASED: link_logs(db)})
-            if episodes[ERASED]:
-                scrub(workspace, db)
+        with open_store(workspace, create=True) as db, transaction(db):
+            episodes, people = _save(db, staging, files), Counter[str]()
+            forgotten_meanwhile = reader.index.forgotten_since(db)
+            if table and participants:
+                save_file(db, source := SourceFile(participants, checksum(participants)))
+                people = save_participants(db, table, source.checksum)
+                episodes += Counter({ERASED: link_logs(workspace, db)})
+            late = erase_people(workspace, db, forgotten_meanwhile)
+            episodes += Counter({ERASED: late.episodes})
+        if episodes[ERASED] or late.had_row:
+            finish_erasing(workspace)
     return Ingested(files, passed_over, episodes, people, table.guess if table else None)
 
 

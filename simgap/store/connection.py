@@ -34,6 +34,16 @@ def open_store(workspace: Workspace, *, create: bool = False) -> Iterator[sqlite
 
 
 @contextmanager
+def snapshot(workspace: Workspace) -> Iterator[sqlite3.Connection]:
+    """For reading the store as it is now, whatever is written to it meanwhile."""
+    with open_store(workspace) as db:
+        db.execute("BEGIN")
+        # BEGIN alone takes no snapshot: the first read does.
+        db.execute("SELECT 1 FROM episodes LIMIT 1").fetchall()
+        yield db
+
+
+@contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
     with db:

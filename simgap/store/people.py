@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-import shutil
 import sqlite3
 from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from simgap.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
 from simgap.store.collected import all_visits
-from simgap.store.connection import transaction
+from simgap.store.intents import record_intent
 from simgap.store.rows import Row
 from simgap.workspace import Workspace
 
@@ -39,14 +41,18 @@ class ParticipantIndex:
     """Looks up a log's participant and whether they were forgotten, in the store and in a table being ingested."""
 
     def __init__(self, db: sqlite3.Connection, table: ParticipantTable | None = None) -> None:
-        self._forgotten = {row[0] for row in db.execute("SELECT mark FROM forgotten")}
+        self._forgotten = forgotten_marks(db)
         self._people = stored_participants(db) | (table.people if table else {})
         # A forgotten person's files are kept under None.
         self._owners: dict[str, str | None] = dict(map(tuple, db.execute("SELECT file, person FROM file_owners")))
         self._owners |= table.files if table else {}
 
     def has_forgotten(self, id_: str | None) -> bool:
-        return bool(self._forgotten and id_ and _forgotten_hash(id_) in self._forgotten)
+        return bool(self._forgotten and id_ and forgotten_hash(id_) in self._forgotten)
+
+    def forgotten_since(self, db: sqlite3.Connection) -> set[str]:
+        """The hashes that `forget` has added since this was made, whose people it has not been keeping out."""
+        return forgotten_marks(db) - self._forgotten
 
     def owner_of(self, path: Path, folder_is_person: bool) -> str | None:
         """The participant whose row in the table names the file, or else the one whose id names its folder."""
@@ -68,7 +74,8 @@ class ParticipantIndex:
         if not self._owners:
             return ""
         name, within = file_key(path.name), file_key(f"{path.resolve().parent.name}/{path.name}")
-        return self._owners.get(within, self._owners.get(name, ""))
+        keys = (within, forgotten_hash(within), name, forgotten_hash(name))
+        return next((self._owners[key] for key in keys if key in self._owners), "")
 
 
 def save_participants(db: sqlite3.Connection, table: ParticipantTable, checksum: str) -> Counter[str]:
@@ -86,58 +93,80 @@ def save_participants(db: sqlite3.Connection, table: ParticipantTable, checksum:
         )
     db.executemany(
         "INSERT INTO file_owners VALUES (?1, ?2) ON CONFLICT DO UPDATE SET person = ?2 WHERE person IS NOT ?2",
-        [(file, None if index.has_forgotten(key) else key) for file, key in table.files.items()],
+        [(file, key) for file, key in table.files.items() if not index.has_forgotten(key)],
     )
+    for file, key in table.files.items():
+        if index.has_forgotten(key):
+            _keep_out(db, file)
     return changes
 
 
-def forget_person(db: sqlite3.Connection, participant_id: str) -> tuple[int, bool, list[str]]:
-    """Erase a person. Returns their episodes, whether they had a row, and the files that these came from.
+class Erased(NamedTuple):
+    episodes: int
+    had_row: bool
+    # The files that these came from.
+    files: list[str]
+
+
+def erase_people(workspace: Workspace, db: sqlite3.Connection, marks: Collection[str]) -> Erased:
+    """Delete the rows of the people whose ids have these hashes. Call in a transaction, then `finish_erasing`.
 
     Where a transcript names nobody, its own id stands for its person.
     """
-    key = person_key(participant_id)
-    db.create_function("person_key", 1, lambda text: text and person_key(text), deterministic=True)
-    theirs = "person_key(participant_id) = ?1 OR (episode_id = ?1 AND origin = 'ingested')"
-    with transaction(db):
-        ids = [row[0] for row in db.execute(f"SELECT episode_id FROM episodes WHERE {theirs}", [key])]
-        tables = db.execute(
-            "SELECT path FROM participants JOIN files USING (checksum) WHERE person = ?", [key]
-        ).fetchall()
-        db.execute("DELETE FROM participants WHERE person = ?", [key])
-        visited = db.execute("DELETE FROM visitors WHERE person = ?", [key]).rowcount
-        db.execute("UPDATE file_owners SET person = NULL WHERE person = ?", [key])
-        db.execute("INSERT OR IGNORE INTO forgotten VALUES (?)", [_forgotten_hash(key)])
-        erased, files = _erase(db, ids)
-        # A reason may quote a record, and a file or folder may bear a person's id.
-        for rowid, path, reason in db.execute("SELECT rowid, path, reason FROM set_aside").fetchall():
-            names = (*Path(path).parts, Path(path).name.partition(".")[0])
-            if key in map(person_key, names) or f"'{key}'" in reason.casefold():
-                db.execute("DELETE FROM set_aside WHERE rowid = ?", [rowid])
-    return erased, bool(tables or visited), sorted(files | {row[0] for row in tables})
+    if not marks:
+        return Erased(0, False, [])
+
+    @lru_cache(maxsize=4096)
+    def is_marked(id_: str | None) -> bool:
+        return bool(id_ and forgotten_hash(id_) in marks)
+
+    db.create_function("is_marked", 1, is_marked)
+    db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [[mark] for mark in marks])
+    query = """
+        SELECT episode_id FROM episodes WHERE is_marked(participant_id) OR origin = 'ingested'
+        AND (is_marked(episode_id) OR participant_id IS NULL AND is_marked(conversation))
+    """
+    episodes, files = _erase(db, [row[0] for row in db.execute(query)])
+    query = "SELECT path FROM participants JOIN files USING (checksum) WHERE is_marked(person)"
+    tables = {row[0] for row in db.execute(query)}
+    db.execute("DELETE FROM participants WHERE is_marked(person)")
+    visited = db.execute("DELETE FROM visitors WHERE is_marked(person)").rowcount
+    for (file,) in db.execute("SELECT file FROM file_owners WHERE is_marked(person)").fetchall():
+        _keep_out(db, file)
+    aside = [
+        [rowid]
+        for rowid, path, reason in db.execute("SELECT rowid, path, reason FROM set_aside")
+        if any(map(is_marked, _possible_ids(Path(path), reason)))
+    ]
+    db.executemany("DELETE FROM set_aside WHERE rowid = ?", aside)
+    if episodes or tables or visited or aside:
+        record_intent(workspace, "published")
+    return Erased(episodes, bool(tables or visited), sorted(files | tables))
 
 
-def scrub(workspace: Workspace, db: sqlite3.Connection, published: bool = True) -> None:
-    """Remove what is left of erased people: in the store's free pages and log, and in all that was built."""
-    # Take the build's lock, or a build that is under way could publish them again.
-    with workspace.lock("build"):
-        if published:
-            # Delete before rebuilding, so that a failed build cannot leave them published.
-            workspace.warehouse.unlink(missing_ok=True)
-            workspace.delete_derived()
-            for derived in (workspace.report, workspace.draft):
-                shutil.rmtree(derived, ignore_errors=True)
-        db.execute("VACUUM")
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+def _possible_ids(path: Path, reason: str) -> Iterator[str]:
+    """A file or folder may bear a person's id, and a reason may quote one, which may itself hold a quotation mark."""
+    yield from (*path.parts, path.name.partition(".")[0])
+    for mark in "'\"":
+        parts = reason.split(mark)[1:-1]
+        yield from (mark.join(parts[at : at + length]) for at in range(len(parts)) for length in (1, 2, 3))
+
+
+def _keep_out(db: sqlite3.Connection, file: str) -> None:
+    """Mark a file as a forgotten person's, by a hash: its name may be theirs."""
+    db.execute("DELETE FROM file_owners WHERE file = ?", [file])
+    db.execute("INSERT OR IGNORE INTO file_owners VALUES (?, NULL)", [forgotten_hash(file)])
+
+
+def forgotten_marks(db: sqlite3.Connection) -> set[str]:
+    return {row[0] for row in db.execute("SELECT mark FROM forgotten")}
 
 
 def is_forgotten(db: sqlite3.Connection, participant_id: str) -> bool:
-    return (
-        db.execute("SELECT 1 FROM forgotten WHERE mark = ?", [_forgotten_hash(participant_id)]).fetchone() is not None
-    )
+    return db.execute("SELECT 1 FROM forgotten WHERE mark = ?", [forgotten_hash(participant_id)]).fetchone() is not None
 
 
-def link_logs(db: sqlite3.Connection) -> int:
+def link_logs(workspace: Workspace, db: sqlite3.Connection) -> int:
     """Link stored logs to the participants that a new table names. Erases and counts those of forgotten people."""
     index, excluded = ParticipantIndex(db), []
     query = """
@@ -150,6 +179,8 @@ def link_logs(db: sqlite3.Connection) -> int:
             excluded.append(episode_id)
         elif owner != stored:
             db.execute("UPDATE episodes SET participant_id = ? WHERE episode_id = ?", [owner, episode_id])
+    if excluded:
+        record_intent(workspace, "published")
     return _erase(db, excluded)[0]
 
 
@@ -162,6 +193,8 @@ def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str
         SELECT * FROM theirs UNION SELECT episode_id, conversation FROM episodes
         WHERE origin = 'ingested' AND participant_id IS NULL AND conversation IN (SELECT conversation FROM theirs)
     """
+    # Overwrites what is deleted, so that little is left even before the store is rewritten.
+    db.execute("PRAGMA secure_delete = ON")
     to_erase = db.execute(query, [json.dumps(episode_ids)]).fetchall()
     files: dict[str, str] = {}
     for episode_id, conversation in to_erase:
@@ -169,15 +202,18 @@ def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str
         files |= dict(map(tuple, db.execute(query, [episode_id])))
         db.executemany(
             "INSERT OR IGNORE INTO forgotten VALUES (?)",
-            [[_forgotten_hash(episode_id)], [_forgotten_hash(conversation)]],
+            [[forgotten_hash(episode_id)], [forgotten_hash(conversation)]],
         )
         db.execute("DELETE FROM rulings WHERE conversation = ?", [conversation])
         for table in ("episodes", "sources", "labels"):
             db.execute(f"DELETE FROM {table} WHERE episode_id = ?", [episode_id])
     emptied = "DELETE FROM files WHERE checksum = ?1 AND NOT EXISTS (SELECT 1 FROM sources WHERE checksum = ?1)"
-    db.executemany(emptied, [[checksum] for checksum in files])
+    for checksum, path in files.items():
+        if db.execute(emptied, [checksum]).rowcount:
+            # The file was theirs alone, and why one of its records was set aside may quote it.
+            db.execute("DELETE FROM set_aside WHERE path = ?", [path])
     return len(to_erase), set(files.values())
 
 
-def _forgotten_hash(id_: str) -> str:
+def forgotten_hash(id_: str) -> str:
     return hashlib.sha256(f"forgotten {person_key(id_)}".encode()).hexdigest()
