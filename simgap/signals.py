@@ -7,6 +7,11 @@ from contextlib import contextmanager
 
 from simgap.progress import console
 
+# For each piece of paid work under way: how to interrupt it, and an event that is set once it has stopped.
+_under_way: dict[Callable[[], None], threading.Event] = {}
+# Time to store what dropped conversations had cost.
+_DROP_SECONDS = 3.0
+
 
 @contextmanager
 def stopping_on_signals(interrupt: Callable[[], None]) -> Iterator[None]:
@@ -22,8 +27,19 @@ def stopping_on_signals(interrupt: Callable[[], None]) -> Iterator[None]:
 
     handled = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, stop) for number in handled}
+    _under_way[interrupt] = threading.Event()
     try:
         yield
     finally:
+        _under_way.pop(interrupt).set()
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def stop_paid_work(grace_seconds: float) -> None:
+    """From another thread, do as one Ctrl-C does and then a second. Returns once the work has stopped, or is late."""
+    for interrupt, stopped in list(_under_way.items()):
+        for seconds in (grace_seconds, _DROP_SECONDS):
+            interrupt()
+            if stopped.wait(seconds):
+                break
