@@ -4,6 +4,7 @@ Prefect can start a temporary one itself, but that one dies of the Ctrl-C meant 
 a `kill -9`, and prints to our terminal. This one runs in its own session and ends when we do.
 """
 
+import logging
 import os
 import socket
 import subprocess
@@ -12,12 +13,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from simgap.errors import InputError, SimgapError
 
 START_SECONDS = 180
 STOP_SECONDS = 10
+_SQLITE = "sqlite+aiosqlite:///"
 
 
 @contextmanager
@@ -25,14 +28,24 @@ def prefect_api(port: int | None = None) -> Iterator[Callable[[], str]]:
     """Yields a function that waits until the API answers, and returns its address.
 
     The server takes seconds to start, which the caller can spend on its own imports. With `port`, it
-    is a full one, with scheduler and UI.
+    is a full one, with scheduler and UI. From then on, the loss of the server ends the process.
     """
     # Prefect's log still goes to its server; the terminal gets our summary.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    # Its threads would each complain, again and again, of a server that has gone. The watchdog says it once.
+    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    logging.raiseExceptions = False
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
     if configured := get_current_settings().api.url:
-        yield lambda: _require_configured(configured)
+        with ExitStack() as in_use:
+
+            def require() -> str:
+                _require_configured()
+                in_use.enter_context(_using(configured))
+                return configured
+
+            yield require
         return
 
     url = f"http://127.0.0.1:{(bound := _free_port(port))}/api"
@@ -41,13 +54,17 @@ def prefect_api(port: int | None = None) -> Iterator[Callable[[], str]]:
     command = [sys.executable, "-P", "-m", __name__, str(bound), "full" if port else "temporary"]
     with tempfile.TemporaryFile() as log:
         environment = os.environ | {"PREFECT_UI_API_URL": url}
+        if folder := _folder_of_misread_database():
+            environment |= {
+                "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"{_SQLITE}prefect.db",
+                "PREFECT_HOME": str(folder),
+            }
         server = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=folder, env=environment, start_new_session=True
         )
-        started = False
+        in_use = ExitStack()
 
         def wait() -> str:
-            nonlocal started
             deadline = time.monotonic() + START_SECONDS
             while not _listening(bound):
                 if server.poll() is not None or time.monotonic() > deadline:
@@ -56,15 +73,13 @@ def prefect_api(port: int | None = None) -> Iterator[Callable[[], str]]:
                     way_out = "Point PREFECT_HOME at an empty folder, or PREFECT_API_URL at a running server."
                     raise SimgapError(f"Prefect's server did not start. {way_out} It said: {' '.join(said)}")
                 time.sleep(0.05)
-            started = True
+            in_use.enter_context(_using(url, server))
             return url
 
         try:
-            with temporary_settings({PREFECT_API_URL: url}):
+            with temporary_settings({PREFECT_API_URL: url}), in_use:
                 yield wait
         finally:
-            if started:
-                _flush_history()
             try:
                 server.communicate(timeout=STOP_SECONDS)
             except subprocess.TimeoutExpired:
@@ -72,16 +87,36 @@ def prefect_api(port: int | None = None) -> Iterator[Callable[[], str]]:
                 server.wait()
 
 
-def _require_configured(url: str) -> str:
-    from prefect.client.orchestration import get_client
+def _folder_of_misread_database() -> Path | None:
+    """Prefect puts its home in a URL as it is, so a `?` cuts the path short. The server must then start there."""
+    from prefect.settings import get_current_settings
 
+    home, url = get_current_settings().home, get_current_settings().server.database.connection_url
+    if "?" not in str(home) or not url or url.get_secret_value() != f"{_SQLITE}{home}/prefect.db":
+        return None
+    home.mkdir(parents=True, exist_ok=True)
+    return home.absolute()
+
+
+def _require_configured() -> None:
+    from flows import watchdog
     from simgap.models.failures import describe
 
-    with get_client(sync_client=True) as client:
-        if problem := client.api_healthcheck():
-            way_out = "Start it, or unset PREFECT_API_URL to use a temporary one."
-            raise SimgapError(f"the configured Prefect server does not answer. {way_out} {describe(problem)}")
-    return url
+    if problem := watchdog.ask_health(watchdog.SILENT_SECONDS):
+        way_out = "Start it, or unset PREFECT_API_URL to use a temporary one."
+        raise SimgapError(f"the configured Prefect server does not answer. {way_out} {describe(problem)}")
+
+
+@contextmanager
+def _using(url: str, own: subprocess.Popen[bytes] | None = None) -> Iterator[None]:
+    from flows.watchdog import watching
+
+    with watching(url, own):
+        try:
+            yield
+        finally:
+            # Prefect would send the rest at exit, when nothing watches the server any more.
+            _flush_history()
 
 
 def _flush_history() -> None:

@@ -34,12 +34,13 @@ def without_prefect():
 class Command:
     """`simgap` in a process of its own, forked from one that has done the imports."""
 
-    def __init__(self, folder, *words, largest_file=None):
+    def __init__(self, folder, *words, largest_file=None, patience=None):
+        """`patience` is the seconds for which it bears a silent Prefect server."""
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(["tests.preload"])
         self._output = Path(tempfile.mkdtemp(dir=folder.parent), "output")
         self._output.touch()
-        arguments = folder, [str(word) for word in words], dict(os.environ), self._output, largest_file
+        arguments = folder, [str(word) for word in words], dict(os.environ), self._output, largest_file, patience
         self._process = context.Process(target=_run, args=arguments)
 
     def __enter__(self):
@@ -56,6 +57,10 @@ class Command:
     def output(self):
         return self._output.read_text()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def send(self, number):
         os.kill(self._process.pid, number)
 
@@ -64,11 +69,15 @@ class Command:
         return self._process.exitcode
 
 
-def _run(folder, words, environment, output, largest_file):
+def _run(folder, words, environment, output, largest_file, patience):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    from flows import watchdog
     from flows.cli import main
 
     gc.enable()
     os.chdir(folder)
+    os.environ.clear()
     os.environ.update(environment)
     file = os.open(output, os.O_WRONLY)
     for stream in (1, 2):
@@ -77,5 +86,9 @@ def _run(folder, words, environment, output, largest_file):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    if patience:
+        watchdog.SILENT_SECONDS = patience
     sys.argv = ["simgap", *words]
-    main()
+    # Prefect read its settings before the fork.
+    with temporary_settings({PREFECT_API_URL: environment.get("PREFECT_API_URL")}):
+        main()

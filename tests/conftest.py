@@ -18,7 +18,7 @@ gc.set_threshold(200_000)
 for name in [name for name in os.environ if name.startswith("PREFECT_") or name.endswith(("_API_KEY", "_API_BASE"))]:
     del os.environ[name]
 os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="simgap-tests-")
-os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = os.environ["PREFECT_LOGGING_INTERNAL_LEVEL"] = "CRITICAL"
 # Several test processes share the cores, so more threads in each would only spin.
 os.environ |= dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
