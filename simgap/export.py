@@ -14,6 +14,7 @@ from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, quoted
+from simgap.warehouse.paths import absolute
 from simgap.workspace import Workspace
 
 
@@ -59,7 +60,7 @@ def export_marts(workspace: Workspace, folder: Path, suffix: str) -> int:
         marts = db.execute(f"{query} WHERE schema_name = 'marts' GROUP BY ALL").fetchall()
         for name, columns in marts:
             cells = ", ".join(_cell(column, suffix == "csv" and kind == "VARCHAR") for column, kind in columns)
-            target = quoted(str(folder / f"{name}.{suffix}"))
+            target = quoted(absolute(folder / f"{name}.{suffix}"))
             db.execute(f"COPY (SELECT {cells} FROM marts.{name}) TO {target} (FORMAT {suffix})")
     return len(marts)
 

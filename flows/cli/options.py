@@ -8,6 +8,7 @@ import typer
 
 from simgap.errors import SimgapError
 from simgap.plain_text import safe
+from simgap.warehouse.paths import absolute
 from simgap.workspace import Workspace
 
 # These cannot go on without a warehouse. Other commands build one themselves, or need none.
@@ -61,9 +62,10 @@ def finish_interrupted(workspace: Workspace, rebuild: bool = False) -> None:
 
 
 def checked_workspace(context: typer.Context, given: Path | None) -> Workspace:
-    """A bad study is refused here, before a server starts or anything is written."""
+    """A bad study or an unusable path is refused here, before a server starts or anything is written."""
     workspace = workspace_of(context, given)
     workspace.require()
+    absolute(workspace.root)
     workspace.study()
     _warn_of_edited_packs(workspace)
     return workspace

@@ -75,7 +75,9 @@ def remember(workspace: Workspace, inputs: Inputs, verdicts: pl.DataFrame) -> No
 def _path(workspace: Workspace, inputs: Inputs) -> Path:
     """Its name says which warehouse and inputs it goes with."""
     file = workspace.warehouse.stat()
-    return workspace.scratch / f"derived-{digest([inputs.shared, file.st_size, file.st_mtime_ns])}.parquet"
+    name = f"derived-{digest([inputs.shared, file.st_size, file.st_mtime_ns])}.parquet"
+    # Polars would take a relative path that starts with `~` for the home folder.
+    return workspace.scratch.absolute() / name
 
 
 def _fingerprints(store: sqlite3.Connection, copies: Collection[str]) -> pl.DataFrame:

@@ -24,7 +24,8 @@ def open_store(workspace: Workspace, *, create: bool = False) -> Iterator[sqlite
     with explained(path):
         if create and not path.exists():
             _create(workspace)
-        where = path if path.exists() else ":memory:"
+        # Absolute, because SQLite takes a name that starts with `file:` for a URI.
+        where = path.absolute() if path.exists() else ":memory:"
         with closing(sqlite3.connect(where, BUSY_SECONDS, isolation_level=None, check_same_thread=False)) as db:
             db.row_factory = sqlite3.Row
             # A committed episode must survive a power cut, not only a crash.
@@ -79,7 +80,7 @@ def _create(workspace: Workspace) -> None:
     workspace.scratch.mkdir(exist_ok=True)
     with FileLock(workspace.scratch / "store.lock"):
         if not path.exists():
-            with replacing(path) as new, closing(sqlite3.connect(new, isolation_level=None)) as db:
+            with replacing(path) as new, closing(sqlite3.connect(new.absolute(), isolation_level=None)) as db:
                 # With a write-ahead log, a build reads while a run writes.
                 db.execute("PRAGMA journal_mode = WAL")
                 migrate(db, path)

@@ -14,6 +14,7 @@ from simgap.progress import console, warn_once
 from simgap.store.connection import open_store, transaction
 from simgap.store.intents import intents, record_intent, sync_folders
 from simgap.store.people import erase_people
+from simgap.warehouse.paths import delete_draft
 from simgap.workspace import Workspace
 
 # How long an erasure waits for programs that are reading the store.
@@ -66,6 +67,7 @@ def _delete_published(workspace: Workspace) -> None:
             shutil.rmtree(path)
         elif not path.is_dir():
             path.unlink(missing_ok=True)
+    delete_draft(workspace.draft)
     sync_folders(workspace.root, workspace.scratch)
 
 
@@ -77,7 +79,7 @@ def _published(workspace: Workspace) -> Iterator[Path]:
         workspace.report / f"{name}.{suffix}" for name in ("index", "with-people") for suffix in ("html", "part")
     )
     yield from workspace.failed_checks.glob("????-??-??T*.json")
-    yield from (workspace.report, workspace.draft)
+    yield workspace.report
     yield from (path for pattern in ("derived-*", ".simgap-*") for path in workspace.scratch.glob(pattern))
     # Where DuckDB puts the rows of a query that outgrows memory.
     yield from workspace.root.glob(".tmp/duckdb_temp_*")

@@ -7,12 +7,13 @@ from typing import Any
 import duckdb
 
 from simgap.errors import InputError, SimgapError
+from simgap.warehouse.paths import to_attach
 
 # Left on, DuckDB would download any extension that a query mentions.
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 # For a build. Left alone, DuckDB would keep every transcript in memory; past this, it uses the disk.
 FRUGAL: dict[str, Any] = {"memory_limit": "256MB", "threads": 2}
-# DuckDB 1.x clients cannot open a file in the default format of 2.0.
+# DuckDB 1.x clients cannot open a file in the default format of 2.0. From 1.1.0 on, they can open this one.
 STORAGE = "v1.0.0"
 
 
@@ -22,7 +23,8 @@ def connect(path: Path, settings: dict[str, Any] | None = None) -> duckdb.DuckDB
         raise InputError(f"there is no {path} yet. Run `simgap ingest` or `simgap run`, or give --workspace.")
     db = duckdb.connect(config=OFFLINE | (settings or {}))
     try:
-        db.execute(f"ATTACH {quoted(str(path))} AS warehouse (READ_ONLY); USE warehouse")
+        with to_attach(path) as name:
+            db.execute(f"ATTACH {quoted(name)} AS warehouse (READ_ONLY); USE warehouse")
     except duckdb.Error as error:
         way_out = "Close any program that has it open for writing, or make a new one with `simgap build`."
         raise SimgapError(f"{path} cannot be opened. {way_out} DuckDB said: {error}") from None

@@ -1,8 +1,11 @@
 """A copy of the warehouse with no person's text or row in it."""
 
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from simgap.warehouse.connection import STORAGE, connect, quoted
+from simgap.warehouse.paths import absolute, is_misread
 
 # Any other table of `core` is copied only for simulated episodes, or else left empty. So a new one cannot leak.
 _WHOLE = ("tasks", "batches", "build", "players")
@@ -23,8 +26,17 @@ _BLANKED = {
 
 def write_public_copy(warehouse: Path, target: Path) -> None:
     """Into a new file, because deleting from a copy would leave the text in its free blocks."""
+    if is_misread(target):
+        with TemporaryDirectory() as elsewhere:
+            _copy(warehouse, written := Path(elsewhere, "public.duckdb"))
+            shutil.copyfile(written, target)
+    else:
+        _copy(warehouse, target)
+
+
+def _copy(warehouse: Path, target: Path) -> None:
     with connect(warehouse) as db:
-        db.execute(f"ATTACH {quoted(str(target))} AS public (STORAGE_VERSION {quoted(STORAGE)})")
+        db.execute(f"ATTACH {quoted(absolute(target))} AS public (STORAGE_VERSION {quoted(STORAGE)})")
         db.execute("COPY FROM DATABASE warehouse TO public (SCHEMA)")
         query = """
             SELECT schema_name, table_name, list(column_name) FROM duckdb_columns()

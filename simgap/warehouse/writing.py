@@ -2,17 +2,20 @@
 
 import os
 import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
 import polars as pl
 
 from simgap.errors import SimgapError
+from simgap.files.atomic import UNFINISHED
 from simgap.warehouse.connection import FRUGAL, OFFLINE, STORAGE, quoted
 from simgap.warehouse.frames import Frames
+from simgap.warehouse.paths import DRAFT_ELSEWHERE, delete_draft, is_misread
 from simgap.warehouse.table import Table
 
 BYTES_AT_ONCE = 16 << 20
@@ -73,19 +76,25 @@ class Writer:
 @contextmanager
 def draft_file(folder: Path, copy_of: Path | None = None) -> Iterator[Path]:
     """The path of the next warehouse, in a folder that is deleted however the build ends."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    delete_draft(folder)
+    if is_misread(folder):
+        # Through a link, so that the next build or erasure finds it if this one is killed.
+        folder.symlink_to(tempfile.mkdtemp(prefix=DRAFT_ELSEWHERE), target_is_directory=True)
+    else:
+        folder.mkdir()
+    draft = folder.resolve() / "warehouse.duckdb"
     try:
         if copy_of:
             try:
-                shutil.copyfile(copy_of, folder / "warehouse.duckdb")
+                shutil.copyfile(copy_of, draft)
             except OSError as error:
                 raise _unwritten(error.strerror) from None
-        yield folder / "warehouse.duckdb"
+        yield draft
     except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
         raise _unwritten(error) from None
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            delete_draft(folder)
 
 
 @contextmanager
@@ -98,6 +107,19 @@ def writing(draft: Path) -> Iterator[Writer]:
 
 
 def swap(draft: Path, warehouse: Path) -> None:
+    if not draft.parent.name.startswith(DRAFT_ELSEWHERE):
+        _replace(draft, warehouse)
+        return
+    # It may be on another file system, and a swap is atomic only within one.
+    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=warehouse.parent) as beside:
+        try:
+            copy = shutil.copyfile(draft, Path(beside, warehouse.name))
+        except OSError as error:
+            raise _unwritten(error.strerror) from None
+        _replace(copy, warehouse)
+
+
+def _replace(draft: Path, warehouse: Path) -> None:
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
     # An analyst's writes to the old file would otherwise be replayed onto the new one.
