@@ -10,10 +10,11 @@ import msgspec
 from simgap.episode import Episode
 from simgap.formats import chat_logs, tau_results
 from simgap.plain_text import FORMULA_START
-from simgap.store.connection import open_store
+from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, quoted
+from simgap.warehouse.paths import absolute
 from simgap.workspace import Workspace
 
 
@@ -59,7 +60,7 @@ def export_marts(workspace: Workspace, folder: Path, suffix: str) -> int:
         marts = db.execute(f"{query} WHERE schema_name = 'marts' GROUP BY ALL").fetchall()
         for name, columns in marts:
             cells = ", ".join(_cell(column, suffix == "csv" and kind == "VARCHAR") for column, kind in columns)
-            target = quoted(str(folder / f"{name}.{suffix}"))
+            target = quoted(absolute(folder / f"{name}.{suffix}"))
             db.execute(f"COPY (SELECT {cells} FROM marts.{name}) TO {target} (FORMAT {suffix})")
     return len(marts)
 
@@ -73,8 +74,7 @@ def _cell(column: str, guarded: bool) -> str:
 
 def _episodes(workspace: Workspace) -> Iterator[Episode]:
     synthetic = {name for name, pack in workspace.packs().items() if pack.manifest.synthetic}
-    with open_store(workspace) as db:
-        db.execute("BEGIN")
+    with snapshot(workspace) as db:
         skipped = left_out(db).copies
         for row in db.execute("SELECT * FROM episodes WHERE NOT retracted"):
             if row["episode_id"] not in skipped:
