@@ -178,6 +178,8 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     messages: tuple[Message, ...] = ()
     # The task as it was when the episode ran, which may not be the pack's.
     task: Task | None = None
+    # What the customer wanted, where the log of a chat says.
+    goal: str | None = None
     recorded_reward: float | None = None
     # Recorded verdicts on the parts of a tau2 reward that replay cannot decide.
     recorded_parts: dict[str, bool] = field(default_factory=dict)

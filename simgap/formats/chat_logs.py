@@ -39,6 +39,7 @@ class _Log(Struct):
     reason: str | None = None
     detail: str | None = None
     task: Task | None = None
+    goal: str | None = None
     recorded_parts: dict[str, bool] | None = None
     assertions_ruled: int | None = None
     reward_fault: str | None = None
@@ -88,6 +89,7 @@ def read(record: Record, source: SourceFile) -> Recorded:
         detail=log.detail,
         messages=tuple(map(to_message, log.messages)),
         task=log.task,
+        goal=log.goal,
         recorded_reward=None if log.reward is None else float(log.reward),
         recorded_parts=log.recorded_parts or {},
         assertions_ruled=log.assertions_ruled,
@@ -116,7 +118,7 @@ def write(episode: Episode) -> Record:
     same_name = (
         "task_id", "trial", "benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "status",
         "reason", "detail", "cohort", "survey", "persona", "recorded_parts", "trust_reward", "partial", "synthetic",
-        "assertions_ruled", "reward_fault", "recorded_settings",
+        "assertions_ruled", "reward_fault", "recorded_settings", "goal",
     )  # fmt: skip
     record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
     record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}
