@@ -7,7 +7,7 @@ from prefect import flow
 
 from schemas.core import PER_EPISODE
 from simgap.behaviour.difficulty import load_difficulty
-from simgap.core.references import load_references
+from simgap.core.references import load_references, workers_references
 from simgap.core.reuse import inputs_of, remember, reusable
 from simgap.core.shards import Shards
 from simgap.findings.summary import Summary
@@ -33,8 +33,8 @@ def build(workspace: Workspace) -> Summary:
     with _locked_snapshot(workspace) as store:
         uncounted = left_out(store)
         study, packs = workspace.study(), workspace.packs()
-        load = partial(load_references, workspace, study, packs)
-        references, difficulty = load(store), study.analysis.usi_difficulty
+        references, difficulty = load_references(workspace, study, packs, store), study.analysis.usi_difficulty
+        load = partial(workers_references, workspace, study, packs, references.words, references.rulings.criteria)
         settings = {
             "study": study,
             "plan": load_selection(workspace.plan_file),

@@ -2,21 +2,19 @@
 
 import sqlite3
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from simgap.behaviour.words import WordLists, load_word_lists
 from simgap.environment.pack import Pack
+from simgap.judge.criteria import Criteria
 from simgap.judge.rulings import RulingLookup
-from simgap.store.connection import open_store
+from simgap.store.excerpts import Excerpt, empty_store, load_excerpt
 from simgap.store.rows import Row, Stored, from_row
 from simgap.study.settings import Study
 from simgap.warehouse.frames import Frames, Types, frame_of
 from simgap.workspace import Workspace
-
-_open_until_exit = ExitStack()
 
 
 class References(NamedTuple):
@@ -32,14 +30,31 @@ Work = Callable[[References, list[Stored]], Mapping[str, list[Any] | pl.DataFram
 
 
 def load_references(
-    workspace: Workspace, study: Study, packs: Mapping[str, Pack], store: sqlite3.Connection | None = None
+    workspace: Workspace, study: Study, packs: Mapping[str, Pack], store: sqlite3.Connection
 ) -> References:
-    """A worker gives no `store`, and gets a connection of its own."""
-    store, named = store or _open_until_exit.enter_context(open_store(workspace)), study.analysis.word_lists
+    named = study.analysis.word_lists
     words = load_word_lists(workspace.root / named if named else None)
     return References(packs, RulingLookup(workspace, study, packs, store), words, store)
+
+
+def workers_references(
+    workspace: Workspace, study: Study, packs: Mapping[str, Pack], words: WordLists, criteria: dict[str, Criteria]
+) -> References:
+    """The build's own, with an empty store that each shard fills. The real one has moved on since the snapshot."""
+    store = empty_store()
+    rulings = RulingLookup(workspace, study, packs, store)
+    # The judge may have added to the files since the build read them.
+    rulings.criteria = criteria
+    return References(packs, rulings, words, store)
 
 
 def frames_from(work: Work, types: Mapping[str, Types], references: References, shard: list[Row]) -> Frames:
     made = work(references, list(map(from_row, shard)))
     return {name: frame_of(rows, types[name]) for name, rows in made.items()}
+
+
+def frames_in_worker(
+    work: Work, types: Mapping[str, Types], references: References, shard: tuple[list[Row], Excerpt]
+) -> Frames:
+    load_excerpt(references.store, shard[1])
+    return frames_from(work, types, references, shard[0])

@@ -6,8 +6,9 @@ from functools import partial
 
 import polars as pl
 
-from simgap.core.references import References, Work, frames_from
+from simgap.core.references import References, Work, frames_from, frames_in_worker
 from simgap.progress import progress
+from simgap.store.excerpts import excerpt_for
 from simgap.warehouse.frames import Frames, Types
 from simgap.workers import Workers
 
@@ -25,12 +26,13 @@ class Shards:
     def each(self, doing: str, work: Work, episode_ids: pl.Series, types: Mapping[str, Types]) -> Iterator[Frames]:
         """What `work` makes of each shard. There is one even of no episodes, so that every table exists."""
         chunks = [episode_ids[start : start + SHARD] for start in range(0, len(episode_ids) or 1, SHARD)]
-        store, run = self._references.store, partial(frames_from, work, types)
+        store = self._references.store
         shards = (list(map(dict, store.execute(_EPISODES, [json.dumps(chunk.to_list())]))) for chunk in chunks)
         if self._workers:
-            made = (result() for result in self._workers.each(run, shards))
+            pieces = ((shard, excerpt_for(store, shard)) for shard in shards)
+            made = (result() for result in self._workers.each(partial(frames_in_worker, work, types), pieces))
         else:
-            made = (run(self._references, shard) for shard in shards)
+            made = (frames_from(work, types, self._references, shard) for shard in shards)
         with progress(doing, len(episode_ids)) as advance:
             for chunk, frames in zip(chunks, made, strict=True):
                 yield frames
