@@ -1,11 +1,13 @@
 """Where a study stands, read from the store itself so that it is true in the middle of a run."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from msgspec import Struct
@@ -15,13 +17,16 @@ from simgap.errors import InputError, SimgapError
 from simgap.simulation.batch import load_config, planned_cells
 from simgap.store.charges import charged
 from simgap.store.collected import VisitStatus, all_visits
-from simgap.store.connection import open_store
+from simgap.store.connection import snapshot
+from simgap.store.counted import left_out
 from simgap.store.people import stored_participants
-from simgap.store.simulated import cell_statuses, spending, stored_plans
+from simgap.store.simulated import cell_statuses, is_retracted, latest_batch, spending, stored_plans
 from simgap.study.cells import Planned, Series
 from simgap.study.settings import CollectSettings
 from simgap.warehouse.connection import connect
 from simgap.workspace import Workspace
+
+_LABELS = "benchmark, agent, simulator, batch"
 
 
 class Progress(Struct):
@@ -32,6 +37,9 @@ class Progress(Struct):
     errored: int
     cost: float
     unpriced: bool
+    # Stored cells that the plan does not have, as after `tasks` or `trials` was cut.
+    unplanned: int
+    retracted: bool
 
     @property
     def missing(self) -> int:
@@ -48,6 +56,8 @@ class Recruited(Struct):
 
 class Status(Struct):
     progress: list[Progress]
+    # The batch that a run last began.
+    latest_batch: str | None
     why_no_plan: str
     budget: float | None
     # Known dollars, and whether any call had no price.
@@ -60,17 +70,23 @@ class Status(Struct):
     recorded: int
     participants: int
     published_at: datetime | None
+    # Episodes that the next build would add or replace, and those that it would take out.
     unpublished: int
+    withdrawn: int
     failed_check: Path | None
     is_synthetic: bool
 
 
 def read_status(workspace: Workspace) -> Status:
+    published: dict[str, tuple[Any, ...]] = {}
     published_at, synthetic = None, any(pack.manifest.synthetic for pack in workspace.packs().values())
     with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse) as warehouse:
+        query = f"SELECT episode_id, strftime(stored_at, '%Y-%m-%dT%H:%M:%S.%f'), {_LABELS} FROM core.episodes"
+        published = {row[0]: row for row in warehouse.execute(query).fetchall()}
         published_at = warehouse.execute("SELECT built_at FROM core.build").fetchall()[0][0]
     since = published_at.isoformat(timespec="microseconds") if published_at else ""
-    with open_store(workspace) as db:
+    # One snapshot, so that the figures agree with each other while a run adds more.
+    with snapshot(workspace) as db:
         plans, why_no_plan = {(plan.batch, plan.series): plan for plan in stored_plans(db)}, ""
         # The study as it now stands says what the next run of the batch in use would do.
         batches = {batch for batch, _ in plans}
@@ -83,14 +99,16 @@ def read_status(workspace: Workspace) -> Status:
             except InputError as error:
                 why_no_plan = str(error)
 
-        def count(query: str, *values: str) -> int:
-            return int(db.execute(f"SELECT count(*) FROM {query}", values).fetchone()[0])
+        def count(query: str) -> int:
+            return int(db.execute(f"SELECT count(*) FROM {query}").fetchone()[0])
 
         collect = workspace.study().collect
         visits = all_visits(db, collect.abandon_after_minutes if collect else 0)
         failed = max(workspace.failed_checks.glob("*.json"), default=None)
+        unpublished, withdrawn = _behind(db, published)
         return Status(
             progress=_progress(db, list(plans.values())),
+            latest_batch=latest_batch(db),
             why_no_plan=why_no_plan,
             budget=workspace.study().budget,
             judging=charged(db, "judge"),
@@ -102,7 +120,8 @@ def read_status(workspace: Workspace) -> Status:
             recorded=count("episodes WHERE user_kind = 'simulated' AND origin = 'ingested' AND NOT retracted"),
             participants=len(stored_participants(db)),
             published_at=published_at,
-            unpublished=count("episodes WHERE stored_at > ?", since),
+            unpublished=unpublished,
+            withdrawn=withdrawn,
             failed_check=failed if failed and failed.stem > since.replace(":", "-") else None,
             is_synthetic=synthetic,
         )
@@ -112,12 +131,23 @@ def _progress(db: sqlite3.Connection, plans: list[Planned]) -> list[Progress]:
     rows = []
     for batch, of_batch in groupby(sorted(plans), lambda plan: plan.batch):
         statuses, spent = cell_statuses(db, batch), spending(db, batch)
+        stored, retracted = Counter(cell.series for cell in statuses), is_retracted(db, batch)
         for plan in of_batch:
             found = [statuses.get(cell) for cell in plan.cells()]
             done = sum(status in SCORED for status in found)
             cost, unpriced = spent.get(plan.series, (0.0, False))
-            rows.append(Progress(batch, plan.series, len(found), done, found.count("error"), cost, unpriced))
+            errored, unplanned = found.count("error"), stored[plan.series] - sum(map(bool, found))
+            rows.append(Progress(batch, plan.series, len(found), done, errored, cost, unpriced, unplanned, retracted))
     return rows
+
+
+def _behind(db: sqlite3.Connection, published: dict[str, tuple[Any, ...]]) -> tuple[int, int]:
+    """By the episodes themselves, and not by the clock: one that is stored during a build is not in that build."""
+    stored = db.execute(f"SELECT episode_id, stored_at, {_LABELS} FROM episodes WHERE NOT retracted")
+    is_current = {row[0]: tuple(row) == published.get(row[0]) for row in stored}
+    copies = set() if all(is_current.values()) else left_out(db).copies
+    counted = is_current.keys() - copies
+    return sum(not is_current[episode_id] for episode_id in counted), len(published.keys() - counted)
 
 
 def _recruited(visits: list[VisitStatus], settings: CollectSettings | None) -> Iterator[Recruited]:

@@ -1,12 +1,19 @@
 """`status`."""
 
-from typing import Annotated
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.terminal import say, table
+from simgap.episode import MAIN_BATCH
 from simgap.figures import SYNTHETIC, dollars
+
+if TYPE_CHECKING:
+    from simgap.status import Status
 
 RECENT = 5
 
@@ -19,11 +26,11 @@ def status(
     """Show planned, done and errored cells, spend, and the last publish. Works during a run."""
     from simgap.status import read_status
 
-    found = read_status(checked_workspace(context, workspace))
+    found = read_status(place := checked_workspace(context, workspace))
     if found.is_synthetic:
         say(f"{SYNTHETIC}\n", "bold yellow")
     batches = list(dict.fromkeys(row.batch for row in found.progress))
-    shown = batches if everything else batches[-RECENT:]
+    shown = [name for name in batches if everything or name in (*batches[-RECENT:], found.latest_batch)]
     if shown:
         header = ["batch", "benchmark", "agent", "simulator", "planned", "done", "errored", "missing", "spend"]
         rows = []
@@ -32,8 +39,12 @@ def status(
             rows.append([row.batch, *row.series, *numbers, _spend(row.cost, row.unpriced)])
         table(header, rows)
         total = _spend(sum(row.cost for row in found.progress), any(row.unpriced for row in found.progress))
-        hidden = f" ({len(batches) - len(shown)} earlier ones are shown with --all)" if shown != batches else ""
+        hidden = f" ({len(batches) - len(shown)} others are shown with --all)" if shown != batches else ""
         say(f"\nSpend over all batches{hidden}: {total}")
+        if unplanned := sum(row.unplanned for row in found.progress):
+            say(f"{unplanned:,} more episodes are stored, of tasks or trials that their batch no longer plans.")
+        if retracted := dict.fromkeys(row.batch for row in found.progress if row.retracted and row.batch in shown):
+            say(f"Retracted, and in no result: {', '.join(retracted)}")
     else:
         say(f"Nothing is planned: {found.why_no_plan}")
     for purpose, spent in (("the judge", found.judging), ("checking models", found.checking)):
@@ -51,16 +62,27 @@ def status(
         say(f"\nTurned away: {found.turned_away:,}. Spend on collecting: {_spend(*found.collecting or (0, False))}")
     episodes = f"{found.human:,} episodes with people, {found.recorded:,} with simulators"
     say(f"Ingested and collected: {episodes}, {found.participants:,} participants")
+    _print_publish(found, place.awaits_rebuild)
+
+
+def _print_publish(found: Status, erased: bool) -> None:
+    """The last publish, and what to do next."""
     if found.published_at is None:
-        say("Last publish: none. Run `simgap build`.")
+        say(f"Last publish: {'deleted, to erase a person' if erased else 'none'}. Run `simgap build`.")
     else:
-        behind = (
-            f" {found.unpublished:,} episodes were stored since: `simgap build` adds them." if found.unpublished else ""
-        )
-        say(f"Last publish: {found.published_at:%Y-%m-%d %H:%M:%S} UTC.{behind}")
+        line = f"Last publish: {found.published_at:%Y-%m-%d %H:%M:%S} UTC."
+        if found.unpublished:
+            line += f" {found.unpublished:,} episodes were stored since: `simgap build` adds them."
+        if found.withdrawn:
+            line += f" {found.withdrawn:,} of its episodes no longer count: `simgap build` takes them out."
+        say(line)
     if found.failed_check:
         say(f"A later build failed its checks: see {found.failed_check}", "yellow")
-    elif found.published_at and not found.unpublished:
+    latest = [row for row in found.progress if row.batch == found.latest_batch and not row.retracted]
+    if left := sum(row.planned - row.done for row in latest):
+        flag = "" if found.latest_batch == MAIN_BATCH else f" --batch {shlex.quote(latest[0].batch)}"
+        say(f"`simgap run{flag}` does the {left:,} missing or errored cells, unless a run is at work on them.")
+    elif found.published_at and not (found.unpublished or found.withdrawn or found.failed_check):
         say("`simgap run` does any cells that are missing or errored, and `simgap report` writes the report.")
 
 

@@ -11,6 +11,7 @@ from schemas.core import PER_EPISODE
 from simgap.core import reuse, shards
 from simgap.judge.labels import store_labels
 from simgap.simulation.simulate import simulate_batch
+from simgap.status import read_status
 from simgap.warehouse.connection import connect
 from simgap.withdraw import retract
 from tasks.judge import judge
@@ -93,3 +94,27 @@ def test_nothing_is_kept_once_the_pack_the_code_or_the_warehouse_has_changed(wor
     with duckdb.connect(workspace.warehouse) as db:
         db.execute("DELETE FROM core.messages")
     assert build(workspace) == 20
+
+
+def test_every_stage_and_worker_sees_the_store_as_it_was_when_the_build_began(
+    workspace, provider, ingest, tmp_path, monkeypatch
+):
+    judging = f'[judge]\nmodel = "openai/judge"\napi_base = "{provider.url}"\n{PRICES}\nrules_on = ["sources"]'
+    write_study(workspace, provider, more=judging)
+    failure = next(one for one in stored(workspace) if one.task_id == "2")
+    (tmp_path / "labels.csv").write_text(f"episode_id,source\n{failure.episode_id},user\n")
+    first_read = flow.left_out
+
+    def change_the_store_then_read(store):
+        ingest("late", [log(0, False, simulator="late")])
+        judge.fn(workspace)
+        store_labels(workspace, tmp_path / "labels.csv", "someone")
+        return first_read(store)
+
+    monkeypatch.setattr(shards, "WORTH_WORKERS", 20)
+    monkeypatch.setattr(flow, "left_out", change_the_store_then_read)
+    assert build(workspace) == 20
+    assert provider.to_judge()
+    assert support.query(workspace, "SELECT DISTINCT layer FROM core.attributions") == [{"layer": "rules"}]
+    assert support.query(workspace, "SELECT episodes FROM core.build") == [{"episodes": 20}]
+    assert read_status(workspace).unpublished == 1
