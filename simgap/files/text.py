@@ -18,6 +18,11 @@ from simgap.jsontext import Json
 
 _TOO_LARGE = f"is over the limit of {limits.FILE_BYTES >> 30} GiB. Split it."
 _NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8."
+# TOML's four kinds of string and its comments, which are passed over, and the marks that give it its shape.
+_TOML_TOKEN = re.compile(
+    r'"""(?:\\[\s\S]|[^"\\]|"(?!""))*+"{0,5}|"(?:\\.|[^"\\\n])*+"?|'
+    r"'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#.*|(?P<mark>[][{}.,\n])"
+)
 
 
 class _LimitedGzip(gzip.GzipFile):
@@ -100,9 +105,26 @@ def checksum_and_size(path: Path) -> tuple[str, int]:
 
 
 def parse_toml(path: Path, text: str) -> dict[str, Json]:
+    _refuse_deep_toml(path, text)
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    # Not only TOMLDecodeError: a number of thousands of digits raises a plain ValueError.
+    except ValueError as error:
         found = re.fullmatch(r"(.*) \(at (.*)\)", str(error))
         cause, place = found.groups() if found else (str(error), None)
         raise bad_file(path, place, f"not TOML: {cause}") from None
+
+
+def _refuse_deep_toml(path: Path, text: str) -> None:
+    # The depth at each bracket that is open, and the dots of the key that is being read.
+    opened, dots = [0], 0
+    for token in _TOML_TOKEN.finditer(text):
+        if (mark := token["mark"]) in ("[", "{"):
+            opened.append(opened[-1] + dots + 1)
+        elif mark in ("]", "}") and len(opened) > 1:
+            opened.pop()
+        if mark:
+            dots = dots + 1 if mark == "." else 0
+        if opened[-1] + dots > limits.TOML_DEPTH:
+            line = text.count("\n", 0, token.start()) + 1
+            raise bad_file(path, f"line {line}", f"is nested more than {limits.TOML_DEPTH} deep. Flatten it.")
