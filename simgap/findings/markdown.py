@@ -7,6 +7,7 @@ from typing import Literal
 
 from simgap.figures import SYNTHETIC
 from simgap.findings.finding import FLAGS, Finding, Table, next_steps
+from simgap.findings.repeats import without_repeats
 
 Style = Literal["banner", "heading", "warning", "plain"]
 
@@ -16,7 +17,7 @@ def outline(findings: list[Finding]) -> Iterator[tuple[Style, str | Table]]:
     shown = [finding for finding in findings if finding.in_terminal]
     if any(finding.is_synthetic for finding in shown):
         yield "banner", SYNTHETIC
-    for heading, section in groupby(shown, _heading):
+    for heading, section in groupby(without_repeats(shown), _heading):
         yield "heading", heading
         for finding in section:
             if finding.table:

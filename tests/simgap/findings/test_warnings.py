@@ -54,3 +54,13 @@ def test_people_and_simulators_under_different_agent_names_are_pointed_out(works
     out = build_and_show(workspace)
     assert "People talked to GPT-4o on demo-retail; simulators to gpt-4o on demo-retail" in out
     assert "same --agent" in out
+
+
+def test_a_warning_that_holds_for_several_simulators_is_worded_once(workspace, tmp_path):
+    logs = [log(task, simulator=f"s{n}", reward=int(task > n)) for n in range(7) for task in range(8)]
+    ingest(workspace, write_logs(tmp_path / "logs", logs), agent="bot")
+    out = build_and_show(workspace)
+    assert out.count("have a recorded reward that replay contradicts") == 1
+    listed = out.partition("the marts use replay:\n")[2].splitlines()
+    assert listed[0].startswith("  bot with s6 on demo-retail: 7 of 8 episodes (simgap show ")
+    assert listed[5] == "  and 2 more, in marts.data_quality."
