@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -21,7 +22,7 @@ from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, STOP, EpisodeOver, Message,
 from simgap.jsontext import Record, mended, shown
 from simgap.models.failures import ModelUnusable, describe
 from simgap.plain_text import safe
-from simgap.progress import console
+from simgap.progress import console, warn_once
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import rules_for
 from simgap.store.collected import Visit
@@ -55,6 +56,7 @@ class CollectService:
         self._agents: dict[str, tuple[str, Agent, float]] = {}
         # Set when a call has no price or the store cannot be written. The study then closes.
         self._cannot_count_spend = False
+        self._failures = Counter[str]()
 
     async def screen(self, visitor: Visitor, wait: bool = False) -> Record:
         if wait and (answering := self._answering.get(visitor.person)):
@@ -263,9 +265,7 @@ class CollectService:
         ending = ending or EpisodeOver("abandoned", "user_left")
         chat.status, chat.reason, chat.detail = ending.status, ending.reason, ending.detail
         if chat.status == "error":
-            console.print(
-                safe(f"The agent failed{', and its participant can try again' * bool(may_retry)}: {chat.detail}")
-            )
+            self._report_failure(chat, bool(may_retry))
         used = Usage(**{name: amount - before[name] for name, amount in asdict(chat.player.usage).items()})
         if used.unpriced_calls and not self._cannot_count_spend:
             self._cannot_count_spend = True
@@ -276,9 +276,18 @@ class CollectService:
             except sqlite3.Error as error:
                 # Going on would pay for replies that can be neither kept nor counted.
                 self._cannot_count_spend = True
-                console.print(f"The store cannot be written, so the study is closed until a restart: {error}")
+                warn_once(f"the store cannot be written, so the study is closed until a restart: {error}")
             finally:
                 del self._answering[visit.participant_id]
+
+    def _report_failure(self, chat: Chat, may_retry: bool) -> None:
+        """The first of each kind, then the 10th, the 100th and so on: an outage fails everyone alike."""
+        self._failures[chat.reason] += 1
+        if str(times := self._failures[chat.reason]).rstrip("0") == "1":
+            often = f" {times:,} times in this way" * (times > 1)
+            console.print(
+                safe(f"The agent failed{often}{', and its participant can try again' * may_retry}: {chat.detail}")
+            )
 
     async def _agents_turn(self, person: str, chat: Chat) -> EpisodeOver | None:
         if len(chat.said) > self._settings.max_turns:

@@ -136,7 +136,7 @@ def test_a_repeated_request_does_nothing_twice(serve, provider, workspace):
     assert person.post("say", place=1, turn=0, text="from another tab").status_code == 409
 
 
-def test_a_failure_can_be_retried_or_skipped_and_is_scored_against_nobody(serve, provider, workspace):
+def test_a_failure_can_be_retried_or_skipped_and_is_scored_against_nobody(serve, provider, workspace, capsys):
     person = Browser(serve("[conversation]\nmax_steps = 2")).begin()
     provider.agent = in_turn(*[Http(500, "sk-SECRET123")] * 3)
     assert (failed := person.say())["state"] == "failed" and "SECRET" not in json.dumps(failed)
@@ -148,6 +148,7 @@ def test_a_failure_can_be_retried_or_skipped_and_is_scored_against_nobody(serve,
     person.say()
     person.post("end", place=1)
     assert sorted(one.status for one in stored(workspace)) == ["error", "finished"]
+    assert capsys.readouterr().err.count("The agent failed") == 1
 
 
 def test_size_turns_and_rate_are_limited_with_a_message(serve, provider, workspace):
