@@ -2,15 +2,19 @@
 
 import os
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.terminal import say
 from flows.server import prefect_api
+
+SIX_FIELDS = (
+    "Warning: Prefect reads the first field as minutes and the sixth as seconds, where * means 60 runs in a minute. "
+    "If the times below are not what you meant, give five fields, such as “0 2 * * *”."
+)
 
 
 def schedule(
@@ -21,19 +25,17 @@ def schedule(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Serve the nightly run on the cron and time zone in study.toml, until stopped."""
-    from cronsim import CronSim
-
+    from flows.cron import next_runs
     from simgap.jsontext import digest
     from simgap.simulation.batch import check_runnable, pending_batch
 
     place = checked_workspace(context, workspace)
     root, settings = place.root.resolve(), place.study().schedule
-    upcoming = next(CronSim(settings.cron, datetime.now(ZoneInfo(settings.timezone))))
-    pending = pending_batch(place, upcoming.date().isoformat())
     # Each night runs in a new Python, which would otherwise import a tasks.py or flows/ from this folder.
     os.environ["PYTHONSAFEPATH"] = "1"
     # Nobody watches this terminal, so it gets Prefect's log: that is what systemd keeps.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "INFO")
+    pending = pending_batch(place, next_runs(place, datetime.now(UTC))[0].date().isoformat())
     with prefect_api(port) as ready:
         # A missing key should show now, and not at two in the morning.
         check_runnable(place, pending)
@@ -44,8 +46,13 @@ def schedule(
 
         url = ready()
         (root / settings.inbox).mkdir(parents=True, exist_ok=True)
-        say(f"Serving {pending.size:,} episodes a night at “{settings.cron}” in {settings.timezone}. Stop with Ctrl-C.")
-        say(f"Next run: {upcoming:%Y-%m-%d %H:%M}. Inbox: {root / settings.inbox}. Prefect: {url.removesuffix('/api')}")
+        say(f"Serving {pending.size:,} episodes at “{settings.cron}” in {settings.timezone}. Stop with Ctrl-C.")
+        if has_seconds := len(settings.cron.split()) > 5:
+            say(SIX_FIELDS, "yellow")
+        runs = next_runs(place, datetime.now(UTC))
+        first, *later = (f"{run:%Y-%m-%d %H:%M}" + f":{run:%S}" * has_seconds for run in runs)
+        say(f"Next run: {first}. Then: {', '.join(later)}.")
+        say(f"Inbox: {root / settings.inbox}. Prefect: {url.removesuffix('/api')}")
         nightly.serve(
             # Several studies may share one server.
             name=f"{re.sub(r'[^A-Za-z0-9.-]', '-', root.name)}-{digest(str(root))[:6]}",

@@ -8,7 +8,7 @@ from typing import get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from simgap.errors import bad_file
+from simgap.errors import InputError, bad_file
 from simgap.files.text import parse_toml, read_text
 from simgap.sources import code_digest
 from simgap.study.persona_tables import read_personas
@@ -33,6 +33,11 @@ def load_study(path: Path) -> Study:
         if settings and settings.callable:
             settings._code = code_digest(settings.callable, folder)
     return study.model_copy(update={"simulators": simulators})
+
+
+def bad_setting(path: Path, keys: list[str], cause: str) -> InputError:
+    """For a mistake that shows only when the setting is used."""
+    return bad_file(path, _place(read_text(path), keys), cause)
 
 
 def _with_personas(settings: SimulatorSettings, folder: Path) -> SimulatorSettings:

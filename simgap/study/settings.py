@@ -1,12 +1,10 @@
 """Every setting of a study. docs/study.md describes them; a test keeps the two in step."""
 
 import re
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from simgap.episode import Role
@@ -223,11 +221,10 @@ class ScheduleSettings(Section):
 
     @field_validator("cron")
     @classmethod
-    def _fires(cls, cron: str) -> str:
-        try:
-            next(CronSim(cron, datetime.now(UTC)))
-        except (CronSimError, StopIteration) as error:
-            raise ValueError(f'is not a cron line such as "0 2 * * *" ({error or "never fires"})') from None
+    def _looks_like_cron(cls, cron: str) -> str:
+        """Only its shape. What it means is for Prefect to say, in `simgap schedule` and `simgap check`."""
+        if not re.fullmatch(r"@\w+|\S+(\s+\S+){4,6}", cron.strip()):
+            raise ValueError('is not a cron line such as "0 2 * * *" or "@daily"')
         return cron
 
     @field_validator("timezone")

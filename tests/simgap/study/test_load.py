@@ -42,7 +42,7 @@ def test_ids_may_be_numbers_and_one_benchmark_needs_no_list(load):
         ('[agents.gpt-4.1]\nmodel = "m"', 'needs quotes: [agents."gpt-4.1"]'),
         ('[agents.a]\nmodel = "m"\ntrials = 2', "belongs at the top"),
         ("[agents.a]", "needs either model"),
-        ("[simulators.s]", "line 1, simulators.s: needs model"),
+        ("[simulators.s]", "line 1, simulators.s: needs either model"),
         ("[sweep.groups.g]\nclarty = 1", "line 2, sweep.groups.g.clarty: is not a setting here. Did you mean clarity?"),
         ('[analysis]\ncrossings = [["age", "Age"]]', "two different attributes"),
         ('[simulators.s]\nmodel = "m"\nprompt = "Be brief."', "must contain {instruction}"),
