@@ -1,5 +1,7 @@
 """`check`."""
 
+from datetime import UTC, datetime
+
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
@@ -9,9 +11,13 @@ from simgap.errors import SimgapError
 
 def check(context: typer.Context, workspace: WorkspaceOption = None) -> None:
     """Prove each model with a few small calls, and show its price. Nothing is scored."""
+    from flows.cron import next_runs
     from simgap.preflight import check_study
 
-    checks = check_study(checked_workspace(context, workspace))
+    place = checked_workspace(context, workspace)
+    if "cron" in place.study().schedule.model_fields_set:
+        next_runs(place, datetime.now(UTC))
+    checks = check_study(place)
     for one in checks:
         for at, line in enumerate(one.lines()):
             say(line, "" if at else "red" if one.problem else "green")

@@ -7,6 +7,7 @@ import duckdb
 import httpx
 import pytest
 
+from flows.cron import next_runs
 from flows.nightly import night_of, nightly
 from simgap.errors import SimgapError
 from tests.support import SIMGAP, log, process, query, stored, wait_for, write_logs, write_study
@@ -18,6 +19,31 @@ def test_a_night_is_named_by_its_date_in_the_studys_zone_and_a_missed_one_by_tod
     midnight = datetime(2030, 1, 1, 10, tzinfo=UTC)
     assert night_of(midnight, midnight - timedelta(seconds=9), ZONE) == "2030-01-02"
     assert night_of(midnight, midnight + timedelta(days=3), ZONE) == "2030-01-05"
+
+
+@pytest.mark.parametrize(
+    ("cron", "expected"),
+    [
+        ("@daily", ["03-09 00:00:00", "03-10 00:00:00", "03-11 00:00:00"]),
+        # The sixth field is seconds, so these are at midnight on the 2nd of a month.
+        ("0 0 2 * * *", ["04-02 00:00:00", "04-02 00:00:01", "04-02 00:00:02"]),
+        ("0 0 2 * * 0", ["04-02 00:00:00", "05-02 00:00:00", "06-02 00:00:00"]),
+        # The clocks skip this hour on the 10th.
+        ("30 2 * * *", ["03-09 02:30:00", "03-10 03:30:00", "03-11 02:30:00"]),
+    ],
+)
+def test_the_runs_that_are_announced_are_those_that_prefect_will_start(workspace, cron, expected):
+    workspace.study_file.write_text(f'[schedule]\ncron = "{cron}"\ntimezone = "America/New_York"')
+    runs = next_runs(workspace, datetime(2030, 3, 8, 18, tzinfo=UTC))
+    assert [f"{run:%m-%d %H:%M:%S}" for run in runs] == expected
+
+
+@pytest.mark.parametrize("command", ["schedule", "check"])
+@pytest.mark.parametrize(("cron", "cause"), [("61 * * * *", "is not a cron line"), ("0 0 30 2 *", "never fires")])
+def test_a_cron_that_prefect_cannot_run_is_refused_with_its_line(simgap, workspace, command, cron, cause):
+    workspace.study_file.write_text(f'[schedule]\ncron = "{cron}"')
+    ran = simgap(command)
+    assert (ran.status, f"study.toml: line 2, schedule.cron: {cause}" in ran.err) == (2, True)
 
 
 def test_the_inbox_is_read_once_and_a_bad_file_does_not_cost_the_night(simgap, workspace, provider, prefect_url):
