@@ -48,6 +48,11 @@ class Secrets(Struct, frozen=True):
     def completion_code(self, participant_id: str) -> str:
         return self._signed("code", participant_id)[:8].upper()
 
+    def participant_code(self, participant_id: str) -> str:
+        """What a person quotes to withdraw. It is shown from the start, so it is not the completion code."""
+        digits = self._signed("participant", participant_id).upper()
+        return f"{digits[:5]}-{digits[5:10]}"
+
     def _signed(self, purpose: str, text: str) -> str:
         # Not itsdangerous: the store holds hashes of these cookies, and another format would lock their owners out.
         return hmac.new(self.key.encode(), f"{purpose} {text}".encode(errors="replace"), hashlib.sha256).hexdigest()
