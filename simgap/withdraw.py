@@ -10,6 +10,7 @@ from pathlib import Path
 
 import duckdb
 
+from simgap.collect.codes import SHARED_CODE, Codes, is_shared_code
 from simgap.errors import InputError, SimgapError
 from simgap.files.text import checksum
 from simgap.ingestion.aliases import Aliases
@@ -37,18 +38,30 @@ def begin_forgetting(workspace: Workspace, participant_id: str) -> tuple[Erased,
     Also returns whether there is more to do though no row may be left, as after an earlier try that was killed.
     """
     with open_store(workspace, create=True) as db:
-        stored_as = Aliases(db, load_secrets(workspace.secrets_file)).of(participant_id)
+        secrets = load_secrets(workspace.secrets_file)
+        _refuse_shared_code(workspace, db, participant_id)
+        codes = Codes(db, secrets)
+        stored_as = codes.owner_of(participant_id) or Aliases(db, secrets).of(participant_id)
         mark = forgotten_hash(stored_as)
         begun = mark in (path.stem for path in intents(workspace, "person"))
         begun |= is_forgotten(db, stored_as) and workspace.awaits_rebuild
         record_intent(workspace, "person", mark)
         with transaction(db):
-            erased = erase_people(workspace, db, {mark})
+            # Their codes too, by which a second try and `simgap codes` know that they were erased.
+            erased = erase_people(workspace, db, {mark, *map(forgotten_hash, codes.of(stored_as))})
     # A store that was restored from a backup may lack someone who is still published.
     if not (erased.episodes or erased.had_row) and _is_published(workspace, stored_as):
         record_intent(workspace, "published")
         begun = True
     return erased, begun
+
+
+def _refuse_shared_code(workspace: Workspace, db: sqlite3.Connection, given: str) -> None:
+    if not is_shared_code(workspace.study().collect, given):
+        return
+    ids = db.execute("SELECT participant_id FROM episodes UNION SELECT person FROM participants")
+    if person_key(given) not in (person_key(id_) for (id_,) in ids if id_):
+        raise InputError(f"{given} {SHARED_CODE} Nothing was erased.")
 
 
 def _is_published(workspace: Workspace, participant_id: str) -> bool:

@@ -35,7 +35,10 @@ def retract(
 def forget(
     context: typer.Context,
     participant: Annotated[
-        str, typer.Argument(callback=named, help="A participant's id, or the whole id of an episode that names none.")
+        str,
+        typer.Argument(
+            callback=named, help="A participant's id or code, or the whole id of an episode that names none."
+        ),
     ],
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -66,6 +69,7 @@ def forget(
     else:
         problem = SimgapError(
             f"nothing is stored under {participant}; check the id. It will be kept out of later ingests."
+            + " `simgap codes` lists the codes of those who took part." * place.secrets_file.exists()
         )
     if erased.episodes or erased.had_row or begun or place.awaits_rebuild:
         rebuild(place)

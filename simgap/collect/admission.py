@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+from collections import Counter
 
 from simgap.collect.assignment import assign
 from simgap.collect.setup import Setup
@@ -45,17 +46,27 @@ def consent(db: sqlite3.Connection, setup: Setup, person: str, session: str) -> 
 def place(db: sqlite3.Connection, setup: Setup, visit: Visit, answers: dict[str, str]) -> None:
     """Assign tasks, or turn the person away. People who left hold neither a place nor their undone tasks."""
     settings, visits = setup.settings, all_visits(db, setup.settings.abandon_after_minutes)
-    holding = [other.answers for other, left in visits if other.tasks and not left]
-    full = any(
-        sum(theirs.get(name) == answer for theirs in holding) >= settings.quotas[name][answer]
-        for name, answer in answers.items()
-        if answer in settings.quotas.get(name, {})
-    )
-    if full or not is_open(db, setup, visits):
+    full = _full_quotas(setup, visits)
+    is_over_quota = bool(full & answers.items())
+    if is_over_quota or not is_open(db, setup, visits):
         # Their answers are not kept: they are in no study.
-        visit.stage = "turned_away"
+        visit.stage, visit.full_quotas = "turned_away", sorted(full) if is_over_quota else []
     else:
+        visit.full_quotas = []
         others = ((other.answers, other.tasks[: other.place] if left else other.tasks) for other, left in visits)
         visit.tasks = assign(setup.selection, settings.tasks_each, answers, others, random.Random())
         visit.stage, visit.answers, visit.benchmark, visit.agent = "tasks", answers, setup.pack.name, setup.agent.name
     save_visit(db, visit, None)
+
+
+def may_answer_again(db: sqlite3.Connection, setup: Setup, visit: Visit) -> bool:
+    """Whether a place has opened since they were turned away. Until then, other answers must not get them in."""
+    visits = all_visits(db, setup.settings.abandon_after_minutes)
+    still_full = visit.full_quotas and _full_quotas(setup, visits).issuperset(visit.full_quotas)
+    return not still_full and is_open(db, setup, visits)
+
+
+def _full_quotas(setup: Setup, visits: list[VisitStatus]) -> set[tuple[str, str]]:
+    held = Counter(pair for visit, left in visits if visit.tasks and not left for pair in visit.answers.items())
+    quotas = setup.settings.quotas.items()
+    return {(name, answer) for name, places in quotas for answer, most in places.items() if held[name, answer] >= most}

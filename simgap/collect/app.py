@@ -1,10 +1,11 @@
-"""The web app: entry by link, a signed session, limits on requests, and one JSON call for each action."""
+"""The web app: entry by link, limits on requests, and one JSON call for each action."""
 
 import sqlite3
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
+from urllib.parse import urlsplit
 
 import msgspec
 from cachetools import TTLCache
@@ -13,12 +14,13 @@ from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from msgspec import Struct, field
 
 from simgap.collect.refused import Refused
-from simgap.collect.service import CollectService, Visitor
-from simgap.jsontext import digest, parse
+from simgap.collect.service import CollectService
+from simgap.collect.sessions import NO_ENTRY, Sessions, tag_of
+from simgap.collect.visit import Visitor
+from simgap.jsontext import Record, parse
 
 BODY_BYTES = 128 * 1024
 ENTRIES_A_MINUTE, POLLS_A_MINUTE = 600, 240
-SESSION_SECONDS = 30 * 24 * 3600
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -26,8 +28,9 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_ASSETS = {"page.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
-_NO_ENTRY = "This study needs its link. Please open the link that you were given, with cookies allowed."
+_SCRIPTS = ("page.js", "chat.js", "actions.js", "drafts.js", "direction.js")
+_ASSETS = {"page.html": "text/html", "page.css": "text/css"} | dict.fromkeys(_SCRIPTS, "text/javascript")
+_NOT_OURS = "That is not a request of this study."
 
 
 class Action(Struct):
@@ -52,39 +55,34 @@ class Throttle:
         times.append(now)
 
 
-def create_app(service: CollectService) -> FastAPI:
+def create_app(service: CollectService, url: str | None = None) -> FastAPI:
+    """`url` is the address at which people reach it, if a proxy is in front."""
     app = FastAPI(lifespan=lambda _: service.lifespan(), openapi_url=None, docs_url=None, redoc_url=None)
     secrets = service.setup.secrets
-    # Browsers share cookies between ports, and a machine may serve two studies.
-    cookie = f"simgap-{digest(secrets.key)[:8]}"
+    sessions = Sessions(secrets, is_https=urlsplit(url or "").scheme == "https")
     entries, polls = Throttle(ENTRIES_A_MINUTE), Throttle(POLLS_A_MINUTE)
     actions = Throttle(service.setup.settings.requests_per_minute)
     assets = {name: files("simgap.collect").joinpath("assets", name).read_bytes() for name in _ASSETS}
-    handlers: dict[str, Callable[[Visitor, Action], Awaitable[None]]] = {
-        "consent": lambda visitor, _: service.consent(visitor),
+    # Each may return a screen to show in place of the one that follows from the store.
+    handlers: dict[str, Callable[[Visitor, Action], Awaitable[Record | None]]] = {
+        "consent": lambda visitor, action: service.consent(visitor, action.text),
+        "decline": lambda visitor, _: service.decline(visitor),
         "questions": lambda visitor, action: service.answer_questions(visitor, action.answers),
         "say": lambda visitor, action: service.say(visitor, action.place, action.turn, action.text),
         "tool": lambda visitor, act: service.use_tool(visitor, act.place, act.turn, act.text, act.answers),
         "retry": lambda visitor, action: service.retry(visitor, action.place),
+        "skip": lambda visitor, action: service.end(visitor, action.place, is_skip=True),
         "end": lambda visitor, action: service.end(visitor, action.place),
         "next": lambda visitor, action: service.next_task(visitor, action.place, action.answers),
     }
 
-    def visitor_of(request: Request) -> Visitor:
-        if not (person := secrets.owner_of(session := request.cookies.get(cookie, ""))):
-            raise Refused(403, _NO_ENTRY)
-        # A tab left open must not act as whoever came to this browser next.
-        if request.headers.get("x-visit") not in (None, "", _tag(session)):
-            raise Refused(403, "Someone else has since begun in this browser. Please open your own link again.")
-        return Visitor(person, session)
-
-    async def screen(visitor: Visitor, wait: bool) -> Response:
-        about = {"synthetic": service.setup.pack.manifest.synthetic, "visit": _tag(visitor.session)}
-        return JSONResponse(await service.screen(visitor, wait) | about, headers=HEADERS)
+    def reply(visitor: Visitor, screen: Record) -> Response:
+        about = {"synthetic": service.setup.pack.manifest.synthetic, "visit": tag_of(visitor.session)}
+        return JSONResponse(screen | about, headers=HEADERS)
 
     @app.exception_handler(Refused)
     async def refused(request: Request, error: Refused) -> Response:
-        return PlainTextResponse(error.detail, error.status_code, HEADERS)
+        return PlainTextResponse(error.detail, error.status_code, {**HEADERS, **(error.headers or {})})
 
     @app.exception_handler(sqlite3.Error)
     async def unstored(request: Request, error: sqlite3.Error) -> Response:
@@ -94,37 +92,42 @@ def create_app(service: CollectService) -> FastAPI:
     async def enter(request: Request) -> Response:
         query = request.query_params
         if (token := query.get("token")) is None:
-            visitor_of(request)
+            sessions.holder_of(request)
             return await asset("page.html")
         if not secrets.admits(token):
-            raise Refused(403, _NO_ENTRY)
+            raise Refused(403, NO_ENTRY)
         entries.count("")
         prolific_id, submission = query.get("PROLIFIC_PID", "").strip(), query.get("SESSION_ID", "").strip()
         if "{" in prolific_id + submission:
             raise Refused(400, "This link still has Prolific's placeholders in it. Please open it from Prolific.")
         # Redirect, or the address with the token and the id would stay in the browser's history.
         response = RedirectResponse("./", 303, HEADERS)
-        holder = secrets.owner_of(request.cookies.get(cookie, "")) or ""
-        same_person = holder == secrets.pseudonym(prolific_id) if prolific_id else holder and "new" not in query
-        if not same_person:
-            session, secure = secrets.new_session(prolific_id, submission), request.url.scheme == "https"
-            response.set_cookie(cookie, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
+        sessions.enter(request, response, prolific_id, submission, is_new="new" in query)
         return response
 
     @app.get("/api/screen")
     async def poll(request: Request, wait: bool = False) -> Response:
-        polls.count((visitor := visitor_of(request)).session)
-        return await screen(visitor, wait)
+        polls.count((visitor := sessions.visitor_of(request)).session)
+        sessions.claim(request, response := reply(visitor, await service.screen(visitor, wait)))
+        return response
+
+    @app.post("/api/switch")
+    async def switch(request: Request) -> Response:
+        """In a shared browser: go on as the person with this participant code or, with none, as a new one."""
+        actions.count(sessions.holder_of(request).session)
+        if not (code := (await _read(request)).text):
+            entries.count("")
+        visitor = sessions.earlier_visitor(request, code) if code else sessions.new_visitor(request)
+        sessions.hand_over(request, response := reply(visitor, await service.screen(visitor)), visitor.session)
+        return response
 
     @app.post("/api/{name}")
     async def act(name: str, request: Request) -> Response:
-        visitor = visitor_of(request)
-        # Another site's form cannot send this type.
-        if name not in handlers or not request.headers.get("content-type", "").startswith("application/json"):
-            raise Refused(400, "That is not a request of this study.")
+        visitor = sessions.visitor_of(request)
+        if name not in handlers:
+            raise Refused(400, _NOT_OURS)
         actions.count(visitor.session)
-        await handlers[name](visitor, await _read(request))
-        return await screen(visitor, wait=False)
+        return reply(visitor, await handlers[name](visitor, await _read(request)) or await service.screen(visitor))
 
     @app.get("/{name}")
     async def asset(name: str) -> Response:
@@ -135,11 +138,10 @@ def create_app(service: CollectService) -> FastAPI:
     return app
 
 
-def _tag(session: str) -> str:
-    return digest(["tab", session])
-
-
 async def _read(request: Request) -> Action:
+    # Another site's form cannot send this type.
+    if not request.headers.get("content-type", "").startswith("application/json"):
+        raise Refused(400, _NOT_OURS)
     # Starlette's own limit would answer in its words, and the participant is shown the answer.
     body = bytearray()
     async for chunk in request.stream():

@@ -1,41 +1,64 @@
 """The customer's tools as forms that a person can fill in."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from simgap.collect.refused import Refused
+from simgap.episode import Call
 from simgap.jsontext import Json, Record, mended, parse, shown, too_deep
 
 MOST_CHARACTERS = 500
 
 
-def label_of(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+class _Field(NamedTuple):
+    """One plain value that a tool's schema asks for."""
+
+    path: tuple[str, ...]
+    schema: Record
+    required: bool
 
 
 def form_of(tool: Record) -> Record:
-    function = tool["function"]
-    fields = [
+    function, fields = tool["function"], _fields_of(tool)
+    spellings = _spellings(tool, fields)
+    inputs = [
         {
             "id": ".".join(path),
-            "label": label_of(path[-1]),
+            "label": _label(path[-1], spellings),
+            "about": _about(schema),
             "required": required,
             "options": [one if isinstance(one, str) else shown(one) for one in _options(schema)],
+            "type": schema.get("type"),
         }
-        for path, schema, required in _fields(function.get("parameters", {}))
+        for path, schema, required in fields
     ]
     # Only the first paragraph is written for a person.
     about = function.get("description", "").strip().split("\n\n")[0]
-    return {"name": function["name"], "label": label_of(function["name"]), "about": about, "fields": fields}
+    return {"name": function["name"], "label": _label(function["name"], spellings), "about": about, "fields": inputs}
+
+
+def summary_of(call: Call, tools: Sequence[Record]) -> str:
+    """A call as its person sees it in the chat: what they did, and with what."""
+    tool = next((tool for tool in tools if tool["function"]["name"] == call.name), None)
+    label = _label(call.name, _spellings(tool, _fields_of(tool)) if tool else {})
+    given = ", ".join(_values(call.parsed_arguments() or {}))
+    return f"{label}: {given}" if given else label
 
 
 def arguments_of(tool: Record, answers: Mapping[str, str]) -> Record:
     """What a filled-in form says. A field that was left empty is left out."""
     arguments: Record = {}
-    for path, schema, required in _fields(tool["function"].get("parameters", {})):
+    fields, needed = _fields_of(tool), tool["function"].get("parameters", {}).get("required", ())
+    for path, schema, required in fields:
         text = mended(answers.get(".".join(path), "")).strip()
         if len(text) > MOST_CHARACTERS or (required and not text):
-            raise Refused(422, f"{label_of(path[-1])} needs between 1 and {MOST_CHARACTERS} characters.")
+            label = _label(path[-1], _spellings(tool, fields))
+            raise Refused(422, f"{label} needs between 1 and {MOST_CHARACTERS} characters.")
+        # An object that the tool needs is sent even when all of its fields keep their defaults.
+        if len(path) > 1 and path[0] in needed:
+            arguments.setdefault(path[0], {})
         if text:
             inner = arguments
             for name in path[:-1]:
@@ -44,18 +67,51 @@ def arguments_of(tool: Record, answers: Mapping[str, str]) -> Record:
     return arguments
 
 
-def _fields(
-    schema: Record, path: tuple[str, ...] = (), root: Record | None = None
-) -> Iterator[tuple[tuple[str, ...], Record, bool]]:
-    """Each plain value that the schema asks for: its path, its schema, and whether it must be given."""
-    root = root or schema
+def _fields_of(tool: Record) -> list[_Field]:
+    root = tool["function"].get("parameters", {})
+    return list(_fields(root, root, (), True))
+
+
+def _fields(schema: Record, root: Record, path: tuple[str, ...], is_needed: bool) -> Iterator[_Field]:
     for name, given in schema.get("properties", {}).items():
         one = given.get("anyOf", [given])[0]
         one = root.get("$defs", {}).get(one.get("$ref", "").rpartition("/")[2], one)
+        required = is_needed and name in schema.get("required", ())
         if "properties" in one and len(path) < 3:
-            yield from _fields(one, (*path, name), root)
+            yield from _fields(one, root, (*path, name), required)
         else:
-            yield (*path, name), one, not path and name in schema.get("required", ())
+            described = {key: given[key] for key in ("description", "default") if key in given}
+            yield _Field((*path, name), one | described, required)
+
+
+def _spellings(tool: Record, fields: list[_Field]) -> dict[str, str]:
+    """Words such as SIM and Wi-Fi as the tool's own descriptions write them, by how a name would."""
+    text = " ".join(part.get("description", "") for part in (tool["function"], *(field.schema for field in fields)))
+    words = re.findall(r"\b[A-Z][a-z]*-?[A-Z][A-Za-z]*\b", text)
+    return {word.replace("-", "").lower(): word for word in words}
+
+
+def _label(name: str, spellings: Mapping[str, str]) -> str:
+    label = " ".join(spellings.get(word, word) for word in name.split("_"))
+    return label[:1].upper() + label[1:]
+
+
+def _about(schema: Record) -> str:
+    default = "" if schema.get("default") is None else ", ".join(_values(schema["default"]))
+    parts = (
+        schema.get("description", ""),
+        "Put commas between several." * (schema.get("type") == "array"),
+        default and f"If left empty: {default}",
+    )
+    return " ".join(filter(None, parts))
+
+
+def _values(value: Json) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _values(inner)
+    else:
+        yield ("Yes" if value else "No") if isinstance(value, bool) else str(value)
 
 
 def _options(schema: Record) -> list[Json]:

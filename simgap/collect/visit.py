@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 import zstandard
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simgap.environment.environment import ConversationState
 from simgap.episode import MAIN_BATCH, Call, Episode, Player, Status, Task
@@ -13,7 +14,7 @@ from simgap.jsontext import Record, digest
 from simgap.store.charges import BilledTo, charge
 from simgap.store.collected import COLLECTED, Visit, minutes_ago, session_hash
 from simgap.store.connection import now, transaction
-from simgap.store.rows import NAMES, PLACES, to_row
+from simgap.store.rows import NAMES, PLACES, from_row, to_row
 
 
 class Chat(Struct):
@@ -42,7 +43,7 @@ class Chat(Struct):
 
     def episode(self, visit: Visit) -> Episode:
         return Episode(
-            episode_id=digest(["collected", visit.participant_id, visit.benchmark, visit.agent, self.task.id]),
+            episode_id=_episode_id(visit, self.task.id),
             benchmark=visit.benchmark,
             agent=visit.agent,
             user_kind="human",
@@ -57,6 +58,13 @@ class Chat(Struct):
             survey=self.survey,
             synthetic=visit.synthetic,
         )
+
+
+class Visitor(NamedTuple):
+    """Who sent a request: their pseudonym, and their session cookie."""
+
+    person: str
+    session: str
 
 
 class SavedVisit(NamedTuple):
@@ -86,6 +94,19 @@ def save_visit(db: sqlite3.Connection, visit: Visit, chat: Chat | None, spent: P
             _save_episode(db, chat.episode(visit))
 
 
+def add_survey(db: sqlite3.Connection, visit: Visit, place: int, answers: Record) -> bool:
+    """Add answers to a task that they have left. Earlier ones stand. Returns whether all of these are now stored."""
+    with transaction(db):
+        query = "SELECT * FROM episodes WHERE episode_id = ?"
+        if not (row := db.execute(query, [_episode_id(visit, visit.tasks[place])]).fetchone()):
+            return False
+        episode = from_row(row).episode
+        if (survey := answers | (episode.survey or {})) != episode.survey:
+            _save_episode(db, replace(episode, survey=survey))
+            db.execute("UPDATE episodes SET retracted = ? WHERE episode_id = ?", [row["retracted"], row["episode_id"]])
+    return answers.items() <= survey.items()
+
+
 def record_abandoned(db: sqlite3.Connection, abandon_after_minutes: float) -> None:
     """Open conversations that have gone silent become episodes that count in no rate. Finishing one replaces it."""
     query = """
@@ -96,6 +117,10 @@ def record_abandoned(db: sqlite3.Connection, abandon_after_minutes: float) -> No
         for visit, chat in map(_decoded, db.execute(query, [minutes_ago(abandon_after_minutes), COLLECTED]).fetchall()):
             if chat and chat.said:
                 _save_episode(db, chat.episode(visit))
+
+
+def _episode_id(visit: Visit, task_id: str) -> str:
+    return digest(["collected", visit.participant_id, visit.benchmark, visit.agent, task_id])
 
 
 def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:

@@ -31,6 +31,10 @@ class Visit(Struct):
     # How many tasks they have finished, and so the index of the current one.
     place: int = 0
     synthetic: bool = False
+    # Every quota that was full when they were turned away, whether or not it was theirs: an attribute and an answer.
+    full_quotas: list[tuple[str, str]] = field(default_factory=list)
+    # The study closed during their tasks, and they were shown the completion code.
+    cut_short: bool = False
 
     def attributes(self) -> dict[str, str]:
         given = {name: answer for name, answer in self.answers.items() if answer != NO_ANSWER}

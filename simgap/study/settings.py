@@ -285,12 +285,17 @@ class CollectSettings(Section):
     survey: bool = False
     completion_code: Name | None = None
     return_url: Url | None = None
+    declined_code: Name | None = None
+    declined_url: Url | None = None
+    screened_out_code: Name | None = None
+    screened_out_url: Url | None = None
 
     budget: NotNegative = 50
     max_participants: Count = 1000
     max_characters: Annotated[int, Field(ge=1, le=10_000)] = 2000
     max_turns: Count = 100
     requests_per_minute: Count = 30
+    slow_after_seconds: Positive = 40
     abandon_after_minutes: Positive = 60
 
     @model_validator(mode="after")

@@ -1,15 +1,19 @@
 """`simgap collect`, in a real browser."""
 
-import json
 import re
-import socket
+import ssl
 import threading
 
+import httpx
+import pytest
+
 from simgap.grading.verdict import Grader
-from tests.collecting import DIALECT, PID, write_collect
+from tests.collecting import DIALECT, PID, serving, write_collect, write_plan
 from tests.own_code import OwnStudy
+from tests.prolific import Prolific
 from tests.provider import perfect
 from tests.support import PRICES, SIMGAP, contents, log, process, query, stored, task_of, wait_for, write_logs
+from tests.tls_proxy import free_port, tls_proxy
 
 OTHER = "60aaaaaaaaaaaaaaaaaaaaaa"
 
@@ -18,8 +22,7 @@ def test_a_participant_goes_from_consent_to_code_through_a_reload_and_a_killed_s
     simgap, workspace, provider, page, tmp_path
 ):
     write_collect(workspace, provider, f'{DIALECT}\nsurvey = true\ncompletion_code = "C0DE"')
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        command = SIMGAP, "collect", "-w", workspace.root, "--port", probe.getsockname()[1]
+    command = SIMGAP, "collect", "-w", workspace.root, "--port", free_port()
     held = threading.Event()
 
     def agent(request):
@@ -97,12 +100,9 @@ def test_a_person_uses_their_own_tool_by_keyboard_with_an_agent_that_keeps_state
     """
     collect = '[collect]\nconsent = "Agree?"\ntasks_each = 1'
     OwnStudy(workspace).write(agent, top=collect, agents=f'callable = "agent.py:Agent"\n{PRICES}')
-    plan = {"benchmark": "bikes", "agent": "bot", "tasks": ["lock"], "levels": {"lock": 1.0}}
-    workspace.plan_file.write_text(json.dumps(plan))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with process(SIMGAP, "collect", "-w", workspace.root, "--port", port) as server:
-        page.goto(next(line for line in server.stdout if line.startswith("Link: ")).split()[1])
+    write_plan(workspace, "bikes", "lock")
+    with serving(workspace) as link:
+        page.goto(link)
         page.click("#agree")
         page.fill("#text", "My lock is stuck.")
         page.press("#text", "Enter")
@@ -120,3 +120,73 @@ def test_a_person_uses_their_own_tool_by_keyboard_with_an_agent_that_keeps_state
     assert page.problems == []
     (episode,) = stored(workspace)
     assert Grader(workspace.packs()["bikes"]).grade(episode).success
+
+
+def test_behind_a_tls_proxy_each_person_from_prolific_goes_back_with_their_own_outcome(
+    workspace, provider, browser, tmp_path
+):
+    port, screened = free_port(), "60bbbbbbbbbbbbbbbbbbbbbb"
+    actions = {"C0DE": "completed", "N0PE": "no consent", "FU11": "screened out"}
+    with (
+        tls_proxy(tmp_path / "proxy", port) as (url, certificate),
+        Prolific(actions) as prolific,
+        # The certificate is checked below, by a client that can be told to trust it.
+        browser.new_context(ignore_https_errors=True) as context,
+    ):
+        codes = 'completion_code = "C0DE"\ndeclined_code = "N0PE"\nscreened_out_code = "FU11"'
+        back = f'return_url = "{prolific.url}/submissions/complete?cc=C0DE"'
+        write_collect(workspace, provider, f"{DIALECT}\nquotas.dialect.A = 0\n{codes}\n{back}")
+        page = context.new_page()
+
+        def come(person):
+            page.goto(f"{prolific.url}/?as={person}")
+            page.click("text=Open the study")
+
+        def answer(dialect):
+            page.click("#agree")
+            page.check(f"[value={dialect}]")
+            page.click("text=Continue")
+
+        def go_back(code):
+            assert (page.inner_text("#code"), page.url) == (code, f"{url}/")
+            page.click("#return")
+            page.wait_for_selector("text=Submitted")
+
+        with process(SIMGAP, "collect", "-w", workspace.root, "--port", port, "--url", url) as server:
+            prolific.study_url = next(line for line in server.stdout if line.startswith("For Prolific")).split()[-1]
+            come(PID)
+            answer("B")
+            page.wait_for_selector("text=Task 1 of 2")
+            # Two others use the same browser meanwhile.
+            come(OTHER)
+            page.click("#decline")
+            go_back("N0PE")
+            come(screened)
+            answer("A")
+            go_back("FU11")
+            come(PID)
+            for task in (1, 2):
+                page.wait_for_selector(f"text=Task {task} of 2")
+                page.fill("#text", f"Please do ticket {task_of(page.inner_text('#instruction')).id}.")
+                page.press("#text", "Enter")
+                for button in ("#end:enabled", "#leave", "text=Continue"):
+                    page.click(button)
+            go_back("C0DE")
+            cookies = [cookie for cookie in context.cookies() if cookie["name"].startswith("simgap")]
+            assert {(cookie["secure"], cookie["httpOnly"]) for cookie in cookies} == {(True, True)}
+
+            # Whatever the proxy says of the scheme, and however many have shared the browser.
+            trust, link = ssl.create_default_context(cafile=certificate), prolific.study_url.partition("&")[0]
+            with httpx.Client(verify=trust, trust_env=False, headers={"X-Forwarded-Proto": "http"}) as client:
+                entries = [client.get(f"{link}&new") for _ in range(30)]
+            assert {entry.status_code for entry in entries} == {303}
+            assert all("Secure" in cookie for entry in entries for cookie in entry.headers.get_list("set-cookie"))
+    assert prolific.submissions == {PID: "completed", OTHER: "no consent", screened: "screened out"}
+    assert prolific.referrers == [None] * 3
+    assert [Grader(workspace.packs()["demo-retail"]).grade(one).success for one in stored(workspace)] == [True, True]
+
+
+@pytest.mark.parametrize("url", ["study.example.org", "https://", "https://study.example.org/?a=1"])
+def test_an_address_that_would_give_a_broken_link_is_refused(simgap, url):
+    ran = simgap("collect", "--url", url)
+    assert ran.status == 2 and "--url must be an address" in ran.err

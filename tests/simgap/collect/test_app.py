@@ -1,86 +1,28 @@
 """The study app, over real HTTP on loopback."""
 
 import json
-import socket
-import ssl
-import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
-import uvicorn
 
-from simgap.collect.app import create_app
-from simgap.collect.service import CollectService
-from simgap.collect.setup import prepare
 from simgap.errors import InputError
 from simgap.store.connection import open_store
 from simgap.store.people import stored_participants
+from simgap.study.settings import CollectSettings
+from simgap.survey import QUESTIONS
 from simgap.withdraw import forget
-from tests.collecting import DIALECT, PID, write_collect
-from tests.provider import Http, in_turn
+from tests.collecting import DIALECT, PID, Browser, serving, write_plan
+from tests.own_code import OwnStudy
+from tests.provider import Http, in_turn, perfect
 from tests.support import (
     PRICES,
     contents,
     ingest,
     stored,
-    task_of,
     wait_for,
 )
-
-# Loading the system's certificates for each client takes longer than its test.
-NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-class Browser:
-    def __init__(self, link, **parameters):
-        self.http = httpx.Client(
-            base_url=link.partition("?")[0], follow_redirects=True, trust_env=False, timeout=60, verify=NO_TLS
-        )
-        self.entry = self.http.get(httpx.URL(link).copy_merge_params(parameters))
-
-    def screen(self):
-        return self.http.get("api/screen?wait=true").json()
-
-    def post(self, action, **body):
-        return self.http.post(f"api/{action}", json=body)
-
-    def begin(self, **answers):
-        self.post("consent")
-        self.post("questions", answers=answers)
-        return self
-
-    def say(self, text=None):
-        now = self.screen()
-        text = text or f"Please do ticket {task_of(now['instruction']).id}."
-        assert self.post("say", place=now["place"], turn=now["turn"], text=text).is_success
-        return self.screen()
-
-
-@pytest.fixture
-def serve(workspace, provider):
-    @contextmanager
-    def serving():
-        with open_store(workspace, create=True) as db, socket.create_server(("127.0.0.1", 0)) as listener:
-            setup = prepare(workspace, db)
-            server = uvicorn.Server(uvicorn.Config(create_app(CollectService(setup, db)), log_level="error"))
-            (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-            try:
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}/?token={setup.secrets.link_token}"
-            finally:
-                server.should_exit = True
-                thread.join()
-
-    with ExitStack() as stack:
-
-        def serve(settings="", **more):
-            stack.close()
-            write_collect(workspace, provider, settings, **more)
-            return stack.enter_context(serving())
-
-        yield serve
 
 
 def test_nobody_enters_without_the_link_or_sees_what_is_not_theirs(serve, provider, workspace):
@@ -207,3 +149,126 @@ def test_a_declined_answer_stays_unknown_and_forget_takes_a_prolific_id(serve, w
     assert forget(workspace, PID)[:2] == (1, True)
     assert ingest(workspace, participants=table).participants == {"forgotten and kept out": 1}
     assert (stored(workspace), Browser(link, PROLIFIC_PID=PID).begin().screen()["screen"]) == ([], "notice")
+
+
+def test_a_hung_reply_can_be_tried_again_or_skipped_and_what_it_cost_is_kept(serve, hang, provider, workspace, capsys):
+    person, hanging = Browser(serve("slow_after_seconds = 0.3")).begin(), provider.agent
+    # The agent makes its call, and then hangs.
+    provider.agent = lambda request: (hanging if request["messages"][-1]["role"] == "tool" else perfect)(request)
+    assert person.say()["slow"] and "gave no reply in 0.3 s" in capsys.readouterr().err
+    wait_for(lambda: len(provider.requests) == 2)
+    assert person.post("retry").is_success
+    wait_for(lambda: len(provider.requests) == 3 and person.screen().get("slow"))
+    assert provider.requests[2]["messages"] == provider.requests[1]["messages"]
+    assert person.post("skip").json()["state"] == "over"
+    (episode,) = stored(workspace)
+    assert (episode.status, episode.reason, episode.known_cost) == (
+        "error",
+        "agent_provider_error",
+        pytest.approx(0.02),
+    )
+
+    person.post("next")
+    assert person.say()["slow"]
+    hang.set()
+    wait_for(lambda: person.screen()["state"] == "open")
+    assert "answered after all" in person.post("skip", place=1).text and len(stored(workspace)) == 1
+
+
+def test_by_default_a_slow_reply_can_be_left_within_a_minute():
+    assert CollectSettings(consent="Agree?").slow_after_seconds < 60
+
+
+def test_a_teams_own_agent_that_is_stuck_can_be_tried_again(workspace):
+    agent = """
+        import threading
+        calls = []
+        class Agent:
+            def respond(self, messages, tools):
+                calls.append(1)
+                if len(calls) == 1:
+                    threading.Event().wait(60)
+                return {"content": "Here I am.", "cost": 0}
+    """
+    collect = '[collect]\nconsent = "Agree?"\ntasks_each = 1\nslow_after_seconds = 0.3'
+    OwnStudy(workspace).write(agent, top=collect, agents=f'callable = "agent.py:Agent"\n{PRICES}')
+    write_plan(workspace, "bikes", "lock")
+    with serving(workspace) as link:
+        person = Browser(link).begin()
+        assert person.say("Hello?")["slow"]
+        person.post("retry")
+        wait_for(lambda: "Here I am." in json.dumps(person.screen()), 30)
+
+
+def test_in_a_shared_browser_a_link_or_a_code_opens_only_its_own_persons_part(serve, workspace):
+    browser = Browser(link := serve()).begin()
+    first = browser.say("the first's words")
+    browser.http.get(f"{link}&PROLIFIC_PID={PID}")
+    browser.begin().say("the second's words")
+    browser.http.get(link)
+    assert {browser.http.get("api/screen").status_code, browser.post("say", turn=1, text="Hi").status_code} == {403}
+
+    elsewhere = Browser(link).begin()
+    for code in ("12345-67890", elsewhere.screen()["participant_code"]):
+        assert browser.post("switch", text=code).status_code == 422
+    assert browser.post("switch", text=first["participant_code"].lower()).json() == first
+    browser.http.get(f"{link}&PROLIFIC_PID={PID}")
+    assert "the second's words" in json.dumps(browser.screen())
+    assert browser.post("switch").json()["screen"] == "consent"
+
+    secrets = json.loads(workspace.secrets_file.read_text())
+    workspace.secrets_file.write_text(json.dumps(secrets | {"link_token": "another-link-token"}))
+    serve()
+    assert browser.post("switch").status_code == 403
+    assert browser.post("switch", text=first["participant_code"]).json() == first
+
+
+def test_the_plain_link_resumes_a_lone_person_but_never_one_from_prolific(serve):
+    alone, paid = Browser(link := serve()).begin(), Browser(link, PROLIFIC_PID=PID).begin()
+    for browser in (alone, paid):
+        browser.http.get(link)
+    assert (alone.screen()["screen"], paid.screen()["screen"]) == ("task", "consent")
+
+
+def test_words_and_answers_from_a_stale_page_are_stored_or_refused(serve, provider, workspace):
+    provider.agent = lambda _: "Go on."
+    person = Browser(serve(f"{DIALECT}\nsurvey = true\nbudget = 0.03"))
+    assert "text has changed" in person.post("consent", text="of an earlier text").text
+    person.begin(dialect="A").say("One")
+    assert [person.post("questions", answers={"dialect": one}).status_code for one in "AB"] == [200, 409]
+    person.post("end")
+    (first, one), (second, other) = list(QUESTIONS.items())[:2]
+    sent = [
+        {first: one.options[0]},
+        {first: one.options[0]},
+        {first: one.options[1], second: other.options[0]},
+        {"x": ""},
+    ]
+    assert [person.post("next", answers=answers).status_code for answers in sent] == [200, 200, 409, 409]
+    assert stored(workspace)[0].survey == {first: one.options[0], second: other.options[0]}
+    person.say("Two")
+    assert "study has closed" in person.post("say", place=1, turn=1, text="Three").text
+
+
+def test_someone_turned_away_is_asked_again_once_a_place_opens_and_no_sooner(serve):
+    person = Browser(link := serve(f"{DIALECT}\nquotas.dialect.A = 0")).begin(dialect="A")
+    Browser(link).begin(dialect="B")
+    assert person.begin(dialect="B").screen()["screen"] == "notice"
+    serve(f"{DIALECT}\nquotas.dialect.A = 1\nmax_participants = 1")
+    assert person.screen()["screen"] == "notice"
+    serve(f"{DIALECT}\nquotas.dialect.A = 1")
+    assert person.screen()["screen"] == "questions"
+    assert person.begin(dialect="A").screen()["screen"] == "task"
+
+
+def test_those_who_do_not_complete_get_a_way_back_but_never_the_completion_code(serve):
+    settings = (
+        f'{DIALECT}\nquotas.dialect.A = 0\ncompletion_code = "C0DE"\nreturn_url = "https://panel.test/done?cc=C0DE"'
+    )
+    link = serve(f'{settings}\ndeclined_url = "https://panel.test/no"')
+    turned_away = Browser(link, PROLIFIC_PID=PID).begin(dialect="A").screen()
+    assert (turned_away["code"], turned_away["url"]) == (None, "https://panel.test/")
+    assert "return your submission" in turned_away["text"]
+    assert Browser(link).post("decline").json()["url"] == "https://panel.test/no"
+    unpaid = Browser(link).begin(dialect="A").screen()
+    assert unpaid["url"] is None and "submission" not in unpaid["text"]
