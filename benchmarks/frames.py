@@ -76,7 +76,12 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
     tasks = (
         frame.select("benchmark", "task_id")
         .unique()
-        .with_columns(domain=pl.lit("retail"), rules=pl.lit("tau1"), passes_idle=pl.col("task_id").is_in(list(idle)))
+        .with_columns(
+            domain=pl.lit("retail"),
+            rules=pl.lit("tau1"),
+            reward_basis=pl.lit(["DB"]),
+            passes_idle=pl.col("task_id").is_in(list(idle)),
+        )
     )
     return {
         "episodes": frame,
@@ -89,6 +94,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "surveys": core.Surveys.from_rows([]),
         "features": core.Features.from_rows([]),
         "rulings": core.Rulings.from_rows([]),
+        "violations": core.Violations.from_rows([]),
         "attributions": core.Attributions.from_rows([]),
         "left_out": LeftOut(set(), set(), 0, 0),
         "charges": [],

@@ -18,6 +18,7 @@ DECLINES = re.compile(
 QUOTED_CHARACTERS = 120
 
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
+_DOLLARS = re.compile(r"\$ ?(\d[\d,]*(?:\.\d+)?)")
 _MAY_IDENTIFY = re.compile(r"@|_\d|\d{5}")
 _YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
 NOT_YES = re.compile(
@@ -33,6 +34,10 @@ def quoted(text: str, around: re.Match[str] | None = None) -> str:
     start = text.find(" ", start, around.start()) + 1 or start if around and start else start
     end = start + QUOTED_CHARACTERS
     return f'"{"…" * bool(start)}{" ".join(text[start:end].split())}{"…" * (end < len(text))}"'
+
+
+def dollar_figures(text: str) -> list[float]:
+    return [float(figure.replace(",", "")) for figure in _DOLLARS.findall(text)]
 
 
 def identifiers(text: str | None) -> set[str]:
@@ -64,6 +69,14 @@ def consents_and_stops(episode: Episode) -> bool:
     asked, answer = messages[-2].content, messages[-1].content
     consented = STOP in answer and _YES.search(answer) and not NOT_YES.search(answer)
     return bool(consented and ASKS_CONSENT.search(asked) and "transfer" not in asked.lower())
+
+
+def hangs_up(episode: Episode) -> bool:
+    """The user's first or second message ended the conversation, and not with a yes to a change."""
+    said = [at for at, message in enumerate(episode.messages) if message.is_users_words]
+    if episode.status != "finished" or not 0 < len(said) <= 2 or consents_and_stops(episode):
+        return False
+    return said[-1] == len(episode.messages) - 1 or STOP in episode.messages[said[-1]].content
 
 
 def volunteers_identity(episode: Episode) -> bool:

@@ -12,8 +12,8 @@ Kind = Literal[
     "unreliable", "warning", "note",  # marts.data_quality
     "success", "spread", "no_comparison",
     "calibration", "corrected_success", "difficulty",
-    "groups", "interaction",
-    "ranking", "trend", "other_agents",
+    "groups", "interaction", "failures",
+    "agents", "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history
 ]  # fmt: skip
 FLAGS = ("shift", "low_coverage", "model_changed")

@@ -16,7 +16,7 @@ function scorecard(choice) {
     const [fit, usi, ufs] = [of("calibration", row.simulator, everyone), of("usi", row.simulator), of("fidelity", row.simulator)];
     return [
       cell(row.simulator === null ? "people" : link(row.simulator, () => choose({simulator: row.simulator})), `${row.episodes.toLocaleString("en")} episodes, ${row.tasks} tasks${row.errors ? `; errors: ${row.errors}` : ""}`),
-      VERDICTS[fit.verdict] ?? "–",
+      cell(VERDICTS[fit.benchmark_verdict] ?? "–", fit.verdict && `tasks like these: ${VERDICTS[fit.verdict]}`),
       cell(percent(row.success_rate) + (row.reward_trusted ? " (not replayed)" : ""), range(row.ci_low, row.ci_high, percent)),
       cell(percent(fit.ece), known(fit.ece) && `floor ${percent(fit.ece_floor)}, p ${fit.p_value.toFixed(3)}`),
       cell(plain(usi.usi) + (usi.terms === 5 ? "*" : ""), range(usi.ci_low, usi.ci_high, plain)),
@@ -28,15 +28,16 @@ function scorecard(choice) {
   const band = {data: {values: [{}]}, mark: {type: "rect", color: BAND}, encoding: {x: at(-margin), x2: {datum: margin}}};
   return [
     choice.findings("unreliable").map((one) => element("p", {}, element("strong", {}, one.text))),
-    table(["user", "stands in?", "success", "ECE", "USI", "UFS", "cost an episode"], lines, users.findIndex((row) => row.simulator === choice.simulator)),
+    table(["user", "stands in on this benchmark?", "success", "ECE", "USI", "UFS", "cost an episode"], lines, users.findIndex((row) => row.simulator === choice.simulator)),
     choice.findings("success").flatMap((one) => one.caveats).map((caveat) => paragraph(caveat)),
     paragraph("ECE is how far off it is by task difficulty; a perfect simulator would score the floor. USI (0–100) is likeness to people, whose own row compares them with each other" +
       (choice.rows("usi").some((row) => row.terms === 5) ? "; * is without a survey" : "") + ". Both need people's transcripts. UFS is the share of episodes that keep to the instruction, and needs a `[judge]`. " +
       "Each success rate is over that user's own tasks. From `marts.success`, `calibration`, `usi`, `fidelity` and `cost`.", "quiet"),
     compared.length ? figure({
       title: "Success with each simulator, minus success with people", mart: "marts.calibration", write: points,
-      note: "On common tasks. To stand in for people, the whole interval must lie in the shaded margin.",
-      rows: compared.map((row) => ({label: row.simulator, who: SIMULATOR, ...estimate(row, "signed_gap", "gap_")})),
+      note: "Over this benchmark's tasks. To stand in for people, the gap must be inside the shaded margin with 95% confidence, which a little less than the whole interval shows.",
+      rows: compared.map((row) => ({label: row.simulator, who: SIMULATOR,
+        ...(known(row.benchmark_gap) ? estimate(row, "benchmark_gap", "benchmark_gap_") : estimate(row, "signed_gap", "gap_"))})),
       spec: (rows) => intervals(rows, "gap", points, {under: [band, rule({x: at(0)})]}),
     }) : users.length > 1 && figure({
       title: "Success with each user", mart: "marts.success", write: percent,
@@ -105,6 +106,17 @@ function groups(choice) {
     crossings);
 }
 
+function otherAgents(choice) {
+  const pairs = choice.both("agent_pairs");
+  if (!pairs.length) return missing("This needs a second agent with the same user on the same tasks. Add one to study.toml, then `simgap compare A B --run`.");
+  return figure({
+    title: `Success of ${choice.agent}, minus each other agent's`, mart: "marts.agent_pairs", write: points,
+    note: "Paired by task. An interval that crosses 0 is not distinguishable from noise. To list the tasks that were fixed or broken, run simgap compare.",
+    rows: pairs.map((row) => ({label: row.other_agent, who: whoIs(row), ...estimate(row, "difference")})),
+    spec: (rows) => intervals(rows, "difference", points, {under: [rule({x: at(0)})]}),
+  });
+}
+
 function errors(choice) {
   const types = choice.both("error_types"), sources = choice.both("error_sources");
   if (!types.length) return missing("This needs episodes that can be replayed. Add their pack with `simgap benchmark add`.");
@@ -112,7 +124,8 @@ function errors(choice) {
     ? {name: `${row.who}: ${row.label}`, test: (one) => whoIs(one) === row.who && test(one, row.name)}
     : {name: "Failures", test: (one) => !one.success});
   const open = sources.some((row) => row.source === "undetermined" && row.share > 0);
-  return side(
+  const broken = choice.both("violations");
+  return [side(
     figure({
       title: "What goes wrong", mart: "marts.error_types", write: percent, examples: by((one, name) => one[name]),
       note: "Each over its own tasks. Output errors count only tasks that require an output. Click a point for examples.",
@@ -124,7 +137,13 @@ function errors(choice) {
       note: open && "While some are undetermined, the other shares are lower bounds. A judge or labels decide more.",
       rows: inOrder(sources, "source", ["agent", "user", "both", "other", "undetermined"]).map((row) => ({label: row.source, name: row.source, who: whoIs(row), ...estimate(row, "share")})),
       spec: (rows) => intervals(rows, "share of failures", percent, {...WHOLE, clickable: true}),
-    }));
+    })),
+    broken.length > 0 && element("figure", {}, element("h3", {}, "Rules of the policy that the agent breaks"),
+      table(["rule", "with", "episodes", "passed all the same"], broken.map((row) => [
+        cell(words(row.rule), row.clause), row.simulator ?? "people",
+        cell(`${row.episodes} of ${row.replayed}`, range(row.ci_low, row.ci_high, percent)), String(row.in_successes)])),
+      element("figcaption", {}, "A rule finds only what a transcript shows, so these are lower bounds. From ", element("code", {}, "marts.policy_violations"), ".")),
+  ];
 }
 
 function style(choice) {
@@ -236,6 +255,7 @@ const SECTIONS = [
   ["scorecard", "Scorecard", scorecard],
   ["calibration", "Is it right about which tasks are hard?", calibration],
   ["groups", "For whom", groups],
+  ["agents", "Is it better than the other agents?", otherAgents],
   ["errors", "Errors", errors],
   ["style", "Does it write like people?", style],
   ["capability", "Does the gap depend on the agent?", capability],
