@@ -79,6 +79,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         .with_columns(
             domain=pl.lit("retail"),
             rules=pl.lit("tau1"),
+            chat_episode_id=pl.lit(None, pl.String),
             reward_basis=pl.lit(["DB"]),
             passes_idle=pl.col("task_id").is_in(list(idle)),
         )
@@ -93,6 +94,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "tasks": tasks,
         "surveys": core.Surveys.from_rows([]),
         "features": core.Features.from_rows([]),
+        "writing": core.Writing.from_rows([]),
         "rulings": core.Rulings.from_rows([]),
         "violations": core.Violations.from_rows([]),
         "attributions": core.Attributions.from_rows([]),

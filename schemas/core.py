@@ -218,6 +218,8 @@ class Tasks(Marked, name="core.tasks", grain=["benchmark", "task_id"]):
     writes: int = count("Ground-truth calls that can change the database.")
     passes_idle: bool = column("An agent that does nothing passes. Null where that rests on an assertion.", null=True)
     passes_by_transfer: bool = column("Doing nothing fails, but a transfer and nothing else passes.")
+    chat_episode_id: str = label("For a task that was made from a chat's goal: that chat.")
+    goal_from: str = label("Where that goal came from: the `log`, or a `model` that read the chat.")
 
 
 class Batches(PerBatch, name="core.batches", grain=[*SERIES, "batch"]):
@@ -296,6 +298,38 @@ class Features(PerEpisode, name="core.features", grain=["episode_id"]):
     agent_polite: float = rate("The share of them that have a polite word.")
 
 
+class Writing(PerEpisode, name="core.writing", grain=["episode_id"]):
+    """One row per episode in which the user said something of their own: how they wrote, without stop tokens or markup.
+    `marts.behaviour_gap` rests on it."""
+
+    turns: float = count("The user's messages.")
+    words: float = count("Words a turn.")
+    opening_words: float = count("Words in the first turn.")
+    word_length: float = count("Letters a word.")
+    sentences: float = count("Sentences a turn.")
+    length_variation: float = count("The population SD ÷ the mean of words a turn.")
+    thanks: float = _share("thank the agent")
+    please: float = _share("say please")
+    apology: float = _share("apologise")
+    greeting: float = _share("open with a greeting")
+    question: float = _share("ask a question")
+    exclamation: float = _share("have an exclamation mark")
+    lower_case: float = _share("start in lower case")
+    unpunctuated: float = _share("end without punctuation")
+    short: float = _share("have at most 3 words")
+    dash: float = _share("have an em or en dash")
+    comma: float = _share("have a comma")
+    numbers: float = _share("have a digit")
+    first_person: float = _share("say I, me or my")
+    several_lines: float = _share("run over several lines")
+    acknowledgement: float = _share("are only an acknowledgement")
+    uncertain: float = _share("are uncertain")
+    pushback: float = _share("push back")
+    emotional: float = _share("are emotional or accusing")
+    pivot: float = _share("change course")
+    agent_voice: float = _share("speak as the agent")
+
+
 class ExpectationResults(Table, name="core.expectation_results"):
     """One row per Great Expectations expectation that this file was checked against. A shared copy has no rows."""
 
@@ -327,6 +361,7 @@ PER_EPISODE = (
     Attributions,
     Rulings,
     Features,
+    Writing,
     Violations,
 )
 TABLES: tuple[type[Table], ...] = (

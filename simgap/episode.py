@@ -18,6 +18,7 @@ MAIN_BATCH = "main"
 INTERRUPTED = "interrupted"
 # Why an episode ended in which a domain's own code failed.
 DOMAIN_ERROR = "domain_error"
+CHAT_TASK = "chat-"
 STOP = "###STOP###"
 OUT_OF_SCOPE = "###OUT-OF-SCOPE###"
 TRANSFER = "transfer_to_human_agents"
@@ -110,6 +111,9 @@ class Task(Struct, frozen=True, omit_defaults=True):
     message_history: tuple[Message, ...] = ()
     # What the agent is told in a solo run.
     ticket: str | None = None
+    # For a task that was made from a chat: that chat's episode id, and whether the `log` or a `model` gave its goal.
+    chat: str | None = None
+    goal_from: str | None = None
 
     @property
     def required_outputs(self) -> tuple[str, ...]:
@@ -229,6 +233,11 @@ class EpisodeOver(Exception):
 def fault(role: Role, what: str, detail: str | None = None) -> EpisodeOver:
     """An agent's fault counts against the agent. A simulator's says nothing about it, and is not scored."""
     return EpisodeOver("unfinished" if role == "agent" else "error", f"{role}_{what}", detail)
+
+
+def task_id_for(chat_id: str) -> str:
+    """The id of the task that is made from this chat. By it, erasing the chat finds what was simulated on its goal."""
+    return f"{CHAT_TASK}{chat_id[:16]}"
 
 
 def is_solo(messages: Sequence[Message]) -> bool:

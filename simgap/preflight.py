@@ -37,6 +37,7 @@ from simgap.users.simulator import Simulator
 from simgap.workspace import Workspace, pack_named
 
 TO_AGENT = "This is a test of your set-up. Call the tool {tool} now, with any arguments."
+TO_AGENT_WITHOUT_TOOLS = "Hello, can you help me?"
 TO_SIMULATOR = "Hello, what can I do for you?"
 TO_JUDGE = {"transcript": [{"turn": 1, "speaker": "agent", "text": "Hello."}], "assertion": "The agent says hello."}
 # A check should answer quickly. A run's own calls have the study's retries.
@@ -203,6 +204,11 @@ async def _try_simulator(user: Responder, environment: Environment, pack: Pack, 
 
 
 async def _try_agent(agent: Responder, environment: Environment, pack: Pack, check: ModelCheck) -> None:
+    if not pack.tool_definitions:
+        environment.add(Message("user", TO_AGENT_WITHOUT_TOOLS))
+        await environment.next_message(agent)
+        check.works.append("answered")
+        return
     for _ in range(2):
         environment.add(Message("user", TO_AGENT.format(tool=_simplest_tool(pack))))
         if (message := await environment.next_message(agent)).calls:

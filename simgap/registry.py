@@ -19,6 +19,7 @@ REGISTRY: dict[Kind, dict[str, str]] = {
     "domain": {
         "tau1-retail": "simgap.domains.retail:TAU1",
         "tau1-airline": "simgap.domains.airline:TAU1",
+        "tau1-chat": "simgap.domains.chat:TAU1",
         "tau2-retail": "simgap.domains.retail_tau2:TAU2",
         "tau2-airline": "simgap.domains.airline_tau2:TAU2",
         "tau2-telecom": "simgap.domains.telecom:TAU2",

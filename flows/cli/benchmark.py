@@ -1,4 +1,4 @@
-"""`benchmark new`, `benchmark add` and `benchmark check`."""
+"""`benchmark new`, `benchmark add`, `benchmark from-chats` and `benchmark check`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import WorkspaceOption, workspace_of
+from flows.cli.options import WorkspaceOption, checked_workspace, workspace_of
 from flows.cli.terminal import say
 from simgap.catalogue import PACKS
 from simgap.errors import InputError
@@ -76,6 +76,24 @@ def add(
 
 
 @app.command()
+def from_chats(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="The new pack's name. It may be the chats' own --benchmark.")],
+    source: Annotated[str | None, typer.Option("--from", help="The chats' benchmark, if there are several.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="A random sample of so many chats. Default: all.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the goals to write. Call no model.")] = False,
+    retry_void: Annotated[bool, typer.Option("--retry-void", help="Pay again for goals that were void.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Make a task from each ingested chat's goal, so that a simulator can play the same customers."""
+    from flows.cli.chat_tasks import print_made
+    from simgap.chat_tasks import make_tasks
+
+    place = checked_workspace(context, workspace)
+    print_made(place, name, make_tasks(place, name, source, limit, dry_run, retry_void), dry_run)
+
+
+@app.command()
 def check(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="A pack. Default: all of them.")] = None,
@@ -101,6 +119,9 @@ def _list_weak_tasks(pack: Pack) -> None:
     from simgap.attribution.weaknesses import weakness_of
     from simgap.grading.verdict import Grader
 
+    if pack.manifest.chats_of:
+        say("  They are chats' goals, with no ground truth, and are never graded.")
+        return
     grader = Grader(pack)
     found = {task.id: weakness_of(grader, task) for task in pack.tasks.values()}
     _list("An agent that does nothing passes", [id_ for id_, weak in found.items() if weak.passes_idle])

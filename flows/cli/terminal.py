@@ -47,7 +47,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def print_summary(findings: list[Finding], warehouse: Path) -> None:
     after_table = False
-    for style, part in outline(findings):
+    for style, part in outline(findings, with_quotes=True):
         if after_table or isinstance(part, Table) or style in ("banner", "heading"):
             say()
         table(part.header, part.rows) if isinstance(part, Table) else say(part, _STYLES[style])

@@ -14,7 +14,7 @@ from simgap.simulation.batch import ChangedSettings, PendingBatch, load_config, 
 from simgap.simulation.dispatcher import Tally
 from simgap.stats.agent_difference import Look, planned_looks, unplanned_alpha
 from simgap.store.connection import open_store
-from simgap.store.simulated import cell_statuses, latest_batch, stored_agents
+from simgap.store.simulated import cell_statuses, latest_batch_of, stored_agents
 from simgap.study.cells import Cell, Part, Planned
 from simgap.workspace import Workspace
 
@@ -88,7 +88,7 @@ def plan_run(workspace: Workspace, asked: Question) -> SequentialRun:
     with open_store(workspace) as db:
         given = [side_of(text, {*runnable, *stored_agents(db)}) for text in asked[:2]]
         a, b = (
-            Side(one.agent, one.batch or latest_batch(db, one.agent) or MAIN_BATCH) if one.agent in runnable else one
+            Side(one.agent, one.batch or latest_batch_of(db, one.agent) or MAIN_BATCH) if one.agent in runnable else one
             for one in given
         )
     if a == b:

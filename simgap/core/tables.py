@@ -61,6 +61,7 @@ def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
     for pack in packs.values():
         grader = Grader(pack)
         for task in pack.tasks.values():
+            weakness = None if pack.manifest.chats_of else weakness_of(grader, task)
             yield {
                 "benchmark": pack.name,
                 "task_id": task.id,
@@ -72,8 +73,10 @@ def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
                 "assertions": list(task.assertions),
                 "reward_basis": list(task.reward_basis),
                 "writes": sum(action.name in pack.domain.writing for action in task.actions),
-                "passes_idle": (weakness := weakness_of(grader, task)).passes_idle,
-                "passes_by_transfer": weakness.passes_by_transfer,
+                "passes_idle": weakness.passes_idle if weakness else None,
+                "passes_by_transfer": bool(weakness and weakness.passes_by_transfer),
+                "chat_episode_id": task.chat,
+                "goal_from": task.goal_from,
                 "is_synthetic": pack.manifest.synthetic,
             }
 

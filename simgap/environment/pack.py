@@ -45,6 +45,8 @@ class Manifest(msgspec.Struct, frozen=True):
     domain: str
     rules: str = "tau2"
     synthetic: bool = False
+    # The benchmark of the chats that its tasks were made from. Such tasks have no ground truth, and are never graded.
+    chats_of: str | None = None
 
 
 def permission_file(folder: Path) -> Path:
@@ -208,6 +210,8 @@ class Pack:
         return db
 
     def can_grade(self, episode: Episode) -> bool:
+        if self.manifest.chats_of:
+            return False
         if (task := episode.task) is None:
             return episode.task_id in self.tasks
         # Store format 1 kept neither a task's checks nor the customer's calls.

@@ -1,5 +1,6 @@
 """Writing that is never seen half done."""
 
+import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -26,3 +27,9 @@ def new_file(target: Path) -> AbstractContextManager[Path]:
     if not target.parent.is_dir():
         raise InputError(f"there is no folder {target.parent}")
     return replacing(target)
+
+
+def write_json(path: Path, value: object) -> None:
+    """For a file that people read and edit."""
+    with replacing(path) as new:
+        new.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -12,7 +12,7 @@ Kind = Literal[
     "unreliable", "warning", "note",  # marts.data_quality
     "success", "spread", "no_comparison",
     "calibration", "corrected_success", "difficulty",
-    "groups", "interaction", "failures",
+    "groups", "interaction", "failures", "behaviour", "tuning",
     "agents", "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history
 ]  # fmt: skip
@@ -23,6 +23,14 @@ _COPIED = ("benchmark", "agent", "simulator", "batch", "attribute", "examples", 
 class Table(Struct):
     header: list[str]
     rows: list[list[str]]
+
+
+class Quote(Struct):
+    """A turn of a conversation. It may hold a person's words, so only the terminal shows it unasked."""
+
+    who: str
+    text: str
+    episode_id: str
 
 
 class Finding(Struct):
@@ -46,6 +54,7 @@ class Finding(Struct):
     is_synthetic: bool = False
     # False for detail that only the report has room for.
     in_terminal: bool = True
+    quotes: list[Quote] = []
 
     @property
     def text(self) -> str:

@@ -12,7 +12,7 @@ from simgap.findings.repeats import without_repeats
 Style = Literal["banner", "heading", "warning", "plain"]
 
 
-def outline(findings: list[Finding]) -> Iterator[tuple[Style, str | Table]]:
+def outline(findings: list[Finding], with_quotes: bool = False) -> Iterator[tuple[Style, str | Table]]:
     """The findings marked `in_terminal`, under headings. It ends with what to do next."""
     shown = [finding for finding in findings if finding.in_terminal]
     if any(finding.is_synthetic for finding in shown):
@@ -27,6 +27,8 @@ def outline(findings: list[Finding]) -> Iterator[tuple[Style, str | Table]]:
                 yield "warning", f"{'Flag' if finding.kind in FLAGS else 'Warning'}: {finding.text}"
             else:
                 yield "warning" if finding.kind == "unreliable" else "plain", finding.text
+            for quote in finding.quotes if with_quotes else ():
+                yield "plain", f'  {quote.who:<10} "{quote.text}" ({quote.episode_id[:10]})'
     if steps := next_steps(shown):
         yield "heading", "What to do next"
         yield from (("plain", step) for step in steps)

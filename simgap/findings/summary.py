@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from simgap.figures import Row, gap_interval, interval, percent, points
-from simgap.findings import failures, history, sentences, standing_in
+from simgap.findings import behaviour, failures, history, sentences, standing_in
 from simgap.findings.finding import Finding, Table, from_row
 from simgap.warehouse.connection import connect, records_if_built
 
@@ -48,6 +48,7 @@ _QUERIES = {
         ORDER BY user_kind, simulator""",
     "trends": """FROM marts.capability_trends WHERE rho NOT NULL AND measure <> 'cross_disparity'
         ORDER BY attribute <> 'all', simulator, attribute, measure""",
+    "behaviour": behaviour.GAPS_QUERY,
     "sources": failures.SOURCES_QUERY,
     "violations": failures.VIOLATIONS_QUERY,
     "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
@@ -63,9 +64,10 @@ def summarise(path: Path) -> Summary:
     """Every finding of the warehouse file: each agent's, then those across agents, then warnings and flags."""
     with connect(path) as db:
         marts = {name: records_if_built(db, query) for name, query in _QUERIES.items()}
+        marts["giveaways"] = behaviour.giveaways(db)
     findings = [finding for theirs in _split(marts, "benchmark").values() for finding in _of_benchmark(theirs)]
     findings += map(sentences.data_quality, marts["quality"])
-    if not marts["calibration"]:
+    if not (marts["calibration"] or _are_chats(marts["success"])):
         findings.append(sentences.no_comparison(marts["success"], {}))
     return findings + [flag for row in marts["history"] for flag in history.flags(row)]
 
@@ -78,6 +80,12 @@ def _split(marts: Marts, column: str) -> dict[str, Marts]:
             if row.get(column) in parts:
                 parts[row[column]][name].append(row)
     return parts
+
+
+def _are_chats(success: list[Row]) -> bool:
+    return any(row.get("ungraded") for row in success) and not any(
+        row["episodes"] or row["unjudged"] for row in success
+    )
 
 
 def _scope(rows: list[Row], *columns: str) -> Row:
@@ -99,6 +107,10 @@ def _of_benchmark(marts: Marts) -> Iterator[Finding]:
 
 def _of_agent(marts: Marts) -> Iterator[Finding]:
     scope = _scope(marts["success"], "benchmark", "agent")
+    writing = behaviour.writes_like_people(marts["behaviour"], marts["giveaways"], bool(marts["calibration"]))
+    if _are_chats(marts["success"]):
+        yield from writing if marts["behaviour"] else [behaviour.only_chats(marts["success"], scope)]
+        return
     yield from _success(marts["success"], scope)
     yield from map(sentences.simulator_spread, marts["robustness"][:1])
     if marts["calibration"]:
@@ -117,6 +129,7 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     margin = next((row["margin"] for row in marts["calibration"] if row["margin"]), 0.05)
     yield from (sentences.persona_gap(row, margin) for row in marts["personas"][:3])
     yield from map(sentences.interaction, marts["interactions"])
+    yield from writing
     if marts["sources"]:
         yield failures.why_it_fails(marts["sources"])
     if marts["violations"]:

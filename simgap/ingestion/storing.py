@@ -82,7 +82,8 @@ def ingest_files(
     table = read_participants(participants) if participants else None
     files, passed_over = list[FileRead](), dict[Path, str]()
     found = [one for one in find_files(paths, passed_over) if not (participants and one.path.samefile(participants))]
-    packs = workspace.packs()
+    # A pack of chats' goals grades nothing, so more chats come in as they did before it was made.
+    packs = {name: pack for name, pack in workspace.packs().items() if not pack.manifest.chats_of}
     graders = {name: Grader(pack) for name, pack in packs.items()}
     reading = read_files([one.path for one in found], flags, packs)
     with closing(Staging()) as staging, progress("Reading episodes") as advance:

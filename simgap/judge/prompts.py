@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Kind = Literal["source", "assertion", "criteria", "criterion"]
+Kind = Literal["source", "assertion", "criteria", "criterion", "goal"]
 
 # Part of every stored ruling's key. Raise it only for a change of meaning: users then pay for their rulings again.
 VERSION = 1
@@ -15,6 +15,17 @@ _EVIDENCE = """\
 A quote that is not in the transcript voids your answer. Do not join, shorten or correct what you quote."""
 
 PROMPTS: dict[Kind, str] = {
+    "goal": f"""\
+Below is a chat between a customer and a support agent. Write the brief from which an actor could play that customer
+in a new chat, without having seen this one.
+
+{_DATA}
+
+Address the actor as "you". Say what the customer wanted, and every fact that they knew and could be asked for, such as
+names, ids, dates and preferences. Leave out what only the agent knew, how the chat ended, and how the customer wrote.
+Use your own words throughout: a brief that repeats a phrase of the customer's is void.
+
+Reply with one JSON object and nothing else: {{"goal": "<the brief, in at most 150 words>"}}""",
     "source": f"""\
 A customer-service conversation failed its task. Decide who caused that.
 

@@ -1,6 +1,7 @@
 """A question for the judge: the key that its ruling is stored under, its messages, and how a reply is read."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -25,6 +26,7 @@ _VERDICTS: dict[Kind, tuple[str, ...]] = {
 }
 _NEEDS_EVIDENCE = (*_VERDICTS["source"], VIOLATED)
 CRITERIA = range(4, 9)
+QUOTED_WORDS = 8
 
 
 class Ruling(Struct, frozen=True, omit_defaults=True):
@@ -58,13 +60,15 @@ class Question:
         return [{"role": "system", "content": PROMPTS[self.kind]}, {"role": "user", "content": shown(self._case)}]
 
     def read(self, reply: str) -> Ruling:
-        wanted = "criteria" if self.kind == "criteria" else "verdict"
+        wanted = self.kind if self.kind in ("criteria", "goal") else "verdict"
         answers = [found for found in objects_in(reply) if wanted in found]
         try:
             if len(answers) != 1:
                 raise ValueError(f"it holds {len(answers) or 'no'} JSON objects with `{wanted}`")
             if self.kind == "criteria":
                 return _criteria(answers[0], self._case["instruction"])
+            if self.kind == "goal":
+                return _goal(answers[0], self._case["transcript"])
             return _verdict(answers[0], _VERDICTS[self.kind], self._case["transcript"])
         except ValueError as error:
             return Ruling(None, f"The reply is void: {error}.")
@@ -118,6 +122,32 @@ class QuestionBuilder:
     ) -> Question:
         key = digest([kind, self._judge, [conversation, *content] if conversation else content])
         return Question(kind, key, conversation, case)
+
+
+def goal_question(judge: JudgeSettings, episode: Episode, conversation: str) -> Question:
+    key = digest(["goal", VERSION, *judge.ruling_key(), conversation])
+    return Question(
+        "goal", key, conversation, lambda: {"transcript": _conversation(episode, turns_of(episode))["transcript"]}
+    )
+
+
+def repeats_wording(goal: str, said: Iterable[str]) -> bool:
+    """It has a run of words from what the customer said. Ids and other facts do not count towards one."""
+
+    def runs(text: str) -> set[tuple[str, ...]]:
+        words = [word if word.isalpha() else "" for word in re.findall(r"\w+", text.lower())]
+        found = (tuple(words[at : at + QUOTED_WORDS]) for at in range(len(words) - QUOTED_WORDS + 1))
+        return set(filter(all, found))
+
+    return not runs(goal).isdisjoint(run for text in said for run in runs(text))
+
+
+def _goal(found: Record, transcript: list[Record]) -> Ruling:
+    if not (isinstance(goal := found["goal"], str) and goal.strip()):
+        raise ValueError("its goal is not text")
+    if repeats_wording(goal, (turn["text"] for turn in transcript if turn["speaker"] == "customer")):
+        raise ValueError("its goal repeats the customer's wording")
+    return Ruling("written", goal.strip()[:4000])
 
 
 class _Quote(Struct):

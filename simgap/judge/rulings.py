@@ -43,6 +43,8 @@ class RulingLookup:
         name = episode.benchmark
         if episode.trust_reward and not (name in self._packs and self._packs[name].can_grade(episode)):
             return None
+        if name in self._packs and self._packs[name].manifest.chats_of:
+            return None
         if name not in self._graders:
             self._graders[name] = Grader(pack_named(name, self._packs))
         return self._graders[name]

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct, field
 from msgspec.json import encode
@@ -57,6 +57,16 @@ def get_rulings(workspace: Workspace, retry_void: bool = False, simulator: str |
 
         with stopping_on_signals(runner.interrupt):
             asyncio.run(both_rounds())
+    return runner.judged
+
+
+def ask_judge(workspace: Workspace, db: sqlite3.Connection, questions: Sequence[tuple[Question, BilledTo]]) -> Judged:
+    """Get rulings on these questions alone. Call with the workspace's lock for runs."""
+    with progress("Asking the judge", len(questions)) as advance:
+        check_judge(workspace)
+        runner = _Runner(Model("judge", "", workspace.study(), workspace.root), workspace, db, advance)
+        with stopping_on_signals(runner.interrupt):
+            asyncio.run(runner.ask_all(questions))
     return runner.judged
 
 

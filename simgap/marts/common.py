@@ -8,7 +8,6 @@ from simgap.marts.step import shared
 from simgap.stats.holm import holm
 from simgap.stats.intervals import Array, Estimate, clustered_rate
 from simgap.study.settings import Study
-from simgap.survey import QUESTIONS
 from simgap.warehouse.frames import GROUP, USER, Row, each, is_scored
 
 ALL = "all"
@@ -39,25 +38,6 @@ def current(episodes: pl.DataFrame, tasks: pl.DataFrame) -> pl.DataFrame:
 def comparable(current: pl.DataFrame) -> pl.DataFrame:
     """Scored episodes whose task is the pack's, so that one task id means one thing."""
     return current.filter(is_scored & ~pl.col("task_differs"))
-
-
-@shared
-def described(current: pl.DataFrame, features: pl.DataFrame, surveys: pl.DataFrame) -> pl.DataFrame:
-    """Scored episodes with their features of style, and each survey answer as its option."""
-    options = [
-        {given: question.option(given) for given in surveys.filter(question_id=name)["answer"].drop_nulls().unique()}
-        for name, question in QUESTIONS.items()
-    ]
-    answer = pl.col("answer")
-    answers = surveys.group_by("episode_id").agg(
-        answer.filter(question_id=name).first().replace_strict(known, default=None, return_dtype=pl.String).alias(name)
-        for name, known in zip(QUESTIONS, options, strict=True)
-    )
-    columns = (*WHO, "episode_id", "task_id", "trial", "cohort", "success", "tool_calls")
-    episodes = current.filter(is_scored).select(columns)
-    for more in (features, answers):
-        episodes = episodes.join(more, on="episode_id", how="left", maintain_order="left")
-    return episodes
 
 
 @shared

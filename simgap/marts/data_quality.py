@@ -6,6 +6,7 @@ from itertools import chain
 import polars as pl
 
 from simgap.attribution.source import JUDGED
+from simgap.episode import CHAT_TASK
 from simgap.marts.common import CROSSED, TOO_FEW
 from simgap.marts.disparities import large_enough, reference_of, same_answer
 from simgap.marts.hang_ups import HANGS_UP, HangUps
@@ -76,7 +77,8 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
     ),
     (
         "ungraded_chats",
-        pl.col("ungraded"),
+        # Where all of a user's episodes are plainly chats, nobody expects a rate.
+        pl.col("ungraded") & ~((pl.col("task_id") == "") | pl.col("task_id").str.starts_with(CHAT_TASK)).all(),
         "have no task or no reward, so they have no verdict and are in no rate. "
         "If they are of a benchmark's tasks, check their task_id, and add that pack",
     ),

@@ -31,6 +31,8 @@ FILES = (
     "error_sources",
     "policy_violations",
     "label_agreement",
+    "conversations",
+    "behaviour_gap",
     "style",
     "usi",
     "self_reports",

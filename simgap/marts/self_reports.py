@@ -29,7 +29,7 @@ class SelfReports(PerUser, FromBatches, name="marts.self_reports", grain=[*USER,
 
 @mart(SelfReports)
 def rows(described: pl.DataFrame) -> Iterator[Row]:
-    answered = described.drop_nulls(TASK_SUCCESS).with_columns(done=pl.col(TASK_SUCCESS).is_in(DONE))
+    answered = described.drop_nulls([TASK_SUCCESS, "success"]).with_columns(done=pl.col(TASK_SUCCESS).is_in(DONE))
     for user, episodes in each(answered, *USER):
         key = user | provenance(episodes)
         agreement = kappa(episodes["done"].to_numpy(), episodes["success"].to_numpy())

@@ -23,7 +23,7 @@ class Style(PerUser, PerGroup, FromBatches, name="marts.style", grain=[*USER, *G
         "`questions` and with `politeness`.",
         isin=list(STYLE),
     )
-    episodes: int = count("Scored episodes that have it.", null=True)
+    episodes: int = count("Conversations that have it.", null=True)
     value: float = number("Its mean over the user's own conversations. Estimates it for tasks and people like these.")
     ci_low: float = low("value", number)
     ci_high: float = high("value", number)

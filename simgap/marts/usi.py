@@ -21,6 +21,8 @@ from simgap.warehouse.keys import Explained, FromBatches, PerUser
 from simgap.warehouse.table import column, count, high, low, number, rate
 
 MAX_RUNS = 16
+# Of people's chats without a task, a sample. Each takes a weight in every bootstrap draw.
+MAX_CHATS = 5000
 _COLUMNS = [[USI_FEATURES.index(name) for name in names] for names in DIMENSIONS.values()]
 
 
@@ -62,7 +64,7 @@ class Side:
         """Column r has each task's r-th outcome, or NaN."""
         run = self.episodes.select(pl.int_range(pl.len()).over("task")).to_series().to_numpy()
         outcomes = np.full((self.tasks, run.max() + 1), np.nan)
-        outcomes[self.task, run] = self.episodes["success"].to_numpy()
+        outcomes[self.task, run] = self.episodes["success"].cast(pl.Float64).to_numpy()
         return outcomes[:, :MAX_RUNS]
 
     @cached_property
@@ -145,7 +147,7 @@ class Sample:
         overlap = usi.overlap(simulated, human)
         dimensions = np.transpose([100 * usi.known_mean(overlap[:, columns]) for columns in _COLUMNS])
         evaluation = 100 * (1 - usi.known_mean(mean(side.distance_from(cohort))))
-        surplus = side.runs[task] - cohort.episodes["success"].to_numpy()[:, None]
+        surplus = side.runs[task] - cohort.episodes["success"].cast(pl.Float64).to_numpy()[:, None]
         binned, bins = ~np.isnan(self.difficulty[task]), usi.bin_of(self.difficulty[task])
         eces = [usi.binned_ece(weights * (binned & ~np.isnan(run)), np.nan_to_num(run), bins) for run in surplus.T]
         return Score(simulated, human, overlap, dimensions, evaluation, usi.known_mean(np.transpose(eces)))
@@ -155,7 +157,8 @@ class Sample:
 def usi_samples(
     described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None
 ) -> Iterator[Sample]:
-    usable = described.filter(~pl.col("task_differs")).sort("task", "trial", "batch", "episode_id")
+    is_sampled = (pl.col("task_id") != "") | (pl.col("episode_id").rank().over(*USER, "task_id") <= MAX_CHATS)
+    usable = described.filter(~pl.col("task_differs"), is_sampled).sort("task", "trial", "batch", "episode_id")
     for agent, episodes in each(usable, *AGENT):
         people, slots = episodes.filter(is_human), task_slots(described)
         if people["words"].null_count() == people.height:
@@ -222,7 +225,9 @@ def rows(usi_scores: list[tuple[Row, Score, Row]], word_lists: str) -> Iterator[
         row |= spread(resampling.around(score.total(), clusters, 0, 100), "usi")
         if row["usi"] is None:
             row["reason"] = (
-                "the difficulty map has none of these tasks" if row["ece"] is None else "a side said nothing"
+                "there are no rewards, or no difficulty for these tasks, so there is no ECE and no index"
+                if row["ece"] is None
+                else "a side said nothing"
             )
         elif row["eval"] is None:
             row["reason"] = "one side has no survey answers, so this is the mean of five terms"

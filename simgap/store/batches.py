@@ -5,8 +5,9 @@ from datetime import date
 
 import polars as pl
 
+from simgap.episode import SCORED
 from simgap.study.cells import Planned
-from simgap.warehouse.frames import SERIES, Row, each, is_human, is_scored
+from simgap.warehouse.frames import SERIES, Row, each, is_human
 
 
 def batch_rows(episodes: pl.DataFrame, plans: Iterable[Planned], named: Sequence[str]) -> Iterator[Row]:
@@ -23,7 +24,7 @@ def batch_rows(episodes: pl.DataFrame, plans: Iterable[Planned], named: Sequence
 
 
 def _extent(episodes: pl.DataFrame, plan: Planned | None) -> Row:
-    scored = episodes.filter(is_scored | pl.col("unjudged"))
+    scored = episodes.filter(pl.col("status").is_in(SCORED))
     row = {
         "scored": scored.height,
         "started_at": episodes["stored_at"].min(),

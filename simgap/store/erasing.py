@@ -9,11 +9,12 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from simgap.errors import SimgapError
-from simgap.files.atomic import UNFINISHED
+from simgap.files.atomic import UNFINISHED, write_json
+from simgap.files.text import read_json
 from simgap.progress import console, warn_once
 from simgap.store.connection import open_store, transaction
 from simgap.store.intents import intents, record_intent, sync_folders
-from simgap.store.people import erase_people
+from simgap.store.people import erase_people, is_forgotten
 from simgap.warehouse.paths import delete_draft
 from simgap.workspace import Workspace
 
@@ -36,6 +37,7 @@ def finish_erasing(workspace: Workspace, *, has_build_lock: bool = False, patien
         if published:
             # Deleted before any rebuild, so that a failed build cannot leave them published.
             _delete_published(workspace)
+            _delete_goals(workspace, db)
             record_intent(workspace, "pages")
             for path in published:
                 path.unlink()
@@ -69,6 +71,18 @@ def _delete_published(workspace: Workspace) -> None:
             path.unlink(missing_ok=True)
     delete_draft(workspace.draft)
     sync_folders(workspace.root, workspace.scratch)
+
+
+def _delete_goals(workspace: Workspace, db: sqlite3.Connection) -> None:
+    """The tasks that were made from erased chats. A pack that is left with none goes too."""
+    for pack in workspace.packs().values():
+        if pack.manifest.chats_of:
+            tasks = read_json(path := pack.path("tasks.json"))
+            kept = [task for task in tasks if not (task.get("chat") and is_forgotten(db, task["chat"]))]
+            if not kept:
+                shutil.rmtree(pack.folder)
+            elif kept != tasks:
+                write_json(path, kept)
 
 
 def _published(workspace: Workspace) -> Iterator[Path]:

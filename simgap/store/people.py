@@ -9,11 +9,16 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from simgap.episode import task_id_for
 from simgap.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
+from simgap.store.charges import BilledTo, charge
 from simgap.store.collected import all_visits
 from simgap.store.intents import record_intent
-from simgap.store.rows import Row
+from simgap.store.rows import Row, from_row
 from simgap.workspace import Workspace
+
+# The batch under which `marts.cost` keeps what erased episodes had cost.
+ERASED_BATCH = "erased"
 
 
 def stored_participants(db: sqlite3.Connection) -> dict[str, Person]:
@@ -207,12 +212,26 @@ def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str
         db.execute("DELETE FROM rulings WHERE conversation = ?", [conversation])
         for table in ("episodes", "sources", "labels"):
             db.execute(f"DELETE FROM {table} WHERE episode_id = ?", [episode_id])
+    _erase_simulated_on(db, [task_id_for(episode_id) for episode_id, _ in to_erase])
     emptied = "DELETE FROM files WHERE checksum = ?1 AND NOT EXISTS (SELECT 1 FROM sources WHERE checksum = ?1)"
     for checksum, path in files.items():
         if db.execute(emptied, [checksum]).rowcount:
             # The file was theirs alone, and why one of its records was set aside may quote it.
             db.execute("DELETE FROM set_aside WHERE path = ?", [path])
     return len(to_erase), set(files.values())
+
+
+def _erase_simulated_on(db: sqlite3.Connection, task_ids: list[str]) -> None:
+    """Episodes on the goals of these chats repeat what their customers wanted and knew. Their cost stays on record."""
+    theirs, given = "task_id IN (SELECT value FROM json_each(?)) AND user_kind = 'simulated'", [json.dumps(task_ids)]
+    db.execute(f"DELETE FROM labels WHERE episode_id IN (SELECT episode_id FROM episodes WHERE {theirs})", given)
+    for table in ("episodes", "attempts"):
+        for row in db.execute(f"SELECT * FROM {table} WHERE {theirs}", given).fetchall():
+            episode = from_row(row).episode
+            account = BilledTo(episode.benchmark, episode.agent, episode.simulator, ERASED_BATCH, episode.synthetic)
+            for role, player in episode.players.items():
+                charge(db, account, role, player, answered=True)
+        db.execute(f"DELETE FROM {table} WHERE {theirs}", given)
 
 
 def forgotten_hash(id_: str) -> str:

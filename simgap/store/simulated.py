@@ -54,7 +54,7 @@ def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str
     return [from_row(row).episode for row in db.execute(f"SELECT * FROM episodes WHERE rowid IN ({newest})", values)]
 
 
-def latest_batch(db: sqlite3.Connection, agent: str) -> str | None:
+def latest_batch_of(db: sqlite3.Connection, agent: str) -> str | None:
     """The batch of the agent's newest simulated episode."""
     query = "SELECT batch FROM episodes WHERE origin = 'simulated' AND agent = ? AND NOT retracted ORDER BY rowid DESC"
     return next((row[0] for row in db.execute(f"{query} LIMIT 1", [agent])), None)

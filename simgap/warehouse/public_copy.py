@@ -4,12 +4,17 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from simgap.episode import CHAT_TASK
 from simgap.warehouse.connection import STORAGE, connect, quoted
 from simgap.warehouse.paths import absolute, is_misread
 
 # Any other table of `core` is copied only for simulated episodes, or else left empty. So a new one cannot leak.
-_WHOLE = ("tasks", "batches", "build", "players")
-_SIMULATED = "episode_id IN (SELECT episode_id FROM warehouse.core.episodes WHERE user_kind = 'simulated')"
+_WHOLE = ("batches", "build", "players")
+# A goal that was made from a chat holds what that customer wanted and knew, and so does what is simulated on it.
+_OF_A_CHAT = f"starts_with(task_id, '{CHAT_TASK}')"
+_SIMULATED = f"""episode_id IN (
+    SELECT episode_id FROM warehouse.core.episodes WHERE user_kind = 'simulated' AND NOT {_OF_A_CHAT}
+)"""
 # A row about a group of one is a person's row, even without figures.
 _LARGE = """(group_name = 'all' OR EXISTS (
     FROM warehouse.marts.disparities d WHERE d.participants >= 5
@@ -19,6 +24,8 @@ _LARGE = """(group_name = 'all' OR EXISTS (
 _BLANKED = {
     "core.episodes": "if(source_origin = 'labels', NULL, source_reason) AS source_reason",
     "core.attributions": "if(layer = 'labels', '', reason) AS reason",
+    "marts.behaviour_differences": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id, "
+    "NULL AS human_episode_id",
     "marts.data_quality": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id",
     "marts.policy_violations": f"if(example_{_SIMULATED}, example_episode_id, '') AS example_episode_id",
 }
@@ -50,6 +57,8 @@ def _copy(warehouse: Path, target: Path) -> None:
 
 
 def _kept(schema: str, table: str, columns: list[str]) -> str:
+    if (schema, table) == ("core", "tasks"):
+        return f"NOT {_OF_A_CHAT}"
     if schema != "marts":
         return "true" if table in _WHOLE else _SIMULATED if "episode_id" in columns and table != "labels" else "false"
     if "stratum" in columns:

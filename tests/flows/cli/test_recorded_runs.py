@@ -91,7 +91,9 @@ def test_a_simulator_against_its_own_later_trials_is_within_the_noise_floor(simg
     assert hardest["human_rate"] == pytest.approx(0.158, abs=0.001)
     assert hardest["expected_low"] <= hardest["human_rate"] <= hardest["expected_high"]
     assert "there is too little data" in ran.out
-    printed = [line.partition(" Settling")[0] for line in ran.out.splitlines() if "14.0%" in line or "is undecided" in line]
+    printed = [
+        line.partition(" Settling")[0] for line in ran.out.splitlines() if "14.0%" in line or "is undecided" in line
+    ]
     assert len(printed) == 2 and [line for line in printed if line not in (ROOT / "README.md").read_text()] == []
 
 

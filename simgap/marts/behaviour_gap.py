@@ -1,0 +1,144 @@
+"""`behaviour_gap` and `behaviour_differences`: whether a simulator writes like people, and where it does not."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.stats import rankdata
+
+from simgap.behaviour.habits import HABITS
+from simgap.marts.common import adjust, marks, provenance, spread
+from simgap.marts.step import mart, shared
+from simgap.stats.intervals import Difference, clustered_variance
+from simgap.stats.two_sample import FEWEST, FEWEST_CLUSTERS, MOST, Conversations, coverage, linked, two_sample_test
+from simgap.warehouse.frames import AGENT, SERIES, Row, each, is_human
+from simgap.warehouse.keys import Explained, PerSimulator
+from simgap.warehouse.table import column, count, high, label, low, number, rate
+
+
+class _Sample(NamedTuple):
+    key: Row
+    # Of both sides, in the order of `found`.
+    episodes: pl.DataFrame
+    found: Conversations
+    same_tasks: bool
+
+
+class BehaviourGap(PerSimulator, Explained, name="marts.behaviour_gap", grain=SERIES):
+    """One row per benchmark, agent and simulator that has people's conversations beside it: how well a cross-validated
+    classifier tells the two apart by the user's turns. It needs no task and no reward, and says nothing of success."""
+
+    batch: str = column("The simulator's batch; several are joined by commas.")
+    human_episodes: int = count("People's conversations in the test. Over 1,500 are sampled down.")
+    simulated_episodes: int = count("The simulator's.")
+    same_tasks: bool = column("Both sides are on the same tasks or goals. If not, the subject may give them away too.")
+    auc: float = rate("The chance that it ranks a simulated conversation above a person's. 0.5 is guessing.")
+    ci_low: float = low("auc")
+    ci_high: float = high("auc")
+    p_value: float = rate("How often an AUC is this high when the sides are alike. Not adjusted across rows.")
+    coverage: float = rate("The share of people's conversations with a simulated one near. People reach about 0.97.")
+
+
+@mart(BehaviourGap)
+def rows(behaviour_samples: list[_Sample]) -> Iterator[Row]:
+    for key, episodes, found, same_tasks in behaviour_samples:
+        simulated = int(found.is_simulated.sum())
+        row = key | {"human_episodes": episodes.height - simulated, "simulated_episodes": simulated}
+        row |= {"same_tasks": same_tasks, "batch": provenance(episodes.filter(~is_human))["batch"]}
+        if not found.is_enough:
+            yield row | {"reason": f"each side needs {FEWEST} conversations, of {FEWEST_CLUSTERS} people or tasks"}
+            continue
+        auc, p_value = two_sample_test(found)
+        yield row | spread(auc, "auc") | {"p_value": p_value, "coverage": coverage(found)}
+
+
+class BehaviourDifferences(PerSimulator, name="marts.behaviour_differences", grain=[*SERIES, "habit"]):
+    """One row per row of `marts.behaviour_gap` and habit of writing, on the same conversations."""
+
+    habit: str = column("A column of `core.writing`.", isin=list(HABITS))
+    value: float = number("Its mean over the simulator's conversations.")
+    human_value: float = number("Its mean over people's.")
+    auc: float = rate("The chance that a simulated conversation has more of it than a person's. 0.5 is no difference.")
+    p_value_raw: float = rate("For the hypothesis that `auc` is 0.5.")
+    p_value: float = rate("`p_value_raw` after Holm's correction over this simulator's habits.")
+    example_episode_id: str = label("A simulated conversation that shows the difference.")
+    human_episode_id: str = label("A person's, on the same task where there is one.")
+
+
+@mart(BehaviourDifferences)
+def difference_rows(behaviour_samples: list[_Sample]) -> Iterator[Row]:
+    for key, episodes, found, _ in behaviour_samples:
+        if found.is_enough:
+            yield from (key | row | _examples(episodes, found, row) for row in differences(found))
+
+
+def differences(found: Conversations) -> list[Row]:
+    """Each habit alone, by Mann and Whitney's statistic. The widest difference comes first."""
+    side, listed = found.is_simulated, []
+    ours, theirs, cluster = int(side.sum()), int((~side).sum()), found.cluster
+    clusters = min(len(np.unique(cluster[side])), len(np.unique(cluster[~side])))
+    for habit, values in zip(HABITS, found.features.T, strict=True):
+        ranks = rankdata(values)
+        beyond_half = (ranks[side].mean() - ranks[~side].mean()) / len(values)
+        residuals = (ranks - ranks.mean()) / len(values) * np.where(side, 1 / ours, -1 / theirs)
+        residuals -= np.where(side, residuals[side].mean(), residuals[~side].mean())
+        variance, _ = clustered_variance(residuals, found.task, found.person)
+        row: Row = {"habit": habit, "value": values[side].mean(), "human_value": values[~side].mean()}
+        p_value = Difference(beyond_half, variance, clusters, min(ours, theirs)).p_value()
+        listed.append(row | {"auc": min(1.0, max(0.0, 0.5 + beyond_half)), "p_value_raw": p_value})
+    adjust(listed, "p_value_raw", "p_value")
+    return sorted(listed, key=lambda row: -abs(row["auc"] - 0.5))
+
+
+def as_conversations(episodes: pl.DataFrame) -> Conversations:
+    """From both sides' rows of `conversations`, with the columns of `core.writing`."""
+    own = pl.when(pl.col("task_id") == "").then("episode_id").otherwise("task_id")
+    task, logged, person = episodes.select(
+        task=own.rank("dense"),
+        logged=pl.when(pl.col("own_task") == "").then(own).otherwise("own_task").rank("dense"),
+        person=pl.when(is_human)
+        .then(pl.coalesce("participant_id", "episode_id"))
+        .otherwise("episode_id")
+        .rank("dense"),
+    ).cast(pl.Int64)
+    # Chats that their log puts on one task count as one task, although each has a goal of its own.
+    tasks = linked(task.to_numpy(), logged.to_numpy())
+    return Conversations(
+        episodes.select(*HABITS).to_numpy(), episodes["user_kind"].to_numpy() != "human", person.to_numpy(), tasks
+    )
+
+
+def side_by_side(people: pl.DataFrame, simulated: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
+    """On the tasks that both have, if those are enough; and whether they are."""
+    common = set(people["task_id"].unique()) & set(simulated["task_id"].unique()) - {""}
+    shared = pl.concat([people, simulated]).filter(pl.col("task_id").is_in(list(common)))
+    if common and as_conversations(shared).is_enough:
+        return shared, True
+    return pl.concat([people, simulated]), False
+
+
+@shared
+def behaviour_samples(conversations: pl.DataFrame, writing: pl.DataFrame) -> Iterator[_Sample]:
+    spoken = conversations.join(writing, on="episode_id").sort("episode_id")
+    for agent, episodes in each(spoken, *AGENT):
+        people = episodes.filter(is_human)
+        for user, simulated in each(episodes.filter(~is_human), "simulator") if people.height else ():
+            both, same_tasks = side_by_side(people, simulated)
+            # Ids are hashes, so the first by id are a random sample.
+            both = both.filter(pl.int_range(pl.len()).over("user_kind") < MOST)
+            key = agent | user | {"is_synthetic": marks(both)["is_synthetic"]}
+            yield _Sample(key, both, as_conversations(both), same_tasks)
+
+
+def _examples(episodes: pl.DataFrame, found: Conversations, row: Row) -> Row:
+    """Each at its own side's mean or just past it, so that the pair is typical and not extreme."""
+    values, sign = episodes[row["habit"]].to_numpy(), 1 if row["value"] >= row["human_value"] else -1
+    past = sign * np.where(found.is_simulated, values - row["value"], row["human_value"] - values)
+    ours, theirs = (np.flatnonzero(side & (past >= -1e-9)) for side in (found.is_simulated, ~found.is_simulated))
+    if len(paired := ours[np.isin(found.task[ours], found.task[theirs])]):
+        ours = paired
+    first = ours[past[ours].argmin()]
+    theirs = theirs[found.task[theirs] == found.task[first]] if len(paired) else theirs
+    ids = episodes["episode_id"]
+    return {"example_episode_id": ids[int(first)], "human_episode_id": ids[int(theirs[past[theirs].argmin()])]}
