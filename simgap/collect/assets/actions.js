@@ -44,11 +44,12 @@ export function setUpActions(tools, run) {
   };
   const list = () => {
     choice.replaceChildren(...matching(tools, search.value).map(({label, name}) => new Option(label, name)));
+    choice.size = Math.max(2, Math.min(choice.length, SHOWN_AT_ONCE));
     choice.selectedIndex = 0;
     choose();
   };
   search.hidden = tools.length <= SHOWN_AT_ONCE;
-  choice.size = Math.min(tools.length, SHOWN_AT_ONCE);
+  search.placeholder = `Search ${tools.length} actions`;
   [search.oninput, choice.onchange] = [list, choose];
   list();
   // Never straight from the search box: a phone's Go key would run whatever came first.

@@ -18,6 +18,7 @@ function fit() {
   if (!details) return;
   if (changed) [details.open, foldedForRoom] = isShort ? [false, details.open] : [details.open || foldedForRoom, false];
   if (visualViewport.scale === 1) scrollTo(0, 0);
+  find("dialog :focus")?.scrollIntoView({block: "nearest"});
 }
 visualViewport.addEventListener("resize", fit);
 fit();
@@ -41,6 +42,8 @@ export function keepMessage(next) {
     drafts.set("message", undefined);
     if (find("#text")?.value === draft.text) find("#text").value = "";
   } else if (!isTask || next.place !== draft.place || next.state === "over") {
+    // It was on its way when the page was reloaded, and its task is no longer there to look at.
+    if (draft.sentAt !== undefined && next.place !== draft.place) drafts.set("isUnsure", true);
     drafts.strand("message", draft.text);
   }
 }
@@ -72,7 +75,7 @@ export function setUpChat({place, tasks, instruction, tools}, act) {
     act("say", {turn: screen.turn, text: words}, () => {
       text.value = text.value.startsWith(words) ? text.value.slice(words.length) : text.value;
       text.oninput();
-    });
+    }, text.oninput);
   };
   find("#retry").onclick = () => act("retry");
   find("#skip").onclick = () => act("skip");

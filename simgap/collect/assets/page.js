@@ -159,6 +159,7 @@ function show(next) {
     keepAnswers(key);
   }
   find("#kept").value = next === SHARED ? "" : drafts.get("unsent") ?? "";
+  find("#unsent label").textContent = drafts.get("isUnsure") ? "This may not have been stored" : "This was not stored";
   find("#unsent").hidden = !find("#kept").value;
   find("#participant").textContent = next.participant_code ?? "";
   find("footer").hidden = !next.participant_code;
@@ -175,7 +176,7 @@ function show(next) {
 }
 
 find("#dismiss").onclick = () => {
-  drafts.set("unsent", undefined);
+  for (const name of ["unsent", "isUnsure"]) drafts.set(name, undefined);
   find("#unsent").hidden = true;
   find("h1").focus();
 };

@@ -248,6 +248,10 @@ def test_a_person_mends_their_phone_by_keyboard_and_is_graded_on_it(workspace, p
         page.fill("#search", "set apn")
         assert page.locator("#actions .field").count() == 6
         in_view(page, "#asked", "#search", "#do", "#back")
+        page.focus("#actions input >> nth=-1")
+        page.set_viewport_size({"width": 375, "height": 330})
+        in_view(page, ":focus", "#do")
+        page.set_viewport_size({"width": 375, "height": 667})
         page.fill("#search", "")
         page.keyboard.press("Escape")
         do("turn mobile data on", "")
