@@ -10,6 +10,7 @@ from schemas import core
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.store.batches import batch_rows
 from simgap.store.counted import LeftOut
+from simgap.store.tunings import Tunings
 from simgap.study.settings import Study
 
 
@@ -99,6 +100,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "violations": core.Violations.from_rows([]),
         "attributions": core.Attributions.from_rows([]),
         "left_out": LeftOut(set(), set(), 0, 0),
+        "tunings": Tunings([], set()),
         "charges": [],
         "word_lists": "",
         "usi_difficulty": None,

@@ -15,6 +15,7 @@ from simgap.store.charges import charges
 from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
 from simgap.store.erasing import resume_erasing
+from simgap.store.tunings import stored_tunings
 from simgap.study.task_selection import load_selection
 from simgap.warehouse.writing import draft_file, writing
 from simgap.workspace import Workspace
@@ -39,6 +40,7 @@ def build(workspace: Workspace) -> Summary:
             "study": study,
             "plan": load_selection(workspace.plan_file),
             "charges": list(charges(store)),
+            "tunings": stored_tunings(store),
             "left_out": uncounted,
             "word_lists": references.words.version,
             "usi_difficulty": load_difficulty(workspace.root / difficulty) if difficulty else None,

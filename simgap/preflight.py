@@ -67,7 +67,7 @@ def check_study(workspace: Workspace) -> list[ModelCheck]:
     study = workspace.study().to_run()
     named: dict[Role, list[str]] = {
         "agent": [*study.agents],
-        "user": [name for name, user in study.simulators.items() if not user.solo],
+        "user": [name for name, user in study.simulators.items() if not (user.solo or user.mix)],
         "judge": [""] * bool(study.judge),
     }
     if not (models := [(role, name) for role, names in named.items() for name in names]):
@@ -88,7 +88,7 @@ def check_new_models(
             return []
         with open_store(workspace) as db:
             for series in pending.open_series:
-                wanted |= dict.fromkeys(series.sides)
+                wanted |= dict.fromkeys(player for side in series.sides for player in study.players_of(*side))
                 for episode in latest_scored(db, series, 1):
                     settings = pending.config.settings_of(series)
                     proven |= {

@@ -38,6 +38,7 @@ class Workspace:
     store_file = _PathIn("store/store.sqlite")
     # Erasures that have begun. Beside the store, so that a copy of it has them too.
     erasing = _PathIn("store/erasing")
+    tuned = _PathIn("tuned")
     report = _PathIn("report")
     downloads = _PathIn("downloads")
     expectations = _PathIn("expectations")

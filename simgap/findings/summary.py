@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from simgap.figures import Row, gap_interval, interval, percent, points
-from simgap.findings import behaviour, failures, history, sentences, standing_in
+from simgap.findings import behaviour, failures, history, sentences, standing_in, tuning
 from simgap.findings.finding import Finding, Table, from_row
 from simgap.warehouse.connection import connect, records_if_built
 
@@ -49,6 +49,7 @@ _QUERIES = {
     "trends": """FROM marts.capability_trends WHERE rho NOT NULL AND measure <> 'cross_disparity'
         ORDER BY attribute <> 'all', simulator, attribute, measure""",
     "behaviour": behaviour.GAPS_QUERY,
+    "tuning": tuning.QUERY,
     "sources": failures.SOURCES_QUERY,
     "violations": failures.VIOLATIONS_QUERY,
     "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
@@ -108,8 +109,11 @@ def _of_benchmark(marts: Marts) -> Iterator[Finding]:
 def _of_agent(marts: Marts) -> Iterator[Finding]:
     scope = _scope(marts["success"], "benchmark", "agent")
     writing = behaviour.writes_like_people(marts["behaviour"], marts["giveaways"], bool(marts["calibration"]))
+    # `simgap tune` prints its own, and a night's log has no room for every earlier one.
+    tuned = (replace(one, in_terminal=False) for one in tuning.did_tuning_help(marts["tuning"]))
     if _are_chats(marts["success"]):
         yield from writing if marts["behaviour"] else [behaviour.only_chats(marts["success"], scope)]
+        yield from tuned
         return
     yield from _success(marts["success"], scope)
     yield from map(sentences.simulator_spread, marts["robustness"][:1])
@@ -130,6 +134,7 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     yield from (sentences.persona_gap(row, margin) for row in marts["personas"][:3])
     yield from map(sentences.interaction, marts["interactions"])
     yield from writing
+    yield from tuned
     if marts["sources"]:
         yield failures.why_it_fails(marts["sources"])
     if marts["violations"]:

@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 from simgap.behaviour.habits import HABITS
 from simgap.marts.common import adjust, marks, provenance, spread
 from simgap.marts.step import mart, shared
+from simgap.marts.tuning import TunedOn
 from simgap.stats.intervals import Difference, clustered_variance
 from simgap.stats.two_sample import FEWEST, FEWEST_CLUSTERS, MOST, Conversations, coverage, linked, two_sample_test
 from simgap.warehouse.frames import AGENT, SERIES, Row, each, is_human
@@ -119,12 +120,13 @@ def side_by_side(people: pl.DataFrame, simulated: pl.DataFrame) -> tuple[pl.Data
 
 
 @shared
-def behaviour_samples(conversations: pl.DataFrame, writing: pl.DataFrame) -> Iterator[_Sample]:
+def behaviour_samples(conversations: pl.DataFrame, writing: pl.DataFrame, tuned_on: TunedOn) -> Iterator[_Sample]:
     spoken = conversations.join(writing, on="episode_id").sort("episode_id")
     for agent, episodes in each(spoken, *AGENT):
         people = episodes.filter(is_human)
         for user, simulated in each(episodes.filter(~is_human), "simulator") if people.height else ():
-            both, same_tasks = side_by_side(people, simulated)
+            seen = tuned_on.episode_ids if user["simulator"] in tuned_on.simulators else []
+            both, same_tasks = side_by_side(people.filter(~pl.col("episode_id").is_in(seen)), simulated)
             # Ids are hashes, so the first by id are a random sample.
             both = both.filter(pl.int_range(pl.len()).over("user_kind") < MOST)
             key = agent | user | {"is_synthetic": marks(both)["is_synthetic"]}

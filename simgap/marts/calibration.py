@@ -42,7 +42,8 @@ class Compared(PerSimulator, PerGroup, FromBatches, WithPeople):
 
 
 class Calibration(Compared, name="marts.calibration", grain=[*SERIES, *GROUP]):
-    """One row per benchmark, agent, simulator and group of people, on the tasks that both sides have."""
+    """One row per benchmark, agent, simulator and group of people, on the tasks that both sides have. A tuned
+    simulator's rows leave out its training and validation people."""
 
     reason: str = label("Why figures in this row are null, or why a verdict is not what its figures alone would give.")
     simulated_episodes: int = count("The simulator's scored episodes on those tasks.")
@@ -128,7 +129,8 @@ def pairings(
             series, strata = (*panel.key.values(), runs.name), strata_of(panel, runs, plan, analysis.weight_by_level)
             reference = None if panel.reference is runs else panel.reference
             comparison = Comparison(runs, reference, panel.all_tasks, strata, analysis.margin)
-            found = [pairing for group in panel.groups if (pairing := _pair(panel, comparison, group))]
+            groups = panel.as_evidence_on(runs).groups
+            found = [pairing for group in groups if (pairing := _pair(panel, comparison, group))]
             # Everyone is one question. The groups are many, and share their chance of a false finding.
             for family in (found[:1], found[1:]):
                 verdicts = comparison.verdicts([one.group for one in family], [one.tests for one in family])

@@ -58,7 +58,7 @@ def rows(panels: list[Panel], plan: TaskSelection | None, study: Study) -> Itera
             common |= {"simulator": runs.name, "weighted_by_level": strata is not None}
             if strata is None and study.analysis.weight_by_level is None:
                 common["caveat"] = _caveat(panel, runs)
-            for group in panel.groups:
+            for group in panel.as_evidence_on(runs).groups:
                 if runs.has[group.people.task].any():
                     yield common | group.key | merged(runs.source, group.marks) | _estimate(group, runs, strata)
 

@@ -59,7 +59,9 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
             moved = shift_from(*counts, *sum(earlier[-BASELINE:], np.zeros((2, tasks))))
             # Every series is tested every night, so the year's false alarms are shared out among them.
             alpha = alerts.false_alarms_per_year / (NIGHTS_A_YEAR * watched[batch["batch"]])
-            now = models.get(key, {})
+            now, declared = models.get(key, {}), study.simulators.get(series["simulator"])
+            # A blend has several models from its first batch on.
+            roles = ("agent",) if declared and declared.mix and not last else ("agent", "user")
             yield {
                 **{name: value for name, value in batch.items() if name != "scored"},
                 **spread(rate_of(scored, scored["success"]), "success_rate"),
@@ -73,7 +75,7 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
                 "simulator_versions": ", ".join(now.get("user", ())) or None,
                 "shift_flag": bool(moved and abs(moved.shift) >= alerts.min_shift - 1e-9 and moved.p_value < alpha),
                 "low_coverage_flag": batch["coverage"] is not None and batch["coverage"] < alerts.min_coverage,
-                "model_changed_flag": any(_changed(last.get(role), now.get(role)) for role in ("agent", "user")),
+                "model_changed_flag": any(_changed(last.get(role), now.get(role)) for role in roles),
                 "settings_changed": bool(now and last and now["settings"] != last["settings"]),
             }
             last = now or last

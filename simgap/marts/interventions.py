@@ -55,7 +55,7 @@ def rows(panels: list[Panel], usi_samples: list[Sample], described: pl.DataFrame
                 continue
             key |= merged(runs.source, baseline.source)
             yield key | _success(runs, baseline)
-            for group in panel.groups:
+            for group in panel.as_evidence_on(runs, baseline).groups:
                 if found := _ece(panel, group, runs, baseline):
                     yield key | group.key | merged(key, group.marks) | found
             for found in _usi(usi_samples, panel, name, baseline.name):

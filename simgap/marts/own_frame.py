@@ -8,6 +8,7 @@ from simgap.episode import MAIN_BATCH, SCORED, Status
 from simgap.errors import InputError
 from simgap.marts.registry import STEPS, computed
 from simgap.participants import ID, age_band, attribute_name, one_spelling
+from simgap.store.tunings import Tunings
 from simgap.study.settings import Study
 from simgap.warehouse.frames import SERIES, Row
 
@@ -31,7 +32,10 @@ def outcome_marts(episodes: pl.DataFrame, participants: pl.DataFrame | None, stu
     players = episodes.select("episode_id", *SERIES, scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
     tables = {"episodes": episodes, "participant_attributes": _attributes(participants), "tasks": tasks}
     names = [name for name, step in STEPS.items() if step.from_outcomes]
-    return computed(names, tables | {"players": players, "episode_costs": {}, "study": study, "plan": None})
+    return computed(
+        names,
+        tables | {"players": players, "episode_costs": {}, "tunings": Tunings([], set()), "study": study, "plan": None},
+    )
 
 
 def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """One agent's comparable episodes as arrays. Comparisons run to many thousands, too many for a frame each."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import polars as pl
 
 from simgap.marts.common import ALL, MIN_GROUP, groups, marks, provenance
 from simgap.marts.step import shared
+from simgap.marts.tuning import TunedOn
 from simgap.stats.calibration import Counts, level_of
 from simgap.stats.intervals import Array, Estimate, clustered_rate
 from simgap.study.settings import Study
@@ -112,6 +113,20 @@ class Panel:
     reference: Runs | None
     # In the benchmark, whether or not anyone did them.
     all_tasks: int
+    tuned: set[str]
+    # By person: no search has seen them.
+    is_unseen: Array
+
+    def as_evidence_on(self, *simulators: Runs) -> "Panel":
+        """Without the people that any of these was tuned on."""
+        if not any(runs.name in self.tuned for runs in simulators):
+            return self
+
+        def unseen(people: People) -> People:
+            return people.where(self.is_unseen[people.person])
+
+        kept = [g._replace(people=unseen(g.people), abandoned=unseen(g.abandoned)) for g in self.groups]
+        return replace(self, groups=[group for group in kept if group.people.episodes])
 
     @cached_property
     def levels(self) -> Array:
@@ -128,7 +143,12 @@ class Panel:
 
 @shared
 def panels(
-    comparable: pl.DataFrame, current: pl.DataFrame, tasks: pl.DataFrame, memberships: pl.DataFrame, study: Study
+    comparable: pl.DataFrame,
+    current: pl.DataFrame,
+    tasks: pl.DataFrame,
+    memberships: pl.DataFrame,
+    tuned_on: TunedOn,
+    study: Study,
 ) -> Iterator[Panel]:
     columns = (*AGENT, "simulator", "user_kind", "task_id", "trial", "batch", "episode_id", "participant_id", *MARKS)
     columns += ("success", "task", "person", "passes_idle")
@@ -150,9 +170,13 @@ def panels(
             }
             people = theirs.filter(is_human).with_columns(_numbered("person"))
             grouped = [_group(key, part) for key, part in groups(people, memberships) if part["success"].count()]
-            participant_ids = people.unique("person").sort("person")["participant_id"].to_list()
+            of_person = people.unique("person").sort("person")
+            participant_ids = of_person["participant_id"].to_list()
+            tuned = tuned_on.simulators, ~of_person["episode_id"].is_in(tuned_on.episode_ids).to_numpy()
             reference = simulators.get(study.analysis.reference_simulator or "")
-            yield Panel(benchmark | agent, ids, nontrivial, simulators, grouped, participant_ids, reference, all_tasks)
+            yield Panel(
+                benchmark | agent, ids, nontrivial, simulators, grouped, participant_ids, reference, all_tasks, *tuned
+            )
 
 
 def _numbered(column: str) -> pl.Expr:

@@ -9,6 +9,7 @@ from simgap.marts.step import Step
 
 FILES = (
     "common",
+    "tuning",
     "panel",
     "hang_ups",
     "success",

@@ -47,7 +47,7 @@ class SimulatorPairs(
 def rows(panels: list[Panel], hang_ups: HangUps) -> Iterator[Row]:
     for panel in panels:
         pairs = list(combinations(panel.simulators.values(), 2))
-        found = [_pair(panel, *pair) for pair in pairs]
+        found = [_pair(panel.as_evidence_on(*pair), *pair) for pair in pairs]
         adjust(found, "p_value_raw", "p_value")
         adjust(found, "closeness_p_value_raw", "closeness_p_value")
         for (first, second), row in zip(pairs, found, strict=True):

@@ -10,7 +10,7 @@ from simgap.episode import SCORED
 from simgap.errors import InputError, bad_file
 from simgap.grading.pack_checks import check_pack
 from simgap.jsontext import Record
-from simgap.models.prices import UNKNOWN_PRICE
+from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings
 from simgap.store.connection import open_store
@@ -130,8 +130,9 @@ def check_runnable(workspace: Workspace, pending: PendingBatch) -> dict[Series, 
     for series, cost in costs.items():
         for side, name in series.sides:
             # Own code may report what it cost. If it does not, the run stops after its first episode.
-            if side in cost.unpriced and study.settings_of(side, name).model:
-                raise bad_file(workspace.study_file, study.table_of(side, name), UNKNOWN_PRICE)
+            for player in study.players_of(side, name) if side in cost.unpriced else ():
+                if (settings := study.settings_of(*player)).model and (player[1] == name or not prices_of(settings)):
+                    raise bad_file(workspace.study_file, study.table_of(*player), UNKNOWN_PRICE)
     return {series: cost.dollars or 0.0 for series, cost in costs.items()}
 
 

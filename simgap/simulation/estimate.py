@@ -34,6 +34,13 @@ class EpisodeCost(NamedTuple):
 def episode_cost(config: RunConfig, series: Series, earlier: Sequence[Episode]) -> EpisodeCost:
     """From earlier episodes of the series when there are any, and else from a typical conversation."""
     pack, study = config.packs[series.benchmark], config.study
+    if (mix := study.simulators[series.simulator].mix) and not earlier:
+        costs = [episode_cost(config, series._replace(simulator=member), ()) for member in mix]
+        if unknown := next((cost for cost in costs if cost.unpriced), None):
+            return unknown
+        expected = fmean([cost.dollars or 0 for cost in costs], list(mix.values()))
+        uncached = fmean([cost.uncached_dollars or 0 for cost in costs], list(mix.values()))
+        return EpisodeCost(expected, uncached, False)
     instruction = fmean(len(task.instruction) for task in pack.tasks.values())
     prompts: dict[Side, float] = {
         "agent": agent_prompt_size(pack),

@@ -18,6 +18,7 @@ from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import converse, rules_for, work_alone
 from simgap.study.cells import Cell, Series
 from simgap.study.settings import Study
+from simgap.users.personas import draw_member
 from simgap.users.prompts import user_prompt_template
 from simgap.users.simulator import Simulator
 
@@ -41,6 +42,9 @@ def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
     rules = rules_for(pack, study.conversation)
     if side == "user":
         user = study.simulators[name]
+        if user.mix:
+            members = {one: [weight, stored_settings(study, pack, side, one)] for one, weight in user.mix.items()}
+            return {"mix": members} | user.sampling()
         if user.solo:
             return {"model": "nobody", "prompt": SOLO}
         has_default = user.model and rules.user_temperature is not None
@@ -78,23 +82,30 @@ class EpisodeRunner:
         self._models: dict[tuple[Side, str], Model] = {}
         self.unusable: ModelUnusable | None = None
         shared: dict[tuple[str | None, ...], Limits] = {}
-        for side, name in dict.fromkeys(pair for one in self._settings for pair in one.sides):
+        for side, name in dict.fromkeys(pair for one in self._settings for pair in self._players(one)):
             settings = config.study.settings_of(side, name)
             limits = shared.setdefault(endpoint(settings), Limits(config.study, settings, workers))
             self._models[side, name] = Model(side, name, config.study, config.folder, limits)
 
+    def _players(self, series: Series) -> list[tuple[Side, str]]:
+        return [player for side in series.sides for player in self._config.study.players_of(*side)]
+
     def outage(self, cell: Cell) -> str | None:
         """The model of this cell whose provider has stopped answering, if there is one."""
-        return next((str(model) for pair in cell.series.sides if (model := self._models[pair]).is_down), None)
+        return next((str(model) for pair in self._players(cell.series) if (model := self._models[pair]).is_down), None)
 
     async def play(self, cell: Cell) -> Episode:
         """Always returns an episode, even when cancelled, so that what was spent is on record."""
         pack, study = self._config.packs[cell.benchmark], self._config.study
-        task, solo = pack.tasks[cell.task_id], study.simulators[cell.simulator].solo
+        declared = study.simulators[cell.simulator]
+        member = draw_member(declared.mix, cell.seed(declared.seed)) or cell.simulator
+        task, solo = pack.tasks[cell.task_id], study.simulators[member].solo
         environment = Environment(pack, task, rules_for(pack, study.conversation), solo=solo)
         current_cell.set(cell)
         players = {side: Player(settings) for side, settings in self._settings[cell.series].items()}
-        agent_model, user_model = (self._models[pair] for pair in cell.series.sides)
+        if blend := players["user"].settings if declared.mix else None:
+            players["user"] = Player(blend["mix"][member][1])
+        agent_model, user_model = self._models["agent", cell.agent], self._models["user", member]
         agent, user = (
             Agent(agent_model, players["agent"], pack, cell, solo),
             Simulator(user_model, players["user"], pack, cell),
@@ -110,12 +121,14 @@ class EpisodeRunner:
         except Exception as error:
             ending = EpisodeOver("error", "harness_error", describe(error))
         survey = None
-        if ending.status in SCORED and study.simulators[cell.simulator].survey and not solo:
+        if ending.status in SCORED and study.simulators[member].survey and not solo:
             # The episode is whole and paid for, whatever becomes of its survey.
             with suppress(asyncio.CancelledError, EpisodeOver, ModelUnusable):
                 survey = await user.fill_in_survey()
         with suppress(asyncio.CancelledError):
             await asyncio.gather(agent.close(), user.close())
+        # It keeps what the member was sent, and the blend's settings as those that must not change under its name.
+        players["user"].asked_for = blend or players["user"].asked_for
         return Episode(
             episode_id=cell.episode_id,
             **cell._asdict(),
@@ -126,6 +139,6 @@ class EpisodeRunner:
             task=task,
             players={"agent": players["agent"], "user": players["user"]},
             survey=survey,
-            persona=user.persona,
+            persona=user.persona | ({"member": member} if blend else {}),
             synthetic=agent_model.settings.is_scripted or user_model.settings.is_scripted,
         )

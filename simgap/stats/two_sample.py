@@ -140,18 +140,22 @@ def two_sample_test(found: Conversations, seed: int = 0) -> TwoSample:
     return TwoSample(Estimate(auc, max(0.0, auc - half), min(1.0, auc + half)), p_value)
 
 
-def coverage(found: Conversations, seed: int = 0) -> float:
-    """The share of people's conversations with a simulated one as near as the fifth nearest of other people's.
+def coverage(found: Conversations) -> float:
+    return float(covered(found).mean())
+
+
+def covered(found: Conversations, seed: int = 0) -> Array:
+    """For each of people's conversations: whether a simulated one is as near as the fifth nearest of other people's.
 
     After Naeem et al. (2020). Both sides are sampled down to one size, at which people cover people 97% of the time.
     """
     x, rng = standardised(found.features), np.random.default_rng(seed)
     human, simulated = (rng.permutation(np.flatnonzero(side)) for side in (~found.is_simulated, found.is_simulated))
-    size = min(len(human), len(simulated))
-    among_people = cdist(x[human], x[human[:size]])
-    among_people[found.person[human, None] == found.person[human[:size]]] = np.inf
+    size, everyone = min(len(human), len(simulated)), np.sort(human)
+    among_people = cdist(x[everyone], x[human[:size]])
+    among_people[found.person[everyone, None] == found.person[human[:size]]] = np.inf
     reach = np.sort(among_people, axis=1)[:, min(NEIGHBOURS, size) - 1]
-    return float((cdist(x[human], x[simulated[:size]]).min(axis=1) <= reach + 1e-9).mean())
+    return np.asarray(cdist(x[everyone], x[simulated[:size]]).min(axis=1) <= reach + 1e-9)
 
 
 def _numbered(labels: Array) -> Array:

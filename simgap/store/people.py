@@ -135,6 +135,7 @@ def erase_people(workspace: Workspace, db: sqlite3.Connection, marks: Collection
     query = "SELECT path FROM participants JOIN files USING (checksum) WHERE is_marked(person)"
     tables = {row[0] for row in db.execute(query)}
     db.execute("DELETE FROM participants WHERE is_marked(person)")
+    db.execute("DELETE FROM splits WHERE person IN (SELECT mark FROM forgotten)")
     visited = db.execute("DELETE FROM visitors WHERE is_marked(person)").rowcount
     for (file,) in db.execute("SELECT file FROM file_owners WHERE is_marked(person)").fetchall():
         _keep_out(db, file)
@@ -225,6 +226,8 @@ def _erase_simulated_on(db: sqlite3.Connection, task_ids: list[str]) -> None:
     """Episodes on the goals of these chats repeat what their customers wanted and knew. Their cost stays on record."""
     theirs, given = "task_id IN (SELECT value FROM json_each(?)) AND user_kind = 'simulated'", [json.dumps(task_ids)]
     db.execute(f"DELETE FROM labels WHERE episode_id IN (SELECT episode_id FROM episodes WHERE {theirs})", given)
+    # A search's episodes were charged as they ended.
+    db.execute(f"DELETE FROM search_episodes WHERE {theirs}", given)
     for table in ("episodes", "attempts"):
         for row in db.execute(f"SELECT * FROM {table} WHERE {theirs}", given).fetchall():
             episode = from_row(row).episode

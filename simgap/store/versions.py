@@ -90,7 +90,20 @@ def first_tables(db: sqlite3.Connection) -> None:
         db.execute(statement)
 
 
-MIGRATIONS = (first_tables,)
+def tuning_tables(db: sqlite3.Connection) -> None:
+    for statement in (
+        # `person` is the hash by which `forgotten` would know them.
+        "CREATE TABLE splits (person TEXT PRIMARY KEY, split TEXT NOT NULL)",
+        # What a search paid for, so that it can be resumed. None of it is in any mart but `cost`.
+        f"CREATE TABLE search_episodes (episode_id TEXT PRIMARY KEY, {_EPISODE_COLUMNS})",
+        "CREATE TABLE search_replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)",
+        # `tuning` is a simgap.store.tunings.Tuning, as JSON.
+        "CREATE TABLE tunings (name TEXT PRIMARY KEY, tuning TEXT NOT NULL, stored_at TEXT NOT NULL)",
+    ):
+        db.execute(statement)
+
+
+MIGRATIONS = (first_tables, tuning_tables)
 
 
 def migrate(db: sqlite3.Connection, path: Path) -> None:

@@ -14,21 +14,20 @@ from simgap.sources import code_digest
 from simgap.study.persona_tables import read_personas
 from simgap.study.settings import Section, SimulatorSettings, Study
 
+TUNED = "tuned/[!.]*/simulator.toml"
+
 
 def load_study(path: Path) -> Study:
-    """A workspace that only ingests needs no study, so a missing file is an empty one."""
-    if not path.exists():
-        return Study()
-    text = read_text(path)
-    try:
-        study = Study.model_validate(parse_toml(path, text))
-    except ValidationError as error:
-        # A misspelt key also makes the right one missing; the misspelling is the cause.
-        problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
-        keys = [key for key in problem["loc"] if isinstance(key, str)]
-        raise bad_file(path, _place(text, keys), _cause(problem, keys)) from None
-    folder = path.parent
-    simulators = {name: _with_personas(_with_prompt(one, folder), folder) for name, one in study.simulators.items()}
+    """With the simulators that `simgap tune` wrote beside it, unless it has its own of the same name."""
+    study, folder = _read(path), path.parent
+    tuned = {name: one for file in sorted(folder.glob(TUNED)) for name, one in _read(file).simulators.items()}
+    given = study.simulators | {name: one for name, one in tuned.items() if name not in study.simulators}
+    simulators = {name: _with_personas(_with_prompt(one, folder), folder) for name, one in given.items()}
+    for name, one in simulators.items():
+        if blends := [member for member in one.mix if member in simulators and simulators[member].mix]:
+            raise bad_file(path, f"simulators.{name}.mix", f"{blends[0]} is a mix itself. Name its members instead.")
+        if name not in tuned and (unknown := sorted(one.mix.keys() - simulators.keys())):
+            raise bad_file(path, f"simulators.{name}.mix", f"there is no simulator {unknown[0]}")
     for settings in (*study.agents.values(), *simulators.values(), study.judge):
         if settings and settings.callable:
             settings._code = code_digest(settings.callable, folder)
@@ -38,6 +37,20 @@ def load_study(path: Path) -> Study:
 def bad_setting(path: Path, keys: list[str], cause: str) -> InputError:
     """For a mistake that shows only when the setting is used."""
     return bad_file(path, _place(read_text(path), keys), cause)
+
+
+def _read(path: Path) -> Study:
+    """A workspace that only ingests needs no study, so a missing file is an empty one."""
+    if not path.exists():
+        return Study()
+    text = read_text(path)
+    try:
+        return Study.model_validate(parse_toml(path, text))
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+        keys = [key for key in problem["loc"] if isinstance(key, str)]
+        raise bad_file(path, _place(text, keys), _cause(problem, keys)) from None
 
 
 def _with_personas(settings: SimulatorSettings, folder: Path) -> SimulatorSettings:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from simgap.episode import Role
+from simgap.episode import Role, Side
 from simgap.jsontext import Record
 from simgap.participants import NO_ANSWER, age_band, attribute_name
 
@@ -139,7 +139,7 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        given = [name for name in ("model", "callable", "url", "solo") if getattr(self, name, None)]
+        given = [name for name in ("model", "callable", "url", "solo", "mix") if getattr(self, name, None)]
         if len(given) > 1:
             raise ValueError(f"needs either {given[0]} or {given[1]}, not both")
         if not (given or getattr(self, "recorded", False)):
@@ -174,6 +174,8 @@ class SimulatorSettings(ModelSettings):
     personas: Annotated[list[Persona], AfterValidator(checked_personas)] | Name = []
     flip_roles: bool | None = None
     end_token: Name | None = None
+    # A blend: other simulators, and how often each plays.
+    mix: dict[Name, Positive] = {}
 
     @property
     def flips_roles(self) -> bool:
@@ -182,6 +184,8 @@ class SimulatorSettings(ModelSettings):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
+        if self.mix and (others := sorted(self.model_fields_set - {"mix", "baseline", "recorded", "seed"})):
+            raise ValueError(f"a mix takes no {others[0]}: each member plays with its own settings")
         if self.prompt is not None and self.prompt_file is not None:
             raise ValueError("give prompt or prompt_file, not both")
         if self.prompt is not None and "{instruction}" not in self.prompt:
@@ -362,10 +366,16 @@ class Study(Section):
         """Where study.toml has those settings."""
         return {"agent": f"agents.{name}", "user": f"simulators.{name}", "judge": "judge"}[role]
 
+    def players_of(self, role: Side, name: str) -> list[tuple[Side, str]]:
+        """Itself, or the members of a blend."""
+        members = self.simulators[name].mix if role == "user" else {}
+        return [(role, one) for one in members or [name]]
+
     def to_run(self) -> Self:
         """Without the agents and simulators that are only described here."""
         agents = {name: agent for name, agent in self.agents.items() if not agent.recorded}
         simulators = {name: simulator for name, simulator in self.simulators.items() if not simulator.recorded}
+        simulators = {name: one for name, one in simulators.items() if one.mix.keys() <= simulators.keys()}
         return self.model_copy(update={"agents": agents, "simulators": simulators})
 
     @field_validator("simulators")

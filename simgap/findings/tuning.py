@@ -1,0 +1,100 @@
+"""Whether tuning helped. From the `test` rows of `marts.tuning`."""
+
+import shlex
+from collections.abc import Iterator
+from itertools import groupby
+
+from simgap.figures import Row, percent, points
+from simgap.findings.finding import Finding, Table, from_row
+
+QUERY = "FROM marts.tuning WHERE split = 'test' ORDER BY test_use DESC, simulator, measure"
+FEW_PEOPLE = 50
+_NAMES = {
+    "absolute_gap": "gap in success",
+    "ece": "ECE",
+    "worst_group_gap": "gap of the worst-served group",
+    "auc": "AUC",
+    "coverage": "coverage",
+    "worst_group_coverage": "coverage of the worst-served group",
+    "ngram_auc": "AUC of a second classifier",
+    "early_stops": "early stops",
+    "fidelity": "fidelity",
+    "goal_overlap": "words of its goal that it uses",
+    "agent_order": "pairs of agents in people's order",
+}
+_FAILED = {
+    "early_stops": "it leaves early more often than both people and its baseline",
+    "fidelity": "it departs from its instruction more often than both people and its baseline",
+    "goal_overlap": "it says less of its goal than both people and its baseline",
+    "ngram_auc": "a second classifier, on features that the search never saw, does not agree",
+    "agent_order": "it puts agents in people's order less often than its baseline",
+}
+
+
+def did_tuning_help(rows: list[Row]) -> Iterator[Finding]:
+    for _, group in groupby(rows, lambda row: row["simulator"]):
+        by_measure = {row["measure"]: row for row in group}
+        yield _verdict(by_measure)
+        yield _before_and_after(by_measure)
+
+
+def _verdict(by_measure: dict[str, Row]) -> Finding:
+    deciding = [by_measure[name] for name in ("absolute_gap", "auc") if name in by_measure]
+    row = (deciding or list(by_measure.values()))[0]
+    name, baseline, verdict = row["simulator"], row["baseline"], row["verdict"]
+    answer = (
+        f"cannot tell whether it is better than {baseline}"
+        if verdict == "cannot tell"
+        else f"{verdict} than {baseline}"
+    )
+    moves = [
+        f"Its {_NAMES[one['measure']]} is {_figure(one, 'value')}, from {_figure(one, 'baseline_value')}."
+        for one in deciding
+    ]
+    claim = " ".join(
+        [f"Tuned simulator {name}: {answer}, on {row['people']:,} test people that the search never saw.", *moves]
+    )
+    caveats = [f"It fails a check: {_FAILED[check]}." for check in row["failed_checks"]]
+    if deciding and (row["people"] < FEW_PEOPLE or verdict == "cannot tell"):
+        half = (row["ci_high"] - row["ci_low"]) / 2
+        size = f"{half:.2f} in AUC" if row["measure"] == "auc" else f"{100 * half:.0f} points"
+        caveats.append(
+            f"These people and tasks can show only a change of over {size}. Four times as many would halve that."
+        )
+    stops = by_measure.get("early_stops")
+    if stops and "early_stops" not in row["failed_checks"] and stops["value"] > (stops["human_value"] or 0) + 0.1:
+        how = f"{percent(stops['value'])} of episodes, and people in {percent(stops['human_value'] or 0)}"
+        caveats.append(f"It gets there partly by leaving before the agent can act: in {how}.")
+    if "absolute_gap" not in by_measure:
+        caveats.append("There are no rewards, so this is about how it writes, and not about how it scores.")
+    elif "agent_order" not in by_measure:
+        caveats.append(
+            "Its order of agents is unchecked: that takes two agents that it met, and that people tell apart."
+        )
+    if row["test_use"] > 1:
+        caveats.append(f"This was use {row['test_use']} of these test people, so `better` had to clear a higher bar.")
+    step = {
+        "better": f"Review and commit tuned/{name}. `simgap backfill {shlex.quote(name)}` and each night now run it.",
+        "worse": f"Keep {baseline}, and delete tuned/{name} so that runs do not pay for it.",
+        "cannot tell": f"Keep {baseline} until more people settle it. To spare runs {name}, delete tuned/{name}.",
+    }[verdict]
+    return from_row("tuning", row, claim, *caveats, next_step=step)
+
+
+def _before_and_after(by_measure: dict[str, Row]) -> Finding:
+    rows = [by_measure[name] for name in _NAMES if name in by_measure]
+    header = ["on the test people", rows[0]["baseline"], rows[0]["simulator"], "change", "95% interval"]
+    lines = [
+        [_NAMES[row["measure"]], _figure(row, "baseline_value"), _figure(row, "value"), _change(row, "change"),
+         "–" if row["ci_low"] is None else f"{_change(row, 'ci_low')} to {_change(row, 'ci_high')}"]
+        for row in rows
+    ]  # fmt: skip
+    return from_row("tuning", rows[0], "Before and after tuning.", table=Table(header, lines))
+
+
+def _figure(row: Row, column: str) -> str:
+    return f"{row[column]:.2f}" if row["measure"].endswith("auc") else percent(row[column])
+
+
+def _change(row: Row, column: str) -> str:
+    return f"{row[column]:+.2f}" if row["measure"].endswith("auc") else points(row[column])

@@ -1,0 +1,69 @@
+"""What `simgap tune` keeps: who is in which split, what each search chose, and how that did on the test."""
+
+import sqlite3
+from typing import Literal, NamedTuple, get_args
+
+import msgspec
+from msgspec import Struct
+
+from simgap.jsontext import Record
+from simgap.store.connection import now, transaction
+
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+Method = Literal["mix", "personas", "prompt"]
+Verdict = Literal["better", "worse", "cannot tell"]
+
+
+class Measured(Struct, frozen=True):
+    split: Split
+    measure: str
+    value: float
+    baseline_value: float
+    ci_low: float | None
+    ci_high: float | None
+    people: int
+    human_value: float | None = None
+
+
+class Tuning(Struct, kw_only=True):
+    """Stored as JSON, so add fields with defaults."""
+
+    name: str
+    benchmark: str
+    agent: str
+    method: Method
+    inputs: list[str]
+    # The best of them, on the training and validation people.
+    baseline: str
+    # The settings that the search chose: `mix`, `personas` or `prompt`.
+    chosen: Record
+    is_synthetic: bool = False
+    # The rest is set once, when the test is scored.
+    verdict: Verdict | None = None
+    measured: list[Measured] = []
+    failed_checks: list[str] = []
+    # Which use of this benchmark's test people it was, from 1.
+    test_use: int = 0
+
+
+class Tunings(NamedTuple):
+    done: list[Tuning]
+    # The hashes of the training and validation people.
+    seen: set[str]
+
+
+def stored_splits(db: sqlite3.Connection) -> dict[str, Split]:
+    return dict(map(tuple, db.execute("SELECT person, split FROM splits")))
+
+
+def stored_tunings(db: sqlite3.Connection) -> Tunings:
+    rows = db.execute("SELECT tuning FROM tunings ORDER BY rowid")
+    seen = {person for person, split in stored_splits(db).items() if split != "test"}
+    return Tunings([msgspec.json.decode(text, type=Tuning) for (text,) in rows], seen)
+
+
+def save_tuning(db: sqlite3.Connection, tuning: Tuning) -> None:
+    with transaction(db):
+        row = tuning.name, msgspec.json.encode(tuning).decode(), now()
+        db.execute("INSERT INTO tunings VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tuning = excluded.tuning", row)

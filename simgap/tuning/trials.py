@@ -1,0 +1,141 @@
+"""Paid work in a search: candidates' episodes, and the judge's proposals. Each is stored, and paid for once."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from simgap.attribution.signs import consents_and_stops, hangs_up, invented_identifiers
+from simgap.behaviour.features import message_frame
+from simgap.behaviour.words import load_word_lists
+from simgap.behaviour.writing import writing
+from simgap.episode import SCORED, Episode, EpisodeOver, Player
+from simgap.errors import SimgapError
+from simgap.figures import dollars
+from simgap.grading.verdict import Grader
+from simgap.jsontext import Record, digest
+from simgap.models.model import Model
+from simgap.signals import stopping_on_signals
+from simgap.simulation.batch import PendingBatch, check_runnable
+from simgap.simulation.budget import Budget
+from simgap.simulation.dispatcher import Dispatcher
+from simgap.simulation.runner import RunConfig
+from simgap.simulation.simulate import StartWorkers
+from simgap.store.charges import BilledTo, charge
+from simgap.store.connection import explained, transaction
+from simgap.store.rows import NAMES, PLACES, from_row, to_row
+from simgap.study.cells import Cell, Series
+from simgap.tuning.evidence import texts_of
+from simgap.workspace import Workspace
+
+RESUME = "All that was paid for is stored, and the same command goes on from there."
+
+
+def search_batch(name: str) -> str:
+    """The batch whose budget a search counts against."""
+    return f"tune-{name}"
+
+
+def spent_on_search(db: sqlite3.Connection, name: str) -> float:
+    return float(db.execute("SELECT total(cost) FROM charges WHERE batch = ?", [search_batch(name)]).fetchone()[0])
+
+
+@dataclass
+class Trials:
+    workspace: Workspace
+    db: sqlite3.Connection
+    config: RunConfig
+    # The simulator is the one that the candidates depart from.
+    series: Series
+    name: str
+    start_workers: StartWorkers
+    advance: Callable[[int], None]
+    # Not tried again in this run, so that a candidate's score does not change from one look to the next.
+    _erred: set[Cell] = field(default_factory=set)
+
+    def episodes(self, changes: Record, cells: Sequence[tuple[str, int]]) -> pl.DataFrame:
+        """Of the simulator with these settings changed, for each task and trial. Those that erred are left out."""
+        study, (benchmark, agent, base) = self.config.study, self.series
+        settings = study.simulators[base].model_copy(update=changes | {"survey": False})
+        tried = replace(self.config, study=study.model_copy(update={"simulators": {self.name: settings}}))
+        batch = digest(tried.settings_of(Series(benchmark, agent, self.name)))
+        wanted = [Cell(benchmark, agent, self.name, task_id, trial, batch) for task_id, trial in cells]
+        if missing := [cell for cell in dict.fromkeys(wanted) if cell not in self._erred and not self._stored(cell)]:
+            self._play(tried, missing)
+        return self._as_frame([episode for cell in dict.fromkeys(wanted) if (episode := self._stored(cell))])
+
+    def proposal(self, prompt: str) -> str:
+        """The judge's reply."""
+        study = self.config.study
+        assert study.judge is not None
+        key = digest([self.name, *study.judge.ruling_key(), prompt])
+        if row := self.db.execute("SELECT reply FROM search_replies WHERE key = ?", [key]).fetchone():
+            return str(row[0])
+        if study.budget is not None and spent_on_search(self.db, self.name) >= study.budget:
+            raise SimgapError(f"the budget of {dollars(study.budget)} for this search is spent. Raise it. {RESUME}")
+        player, reply = Player(study.judge.identity()), None
+        try:
+            model = Model("judge", "", study, self.workspace.root)
+            reply = asyncio.run(model.reply([{"role": "user", "content": prompt}], None, player)).said
+        except EpisodeOver as ending:
+            raise SimgapError(f"the judge proposed no prompt: {ending.detail or ending.reason}. {RESUME}") from None
+        finally:
+            with transaction(self.db):
+                charge(self.db, self._account(False), "judge", player, answered=reply is not None)
+                self.db.executemany("INSERT INTO search_replies VALUES (?, ?)", [(key, reply)] if reply else [])
+        return reply
+
+    def _play(self, config: RunConfig, cells: list[Cell]) -> None:
+        pending = PendingBatch(config, search_batch(self.name), [], cells, spent_on_search(self.db, self.name))
+        budget = Budget(config.study.budget, pending.spent, check_runnable(self.workspace, pending))
+        with self.start_workers(pending) as (workers, dispatch):
+            dispatcher = Dispatcher(cells, budget, self._save, config.study.concurrency, workers)
+            with stopping_on_signals(dispatcher.interrupt):
+                tally = asyncio.run(dispatch(dispatcher))
+        problems = [tally.failure, "Stopped on request." * tally.interrupted, *tally.notes]
+        if tally.errors.total() > max(2, tally.scored):
+            problems.append(f"Most of a candidate's episodes ended in an error. The first: {tally.first_error}")
+        if any(problems):
+            raise SimgapError(" ".join(filter(None, [*problems, RESUME])))
+        self._erred |= {cell for cell in cells if not self._stored(cell)}
+
+    def _save(self, episode: Episode) -> None:
+        is_scored = episode.status in SCORED
+        with explained(self.workspace.store_file), transaction(self.db):
+            for role, player in episode.players.items():
+                charge(self.db, self._account(episode.synthetic), role, player, answered=is_scored)
+            if is_scored:
+                row = to_row(episode, "simulated")
+                self.db.execute(f"INSERT OR IGNORE INTO search_episodes ({NAMES}) VALUES ({PLACES})", row)
+        self.advance(1)
+
+    def _account(self, synthetic: bool) -> BilledTo:
+        benchmark, agent, _ = self.series
+        synthetic = synthetic or self.config.packs[benchmark].manifest.synthetic
+        return BilledTo(benchmark, agent, self.name, search_batch(self.name), synthetic)
+
+    def _stored(self, cell: Cell) -> Episode | None:
+        row = self.db.execute("SELECT * FROM search_episodes WHERE episode_id = ?", [cell.episode_id]).fetchone()
+        return from_row(row).episode if row else None
+
+    def _as_frame(self, episodes: list[Episode]) -> pl.DataFrame:
+        """With the columns that `Evidence.sample` reads."""
+        pack, named = self.config.packs[self.series.benchmark], self.config.study.analysis.word_lists
+        grader, rows = Grader(pack), []
+        for one in episodes:
+            conduct: tuple[bool | None, ...] = None, None, None
+            if pack.can_grade(one) and (verdict := grader.grade(one)):
+                made_a_write = any(pack.domain.writes_in(one.messages))
+                invented = any(invented_identifiers(one.messages, grader.task_of(one).instruction))
+                conduct = verdict.success, consents_and_stops(one) or (hangs_up(one) and not made_a_write), not invented
+            rows.append((one.episode_id, None, one.task_id, one.trial, *conduct))
+        types = dict.fromkeys(("episode_id", "participant_id", "task_id"), pl.String()) | {"trial": pl.Int64()}
+        frame = pl.DataFrame(
+            rows, types | dict.fromkeys(("success", "early_stops", "fidelity"), pl.Boolean()), orient="row"
+        )
+        messages, words = message_frame(episodes), load_word_lists(self.workspace.root / named if named else None)
+        for more in (writing(messages, words.lists), texts_of(messages)):
+            frame = frame.join(more, on="episode_id", how="left", maintain_order="left")
+        return frame.with_columns(pl.col("text").fill_null(""))
