@@ -40,7 +40,11 @@ class Opened(NamedTuple):
 
     def row_of(self, found: Reading, packs: Packs) -> Outcome:
         episode = self.labeller.label(found, packs)
-        return to_row(episode, "ingested") if isinstance(episode, Episode) else episode
+        if not isinstance(episode, Episode):
+            return episode
+        # Worked out here, so that the process which stores the rows need not unpack them.
+        pack, lacking = packs.get(episode.benchmark), episode.lacks_task_or_reward
+        return to_row(episode, "ingested") | {"ungraded": lacking and not (pack and pack.can_grade(episode))}
 
 
 def read_files(paths: list[Path], flags: Names, packs: Packs) -> Generator[Callable[[], Opened], None, None]:

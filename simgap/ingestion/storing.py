@@ -175,12 +175,12 @@ class _Reader(Struct):
 
     def _count(self, file: FileRead, file_format: Format, row: Row) -> None:
         grader = self.graders.get(row["benchmark"])
-        episode = from_row(row).episode if file_format.inferred or row["trust_reward"] else None
-        replayed = bool(grader and (episode is None or grader.pack.can_grade(episode)))
-        ungraded = bool(episode and not replayed and episode.lacks_task_or_reward)
-        names = row["benchmark"], row["agent"], row["simulator"]
+        names, ungraded = (row["benchmark"], row["agent"], row["simulator"]), row["ungraded"]
         file.kinds[Kind(file_format.name, *names, grader is None and not ungraded, ungraded)] += 1
-        if file_format.inferred and grader and episode and replayed and (verdict := grader.grade(episode)):
+        if not (file_format.inferred and grader):
+            return
+        episode = from_row(row).episode
+        if grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
             if fault := known_fault(episode, verdict):
                 file.known_faults[fault] += 1
             elif (agrees := agrees_with(episode.recorded_reward, verdict.success)) is not None:
