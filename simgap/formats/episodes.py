@@ -92,6 +92,8 @@ def read_record(record: Record) -> Episode:
     except ValueError as error:
         raise InputError(f"the record cannot be read: {error}") from None
     assert found is not None
+    if not (found.episode.task_id or found.episode.task):
+        raise InputError("the record has no `task_id`, so there is nothing to grade it on")
     return found.episode
 
 
