@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import replace
 
 from simgap.jsontext import MAX_DEPTH, Record, parse, shown, too_deep
 
@@ -206,6 +207,17 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
         if task is None or self.assertions_ruled is None or ASSERTIONS not in task.parts_beyond_replay:
             return False
         return self.assertions_ruled < len(task.assertions)
+
+    def without_short_judge(self, task: Task | None) -> "Episode":
+        if not self.has_short_judge(task):
+            return self
+        return replace(self, recorded_parts={k: v for k, v in self.recorded_parts.items() if k != ASSERTIONS})
+
+    def lacks_count_of_rulings(self, task: Task) -> bool:
+        """It holds a τ² judge's pass as earlier releases kept it: only the product of the rulings."""
+        is_tau2s = self.status == "finished" and self.reason in ("user_stop", "agent_stop")
+        is_uncounted = self.assertions_ruled is None and self.recorded_parts.get(ASSERTIONS, False)
+        return is_uncounted and is_tau2s and ASSERTIONS in task.parts_beyond_replay
 
     @property
     def known_cost(self) -> float:

@@ -13,7 +13,7 @@ from simgap.behaviour.features import features, message_frame
 from simgap.core.references import References
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
-from simgap.episode import ASSERTIONS, OUT_OF_SCOPE, SCORED, Episode, exchanges
+from simgap.episode import OUT_OF_SCOPE, SCORED, Episode, exchanges
 from simgap.grading.audit import audited
 from simgap.grading.replay import replay_episode
 from simgap.grading.task_versions import task_version
@@ -44,7 +44,7 @@ def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] |
             way_out = "The store and the old warehouse are as they were. Mend the pack's code, then `simgap build`."
             where = f"episode {episode.episode_id}, of {episode.benchmark} task {episode.task_id}"
             raise DomainBug(f"{where}, cannot be graded: {bug}\n{way_out}") from None
-        if _lacks_count_of_rulings(grader, stored):
+        if verdict.get("success") and grader and _is_uncounted(rulings, grader, stored):
             verdict["verdict_doubts"].append(_UNCOUNTED_RULINGS)
         verdicts.append(_facts(packs, stored, made) | verdict)
         breaches += [(episode.episode_id, at, *one[:4]) for at, one in enumerate(broken)]
@@ -75,13 +75,8 @@ def _is_synthetic(packs: Mapping[str, Pack], episode: Episode) -> bool:
     return episode.synthetic or (episode.benchmark in packs and packs[episode.benchmark].manifest.synthetic)
 
 
-def _lacks_count_of_rulings(grader: Grader | None, stored: Stored) -> bool:
-    """Earlier releases kept only the product of a τ² judge's rulings."""
-    episode = stored.episode
-    if not (grader and episode.recorded_parts.get(ASSERTIONS)) or episode.assertions_ruled is not None:
-        return False
-    is_tau2s = episode.status == "finished" and episode.reason in ("user_stop", "agent_stop")
-    return is_tau2s and ASSERTIONS in grader.task_of(episode).parts_beyond_replay
+def _is_uncounted(rulings: RulingLookup, grader: Grader, stored: Stored) -> bool:
+    return rulings.recounted(stored.episode).lacks_count_of_rulings(grader.task_of(stored.episode))
 
 
 def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...]]) -> Row:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from simgap.environment.pack import Pack
-from simgap.episode import ASSERTIONS, MAIN_BATCH, SCORED, Episode
+from simgap.episode import MAIN_BATCH, SCORED, Episode
 from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
 from simgap.formats.episodes import Reading
@@ -61,7 +60,7 @@ class Labeller(NamedTuple):
         else:
             _require_verdict(episode, benchmark, packs, trusted)
         return replace(
-            _without_short_judge(episode, pack),
+            episode.without_short_judge(episode.task or (pack.tasks.get(episode.task_id) if pack else None)),
             benchmark=benchmark,
             agent=agent,
             user_kind="human" if user.human else "simulated",
@@ -146,9 +145,3 @@ def _with_simulators_fault(episode: Episode) -> Episode:
     if broke_off and episode.messages and (last := episode.messages[-1]).is_empty_user_message and not last.reasoning:
         return replace(episode, status="error", reason="user_no_reply", detail="the simulator sent an empty message")
     return episode
-
-
-def _without_short_judge(episode: Episode, pack: Pack | None) -> Episode:
-    if not episode.has_short_judge(episode.task or (pack.tasks.get(episode.task_id) if pack else None)):
-        return episode
-    return replace(episode, recorded_parts={k: v for k, v in episode.recorded_parts.items() if k != ASSERTIONS})

@@ -12,6 +12,7 @@ from simgap.episode import ASSERTIONS, SCORED, Episode
 from simgap.grading.verdict import Grader
 from simgap.judge.criteria import Criteria, Criterion, applicable, load_criteria
 from simgap.judge.questions import MET, Question, QuestionBuilder, Ruling
+from simgap.judge.recount import Recounts
 from simgap.store.rows import Stored
 from simgap.study.settings import Study
 from simgap.workspace import Workspace, pack_named
@@ -32,6 +33,7 @@ class RulingLookup:
         self._judge, self._packs, self._db = study.judge, packs, db
         self._graders: dict[str, Grader] = {}
         self._builders: dict[str, QuestionBuilder] = {}
+        self._recounts = Recounts(db)
         self.criteria: dict[str, Criteria] = {
             name: load_criteria(path, pack.tasks)
             for name, pack in packs.items()
@@ -47,9 +49,14 @@ class RulingLookup:
             self._graders[name] = Grader(pack_named(name, self._packs))
         return self._graders[name]
 
+    def recounted(self, episode: Episode) -> Episode:
+        grader = self.grader(episode) if episode.recorded_parts.get(ASSERTIONS) and episode.status in SCORED else None
+        return self._recounts.of(episode, grader.task_of(episode)) if grader else episode
+
     def with_assertions_ruled(self, stored: Stored) -> Episode:
         """Adds the assertions' result once all have a verdict. Counting failures sooner would bias the rate."""
-        episode, verdicts = stored.episode, [ruling and ruling.verdict for _, (_, ruling) in self.assertions(stored)]
+        episode = self.recounted(stored.episode)
+        verdicts = [ruling and ruling.verdict for _, (_, ruling) in self.assertions(stored)]
         if verdicts and all(verdicts):
             return replace(episode, recorded_parts=episode.recorded_parts | {ASSERTIONS: set(verdicts) == {MET}})
         return episode
@@ -57,7 +64,10 @@ class RulingLookup:
     def assertions(self, stored: Stored) -> Iterator[tuple[str, Lookup]]:
         if builder := self._builder(stored.episode):
             task = builder.grader.task_of(stored.episode)
-            if ASSERTIONS in task.parts_beyond_replay and ASSERTIONS not in stored.episode.recorded_parts:
+            if (
+                ASSERTIONS in task.parts_beyond_replay
+                and ASSERTIONS not in self.recounted(stored.episode).recorded_parts
+            ):
                 for text in task.assertions:
                     yield text, self._look_up(builder.assertion(stored.episode, stored.conversation, text))
 

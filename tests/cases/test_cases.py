@@ -1,7 +1,11 @@
 """Each row of cases/README.md in the shared material: a small file that was once misread, with its right result."""
 
 import pytest
+from msgspec.structs import replace
 
+from simgap.judge.rulings import RulingLookup
+from simgap.store.connection import open_store
+from simgap.store.rows import Stored
 from simgap.upstream.packs import add_pack
 from simgap.workspace import Workspace
 from tests.support import build, build_and_show, ingest, query, shared, stored
@@ -161,3 +165,14 @@ def test_a_table_saved_by_r_has_no_group_named_na(workspace):
     found = rows(workspace, "SELECT participant_id, attribute, value FROM core.participant_attributes ORDER BY ALL")
     assert found == [("p1", "age", "18–34"), ("p1", "dialect", "SAE")]
     assert rows(workspace, "SELECT participant_id FROM core.participants ORDER BY 1") == [("p1",), ("p2",)]
+
+
+def test_a_short_judge_that_was_stored_as_a_pass_is_recounted_from_its_file(tmp_path):
+    workspace = workspace_with(tmp_path, "cases/packs/tiny-tau2")
+    ingest(workspace, case("tau2/short-judge.json"))
+    with open_store(workspace) as db:
+        lookup = RulingLookup(workspace, workspace.study(), workspace.packs(), db)
+        for episode in stored(workspace):
+            earlier = replace(episode, assertions_ruled=None, recorded_parts={"NL_ASSERTION": True})
+            assert lookup.grader(earlier).grade(earlier).success
+            assert lookup.with_assertions_ruled(Stored(earlier, "ingested", "", "")) == episode
