@@ -20,7 +20,7 @@ from simgap.store.collected import VisitStatus, all_visits
 from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
 from simgap.store.people import stored_participants
-from simgap.store.simulated import cell_statuses, is_retracted, latest_batch, spending, stored_plans
+from simgap.store.simulated import cell_statuses, is_retracted, last_planned_batch, spending, stored_plans
 from simgap.study.cells import Planned, Series
 from simgap.study.settings import CollectSettings
 from simgap.warehouse.connection import connect
@@ -108,7 +108,7 @@ def read_status(workspace: Workspace) -> Status:
         unpublished, withdrawn = _behind(db, published)
         return Status(
             progress=_progress(db, list(plans.values())),
-            latest_batch=latest_batch(db),
+            latest_batch=last_planned_batch(db),
             why_no_plan=why_no_plan,
             budget=workspace.study().budget,
             judging=charged(db, "judge"),

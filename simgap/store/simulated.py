@@ -83,7 +83,7 @@ def save_plans(db: sqlite3.Connection, plans: Iterable[Planned]) -> None:
         )
 
 
-def latest_batch(db: sqlite3.Connection) -> str | None:
+def last_planned_batch(db: sqlite3.Connection) -> str | None:
     """Every run writes its plans anew, so the last of them is the latest run's."""
     row = db.execute("SELECT batch FROM plans ORDER BY rowid DESC LIMIT 1").fetchone()
     return row[0] if row else None
