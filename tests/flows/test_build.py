@@ -4,15 +4,12 @@ import shutil
 from dataclasses import replace
 from functools import wraps
 
-import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from simgap.marts.registry import MARTS, STEPS
 from tests.support import build, ingest_both_sides, wait_for
-
-pytestmark = pytest.mark.usefixtures("prefect_url")
 
 
 def last_build(until):
@@ -24,7 +21,7 @@ def last_build(until):
         def recorded():
             found = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow_run.id]}))
             runs = {run.name.rpartition("-")[0]: run for run in found}
-            return until in runs and all(run.state.is_final() for run in found) and runs
+            return until in runs and all(run.state and run.state.is_final() for run in found) and runs
 
         runs = wait_for(recorded)
     names = {run.id: name for name, run in runs.items()}
@@ -33,7 +30,7 @@ def last_build(until):
     }
 
 
-def test_each_mart_is_a_timed_task_run_downstream_of_its_inputs(simgap, workspace):
+def test_each_mart_is_a_timed_task_run_downstream_of_its_inputs(simgap, workspace, prefect_url):
     ingest_both_sides(workspace)
     assert simgap("build").status == 0
     runs, upstream = last_build(until="report")
@@ -54,7 +51,9 @@ def test_each_mart_is_a_timed_task_run_downstream_of_its_inputs(simgap, workspac
     assert {name: upstream[name] for name in expected} == expected
 
 
-def test_a_mart_that_fails_is_the_one_failed_task_run_and_the_old_warehouse_stays(simgap, workspace, monkeypatch):
+def test_a_mart_that_fails_is_the_one_failed_task_run_and_the_old_warehouse_stays(
+    simgap, workspace, monkeypatch, prefect_url
+):
     ingest_both_sides(workspace)
     build(workspace)
     before = workspace.warehouse.read_bytes()
