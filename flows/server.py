@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from simgap.errors import InputError, SimgapError
@@ -24,11 +24,11 @@ _SQLITE = "sqlite+aiosqlite:///"
 
 
 @contextmanager
-def prefect_api(port: int | None = None) -> Iterator[Callable[[], str]]:
+def prefect_api(port: int | None = None, *, watched: bool = True) -> Iterator[Callable[[], str]]:
     """Yields a function that waits until the API answers, and returns its address.
 
     The server takes seconds to start, which the caller can spend on its own imports. With `port`, it
-    is a full one, with scheduler and UI. From then on, the loss of the server ends the process.
+    is a full one, with scheduler and UI. If `watched`, the loss of the server then ends the process.
     """
     # Prefect's log still goes to its server; the terminal gets our summary.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -42,7 +42,7 @@ def prefect_api(port: int | None = None) -> Iterator[Callable[[], str]]:
 
             def require() -> str:
                 _require_configured()
-                in_use.enter_context(_using(configured))
+                in_use.enter_context(_using(configured, None, watched))
                 return configured
 
             yield require
@@ -73,7 +73,7 @@ def prefect_api(port: int | None = None) -> Iterator[Callable[[], str]]:
                     way_out = "Point PREFECT_HOME at an empty folder, or PREFECT_API_URL at a running server."
                     raise SimgapError(f"Prefect's server did not start. {way_out} It said: {' '.join(said)}")
                 time.sleep(0.05)
-            in_use.enter_context(_using(url, server))
+            in_use.enter_context(_using(url, server, watched))
             return url
 
         try:
@@ -108,10 +108,10 @@ def _require_configured() -> None:
 
 
 @contextmanager
-def _using(url: str, own: subprocess.Popen[bytes] | None = None) -> Iterator[None]:
+def _using(url: str, own: subprocess.Popen[bytes] | None, watched: bool) -> Iterator[None]:
     from flows.watchdog import watching
 
-    with watching(url, own):
+    with watching(url, own) if watched else nullcontext():
         try:
             yield
         finally:

@@ -5,6 +5,7 @@ exiting. Neither can be cancelled from outside, so this ends the process. The st
 """
 
 import contextvars
+import logging
 import os
 import subprocess
 import sys
@@ -34,14 +35,20 @@ def ask_health(seconds: float) -> Exception | None:
     from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
     once = temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0})
-    with once, get_client({"timeout": seconds}, sync_client=True) as client:
-        return client.api_healthcheck()
+    try:
+        with once, get_client({"timeout": seconds}, sync_client=True) as client:
+            return client.api_healthcheck()
+    except Exception as error:
+        # Making the client can fail too, as when files run out, and the thread that asks must go on asking.
+        return error
 
 
 @contextmanager
 def watching(url: str, own: subprocess.Popen[bytes] | None = None) -> Iterator[None]:
     """If the current server goes silent, or its process ends, say so and exit with 1. `own` is one that we started."""
     watchdog = _Watchdog(own)
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_without_traceback_of_lost_connection)
     try:
         yield
     except Exception as error:
@@ -107,6 +114,14 @@ class _Watchdog:
             print(f"error: {safe(self.message(what))}", file=sys.stderr, flush=True)
         finally:
             os._exit(SimgapError.exit_status)
+
+
+def _without_traceback_of_lost_connection(record: logging.LogRecord) -> bool:
+    """`simgap schedule` shows Prefect's log, where one would bury the cause."""
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, httpx.TransportError | ConnectionError) or type(error).__module__.startswith("websockets."):
+        record.exc_info = record.exc_text = None
+    return True
 
 
 def _failed_request(error: BaseException | None, url: str) -> httpx.HTTPError | None:

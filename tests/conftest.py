@@ -53,7 +53,8 @@ class Ran(NamedTuple):
 @pytest.fixture(scope="session")
 def prefect_url():
     """One real Prefect server for all of a process's tests, and for the commands that they start."""
-    with prefect_api() as ready:
+    # Each command watches it for itself. A watchdog for the whole session could end pytest.
+    with prefect_api(watched=False) as ready:
         os.environ["PREFECT_API_URL"] = url = ready()
         yield url
 
