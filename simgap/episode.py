@@ -201,6 +201,8 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # The attributes of the customer that a simulator was told to play.
     persona: dict[str, str] = field(default_factory=dict)
     synthetic: bool = False
+    # Personal data was taken out of it before it was stored.
+    redacted: bool = False
 
     @property
     def lacks_task_or_reward(self) -> bool:

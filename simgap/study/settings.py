@@ -261,6 +261,7 @@ class AnalysisSettings(Section):
     weight_by_level: bool | None = None
     min_ufs: Share = 0.8
     word_lists: Name | None = None
+    usi_patterns: Name | None = None
     usi_difficulty: Name | None = None
 
     @field_validator("crossings")
@@ -306,6 +307,12 @@ class CollectSettings(Section):
         return self
 
 
+class RedactionSettings(Section):
+    always: bool = False
+    patterns: dict[Name, Name] = {}
+    phone_regions: Annotated[list[Name], Field(min_length=1)] = ["US", "GB"]
+
+
 class ReportSettings(Section):
     include_people: bool = False
 
@@ -349,6 +356,7 @@ class Study(Section):
     dask: DaskSettings | None = None
     analysis: AnalysisSettings = AnalysisSettings()
     collect: CollectSettings | None = None
+    redaction: RedactionSettings = RedactionSettings()
     report: ReportSettings = ReportSettings()
     sweep: SweepSettings = SweepSettings()
 
