@@ -5,6 +5,7 @@ from prefect import flow
 from flows.build import build
 from simgap.findings.summary import Summary
 from simgap.formats.recorded import Names
+from simgap.ingestion.options import Options
 from simgap.ingestion.storing import Ingested
 from simgap.workspace import Workspace
 from tasks.ingest import store_files
@@ -17,7 +18,8 @@ def ingest(
     flags: Names | None = None,
     participants: Path | None = None,
     then_build: bool = True,
+    options: Options | None = None,
 ) -> tuple[Ingested, Summary | None]:
     """Store recorded episodes and participants, then build."""
-    ingested = store_files(workspace, paths, flags or Names(), participants)
+    ingested = store_files(workspace, paths, flags or Names(), participants, options)
     return ingested, build(workspace) if then_build else None

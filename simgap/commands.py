@@ -40,17 +40,32 @@ def ingest(
     batch: str | None = None,
     trust_reward: bool = False,
     no_build: bool = False,
+    field: Mapping[str, str] | Iterable[str] = (),
+    role: Mapping[str, str] | Iterable[str] = (),
+    redact: bool | None = None,
+    redact_pattern: Iterable[str] = (),
 ) -> str:
-    """`simgap ingest`, with its flags as arguments. Prints, returns and raises as `run` does."""
+    """`simgap ingest`, with its flags as arguments. Prints, returns and raises as `run` does.
+
+    A flag that can be repeated takes a list. `field` and `role` also take a dict, as in `{"messages": "thread.turns"}`.
+    """
     flags = {name: value for name, value in locals().items() if name != "paths"}
+    flags |= {"no_redact": redact is False} | {name: _each(flags[name]) for name in ("field", "role", "redact_pattern")}
     files = [file for given in paths for file in ([given] if isinstance(given, str | PathLike) else given)]
     return _command("ingest", flags, files)
+
+
+def _each(given: Mapping[str, str] | Iterable[str]) -> list[str]:
+    if isinstance(given, Mapping):
+        return [f"{name}={value}" for name, value in given.items()]
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _command(name: str, flags: Mapping[str, object], arguments: Iterable[File]) -> str:
     words = [
         f"--{flag.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for flag, value in flags.items()
+        for flag, given in flags.items()
+        for value in (given if isinstance(given, list) else [given])
         if value is not None and value is not False
     ]
     import_path = json.dumps([os.fspath(folder) or os.curdir for folder in sys.path])

@@ -5,14 +5,17 @@ from pathlib import Path
 
 from simgap.formats.recorded import Names
 from simgap.ingestion.inbox import ingest_inbox
+from simgap.ingestion.options import Options
 from simgap.ingestion.storing import Ingested, ingest_files
 from simgap.workspace import Workspace
 from tasks.stage import stage
 
 
 @stage
-def store_files(workspace: Workspace, paths: Sequence[Path], flags: Names, participants: Path | None) -> Ingested:
-    return ingest_files(workspace, paths, flags, participants)
+def store_files(
+    workspace: Workspace, paths: Sequence[Path], flags: Names, participants: Path | None, options: Options | None = None
+) -> Ingested:
+    return ingest_files(workspace, paths, flags, participants, options)
 
 
 @stage

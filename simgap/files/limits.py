@@ -8,3 +8,6 @@ MESSAGE_CHARACTERS = 4 << 20
 TOML_DEPTH = 50
 # Past its first FREE_BYTES, compressed data may grow this many times. A gzip bomb grows a thousandfold.
 GROWTH, FREE_BYTES = 400, 64 << 20
+# A row a message, and traces, are held in memory until each conversation is whole.
+HELD_BYTES, BYTES_A_MESSAGE = 3 << 30, 400
+TOO_MUCH_TO_HOLD = f"its conversations are over the limit of {HELD_BYTES >> 30} GiB in memory."

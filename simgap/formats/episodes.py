@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -10,31 +11,77 @@ from simgap.episode import Episode
 from simgap.errors import InputError, bad_file
 from simgap.files import limits
 from simgap.files.json_records import NotJson, Unreadable, json_lists, json_members, json_records
+from simgap.files.rows import titles_of
 from simgap.files.text import starts_like_json
-from simgap.formats import chat_app, chat_logs, tau2_results, tau_results, tau_usi
-from simgap.formats.recorded import Format, Recorded, SourceFile
-from simgap.formats.wrappers import wrapped
+from simgap.formats import chat_app, inspect_logs, message_rows, own_logs, tau2_results, tau_results, tau_usi, traces
+from simgap.formats.layout import Layout, listed, wrong_path
+from simgap.formats.recorded import Format, Note, Recorded, SourceFile
+from simgap.formats.wrappers import is_wrapped, wrapped
 from simgap.jsontext import MAX_DEPTH, Json, Record, too_deep
 
-# The first that recognises a file reads it, so a special case comes before the general one.
-_OF_RECORDS = (chat_app.FORMAT, tau_results.FORMAT, tau2_results.FOLDER_FORMAT, chat_logs.FORMAT)
-_WRAPPED = tuple(map(wrapped, (chat_app.FORMAT, tau_results.FORMAT, tau2_results.BARE_FORMAT, chat_logs.FORMAT)))
-FORMATS = (*_OF_RECORDS, tau2_results.FORMAT, tau_usi.DRIVER_FORMAT, tau_usi.FORMAT, *_WRAPPED)
+
+def _formats(layout: Layout) -> tuple[Format, ...]:
+    """The first that recognises a file reads it, so a special case comes before the general one."""
+    logs = own_logs.json_format(layout)
+    if "messages" in layout.paths:
+        return logs, wrapped(logs), own_logs.table_format(layout)
+    return (
+        chat_app.FORMAT,
+        tau_results.FORMAT,
+        tau2_results.FOLDER_FORMAT,
+        logs,
+        traces.json_format(layout),
+        message_rows.json_format(layout),
+        inspect_logs.json_format(layout),
+        tau2_results.FORMAT,
+        tau_usi.DRIVER_FORMAT,
+        tau_usi.FORMAT,
+        *map(wrapped, (chat_app.FORMAT, tau_results.FORMAT, tau2_results.BARE_FORMAT, logs)),
+        inspect_logs.archive_format(layout),
+        traces.table_format(layout),
+        message_rows.table_format(layout),
+        own_logs.table_format(layout),
+    )
+
+
+AS_GIVEN = Layout()
+FORMATS = _formats(AS_GIVEN)
 # Records, or members of a file's one object, to look at before giving up on it.
 PROBES = 100
 
 # None is a record that its file marks as dropped.
-Reading = Recorded | Unreadable | None
+Reading = Recorded | Unreadable | Note | None
 
 
 class UnknownFormat(InputError):
     """Not damaged: it is just not a file of episodes."""
 
 
-def format_of(path: Path) -> Format:
+_formats_by = cache(_formats)
+
+
+def formats_for(layout: Layout) -> tuple[Format, ...]:
+    return _formats_by(layout) if layout else FORMATS
+
+
+def format_of(path: Path, layout: Layout = AS_GIVEN) -> Format:
+    found = _format_of(path, layout)
+    if layout and not found.takes_fields:
+        raise bad_file(path, None, f"is {found.name}, to which --field and --role do not apply. Ingest it on its own.")
+    # The others check the paths as they read.
+    if layout.fields and not found.read_whole:
+        own_logs.check_paths(path, layout, (record for _, record in found.records(path)))
+    return found
+
+
+def _format_of(path: Path, layout: Layout) -> Format:
+    formats, is_json = formats_for(layout), starts_like_json(path)
+    if not is_json and (found := next((one for one in formats if one.opens and one.opens(path)), None)):
+        return found
+    plain = [one for one in formats if not (one.opens or is_wrapped(one))]
+    of_records = [one for one in plain if one.records is json_records or one.read_whole]
+    one_object = [one for one in plain if one not in of_records]
     members: Record = {}
-    plain = [one for one in FORMATS if one not in _WRAPPED]
-    one_object = [one for one in plain if one.records is not json_records]
     # A file of one object may be huge, so it is recognised by its first members.
     with suppress(NotJson):
         lists = [one.list_key for one in one_object if one.list_key]
@@ -42,26 +89,44 @@ def format_of(path: Path) -> Format:
             members[key] = value
             if found := _recognise(members, one_object):
                 return found
-        if not _recognise(members, _OF_RECORDS) and (found := _wrapped_format(path)):
+        if not _recognise(members, of_records) and (found := _wrapped_format(path, list(filter(is_wrapped, formats)))):
             return found
-    damage, records = None, 0
+    damage, records = None, list[Json]()
     for place, record in islice(json_records(path), PROBES):
-        if found := _recognise(record, [one for one in plain if one not in one_object]):
+        if found := _recognise(record, of_records):
             return found
-        records += 1
+        records.append(record)
         damage = damage or (bad_file(path, place, record.cause) if isinstance(record, Unreadable) else None)
-    if damage and (starts_like_json(path) or {".json", ".jsonl"} & set(path.suffixes[-2:])):
+    if damage and (is_json or {".json", ".jsonl"} & set(path.suffixes[-2:])):
         raise damage
     if not records:
         raise UnknownFormat(f"{path}: holds no episodes")
+    raise UnknownFormat(f"{path}: {_why_unknown(path, layout, records if is_json else None)}")
+
+
+def _why_unknown(path: Path, layout: Layout, records: list[Json] | None) -> str:
+    """Shows the file's keys or columns, which are what `--field` needs. `records` is None for a table."""
+    if records is None:
+        titles = titles_of(path)
+        records = [dict.fromkeys(titles)] if len(titles) > 1 else []
+    objects = [one for one in records if isinstance(one, dict)]
+    if len(objects) == 1 and layout.paths.get("messages", "").partition(".")[0] not in objects[0]:
+        lists = (value[:PROBES] for value in objects[0].values() if isinstance(value, list))
+        objects += (item for items in lists for item in items if isinstance(item, dict))
+    if "messages" in layout.paths:
+        return wrong_path("messages", layout.paths["messages"], objects)
     known = ", ".join(dict.fromkeys(candidate.name for candidate in FORMATS))
-    raise UnknownFormat(
-        f"{path}: not a format that simgap reads ({known}). A table of people goes after --participants."
-    )
+    why = f"not a format that simgap reads ({known}). A table of people goes after --participants."
+    if keys := list(dict.fromkeys(key for one in objects for key in one)):
+        lacking = " ".join(f"--field {name}=KEY" for name in message_rows.lacking_columns(layout, keys))
+        why += (
+            f" Its keys are: {listed(keys)}. For chats, add --field messages=PATH; or, for a row a message, {lacking}"
+        )
+    return why
 
 
-def _wrapped_format(path: Path) -> Format | None:
-    return next(filter(None, (_recognise(item, _WRAPPED) for _, item in json_lists(path))), None)
+def _wrapped_format(path: Path, candidates: list[Format]) -> Format | None:
+    return next(filter(None, (_recognise(item, candidates) for _, item in json_lists(path))), None)
 
 
 def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str, Reading]]:
@@ -71,7 +136,7 @@ def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str
 
 def read_episode(record: Json, source: SourceFile, file_format: Format) -> Reading:
     if not isinstance(record, dict):
-        return record if isinstance(record, Unreadable) else Unreadable("is not a JSON object")
+        return record if isinstance(record, Unreadable | Note) else Unreadable("is not a JSON object")
     try:
         if found := file_format.read(record, source):
             _check_limits(found.episode)
@@ -116,7 +181,7 @@ def _check_content(episode: Episode, file_format: Format) -> None:
     if any(message.content or message.reasoning for message in episode.messages if message.role != "system"):
         return
     if {message.role for message in episode.messages if not message.calls} >= {"user", "assistant"}:
-        raise ValueError("none of its messages has any text. Put that under `content` or `parts`.")
+        raise ValueError("none of its messages has any text. Put that under `content`, or add --field content=PATH.")
 
 
 def _recognise(record: Json, candidates: Iterable[Format]) -> Format | None:

@@ -1,6 +1,6 @@
 """What a format is, and what its reader returns: an episode, and the names of those who took part."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +36,18 @@ class Recorded(NamedTuple):
     if_simulated: Episode | None = None
 
 
+class Note(NamedTuple):
+    """Comes after a file's records: what the user should know of how they were read."""
+
+    text: str
+    # Added up over files, and put in place of the braces in `text`.
+    number: int = 0
+
+
+# Gives one file's records, of several files that were read together.
+Together = Callable[[Path], Iterator[tuple[str, Json]]]
+
+
 class Format(NamedTuple):
     """A kind of file of episodes. To add one, write a module that defines it, and list it in `episodes.FORMATS`."""
 
@@ -60,6 +72,14 @@ class Format(NamedTuple):
     owned_by_file: bool = False
     # Its records may be chats with real customers, which have no task or no reward.
     may_be_ungraded: bool = False
+    # For a file that is not JSON, in place of `recognises`: whether it is of this format.
+    opens: Callable[[Path], bool] | None = None
+    # `--field` and `--role` apply to it.
+    takes_fields: bool = False
+    # Its first record is known only when the whole file has been read.
+    read_whole: bool = False
+    # Where one conversation may lie in several files: reads them all.
+    together: Callable[[Sequence[Path]], Together] | None = None
 
 
 def label(value: str | int | None) -> str | None:

@@ -19,6 +19,10 @@ def wrapped(inner: Format) -> Format:
     return inner._replace(records=partial(_records, inner.recognises), self_contained=False)
 
 
+def is_wrapped(file_format: Format) -> bool:
+    return isinstance(file_format.records, partial) and file_format.records.func is _records
+
+
 def _records(recognises: Callable[[Record], bool], path: Path) -> Iterator[tuple[str, Json]]:
     first = None
     for key, members in groupby(json_lists(path), key=lambda member: member[0]):

@@ -1,21 +1,40 @@
-"""The keyed hashes that stand for Prolific's ids."""
+"""The hashes that stand for Prolific's ids, and for ids that are personal data themselves."""
 
 import sqlite3
+from collections.abc import Callable
 
 from simgap.participants import ParticipantTable, Person, person_key
-from simgap.store.people import is_forgotten
+from simgap.store.people import forgotten_hash, forgotten_marks, is_forgotten
 from simgap.study.secrets import PROLIFIC_ID, Secrets
+
+_MASKED = "redacted-"
+
+
+def masked(mark: str) -> str:
+    """What stands for the id whose `forgotten_hash` this is."""
+    return f"{_MASKED}{mark[:20]}"
 
 
 class Aliases:
-    """Turns a Prolific id in an ingested file into the pseudonym that `simgap collect` stores that person under."""
+    """Turns an id in a file or a command into the one that the store knows that person by.
 
-    def __init__(self, db: sqlite3.Connection, secrets: Secrets | None) -> None:
-        self._secrets, self._db = secrets, db
+    That is the pseudonym under which `simgap collect` stores a Prolific id, or the hash of an id that was redacted.
+    """
+
+    def __init__(
+        self, db: sqlite3.Connection, secrets: Secrets | None, is_personal: Callable[[str], bool] | None = None
+    ) -> None:
+        self._secrets, self._db, self._is_personal = secrets, db, is_personal
         query = "SELECT participant_id FROM episodes UNION SELECT person FROM participants"
-        self._as_given = {person_key(id_) for (id_,) in db.execute(query) if id_} if secrets else set()
+        self._as_given = {person_key(id_) for (id_,) in db.execute(query) if id_}
+        self._forgotten = forgotten_marks(db)
+        self._may_be_masked = is_personal or self._forgotten or any(id_.startswith(_MASKED) for id_ in self._as_given)
+        # People who were stored before their id was redacted, with what now stands for it.
+        self._renamed: dict[str, str] = {}
 
     def of(self, participant_id: str) -> str:
+        if self._may_be_masked and (mask := self._mask(participant_id)):
+            return mask
         if self._secrets is None:
             return participant_id
         key, hashed = person_key(participant_id), self._secrets.pseudonym(participant_id)
@@ -25,6 +44,30 @@ class Aliases:
         # An export also lists people who never began. Ids from before collecting stay as they are.
         earlier = key in self._as_given or is_forgotten(self._db, key)
         return hashed if PROLIFIC_ID.fullmatch(key) and not earlier else participant_id
+
+    def _mask(self, participant_id: str) -> str | None:
+        mask = masked(mark := forgotten_hash(participant_id))
+        if mask in self._as_given or forgotten_hash(mask) in self._forgotten:
+            return mask
+        key = person_key(participant_id)
+        is_ours = key.startswith(_MASKED) or (self._secrets and PROLIFIC_ID.fullmatch(key))
+        if is_ours or mark in self._forgotten or not (self._is_personal and self._is_personal(participant_id)):
+            return None
+        if key in self._as_given:
+            self._renamed[key] = mask
+        return mask
+
+    def rename_stored(self, db: sqlite3.Connection) -> bool:
+        """One person has one id, so that `forget` finds all of them. Returns whether any was renamed."""
+        if self._renamed:
+            db.create_function("mask_of", 1, lambda id_: id_ and self._renamed.get(person_key(id_)))
+            for table, changes, column in (
+                ("episodes", "participant_id = mask_of(participant_id)", "participant_id"),
+                ("participants", "person = mask_of(person), participant_id = mask_of(person)", "person"),
+                ("file_owners", "person = mask_of(person)", "person"),
+            ):
+                db.execute(f"UPDATE {table} SET {changes} WHERE mask_of({column}) IS NOT NULL")
+        return bool(self._renamed)
 
     def table(self, table: ParticipantTable) -> ParticipantTable:
         ids = {key: self.of(person.participant_id) for key, person in table.people.items()}

@@ -1,7 +1,10 @@
 """Ingest whatever is new in the study's inbox folder. A bad file is reported, and the rest go on."""
 
+from pathlib import Path
+
 from simgap.errors import InputError
 from simgap.files.text import checksum, starts_like_json
+from simgap.formats.episodes import format_of
 from simgap.formats.recorded import Names
 from simgap.ingestion.paths import files_in, is_run_header
 from simgap.ingestion.staging import has_file
@@ -20,9 +23,17 @@ def ingest_inbox(workspace: Workspace) -> list[str]:
             with open_store(workspace) as db:
                 if is_run_header(path) or has_file(db, checksum(path)):
                     continue
-            episodes = starts_like_json(path)
+            episodes = starts_like_json(path) or _holds_episodes(path)
             ingested = ingest_files(workspace, [path] if episodes else [], Names(), None if episodes else path)
             refused += ingested.set_aside()[:10]
         except InputError as error:
             refused.append(f"{error} (Fix it, ingest it with `simgap ingest`, or take it out of the inbox.)")
     return refused
+
+
+def _holds_episodes(path: Path) -> bool:
+    """Any other file is taken for a table of people."""
+    try:
+        return bool(format_of(path))
+    except InputError:
+        return False

@@ -10,7 +10,7 @@ from simgap.episode import ASSERTIONS, MAIN_BATCH, SCORED, Episode
 from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
 from simgap.formats.episodes import Reading
-from simgap.formats.recorded import Format, Names, Recorded, SourceFile
+from simgap.formats.recorded import Format, Names, Note, Recorded, SourceFile
 from simgap.ingestion.pack_choice import OR_TRUST, Evidence, Packs, chosen_pack, stand_in, with_evidence
 from simgap.workspace import why_no_pack
 
@@ -28,7 +28,7 @@ class Labeller(NamedTuple):
     may_be_ungraded: bool = False
     is_of_chats: bool = False
 
-    def label(self, found: Reading, packs: Packs) -> Episode | Unreadable | None:
+    def label(self, found: Reading, packs: Packs) -> Episode | Unreadable | Note | None:
         if not isinstance(found, Recorded):
             return found
         try:

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from simgap.episode import Episode
+from simgap.errors import InputError
 from simgap.files.json_blocks import Block, Irregular, json_blocks
 from simgap.files.json_records import Unreadable, json_records
 from simgap.files.text import checksum_and_size
-from simgap.formats.episodes import FORMATS, Reading, format_of, read_episode, read_episodes
-from simgap.formats.recorded import Format, Names, SourceFile
+from simgap.formats.episodes import AS_GIVEN, Reading, format_of, formats_for, read_episode, read_episodes
+from simgap.formats.layout import Layout
+from simgap.formats.recorded import Format, Names, Note, SourceFile, Together
 from simgap.ingestion.labelling import SAMPLE, Labeller, labeller_of
 from simgap.ingestion.pack_choice import Packs
+from simgap.ingestion.redaction import Redactor
 from simgap.store.rows import Row, to_row
 from simgap.workers import Workers
 
@@ -22,13 +25,20 @@ from simgap.workers import Workers
 WORTH_WORKERS, SMALL_FILE = 32 << 20, 64 << 20
 
 # None is a record that its file marks as dropped.
-Outcome = Row | Unreadable | None
+Outcome = Row | Unreadable | Note | None
+
+
+class _How(NamedTuple):
+    flags: Names
+    layout: Layout
+    redactor: Redactor | None
 
 
 class Opened(NamedTuple):
     """A file whose format is known, with each record's place and outcome."""
 
     labeller: Labeller
+    how: _How
     # A format holds functions, which cannot be sent to another process.
     format_number: int
     size: int
@@ -36,21 +46,27 @@ class Opened(NamedTuple):
 
     @property
     def format(self) -> Format:
-        return FORMATS[self.format_number]
+        return formats_for(self.how.layout)[self.format_number]
 
     def row_of(self, found: Reading, packs: Packs) -> Outcome:
         episode = self.labeller.label(found, packs)
+        if self.how.redactor and isinstance(episode, Episode):
+            episode = self.how.redactor.episode(episode, packs.get(episode.benchmark))
         return to_row(episode, "ingested") if isinstance(episode, Episode) else episode
 
 
-def read_files(paths: list[Path], flags: Names, packs: Packs) -> Generator[Callable[[], Opened], None, None]:
+def read_files(
+    paths: list[Path], flags: Names, packs: Packs, layout: Layout = AS_GIVEN, redactor: Redactor | None = None
+) -> Generator[Callable[[], Opened], None, None]:
     """For each file, a function that opens it or raises what is wrong with it. Its rows may raise too."""
+    how = _How(flags, layout, redactor)
+    open_here = partial(_opened_here, how, packs, cache(partial(_read_together, paths, layout)))
     if sum(map(_size, paths)) < WORTH_WORKERS:
-        yield from (partial(_opened, flags, packs, path) for path in paths)
+        yield from (partial(open_here, path) for path in paths)
         return
     with closing(Workers[Packs](partial(dict, packs))) as workers:
-        for result in workers.each(partial(_read_up_to, SMALL_FILE, flags), paths):
-            yield partial(_completed, workers, packs, result)
+        for path, result in zip(paths, workers.each(partial(_read_up_to, SMALL_FILE, how), paths), strict=True):
+            yield partial(_completed, workers, packs, result, partial(open_here, path))
 
 
 def _size(path: Path) -> int:
@@ -59,12 +75,29 @@ def _size(path: Path) -> int:
     return 0
 
 
-def _opened(flags: Names, packs: Packs, path: Path) -> Opened:
-    file_format, (checksum, size) = format_of(path), checksum_and_size(path)
-    records = read_episodes(source := SourceFile(path, checksum), file_format)
+def _read_together(paths: list[Path], layout: Layout) -> Together:
+    formats = {}
+    for path in paths:
+        # A bad file is reported in its own turn.
+        with suppress(InputError):
+            if together := format_of(path, layout).together:
+                formats[path] = together
+    return next(iter(formats.values()))(list(formats))
+
+
+def _opened_here(how: _How, packs: Packs, together: Callable[[], Together], path: Path) -> Opened:
+    file_format = format_of(path, how.layout)
+    return _opened(how, packs, path, file_format, together() if file_format.together else file_format.records)
+
+
+def _opened(how: _How, packs: Packs, path: Path, file_format: Format, its_records: Together) -> Opened:
+    number, (checksum, size) = formats_for(how.layout).index(file_format), checksum_and_size(path)
+    records = read_episodes(
+        source := SourceFile(path, checksum), file_format := file_format._replace(records=its_records)
+    )
     sample = list(islice(records, SAMPLE))
     rest = _after_sample(source, file_format) if len(sample) == SAMPLE else ()
-    file = Opened(labeller_of(source, file_format, sample, rest, flags, packs), FORMATS.index(file_format), size)
+    file = Opened(labeller_of(source, file_format, sample, rest, how.flags, packs), how, number, size)
     return file._replace(rows=((place, file.row_of(found, packs)) for place, found in chain(sample, records)))
 
 
@@ -74,13 +107,19 @@ def _after_sample(source: SourceFile, file_format: Format) -> Iterator[Reading]:
         yield read_episode(record, source, file_format)
 
 
-def _read_up_to(size: int, flags: Names, packs: Packs, path: Path) -> Opened:
-    file = _opened(flags, packs, path)
+def _read_up_to(size: int, how: _How, packs: Packs, path: Path) -> Opened | None:
+    """None for a file that a worker would read in vain."""
+    if (file_format := format_of(path, how.layout)).read_whole:
+        return None
+    file = _opened(how, packs, path, file_format, file_format.records)
     return file._replace(rows=list(file.rows) if file.size <= size else ())
 
 
-def _completed(workers: Workers[Packs], packs: Packs, result: Callable[[], Opened]) -> Opened:
-    file = result()
+def _completed(
+    workers: Workers[Packs], packs: Packs, result: Callable[[], Opened | None], open_here: Callable[[], Opened]
+) -> Opened:
+    if (file := result()) is None:
+        return open_here()
     return file if file.size <= SMALL_FILE else file._replace(rows=_of_large_file(workers, packs, file))
 
 

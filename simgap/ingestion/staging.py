@@ -9,11 +9,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from simgap.episode import Episode
 from simgap.formats.recorded import Names, SourceFile
+from simgap.ingestion.redaction import Redactor
 from simgap.ingestion.twins import Arrival, ids_for, is_another_run, party_of
 from simgap.store.connection import now, transaction
 from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, from_row, to_row
 
+REDACTED = "redacted where they were stored"
 _KEPT = ("task", "recorded_reward", "survey", "recorded_settings")
 # Earlier releases did not keep these, so gaining them corrects nothing.
 _FILLED_IN = ("recorded_settings", "assertions_ruled", "reward_fault")
@@ -78,11 +81,15 @@ class Staging:
                         values = episode_id, record_id, arrival.party
                         self._db.execute(f"UPDATE {table} SET episode_id = ? WHERE {one}", values)
 
-    def merge_into(self, db: sqlite3.Connection) -> Counter[str]:
+    def merge_into(
+        self, db: sqlite3.Connection, redactor: Redactor | None = None, unredact: bool = False
+    ) -> Counter[str]:
+        """An episode that is stored redacted stays so, unless `unredact`."""
         by_id, changes = f"SELECT {NAMES}, {{}} FROM episodes WHERE episode_id = ?", Counter[str]()
         for key in self._db.execute("SELECT episode_id FROM episodes"):
             if stored := db.execute(by_id.format("retracted"), key).fetchone():
-                changes[_merge(db, stored, self._db.execute(by_id.format("party"), key).fetchone())] += 1
+                staged = self._db.execute(by_id.format("party"), key).fetchone()
+                changes[_merge(db, stored, staged, redactor, unredact)] += 1
         insert = f"INSERT INTO episodes ({NAMES}) VALUES ({', '.join('?' * len(COLUMNS))})"
         added = db.executemany(f"{insert} ON CONFLICT DO NOTHING", self._db.execute(f"SELECT {NAMES} FROM episodes"))
         changes = Counter(new=added.rowcount) + changes
@@ -161,19 +168,33 @@ def save_set_aside(db: sqlite3.Connection, path: Path, records: list[tuple[str, 
         db.executemany("INSERT INTO set_aside VALUES (?, ?, ?)", [(key, *record) for record in records])
 
 
-def _merge(db: sqlite3.Connection, stored: sqlite3.Row, staged: sqlite3.Row) -> str:
-    row, is_corrected = dict(staged), False
+def _merge(
+    db: sqlite3.Connection, stored: sqlite3.Row, staged: sqlite3.Row, redactor: Redactor | None, unredact: bool
+) -> str:
+    row, is_corrected, is_redacted = dict(staged), False, False
     # Another copy of the conversation may lack the participant, task, reward, survey or settings that this one had.
     if stored["body"] != row["body"]:
         old, new = from_row(stored).episode, from_row(staged).episode
+        if old.redacted and not (new.redacted or unredact):
+            new = replace(old, **{name: getattr(new, name) for name in (*LABELS, "source_file")})
+        # An earlier export of a trace has less of its conversation.
+        if old.reason == new.reason == "log_end" and old.messages[: len(new.messages)] == new.messages:
+            new = replace(new, messages=old.messages)
         kept = {name: getattr(old, name) for name in _KEPT if getattr(new, name) in (None, {})}
+        if redactor and not old.redacted and isinstance(other := redactor.episode(old, None), Episode):
+            kept = {name: getattr(other, name) for name in kept}
         new = replace(new, synthetic=old.synthetic or new.synthetic, **kept)
         row = to_row(new, "ingested")
         filled_in = {name: getattr(new, name) for name in _FILLED_IN if getattr(old, name) in (None, {})}
-        is_corrected = to_row(replace(old, **filled_in), "ingested")["body"] != row["body"]
+        is_corrected = to_row(replace(old, redacted=new.redacted, **filled_in), "ingested")["body"] != row["body"]
+        is_redacted = is_corrected and new.redacted and len(new.messages) == len(old.messages)
+        if is_redacted and stored["conversation"] != row["conversation"]:
+            # A ruling quotes the conversation that it is about.
+            db.execute("DELETE FROM rulings WHERE conversation = ?", [stored["conversation"]])
     if row["user_kind"] == "human":
         row["participant_id"] = row["participant_id"] or stored["participant_id"]
     changes = {
+        REDACTED: is_redacted,
         "restored": stored["retracted"],
         "relabelled": any(stored[name] != row[name] for name in LABELS),
         "corrected": is_corrected,
@@ -181,7 +202,8 @@ def _merge(db: sqlite3.Connection, stored: sqlite3.Row, staged: sqlite3.Row) -> 
     change = next((name for name, happened in changes.items() if happened), None)
     if change or stored["body"] != row["body"]:
         # The file that it is said to be from is the one that gave its labels.
-        columns = (*LABELS, "status", "conversation", "body_crc", "body", *["source_file"] * changes["relabelled"])
+        columns: tuple[str, ...] = (*LABELS, "task_id", "status", "conversation", "body_crc", "body")
+        columns += ("source_file",) * changes["relabelled"]
         assignments = ", ".join(f"{name} = :{name}" for name in columns)
         db.execute(f"UPDATE episodes SET {assignments}, retracted = 0 WHERE episode_id = :episode_id", row)
     return change or "unchanged"

@@ -13,21 +13,25 @@ from simgap.files.json_records import Unreadable
 from simgap.files.text import checksum
 from simgap.formats.episodes import UnknownFormat
 from simgap.formats.participant_tables import read_participants
-from simgap.formats.recorded import Format, Names, SourceFile
+from simgap.formats.recorded import Format, Names, Note, SourceFile
 from simgap.grading.verdict import Grader, agrees_with, known_fault
-from simgap.ingestion.aliases import Aliases
+from simgap.ingestion.aliases import Aliases, masked
+from simgap.ingestion.options import Options
 from simgap.ingestion.paths import Found, find_files, is_run_header
 from simgap.ingestion.reading import Opened, read_files
-from simgap.ingestion.staging import Staging, has_file, retract_superseded, save_file, save_set_aside
+from simgap.ingestion.redaction import Redactor
+from simgap.ingestion.staging import REDACTED, Staging, has_file, retract_superseded, save_file, save_set_aside
 from simgap.progress import progress
 from simgap.store.connection import explained, open_store, transaction
 from simgap.store.erasing import finish_erasing
-from simgap.store.people import ParticipantIndex, erase_people, link_logs, save_participants
+from simgap.store.intents import record_intent
+from simgap.store.people import ParticipantIndex, erase_people, forgotten_hash, link_logs, save_participants
 from simgap.store.rows import Row, from_row
 from simgap.study.secrets import load_secrets
 from simgap.workspace import Workspace
 
 WHOLE_FILE = "whole file"
+_NO_EPISODES = "no episodes in a format that simgap reads"
 ERASED = "of forgotten people erased"
 REPLACED = "old ones replaced by their corrected record"
 
@@ -57,6 +61,9 @@ class FileRead(Struct):
     source: SourceFile | None = None
     owned_by_file: bool = False
     owner: str | None = None
+    notes: list[Note] = field(default_factory=list)
+    # It holds parts of conversations that are counted with an earlier file.
+    has_parts: bool = False
 
 
 class Ingested(Struct):
@@ -66,29 +73,60 @@ class Ingested(Struct):
     episodes: Counter[str]
     participants: Counter[str]
     table_guess: str | None
+    redacted: bool = False
 
     @property
     def passed_over(self) -> list[Path]:
         return list(self.why_passed_over)
+
+    def notes(self) -> list[str]:
+        totals: dict[str, int] = {}
+        for note in (note for file in self.files for note in file.notes):
+            totals[note.text] = totals.get(note.text, 0) + note.number
+        return [text.format(total) if total else text for text, total in totals.items()]
 
     def set_aside(self) -> list[str]:
         return [f"{file.path}: {place}: {reason}" for file in self.files for place, reason in file.set_aside]
 
 
 def ingest_files(
-    workspace: Workspace, paths: Sequence[Path], flags: Names, participants: Path | None = None
+    workspace: Workspace,
+    paths: Sequence[Path],
+    flags: Names,
+    participants: Path | None = None,
+    options: Options | None = None,
 ) -> Ingested:
     """A bad record is set aside, and so is a bad file met in a folder. A bad file that was named stops everything."""
+    redactor = (options := options or Options()).redactor(workspace)
+    try:
+        return _ingest(workspace, paths, flags, participants, options, redactor)
+    except InputError as error:
+        if not redactor:
+            raise
+        cause = redactor.text(str(error))
+    # It may quote a record, and Prefect keeps a flow's error with the one that led to it.
+    raise InputError(cause)
+
+
+def _ingest(
+    workspace: Workspace,
+    paths: Sequence[Path],
+    flags: Names,
+    participants: Path | None,
+    options: Options,
+    redactor: Redactor | None,
+) -> Ingested:
     table = read_participants(participants) if participants else None
+    table = redactor.table(table) if table and redactor else table
     files, passed_over = list[FileRead](), dict[Path, str]()
     found = [one for one in find_files(paths, passed_over) if not (participants and one.path.samefile(participants))]
     # A pack of chats' goals grades nothing, so more chats come in as they did before it was made.
     packs = {name: pack for name, pack in workspace.packs().items() if not pack.manifest.chats_of}
     graders = {name: Grader(pack) for name, pack in packs.items()}
-    reading = read_files([one.path for one in found], flags, packs)
+    reading = read_files([one.path for one in found], flags, packs, options.layout(), redactor)
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
         with closing(reading), open_store(workspace) as db, explained(Path("the temporary folder")):
-            aliases = Aliases(db, load_secrets(workspace.secrets_file))
+            aliases = Aliases(db, load_secrets(workspace.secrets_file), redactor.finds_any if redactor else None)
             table = table and aliases.table(table)
             reader = _Reader(graders, ParticipantIndex(db, table), aliases, staging, advance, _personal_folders(found))
             for (path, named), opened in zip(found, reading, strict=True):
@@ -98,41 +136,62 @@ def ingest_files(
                     if named:
                         raise
                     if isinstance(error, UnknownFormat):
-                        passed_over |= (
-                            {} if is_run_header(path) else {path: "no episodes in a format that simgap reads"}
-                        )
+                        why = str(error).removeprefix(f"{path}: ") if options.fields else _NO_EPISODES
+                        passed_over |= {} if is_run_header(path) else {path: why}
                     elif _is_stored(db, path):
                         passed_over[path] = "ingested on its own before"
                     else:
                         files.append(FileRead(path, set_aside=[(WHOLE_FILE, str(error).removeprefix(f"{path}: "))]))
+        if redactor:
+            for file in files:
+                file.set_aside = [(redactor.text(place), redactor.cause(cause)) for place, cause in file.set_aside]
         if paths and not any(file.source for file in files):
             causes = [f"{file.path}: {file.set_aside[0][1]}" for file in files]
             causes = causes or [f"{', '.join(map(str, paths))}: holds no new file of episodes"]
             raise InputError("\n  ".join(causes + [f"{path}: passed over: {why}" for path, why in passed_over.items()]))
 
         with open_store(workspace, create=True) as db, transaction(db):
-            episodes, people = _save(db, staging, files, flags), Counter[str]()
+            renamed, earlier = aliases.rename_stored(db), _set_aside(db, files) if redactor else set()
+            episodes, people = _save(db, staging, files, flags, redactor, options.redact is False), Counter[str]()
+            # The old words are still in the warehouse, and in the store's free pages.
+            was_stored = renamed or episodes[REDACTED] or (earlier and earlier - _set_aside(db, files))
+            if was_stored:
+                record_intent(workspace, "published")
             forgotten_meanwhile = reader.index.forgotten_since(db)
+            if redactor:
+                forgotten_meanwhile |= {forgotten_hash(masked(mark)) for mark in forgotten_meanwhile}
             if table and participants:
                 save_file(db, source := SourceFile(participants, checksum(participants)))
                 people = save_participants(db, table, source.checksum)
                 episodes += Counter({ERASED: link_logs(workspace, db)})
             late = erase_people(workspace, db, forgotten_meanwhile)
             episodes += Counter({ERASED: late.episodes})
-        if episodes[ERASED] or late.had_row:
+        if episodes[ERASED] or late.had_row or was_stored:
             finish_erasing(workspace)
-    return Ingested(files, passed_over, episodes, people, table.guess if table else None)
+    return Ingested(files, passed_over, episodes, people, table.guess if table else None, bool(redactor))
 
 
-def _save(db: sqlite3.Connection, staging: Staging, files: list[FileRead], flags: Names) -> Counter[str]:
+def _set_aside(db: sqlite3.Connection, files: list[FileRead]) -> set[str]:
+    query = "SELECT reason FROM set_aside WHERE path = ?"
+    return {reason for file in files for (reason,) in db.execute(query, [str(file.path.resolve())])}
+
+
+def _save(
+    db: sqlite3.Connection,
+    staging: Staging,
+    files: list[FileRead],
+    flags: Names,
+    redactor: Redactor | None,
+    unredact: bool,
+) -> Counter[str]:
     versions = {file.source: staging.earlier_versions(db, file.source) for file in files if file.source}
     staging.settle_ids(db, versions, flags)
-    changes = sum((file.skipped for file in files), staging.merge_into(db))
+    changes = sum((file.skipped for file in files), staging.merge_into(db, redactor, unredact))
     changes += Counter({REPLACED: staging.release_replaced(db, versions, flags)})
     for file in files:
         save_set_aside(db, file.path, file.set_aside)
         # The path of a file that holds only forgotten people may name them.
-        if file.source and file.kinds:
+        if file.source and (file.kinds or file.has_parts):
             save_file(db, file.source, file.owned_by_file)
             changes += Counter({REPLACED: retract_superseded(db, file.source, versions[file.source])})
     return changes
@@ -149,7 +208,7 @@ class _Reader(Struct):
     personal_folders: set[Path]
 
     def read(self, opened: Opened) -> FileRead:
-        source = opened.labeller.source
+        source, file_format = opened.labeller.source, opened.format
         file = FileRead(path := source.path, source=source, owned_by_file=opened.format.owned_by_file)
         if file.owned_by_file:
             file.owner = self.index.owner_of(path, path.resolve().parent in self.personal_folders)
@@ -159,13 +218,19 @@ class _Reader(Struct):
                     file.skipped["marked keep = false and dropped"] += 1
                 elif isinstance(row, Unreadable):
                     file.set_aside.append((place, row.cause))
+                elif isinstance(row, Note):
+                    file.notes.append(row)
                 elif not self._admit(row, file):
                     file.skipped["of forgotten people kept out"] += 1
+                elif not (is_new := self.staging.add(row, source, place)) and file_format.together:
+                    file.has_parts = True
                 else:
-                    file.skipped["repeated and counted once"] += not self.staging.add(row, source, place)
-                    self._count(file, opened.format, row)
+                    file.skipped["repeated and counted once"] += not is_new
+                    self._count(file, file_format, row)
                 self.advance(1)
-        if not file.kinds and not file.skipped:
+        # Its traces may be all side work, while other files have the conversations.
+        is_part = file.has_parts or (file_format.together and not file.set_aside)
+        if not (file.kinds or file.skipped or is_part):
             raise bad_file(path, *file.set_aside[0]) if file.set_aside else UnknownFormat(f"{path}: holds no episodes")
         return file
 

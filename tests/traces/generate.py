@@ -1,7 +1,8 @@
 """Write the samples in this folder with the real libraries, against a model and a Langfuse on loopback.
 
 In an environment of its own, with inspect-ai, langfuse, openai, openinference-instrumentation-openai,
-opentelemetry-instrumentation-openai-v2 and opentelemetry-exporter-otlp-json-file:
+opentelemetry-instrumentation-openai-v2 and opentelemetry-exporter-otlp-json-file
+(and opentelemetry-util-genai 0.4b0, without which the instrumentation's 2.4b0 does not import):
 
     python tests/traces/generate.py
 """
@@ -35,7 +36,11 @@ class Server(BaseHTTPRequestHandler):
             return self.answer(500, {"error": {"message": "try again"}})
         message = {"role": "assistant", "content": reply}
         if isinstance(reply, tuple):
-            call = {"id": "call_1", "type": "function", "function": {"name": reply[0], "arguments": json.dumps(reply[1])}}
+            call = {
+                "id": "call_1",
+                "type": "function",
+                "function": {"name": reply[0], "arguments": json.dumps(reply[1])},
+            }
             message |= {"content": None, "tool_calls": [call]}
         choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
@@ -143,11 +148,14 @@ def langfuse(url, _):
             "projectId": "shop",
             "startTime": datetime.fromtimestamp(span.start_time_unix_nano / 1e9, UTC).isoformat(),
             "type": known["type"].upper(),
+            "model": known.get("model.name"),
             "sessionId": known.get("session.id"),
             "userId": known.get("user.id"),
         }
 
-    spans = [span for one in sent for group in one.resource_spans for scope in group.scope_spans for span in scope.spans]
+    spans = [
+        span for one in sent for group in one.resource_spans for scope in group.scope_spans for span in scope.spans
+    ]
     pages.append({"data": list(map(observation, reversed(spans))), "meta": {}})
     page = client.api.observations.get_many()
     Path("langfuse.page.json").write_text(page.json())

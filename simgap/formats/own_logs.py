@@ -1,0 +1,105 @@
+"""Chat logs with a record a conversation, whose fields and roles have the team's own names."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec import ValidationError
+
+from simgap.errors import bad_file
+from simgap.files.rows import table_rows
+from simgap.formats import chat_logs
+from simgap.formats.layout import OF_CONVERSATION, OF_MESSAGE, Layout, at, decoded, leads_somewhere, wrong_path
+from simgap.formats.messages import as_openai
+from simgap.formats.recorded import Format, Recorded, SourceFile
+from simgap.jsontext import Json, Record
+
+# Records whose keys an error shows.
+_SHOWN = 100
+
+
+def json_format(layout: Layout) -> Format:
+    return chat_logs.FORMAT._replace(
+        recognises=partial(leads_somewhere, path=_messages_path(layout)), read=partial(_read, layout), takes_fields=True
+    )
+
+
+def table_format(layout: Layout) -> Format:
+    """A column holds each conversation's messages."""
+
+    def is_header(titles: list[str]) -> bool:
+        return any(f"{_messages_path(layout)}.".startswith(f"{title}.") for title in titles)
+
+    def opens(path: Path) -> bool:
+        first = next(table_rows(path, is_header), None)
+        # In a table of people, it may be how many messages each one sent.
+        return bool(first and (layout or isinstance(decoded(at(first[1], "messages")), list)))
+
+    def records(path: Path) -> Iterator[tuple[str, Json]]:
+        return table_rows(path, is_header)
+
+    return json_format(layout)._replace(opens=opens, records=records, self_contained=False)
+
+
+def check_paths(path: Path, layout: Layout, records: Iterable[Json]) -> None:
+    """A path that no record has is a typing error. Unnoticed, it would store every chat without that field."""
+    lacking = {name: where for name, where in layout.paths.items() if where}
+    first: list[Record] = []
+
+    def places(name: str, record: Record) -> list[Json]:
+        if name not in (*OF_MESSAGE, "order"):
+            return [record]
+        return messages if isinstance(messages := decoded(at(record, _messages_path(layout))), list) else []
+
+    for record in records:
+        if isinstance(record, dict):
+            first += [record] * (len(first) < _SHOWN)
+            lacking = {
+                n: p for n, p in lacking.items() if not any(leads_somewhere(one, p) for one in places(n, record))
+            }
+        if not lacking:
+            return
+    if first:
+        name = "messages" if "messages" in lacking else next(iter(lacking))
+        within = "message" if name in (*OF_MESSAGE, "order") else "record"
+        values = (one for record in first for one in places(name, record))
+        raise bad_file(path, None, wrong_path(name, lacking[name], values, within))
+
+
+def conversation_fields(record: Record, layout: Layout) -> Record:
+    return {name: whole(at(record, path)) for name, path in layout.fields if name in OF_CONVERSATION}
+
+
+def whole(value: Json) -> Json:
+    """A data frame turns a column of ids with a gap in it into decimals."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
+    if layout or (isinstance(listed := record.get("messages"), str) and listed.startswith("[")):
+        return _read_by(layout, record, source)
+    try:
+        return chat_logs.read(record, source)
+    except ValidationError as error:
+        if not re.search(r"\.role`$|field `role`", str(error)):
+            raise
+        with suppress(ValueError):
+            return _read_by(layout, record, source)
+        raise ValueError(f"{error}. Say who is who with --role NAME=ROLE, or where that is with --field.") from None
+
+
+def _read_by(layout: Layout, record: Record, source: SourceFile) -> Recorded:
+    if (messages := at(record, path := _messages_path(layout))) is None:
+        raise ValueError(f"has nothing at {path}")
+    if layout.paths.get("order"):
+        raise ValueError("--field order is for a file with a row a message. A list of messages is read in its order.")
+    # Their `status` or `task` need not mean what ours does.
+    kept = {name: whole(record[name]) for name in OF_CONVERSATION if name in record}
+    ours = (kept if "messages" in layout.paths else record) | conversation_fields(record, layout)
+    return chat_logs.read(ours | {"messages": as_openai(messages, layout)}, source)
+
+
+def _messages_path(layout: Layout) -> str:
+    return layout.paths.get("messages", "messages")
