@@ -5,6 +5,8 @@ from typing import NamedTuple
 TAU1, TAU2, ANON = "sierra-research/tau-bench", "sierra-research/tau2-bench", "preethisesh/tau-bench-app"
 USI_REPOSITORY, USI_FILE = "cmu-lti/tau-usi", "data/tau_bench_tasks_unified.json"
 USI = "tau-usi"
+USI_SCORER, USI_SCORER_FILE = "sunnweiwei/OdysSim", "agents/tau_usi/utils.py"
+USI_PATTERNS = "usi-patterns"
 
 
 class KnownPack(NamedTuple):

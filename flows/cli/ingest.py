@@ -11,17 +11,24 @@ import typer
 from flows.cli.options import WorkspaceOption, checked_workspace, named
 from flows.cli.pipeline import started
 from flows.cli.terminal import print_summary, say
-from simgap.catalogue import RUNS, USI
+from simgap.catalogue import RUNS, USI, USI_PATTERNS
 from simgap.errors import InputError, SimgapError
 from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
     from simgap.formats.recorded import Names
+    from simgap.ingestion.options import Options
     from simgap.ingestion.storing import Ingested, Kind
 
 LISTED = 10
+DOWNLOADS = (*RUNS, USI, USI_PATTERNS)
 # A sound reading agrees with nearly every recorded reward.
 LEAST_AGREEMENT = 0.9
+
+REDACTED = (
+    "Redacted e-mail addresses, phone and card numbers, and your patterns. Names, street addresses and other ids "
+    "are still there: read a sample of core.messages before you share it or send it to a model."
+)
 
 NoBuild = Annotated[bool, typer.Option("--no-build", help="Only store; build later.")]
 
@@ -44,6 +51,21 @@ def ingest(
     trust_reward: Annotated[
         bool, typer.Option("--trust-reward", help="Keep the recorded reward where there is no pack to replay on.")
     ] = False,
+    field: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PATH", help="Where a log keeps a field, such as messages=thread.turns. Repeat it."),
+    ] = None,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=ROLE", help="Who a log's speaker is: user, assistant, system, tool or skip."),
+    ] = None,
+    redact: Annotated[
+        bool | None,
+        typer.Option("--redact/--no-redact", help="Take out e-mail addresses, phone and card numbers before storing."),
+    ] = None,
+    redact_pattern: Annotated[
+        list[str] | None, typer.Option(metavar="REGEX", help="Redact, and take this out as well. Repeat it.")
+    ] = None,
     no_build: NoBuild = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -54,6 +76,7 @@ def ingest(
     from simgap.formats.episodes import format_of
     from simgap.formats.participant_tables import read_participants
     from simgap.formats.recorded import Names
+    from simgap.ingestion.options import Options
     from simgap.ingestion.paths import find_files
 
     if human and simulator:
@@ -62,40 +85,58 @@ def ingest(
         raise InputError("give at least one file of episodes, or --participants")
     place = checked_workspace(context, workspace)
     # What can be refused at a glance is refused before the wait for Prefect.
+    options = Options(tuple(field or ()), tuple(role or ()), redact, tuple(redact_pattern or ()))
+    layout, _ = options.layout(), options.redactor(place)
     for found in find_files(paths or ()):
         if found.named:
-            format_of(found.path)
+            format_of(found.path, layout)
     if participants:
         read_participants(participants)
-    _ingest(
-        place, paths or [], Names(benchmark, agent, simulator, human, None, batch, trust_reward), participants, no_build
-    )
+    flags = Names(benchmark, agent, simulator, human, None, batch, trust_reward)
+    _ingest(place, paths or [], flags, participants, no_build, options)
 
 
 def download(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(help=f"One of {', '.join([*RUNS, USI])}.")],
+    name: Annotated[str, typer.Argument(help=f"One of {', '.join(DOWNLOADS)}.")],
     no_build: NoBuild = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Download a published run and its benchmark, and ingest it. Needs no model key."""
+    """Download a published run and its benchmark, and ingest it; or USI's patterns. Needs no model key."""
+    from simgap.ingestion.options import Options
     from simgap.upstream.download import download_run
     from simgap.upstream.packs import add_packs
 
-    if name not in (*RUNS, USI):
-        raise InputError(f"{name} is not a known run. They are: {', '.join([*RUNS, USI])}.")
+    if name not in DOWNLOADS:
+        raise InputError(f"{name} is not a known run. They are: {', '.join(DOWNLOADS)}.")
     place = checked_workspace(context, workspace)
+    if name == USI_PATTERNS:
+        _download_patterns(place)
+        return
     path, flags = download_run(place, name)
     for benchmark in ("tau1-retail", "tau1-airline") if name == USI else (RUNS[name].benchmark,):
         if benchmark not in place.packs():
             add_packs(place, benchmark)
             say(f"Added {benchmark}.")
-    _ingest(place, [path], flags, None, no_build)
+    # A benchmark's customers are made up, and replay needs their details.
+    _ingest(place, [path], flags, None, no_build, Options(redact=False))
 
 
-def _ingest(workspace: Workspace, paths: list[Path], flags: Names, participants: Path | None, no_build: bool) -> None:
+def _download_patterns(workspace: Workspace) -> None:
+    from simgap.upstream.download import download_usi_patterns
+    from simgap.upstream.usi_patterns import load_usi_patterns
+
+    patterns = load_usi_patterns(path := download_usi_patterns(workspace))
+    say(f"Read the {len(patterns.by_name)} patterns of USI's authors ({patterns.version}). Their file is never run.")
+    setting = f'usi_patterns = "{path.relative_to(workspace.root).as_posix()}"'
+    say(f"Next: put {setting} under [analysis] in study.toml, then `simgap build`.")
+
+
+def _ingest(
+    workspace: Workspace, paths: list[Path], flags: Names, participants: Path | None, no_build: bool, options: Options
+) -> None:
     with started("ingest") as flow:
-        ingested, summary = flow(workspace, paths, flags, participants, not no_build)
+        ingested, summary = flow(workspace, paths, flags, participants, not no_build, options)
     _print_reading(ingested)
     if ingested.table_guess:
         say(f"{participants}: {ingested.table_guess}.")
@@ -127,6 +168,10 @@ def _print_reading(ingested: Ingested) -> None:
             f"{where}: {counts.total():,} episodes ({kind.format}) "
             f"of agent {kind.agent} with {user} on {kind.benchmark}{trusted}"
         )
+    for note in ingested.notes():
+        say(note)
+    if ingested.redacted:
+        say(REDACTED)
     if owners := sorted({file.owner for file in ingested.files if file.owner and file.kinds}):
         shown = ", ".join(owners[:LISTED]) + (", …" if len(owners) > LISTED else "")
         say(f"Taken from folders or the participant table, the logs are of {len(owners):,} people: {shown}")

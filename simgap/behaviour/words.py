@@ -1,5 +1,6 @@
 """The word lists that features rest on: ours, or a user's file over them."""
 
+import re
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -12,10 +13,19 @@ from simgap.jsontext import digest
 MAX_PHRASES = 2000
 
 
+class UsiPatterns(NamedTuple):
+    """The regular expressions of USI's authors, by their own names."""
+
+    version: str
+    by_name: dict[str, re.Pattern[str]]
+
+
 class WordLists(NamedTuple):
     # Figures compare only under one version. A user's file adds a digest, so that an edit shows.
     version: str
     lists: dict[str, list[str]]
+    # Where given, USI rests on these instead.
+    usi: UsiPatterns | None = None
 
 
 def load_word_lists(path: Path | None = None) -> WordLists:

@@ -34,6 +34,11 @@ def load_references(
 ) -> References:
     named = study.analysis.word_lists
     words = load_word_lists(workspace.root / named if named else None)
+    if study.analysis.usi_patterns:
+        # Imported only here, because it brings in the HTTP client.
+        from simgap.upstream.usi_patterns import load_usi_patterns
+
+        words = words._replace(usi=load_usi_patterns(workspace.root / study.analysis.usi_patterns))
     return References(packs, RulingLookup(workspace, study, packs, store), words, store)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import httpx
 
-from simgap.catalogue import PACKS, RUNS, TAU1, TAU2, USI, USI_FILE, USI_REPOSITORY
+from simgap.catalogue import PACKS, RUNS, TAU1, TAU2, USI, USI_FILE, USI_REPOSITORY, USI_SCORER, USI_SCORER_FILE
 from simgap.environment.domain import find_domain
 from simgap.errors import SimgapError
 from simgap.formats.recorded import Names
@@ -60,6 +60,14 @@ def download_run(workspace: Workspace, name: str) -> tuple[Path, Names]:
         with httpx.Client() as client, progress(f"Downloading {name}, bytes") as advance:
             _fetch(client, TAU1, path, target, checksum, advance)
     return target, Names(*RUNS[name])
+
+
+def download_usi_patterns(workspace: Workspace) -> Path:
+    target, checksum = workspace.downloads / "usi-patterns.py", pins()[USI_SCORER]["files"][USI_SCORER_FILE]
+    if not (target.is_file() and _matches(target.read_bytes(), checksum)):
+        with httpx.Client() as client:
+            _fetch(client, USI_SCORER, USI_SCORER_FILE, target, checksum)
+    return target
 
 
 def _fetch_agent_source(client: httpx.Client, domain: str, folder: Path) -> None:

@@ -71,3 +71,14 @@ def test_the_example_inputs_ingest(simgap, workspace):
     assert simgap("ingest", data / "tau-results.json", "--agent", "demo-agent", "--simulator", "example").status == 0
     found = query(workspace, "SELECT user_kind, episodes, successes, errors, is_synthetic FROM marts.success")
     assert [tuple(row.values()) for row in found] == [("human", 2, 1, 0, True), ("simulated", 1, 1, 1, True)]
+
+
+def test_fields_roles_and_redaction_reach_the_store_and_what_was_guessed_is_printed(simgap, workspace, tmp_path):
+    (path := tmp_path / "chats.csv").write_text("case,role,text\n1,guest,I am a@b.org in M-12\n1,Sam,Hello\n")
+    flags = "--benchmark", "shop", "--agent", "bot", "--human", "--no-build", "--role", "Sam=assistant"
+    assert "keys are: case, role, text" in simgap("ingest", path, *flags).err
+    out = simgap("ingest", path, *flags, "--field", "id=case", "--redact-pattern", r"M-\d+").out
+    assert "content from text" in out and "Names, street addresses and other ids are still there" in " ".join(
+        out.split()
+    )
+    assert [one.content for one in stored(workspace)[0].messages] == ["I am [email] in [redacted]", "Hello"]
