@@ -94,6 +94,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "tasks": tasks,
         "surveys": core.Surveys.from_rows([]),
         "features": core.Features.from_rows([]),
+        "usi_published": core.UsiPublished.from_rows([]),
         "writing": core.Writing.from_rows([]),
         "rulings": core.Rulings.from_rows([]),
         "violations": core.Violations.from_rows([]),

@@ -298,6 +298,32 @@ class Features(PerEpisode, name="core.features", grain=["episode_id"]):
     agent_polite: float = rate("The share of them that have a polite word.")
 
 
+class UsiPublished(PerEpisode, name="core.usi_published", grain=["episode_id"]):
+    """With `usi_patterns`, one row per episode in which the user said something: USI's features by its authors'
+    patterns and conventions. `marts.usi` then rests on these, and not on `core.features`."""
+
+    word_lists: str = column("The version of the patterns.")
+    polite: float = _share("match `POLITE_PATTERNS`")
+    short: float = _share("have at most 3 words")
+    dash: float = _share("match `EMDASH_RE`")
+    acknowledgement: float = _share("match `ACK_ONLY_RE`")
+    length_variation: float = count("The population SD ÷ the mean of words a turn.")
+    repetition: float = rate("1 if some three words in a row come more than 10 times.")
+    agent_voice: float = rate("1 if any turn matches `ID_CONFUSE_RE`.")
+    front_loading: float = rate("The share of words in the first two turns.")
+    words: float = count("Words a turn.")
+    opening_words: float = count("Words in the first turn.")
+    identifiers: float = count("Matches of `ID_DENSITY_RE` a turn.")
+    uncertain: float = _share("match `UNCERTAINTY_RE`")
+    certain: float = _share("match `CERTAINTY_RE`")
+    pushback: float = _share("match `PUSHBACK_Q_RE`")
+    clarifying: float = _share("match `CLARIFY_Q_RE`, and do not push back")
+    information_question: float = _share("match `INFO_Q_RE`, and neither of those")
+    emotional: float = _share("match `EMOTION_PATTERNS`")
+    accusing: float = _share("match `ACCUSATION_RE`")
+    pivot: float = _share("match `PIVOT_RE`")
+
+
 class Writing(PerEpisode, name="core.writing", grain=["episode_id"]):
     """One row per episode in which the user said something of their own: how they wrote, without stop tokens or markup.
     `marts.behaviour_gap` rests on it."""
@@ -361,6 +387,7 @@ PER_EPISODE = (
     Attributions,
     Rulings,
     Features,
+    UsiPublished,
     Writing,
     Violations,
 )

@@ -41,6 +41,7 @@ def aggregate(
         "players": writer.read(core.Players),
         "surveys": writer.read(core.Surveys),
         "features": writer.read(core.Features),
+        "usi_published": writer.read(core.UsiPublished),
         "writing": writer.read(core.Writing),
         "rulings": writer.read(core.Rulings, "subject", "positions"),
         "violations": writer.read(core.Violations, "detail"),

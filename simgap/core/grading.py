@@ -10,6 +10,7 @@ import polars as pl
 from simgap.attribution.signs import consents_and_stops, hangs_up, invented_identifiers, volunteers_identity
 from simgap.attribution.violations import Violation, violations
 from simgap.behaviour.features import features, message_frame
+from simgap.behaviour.published import published_features
 from simgap.behaviour.writing import writing
 from simgap.core.references import References
 from simgap.environment.domain import DomainBug
@@ -60,6 +61,7 @@ def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] |
         "players": [row for episode in episodes for row in _players(packs, episode, 0, episode.status in SCORED)],
         "surveys": [row for episode in episodes for row in _answers(episode)],
         "features": features(messages, references.words),
+        "usi_published": list(published_features(episodes, references.words.usi)),
         "writing": writing(messages, references.words.lists),
         "rulings": [row for stored in shard for row in _rulings(rulings, stored)],
     }

@@ -43,8 +43,9 @@ class Inputs(NamedTuple):
 def inputs_of(workspace: Workspace, study: Study, references: References, copies: Collection[str]) -> Inputs:
     packs = _contents(sorted(path for path in workspace.benchmarks.glob("*/*") if path.is_file()))
     judge = study.judge and [*study.judge.ruling_key(), repr(references.rulings.criteria)]
+    usi = references.words.usi
     libraries = [version(name) for name in ("polars", "duckdb", "msgspec")]
-    shared = digest([_code_version(), libraries, packs, references.words.version, judge])
+    shared = digest([_code_version(), libraries, packs, references.words.version, usi and usi.version, judge])
     return Inputs(shared, _fingerprints(references.store, copies))
 
 

@@ -155,12 +155,12 @@ class Sample:
 
 @shared
 def usi_samples(
-    described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None
+    usi_described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None
 ) -> Iterator[Sample]:
     is_sampled = (pl.col("task_id") != "") | (pl.col("episode_id").rank().over(*USER, "task_id") <= MAX_CHATS)
-    usable = described.filter(~pl.col("task_differs"), is_sampled).sort("task", "trial", "batch", "episode_id")
+    usable = usi_described.filter(~pl.col("task_differs"), is_sampled).sort("task", "trial", "batch", "episode_id")
     for agent, episodes in each(usable, *AGENT):
-        people, slots = episodes.filter(is_human), task_slots(described)
+        people, slots = episodes.filter(is_human), task_slots(usi_described)
         if people["words"].null_count() == people.height:
             continue
         people = people.with_columns(pl.col("person").rank("dense").cast(pl.Int64) - 1)
@@ -181,7 +181,7 @@ def _points(description: str) -> Any:
 
 class Usi(PerUser, FromBatches, Explained, name="marts.usi", grain=USER):
     """One row per benchmark, agent and user: the User-Sim Index against people, for tasks and people like these. The
-    `human` row is the ceiling. The word lists are simgap's, so scores do not equal the published leaderboard's."""
+    `human` row is the ceiling. With simgap's word lists, scores do not equal the published leaderboard's."""
 
     usi: float = _points("The mean of `d1` to `d4`, `eval` and 100 × (1 − `ece`).")
     ci_low: float = low("usi", _points)
@@ -210,13 +210,13 @@ class Usi(PerUser, FromBatches, Explained, name="marts.usi", grain=USER):
     human_episodes: int = count("People's.")
     cohorts: int = count("Cohorts of people that it is scored against, one at a time.")
     people_halved: bool = column("There are no cohorts, so this ceiling is one half of the people against the other.")
-    word_lists: str = column("The version of the word lists.")
+    word_lists: str = column("The lists that made it: `simgap-…`, `odyssim-…` for the authors' patterns, or your own.")
 
 
 @mart(Usi)
-def rows(usi_scores: list[tuple[Row, Score, Row]], word_lists: str) -> Iterator[Row]:
+def rows(usi_scores: list[tuple[Row, Score, Row]], usi_lists: str) -> Iterator[Row]:
     for key, score, sizes in usi_scores:
-        row: Row = key | sizes | {"word_lists": word_lists}
+        row: Row = key | sizes | {"word_lists": usi_lists}
         clusters = row.pop("clusters")
         for at, name in enumerate(DIMENSIONS):
             row |= spread(resampling.around(score.dimensions[:, at], clusters, 0, 100), name, f"{name}_")

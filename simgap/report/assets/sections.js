@@ -146,6 +146,12 @@ function errors(choice) {
   ];
 }
 
+function listsNote(version) {
+  if (version.startsWith("odyssim-unverified")) return `The patterns (${version}) are from a file that differs from the one that USI's authors published.`;
+  if (version.startsWith("odyssim-")) return `The patterns are those of USI's authors (${version}). They pool both domains, as marts.usi_pooled does.`;
+  return `The word lists (${version}) are not those of USI's authors, so these are not the leaderboard's scores.`;
+}
+
 function style(choice) {
   const measures = choice.both("style"), scores = choice.both("usi"), changes = choice.simulated("interventions");
   if (!measures.length) return missing("This needs scored episodes in which the user says something.");
@@ -161,7 +167,7 @@ function style(choice) {
     chart("How much", {turns: "user's turns", tool_calls: "tool calls", user_words: "user's words a turn", agent_words: "agent's words a turn"}, plain, "mean in a conversation"),
     scores.some((row) => row.simulator !== null) ? figure({
       title: "Likeness to people, by dimension of USI", mart: "marts.usi", write: plain,
-      note: "People are scored against other people. The word lists are simgap's, so these are not the leaderboard's scores.",
+      note: `People are scored against other people. ${listsNote(scores[0].word_lists)}`,
       rows: Object.entries(dimensions).flatMap(([name, label]) => scores.map((row) => ({label, who: whoIs(row), ...estimate(row, name, `${name}_`)}))),
       spec: (rows) => intervals(rows, "overlap", plain, {scale: {domain: [0, 100]}}),
     }) : missing(NO_PEOPLE.replace("This needs", "The User-Sim Index needs")),
