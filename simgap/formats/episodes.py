@@ -119,6 +119,8 @@ def _why_unknown(path: Path, layout: Layout, records: list[Json] | None) -> str:
     why = f"not a format that simgap reads ({known}). A table of people goes after --participants."
     if keys := list(dict.fromkeys(key for one in objects for key in one)):
         lacking = " ".join(f"--field {name}=KEY" for name in message_rows.lacking_columns(layout, keys))
+        if not lacking:
+            return "holds no episodes"
         why += (
             f" Its keys are: {listed(keys)}. For chats, add --field messages=PATH; or, for a row a message, {lacking}"
         )

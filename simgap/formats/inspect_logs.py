@@ -24,6 +24,7 @@ from simgap.jsontext import Json, Record, parse
 _HEADERS = ("header.json", "_journal/start.json")
 # Correct, incorrect, partial, no answer; and the words that Inspect's metrics take as well.
 _GRADES = {"c": 1.0, "i": 0.0, "p": 0.5, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_LISTS = ("samples", "reductions")
 _ATTACHMENT = "attachment://"
 
 
@@ -47,7 +48,7 @@ class _Sample(Struct):
 
 
 def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
-    sample, given = convert(record, _Sample), conversation_fields(record, layout)
+    sample, given = convert(record, _Sample, strict=False), conversation_fields(record, layout)
     if unused := [name for name in layout.paths if name not in OF_CONVERSATION]:
         raise ValueError(f"--field {unused[0]} does not apply to Inspect's logs")
     # A user's message that answers a call holds a tool's images.
@@ -104,12 +105,12 @@ def _number(value: Json) -> Json:
 
 
 def _of_json(path: Path) -> Iterator[tuple[str, Json]]:
-    run, number = None, 0
-    for key, value in json_members(path, ["samples", "reductions"]):
-        if key == "eval":
-            run = value
-        elif key == "samples" and value is not None:
-            yield f"sample {(number := number + 1)}", value | {"eval": run} if isinstance(value, dict) else value
+    def members(wanted: str) -> Iterator[Json]:
+        return (value for key, value in json_members(path, _LISTS) if key == wanted and value is not None)
+
+    run = next(members("eval"))
+    for number, sample in enumerate(members("samples"), 1):
+        yield f"sample {number}", sample | {"eval": run} if isinstance(sample, dict) else sample
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 from simgap.errors import InputError
 from simgap.jsontext import Json, parse
+from simgap.plain_text import tidy
 
 OF_CONVERSATION = (
     "id", "task_id", "participant_id", "reward", "goal", "benchmark", "agent", "simulator", "trial", "batch", "cohort",
@@ -83,7 +84,7 @@ def layout_of(fields: Iterable[str] = (), roles: Iterable[str] = ()) -> Layout:
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """`Conversation ID`, `conversationId` and `conversation_id` are one name."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", tidy(name).casefold())
 
 
 def decoded(value: Json) -> Json:

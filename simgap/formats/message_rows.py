@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from simgap.formats import chat_logs
 from simgap.formats.layout import OF_CONVERSATION, OF_MESSAGE, SKIP, Layout, at, leads_somewhere, plain_name, wrong_path
 from simgap.formats.message_order import in_order
 from simgap.formats.messages import as_openai
-from simgap.formats.own_logs import whole
+from simgap.formats.own_logs import cell, whole
 from simgap.formats.recorded import Format, Note
 from simgap.jsontext import Json, Record
 
@@ -141,15 +141,17 @@ def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Lay
         kept = [kept[row] for row in in_order(keys)]
     record: Record = {"id": key}
     for name in OF_CONVERSATION[1:]:
-        values = columns.get(name, ())
-        if name == "participant_id" and values:
+        if not (values := columns.get(name)):
+            continue
+        if name == "participant_id":
             # On the agent's rows, the column may name the agent.
             values = tuple(value for value, role in zip(values, roles, strict=True) if role == "user") or values
-        distinct = list({str(value).strip(): value for value in map(whole, values) if value is not None}.values())
+        given = (cell(name, value) for value, _ in groupby(values))
+        distinct = list({str(value): value for value in given if value is not None}.values())
         if len(distinct) > 1:
             raise ValueError(f"its rows disagree about {name}: {str(distinct[0])[:60]!r} and {str(distinct[1])[:60]!r}")
         if distinct:
-            record[name] = distinct[0].strip() if isinstance(distinct[0], str) else distinct[0]
+            record[name] = distinct[0]
     content, calls, call_ids = (columns.get(name) or [None] * len(rows) for name in OF_MESSAGE[1:])
     messages = []
     for row in kept:
@@ -157,5 +159,7 @@ def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Lay
         if isinstance(content[row], str) and not (calls[row] or call_ids[row]):
             messages.append(message)
         else:
-            messages += as_openai([message | {"tool_calls": calls[row], "tool_call_id": call_ids[row]}], Layout())
+            messages += as_openai(
+                [message | {"tool_calls": cell("", calls[row]), "tool_call_id": cell("", call_ids[row])}], Layout()
+            )
     return record | {"messages": messages}

@@ -15,9 +15,12 @@ from simgap.formats.layout import OF_CONVERSATION, OF_MESSAGE, Layout, at, decod
 from simgap.formats.messages import as_openai
 from simgap.formats.recorded import Format, Recorded, SourceFile
 from simgap.jsontext import Json, Record
+from simgap.participants import BLANKS
 
 # Records whose keys an error shows.
 _SHOWN = 100
+# Taken for an id, one of these would make one person of all who have none.
+_MISSING = {*BLANKS, "na", "none", "\\n"}
 
 
 def json_format(layout: Layout) -> Format:
@@ -69,7 +72,16 @@ def check_paths(path: Path, layout: Layout, records: Iterable[Json]) -> None:
 
 
 def conversation_fields(record: Record, layout: Layout) -> Record:
-    return {name: whole(at(record, path)) for name, path in layout.fields if name in OF_CONVERSATION}
+    return {name: cell(name, at(record, path)) for name, path in layout.fields if name in OF_CONVERSATION}
+
+
+def cell(name: str, value: Json) -> Json:
+    """A field that is not a message's text, however a spreadsheet or a database wrote it."""
+    if not isinstance(value, str):
+        return whole(value)
+    if (text := value.strip()).casefold() in _MISSING:
+        return None
+    return re.sub(r"^(\d),(\d+)$", r"\1.\2", text) if name == "reward" else text
 
 
 def whole(value: Json) -> Json:
@@ -96,7 +108,7 @@ def _read_by(layout: Layout, record: Record, source: SourceFile) -> Recorded:
     if layout.paths.get("order"):
         raise ValueError("--field order is for a file with a row a message. A list of messages is read in its order.")
     # Their `status` or `task` need not mean what ours does.
-    kept = {name: whole(record[name]) for name in OF_CONVERSATION if name in record}
+    kept = {name: cell(name, record[name]) for name in OF_CONVERSATION if name in record}
     ours = (kept if "messages" in layout.paths else record) | conversation_fields(record, layout)
     return chat_logs.read(ours | {"messages": as_openai(messages, layout)}, source)
 

@@ -43,6 +43,8 @@ def said_in(span: Span) -> Said | None:
     kind = attributes.get(LANGFUSE_TYPE)
     if kind == "generation" and (sent := attributes.get(LANGFUSE_INPUT)):
         return Said(_messages(sent, "user"), _messages(attributes.get(LANGFUSE_OUTPUT), "assistant"))
+    if kind == "generation" and attributes.get(LANGFUSE_OUTPUT):
+        raise ValueError("has an output and no input, so the customer's turn is missing")
     if kind == "trace" and (sent := attributes.get(LANGFUSE_INPUT)):
         return Said(_messages(sent, "user"), _messages(attributes.get(LANGFUSE_OUTPUT), "assistant")[-1:], False)
     return None

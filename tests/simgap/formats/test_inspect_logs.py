@@ -36,7 +36,7 @@ def test_one_of_several_scores_must_be_chosen_and_an_error_is_no_failure(workspa
     for sample in log["samples"]:
         sample["scores"]["tone"] = {"value": "P"}
     log["samples"][0]["error"] = {"message": "overloaded"}
-    (path := tmp_path / "log.json").write_text(json.dumps(log))
+    (path := tmp_path / "log.json").write_text(json.dumps(dict(reversed(log.items()))))
     with pytest.raises(InputError, match=r"sample 1: has the scores includes, tone\. Choose one"):
         ingest(workspace, path)
     ingest(workspace, path, "reward=scores.tone.value")
