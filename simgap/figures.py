@@ -8,7 +8,7 @@ SYNTHETIC = "SYNTHETIC DATA: made-up people or scripted models. It says nothing 
 
 
 def percent(rate: float | None) -> str:
-    return "–" if rate is None else f"{100 * rate:.1f}%"
+    return "–" if rate is None else f"{100 * rate:z.1f}%"
 
 
 def dollars(amount: float | None) -> str:
@@ -18,7 +18,7 @@ def dollars(amount: float | None) -> str:
 
 
 def points(gap: float) -> str:
-    return f"{100 * gap:+.1f}"
+    return f"{100 * gap:+z.1f}"
 
 
 def series_name(row: Row) -> str:
@@ -28,7 +28,7 @@ def series_name(row: Row) -> str:
 
 def interval(row: Row, prefix: str = "") -> str:
     low, high = row[f"{prefix}ci_low"], row[f"{prefix}ci_high"]
-    return "–" if low is None else f"{100 * low:.1f} to {100 * high:.1f}"
+    return "–" if low is None else f"{100 * low:z.1f} to {100 * high:z.1f}"
 
 
 def gap_interval(row: Row, prefix: str = "") -> str:
@@ -40,6 +40,6 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def listed(names: list[str], most: int = 6) -> str:
+def listed(names: list[str], most: int = 6, last: str = "and") -> str:
     shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
