@@ -14,7 +14,7 @@ from simgap.findings.markdown import outline
 from simgap.plain_text import safe
 
 _NUMBER = re.compile(r"[-+$]?[\d.,]+(e-?\d+)?%?( to [-+]?[\d.]+)?|–|")
-_STYLES = {"banner": "bold yellow", "heading": "bold", "warning": "yellow", "plain": ""}
+_STYLES = {"banner": "bold yellow", "heading": "bold", "decision": "bold", "warning": "yellow", "plain": ""}
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 

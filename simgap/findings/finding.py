@@ -11,13 +11,15 @@ from simgap.figures import Row
 Kind = Literal[
     "unreliable", "warning", "note",  # marts.data_quality
     "success", "spread", "no_comparison",
+    "decision",
     "calibration", "corrected_success", "difficulty",
     "groups", "interaction", "failures",
     "agents", "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history
 ]  # fmt: skip
 FLAGS = ("shift", "low_coverage", "model_changed")
-_COPIED = ("benchmark", "agent", "simulator", "batch", "attribute", "examples", "is_synthetic")
+SCOPE = ("benchmark", "agent", "user_kind", "simulator", "batch", "attribute", "group_name", "rule")
+_COPIED = (*SCOPE, "examples", "is_synthetic")
 
 
 class Table(Struct):
@@ -46,6 +48,10 @@ class Finding(Struct):
     is_synthetic: bool = False
     # False for detail that only the report has room for.
     in_terminal: bool = True
+    # With the above, these say which episodes are behind it.
+    user_kind: str | None = None
+    group_name: str | None = None
+    rule: str | None = None
 
     @property
     def text(self) -> str:

@@ -9,7 +9,7 @@ from simgap.figures import SYNTHETIC
 from simgap.findings.finding import FLAGS, Finding, Table, next_steps
 from simgap.findings.repeats import without_repeats
 
-Style = Literal["banner", "heading", "warning", "plain"]
+Style = Literal["banner", "heading", "decision", "warning", "plain"]
 
 
 def outline(findings: list[Finding]) -> Iterator[tuple[Style, str | Table]]:
@@ -25,6 +25,8 @@ def outline(findings: list[Finding]) -> Iterator[tuple[Style, str | Table]]:
                 yield from (("plain", caveat) for caveat in finding.caveats)
             elif finding.kind == "warning" or finding.kind in FLAGS:
                 yield "warning", f"{'Flag' if finding.kind in FLAGS else 'Warning'}: {finding.text}"
+            elif finding.kind == "decision":
+                yield "decision", finding.text
             else:
                 yield "warning" if finding.kind == "unreliable" else "plain", finding.text
     if steps := next_steps(shown):
@@ -39,7 +41,7 @@ def _heading(finding: Finding) -> str:
 
 
 def as_markdown(findings: list[Finding]) -> str:
-    forms = {"banner": "**{}**", "heading": "## {}"}
+    forms = {"banner": "**{}**", "heading": "## {}", "decision": "**{}**"}
     return "\n\n".join(
         _table(part) if isinstance(part, Table) else forms.get(style, "{}").format(escaped(part))
         for style, part in outline(findings)

@@ -51,7 +51,9 @@ def success_rate(row: Row) -> Finding:
 
 def difficulty_levels(rows: list[Row]) -> Finding:
     """From one simulator's rows of `marts.calibration_levels`."""
-    off = "; ".join(f"{row['direction']} people at level {row['level']:.0%}" for row in rows if row["direction"])
+    # By the rate itself: its level is rounded, and would call 2 passes in 4 trials 60%.
+    where = "people on the tasks where it scores"
+    off = "; ".join(f"{row['direction']} {where} {row['simulated_rate']:.0%}" for row in rows if row["direction"])
     claim = f"Beyond noise, the simulator {off}." if off else "No single level is off by more than noise."
     return from_row("difficulty", min(rows, key=lambda row: not row["direction"]), claim, in_terminal=False)
 
@@ -99,9 +101,10 @@ def worst_group(rows: list[Row]) -> Finding:
     p, same = p_value(row["p_value_study"]), "tasks" if row["adjusted_for"] == "task" else "levels"
     claim = (
         f"Fares worst: {row['attribute']} {worse}, {100 * abs(row['adjusted_gap']):.1f} points below {better} on the "
-        f"same {same} (95% interval {low:.1f} to {high:.1f}; {p} after Holm's correction). That is beyond noise."
+        f"same {same} (95% interval {low:z.1f} to {high:z.1f}; {p} after Holm's correction). That is beyond noise."
     )
-    return from_row("groups", row, claim, next_step="See what goes wrong for each group in `marts.error_types`.")
+    step = "See what goes wrong for each group in `marts.error_types`."
+    return from_row("groups", row, claim, group_name=worse, next_step=step)
 
 
 def interaction(row: Row) -> Finding:
@@ -164,7 +167,7 @@ def capability_trend(row: Row, in_terminal: bool) -> Finding:
     moves = moves if row["p_value"] < ALPHA else "has no trend in capability that is distinguishable from noise"
     bends = max(row["p_value"], row["changepoint_p_value"] or 1.0) < ALPHA
     bend = f" Its slope changes near {row['changepoint']:.2f}." if bends else ""
-    claim = f"Over {row['agents']} agents, {what} {moves} (ρ = {row['rho']:+.2f}, {p_value(row['p_value'])}).{bend}"
+    claim = f"Over {row['agents']} agents, {what} {moves} (ρ = {row['rho']:+z.2f}, {p_value(row['p_value'])}).{bend}"
     return from_row("trend", row, claim, in_terminal=in_terminal)
 
 
@@ -173,7 +176,7 @@ def label_agreement(row: Row) -> str:
     start = f"On {row['benchmark']}, the {row['layer']} decided {row['decided']} of {row['labelled']} labelled failures"
     if row["agreement"] is None:
         return f"{start}."
-    kappa = "" if row["kappa"] is None else f"; κ = {row['kappa']:.2f}"
+    kappa = "" if row["kappa"] is None else f"; κ = {row['kappa']:z.2f}"
     return f"{start}, and agreed on {percent(row['agreement'])} (95% interval {interval(row)}{kappa})."
 
 

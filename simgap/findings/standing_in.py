@@ -105,7 +105,7 @@ def _on_other_tasks(row: Row) -> str | None:
     return f"For other tasks like these, settling it takes at least {row['data_needed']} times the tasks and people."
 
 
-def _groups_off(rows: list[Row]) -> list[Row]:
+def groups_off(rows: list[Row]) -> list[Row]:
     """Those that a simulator cannot stand in for, widest gap first. Crossed ones only where there is no other."""
     off = [row for row in rows if row["verdict"] == "cannot_stand_in"]
     return sorted([row for row in off if CROSSED not in row["attribute"]] or off, key=lambda r: -abs(r["signed_gap"]))
@@ -113,7 +113,7 @@ def _groups_off(rows: list[Row]) -> list[Row]:
 
 def group_verdicts(everyone: Row, groups: list[Row], only_simulator: bool) -> Iterator[Finding]:
     """The groups of people that a simulator cannot stand in for. From its rows of `marts.calibration`."""
-    name, off, rejected = everyone["simulator"], _groups_off(groups), everyone["verdict"] == "cannot_stand_in"
+    name, off, rejected = everyone["simulator"], groups_off(groups), everyone["verdict"] == "cannot_stand_in"
     if rejected and not only_simulator:
         # One that fails for everyone needs no list of groups.
         if off and CROSSED not in (row := off[0])["attribute"]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from simgap.figures import Row, gap_interval, interval, percent, points
 from simgap.findings import failures, history, sentences, standing_in
+from simgap.findings.decision import decide
 from simgap.findings.finding import Finding, Table, from_row
 from simgap.warehouse.connection import connect, records_if_built
 
@@ -99,6 +100,9 @@ def _of_benchmark(marts: Marts) -> Iterator[Finding]:
 
 def _of_agent(marts: Marts) -> Iterator[Finding]:
     scope = _scope(marts["success"], "benchmark", "agent")
+    if marts["calibration"]:
+        unreliable = {row["simulator"] for row in marts["quality"] if row["check_name"] in sentences.UNRELIABLE}
+        yield decide(_candidates(marts), marts["by_group"], marts["pairs"], unreliable)
     yield from _success(marts["success"], scope)
     yield from map(sentences.simulator_spread, marts["robustness"][:1])
     if marts["calibration"]:
@@ -142,11 +146,16 @@ def _success(users: list[Row], scope: Row) -> Iterator[Finding]:
     yield from (replace(finding, in_terminal=False) for finding in findings)
 
 
-def _calibration(marts: Marts, scope: Row) -> Iterator[Finding]:
-    simulators = _split(marts, "simulator")
-    rows = [row for row in marts["calibration"] if simulators[row["simulator"]]["without_persona"]]
+def _candidates(marts: Marts) -> list[Row]:
+    """The rows of `marts.calibration` for the simulators that are meant to stand in for everyone."""
+    without_persona = {row["simulator"] for row in marts["without_persona"]}
+    rows = [row for row in marts["calibration"] if row["simulator"] in without_persona]
     hanging_up = {row["simulator"] for row in marts["quality"] if row["check_name"] == "hangs_up"}
-    rows = [row | {"hangs_up": row["simulator"] in hanging_up} for row in rows or marts["calibration"]]
+    return [row | {"hangs_up": row["simulator"] in hanging_up} for row in rows or marts["calibration"]]
+
+
+def _calibration(marts: Marts, scope: Row) -> Iterator[Finding]:
+    simulators, rows = _split(marts, "simulator"), _candidates(marts)
     leading = list(map(standing_in.on_benchmark, rows))
     header = ["against people", "tasks", "gap in points", "95% interval", "ECE", "noise floor", "p"]
     lines = [
