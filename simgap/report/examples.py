@@ -1,68 +1,115 @@
-"""Episodes to read behind the figures: a few of each kind, for each user in turn."""
+"""As many episodes as the report has room for, and a count of the others."""
+
+from collections.abc import Iterable
 
 import duckdb
 
-from simgap.attribution.flags import ERROR_TYPES
 from simgap.figures import Row
-from simgap.warehouse.connection import records
+from simgap.report.episodes import Limits, create_listing, read_episodes
+from simgap.report.script_data import as_columns, script_data, shown
+from simgap.warehouse.connection import quoted, records
 
-MOST, MOST_MESSAGES, MOST_ROWS = 600, 150, 25
-# Characters. `simgap show` has the rest.
-SAID, RESULT, VALUE = 2500, 500, 400
+LIMITS = Limits(text=2500, result=1500, rows=200)
+# The first read shows how large an episode is, and so how many more to read.
+FIRST_READ = 400
+# Once every kind has two examples, the report takes so many failures for each success, or each of an older batch.
+# Each series gets a share of the room that goes with its size.
+FOR_A_SUCCESS, FOR_AN_OLDER = 4, 8
+_KINDS = ("outcome, source", "outcome, errors", "outcome, rules", "outcome, groups")
 
-# Each episode's rank within each kind that it is of. The best-ranked ones cover every kind first.
-_RANKS = ", ".join(
-    f"row_number() OVER (PARTITION BY place, {kind} ORDER BY episode_id)"
-    for kind in ("error_source", "level, success", *ERROR_TYPES)
-)
-_SIDES = f"left(expected, {VALUE}) AS expected, left(actual, {VALUE}) AS actual"
-_PICKED = "SEMI JOIN picked USING (episode_id)"
-_PARTS = {
-    "messages": f"""
-        SELECT episode_id, position, role, left(content, if(role = 'tool', {RESULT}, {SAID})) AS content,
-            length(content) AS length
-        FROM core.messages {_PICKED} WHERE role <> 'system' AND position < {MOST_MESSAGES} ORDER BY position""",
-    "calls": f"""
-        SELECT episode_id, position, left(name, 80) AS name, left(arguments, {SAID}) AS arguments, is_write,
-            result_position IS NOT NULL AS ran
-        FROM core.tool_calls {_PICKED} WHERE position < {MOST_MESSAGES} AND call_index < {MOST_ROWS}
-        ORDER BY position, call_index""",
-    "evidence": f"""
-        SELECT episode_id, error_type, tool, position, argument, {_SIDES}
-        FROM core.error_evidence {_PICKED} WHERE evidence_index < {MOST_ROWS} ORDER BY evidence_index""",
-    "differences": f"""
-        SELECT episode_id, concat_ws(' ', table_name, record_id, path) AS field, {_SIDES}
-        FROM core.state_differences {_PICKED} WHERE difference_index < {MOST_ROWS} ORDER BY difference_index""",
-}
+# The episodes that are left out are counted by the value of each filter, here under its name in the page's address.
+# Where that takes too many rows, some filters go uncounted, and the page gives an upper bound for those.
+_FILTERS = {
+    "task": "task_id", "group": "groups", "batch": "batch", "error": "errors", "source": "source", "rule": "rules",
+}  # fmt: skip
+_OF_PEOPLE = ("task", "group")
+_UNCOUNTED = ((), _OF_PEOPLE, (*_OF_PEOPLE, "batch"), tuple(_FILTERS))
+MOST_COUNTS = 3000
 
 
-def examples(db: duckdb.DuckDBPyConnection, with_people: bool) -> list[Row]:
-    """Of the series in `chosen`, the most wanted first."""
+def examples(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool, room: int) -> Row:
+    """Of the series in `chosen`, in at most `room` bytes. The ids in `cited` come first."""
+    _rank(db, cited, with_people)
+    uncounted = next(
+        (one for one in _UNCOUNTED if len(_left_out(db, 0, one, with_people)) <= MOST_COUNTS), _UNCOUNTED[-1]
+    )
+    room -= len(script_data(as_columns(_left_out(db, 0, uncounted, with_people))))
+    episodes: list[Row] = []
+    # Many episodes share a task, which is written once.
+    tasks: dict[str, tuple[int, Row]] = {}
+    used, count = 0, FIRST_READ
+    while count and (read := _read(db, len(episodes), count, with_people)):
+        for episode in read:
+            key = script_data(episode["task"])
+            number, task = tasks.get(key, (len(tasks), episode["task"]))
+            used += len(script_data(episode | {"task": number})) + 1 + (len(key) + 1) * (key not in tasks)
+            if used > room:
+                break
+            tasks[key] = number, task
+            episodes.append(episode | {"task": number})
+        count = 0 if used > room else 20 + int(1.1 * (room - used) * len(episodes) / used)
+    return {
+        "episodes": episodes,
+        "tasks": [task for _, task in tasks.values()],
+        "left_out": as_columns(_left_out(db, len(episodes), uncounted, with_people)),
+    }
+
+
+def _rank(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool) -> None:
+    """The table `ranked`, in which `wanted` counts from 1, and is null for an episode that must be left out."""
+    create_listing(db, every_attribute=False)
+    ranks = ", ".join(f"row_number() OVER (PARTITION BY place, in_marts, {one} ORDER BY episode_id)" for one in _KINDS)
     db.execute(f"""
-        CREATE OR REPLACE TEMP TABLE picked AS
-        WITH ranked AS (
-            SELECT episode_id, level, place, least({_RANKS}) AS rank
-            FROM (
-                SELECT e.*, place FROM core.episodes e JOIN chosen c
-                ON e.benchmark = c.benchmark AND e.agent = c.agent AND e.simulator IS NOT DISTINCT FROM c.simulator
-                WHERE in_marts AND success IS NOT NULL AND (user_kind = 'simulated' OR {with_people})
-            )
-            LEFT JOIN (SELECT benchmark, agent, simulator, task_id, level FROM marts.difficulty)
-            USING (benchmark, agent, simulator, task_id)
+        CREATE OR REPLACE TEMP TABLE ranked AS
+        WITH ours AS (
+            SELECT e.*, place, e.simulator NOT NULL OR {with_people} AS allowed,
+                CASE WHEN NOT in_marts THEN {FOR_AN_OLDER} WHEN outcome = 'failure' THEN 1 ELSE {FOR_A_SUCCESS}
+                END AS spacing
+            FROM listing e JOIN chosen c
+            ON e.benchmark = c.benchmark AND e.agent = c.agent AND e.simulator IS NOT DISTINCT FROM c.simulator
+        ),
+        by_kind AS (
+            SELECT *, least({ranks}) AS of_its_kind,
+                row_number() OVER (PARTITION BY place, spacing, if(in_marts, task_id, batch) ORDER BY episode_id) AS nth
+            FROM ours
+        ),
+        in_turn AS (
+            SELECT *, spacing * row_number() OVER (PARTITION BY place, spacing ORDER BY nth, episode_id)
+                / count(*) FILTER (in_marts) OVER (PARTITION BY place) AS turn
+            FROM by_kind
         )
-        SELECT episode_id, level, row_number() OVER (ORDER BY rank, turn, place) AS wanted
-        FROM (SELECT *, row_number() OVER (PARTITION BY place ORDER BY rank, episode_id) AS turn FROM ranked)
-        WHERE rank <= 2 ORDER BY wanted LIMIT {MOST}
+        SELECT * EXCLUDE (place, allowed, spacing, of_its_kind, nth, turn), if(allowed, row_number() OVER (
+            ORDER BY NOT allowed, episode_id NOT IN ({", ".join(map(quoted, ["", *cited]))}),
+                least(if(in_marts, of_its_kind, 3), 3), turn, place, episode_id
+        ), NULL) AS wanted
+        FROM in_turn
     """)
+
+
+def _read(db: duckdb.DuckDBPyConnection, after: int, count: int, with_people: bool) -> list[Row]:
+    next_ones = f"FROM ranked WHERE wanted BETWEEN {after + 1} AND {after + count}"
+    if not (rows := records(db, f"SELECT * EXCLUDE (wanted) {next_ones} ORDER BY wanted")):
+        return []
+    episodes = read_episodes(db, f"episode_id IN (SELECT episode_id {next_ones})", LIMITS)
+    for episode in episodes.values():
+        # A labeller's notes are a person's text too.
+        if episode.get("source_origin") == "labels" and not with_people:
+            episode["source_reason"] = ""
+    return [shown(row | episodes[row["episode_id"]]) for row in rows]
+
+
+def _left_out(db: duckdb.DuckDBPyConnection, held: int, uncounted: tuple[str, ...], with_people: bool) -> list[Row]:
+    # By task and group, a count of one would be a person's result.
+    hidden = {
+        name: "true" if name in uncounted else f"simulator IS NULL AND {name in _OF_PEOPLE and not with_people}"
+        for name in _FILTERS
+    }
+    columns = ", ".join(f"if({hidden[name]}, NULL, {column}) AS {column}" for name, column in _FILTERS.items())
+    names = ", ".join(f"if({condition}, '{name}', NULL)" for name, condition in hidden.items())
     query = f"""
-        SELECT episode_id, benchmark, agent, simulator, task_id, level, success, reason, {", ".join(ERROR_TYPES)},
-            error_source, source_origin, source_positions, coalesce(e.instruction, t.instruction) AS instruction,
-            if(source_origin = 'labels' AND NOT {with_people}, '', source_reason) AS source_reason
-        FROM picked JOIN core.episodes e USING (episode_id) LEFT JOIN core.tasks t USING (benchmark, task_id)
-        ORDER BY wanted
-    """
-    episodes: dict[str, Row] = {row["episode_id"]: row | {name: [] for name in _PARTS} for row in records(db, query)}
-    for name, query in _PARTS.items():
-        for row in records(db, query):
-            episodes[row.pop("episode_id")][name].append(row)
-    return list(episodes.values())
+        SELECT *, count(*) AS episodes FROM (
+            SELECT benchmark, agent, simulator, in_marts, outcome, {columns},
+                list_filter([{names}], lambda name: name NOT NULL) AS uncounted
+            FROM ranked WHERE wanted IS NULL OR wanted > {held}
+        ) GROUP BY ALL ORDER BY ALL"""
+    return records(db, query if uncounted == _UNCOUNTED[-1] else f"{query} LIMIT {MOST_COUNTS + 1}")

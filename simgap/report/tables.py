@@ -17,7 +17,10 @@ _QUERIES = {
     "calibration": f"FROM marts.calibration {_USERS} WHERE ece IS NOT NULL ORDER BY attribute, group_name, simulator",
     "agent_pairs": f"FROM marts.agent_pairs {_USERS} WHERE difference IS NOT NULL ORDER BY other_agent, user_kind",
     "levels": f"FROM marts.calibration_levels {_EVERYONE} ORDER BY level",
-    "difficulty": f"SELECT {_SERIES}, level, count(*) AS tasks FROM marts.difficulty {_USERS} GROUP BY ALL ORDER BY 4",
+    "difficulty": f"""SELECT {_SERIES}, level, list(task_id ORDER BY task_id) AS tasks,
+        min(success_rate) AS lowest, max(success_rate) AS highest, min(successes) AS successes,
+        if(min(episodes) = max(episodes), min(episodes), NULL) AS trials
+        FROM marts.difficulty {_USERS} GROUP BY ALL ORDER BY level""",
     "disparities": f"FROM marts.disparities {_OURS} WHERE success_rate IS NOT NULL ORDER BY attribute, group_name",
     "error_types": f"FROM marts.error_types {_EVERYONE} ORDER BY user_kind",
     "error_sources": f"FROM marts.error_sources {_EVERYONE} ORDER BY user_kind",

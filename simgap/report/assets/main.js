@@ -1,40 +1,52 @@
-// The choice of benchmark, agent and simulator.
-const selects = Object.fromEntries(["benchmark", "agent", "simulator"].map((name) => [name, document.getElementById(name)]));
-let wanted = {};
+// The page: its sections, and what is drawn again when the address changes.
+const isScored = (choice) => choice.isScored;
+// Each one's id, title and contents, and when it has a place. They follow the choice.
+const SECTIONS = [
+  ["answer", "The findings", answerSection],
+  ["scorecard", "Scorecard", scorecardSection],
+  ["calibration", "Is it right about which tasks are hard?", difficultySection, isScored],
+  ["groups", "For whom", groupsSection, isScored],
+  ["agents", "Is the agent better than the others?", agentsSection, isScored],
+  ["errors", "Errors", errorsSection, isScored],
+  ["style", "How users write", styleSection, (choice) => choice.isScored || choice.both("style").length > 0],
+  ["capability", "Does the gap depend on the agent?", capabilitySection, isScored],
+  ["history", "History and data quality", historySection],
+];
 
-// Keeps what was chosen before, where it still exists.
-function offer(name, options) {
-  const chosen = options.includes(wanted[name]) ? wanted[name] : options[0];
-  selects[name].replaceChildren(...options.map((text) => element("option", {value: text, selected: text === chosen}, text)));
-  selects[name].disabled = options.length < 2;
-  return chosen;
+function start() {
+  const source = {list: listHeld, episode: readHeld}, list = episodeList(source), sweep = sweepSection();
+  const setChooser = chooser(), showEpisode = episodeReader(source, list);
+  const section = (id, title, ...content) => element("section", {id, tabIndex: -1}, title && element("h2", {}, title), content);
+  const lead = section("lead"), contents = element("nav", {id: "contents", tabIndex: -1}), chosen = element("div", {});
+  // These two are never drawn again, so they keep what is typed and set in them.
+  const lasting = [section("episodes", "Episodes", list.node), section("sweep", "A made-up model: what if an agent were better?", sweep.node)];
+  let drawn;
+
+  function drawChoice(choice) {
+    const sections = SECTIONS.filter(([, , , applies]) => applies?.(choice) ?? true).map(([id, title, content]) => section(id, title, content(choice)));
+    fill(lead, leadSection(choice));
+    fill(chosen, sections);
+    fill(contents, element("h2", {}, "Contents"),
+      element("ol", {}, [...sections, ...lasting].map((one) => element("li", {}, link(one.firstChild.textContent, {section: one.id})))));
+  }
+
+  fill(byId("sections"), lead, contents, chosen, lasting);
+  // The next build may put another agent first, and a link must go on showing this one.
+  const {benchmark, agent} = choiceOf(readAddress());
+  history.replaceState(history.state, "", addressWith(readAddress(), {benchmark, agent}));
+  followAddress((view) => {
+    const choice = choiceOf(view), key = JSON.stringify([choice.benchmark, choice.agent, choice.simulator, choice.notices]);
+    if (key !== drawn) {
+      keepingPlace(() => {
+        setChooser(choice);
+        drawChoice(choice);
+      });
+    }
+    drawn = key;
+    sweep.show(view.theta);
+    drawCharts();
+    return Promise.all([list.show(view), showEpisode(view)]);
+  });
 }
 
-async function choose(change) {
-  wanted = {...wanted, ...change};
-  delete document.body.dataset.drawn;
-  const benchmark = offer("benchmark", [...new Set(data.agents.map(([name]) => name))]);
-  const agent = offer("agent", data.agents.filter(([name]) => name === benchmark).map(([, name]) => name));
-  const rows = (name) => tables[name].filter((row) => row.benchmark === benchmark && row.agent === agent);
-  const simulator = offer("simulator", distinct(rows("success"), "simulator").filter(known));
-  const choice = {
-    benchmark, agent, simulator, rows,
-    simulated: (name) => rows(name).filter((row) => row.simulator === simulator),
-    // The findings of these kinds that are about this agent or about all, in the words that `simgap.findings` chose.
-    findings: (...kinds) => tables.findings.filter((one) => kinds.includes(one.kind) && [null, benchmark].includes(one.benchmark) && [null, agent].includes(one.agent)),
-    both: (name) => rows(name).filter((row) => [null, simulator].includes(row.simulator)),
-  };
-  const container = document.getElementById("sections");
-  // Held open while it is redrawn, so that the reader keeps their place.
-  container.style.minHeight = `${container.offsetHeight}px`;
-  container.replaceChildren(...SECTIONS.map(([id, title, fill]) => element("section", {id}, element("h2", {}, title), fill(choice))));
-  await drawPending();
-  container.style.minHeight = "";
-  document.body.dataset.drawn = "true";
-}
-
-if (data.agents.length) {
-  document.getElementById("choice").hidden = false;
-  for (const [name, select] of Object.entries(selects)) select.onchange = () => choose({[name]: select.value});
-  choose({});
-}
+if (data.agents.length) start();

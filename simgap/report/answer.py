@@ -1,0 +1,55 @@
+"""The findings that the report opens with, each under the question that it answers."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import msgspec
+
+from simgap.figures import Row
+from simgap.findings.decision import lead_of
+from simgap.findings.finding import SCOPE, Finding
+
+# The sections draw findings of other kinds beside their charts.
+QUESTIONS = {
+    "Which simulator should you use?": ("decision",),
+    "Can a simulator stand in for people?": ("calibration", "no_comparison"),
+    "Does it write like people?": ("behaviour",),
+    "Did tuning help?": ("tuning",),
+    "For whom not?": ("groups",),
+    "What would people score?": ("corrected_success",),
+    "How often does the agent succeed?": ("success",),
+    "Why does it fail?": ("failures",),
+    "Does the simulator matter?": ("spread",),
+    "What changed last night?": ("change",),
+}
+# The tables of other kinds would repeat a chart.
+_WITH_TABLES = ("behaviour", "tuning")
+
+
+def is_drawn(finding: Finding) -> bool:
+    return not finding.table or finding.kind in _WITH_TABLES
+
+
+def as_rows(findings: list[Finding]) -> list[Row]:
+    """For the scripts. `leads` marks the one finding that each agent's page opens with."""
+    by_agent = defaultdict(list)
+    for finding in findings:
+        by_agent[finding.benchmark, finding.agent].append(finding)
+    leads = {id(lead_of(theirs)) for (_, agent), theirs in by_agent.items() if agent}
+    return [
+        {name: getattr(finding, name) for name in ("kind", *SCOPE, "claim", "caveats", "next_step", "examples")}
+        | {"table": msgspec.to_builtins(finding.table), "leads": id(finding) in leads}
+        | {"level": finding.numbers.get("level")}
+        for finding in findings
+    ]
+
+
+def citing_only(rows: list[Row], held: Collection[str]) -> list[Row]:
+    """Without the ids of episodes that the report does not hold, which may be people's."""
+    return [row | {"examples": [one for one in row["examples"] if one in held]} for row in rows]
+
+
+def answers(findings: list[Finding], agent: tuple[str, str]) -> dict[str, list[Finding]]:
+    """For a reader whose mail program runs no scripts."""
+    theirs = [finding for finding in findings if (finding.benchmark, finding.agent) == agent]
+    return {question: [one for one in theirs if one.kind in kinds] for question, kinds in QUESTIONS.items()}

@@ -1,0 +1,27 @@
+// A finding, with the way to the episodes behind it.
+const ACROSS_USERS = ["decision", "calibration", "corrected_success", "difficulty", "behaviour", "tuning", "groups", "ranking", "trend"];
+const OF_A_BATCH = ["change", "shift", "low_coverage", "model_changed"];
+
+function episodesOf(one) {
+  if (one.group_name && one.group_name !== "all") return {user: "people", group: groupOf(one)};
+  if (one.kind === "failures") return {user: "all", ...(one.rule ? {rule: one.rule} : {outcome: "failure"})};
+  if (one.simulator === null) return {user: one.user_kind === "human" || ["groups", "interaction"].includes(one.kind) ? "people" : "all"};
+  if (ACROSS_USERS.includes(one.kind)) return {simulator: one.simulator, level: one.kind === "difficulty" ? one.level : null};
+  return {...ofUser(one.simulator), batch: OF_A_BATCH.includes(one.kind) ? one.batch : null};
+}
+
+function findingLinks(one, text = "Episodes") {
+  const examples = one.examples.slice(0, 6).map((id, number, all) => link(all.length > 1 ? `example ${number + 1}` : "an example", {episode: id, beside: null}));
+  return element("span", {className: "behind"}, between([link(text, behind(episodesOf(one))), examples], " · "));
+}
+
+const findingTable = (one) => one.table && table(one.table.header, one.table.rows);
+
+function findingView(one, {before, isChosen} = {}) {
+  const text = one.table ? one.claim : [one.claim, ...one.caveats].join(" ");
+  return element("div", {className: isChosen ? "finding chosen" : "finding"},
+    element("p", {}, before && strong(before), withCode(text), " ", findingLinks(one)),
+    one.table && [findingTable(one), one.caveats.map((caveat) => paragraph(caveat))]);
+}
+
+const textOf = (findings) => findings.map((one) => [one.claim, ...one.caveats].join(" ")).join(" ");

@@ -1,0 +1,44 @@
+// The top of the page: the decision and its next step, and then the findings under their questions.
+const MOST_FINDINGS = 8;
+
+function leadSection(choice) {
+  const {lead} = choice, about = `${choice.agent} on ${choice.benchmark}`;
+  if (!lead) return element("h2", {}, about);
+  const question = Object.keys(data.questions).find((one) => data.questions[one].includes(lead.kind));
+  return [
+    element("div", {},
+      element("p", {className: "quiet"}, strong(about), ` · ${question}`),
+      element("h2", {className: lead.claim.length > 90 ? "long" : ""}, withCode(lead.claim)),
+      findingTable(lead),
+      lead.caveats.length > 0 && paragraph(lead.caveats.join(" ")),
+      lead.next_step && element("p", {className: "next"}, strong("Next. "), withCode(lead.next_step)),
+      element("p", {}, findingLinks(lead, "Read the episodes"))),
+    gapFigure(choice),
+  ];
+}
+
+function gapFigure(choice) {
+  const compared = choice.rows("calibration").filter(everyone), margin = compared.find((row) => row.margin)?.margin ?? 0;
+  const band = {data: {values: [{}]}, mark: {type: "rect", color: BAND}, encoding: {x: at(-margin), x2: {datum: margin}}};
+  return compared.length > 0 && figure({
+    title: "Success with each simulator, minus success with people", mart: "marts.calibration", write: points,
+    note: "A simulator is proven once nearly all of its line is inside the shaded margin. Click a point of any chart for its episodes.",
+    rows: compared.map((row) => ({label: row.simulator, lane: 1, to: behind({simulator: row.simulator}),
+      ...(known(row.benchmark_gap) ? estimate(row, "benchmark_gap", "benchmark_gap_") : estimate(row, "signed_gap", "gap_"))})),
+    spec: (rows) => intervals(rows, "gap", points, {under: [band, rule({x: at(0)})]}),
+  });
+}
+
+function answerSection(choice) {
+  const answers = Object.entries(data.questions).map(([question, kinds]) => {
+    const findings = choice.findings(...kinds).filter((one) => one !== choice.lead && one.benchmark !== null);
+    const isChosen = (one) => one.simulator === choice.simulator;
+    // However many there are, those on the chosen simulator are in sight.
+    const first = findings.filter((one, number) => number < MOST_FINDINGS || isChosen(one)), rest = findings.filter((one) => !first.includes(one));
+    return findings.length > 0 && [element("dt", {}, question), element("dd", {},
+      first.map((one) => findingView(one, {isChosen: isChosen(one) && choice.offered.simulator.length > 1})),
+      rest.length > 0 && disclosure(question, `${rest.length} more`, rest.map((one) => findingView(one))),
+      distinct(findings, "next_step").filter(Boolean).map((step) => paragraph(step, "quiet")))];
+  });
+  return element("dl", {}, answers);
+}

@@ -1,0 +1,47 @@
+// Building blocks of a page. Text only ever enters as a text node.
+const known = (value) => value !== null && value !== undefined;
+const distinct = (rows, column) => [...new Set(rows.map((row) => row[column]))];
+const byId = (id) => document.getElementById(id);
+const isNarrow = () => innerWidth <= 640;
+
+const nodes = (...children) => children.flat(Infinity).filter((child) => known(child) && child !== false && child !== "");
+const fill = (node, ...children) => node.replaceChildren(...nodes(children));
+
+// A `key` names an element from one drawing of the page to the next.
+function element(tag, {key, ...properties}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  if (key) node.dataset.key = key;
+  node.append(...nodes(children));
+  return node;
+}
+
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
+const paragraph = (text, className = "") => element("p", {className}, withCode(text));
+const missing = (text) => paragraph(text, "empty");
+const strong = (text) => element("strong", {}, text);
+const tag = (text, kind = "") => element("span", {className: `tag ${kind}`}, text);
+const button = (text, onclick, more = {}) => element("button", {type: "button", onclick, ...more}, text);
+const cell = (main, note) => [main, note ? element("small", {}, note) : null];
+const between = (parts, separator) => nodes(parts).flatMap((part, at) => (at ? [separator, part] : [part]));
+// JSON without spaces may break after a comma or a colon, so that it need not break inside an id.
+const breakable = (text) => text.replace(/[,:](?=["{[])/g, "$&\0").split("\0").flatMap((part, at) => (at ? [element("wbr", {}), part] : [part]));
+
+// On a phone, a table that is `stacked` shows each row as a card, so that no column is out of sight.
+function table(header, rows, {chosen = -1, stacked = header.length > 3} = {}) {
+  const labelled = (content, column) => {
+    const node = element("td", {}, element("div", {}, content));
+    node.dataset.label = header[column];
+    return node;
+  };
+  return element("div", {className: "scroll"}, element("table", {className: stacked ? "stacked" : ""},
+    element("thead", {}, element("tr", {}, header.map((name) => element("th", {scope: "col"}, name)))),
+    element("tbody", {}, rows.map((row, at) => element("tr", {className: at === chosen ? "chosen" : ""}, row.map(labelled))))));
+}
+
+// The keys of the <details> that the reader has opened, which stay open when they are drawn again.
+const opened = new Set();
+
+function disclosure(key, summary, ...children) {
+  const ontoggle = ({target}) => target.isConnected && (target.open ? opened.add(key) : opened.delete(key));
+  return element("details", {open: opened.has(key), ontoggle}, element("summary", {key: `open ${key}`}, summary), children);
+}
