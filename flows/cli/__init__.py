@@ -24,6 +24,7 @@ from flows.cli import (
     show,
     sql,
     status,
+    view,
     withdraw,
 )
 from flows.cli.options import WorkspaceOption
@@ -54,7 +55,7 @@ def simgap(
 COMMANDS: tuple[Callable[..., None], ...] = (
     setup.demo, setup.init, ingest.ingest, ingest.download, check.check, pipeline.run, pipeline.backfill,
     pipeline.build, pipeline.judge, plan.plan, plan.sweep, schedule.schedule, status.status, sql.sql, show.show,
-    compare.compare, export.export, collect.collect, report.report, withdraw.retract, withdraw.forget,
+    compare.compare, export.export, collect.collect, report.report, view.view, withdraw.retract, withdraw.forget,
 )  # fmt: skip
 for command in COMMANDS:
     app.command()(command)

@@ -12,7 +12,7 @@ from simgap.warehouse.paths import absolute
 from simgap.workspace import Workspace
 
 # These cannot go on without a warehouse. Other commands build one themselves, or need none.
-READ_THE_WAREHOUSE = ("sql", "show", "report", "export", "plan", "compare")
+READ_THE_WAREHOUSE = ("sql", "show", "report", "view", "export", "plan", "compare")
 
 
 def named(value: str | None) -> str | None:

@@ -30,6 +30,11 @@ def report(
     with place.lock("build"):
         path = write_report(place, include_people)
     say(str(path) + (" (it holds people's transcripts)" if include_people else ""))
+    if show:
+        open_in_browser(path.resolve().as_uri())
+
+
+def open_in_browser(address: str) -> None:
     # Without a screen, a text browser would take over the terminal.
-    if show and (sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))):
-        webbrowser.open(path.resolve().as_uri())
+    if sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
+        webbrowser.open(address)

@@ -1,4 +1,4 @@
-"""People's labels of who caused a failure: exporting a blind sample, and storing the filled-in table."""
+"""People's labels of who caused a failure: exporting a blind sample, and storing a filled-in table or one label."""
 
 import csv
 import json
@@ -16,6 +16,7 @@ from simgap.formats.label_tables import COLUMNS, PREFIX, read_labels
 from simgap.grading.verdict import Grader
 from simgap.jsontext import shown
 from simgap.judge.blind import differences_of, ending_of, turns_of
+from simgap.participants import answer_key
 from simgap.plain_text import as_text
 from simgap.store.connection import now, open_store, transaction
 from simgap.store.rows import load_episode
@@ -24,6 +25,8 @@ from simgap.workspace import Workspace, pack_named
 
 # Excel cuts a cell off at 32,767 characters, so a long transcript goes on in further columns.
 CELL, CELLS = 30_000, 4
+# For the store, which a large ingest keeps locked for minutes.
+WAIT_MILLISECONDS = 5000
 
 _FAILURES = """
     WITH usable AS (FROM core.episodes WHERE in_marts AND NOT task_differs AND success IS NOT NULL),
@@ -94,6 +97,38 @@ def store_labels(workspace: Workspace, path: Path, labeller: str) -> Counter[str
             changes["new" if stored is None else "unchanged" if tuple(stored) == given else "corrected"] += 1
             db.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", [episode_id, who, *given, now()])
     return changes
+
+
+def labels_by(workspace: Workspace, labeller: str, episode_ids: list[str]) -> dict[str, dict[str, str]]:
+    """The source and note that this labeller has stored for each of these episodes, built or not."""
+    query = "SELECT episode_id, labeller, source, note FROM labels WHERE episode_id IN (SELECT value FROM json_each(?))"
+    with open_store(workspace) as db:
+        return {
+            episode_id: {"source": source, "note": note}
+            for episode_id, who, source, note in db.execute(query, [json.dumps(episode_ids)])
+            if answer_key(who) == answer_key(labeller)
+        }
+
+
+def store_label(workspace: Workspace, episode_id: str, labeller: str, source: str | None, note: str = "") -> None:
+    """One label, given while someone waits. It replaces the labeller's old one, and None takes that back."""
+    if source is not None and source not in SOURCES[:-1]:
+        raise InputError(f"the source {source!r} is not one of {', '.join(SOURCES[:-1])}")
+    with open_store(workspace) as db:
+        db.execute(f"PRAGMA busy_timeout = {WAIT_MILLISECONDS}")
+        with transaction(db):
+            if not db.execute("SELECT 1 FROM episodes WHERE episode_id = ?", [episode_id]).fetchone():
+                raise InputError(f"there is no episode {episode_id!r} in this workspace's store. Run `simgap build`.")
+            held = db.execute("SELECT labeller, source, turns FROM labels WHERE episode_id = ?", [episode_id])
+            # Two spellings of one name would be two votes.
+            old = next((row for row in held.fetchall() if answer_key(row["labeller"]) == answer_key(labeller)), None)
+            key = [episode_id, old["labeller"] if old else labeller]
+            if source is None:
+                db.execute("DELETE FROM labels WHERE episode_id = ? AND labeller = ?", key)
+                return
+            # The turns that an imported label names show its source, and no other.
+            turns = old["turns"] if old and old["source"] == source else "[]"
+            db.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", [*key, source, note, turns, now()])
 
 
 def _to_read(grader: Grader, episode: Episode) -> list[str]:

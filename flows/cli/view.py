@@ -1,0 +1,97 @@
+"""`view`."""
+
+from __future__ import annotations
+
+import getpass
+import socket
+import threading
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlencode
+
+import typer
+
+from flows.cli.options import WorkspaceOption, named, workspace_of
+from flows.cli.report import open_in_browser
+from flows.cli.terminal import say
+from simgap.errors import InputError
+from simgap.figures import SYNTHETIC
+
+if TYPE_CHECKING:
+    from simgap.view.viewer import Viewer
+
+HOST, PORT = "127.0.0.1", 8710
+
+
+def view(
+    context: typer.Context,
+    episodes: Annotated[
+        list[str] | None, typer.Argument(metavar="[EPISODE]...", help="An id to open, or two to put side by side.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help=f"Default: {PORT}, or any free one if that is taken.")
+    ] = None,
+    labeller: Annotated[
+        str | None, typer.Option(callback=named, help="Whose labels they are. Default: your login name.")
+    ] = None,
+    show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser.")] = True,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Browse, search, compare and label every episode, in a browser on this machine."""
+    import uvicorn
+
+    from simgap.view.app import create_app
+    from simgap.view.viewer import Viewer
+
+    place = workspace_of(context, workspace)
+    if len(episodes := episodes or []) > 2:
+        raise InputError("give one episode to open, or two to put side by side.")
+    labeller = labeller or _login_name()
+    with closing(Viewer(place, labeller)) as viewer:
+        _describe(viewer, labeller)
+        opened = dict(zip(("episode", "beside"), (viewer.episode(one)["episode_id"] for one in episodes), strict=False))
+        with _listening(port) as listener:
+            address = f"http://{HOST}:{listener.getsockname()[1]}/" + f"#{urlencode(opened)}" * bool(opened)
+            print(f"Open {address}\nCtrl-C stops it. Builds and runs can go on meanwhile.", flush=True)
+            if show:
+                # Some browsers' commands return only when they are closed.
+                threading.Thread(target=open_in_browser, args=[address], daemon=True).start()
+            # No access log: addresses hold what was searched for.
+            config = uvicorn.Config(
+                create_app(viewer),
+                access_log=False,
+                log_level="error",
+                server_header=False,
+                timeout_graceful_shutdown=2,
+            )
+            with suppress(KeyboardInterrupt):
+                uvicorn.Server(config).run([listener])
+
+
+def _describe(viewer: Viewer, labeller: str) -> None:
+    snapshot, _ = viewer.current()
+    if snapshot.build["synthetic"]:
+        say(SYNTHETIC, "bold yellow")
+    people = " People's transcripts are among them." * snapshot.episodes["simulator"].has_nulls()
+    say(f"Serving {snapshot.episodes.height:,} episodes to this machine only.{people}")
+    if viewer.can_label:
+        say(f"Labels are stored as {labeller}'s. `simgap build` puts them into the figures.")
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "viewer"
+
+
+def _listening(port: int | None) -> socket.socket:
+    try:
+        listener = socket.create_server((HOST, PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listening(0)
+        raise InputError(f"cannot listen on port {port}: {error.strerror}. Give another --port.") from None
+    # Inherited by each connection. Without it, a reply in two parts waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
