@@ -10,6 +10,7 @@ from schemas import core
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.store.batches import batch_rows
 from simgap.store.counted import LeftOut
+from simgap.store.tunings import Tunings
 from simgap.study.settings import Study
 
 
@@ -79,6 +80,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         .with_columns(
             domain=pl.lit("retail"),
             rules=pl.lit("tau1"),
+            chat_episode_id=pl.lit(None, pl.String),
             reward_basis=pl.lit(["DB"]),
             passes_idle=pl.col("task_id").is_in(list(idle)),
         )
@@ -93,10 +95,12 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "tasks": tasks,
         "surveys": core.Surveys.from_rows([]),
         "features": core.Features.from_rows([]),
+        "writing": core.Writing.from_rows([]),
         "rulings": core.Rulings.from_rows([]),
         "violations": core.Violations.from_rows([]),
         "attributions": core.Attributions.from_rows([]),
         "left_out": LeftOut(set(), set(), 0, 0),
+        "tunings": Tunings([], set()),
         "charges": [],
         "word_lists": "",
         "usi_difficulty": None,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import replace
 
 from simgap.jsontext import MAX_DEPTH, Record, parse, shown, too_deep
 
@@ -18,6 +19,7 @@ MAIN_BATCH = "main"
 INTERRUPTED = "interrupted"
 # Why an episode ended in which a domain's own code failed.
 DOMAIN_ERROR = "domain_error"
+CHAT_TASK = "chat-"
 STOP = "###STOP###"
 OUT_OF_SCOPE = "###OUT-OF-SCOPE###"
 TRANSFER = "transfer_to_human_agents"
@@ -110,6 +112,9 @@ class Task(Struct, frozen=True, omit_defaults=True):
     message_history: tuple[Message, ...] = ()
     # What the agent is told in a solo run.
     ticket: str | None = None
+    # For a task that was made from a chat: that chat's episode id, and whether the `log` or a `model` gave its goal.
+    chat: str | None = None
+    goal_from: str | None = None
 
     @property
     def required_outputs(self) -> tuple[str, ...]:
@@ -209,6 +214,17 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
             return False
         return self.assertions_ruled < len(task.assertions)
 
+    def without_short_judge(self, task: Task | None) -> "Episode":
+        if not self.has_short_judge(task):
+            return self
+        return replace(self, recorded_parts={k: v for k, v in self.recorded_parts.items() if k != ASSERTIONS})
+
+    def lacks_count_of_rulings(self, task: Task) -> bool:
+        """It holds a τ² judge's pass as earlier releases kept it: only the product of the rulings."""
+        is_tau2s = self.status == "finished" and self.reason in ("user_stop", "agent_stop")
+        is_uncounted = self.assertions_ruled is None and self.recorded_parts.get(ASSERTIONS, False)
+        return is_uncounted and is_tau2s and ASSERTIONS in task.parts_beyond_replay
+
     @property
     def known_cost(self) -> float:
         return sum(player.usage.cost for player in self.players.values())
@@ -229,6 +245,11 @@ class EpisodeOver(Exception):
 def fault(role: Role, what: str, detail: str | None = None) -> EpisodeOver:
     """An agent's fault counts against the agent. A simulator's says nothing about it, and is not scored."""
     return EpisodeOver("unfinished" if role == "agent" else "error", f"{role}_{what}", detail)
+
+
+def task_id_for(chat_id: str) -> str:
+    """The id of the task that is made from this chat. By it, erasing the chat finds what was simulated on its goal."""
+    return f"{CHAT_TASK}{chat_id[:16]}"
 
 
 def is_solo(messages: Sequence[Message]) -> bool:

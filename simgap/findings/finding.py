@@ -13,7 +13,7 @@ Kind = Literal[
     "success", "spread", "no_comparison",
     "decision",
     "calibration", "corrected_success", "difficulty",
-    "groups", "interaction", "failures",
+    "groups", "interaction", "failures", "behaviour", "tuning",
     "agents", "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history
 ]  # fmt: skip
@@ -25,6 +25,14 @@ _COPIED = (*SCOPE, "examples", "is_synthetic")
 class Table(Struct):
     header: list[str]
     rows: list[list[str]]
+
+
+class Quote(Struct):
+    """A turn of a conversation. It may hold a person's words, so only the terminal shows it unasked."""
+
+    who: str
+    text: str
+    episode_id: str
 
 
 class Finding(Struct):
@@ -48,6 +56,7 @@ class Finding(Struct):
     is_synthetic: bool = False
     # False for detail that only the report has room for.
     in_terminal: bool = True
+    quotes: list[Quote] = []
     # With the above, these say which episodes are behind it.
     user_kind: str | None = None
     group_name: str | None = None

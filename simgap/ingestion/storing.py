@@ -82,7 +82,8 @@ def ingest_files(
     table = read_participants(participants) if participants else None
     files, passed_over = list[FileRead](), dict[Path, str]()
     found = [one for one in find_files(paths, passed_over) if not (participants and one.path.samefile(participants))]
-    packs = workspace.packs()
+    # A pack of chats' goals grades nothing, so more chats come in as they did before it was made.
+    packs = {name: pack for name, pack in workspace.packs().items() if not pack.manifest.chats_of}
     graders = {name: Grader(pack) for name, pack in packs.items()}
     reading = read_files([one.path for one in found], flags, packs)
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
@@ -178,12 +179,12 @@ class _Reader(Struct):
 
     def _count(self, file: FileRead, file_format: Format, row: Row) -> None:
         grader = self.graders.get(row["benchmark"])
-        episode = from_row(row).episode if file_format.inferred or row["trust_reward"] else None
-        replayed = bool(grader and (episode is None or grader.pack.can_grade(episode)))
-        ungraded = bool(episode and not replayed and episode.lacks_task_or_reward)
-        names = row["benchmark"], row["agent"], row["simulator"]
+        names, ungraded = (row["benchmark"], row["agent"], row["simulator"]), row["ungraded"]
         file.kinds[Kind(file_format.name, *names, grader is None and not ungraded, ungraded)] += 1
-        if file_format.inferred and grader and episode and replayed and (verdict := grader.grade(episode)):
+        if not (file_format.inferred and grader):
+            return
+        episode = from_row(row).episode
+        if grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
             if fault := known_fault(episode, verdict):
                 file.known_faults[fault] += 1
             elif (agrees := agrees_with(episode.recorded_reward, verdict.success)) is not None:

@@ -9,6 +9,7 @@ from simgap.marts.step import Step
 
 FILES = (
     "common",
+    "tuning",
     "panel",
     "hang_ups",
     "success",
@@ -31,6 +32,8 @@ FILES = (
     "error_sources",
     "policy_violations",
     "label_agreement",
+    "conversations",
+    "behaviour_gap",
     "style",
     "usi",
     "self_reports",
