@@ -156,9 +156,9 @@ def _print_tasks(one: WithUser) -> None:
 def _next_steps(found: Comparison) -> list[str]:
     steps = []
     if broken := [task for one in found.users for task in one.broken]:
-        steps.append(
-            f"Read a broken task: `simgap show {broken[0].b_episode_id[:10]}`. With few trials, some flip by chance."
-        )
+        a, b = broken[0].a_episode_id[:10], broken[0].b_episode_id[:10]
+        both = f"`simgap view {a} {b}` puts both agents side by side"
+        steps.append(f"Read a broken task: `simgap show {b}`; {both}. With few trials, some flip by chance.")
     for one in _undecided(found) if found.verdict == "undecided" else ():
         cost = "" if one.cost_to_settle is None else f", for about {dollars(one.cost_to_settle)}"
         how = "Raise `trials` or add tasks, and give --run." if one.simulator else "`simgap collect` gathers them."
