@@ -8,6 +8,7 @@ import msgspec
 from simgap.figures import Row
 from simgap.findings.decision import lead_of
 from simgap.findings.finding import SCOPE, Finding
+from simgap.findings.sentences import ALPHA
 
 # The sections draw findings of other kinds beside their charts.
 QUESTIONS = {
@@ -39,14 +40,27 @@ def as_rows(findings: list[Finding]) -> list[Row]:
     return [
         {name: getattr(finding, name) for name in ("kind", *SCOPE, "claim", "caveats", "next_step", "examples")}
         | {"table": msgspec.to_builtins(finding.table), "leads": id(finding) in leads}
-        | {"level": finding.numbers.get("level")}
+        | {"quotes": msgspec.to_builtins(finding.quotes), "level": _level_that_is_off(finding)}
         for finding in findings
     ]
 
 
+def _level_that_is_off(finding: Finding) -> float | None:
+    return finding.numbers.get("level") if finding.numbers.get("p_value", 1) < ALPHA else None
+
+
+def cited(findings: list[Finding]) -> set[str]:
+    return {one for finding in findings for one in (*finding.examples, *(quote.episode_id for quote in finding.quotes))}
+
+
 def citing_only(rows: list[Row], held: Collection[str]) -> list[Row]:
-    """Without the ids of episodes that the report does not hold, which may be people's."""
-    return [row | {"examples": [one for one in row["examples"] if one in held]} for row in rows]
+    """Without the ids and words of episodes that the report does not hold, which may be people's."""
+    return [
+        row
+        | {"examples": [one for one in row["examples"] if one in held]}
+        | {"quotes": [one for one in row["quotes"] if one["episode_id"] in held]}
+        for row in rows
+    ]
 
 
 def answers(findings: list[Finding], agent: tuple[str, str]) -> dict[str, list[Finding]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import duckdb
 
+from simgap.episode import CHAT_TASK
 from simgap.figures import Row
 from simgap.report.episodes import Limits, create_listing, read_episodes
 from simgap.report.script_data import as_columns, script_data, shown
@@ -25,15 +26,17 @@ _FILTERS = {
 _OF_PEOPLE = ("task", "group")
 _UNCOUNTED = ((), _OF_PEOPLE, (*_OF_PEOPLE, "batch"), tuple(_FILTERS))
 MOST_COUNTS = 3000
+# A task that was made from a chat holds what that customer wanted and knew, and so does what is simulated on it.
+_PERSONAL = f"(e.simulator IS NULL OR starts_with(task_id, '{CHAT_TASK}'))"
 
 
 def examples(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool, room: int) -> Row:
     """Of the series in `chosen`, in at most `room` bytes. The ids in `cited` come first."""
     _rank(db, cited, with_people)
     uncounted = next(
-        (one for one in _UNCOUNTED if len(_left_out(db, 0, one, with_people)) <= MOST_COUNTS), _UNCOUNTED[-1]
+        (one for one in _UNCOUNTED if len(_left_out(db, 0, one)) <= MOST_COUNTS), _UNCOUNTED[-1]
     )
-    room -= len(script_data(as_columns(_left_out(db, 0, uncounted, with_people))))
+    room -= len(script_data(as_columns(_left_out(db, 0, uncounted))))
     episodes: list[Row] = []
     # Many episodes share a task, which is written once.
     tasks: dict[str, tuple[int, Row]] = {}
@@ -51,7 +54,7 @@ def examples(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: b
     return {
         "episodes": episodes,
         "tasks": [task for _, task in tasks.values()],
-        "left_out": as_columns(_left_out(db, len(episodes), uncounted, with_people)),
+        "left_out": as_columns(_left_out(db, len(episodes), uncounted)),
     }
 
 
@@ -62,7 +65,7 @@ def _rank(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE ranked AS
         WITH ours AS (
-            SELECT e.*, place, e.simulator NOT NULL OR {with_people} AS allowed,
+            SELECT e.*, place, {with_people} OR NOT {_PERSONAL} AS allowed,
                 CASE WHEN NOT in_marts THEN {FOR_AN_OLDER} WHEN outcome = 'failure' THEN 1 ELSE {FOR_A_SUCCESS}
                 END AS spacing
             FROM listing e JOIN chosen c
@@ -98,17 +101,17 @@ def _read(db: duckdb.DuckDBPyConnection, after: int, count: int, with_people: bo
     return [shown(row | episodes[row["episode_id"]]) for row in rows]
 
 
-def _left_out(db: duckdb.DuckDBPyConnection, held: int, uncounted: tuple[str, ...], with_people: bool) -> list[Row]:
+def _left_out(db: duckdb.DuckDBPyConnection, held: int, uncounted: tuple[str, ...]) -> list[Row]:
     # By task and group, a count of one would be a person's result.
     hidden = {
-        name: "true" if name in uncounted else f"simulator IS NULL AND {name in _OF_PEOPLE and not with_people}"
+        name: "true" if name in uncounted else f"wanted IS NULL AND {name in _OF_PEOPLE}"
         for name in _FILTERS
     }
     columns = ", ".join(f"if({hidden[name]}, NULL, {column}) AS {column}" for name, column in _FILTERS.items())
     names = ", ".join(f"if({condition}, '{name}', NULL)" for name, condition in hidden.items())
     query = f"""
         SELECT *, count(*) AS episodes FROM (
-            SELECT benchmark, agent, simulator, in_marts, outcome, {columns},
+            SELECT benchmark, agent, simulator, in_marts, outcome, wanted IS NULL AS withheld, {columns},
                 list_filter([{names}], lambda name: name NOT NULL) AS uncounted
             FROM ranked WHERE wanted IS NULL OR wanted > {held}
         ) GROUP BY ALL ORDER BY ALL"""

@@ -12,6 +12,7 @@ import duckdb
 import jinja2
 from markupsafe import Markup
 
+from simgap.episode import CHAT_TASK
 from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC, Row
 from simgap.findings.finding import Finding, next_steps
@@ -38,13 +39,13 @@ def render(warehouse: Path, charts: str, with_people: bool = False) -> str:
     """`charts` is the source of `chart_library`."""
     with connect(warehouse) as db:
         data, findings, whole = _figures(db, list(filter(answer.is_drawn, summarise(warehouse))))
-        data |= {"questions": answer.QUESTIONS, "with_people": with_people}
+        data["questions"] = answer.QUESTIONS
         (build,) = records(db, _BUILD)
         page = partial(_page, charts, build, findings, whole)
         room = MOST_BYTES - len(page(data | {"episodes": [], "tasks": [], "left_out": []}, True).encode())
-        data |= examples(db, (one for finding in findings for one in finding.examples), with_people, room)
+        data |= examples(db, answer.cited(findings), with_people, room)
     data["findings"] = answer.citing_only(data["findings"], {one["episode_id"] for one in data["episodes"]})
-    return page(data, any(one["simulator"] is None for one in data["episodes"]))
+    return page(data, any(one["simulator"] is None or one["task_id"].startswith(CHAT_TASK) for one in data["episodes"]))
 
 
 @cache
@@ -68,8 +69,9 @@ def _figures(db: duckdb.DuckDBPyConnection, findings: list[Finding]) -> tuple[Ro
         kept = [
             one
             for one in findings
-            # The decision stays with its agent, even if the simulator that it opens on is left out.
-            if not one.agent or (one.benchmark, one.agent, None if one.kind == "decision" else one.simulator) in scopes
+            # These stay with their agent, even if the report has no episodes of the simulator that they name.
+            if not one.agent
+            or (one.benchmark, one.agent, None if one.kind in ("decision", "tuning") else one.simulator) in scopes
         ]
         tables = read_tables(db, rows)
         cut = len(kept) > rows or any(len(found) == rows for found in tables.values())

@@ -27,6 +27,7 @@ _QUERIES = {
     "violations": f"""SELECT * EXCLUDE (example_episode_id) FROM marts.policy_violations {_USERS}
         ORDER BY episodes DESC, rule, user_kind""",
     "style": f"FROM marts.style {_EVERYONE} ORDER BY user_kind",
+    "behaviour": f"FROM marts.behaviour_gap {_USERS} WHERE auc IS NOT NULL ORDER BY auc, simulator",
     "usi": f"FROM marts.usi {_USERS} ORDER BY user_kind",
     "fidelity": f"FROM marts.fidelity {_USERS} WHERE family = 'all' AND measure = 'ufs'",
     "interventions": f"FROM marts.interventions {_EVERYONE} AND change IS NOT NULL",

@@ -11,7 +11,7 @@ const CONFIG = {
   legend: {orient: "top", title: null, labelFontSize: 12, labelLimit: 320, symbolOpacity: 1, offset: 8},
   point: {filled: true, size: 90, opacity: 1},
 };
-const UNITS = new Map([[percent, ".0%"], [points, ".0%"], [plain, ",~f"]]);
+const UNITS = new Map([[percent, ".0%"], [points, ".0%"], [plain, ",~f"], [hundredths, ".1f"]]);
 const WHOLE = {scale: {domain: [0, 1]}};
 const SAID = {tooltip: {field: "said"}, description: {field: "said"}};
 

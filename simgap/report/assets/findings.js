@@ -6,7 +6,9 @@ function episodesOf(one) {
   if (one.group_name && one.group_name !== "all") return {user: "people", group: groupOf(one)};
   if (one.kind === "failures") return {user: "all", ...(one.rule ? {rule: one.rule} : {outcome: "failure"})};
   if (one.simulator === null) return {user: one.user_kind === "human" || ["groups", "interaction"].includes(one.kind) ? "people" : "all"};
-  if (ACROSS_USERS.includes(one.kind)) return {simulator: one.simulator, level: one.kind === "difficulty" ? one.level : null};
+  // A tuned simulator has no episodes until it is run.
+  if (!tables.success.some((row) => row.simulator === one.simulator)) return {user: "all"};
+  if (ACROSS_USERS.includes(one.kind)) return {simulator: one.simulator, level: one.level};
   return {...ofUser(one.simulator), batch: OF_A_BATCH.includes(one.kind) ? one.batch : null};
 }
 
@@ -16,12 +18,14 @@ function findingLinks(one, text = "Episodes") {
 }
 
 const findingTable = (one) => one.table && table(one.table.header, one.table.rows);
+const findingQuotes = (one) => one.quotes.map(({who, text, episode_id: episode}) =>
+  element("p", {className: "quoted"}, link(who, {episode, beside: null}), ": ", element("q", {dir: "auto"}, text)));
 
 function findingView(one, {before, isChosen} = {}) {
   const text = one.table ? one.claim : [one.claim, ...one.caveats].join(" ");
   return element("div", {className: isChosen ? "finding chosen" : "finding"},
     element("p", {}, before && strong(before), withCode(text), " ", findingLinks(one)),
-    one.table && [findingTable(one), one.caveats.map((caveat) => paragraph(caveat))]);
+    one.table && [findingTable(one), one.caveats.map((caveat) => paragraph(caveat))], findingQuotes(one));
 }
 
 const textOf = (findings) => findings.map((one) => [one.claim, ...one.caveats].join(" ")).join(" ");

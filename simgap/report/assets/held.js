@@ -53,17 +53,17 @@ function excerptOf(one, pattern) {
 }
 
 function notesOn(total, others, view, isSearch) {
-  const isPrivate = (one) => one.simulator === null && !data.with_people;
   const count = (cells) => {
     const isBound = cells.some((one) => FILTERS.some((name) => view[name] && isUncounted(one, name)));
     return `${isBound ? "Up to " : ""}${whole(cells.reduce((sum, one) => sum + one.episodes, 0))}`;
   };
-  const [theirs, cut] = [others.filter(isPrivate), others.filter((one) => !isPrivate(one))], unsearched = isSearch ? " and not searched" : "";
+  const [theirs, cut] = [others.filter((one) => one.withheld), others.filter((one) => !one.withheld)], unsearched = isSearch ? " and not searched" : "";
+  const whose = theirs.every((one) => one.simulator === null) ? "of people's" : "of people's, or simulated on the goals of their chats,";
   return [
     element("p", {}, strong(total ? `${counted(total, "episode")} in this file.` : others.length ? "None is in this file." : "There is no such episode."),
       total > 0 && !others.length && " None is left out."),
     cut.length > 0 && paragraph(`${count(cut)} more left out for lack of room${unsearched}, so these do not show how common anything is. ${VIEW_HAS_ALL}`),
-    theirs.length > 0 && element("p", {}, withCode(`${count(theirs)} of people's left out${unsearched}, as this file may be shared. \`simgap report --include-people\` adds them, and ${VIEW_HAS_ALL} `),
+    theirs.length > 0 && element("p", {}, withCode(`${count(theirs)} ${whose} left out${unsearched}, as this file may be shared. \`simgap report --include-people\` adds them, and ${VIEW_HAS_ALL} `),
       view.user === "people" && !view.group && link("Show the simulator's instead", {user: "simulator", page: null})),
   ];
 }
@@ -80,7 +80,7 @@ function fieldsOf(all, choice) {
     field("source", "Source", isReplayed ? inWords(SOURCES) : []),
     field("rule", "Broken rule", inWords(present("rules"))),
     field("task", "Task", same(present("task_id"))),
-    field("level", "Tasks", levelsOf(choice).map((row) => [String(row.level), `${row.simulator} ${levelName(row)}`])),
+    field("level", "Difficulty", levelsOf(choice).map((row) => [String(row.level), `${row.simulator} ${levelName(row)}`])),
     field("batch", "Batch", same(present("batch")), "as in the figures"),
   ];
 }

@@ -23,7 +23,8 @@ function start() {
   let drawn;
 
   function drawChoice(choice) {
-    const sections = SECTIONS.filter(([, , , applies]) => applies?.(choice) ?? true).map(([id, title, content]) => section(id, title, content(choice)));
+    const sections = SECTIONS.filter(([, , , applies]) => applies?.(choice) ?? true)
+      .map(([id, title, content]) => section(id, title, content(choice))).filter((one) => one.childElementCount > 1);
     fill(lead, leadSection(choice));
     fill(chosen, sections);
     fill(contents, element("h2", {}, "Contents"),

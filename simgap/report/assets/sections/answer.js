@@ -5,15 +5,19 @@ function leadSection(choice) {
   const {lead} = choice, about = `${choice.agent} on ${choice.benchmark}`;
   if (!lead) return element("h2", {}, about);
   const question = Object.keys(data.questions).find((one) => data.questions[one].includes(lead.kind));
+  // A decision is short. Another finding's figures and detail go under its first words.
+  const headline = lead.kind === "decision" ? lead.claim : lead.claim.split(/ (?=\()|(?<=\.) /)[0];
+  const rest = textOf([lead]).slice(headline.length).trim();
   return [
     element("div", {},
       element("p", {className: "quiet"}, strong(about), ` · ${question}`),
-      element("h2", {className: lead.claim.length > 90 ? "long" : ""}, withCode(lead.claim)),
+      element("h2", {className: headline.length > 90 ? "long" : ""}, withCode(headline)),
       findingTable(lead),
-      lead.caveats.length > 0 && paragraph(lead.caveats.join(" ")),
+      rest && paragraph(rest),
+      findingQuotes(lead),
       lead.next_step && element("p", {className: "next"}, strong("Next. "), withCode(lead.next_step)),
       element("p", {}, findingLinks(lead, "Read the episodes"))),
-    gapFigure(choice),
+    gapFigure(choice) || writingFigure(choice),
   ];
 }
 
@@ -29,6 +33,16 @@ function gapFigure(choice) {
   });
 }
 
+function writingFigure(choice) {
+  const compared = choice.rows("behaviour");
+  return compared.length > 0 && figure({
+    title: "How well a classifier tells each simulator from people", mart: "marts.behaviour_gap", write: hundredths,
+    note: "At 0.5 it is guessing, and at 1 it is always right. Click a point of any chart for its episodes.",
+    rows: compared.map((row) => ({label: row.simulator, lane: 1, to: behind({simulator: row.simulator}), ...estimate(row, "auc")})),
+    spec: (rows) => intervals(rows, "AUC", hundredths, {...WHOLE, under: [rule({x: at(0.5)})]}),
+  });
+}
+
 function answerSection(choice) {
   const answers = Object.entries(data.questions).map(([question, kinds]) => {
     const findings = choice.findings(...kinds).filter((one) => one !== choice.lead && one.benchmark !== null);
@@ -40,5 +54,5 @@ function answerSection(choice) {
       rest.length > 0 && disclosure(question, `${rest.length} more`, rest.map((one) => findingView(one))),
       distinct(findings, "next_step").filter(Boolean).map((step) => paragraph(step, "quiet")))];
   });
-  return element("dl", {}, answers);
+  return nodes(answers).length > 0 && element("dl", {}, answers);
 }

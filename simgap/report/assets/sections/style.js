@@ -3,7 +3,7 @@ const DIMENSIONS = {d1: "D1 style", d2: "D2 information", d3: "D3 clarification"
 
 function styleSection(choice) {
   const measures = choice.both("style"), scores = choice.both("usi"), moved = choice.simulated("interventions");
-  if (!measures.length) return missing("This needs scored episodes in which the user says something.");
+  if (!measures.length) return missing("This needs episodes in which the user says something.");
   const point = (row) => ({...asUser(row.simulator), to: behind(ofUser(row.simulator))});
   const chart = (title, labels, write, unit, options) => figure({
     title, mart: "marts.style", write,

@@ -15,7 +15,9 @@ function element(tag, {key, ...properties}, ...children) {
   return node;
 }
 
-const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
+// A command breaks between its words, and never after the dashes of a flag.
+const command = (text) => element("code", {}, between(text.split(" ").map((word) => element("span", {}, word)), " "));
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? command(part) : part));
 const paragraph = (text, className = "") => element("p", {className}, withCode(text));
 const missing = (text) => paragraph(text, "empty");
 const strong = (text) => element("strong", {}, text);

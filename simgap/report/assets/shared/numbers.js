@@ -7,6 +7,7 @@ const OUTCOMES = {success: "success", failure: "failure", error: "error", abando
 const plain = (value) => (known(value) ? (Number(value.toFixed(1)) + 0).toFixed(1) : "–");
 const percent = (value) => (known(value) ? `${plain(100 * value)}%` : "–");
 const points = (value) => (known(value) ? `${Number(plain(100 * value)) > 0 ? "+" : ""}${plain(100 * value)}` : "–");
+const hundredths = (value) => (known(value) ? value.toFixed(2) : "–");
 const dollars = (value) => (known(value) ? `$${value.toFixed(value > 0 && value < 0.1 ? 4 : 2)}` : "–");
 const whole = (value) => value.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
