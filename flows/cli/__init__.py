@@ -25,6 +25,7 @@ from flows.cli import (
     sql,
     status,
     tune,
+    view,
     withdraw,
 )
 from flows.cli.options import WorkspaceOption
@@ -55,8 +56,8 @@ def simgap(
 COMMANDS: tuple[Callable[..., None], ...] = (
     setup.demo, setup.init, ingest.ingest, ingest.download, check.check, pipeline.run, pipeline.backfill,
     pipeline.build, pipeline.judge, plan.plan, plan.sweep, schedule.schedule, status.status, sql.sql, show.show,
-    compare.compare, tune.tune, export.export, collect.collect, collect.codes, report.report, withdraw.retract,
-    withdraw.forget,
+    compare.compare, tune.tune, export.export, collect.collect, collect.codes, report.report, view.view,
+    withdraw.retract, withdraw.forget,
 )  # fmt: skip
 for command in COMMANDS:
     app.command()(command)

@@ -17,13 +17,17 @@ _QUERIES = {
     "calibration": f"FROM marts.calibration {_USERS} WHERE ece IS NOT NULL ORDER BY attribute, group_name, simulator",
     "agent_pairs": f"FROM marts.agent_pairs {_USERS} WHERE difference IS NOT NULL ORDER BY other_agent, user_kind",
     "levels": f"FROM marts.calibration_levels {_EVERYONE} ORDER BY level",
-    "difficulty": f"SELECT {_SERIES}, level, count(*) AS tasks FROM marts.difficulty {_USERS} GROUP BY ALL ORDER BY 4",
+    "difficulty": f"""SELECT {_SERIES}, level, list(task_id ORDER BY task_id) AS tasks,
+        min(success_rate) AS lowest, max(success_rate) AS highest, min(successes) AS successes,
+        if(min(episodes) = max(episodes), min(episodes), NULL) AS trials
+        FROM marts.difficulty {_USERS} GROUP BY ALL ORDER BY level""",
     "disparities": f"FROM marts.disparities {_OURS} WHERE success_rate IS NOT NULL ORDER BY attribute, group_name",
     "error_types": f"FROM marts.error_types {_EVERYONE} ORDER BY user_kind",
     "error_sources": f"FROM marts.error_sources {_EVERYONE} ORDER BY user_kind",
     "violations": f"""SELECT * EXCLUDE (example_episode_id) FROM marts.policy_violations {_USERS}
         ORDER BY episodes DESC, rule, user_kind""",
     "style": f"FROM marts.style {_EVERYONE} ORDER BY user_kind",
+    "behaviour": f"FROM marts.behaviour_gap {_USERS} WHERE auc IS NOT NULL ORDER BY auc, simulator",
     "usi": f"FROM marts.usi {_USERS} ORDER BY user_kind",
     "fidelity": f"FROM marts.fidelity {_USERS} WHERE family = 'all' AND measure = 'ufs'",
     "interventions": f"FROM marts.interventions {_EVERYONE} AND change IS NOT NULL",
