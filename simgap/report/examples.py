@@ -33,9 +33,7 @@ _PERSONAL = f"(e.simulator IS NULL OR starts_with(task_id, '{CHAT_TASK}'))"
 def examples(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool, room: int) -> Row:
     """Of the series in `chosen`, in at most `room` bytes. The ids in `cited` come first."""
     _rank(db, cited, with_people)
-    uncounted = next(
-        (one for one in _UNCOUNTED if len(_left_out(db, 0, one)) <= MOST_COUNTS), _UNCOUNTED[-1]
-    )
+    uncounted = next((one for one in _UNCOUNTED if len(_left_out(db, 0, one)) <= MOST_COUNTS), _UNCOUNTED[-1])
     room -= len(script_data(as_columns(_left_out(db, 0, uncounted))))
     episodes: list[Row] = []
     # Many episodes share a task, which is written once.
@@ -103,10 +101,7 @@ def _read(db: duckdb.DuckDBPyConnection, after: int, count: int, with_people: bo
 
 def _left_out(db: duckdb.DuckDBPyConnection, held: int, uncounted: tuple[str, ...]) -> list[Row]:
     # By task and group, a count of one would be a person's result.
-    hidden = {
-        name: "true" if name in uncounted else f"wanted IS NULL AND {name in _OF_PEOPLE}"
-        for name in _FILTERS
-    }
+    hidden = {name: "true" if name in uncounted else f"wanted IS NULL AND {name in _OF_PEOPLE}" for name in _FILTERS}
     columns = ", ".join(f"if({hidden[name]}, NULL, {column}) AS {column}" for name, column in _FILTERS.items())
     names = ", ".join(f"if({condition}, '{name}', NULL)" for name, condition in hidden.items())
     query = f"""
