@@ -18,13 +18,11 @@ def compare(
 ) -> Comparison:
     """Simulate both agents a little at a time, until the answer is known, all is run, or the budget is spent."""
     asked = Question(a, b, benchmark, simulator)
-    run, tallies, found = plan_run(workspace, asked), list[Tally](), None
+    run, tallies = plan_run(workspace, asked), list[Tally]()
+    found: Comparison | None = None
     for look in run.looks:
-        settled = (
-            {(one.benchmark, one.simulator) for one in found.users if one.verdict != "undecided"} if found else set()
-        )
         now = []
-        for batch, part in run.parts_of(look, settled):
+        for batch, part in run.parts_of(look, found.settled if found else set()):
             checks = check_models(workspace, batch, simulator, part)
             failed = "\n".join(check.problem for check in checks if check.problem and not check.is_outage) or None
             now.append((simulated := simulate(workspace, batch, simulator, failed, part)).tally)

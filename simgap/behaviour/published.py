@@ -32,7 +32,7 @@ def published_features(episodes: Iterable[Episode], patterns: UsiPatterns | None
         said = (message.content.strip() for message in episode.messages if message.is_users_words)
         turns = [text.lower() for text in said if text != STOP]
         if any(turns):
-            yield {"episode_id": episode.episode_id, "word_lists": patterns.version} | _of(turns, patterns.by_name)
+            yield {"episode_id": episode.episode_id, "word_lists": patterns.version, **_of(turns, patterns.by_name)}
 
 
 def _of(turns: list[str], patterns: dict[str, re.Pattern[str]]) -> dict[str, float]:

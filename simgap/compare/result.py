@@ -71,6 +71,11 @@ class Comparison(Struct, kw_only=True):
     cost: float | None = None
 
     @property
+    def settled(self) -> set[tuple[str, str | None]]:
+        """The benchmarks and users that have an answer."""
+        return {(one.benchmark, one.simulator) for one in self.users if one.verdict != "undecided"}
+
+    @property
     def is_worse(self) -> bool:
         return any(one.verdict == "worse" for one in self.users)
 
@@ -90,7 +95,7 @@ def compare(
         task=pl.col("task_id").rank("dense").cast(pl.Int64),
         person=pl.coalesce("participant_id", "episode_id").rank("dense").cast(pl.Int64),
     )
-    users, caveats = [], []
+    users, caveats = [], list[str]()
     for key, episodes in each(both, "benchmark", "user_kind", "simulator"):
         usable = episodes.filter(is_scored, ~pl.col("task_differs"))
         ours, theirs = usable.filter("is_b"), usable.filter(~pl.col("is_b"))

@@ -58,14 +58,13 @@ class SequentialRun:
     def levels(self) -> Levels:
         """The last look's level where every cell has been tried, and an early look's elsewhere."""
         last, early = self.looks[-1].alpha, unplanned_alpha(self.looks)
-        every = {(one.series.benchmark, one.series.simulator): last for one in self.planned}
+        every: Levels = {(one.series.benchmark, one.series.simulator): last for one in self.planned}
         return {**every, **{(cell.benchmark, cell.simulator): early for cell in self.untried()}}
 
     def is_answered(self, found: Comparison) -> bool:
         """B is worse with some user, or every simulator that is being run has its answer."""
-        settled = {(one.benchmark, one.simulator) for one in found.users if one.verdict != "undecided"}
         is_worse = any(one.verdict == "worse" and one.simulator for one in found.users)
-        return is_worse or settled >= self.levels().keys()
+        return is_worse or found.settled >= self.levels().keys()
 
     def with_account(self, found: Comparison, tallies: list[Tally]) -> Comparison:
         """With what was run, saved and spent."""

@@ -99,7 +99,7 @@ def forbidden_compensation(db: Tables, call: ToolUse) -> str | None:
     ]
     if not entitled:
         return "compensated an uninsured regular member in economy"
-    owed = {
+    owed: dict[float, str] = {
         dollars * len(reservation["passengers"]): status
         for reservation in entitled
         for status, dollars in (("delayed", 50), ("cancelled", 100))

@@ -89,4 +89,4 @@ class Flight(Struct):
     dates: dict[str, Record]
 
 
-SHAPES = {"flights": Flight, "users": User, "reservations": Reservation}
+SHAPES: dict[str, type[Struct]] = {"flights": Flight, "users": User, "reservations": Reservation}

@@ -38,7 +38,7 @@ class _Extras(TypedDict):
 
 # The reference checks with pydantic too, so the same values pass: 2.0 and "2" for a whole number.
 _LEGS, _PASSENGERS, _PAYMENTS = (
-    TypeAdapter[Any](list[TypedDict("Entry", fields)])  # type: ignore[misc]
+    TypeAdapter[Any](list[TypedDict("Entry", fields)])  # type: ignore[arg-type, misc, operator]
     for fields in (
         {"flight_number": str, "date": str},
         {"first_name": str, "last_name": str, "dob": str},

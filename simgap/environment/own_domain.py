@@ -38,9 +38,9 @@ def load_domain(path: Path, sources: Mapping[str, str], rules: Rules) -> Domain:
         except TypeError as error:
             code = one.function.__code__
             raise bad_file(code.co_filename, f"line {code.co_firstlineno}, {one.name}", str(error)) from None
-    for one in (policy := rules_in(module)):
-        if unknown := set(one.tools) - {tool.name for tool in functions if isinstance(tool, Tool) and tool.writes}:
-            raise bad_file(path, one.name, f"names {min(unknown)}, which is not a tool that writes")
+    for rule in (policy := rules_in(module)):
+        if unknown := set(rule.tools) - {tool.name for tool in functions if isinstance(tool, Tool) and tool.writes}:
+            raise bad_file(path, rule.name, f"names {min(unknown)}, which is not a tool that writes")
     return Domain(rules, [*functions, *policy], next((one for one in declared if isinstance(one, DomainFacts)), None))
 
 

@@ -66,7 +66,7 @@ def _way(row: Row) -> str | None:
 
 def _why_not(row: Row) -> str:
     if way := _way(row):
-        return way + ", and its ECE is beyond noise" * (row["p_value"] < ALPHA)
+        return f"{way}, and its ECE is beyond noise" if row["p_value"] < ALPHA else way
     return "its ECE is beyond noise, though its gap is not"
 
 

@@ -50,11 +50,11 @@ class Opened(NamedTuple):
 
     def row_of(self, found: Reading, packs: Packs) -> Outcome:
         episode = self.labeller.label(found, packs)
+        if self.how.redactor and isinstance(episode, Episode):
+            episode = self.how.redactor.episode(episode, packs.get(episode.benchmark))
         if not isinstance(episode, Episode):
             return episode
         pack = packs.get(episode.benchmark)
-        if self.how.redactor:
-            episode = self.how.redactor.episode(episode, pack)
         # Worked out here, so that the process which stores the rows need not unpack them.
         ungraded = episode.lacks_task_or_reward and not (pack and pack.can_grade(episode))
         return to_row(episode, "ingested") | {"ungraded": ungraded}

@@ -99,7 +99,7 @@ class Redactor:
             found += ((*match.span(), name) for match in pattern.finditer(text) if match[0])
         if not found:
             return text
-        parts, done = [], 0
+        parts, done = list[str](), 0
         for start, end, name in sorted(found, key=lambda one: (one[0], -one[1])):
             if start >= done:
                 parts += text[done:start], f"[{name}]"

@@ -220,14 +220,14 @@ def rows(
             | {name: batch.get(name) for name in (*USER, "is_synthetic")}
             | {"user_kind": "simulated"}
         )
-    for series, own in each(batches, *SERIES):
+    for key, own in each(batches, *SERIES):
         used, largest = own.filter("in_marts"), own.sort("scored", "sequence").row(-1, named=True)
         if 2 * (count := int(used["scored"].sum())) < largest["scored"] and not study.batches:
             detail = (
                 f"marts use its newest batch, {used['batch'][0]}, with {count:,} episodes; batch {largest['batch']} "
                 f"has {largest['scored']:,}. To use that, name it in `batches`, or retract the newer"
             )
-            yield series | _doubt("small_batch", used, detail) | {"user_kind": "simulated", "affected": count}
+            yield key | _doubt("small_batch", used, detail) | {"user_kind": "simulated", "affected": count}
     yield from _of_the_judge(current, episodes, rulings, attributions, study)
     yield from _of_the_study(episodes, participant_attributes, panels, study)
     yield from _of_the_store(episodes, participants, set_aside, left_out)

@@ -150,8 +150,8 @@ def panels(
     tuned_on: TunedOn,
     study: Study,
 ) -> Iterator[Panel]:
-    columns = (*AGENT, "simulator", "user_kind", "task_id", "trial", "batch", "episode_id", "participant_id", *MARKS)
-    columns += ("success", "task", "person", "passes_idle")
+    columns = [*AGENT, "simulator", "user_kind", "task_id", "trial", "batch", "episode_id", "participant_id", *MARKS]
+    columns += ["success", "task", "person", "passes_idle"]
     lost = current.filter(
         pl.when(is_human).then(pl.col("status") == "abandoned").otherwise(pl.col("status") == "error")
     )

@@ -86,7 +86,7 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
         SELECT e.* REPLACE (coalesce(e.instruction, t.instruction) AS instruction), actions, outputs
         FROM (FROM core.episodes WHERE {which}) e LEFT JOIN core.tasks t USING (benchmark, task_id)"""
     queries = _parts(which, limits)
-    episodes = {
+    episodes: dict[str, Row] = {
         row["episode_id"]: {name: row[name] for name in _ABOUT if row.get(name) is not None}
         | {"task": _task(row, limits), "omitted": Counter()}
         | {name: [] for name in queries}

@@ -67,7 +67,7 @@ def planned_looks(tasks: int, trials: int) -> list[Look]:
     early = [(1, 0.5)] * (tasks >= 2 * FEWEST_TASKS) + [(step, 1.0) for step in steps[:-1]]
     # One share is kept for a stop between two looks, as when the budget is spent.
     alpha = EARLY_ALPHA / (len(early) + 1)
-    return [*(Look(*one, alpha) for one in early), Look(trials, 1.0, ALPHA - EARLY_ALPHA)]
+    return [*(Look(step, share, alpha) for step, share in early), Look(trials, 1.0, ALPHA - EARLY_ALPHA)]
 
 
 def unplanned_alpha(looks: list[Look]) -> float:

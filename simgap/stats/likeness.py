@@ -33,6 +33,10 @@ class Sample(NamedTuple):
     def where(self, keep: Array) -> "Sample":
         return Sample(*(column[keep] for column in self))
 
+    def written(self) -> "Sample":
+        """Those in which the user wrote anything."""
+        return self.where(np.asarray(~np.isnan(self.habits).any(axis=1)))
+
 
 CONDUCT = ("early_stops", "fidelity", "goal_overlap")
 
@@ -118,7 +122,7 @@ def _of_scores(people: Sample, simulated: Sample) -> dict[str, float]:
 
 
 def _of_writing(people: Sample, simulated: Sample) -> dict[str, float]:
-    people, simulated = (one.where(~np.isnan(one.habits).any(axis=1)) for one in (people, simulated))
+    people, simulated = people.written(), simulated.written()
     if not (len(people.task) and len(simulated.task) and people.habits.shape[1]):
         return {}
     both = side_by_side(people, simulated)

@@ -6,6 +6,7 @@ from pathlib import Path
 import tomli_w
 
 from simgap.files.atomic import replacing
+from simgap.jsontext import Record
 from simgap.store.tunings import Tuning
 from simgap.workspace import Workspace
 
@@ -20,7 +21,7 @@ def write_simulator(workspace: Workspace, tuning: Tuning) -> Path:
     """Files that are there already stay as they are."""
     if (folder := workspace.tuned / tuning.name).exists():
         return folder
-    table = {"baseline": tuning.baseline} | tuning.chosen
+    table: Record = {"baseline": tuning.baseline} | tuning.chosen
     if tuning.method != "mix":
         table = workspace.study().simulators[tuning.baseline].model_dump(exclude_defaults=True) | table
     workspace.tuned.mkdir(exist_ok=True)

@@ -16,7 +16,7 @@ SIZES = (3, 12)
 
 
 def populations(people: Sample) -> list[list[Persona]]:
-    people = people.where(~np.isnan(people.habits).any(axis=1))
+    people = people.written()
     if len(people.task) < 2:
         return []
     tree, found = linkage(standardised(people.habits), "ward"), list[list[Persona]]()

@@ -6,9 +6,9 @@ The model that proposes paragraphs is told how the simulator differs from people
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import gepa
 import numpy as np
-from gepa.core.adapter import EvaluationBatch
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch, ProposalFn
 from scipy.special import expit
 
 from simgap.behaviour.habits import HABITS
@@ -33,7 +33,8 @@ Its chats were measured against real customers' chats:
 <side_info>
 
 Rewrite the paragraph so that it behaves more as they do. It must still pursue its goal, and keep to the facts that
-it is given. Do not tell it to make typing errors, or to fail on purpose. Give only the new paragraph, in a ``` block."""
+it is given. Do not tell it to make typing errors, or to fail on purpose.
+Give only the new paragraph, in a ``` block."""
 
 
 def search_prompts(
@@ -57,7 +58,7 @@ def search_prompts(
             raise
 
     advice = [HABITS[name].advised(human) for name, _, human in _widest(people, baseline)]
-    result = gepa.optimize(
+    result = optimize(
         seed_candidate={_PART: " ".join(["Write as a real customer would.", *advice])},
         trainset=train,
         valset=validation,
@@ -81,11 +82,11 @@ class _Silent:
 
 
 class _Adapter:
-    propose_new_texts = None
+    propose_new_texts: ProposalFn | None = None
 
     def __init__(self, people: Sample, baseline: Sample, play: Play) -> None:
         self._people, self._play = people, play
-        both = side_by_side(*(one.where(~np.isnan(one.habits).any(axis=1)) for one in (people, baseline)))
+        both = side_by_side(people.written(), baseline.written())
         self._sorted = np.sort(both.features, axis=0)
         x = self._ranked(both.features)
         self._centre, self._weights = x.mean(axis=0), fitted(x, both.is_simulated.astype(float))
@@ -144,7 +145,7 @@ class _Adapter:
 
 def _widest(people: Sample, simulated: Sample) -> list[tuple[str, float, float]]:
     """The habits whose means are most standard deviations apart: each with the simulator's mean, and people's."""
-    theirs, ours = (one.habits[~np.isnan(one.habits).any(axis=1)] for one in (people, simulated))
+    theirs, ours = people.written().habits, simulated.written().habits
     if not (len(theirs) and len(ours)):
         return []
     apart = np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) / (np.vstack([ours, theirs]).std(axis=0) + 1e-9)

@@ -64,7 +64,7 @@ class SourceTypes:
         match value:
             case ast.Call(ast.Name("Field"), given, named):
                 kept = {one.arg: self._value(one.value) for one in named if one.arg in ("default", "description")}
-                return Field(*map(self._value, given), **kept)  # type: ignore[call-overload]
+                return Field(*map(self._value, given), **kept)
         return self._value(value) if value else ...
 
     def _value(self, node: ast.expr) -> Json:

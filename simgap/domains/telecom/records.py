@@ -160,5 +160,11 @@ class Surroundings(Struct):
     payment_request: PaymentRequest | None = None
 
 
-SHAPES = {"plans": Plan, "customers": Customer, "lines": Line, "bills": Bill, "devices": Device}
-CUSTOMERS_SHAPES = {"device": Phone, "surroundings": Surroundings}
+SHAPES: dict[str, type[Struct]] = {
+    "plans": Plan,
+    "customers": Customer,
+    "lines": Line,
+    "bills": Bill,
+    "devices": Device,
+}
+CUSTOMERS_SHAPES: dict[str, type[Struct]] = {"device": Phone, "surroundings": Surroundings}

@@ -107,7 +107,8 @@ def test_usual_columns_are_found_and_put_in_order(workspace, ingest, shape):
 
 
 def test_text_stays_as_it_was_typed_and_rows_of_chats_may_be_mixed(workspace, ingest):
-    rows = 'id,role,text,user_id,reward\n1,user,"a  b\r\nc, ""d""",p,\n2,user,NA,NULL,"0,5"\n1,agent,007,staff,1\n2,bot,½,,n/a\n'
+    rows = 'id,role,text,user_id,reward\n1,user,"a  b\r\nc, ""d""",p,\n'
+    rows += '2,user,NA,NULL,"0,5"\n1,agent,007,staff,1\n2,bot,½,,n/a\n'
     ingested = ingest(rows)
     assert chats(workspace) == [
         [("user", "NA"), ("assistant", "½")],
