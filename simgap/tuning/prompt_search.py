@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch, ProposalFn
+from gepa.core.result import GEPAResult
 from scipy.special import expit
 
 from simgap.behaviour.habits import HABITS
@@ -58,7 +59,7 @@ def search_prompts(
             raise
 
     advice = [HABITS[name].advised(human) for name, _, human in _widest(people, baseline)]
-    result = optimize(
+    result: GEPAResult[None, int] = optimize(
         seed_candidate={_PART: " ".join(["Write as a real customer would.", *advice])},
         trainset=train,
         valset=validation,
