@@ -42,11 +42,11 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
     deciding = [by_measure[name] for name in ("absolute_gap", "auc") if name in by_measure]
     row = (deciding or list(by_measure.values()))[0]
     name, baseline, verdict = row["simulator"], row["baseline"], row["verdict"]
-    answer = (
-        f"cannot tell whether it is better than {baseline}"
-        if verdict == "cannot tell"
-        else f"{verdict} than {baseline}"
-    )
+    answer = {
+        "better": f"it is better than {baseline}",
+        "worse": f"it is worse than {baseline}",
+        "cannot tell": f"we cannot tell if it is closer to people than {baseline}",
+    }[verdict]
     moves = [
         f"Its {_NAMES[one['measure']]} is {_figure(one, 'value')}, from {_figure(one, 'baseline_value')}."
         for one in deciding

@@ -103,11 +103,8 @@ def cross_validated(x: Array, labels: Array, person: Array, task: Array) -> tupl
     """
     wins, pairs = np.zeros((2, labels.shape[1]))
     placements, rivals = np.zeros((2, len(x)))
-    for train, test in splits(person, task):
-        if not (train.any() and test.any()):
-            continue
-        # Rounded, so that equal conversations tie.
-        scores, truth = (x[test] @ fitted(x[train], labels[train])).round(9), labels[test]
+    for test, scores in _held_out_scores(x, labels, person, task):
+        truth = labels[test]
         ranks, positives = rankdata(scores, axis=0), truth.sum(axis=0)
         wins += (ranks * truth).sum(axis=0) - positives * (positives + 1) / 2
         pairs += positives * (len(truth) - positives)
@@ -121,7 +118,20 @@ def cross_validated(x: Array, labels: Array, person: Array, task: Array) -> tupl
 
 
 def auc_of(x: Array, found: Conversations) -> float:
-    return float(cross_validated(x, found.is_simulated[:, None].astype(float), found.person, found.task)[0][0])
+    """The AUC of `cross_validated` alone, in a third of the time. A bootstrap takes hundreds."""
+    wins = pairs = 0
+    for test, scores in _held_out_scores(x, found.is_simulated.astype(float), found.person, found.task):
+        ours, theirs = scores[found.is_simulated[test]], np.sort(scores[~found.is_simulated[test]])
+        wins += int(theirs.searchsorted(ours, "left").sum() + theirs.searchsorted(ours, "right").sum())
+        pairs += len(ours) * len(theirs)
+    return wins / 2 / pairs if pairs else 0.5
+
+
+def _held_out_scores(x: Array, labels: Array, person: Array, task: Array) -> Iterator[tuple[Array, Array]]:
+    for train, test in splits(person, task):
+        if train.any() and test.any():
+            # Rounded, so that equal conversations tie.
+            yield test, (x[test] @ fitted(x[train], labels[train])).round(9)
 
 
 def two_sample_test(found: Conversations, seed: int = 0) -> TwoSample:
