@@ -46,7 +46,7 @@ def test_markup_and_escapes_show_as_text_and_people_are_left_out_unless_asked_fo
     assert not any(words in report.read_text() for words in (SECRET, "person-1", "only-me"))
     page.goto(report.as_uri())
     page.wait_for_selector("body[data-drawn]")
-    page.locator(".episode summary").first.click()
+    page.locator(".results li a").first.click()
     page.wait_for_selector(".turn")
     for place in ("#answer", "#simulator", "#scorecard table", ".turn.user", "#groups .chart svg", "#history"):
         assert SHOWN[:11] in page.locator(place).first.text_content(), place
@@ -83,9 +83,9 @@ def test_exports_keep_figures_and_verdicts_and_the_shared_ones_nothing_of_a_pers
 
     # Too little room for the study, but the page is still made, and says so.
     monkeypatch.setattr(report_page, "FIGURES", 12_000)
-    monkeypatch.setattr(report_page, "EXAMPLES", 3_000)
+    monkeypatch.setattr(report_page, "MOST_BYTES", 110_000)
     small = report_page.render(study.warehouse, "")
-    assert "too large for one file" in small and len(small) < 70_000
+    assert "too large for one file" in small and len(small.encode()) <= 110_000
 
     assert simgap("export", tmp_path / "runs", "--format", "tau-bench").status == 0
     files = sorted((tmp_path / "runs").rglob("*.json"))

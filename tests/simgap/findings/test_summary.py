@@ -34,8 +34,10 @@ def test_the_terminal_the_report_and_the_webhook_show_the_same_findings(workspac
     for finding in sentences:
         assert any(finding.text in str(part) for part in terminal), finding
         assert finding.text.replace("`", "") in report
-    (step,) = next_steps(finding for finding in findings if finding.kind == "calibration")
-    assert step in terminal and step.replace("`", "") in report
+    (verdict,) = (finding for finding in findings if finding.kind == "calibration" and finding.next_step)
+    # The terminal names the example, and the report links to it.
+    assert next_steps([verdict])[0] in terminal and verdict.next_step in report
+    assert page.locator(f"#answer a[href*='{verdict.examples[0]}']").count()
 
     assert send_flags(workspace, flags) is None
     (posted,) = provider.requests
