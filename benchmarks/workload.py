@@ -24,7 +24,7 @@ def real_episodes(pattern="*/*.gz"):
     return [found.episode for path in paths for _, found in read_episodes(SourceFile(path, ""), format_of(path))]
 
 
-def write_results(path, count, first=0):
+def varied_results(count, first=0):
     """Real retail episodes. Each has a new trial, and the words of what was said reordered and partly replaced."""
     files = sorted(SHARED.glob("runs/grok-retail/*.gz"))
     records = [record for file in files for record in json.loads(gzip.decompress(file.read_bytes())) if record["traj"]]
@@ -37,10 +37,14 @@ def write_results(path, count, first=0):
         at = rng.randrange(len(words))
         return message | {"content": " ".join([*words[at:], f"{rng.getrandbits(64):x}", *words[:at]])}
 
+    for number, record in enumerate(islice(cycle(records), count)):
+        yield record | {"trial": first + number, "traj": list(map(varied, record["traj"]))}
+
+
+def write_results(path, count, first=0):
     with path.open("wb") as file:
-        for number, record in enumerate(islice(cycle(records), count)):
-            changed = record | {"trial": first + number, "traj": list(map(varied, record["traj"]))}
-            file.write((b"," if number else b"[") + msgspec.json.encode(changed))
+        for number, record in enumerate(varied_results(count, first)):
+            file.write((b"," if number else b"[") + msgspec.json.encode(record))
         file.write(b"]")
     return path
 

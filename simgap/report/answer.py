@@ -1,5 +1,6 @@
 """The findings that the report opens with, each under the question that it answers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -25,6 +26,8 @@ QUESTIONS = {
 }
 # The tables of other kinds would repeat a chart.
 _WITH_TABLES = ("behaviour", "tuning")
+# The terminal names an example, which may be a person's. The report links to it instead, if it holds it.
+_EXAMPLE = re.compile(r" \(simgap show [0-9a-f]+\)")
 
 
 def is_drawn(finding: Finding) -> bool:
@@ -38,7 +41,8 @@ def as_rows(findings: list[Finding]) -> list[Row]:
         by_agent[finding.benchmark, finding.agent].append(finding)
     leads = {id(lead_of(theirs)) for (_, agent), theirs in by_agent.items() if agent}
     return [
-        {name: getattr(finding, name) for name in ("kind", *SCOPE, "claim", "caveats", "next_step", "examples")}
+        {name: getattr(finding, name) for name in ("kind", *SCOPE, "caveats", "next_step", "examples")}
+        | {"claim": _EXAMPLE.sub("", finding.claim)}
         | {"table": msgspec.to_builtins(finding.table), "leads": id(finding) in leads}
         | {"quotes": msgspec.to_builtins(finding.quotes), "level": _level_that_is_off(finding)}
         for finding in findings
@@ -58,9 +62,14 @@ def citing_only(rows: list[Row], held: Collection[str]) -> list[Row]:
     return [
         row
         | {"examples": [one for one in row["examples"] if one in held]}
-        | {"quotes": [one for one in row["quotes"] if one["episode_id"] in held]}
+        | {"quotes": [one if one["episode_id"] in held else {"who": one["who"]} for one in row["quotes"]]}
         for row in rows
     ]
+
+
+def next_steps(findings: list[Finding]) -> list[str]:
+    """Each step once, and without the id of an example."""
+    return list(dict.fromkeys(finding.next_step for finding in findings if finding.next_step))
 
 
 def answers(findings: list[Finding], agent: tuple[str, str]) -> dict[str, list[Finding]]:

@@ -1,6 +1,7 @@
 """As many episodes as the report has room for, and a count of the others."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import duckdb
 
@@ -25,7 +26,7 @@ _FILTERS = {
 }  # fmt: skip
 _OF_PEOPLE = ("task", "group")
 _UNCOUNTED = ((), _OF_PEOPLE, (*_OF_PEOPLE, "batch"), tuple(_FILTERS))
-MOST_COUNTS = 3000
+MOST_COUNTS, COUNTS_SHARE = 3000, 50
 # A task that was made from a chat holds what that customer wanted and knew, and so does what is simulated on it.
 _PERSONAL = f"(e.simulator IS NULL OR starts_with(task_id, '{CHAT_TASK}'))"
 
@@ -33,8 +34,9 @@ _PERSONAL = f"(e.simulator IS NULL OR starts_with(task_id, '{CHAT_TASK}'))"
 def examples(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool, room: int) -> Row:
     """Of the series in `chosen`, in at most `room` bytes. The ids in `cited` come first."""
     _rank(db, cited, with_people)
-    uncounted = next((one for one in _UNCOUNTED if len(_left_out(db, 0, one)) <= MOST_COUNTS), _UNCOUNTED[-1])
-    room -= len(script_data(as_columns(_left_out(db, 0, uncounted))))
+    # These counts only shrink as episodes go in. The share on top may then pay for finer ones.
+    for_counts = len(script_data(_counts(db, 0, room))) + room // COUNTS_SHARE
+    room -= for_counts
     episodes: list[Row] = []
     # Many episodes share a task, which is written once.
     tasks: dict[str, tuple[int, Row]] = {}
@@ -52,7 +54,7 @@ def examples(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: b
     return {
         "episodes": episodes,
         "tasks": [task for _, task in tasks.values()],
-        "left_out": as_columns(_left_out(db, len(episodes), uncounted)),
+        "left_out": _counts(db, len(episodes), for_counts),
     }
 
 
@@ -97,6 +99,15 @@ def _read(db: duckdb.DuckDBPyConnection, after: int, count: int, with_people: bo
         if episode.get("source_origin") == "labels" and not with_people:
             episode["source_reason"] = ""
     return [shown(row | episodes[row["episode_id"]]) for row in rows]
+
+
+def _counts(db: duckdb.DuckDBPyConnection, held: int, room: int) -> list[Any]:
+    """The finest counts of what is left out that fit in `room` bytes, or else the coarsest."""
+    for uncounted in _UNCOUNTED:
+        counts = as_columns(rows := _left_out(db, held, uncounted))
+        if len(rows) <= MOST_COUNTS and len(script_data(counts)) <= room:
+            break
+    return counts
 
 
 def _left_out(db: duckdb.DuckDBPyConnection, held: int, uncounted: tuple[str, ...]) -> list[Row]:

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from simgap.episode import CHAT_TASK
 from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC, Row
-from simgap.findings.finding import Finding, next_steps
+from simgap.findings.finding import Finding
 from simgap.findings.summary import summarise
 from simgap.report import answer, sources
 from simgap.report.examples import examples
@@ -89,7 +89,7 @@ def _page(charts: str, build: Row, findings: list[Finding], whole: bool, data: R
     return environment.from_string(sources.asset("simgap.report", "page.html")).render(
         opening=[(agent, answer.answers(findings, agent)) for agent in data["agents"][:1]],
         unreliable=[finding for finding in findings if finding.kind == "unreliable"],
-        next_steps=next_steps,
+        next_steps=answer.next_steps,
         build=build,
         whole=whole,
         banner=SYNTHETIC if build["synthetic"] else "",

@@ -7,11 +7,12 @@ const BAND = "#dfe8ee", AXIS_HEIGHT = 46, LETTER_WIDTH = 7;
 const CONFIG = {
   font: "system-ui, sans-serif",
   view: {stroke: null},
-  axis: {labelFontSize: 12, titleFontSize: 12, titleFontWeight: "normal", gridColor: "#eceef1", domainColor: "#b6bcc4", tickColor: "#b6bcc4"},
+  axis: {labelSeparation: 6, labelFontSize: 12, titleFontSize: 12, titleFontWeight: "normal", gridColor: "#eceef1", domainColor: "#b6bcc4", tickColor: "#b6bcc4"},
   legend: {orient: "top", title: null, labelFontSize: 12, labelLimit: 320, symbolOpacity: 1, offset: 8},
   point: {filled: true, size: 90, opacity: 1},
 };
-const UNITS = new Map([[percent, ".0%"], [points, ".0%"], [plain, ",~f"], [hundredths, ".1f"]]);
+const IN_POINTS = {labelExpr: "datum.value ? format(100 * datum.value, '+.1~f') : '0'"};
+const UNITS = new Map([[percent, {format: ".1~%"}], [points, IN_POINTS], [plain, {format: ",~f"}], [hundredths, {format: ".1f"}]]);
 const WHOLE = {scale: {domain: [0, 1]}};
 const SAID = {tooltip: {field: "said"}, description: {field: "said"}};
 
@@ -20,7 +21,7 @@ const laneOf = (simulator) => (simulator === null ? 0 : 1);
 const asUser = (simulator) => ({who: simulator ?? "people", lane: laneOf(simulator)});
 
 const axis = (name, title, write, more = {}) =>
-  ({field: name, type: "quantitative", axis: {title, format: UNITS.get(write), tickCount: 5, labelFlush: true}, ...more});
+  ({field: name, type: "quantitative", axis: {title, ...UNITS.get(write), tickCount: 5, labelFlush: true}, ...more});
 const at = (datum) => ({datum, type: "quantitative"});
 const rule = (encoding) => ({data: {values: [{}]}, mark: {type: "rule", color: "#6b7280", strokeDash: [4, 3]}, encoding});
 const cursor = (rows) => (rows.some((row) => row.to) ? "pointer" : "default");

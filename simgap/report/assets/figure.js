@@ -3,7 +3,7 @@ const undrawn = new Map(), drawnViews = new Map();
 let isDrawing = false;
 
 const side = (...figures) => element("div", {className: "figures"}, figures);
-const caption = (note, mart) => element("figcaption", {}, note && `${note} `, "From ", element("code", {}, mart), ".");
+const caption = (note, mart) => element("figcaption", {}, note && withCode(`${note} `), "From ", element("code", {}, mart), ".");
 
 function figure({title, key = title, mart, note, rows, write, spec, synthetic}) {
   const shown = rows.filter((row) => known(row.value)), named = (row) => (row.who ? `${row.label}, ${row.who}` : row.label);

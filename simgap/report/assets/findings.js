@@ -18,8 +18,19 @@ function findingLinks(one, text = "Episodes") {
 }
 
 const findingTable = (one) => one.table && table(one.table.header, one.table.rows);
-const findingQuotes = (one) => one.quotes.map(({who, text, episode_id: episode}) =>
-  element("p", {className: "quoted"}, link(who, {episode, beside: null}), ": ", element("q", {dir: "auto"}, text)));
+
+// A simulated turn beside a real one. One that the file may not hold has only its `who`.
+function findingQuotes({quotes}) {
+  const held = quotes.filter((quote) => quote.episode_id);
+  const turn = ({who, text, episode_id: episode}) => element("blockquote", {},
+    element("small", {}, episode ? link(who, {episode, beside: null}) : who),
+    episode ? element("q", {dir: "auto"}, text) : element("span", {className: "quiet"}, "Left out, as this file may be shared."));
+  return quotes.length > 0 && [
+    element("div", {className: "quotes"}, quotes.map(turn)),
+    held.length === 2 && element("p", {className: "behind"}, link("Both conversations, side by side", {episode: held[0].episode_id, beside: held[1].episode_id})),
+    held.length < quotes.length && paragraph("`simgap report --include-people` adds what comes from people.", "quiet"),
+  ];
+}
 
 function findingView(one, {before, isChosen} = {}) {
   const text = one.table ? one.claim : [one.claim, ...one.caveats].join(" ");

@@ -40,7 +40,7 @@ function listHeld(asked) {
   return {
     rows: found.slice((page - 1) * PAGE, page * PAGE).map((one) => ({...one, excerpt: excerptOf(one, patterns[0])})),
     total: found.length, page, words: terms, fields: fieldsOf([...held, ...others], choice),
-    notes: named.length ? paragraph("Found by its id, whatever the filters.") : notesOn(found.length, others.filter((one) => fits(one, view, choice)), view, terms.length > 0),
+    notes: named.length ? paragraph("Found by its id, whatever the filters.") : notesOn(found.length, others.filter((one) => fits(one, view, choice)), view, choice, terms.length > 0),
   };
 }
 
@@ -52,7 +52,7 @@ function excerptOf(one, pattern) {
   return `${start ? "…" : ""}${text.slice(start, start + 160)}${text.length > start + 160 ? "…" : ""}`;
 }
 
-function notesOn(total, others, view, isSearch) {
+function notesOn(total, others, view, choice, isSearch) {
   const count = (cells) => {
     const isBound = cells.some((one) => FILTERS.some((name) => view[name] && isUncounted(one, name)));
     return `${isBound ? "Up to " : ""}${whole(cells.reduce((sum, one) => sum + one.episodes, 0))}`;
@@ -62,6 +62,8 @@ function notesOn(total, others, view, isSearch) {
   return [
     element("p", {}, strong(total ? `${counted(total, "episode")} in this file.` : others.length ? "None is in this file." : "There is no such episode."),
       total > 0 && !others.length && " None is left out."),
+    !view.user && choice.offered.simulator.length > 1 && element("p", {},
+      `This list is of ${choice.agent}, and leaves out every simulator but ${choice.simulator}. `, link("List every user's", {user: "all", page: null})),
     cut.length > 0 && paragraph(`${count(cut)} more left out for lack of room${unsearched}, so these do not show how common anything is. ${VIEW_HAS_ALL}`),
     theirs.length > 0 && element("p", {}, withCode(`${count(theirs)} ${whose} left out${unsearched}, as this file may be shared. \`simgap report --include-people\` adds them, and ${VIEW_HAS_ALL} `),
       view.user === "people" && !view.group && link("Show the simulator's instead", {user: "simulator", page: null})),

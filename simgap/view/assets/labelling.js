@@ -8,6 +8,8 @@ function labelPanel(one) {
   if (!one.labeller) return paragraph("Labels are kept in a workspace's store. To label, start `simgap view` in the workspace.", "quiet");
   const status = element("p", {role: "status"});
   const note = element("input", {type: "text", maxLength: 2000, placeholder: "A note, if you like", ariaLabel: "Note", value: one.label?.note ?? "",
+    // Enter hands the keys back to labelling.
+    onkeydown: (event) => event.key === "Enter" && note.closest(".labelling").focus(),
     onchange: () => label && send(label.source)});
   const buttons = Object.entries(LABEL_KEYS).map(([key, source]) =>
     [source, button([source ?? "no label", " ", element("kbd", {}, key)], () => send(source), {value: key})]);
@@ -36,7 +38,7 @@ function labelPanel(one) {
   }
 
   show(label ? stored() : "A label overrides the rules and the judge.");
-  return element("div", {className: "labelling"}, element("div", {className: "sources"}, strong("Whose fault?"), buttons.map(([, node]) => node)), note, status);
+  return element("div", {className: "labelling", tabIndex: -1}, element("div", {className: "sources"}, strong("Whose fault?"), buttons.map(([, node]) => node)), note, status);
 }
 
 function labelByKey(event) {

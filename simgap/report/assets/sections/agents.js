@@ -2,12 +2,12 @@
 function agentsSection(choice) {
   const pairs = choice.both("agent_pairs");
   if (!pairs.length) return missing("This needs a second agent with the same user on the same tasks. Add one to study.toml, then `simgap compare A B --run`.");
-  return figure({
+  return [choice.findings("agents").map((one) => findingView(one)), figure({
     title: `Success of ${choice.agent}, minus each other agent's`, key: "other agents", mart: "marts.agent_pairs", write: points,
-    note: "Paired by task. An interval that crosses 0 is not distinguishable from noise. A point leads to the other agent's episodes. To list the tasks that were fixed or broken, run simgap compare.",
+    note: "Paired by task. An interval that crosses 0 is not distinguishable from noise. A point leads to the other agent's episodes. To list the tasks that were fixed or broken, run `simgap compare`.",
     rows: pairs.map((row) => ({label: row.other_agent, ...asUser(row.simulator), to: behind({agent: row.other_agent, ...ofUser(row.simulator)}), ...estimate(row, "difference")})),
-    spec: (rows) => intervals(rows, "difference", points, {under: [rule({x: at(0)})]}),
-  });
+    spec: (rows) => intervals(rows, "difference, in points", points, {under: [rule({x: at(0)})]}),
+  })];
 }
 
 function capabilitySection(choice) {

@@ -29,7 +29,7 @@ function gapFigure(choice) {
     note: "A simulator is proven once nearly all of its line is inside the shaded margin. Click a point of any chart for its episodes.",
     rows: compared.map((row) => ({label: row.simulator, lane: 1, to: behind({simulator: row.simulator}),
       ...(known(row.benchmark_gap) ? estimate(row, "benchmark_gap", "benchmark_gap_") : estimate(row, "signed_gap", "gap_"))})),
-    spec: (rows) => intervals(rows, "gap", points, {under: [band, rule({x: at(0)})]}),
+    spec: (rows) => intervals(rows, "gap, in points", points, {under: [band, rule({x: at(0)})]}),
   });
 }
 
@@ -43,16 +43,20 @@ function writingFigure(choice) {
   });
 }
 
+const stepsOf = (findings, said = []) => distinct(findings, "next_step")
+  .filter((step) => step && !said.some((one) => one.next_step === step)).map((step) => paragraph(step, "quiet"));
+
 function answerSection(choice) {
   const answers = Object.entries(data.questions).map(([question, kinds]) => {
     const findings = choice.findings(...kinds).filter((one) => one !== choice.lead && one.benchmark !== null);
     const isChosen = (one) => one.simulator === choice.simulator;
-    // However many there are, those on the chosen simulator are in sight.
-    const first = findings.filter((one, number) => number < MOST_FINDINGS || isChosen(one)), rest = findings.filter((one) => !first.includes(one));
+    // However many there are, those on the chosen simulator are in sight. One on writing is long, and they are much alike.
+    const most = !kinds.includes("behaviour") ? MOST_FINDINGS : Number(!choice.withSimulator("behaviour").length);
+    const first = findings.filter((one, number) => number < most || isChosen(one)), rest = findings.filter((one) => !first.includes(one));
     return findings.length > 0 && [element("dt", {}, question), element("dd", {},
       first.map((one) => findingView(one, {isChosen: isChosen(one) && choice.offered.simulator.length > 1})),
-      rest.length > 0 && disclosure(question, `${rest.length} more`, rest.map((one) => findingView(one))),
-      distinct(findings, "next_step").filter(Boolean).map((step) => paragraph(step, "quiet")))];
+      rest.length > 0 && disclosure(question, `${rest.length} more`, rest.map((one) => findingView(one)), stepsOf(rest, first)),
+      stepsOf(first))];
   });
   return nodes(answers).length > 0 && element("dl", {}, answers);
 }

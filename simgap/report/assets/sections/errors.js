@@ -23,7 +23,7 @@ function errorsSection(choice) {
       table(["rule", "with", "episodes", "passed all the same"], broken.map((row) => [
         cell(words(row.rule), row.clause), row.simulator ?? "people",
         cell(link(`${whole(row.episodes)} of ${whole(row.replayed)}`, point(row, {rule: row.rule}).to), range(row.ci_low, row.ci_high, percent)),
-        link(whole(row.in_successes), point(row, {rule: row.rule, outcome: "success"}).to)])),
+        row.in_successes ? link(whole(row.in_successes), point(row, {rule: row.rule, outcome: "success"}).to) : "0"])),
       caption("A rule finds only what a transcript shows, so these are lower bounds.", "marts.policy_violations")),
   ];
 }

@@ -25,7 +25,7 @@ function scorecardSection(choice) {
     "ECE": "ECE is how far off it is by task difficulty; a perfect simulator would score the floor.",
     "USI": `USI (0–100) is likeness to people, whose own row compares them with each other${choice.rows("usi").some((row) => row.terms === 5) ? "; * is without a survey" : ""}.`,
     "AUC": "AUC is how well a classifier tells its writing from people's; 0.5 is guessing.",
-    "UFS": "UFS is the share of judged episodes that keep to the instruction.",
+    "UFS": "UFS is the share of judged episodes in which the user meets every criterion, such as giving no detail before it is asked for.",
   };
   const lacking = !choice.isScored ? ["No episode is scored, so the sections on success and errors are left out."]
     : [!header.includes("ECE") && "ECE needs people's transcripts.", !header.includes("UFS") && "UFS needs a `[judge]`."];

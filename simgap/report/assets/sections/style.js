@@ -17,6 +17,8 @@ function styleSection(choice) {
     spec: (rows) => intervals(rows, unit, write, options),
   });
   return side(
+    // Where there are no scores to compare, the page opens with it.
+    choice.rows("calibration").length > 0 && writingFigure(choice),
     chart("How they write", {user_politeness: "user is polite", user_questions: "user asks", agent_politeness: "agent is polite", agent_questions: "agent asks"}, percent, "share of turns", WHOLE),
     chart("How much", {turns: "user's turns", tool_calls: "tool calls", user_words: "user's words a turn", agent_words: "agent's words a turn"}, plain, "mean in a conversation"),
     scores.some((row) => row.simulator !== null) ? figure({

@@ -9,7 +9,7 @@ const inWords = (names) => names.map((name) => [name, words(name)]);
 function episodeList(source) {
   const [filters, active, pinned, results] = ["filters", "active", "pinned", "results"].map((className) => element("div", {className}));
   const status = element("div", {id: "found", role: "status"}), pickers = new Map(), search = searchBox();
-  let asked, listed = {rows: []};
+  let asked, loading, listed = {rows: []};
 
   function drawFilters(fields, view) {
     const set = fields.filter(({name}) => view[name]), chips = [];
@@ -36,7 +36,7 @@ function episodeList(source) {
     search.show(view.q ?? "");
     results.ariaBusy = "true";
     const slow = setTimeout(() => key === asked && fill(status, paragraph("Searching…")), 500);
-    const [{value, reason}] = await Promise.allSettled([source.list(filtered)]);
+    const [{value, reason}] = await (loading = Promise.allSettled([source.list(filtered)]));
     clearTimeout(slow);
     if (key !== asked) return;
     listed = value ?? {rows: []};
@@ -53,7 +53,8 @@ function episodeList(source) {
 
   // The change of view that opens the episode before or after this one, if there is one.
   async function step(id, by) {
-    const at = listed.rows.findIndex((row) => row.episode_id === id), next = at < 0 ? 0 : at + by;
+    await loading;
+    const at = listed.rows.findIndex((row) => id && row.episode_id.startsWith(id)), next = at < 0 ? 0 : at + by;
     if (listed.rows[next]) return {episode: listed.rows[next].episode_id};
     const page = listed.page + by;
     if (!(page >= 1 && (page - 1) * PAGE < listed.total)) return null;
@@ -62,7 +63,7 @@ function episodeList(source) {
 
   if (!isNarrow()) opened.add("filters");
   const node = element("div", {className: "list"}, search.node, disclosure("filters", "Filters", filters), active, pinned, status, results);
-  return {node, show, step};
+  return {node, show, step, searchedFor: async () => (await loading)?.[0].value?.words ?? []};
 }
 
 function searchBox() {
@@ -84,9 +85,9 @@ function searchBox() {
 }
 
 const patternOf = (terms) => new RegExp(`(${terms.map((term) => term.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("|")})`, "iu");
+const marked = (text, terms) => (terms.length ? text.split(patternOf(terms)).map((part, at) => (at % 2 ? element("mark", {}, part) : part)) : text);
 
 function episodeRow(one, terms) {
-  const excerpt = one.excerpt && (terms.length ? one.excerpt.split(patternOf(terms)) : [one.excerpt]);
   const about = [faultsOf(one), one.rules.length > 0 && `breaks: ${one.rules.map(words).join(", ")}`, !one.in_marts && `batch ${one.batch}`,
     one.groups.filter((name) => !name.includes(" × ")).slice(0, 4).join("; ")];
   const node = element("li", {},
@@ -94,7 +95,7 @@ function episodeRow(one, terms) {
       element("span", {className: "yours"}, one.label && tag(`your label: ${one.label.source}`))),
     element("code", {}, shortId(one.episode_id)),
     element("small", {}, between(about, " · ")),
-    excerpt && element("q", {dir: "auto"}, excerpt.map((part, at) => (at % 2 ? element("mark", {}, part) : part))));
+    one.excerpt && element("q", {dir: "auto"}, marked(one.excerpt, terms)));
   node.dataset.episode = one.episode_id;
   return node;
 }

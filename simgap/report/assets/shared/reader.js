@@ -7,10 +7,12 @@ function episodeReader(source, list) {
   const episodes = element("div", {className: "episodes"}), controls = element("div", {className: "controls"});
   const beside = picker("beside", "Beside it", (id) => go(id === "any" ? {episode: null, beside: first.episode_id} : {beside: id}));
   const step = async (by) => {
-    const change = await list.step(first?.episode_id, by);
-    if (change) go({...change, beside: null}, {replace: true});
+    // From the address, because a second key may come before the episode has.
+    const {episode} = readAddress(), change = await list.step(episode, by);
+    if (change) go({...change, beside: null}, {replace: Boolean(episode)});
   };
   const keyed = (text, key, onclick) => button([text, " ", element("kbd", {}, key)], onclick);
+  const toSecond = button("The second is below ↓", () => episodes.lastChild.scrollIntoView(), {className: "to-second"});
   const dialog = element("dialog", {id: "reader", ariaLabel: "Episode", tabIndex: -1},
     element("div", {className: "bar"}, keyed("← Back", "esc", () => go(CLOSED)), keyed("Previous", "k", () => step(-1)), keyed("Next", "j", () => step(1))),
     controls, episodes);
@@ -44,7 +46,10 @@ function episodeReader(source, list) {
     fill(episodes, read.map(({value, reason}) => (value ? episodeView(value, source.extras?.(value)) : missing(reason.message))));
     if (!first) return;
     beside.set(counterparts(first, read[1]?.value), read[1]?.value?.episode_id ?? "");
-    if (!beside.node.isConnected) fill(controls, beside.node);
+    if (!beside.node.isConnected) fill(controls, beside.node, toSecond);
+    const terms = await list.searchedFor();
+    if (!terms.length || key !== drawn) return;
+    for (const said of episodes.querySelectorAll(".turn:is(.user, .assistant) > div")) fill(said, marked(said.textContent, terms));
   };
 }
 
