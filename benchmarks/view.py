@@ -23,7 +23,15 @@ FILTERS = [
     {"rule": "unconfirmed_write"}, {"agent": "agent-1", "user": "people", "group": "age: 55+", "outcome": "failure"},
 ]  # fmt: skip
 # A word that nearly every episode has, rarer ones, one that none has, a phrase, and as many words as are allowed.
-SEARCHES = ["order", "keyboard", "xylophone", "éclair", '"gift card"', "refund paypal", "the you to your order for is a"]
+SEARCHES = [
+    "order",
+    "keyboard",
+    "xylophone",
+    "éclair",
+    '"gift card"',
+    "refund paypal",
+    "the you to your order for is a",
+]
 
 
 def make_workspace(folder):

@@ -19,7 +19,7 @@ MAIN_BATCH = "main"
 INTERRUPTED = "interrupted"
 # Why an episode ended in which a domain's own code failed.
 DOMAIN_ERROR = "domain_error"
-CHAT_TASK = "chat-"
+CHAT_TASK, CHAT_ID_LENGTH = "chat-", 16
 STOP = "###STOP###"
 OUT_OF_SCOPE = "###OUT-OF-SCOPE###"
 TRANSFER = "transfer_to_human_agents"
@@ -251,7 +251,7 @@ def fault(role: Role, what: str, detail: str | None = None) -> EpisodeOver:
 
 def task_id_for(chat_id: str) -> str:
     """The id of the task that is made from this chat. By it, erasing the chat finds what was simulated on its goal."""
-    return f"{CHAT_TASK}{chat_id[:16]}"
+    return f"{CHAT_TASK}{chat_id[:CHAT_ID_LENGTH]}"
 
 
 def is_solo(messages: Sequence[Message]) -> bool:

@@ -1,19 +1,16 @@
 """A study that people can join."""
 
 import json
-import socket
 import ssl
-import threading
 from contextlib import contextmanager
 
 import httpx
-import uvicorn
 
 from simgap.collect.app import create_app
 from simgap.collect.service import CollectService
 from simgap.collect.setup import prepare
 from simgap.store.connection import open_store
-from tests.support import PRICES, task_of, write_study
+from tests.support import PRICES, served, task_of, write_study
 
 PID = "5f1a2b3c4d5e6f7a8b9c0d1e"
 DIALECT = 'questions.dialect = { text = "Dialect?", options = ["A", "B"] }'
@@ -35,17 +32,10 @@ def write_plan(workspace, benchmark, task_id):
 @contextmanager
 def serving(workspace, port=0):
     """The study app in this process. Yields its link."""
-    with open_store(workspace, create=True) as db, socket.create_server(("127.0.0.1", port)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with open_store(workspace, create=True) as db:
         setup = prepare(workspace, db)
-        app = create_app(CollectService(setup, db))
-        server = uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=1))
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/?token={setup.secrets.link_token}"
-        finally:
-            server.should_exit = True
-            thread.join()
+        with served(create_app(CollectService(setup, db)), port) as address:
+            yield f"{address}?token={setup.secrets.link_token}"
 
 
 # Loading the system's certificates for each client takes longer than its test.

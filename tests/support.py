@@ -3,14 +3,17 @@
 import io
 import json
 import os
+import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+import uvicorn
 from hypothesis import strategies as st
 
 from simgap.demo.shop import shop
@@ -145,6 +148,20 @@ def process(*command, **options):
             yield started
         finally:
             started.kill()
+
+
+@contextmanager
+def served(app, port=0):
+    """A web app on loopback, in this process. Yields its address."""
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=1))
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 @contextmanager

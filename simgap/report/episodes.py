@@ -7,6 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 from simgap.attribution.flags import ERROR_TYPES
+from simgap.episode import CHAT_ID_LENGTH, CHAT_TASK
 from simgap.figures import Row
 from simgap.marts.common import CROSSED, MIN_GROUP
 from simgap.warehouse.connection import records, records_if_built
@@ -70,6 +71,9 @@ def create_listing(db: duckdb.DuckDBPyConnection, *, every_attribute: bool) -> N
             FROM played JOIN named ON (key, played.value) = (attribute, named.value) GROUP BY ALL
         )
         SELECT episode_id, benchmark, agent, simulator, batch, task_id, in_marts,
+            -- A person's chat goes beside what is simulated on the task that was made from it.
+            if(task_id = '' AND simulator IS NULL, '{CHAT_TASK}' || left(episode_id, {CHAT_ID_LENGTH}), task_id)
+                AS played_task,
             CASE WHEN success THEN 'success' WHEN NOT success THEN 'failure'
                 WHEN status IN ('error', 'abandoned') THEN status WHEN unjudged THEN 'unjudged' ELSE 'ungraded'
             END AS outcome,

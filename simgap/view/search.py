@@ -65,10 +65,11 @@ def on_the_same_task(episodes: pl.DataFrame, one: Row) -> list[Row]:
     """One of each agent, user, batch and outcome, to put beside it. They share its agent or its user."""
     ours, user = pl.col("agent") == one["agent"], pl.col("simulator").eq_missing(one["simulator"])
     others = episodes.filter(
-        ours | user, pl.col("row") != one["row"], benchmark=one["benchmark"], task_id=one["task_id"]
+        ours | user, pl.col("row") != one["row"], benchmark=one["benchmark"], played_task=one["played_task"]
     )
     kinds = others.unique(["agent", "simulator", "batch", "outcome"], keep="first", maintain_order=True)
-    return kinds.sort("in_marts", descending=True, maintain_order=True).head(200).to_dicts() if one["task_id"] else []
+    nearest = kinds.sort("in_marts", descending=True, maintain_order=True).head(200)
+    return nearest.to_dicts() if one["played_task"] else []
 
 
 def _conditions(asked: Mapping[str, str]) -> list[pl.Expr]:

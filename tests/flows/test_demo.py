@@ -99,8 +99,9 @@ def test_the_report_draws_every_section_on_a_phone_and_its_controls_work(demo, p
     page.goto((demo[0].report / "index.html").as_uri())
     page.wait_for_selector("body[data-drawn]")
     assert "SYNTHETIC" in page.inner_text(".banner") and "mirror is undecided" in page.inner_text("#answer")
-    for section in ("scorecard", "calibration", "groups", "errors", "style", "capability", "sweep"):
-        for chart in (charts := page.locator(f"#{section} figure").all()):
+    assert page.inner_text("#lead h2") == "Use mirror: closest to people, not yet proven. Do not use careful or hasty."
+    for section in ("lead", "scorecard", "calibration", "groups", "agents", "errors", "style", "capability", "sweep"):
+        for chart in (charts := page.locator(f"#{section} figure:has(.chart)").all()):
             assert chart.locator(".role-mark.mark-symbol path").count() > 1, section
             assert "marts." in chart.locator("figcaption").inner_text()
         assert charts, section
@@ -109,14 +110,22 @@ def test_the_report_draws_every_section_on_a_phone_and_its_controls_work(demo, p
     page.select_option("#simulator", "hasty")
     page.wait_for_selector("body[data-drawn]")
     assert page.inner_text("tr.chosen").startswith("hasty")
-    page.locator("#errors figure").last.locator("path[aria-label*='user, Simulator']").click()
-    assert "source: user" in page.inner_text(".episode[open] summary")
-    page.wait_for_selector(".episode[open] .turn.marked")
+    page.click("#errors path[aria-label^='user, hasty']")
+    page.click(".results li:has-text('with hasty'):has-text('source: user') a")
+    page.wait_for_selector(".blame:has-text('Source: user')")
+    page.click("text=← Back")
+    page.click("text=Clear all")
+    held, left_out = re.search(
+        r"(\d+) episodes in this file.*?(\d+) more left out", page.inner_text("#found"), re.S
+    ).groups()
+    assert int(held) + int(left_out) == 800 + 120 and 14e6 < (demo[0].report / "index.html").stat().st_size < 15e6
     page.focus("#theta")
     page.keyboard.press("End")
-    assert page.inner_text("output").startswith("θ = 1.00")
+    assert page.inner_text("output").startswith("In the made-up model at θ = 1.00")
     page.select_option("#agent", "agent-95")
-    assert page.input_value("#simulator") == "careful"
+    assert "no episodes of hasty with agent-95" in page.inner_text("#notice") and "agent-95" in page.inner_text("#lead")
+    # The judge saw a few of its episodes, which is no ground for a share.
+    assert re.match(r"\d of \d judged\s+too few", page.inner_text("tr.chosen [data-label=UFS]"))
     assert page.problems == []
 
 

@@ -1,7 +1,15 @@
 import pytest
 
 from simgap.simulation.simulate import simulate_batch
+from simgap.workspace import Workspace
+from tests.browsing import build_study
 from tests.support import stored, write_study
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """The study of `tests.browsing`, with both reports. Copy it to change it."""
+    return build_study(Workspace(tmp_path_factory.mktemp("built")))
 
 
 @pytest.fixture

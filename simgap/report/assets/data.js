@@ -4,7 +4,9 @@ const asRows = ([columns, ...rows]) => rows.map((row) => Object.fromEntries(colu
 const tables = Object.fromEntries(Object.entries(data.tables).map(([name, columns]) => [name, asRows(columns)]));
 
 const CROSSED = " × ";
-const NO_PEOPLE = "This needs people and this simulator on the same tasks. Add transcripts with `simgap ingest FILE --human --agent NAME`, or gather some with `simgap collect`.";
+const needsBoth = (what, choice) => missing(`${what} needs people and a simulator on the same tasks. ` + (known(choice.simulator)
+  ? "Add transcripts with `simgap ingest FILE --human --agent NAME`, or gather some with `simgap collect`."
+  : "Add a simulator to study.toml, then `simgap run`."));
 
 const estimate = (row, name, prefix = "") => ({value: row[name], low: row[`${prefix}ci_low`], high: row[`${prefix}ci_high`]});
 const everyone = (row) => row.attribute === "all";

@@ -58,7 +58,7 @@ function notesOn(total, others, view, choice, isSearch) {
     return `${isBound ? "Up to " : ""}${whole(cells.reduce((sum, one) => sum + one.episodes, 0))}`;
   };
   const [theirs, cut] = [others.filter((one) => one.withheld), others.filter((one) => !one.withheld)], unsearched = isSearch ? " and not searched" : "";
-  const whose = theirs.every((one) => one.simulator === null) ? "of people's" : "of people's, or simulated on the goals of their chats,";
+  const whose = theirs.every((one) => one.simulator === null) ? "with people" : "with people, or simulated on the goals of their chats,";
   return [
     element("p", {}, strong(total ? `${counted(total, "episode")} in this file.` : others.length ? "None is in this file." : "There is no such episode."),
       total > 0 && !others.length && " None is left out."),
@@ -66,7 +66,7 @@ function notesOn(total, others, view, choice, isSearch) {
       `This list is of ${choice.agent}, and leaves out every simulator but ${choice.simulator}. `, link("List every user's", {user: "all", page: null})),
     cut.length > 0 && paragraph(`${count(cut)} more left out for lack of room${unsearched}, so these do not show how common anything is. ${VIEW_HAS_ALL}`),
     theirs.length > 0 && element("p", {}, withCode(`${count(theirs)} ${whose} left out${unsearched}, as this file may be shared. \`simgap report --include-people\` adds them, and ${VIEW_HAS_ALL} `),
-      view.user === "people" && !view.group && link("Show the simulator's instead", {user: "simulator", page: null})),
+      view.user === "people" && !view.group && data.episodes.some((one) => one.simulator === choice.simulator) && link("Show the simulator's instead", {user: "simulator", page: null})),
   ];
 }
 
@@ -90,6 +90,6 @@ function fieldsOf(all, choice) {
 function readHeld(id) {
   const [one] = withId(id);
   if (!one) throw new Error(`This file does not hold episode ${shortId(id)}. \`simgap view\` opens any by its id.`);
-  const isRelated = (other) => other !== one && other.benchmark === one.benchmark && other.task_id === one.task_id && (other.agent === one.agent || other.simulator === one.simulator);
-  return {...one, task: data.tasks[one.task], others: one.task_id === "" ? [] : data.episodes.filter(isRelated)};
+  const isRelated = (other) => other !== one && other.benchmark === one.benchmark && other.played_task === one.played_task && (other.agent === one.agent || other.simulator === one.simulator);
+  return {...one, task: data.tasks[one.task], others: one.played_task === "" ? [] : data.episodes.filter(isRelated)};
 }

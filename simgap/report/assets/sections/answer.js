@@ -5,20 +5,26 @@ function leadSection(choice) {
   const {lead} = choice, about = `${choice.agent} on ${choice.benchmark}`;
   if (!lead) return element("h2", {}, about);
   const question = Object.keys(data.questions).find((one) => data.questions[one].includes(lead.kind));
-  // A decision is short. Another finding's figures and detail go under its first words.
-  const headline = lead.kind === "decision" ? lead.claim : lead.claim.split(/ (?=\()|(?<=\.) /)[0];
-  const rest = textOf([lead]).slice(headline.length).trim();
+  const {headline, detail, smallPrint} = partsOf(lead);
   return [
     element("div", {},
       element("p", {className: "quiet"}, strong(about), ` · ${question}`),
       element("h2", {className: headline.length > 90 ? "long" : ""}, withCode(headline)),
       findingTable(lead),
-      rest && paragraph(rest),
+      detail && paragraph(detail),
       findingQuotes(lead),
       lead.next_step && element("p", {className: "next"}, strong("Next. "), withCode(lead.next_step)),
-      element("p", {}, findingLinks(lead, "Read the episodes"))),
+      element("p", {}, findingLinks(lead, "Read the episodes")),
+      smallPrint && paragraph(smallPrint, "quiet")),
     gapFigure(choice) || writingFigure(choice),
   ];
+}
+
+// A decision is short, and its caveat is part of it. Another finding leads with its first sentence, less its statistics.
+function partsOf({kind, claim, caveats}) {
+  const [, first, statistics, more] = (kind !== "decision" && /^(.+?)(?: \((AUC [^)]+)\))?\.(?: (.*))?$/s.exec(claim)) || [];
+  if (!first) return {headline: claim, detail: caveats.join(" ")};
+  return {headline: `${first}.`, detail: more, smallPrint: nodes(statistics && `${statistics}.`, caveats).join(" ")};
 }
 
 function gapFigure(choice) {

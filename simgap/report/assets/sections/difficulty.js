@@ -15,7 +15,7 @@ function levelName({lowest, highest, successes, trials}) {
 function difficultySection(choice) {
   const levels = choice.simulated("levels"), tasks = levelsOf(choice);
   if (!levels.length) {
-    return [missing(NO_PEOPLE), tasks.length > 0 && figure({
+    return [needsBoth("This", choice), tasks.length > 0 && figure({
       title: `Tasks by their trials with ${choice.simulator}`, key: "difficulty", mart: "marts.difficulty", write: whole,
       rows: tasks.map((row) => ({label: levelName(row), value: row.tasks.length, to: behind({user: "simulator", level: row.level})})),
       spec: (rows) => bars(rows, "tasks"),

@@ -26,7 +26,7 @@ function styleSection(choice) {
       note: `People are scored against other people. ${listsNote(scores[0].word_lists)}`,
       rows: Object.entries(DIMENSIONS).flatMap(([name, label]) => scores.map((row) => ({label, ...point(row), ...estimate(row, name, `${name}_`)}))),
       spec: (rows) => intervals(rows, "overlap", plain, {scale: {domain: [0, 100]}}),
-    }) : missing(NO_PEOPLE.replace("This needs", "The User-Sim Index needs")),
+    }) : needsBoth("The User-Sim Index", choice),
     moved.length > 0 && element("figure", {key: "baseline"}, element("h3", {}, `Change from its baseline, ${moved[0].baseline}`),
       table(["measure", "change", "95% interval"], moved.map((row) => {
         const write = /success|ece|questions|politeness/.test(row.measure) ? points : plain;

@@ -58,6 +58,6 @@ function counterparts(one, chosen) {
   const text = (other) => `${other.agent} with ${userOf(other)}${other.in_marts ? "" : `, batch ${other.batch}`}: ${OUTCOMES[other.outcome]}`;
   const distance = (other) => 2 * (other.agent !== one.agent) + (other.simulator === one.simulator) + 4 * !other.in_marts;
   const kinds = new Map([...one.others].sort((a, b) => distance(a) - distance(b)).map((other) => [text(other), other.episode_id]));
-  if (chosen) kinds.set(chosen.task_id === one.task_id ? text(chosen) : `${titleOf(chosen)}, ${text(chosen)}`, chosen.episode_id);
+  if (chosen) kinds.set(chosen.played_task === one.played_task ? text(chosen) : `${titleOf(chosen)}, ${text(chosen)}`, chosen.episode_id);
   return [["", "nothing"], ...[...kinds].map(([name, id]) => [id, name]), ["any", "another, from the list…"]];
 }

@@ -1,0 +1,131 @@
+"""A made-up study with something for each part of the report and of `simgap view`, and ways to read their pages."""
+
+import json
+from urllib.parse import parse_qsl, urlsplit
+
+from simgap.demo.files import write_pack
+from simgap.report.writing import write_report
+from simgap.store.connection import open_store
+from simgap.store.tunings import Measured, Tuning, save_tuning
+from tests.support import build, ingest, log, query, said, truth, write_logs
+
+PHONE, DESKTOP = {"width": 390, "height": 800}, {"width": 1280, "height": 800}
+# They differ only where a narrow selector would cut them.
+AGENT, RIVAL = (f"support-agent-with-the-longer-prompt-2030-{end}" for end in ("march", "april"))
+TASKS, PEOPLE, TRIALS = 12, 41, 4
+# Only people say the first, and only one simulated episode the second.
+PRIVATE, RARE = "quokka", "Éclair"
+# The expressions of two calls that task 0 expects. The report has room for the first, and not for the second.
+LONG, TOO_LONG = "1+" * 300 + "7", "2+" * 2000 + "7"
+
+
+def _log(task, succeeds, words, **fields):
+    one = log(task, succeeds, synthetic=True, **fields)
+    one["messages"][0]["content"] = words
+    return one
+
+
+def _people(agent):
+    """Those of dialect Nimbus fail on tasks where the others do not."""
+    for person in range(PEOPLE):
+        for task in range(person % 4 // 2, TASKS, 2):
+            succeeds = task % 4 > (1 if person % 2 else 0) or (agent == RIVAL and task > 3)
+            yield _log(task, succeeds, f"yes {PRIVATE}", agent=agent, participant_id=f"person-{person}")
+
+
+def _simulated():
+    """`careful` never fails. `mirror` passes none, half or all of a task's trials, and never met the rival."""
+    polite = "Yes, please go ahead. Thank you very much!"
+    for task in range(TASKS):
+        for trial in range(TRIALS):
+            yield from (_log(task, True, polite, agent=one, simulator="careful", trial=trial) for one in (AGENT, RIVAL))
+            succeeds = trial < (0, 2, 4, 4)[task % 4]
+            yield _log(task, succeeds, "yes ok", agent=AGENT, simulator="mirror", trial=trial, batch="2030-01-02")
+        yield _log(task, task % 2, "yes then", agent=AGENT, simulator="mirror", batch="2030-01-01")
+    # Without a yes, and for the wrong reason.
+    ((name, arguments),) = truth(0)
+    wrong = arguments | {"reason": "no longer needed"}
+    messages = said(f"Cancel my {RARE} order.", (name, wrong), "Done.")
+    yield {"task_id": 0, "messages": messages, "agent": RIVAL, "simulator": "blunt", "synthetic": True}
+
+
+def build_study(workspace):
+    tasks_file = write_pack(workspace.benchmarks / "demo-retail").path("tasks.json")
+    tasks = json.loads(tasks_file.read_text())
+    tasks[0]["actions"] += [{"name": "calculate", "arguments": {"expression": one}} for one in (LONG, TOO_LONG)]
+    tasks_file.write_text(json.dumps(tasks))
+    dialects = [*["Cirrus", "Nimbus"] * (PEOPLE // 2), "Reedland"]
+    (table := workspace.root / "people.csv").write_text(
+        "participant_id,dialect\n" + "".join(f"person-{at},{dialect}\n" for at, dialect in enumerate(dialects))
+    )
+    logs = [*_people(AGENT), *list(_people(RIVAL))[:120], *_simulated()]
+    ingest(workspace, write_logs(workspace.root / "logs.jsonl", logs), participants=table)
+    with open_store(workspace) as db:
+        measured = [Measured("test", "absolute_gap", 0.05, 0.3, -0.35, -0.15, 60)]
+        save_tuning(db, Tuning(
+            name="blend", benchmark="demo-retail", agent=AGENT, method="mix", inputs=["careful"], baseline="careful",
+            chosen={}, is_synthetic=True, verdict="better", measured=measured, test_use=1,
+        ))  # fmt: skip
+    build(workspace, report=True)
+    write_report(workspace, include_people=True)
+    return workspace
+
+
+def ids(workspace, condition):
+    return {row["episode_id"] for row in query(workspace, f"SELECT episode_id FROM core.episodes WHERE {condition}")}
+
+
+def in_group(dialect):
+    return f"participant_id IN (SELECT participant_id FROM core.participant_attributes WHERE value = '{dialect}')"
+
+
+def address(page):
+    return dict(parse_qsl(urlsplit(page.url).fragment))
+
+
+def listed(page):
+    """The ids on this page of the list, once it is drawn."""
+    page.wait_for_selector(".results[aria-busy=false]", state="attached")
+    return page.eval_on_selector_all(".results li", "rows => rows.map((row) => row.dataset.episode)")
+
+
+def search(page, words):
+    page.fill("#search", words)
+    page.press("#search", "Enter")
+    return listed(page)
+
+
+def opened(page, count=1):
+    """The first characters of the ids of the episodes that are open."""
+    page.locator(".episode").nth(count - 1).wait_for()
+    return page.locator(".episode .about code").all_inner_texts()
+
+
+def overflows(page):
+    return page.evaluate("""[document.documentElement, ...document.querySelectorAll('.scroll, dialog[open]')]
+        .some((node) => node.scrollWidth > node.clientWidth)""")
+
+
+def walk_from_a_list(page, words, colleague):
+    """Open an episode, search, share the link, reload and go back. `colleague` is whoever gets the link."""
+    start, before = page.url, listed(page)
+    page.click(".results li a")
+    assert opened(page) == [before[0][:10]] and not overflows(page)
+    page.go_back()
+    page.wait_for_selector("#reader", state="hidden")
+    found = search(page, words)
+    assert found and found != before
+    page.click(".results li a")
+    assert opened(page) == [found[0][:10]]
+    page.wait_for_selector(".turn mark")
+
+    colleague.goto(page.url)
+    page.reload()
+    for one in (colleague, page):
+        assert (opened(one), listed(one), one.input_value("#search")) == ([found[0][:10]], found, words)
+    page.go_back()
+    page.wait_for_selector("#reader", state="hidden")
+    assert listed(page) == found
+    page.go_back()
+    page.wait_for_function("!document.getElementById('search').value")
+    assert (page.url, listed(page)) == (start, before)

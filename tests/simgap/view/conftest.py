@@ -1,0 +1,29 @@
+import shutil
+from contextlib import closing
+
+import httpx
+import pytest
+
+from simgap.view.app import create_app
+from simgap.view.viewer import Viewer
+from simgap.workspace import Workspace
+from tests.collecting import NO_TLS
+from tests.support import served
+
+
+@pytest.fixture
+def study(built, tmp_path):
+    return Workspace(shutil.copytree(built.root, tmp_path / "copy"))
+
+
+@pytest.fixture
+def viewer(study):
+    """Its address. Labels are stored as `tester`'s."""
+    with closing(Viewer(study, "tester")) as viewer, served(create_app(viewer)) as address:
+        yield address
+
+
+@pytest.fixture
+def http(viewer):
+    with httpx.Client(base_url=viewer, trust_env=False, verify=NO_TLS, timeout=60) as client:
+        yield client
