@@ -90,8 +90,9 @@ def listed(page):
 
 
 def search(page, words):
-    page.fill("#search", words)
-    page.press("#search", "Enter")
+    """Key by key, as a reader does."""
+    page.locator("#search").select_text()
+    page.keyboard.type(f"{words}\n")
     return listed(page)
 
 

@@ -3,7 +3,7 @@
 // Okabe and Ito's colours, which colour-blind readers tell apart. Shapes repeat them, for print.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
 const SHAPES = ["circle", "diamond", "square", "triangle-up", "triangle-down", "cross", "triangle-right"];
-const BAND = "#dfe8ee", AXIS_HEIGHT = 46, LETTER_WIDTH = 7;
+const BAND = "#dfe8ee", AXIS_HEIGHT = 46, LETTER_WIDTH = 7, LONGEST_NAME = 50;
 const CONFIG = {
   font: "system-ui, sans-serif",
   view: {stroke: null},
@@ -24,6 +24,8 @@ const axis = (name, title, write, more = {}) =>
   ({field: name, type: "quantitative", axis: {title, ...UNITS.get(write), tickCount: 5, labelFlush: true}, ...more});
 const at = (datum) => ({datum, type: "quantitative"});
 const rule = (encoding) => ({data: {values: [{}]}, mark: {type: "rule", color: "#6b7280", strokeDash: [4, 3]}, encoding});
+// Vega would cut a long name's end, which is where two agents most often differ.
+const shortened = (name) => (name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME / 2 - 1)}…${name.slice(-LONGEST_NAME / 2)}` : name);
 const cursor = (rows) => (rows.some((row) => row.to) ? "pointer" : "default");
 
 // Lanes are numbered, and the legend looks their names up: Vega would compile a domain of names into code.
@@ -37,14 +39,14 @@ function series(rows) {
   return {params: [{name: "names", value: names}], color: channel(COLOURS), shape: channel(SHAPES), legendHeight: isNamed ? 10 + 16 * Math.ceil(domain.length / columns) : 0};
 }
 
-// One line for each label. Labels too long to go beside the plot go above their lines, and are not cut.
+// One line for each label. Labels too long to go beside the plot go above their lines.
 function lines(rows, lineHeight) {
   const labels = distinct(rows, "label"), lanes = rows.length > labels.length;
   for (const row of rows) row.line = labels.indexOf(row.label);
   const above = labels.some((label) => LETTER_WIDTH * label.length > (isNarrow() ? 140 : 200)), step = lineHeight + 22 * above;
   const placed = above ? {labelAlign: "left", labelPadding: 0, labelOffset: 9 - step / 2} : {labelPadding: 10};
   const style = {title: null, labelExpr: "labels[datum.value]", labelLimit: isNarrow() ? innerWidth - 50 : 480, ticks: false, domain: false, grid: lanes || above, tickBand: "extent", gridColor: "#d9dde2", zindex: Number(above)};
-  return {y: {field: "line", type: "ordinal", axis: {...style, ...placed}}, lanes, above, param: {name: "labels", value: labels}, height: labels.length * step + AXIS_HEIGHT};
+  return {y: {field: "line", type: "ordinal", axis: {...style, ...placed}}, lanes, above, param: {name: "labels", value: labels.map(shortened)}, height: labels.length * step + AXIS_HEIGHT};
 }
 
 // Rows have a label, a lane, a value with its low and high, and perhaps a `beside` value to mark.
@@ -73,14 +75,14 @@ function bars(rows, title) {
 // Rows have an x too. With `named`, each label stands above its points.
 function scatter(rows, x, title, write, {scale, under = [], joined, bare, named, height = 300} = {}) {
   const {color, shape, params, legendHeight} = series(rows), y = (name) => axis(name, title, write, scale ? {scale} : {});
-  const once = {data: {values: [...new Map(rows.map((row) => [row.label, {label: row.label, x: row.x}])).values()]}};
+  const once = {data: {values: [...new Map(rows.map((row) => [row.label, {label: shortened(row.label), x: row.x}])).values()]}};
   const names = [
     {...once, mark: {type: "rule", color: "#b6bcc4", strokeDash: [1, 3], aria: false}, encoding: {x}},
-    {...once, mark: {type: "text", angle: 270, align: "left", baseline: "middle", dx: 4, fontSize: 11, limit: 260}, encoding: {x, y: {value: 0}, text: {field: "label"}}},
+    {...once, mark: {type: "text", angle: 270, align: "left", baseline: "middle", dx: 4, fontSize: 11}, encoding: {x, y: {value: 0}, text: {field: "label"}}},
   ];
   return {
     params,
-    height: height + legendHeight + (named ? Math.min(260, LETTER_WIDTH * Math.max(...rows.map((row) => row.label.length))) : 0),
+    height: height + legendHeight + (named ? LETTER_WIDTH * Math.max(...rows.map((row) => shortened(row.label).length)) : 0),
     layer: [
       ...under,
       ...(named ? names : []),

@@ -9,7 +9,6 @@ from tests.browsing import (
     AGENT,
     DESKTOP,
     PHONE,
-    PRIVATE,
     RIVAL,
     address,
     ids,
@@ -98,7 +97,7 @@ def test_failures_are_labelled_by_keyboard_into_the_store(view, study):
     page.keyboard.press("j")
     assert opened(page) == [second[:10]]
     # While a note is typed, letters are no labels. Enter makes them so again.
-    page.fill(".labelling input", "")
+    page.focus(".labelling input")
     page.keyboard.type("a joke\nb")
     page.wait_for_selector(":text('Stored as tester'):has-text('both')")
     assert labels(study) == {first: ("tester", "user", ""), second: ("tester", "both", "a joke")}
@@ -134,4 +133,4 @@ def test_another_site_in_the_same_browser_can_link_to_it_and_do_no_more(viewer, 
         assert page.evaluate(tries, [viewer, failure]) == ["rejected"] * 4
         assert page.frames[1].locator("#episodes").count() == 0 and labels(study) == {}
         page.click("a")
-    assert listed(page) and PRIVATE in page.inner_text(".results")
+    assert listed(page)

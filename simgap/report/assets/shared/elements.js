@@ -9,7 +9,12 @@ const fill = (node, ...children) => node.replaceChildren(...nodes(children));
 
 // A `key` names an element from one drawing of the page to the next.
 function element(tag, {key, ...properties}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    // As a property, a handler that returned false would cancel the key that was pressed.
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else node[name] = value;
+  }
   if (key) node.dataset.key = key;
   node.append(...nodes(children));
   return node;
