@@ -128,5 +128,5 @@ def walk_from_a_list(page, words, colleague):
     page.wait_for_selector("#reader", state="hidden")
     assert listed(page) == found
     page.go_back()
-    page.wait_for_function("!document.getElementById('search').value")
+    page.wait_for_selector("#search:placeholder-shown")
     assert (page.url, listed(page)) == (start, before)

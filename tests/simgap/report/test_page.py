@@ -107,7 +107,8 @@ def test_everything_follows_the_agent_and_the_reader_keeps_their_place(report):
     page.reload()
     assert drawn(page).input_value("#agent") == RIVAL
     page.go_back()
-    assert page.inner_text("#lead h2").startswith("Use mirror") and page.is_hidden("#notice")
+    page.wait_for_selector("#lead h2:has-text('Use mirror')")
+    assert page.is_hidden("#notice")
 
 
 @pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
@@ -122,7 +123,7 @@ def test_a_reader_goes_from_a_finding_to_an_episode_searches_shares_reloads_and_
     with browser.new_page(viewport=size) as colleague:
         walk_from_a_list(page, "cannot help", colleague)
     page.go_back()
-    page.wait_for_function("!location.hash.includes('group')")
+    page.wait_for_selector(".active a", state="detached")
     assert drawn(page) and worst.bounding_box()["y"] == pytest.approx(place, abs=2)
 
 

@@ -110,7 +110,7 @@ def test_failures_are_labelled_by_keyboard_into_the_store(view, study):
     # Quicker than the server answers, and over the end of a page.
     page.click(f"[data-episode='{before_last}'] a")
     page.keyboard.type("jj")
-    page.wait_for_function("location.hash.includes('page=2')")
+    page.wait_for_selector(".pager:has-text('Page 2')")
     page.keyboard.press("j")
     after = listed(page)[1]
     page.wait_for_selector(f".about code:text('{after[:10]}')")
