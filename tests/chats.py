@@ -39,5 +39,6 @@ def write_chat_study(workspace, simulator='callable = "customer.py:Customer"', t
     (workspace.root / "customer.py").write_text(STIFF)
     workspace.study_file.write_text(
         f'benchmark = "shop"\ntrials = 1\n{top}\n[agents.bot]\ncallable = "agent.py:respond"\n'
+        "input_cost_per_token = 0\noutput_cost_per_token = 0\n"
         f"[simulators.stiff]\n{simulator}\n{more}"
     )

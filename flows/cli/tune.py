@@ -96,7 +96,10 @@ def _print_estimate(workspace: Workspace, asked: Request) -> None:
     each = [costs[cell.series].dollars for cell in cells]
     total = None if None in each or not each else sum(filter(None, each)) * (1 + searched / len(each))
     say(f"The search plays up to {searched:,} episodes, and the result up to {len(cells):,}, in batch {batch}.")
-    say(f"Estimated cost: {dollars(total)}" + ", without the judge's proposals." * (asked.method == "prompt"))
+    if total is None:
+        say("The cost is unknown. Set input_cost_per_token and output_cost_per_token where there is no price.")
+    else:
+        say(f"Estimated cost: {dollars(total)}" + ", without the judge's proposals" * (asked.method == "prompt") + ".")
     if (budget := pending.config.study.budget) is not None:
         say(f"The budget of {dollars(budget)} holds for the search, and for that batch, each on its own.")
     say("No model was called. Next: the same command without --dry-run.")

@@ -64,7 +64,7 @@ def test_a_dry_run_lists_the_missing_cells_and_touches_nothing(simgap, workspace
 
 def test_a_dry_run_warns_that_a_budget_without_prices_will_be_refused(simgap, workspace, provider):
     write_study(workspace, provider, "tasks = [0]\ntrials = 1\nbudget = 5")
-    assert "The run will refuse to start" in simgap("run", "--dry-run").out
+    assert "The run will not go on until every price is known" in simgap("run", "--dry-run").out
     assert simgap("run").status == 2
 
 
