@@ -119,8 +119,9 @@ def _parts(which: str, limits: Limits) -> dict[str, str]:
             FROM core.messages WHERE {which} AND role <> 'system' AND content <> '' ORDER BY position""",
         "calls": f"""
             SELECT episode_id, position, {cut("name", 200)}, {cut("arguments")}, is_write,
-                result_position NOT NULL AS ran, refused
-            FROM core.tool_calls WHERE {which} ORDER BY position, call_index""",
+                result_position NOT NULL AS ran, refused, role = 'user' AS by_user
+            FROM (FROM core.tool_calls WHERE {which})
+            JOIN (FROM core.messages WHERE {which}) m USING (episode_id, position) ORDER BY position, call_index""",
         "evidence": f"""
             SELECT episode_id, error_type, tool, position, argument, {sides}, {cut("note")}
             FROM core.error_evidence WHERE {which} ORDER BY evidence_index""",

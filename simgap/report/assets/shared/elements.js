@@ -30,8 +30,8 @@ const tag = (text, kind = "") => element("span", {className: `tag ${kind}`}, tex
 const button = (text, onclick, more = {}) => element("button", {type: "button", onclick, ...more}, text);
 const cell = (main, note) => [main, note ? element("small", {}, note) : null];
 const between = (parts, separator) => nodes(parts).flatMap((part, at) => (at ? [separator, part] : [part]));
-// JSON without spaces may break after a comma or a colon, so that it need not break inside an id.
-const breakable = (text) => text.replace(/[,:](?=["{[])/g, "$&\0").split("\0").flatMap((part, at) => (at ? [element("wbr", {}), part] : [part]));
+// JSON, a call or a task's id without spaces may break at its punctuation, so that it need not break inside a word.
+const breakable = (text) => text.replace(/[,:](?=["{[])|[|(\]](?=\w)|\w(?=\[)/g, "$&\0").split("\0").flatMap((part, at) => (at ? [element("wbr", {}), part] : [part]));
 
 // On a phone, a table that is `stacked` shows each row as a card, so that no column is out of sight.
 function table(header, rows, {chosen = -1, stacked = header.length > 3} = {}) {

@@ -29,7 +29,7 @@ function episodeView(one, extras) {
 
 function heading(one) {
   return [
-    element("h2", {}, titleOf(one), " ", outcomeTag(one), one.is_synthetic && [" ", tag("synthetic", "synthetic")]),
+    element("h2", {className: one.task_id.length > 40 ? "long" : ""}, breakable(titleOf(one)), " ", outcomeTag(one), one.is_synthetic && [" ", tag("synthetic", "synthetic")]),
     element("p", {}, strong(one.agent), " with ", strong(userOf(one)),
       one.groups.length > 0 && ` (${one.simulator === null ? "" : "playing "}${one.groups.filter((name) => !name.includes(" × ")).join("; ")})`),
     element("p", {className: "quiet"}, `${one.benchmark}, batch ${one.batch}${one.in_marts ? "" : ", which the figures do not use"} · `, element("code", {}, shortId(one.episode_id))),
@@ -53,7 +53,7 @@ const valueOf = (text) => element("span", {className: "data"}, known(text) ? bre
 
 function expectedAndActual(one, turnLink) {
   const expected = one.task.calls ?? [], names = new Set(expected.map(([name]) => name));
-  const made = one.calls.filter(([, name, , isWrite]) => isWrite || names.has(name));
+  const made = callsOf(one).filter(({name, isWrite}) => isWrite || names.has(name));
   const calls = (items) => (items.length ? element("ol", {}, items.map((item) => element("li", {}, item))) : "(none)");
   const call = (name, given) => element("span", {className: "data"}, strong(name), " ", breakable(given));
   return [
@@ -65,12 +65,13 @@ function expectedAndActual(one, turnLink) {
         element("div", {}, element("h4", {}, "Expected"), calls(expected.map(([name, given]) => call(name, given))),
           one.task.outputs.length > 0 && element("p", {}, "Must say: ", valueOf(one.task.outputs.join(", ")))),
         element("div", {}, element("h4", {}, "Made: every write, and the expected reads"),
-          calls(made.map(([position, name, given, ...rest]) => [call(name, given), `${callNote(rest)} `, turnLink(position)]))))),
+          calls(made.map(({position, name, given, note, byUser}) => [call(name, given), note, byUser ? " by the user, " : " ", turnLink(position)]))))),
     one.task_differs && paragraph("It is graded on the task that it embeds, which is not the pack's.", "quiet"),
   ];
 }
 
-const callNote = ([, ran, refused]) => (ran ? (refused ? " (refused)" : "") : " (not run)");
+const callsOf = (one) => one.calls.map(([position, name, given, isWrite, ran, refused, byUser]) =>
+  ({position, name, given, isWrite, byUser, note: ran ? (refused ? " (refused)" : "") : " (not run)"}));
 
 function changeOfState(one) {
   if (!one.differences.length) return one.state_match && paragraph("The database ended as expected.");
@@ -88,11 +89,10 @@ function transcript(one) {
     node.dataset.position = position;
     return {position, node};
   };
-  const byUser = new Set(one.messages.filter(([, role]) => role === "user").map(([position]) => position));
   const turns = [
     ...one.messages.map(([position, role, text]) => turn(position, SPEAKERS[role], role, role === "tool" ? breakable(text) : text)),
-    ...one.calls.map(([position, name, given, ...rest]) =>
-      turn(position, byUser.has(position) ? "user's call" : "call", rest[0] ? "call write" : "call", [name, " ", breakable(given), callNote(rest)])),
+    ...callsOf(one).map((call) =>
+      turn(call.position, call.byUser ? "user's call" : "call", call.isWrite ? "call write" : "call", [call.name, " ", breakable(call.given), call.note])),
   ];
   const omitted = Object.entries(one.omitted).map(([name, count]) => counted(count, `more ${PARTS[name]}`));
   return [

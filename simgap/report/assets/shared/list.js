@@ -91,7 +91,7 @@ function episodeRow(one, terms) {
   const about = [faultsOf(one), one.rules.length > 0 && `breaks: ${one.rules.map(words).join(", ")}`, !one.in_marts && `batch ${one.batch}`,
     one.groups.filter((name) => !name.includes(" × ")).slice(0, 4).join("; ")];
   const node = element("li", {},
-    element("div", {}, link(`${titleOf(one)}: ${one.agent} with ${userOf(one)}`, {episode: one.episode_id}), " ", outcomeTag(one), " ",
+    element("div", {}, link(breakable(`${titleOf(one)}: ${one.agent} with ${userOf(one)}`), {episode: one.episode_id}), " ", outcomeTag(one), " ",
       element("span", {className: "yours"}, one.label && tag(`your label: ${one.label.source}`))),
     element("code", {}, shortId(one.episode_id)),
     element("small", {}, between(about, " · ")),
