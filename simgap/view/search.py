@@ -8,11 +8,11 @@ import polars as pl
 from simgap.errors import InputError
 from simgap.figures import Row
 from simgap.plain_text import safe
-from simgap.view.snapshot import Snapshot
+from simgap.view.snapshot import EXCERPT, SEPARATOR, Snapshot
 
 PAGE, LONGEST_SEARCH, MOST_WORDS, MOST_OPTIONS = 50, 300, 8, 2000
-# Characters of a message that a row shows: before the word that was found, and in all.
-BEFORE, EXCERPT = 50, 160
+# Characters that a row shows before the word that was found.
+BEFORE = 50
 _COLUMNS = {
     "benchmark": "benchmark", "agent": "agent", "batch": "batch", "task": "task_id", "outcome": "outcome",
     "source": "source",
@@ -47,7 +47,7 @@ def search(snapshot: Snapshot, asked: Mapping[str, str]) -> Row:
         if len(words) > MOST_WORDS:
             raise InputError(f'a search has at most {MOST_WORDS} words. Put a phrase in "quotes".')
     for word in words:
-        found = found.filter(_among(_messages(snapshot, found).filter(_says(word)).select("row").unique()))
+        found = found.filter(_among(_said(snapshot, found).filter(_says(word)).select("row").unique()))
     page = max(1, min(_page_number(asked), -(-found.height // PAGE)))
     listed = found.slice((page - 1) * PAGE, PAGE)
     excerpts = _excerpts(snapshot, listed, words) if snapshot.said.done() and not snapshot.said.exception() else {}
@@ -96,16 +96,21 @@ def _among(rows: pl.LazyFrame) -> pl.Expr:
     return pl.col("row").is_in(rows.collect(engine="streaming")["row"].implode())
 
 
-def _messages(snapshot: Snapshot, episodes: pl.DataFrame) -> pl.LazyFrame:
+def _said(snapshot: Snapshot, episodes: pl.DataFrame) -> pl.LazyFrame:
     said = snapshot.said.result().lazy()
     return said if episodes.height == snapshot.episodes.height else said.filter(_among(episodes.lazy().select("row")))
 
 
 def _excerpts(snapshot: Snapshot, episodes: pl.DataFrame, words: list[str]) -> dict[int, str]:
     """From the first message that has the first word, or else from the user's first."""
-    messages = _messages(snapshot, episodes).collect().filter(_says(words[0]) if words else "by_user")
+    messages = _said(snapshot, episodes).collect().sort("position")
+    if words:
+        split = messages.select("row", pl.col("content").str.split(SEPARATOR)).explode("content")
+        messages = split.filter(_says(words[0]))
+    else:
+        messages = messages.select("row", "opening").drop_nulls()
     excerpts = {}
-    for row, text in messages.sort("position").unique("row", keep="first").select("row", "content").rows():
+    for row, text in messages.unique("row", keep="first").rows():
         found = re.search(re.escape(words[0]), text, re.IGNORECASE) if words else None
         start = max(0, found.start() - BEFORE) if found else 0
         excerpts[row] = "…" * bool(start) + text[start : start + EXCERPT] + "…" * (len(text) > start + EXCERPT)

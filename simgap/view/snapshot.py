@@ -14,12 +14,30 @@ from simgap.warehouse.connection import FRUGAL, connect, records
 # Nothing is spilled to disk, where an erasure would not find it.
 IN_MEMORY = FRUGAL | {"memory_limit": "1GB", "temp_directory": ""}
 MESSAGES_AT_ONCE = 100_000
+# Between two messages. Nobody can type it, so no phrase is found across them.
+SEPARATOR = "\x1e"
+# Characters of a message that a row of the list shows.
+EXCERPT = 160
 _LISTED = """CREATE TEMP TABLE listed AS SELECT *, row_number() OVER (
     ORDER BY benchmark, agent, try_cast(task_id AS HUGEINT), task_id, simulator NULLS FIRST, NOT in_marts, batch,
         episode_id)::UINTEGER AS row FROM listing"""
 _SAID = """SELECT row, position::UINTEGER AS position, role = 'user' AS by_user, content
     FROM core.messages JOIN listed USING (episode_id) WHERE role IN ('user', 'assistant') AND content <> ''"""
 _BUILD = "SELECT built_at, simgap_version, EXISTS (FROM core.episodes WHERE is_synthetic) AS synthetic FROM core.build"
+
+
+def _by_episode(messages: pl.DataFrame) -> pl.DataFrame:
+    """As one text, in which the search for a common word ends early. An episode that spans two reads has two rows."""
+    content = pl.col("content")
+    return (
+        messages.sort("row", "position")
+        .group_by("row", maintain_order=True)
+        .agg(
+            pl.col("position").first(),
+            content.str.join(SEPARATOR),
+            opening=content.filter("by_user").first().str.head(EXCERPT + 1),
+        )
+    )
 
 
 class Snapshot:
@@ -47,11 +65,11 @@ class Snapshot:
         try:
             with db:
                 reader = db.sql(_SAID).to_arrow_reader(MESSAGES_AT_ONCE)
-                parts = [pl.DataFrame(reader.schema.empty_table())]
+                parts = [_by_episode(pl.DataFrame(reader.schema.empty_table()))]
                 for batch in reader:
                     if self._closing.is_set():
                         raise SimgapError("the warehouse was replaced. Search again.")
-                    parts.append(pl.DataFrame(batch))
+                    parts.append(_by_episode(pl.DataFrame(batch)))
             self.said.set_result(pl.concat(parts, rechunk=False))
         except Exception as error:
             # Whoever searches is waiting for this, and must not wait for ever.

@@ -3,6 +3,7 @@
 import pytest
 
 from simgap.store.connection import open_store
+from simgap.view import snapshot
 from simgap.withdraw import forget
 from tests.browsing import AGENT, PRIVATE, RARE, RIVAL, ids, in_group
 from tests.support import build, ingest, log, write_logs
@@ -55,6 +56,18 @@ def test_each_filter_and_search_finds_what_sql_does(http, study):
         assert found(http, q=words) == set(), words
     # A group of one is a person.
     assert found(http, group="dialect: Reedland") == set() and "Reedland" not in http.get("api/episodes").text
+
+
+@pytest.mark.parametrize("at_once", [3, 100_000])
+def test_a_row_shows_the_opening_or_the_message_with_the_word_however_the_text_was_read(http, monkeypatch, at_once):
+    monkeypatch.setattr(snapshot, "MESSAGES_AT_ONCE", at_once)
+
+    def excerpts(**asked):
+        rows = http.get("api/episodes", params=asked | {"user": "people", "outcome": "failure"}).json()["rows"]
+        return [row["excerpt"] for row in rows]
+
+    assert excerpts(q=f"HELP {PRIVATE}") == ["I cannot help."] * 50 and excerpts() == [f"yes {PRIVATE}"] * 50
+    assert excerpts(q=f'"{PRIVATE} I cannot"') == []
 
 
 def test_bad_input_is_told_its_cause_and_stores_nothing(http, study):
