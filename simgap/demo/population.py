@@ -55,7 +55,7 @@ def recorded_runs(rng: random.Random, pack: Pack) -> Iterator[Record]:
         for name, script, dialect in (*plain, *personas):
             for task, trial in product((*EASIER, *HARDER), range(PERSONA_TRIALS if agent == AGENT else OTHERS_TRIALS)):
                 log = _log(rng, pack, task, simulated(rng, script, dialect), agent, theta)
-                yield log | {"simulator": name, "trial": trial}
+                yield log | {"simulator": name, "trial": trial, "persona": dialect and {"dialect": dialect}}
 
 
 def _log(rng: random.Random, pack: Pack, task: int, manner: Manner, agent: str, theta: float) -> Record:

@@ -124,6 +124,7 @@ def test_the_report_draws_every_section_on_a_phone_and_its_controls_work(demo, p
     assert page.inner_text("output").startswith("In the made-up model at θ = 1.00")
     page.select_option("#agent", "agent-95")
     assert "no episodes of hasty with agent-95" in page.inner_text("#notice") and "agent-95" in page.inner_text("#lead")
+    page.select_option("#simulator", "careful")
     # The judge saw a few of its episodes, which is no ground for a share.
     assert re.match(r"\d of \d judged\s+too few", page.inner_text("tr.chosen [data-label=UFS]"))
     assert page.problems == []
@@ -181,12 +182,12 @@ def test_failures_are_of_every_type_and_the_hasty_simulator_is_blamed_for_its_ow
     assert shares["hasty"] > 0.5 > shares[None] > shares["careful"]
 
 
-def test_every_mart_is_filled_and_marked_synthetic(demo):
-    for name in (table.qualified_name() for table in published_tables()):
-        if name.startswith("marts."):
-            rows = query(demo[0], f"FROM {name}")
-            assert rows, name
-            assert all(row["is_synthetic"] for row in rows), name
+def test_every_mart_that_it_can_fill_is_filled_and_marked_synthetic(demo):
+    names = [name for table in published_tables() if (name := table.qualified_name()).startswith("marts.")]
+    marts = {name: query(demo[0], f"FROM {name}") for name in names}
+    # The demo tunes nothing, and the pooled index is defined only for τ-bench's two domains.
+    assert {name for name, rows in marts.items() if not rows} == {"marts.tuning", "marts.usi_pooled"}
+    assert [name for name, rows in marts.items() if not all(row["is_synthetic"] for row in rows)] == []
 
 
 def test_prefect_recorded_every_flow_stage_and_artifact(demo):
