@@ -6,6 +6,8 @@ import socket
 import uuid
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -40,6 +42,8 @@ Dispatch = Callable[[Dispatcher], Coroutine[Any, Any, Tally]]
 def simulation_worker(pickled: bytes, run_id: str, shard: int, shards: int) -> None:
     """Its study comes pickled, because Prefect would otherwise walk every record of the packs."""
     config, series = pickle.loads(pickled)
+    if not config.folder.is_dir():
+        config = replace(config, folder=Path())
     scheduler = distributed.get_worker().scheduler.address
 
     async def play() -> None:

@@ -17,6 +17,8 @@ from simgap.study.settings import Section, Study
 
 PATHS = ("flows.nightly.nightly", "simgap.simulation.cells.current_cell")
 
+ANY_TEXT = "<text>"
+
 
 def commands(command=None, name="simgap"):
     command = command or typer.main.get_command(app)
@@ -24,7 +26,7 @@ def commands(command=None, name="simgap"):
     position = 0
     for parameter in command.params:
         kind = parameter.type_descriptor.annotation
-        choices = [choice.value for choice in kind] if isinstance(kind, EnumType) else []
+        choices = [choice.value for choice in kind] if isinstance(kind, EnumType) else [ANY_TEXT] * (kind is str)
         if parameter.param_type_name == "argument":
             position += 1
             yield f"command {name} <argument {position}>"

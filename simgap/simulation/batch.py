@@ -102,7 +102,7 @@ def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig
             if pack.user_tool_definitions and user.model and not user.flips_roles:
                 cause = f"has flip_roles = false, so it cannot call the customer's tools that {pack.name} has"
                 raise bad_file(workspace.study_file, f"simulators.{name}", cause)
-    return RunConfig(study, chosen, workspace.root)
+    return RunConfig(study, chosen, workspace.root.absolute())
 
 
 def estimate_costs(workspace: Workspace, pending: PendingBatch) -> dict[Series, EpisodeCost]:

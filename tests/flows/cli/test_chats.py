@@ -101,7 +101,7 @@ def test_forgetting_a_customer_erases_their_goal_and_what_a_simulator_made_of_it
         return [path.name for path, held in contents(workspace.root).items() if held and b"xylophone" in held]
 
     assert holding() and source.exists()
-    assert simgap("forget", "customer-3", "--yes").status == 0
+    assert simgap("forget", "customer-3").status == 0
     assert holding() == [] and len(tasks_of(workspace)) == 3 and len(stored(workspace)) == 6
     assert not query(workspace, "FROM core.messages WHERE content LIKE '%xylophone%'")
 

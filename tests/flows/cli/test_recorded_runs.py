@@ -62,7 +62,8 @@ def test_every_tau_bench_file_finds_its_pack_among_all_and_gives_its_replayed_co
     assert (rates["success_rate"], rates["upstream_success_rate"]) == (56 / 95, 0.56)
     passes = query(workspace, "FROM marts.pass_hat_k WHERE agent = 'gpt-4o-airline' ORDER BY k")
     assert [round(row["pass_hat_k"], 3) for row in passes] == [0.420, 0.273, 0.220, 0.200]
-    assert "4 of 116 episodes have a recorded reward that replay contradicts" in ran.out
+    contradicted = ran.out.partition("have a recorded reward that replay contradicts")[2].partition("Warning")[0]
+    assert "gpt-4o with gpt-4o on tau1-retail: 4 of 116 episodes" in contradicted
     assert "2 of 116 episodes embed another ground truth" in ran.out
     assert "do not fit" not in ran.out and "Do not rely" not in ran.out
     assert "have a write whose result on replay is not the recorded one" in ran.out

@@ -17,6 +17,7 @@ from simgap.withdraw import retract
 from tasks.judge import judge
 from tests import support
 from tests.provider import Http, in_turn
+from tests.simgap.upstream.test_usi_patterns import SOURCE
 from tests.support import PRICES, log, stored, write_logs, write_study
 
 
@@ -48,7 +49,8 @@ def test_after_every_kind_of_change_an_incremental_build_equals_a_full_one_by_wo
     workspace, provider, ingest, tmp_path, monkeypatch
 ):
     judging = f'[judge]\nmodel = "openai/judge"\napi_base = "{provider.url}"\n{PRICES}\n'
-    judging += 'rules_on = ["sources", "fidelity"]\nagents = ["new"]'
+    judging += 'rules_on = ["sources", "fidelity"]\nagents = ["new"]\n[analysis]\nusi_patterns = "utils.py"'
+    (workspace.root / "utils.py").write_text(SOURCE)
     write_study(workspace, provider, more=judging)
     provider.agent = in_turn(*[Http(500)] * 3)
     simulate_batch(workspace, "main")

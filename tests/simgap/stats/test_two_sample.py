@@ -50,9 +50,8 @@ def test_no_person_or_task_is_on_both_sides_of_a_split_and_each_conversation_is_
     assert not any(set(one[train]) & set(one[test]) for train, test in folds for one in (person, task))
 
 
-@pytest.mark.parametrize("design_", [(0.5,), (0.2,), (0.5, 3)], ids=["halves", "unequal", "repeated"])
-def test_real_people_are_not_told_from_each_other(design_):
-    """A shorter, seeded run of benchmarks/likeness.py."""
-    found = average(halves, 100, real_habits(shared("people", "oasst1.jsonl.gz")), *design_)
+def test_half_of_the_real_people_are_not_told_from_the_other_half():
+    """A shorter, seeded run of benchmarks/likeness.py, which also tries unequal sides and repeated chats."""
+    found = average(halves, 150, real_habits(shared("people", "oasst1.jsonl.gz")))
     assert found["auc"] == pytest.approx(0.5, abs=0.02) and found["coverage"] > 0.9
     assert found["false alarm"] <= 0.065 and found["names a habit"] <= 0.065
