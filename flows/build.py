@@ -27,7 +27,7 @@ from tasks.marts import build_marts
 from tasks.publish import publish, report
 
 
-@flow(name="simgap-build", persist_result=False)
+@flow(name="simgap-build", flow_run_name="{workspace.name} build", persist_result=False)
 def build(workspace: Workspace) -> Summary:
     """Turn everything in the store into a published warehouse, and its report."""
     suites = suites_of(workspace)

@@ -5,6 +5,7 @@ from flows.outcome import Incomplete, Outcome
 from simgap.compare.result import Comparison
 from simgap.compare.sequential import plan_run
 from simgap.compare.sides import NothingToCompare, Question
+from simgap.preflight import failure_of
 from simgap.simulation.dispatcher import Tally
 from simgap.workspace import Workspace
 from tasks.compare import look_at
@@ -12,7 +13,7 @@ from tasks.judge import judge
 from tasks.simulate import check_models, simulate
 
 
-@flow(name="simgap-compare", flow_run_name="{a} against {b}", persist_result=False)
+@flow(name="simgap-compare", flow_run_name="{workspace.name} {a} against {b}", persist_result=False)
 def compare(
     workspace: Workspace, a: str, b: str, benchmark: str | None = None, simulator: str | None = None
 ) -> Comparison:
@@ -24,8 +25,7 @@ def compare(
         now = []
         for batch, part in run.parts_of(look, found.settled if found else set()):
             checks = check_models(workspace, batch, simulator, part)
-            failed = "\n".join(check.problem for check in checks if check.problem and not check.is_outage) or None
-            now.append((simulated := simulate(workspace, batch, simulator, failed, part)).tally)
+            now.append((simulated := simulate(workspace, batch, simulator, failure_of(checks), part)).tally)
             if simulated.tally.failure or simulated.tally.interrupted:
                 raise Incomplete(Outcome(simulated, checks))
         tallies += now

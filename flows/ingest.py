@@ -11,7 +11,7 @@ from simgap.workspace import Workspace
 from tasks.ingest import store_files
 
 
-@flow(name="simgap-ingest", persist_result=False)
+@flow(name="simgap-ingest", flow_run_name="{workspace.name} ingest", persist_result=False)
 def ingest(
     workspace: Workspace,
     paths: list[Path],

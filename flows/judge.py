@@ -6,7 +6,7 @@ from simgap.workspace import Workspace
 from tasks.judge import judge as get_rulings
 
 
-@flow(name="simgap-judge", persist_result=False)
+@flow(name="simgap-judge", flow_run_name="{workspace.name} judge", persist_result=False)
 def judge(workspace: Workspace, retry_void: bool = False) -> Outcome:
     """Get the judge's missing rulings, then build."""
     return conclude(workspace, Outcome(judged=get_rulings(workspace, retry_void)))

@@ -12,7 +12,12 @@ from simgap.workspace import Workspace
 from tasks.ingest import read_inbox
 
 
-@flow(name="simgap-nightly", persist_result=False)
+def _run_name() -> str:
+    # From the scheduled time and not from study.toml, which may be unreadable: the run itself must say so.
+    return f"{Workspace(Path(flow_run.parameters['workspace'])).name} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M %Z}"
+
+
+@flow(name="simgap-nightly", flow_run_name=_run_name, persist_result=False)
 def nightly(workspace: Path) -> None:
     """Ingest what is new in the inbox, then run tonight's batch."""
     place = Workspace(workspace)

@@ -25,21 +25,34 @@ class Outcome(Struct):
     summary: Summary | None = None
     alerts: Alerts | None = None
     build_failure: str | None = None
+    # Of a backfill of several nights, in place of `simulated`.
+    nights: list[Simulated] = []
+    nights_not_reached: int = 0
+    left_out: list[str] = []
+
+    @property
+    def batches(self) -> list[Simulated]:
+        return [self.simulated] if self.simulated else self.nights
 
     @property
     def interrupted(self) -> bool:
-        return bool((self.simulated and self.simulated.tally.interrupted) or (self.judged and self.judged.interrupted))
+        return any(run.tally.interrupted for run in self.batches) or bool(self.judged and self.judged.interrupted)
 
     def headlines(self) -> Iterator[str]:
         if used := [check.player.usage for check in self.checks if check.player.usage.calls]:
             spent = Tally(cost=sum(u.cost for u in used), unpriced_calls=sum(u.unpriced_calls for u in used))
             yield f"Checked {len(self.checks)} new models first. Cost: {_cost(spent)}."
-        if run := self.simulated:
+        for run in self.batches:
             done = f"Batch {run.batch}: {run.planned - run.missing:,} of {run.planned:,} episodes done"
             if run.done_before == run.planned:
-                yield f"{done}. Nothing was missing" + ("." if self.judged else ", so no model was called.")
+                yield f"{done}. Nothing was missing" + (
+                    "." if self.judged or self.nights else ", so no model was called."
+                )
             else:
                 yield f"{done}, {run.tally.scored:,} of them in this run. Cost of this run: {_cost(run.tally)}."
+        if tallies := [night.tally for night in self.nights]:
+            total = Tally(cost=sum(t.cost for t in tallies), unpriced_calls=sum(t.unpriced_calls for t in tallies))
+            yield f"Over all nights: {sum(t.scored for t in tallies):,} new episodes. Cost: {_cost(total)}."
         if judged := self.judged:
             if judged.ruled or judged.void or judged.cost:
                 yield f"Judge: {judged.ruled:,} new rulings, and {judged.void:,} void replies. Cost: {_cost(judged)}."
@@ -51,7 +64,7 @@ class Outcome(Struct):
 
     def problems(self) -> list[str]:
         found: list[str | None] = []
-        if run := self.simulated:
+        for run in self.batches:
             found += [run.tally.failure, *run.tally.notes]
             if run.tally.errors and not run.tally.failure:
                 reasons = ", ".join(f"{count:,} {reason}" for reason, count in run.tally.errors.most_common())
@@ -59,8 +72,11 @@ class Outcome(Struct):
                 found.append(f"Some episodes ended in an error and are not scored: {reasons}.{first}")
         if self.interrupted:
             found.append("Stopped on request. All finished work is stored; the warehouse was not rebuilt.")
-        if run and run.missing:
-            found.append(f"{run.missing:,} episodes are still missing. The same command does only those.")
+        if missing := sum(run.missing for run in self.batches):
+            found.append(f"{missing:,} episodes are still missing. The same command does only those.")
+        if self.nights_not_reached:
+            found.append(f"{self.nights_not_reached:,} earlier nights were not reached.")
+        found += self.left_out
         if judged := self.judged:
             found.append(judged.failure)
             if judged.unanswered:

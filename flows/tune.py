@@ -11,7 +11,7 @@ from tasks.simulate import simulate
 from tasks.tune import score_test, search
 
 
-@flow(name="simgap-tune", flow_run_name="{name}", persist_result=False)
+@flow(name="simgap-tune", flow_run_name="{workspace.name} {name}", persist_result=False)
 def tune(
     workspace: Workspace,
     simulators: list[str],

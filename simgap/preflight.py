@@ -76,6 +76,11 @@ def check_study(workspace: Workspace) -> list[ModelCheck]:
     return _check_all(workspace, study, models, MAIN_BATCH)
 
 
+def failure_of(checks: list[ModelCheck]) -> str | None:
+    """What must be mended before a run. A provider that is down may be back by the time it is needed."""
+    return "\n".join(check.problem for check in checks if check.problem and not check.is_outage) or None
+
+
 def check_new_models(
     workspace: Workspace, batch: str, simulator: str | None, part: Part | None = None
 ) -> list[ModelCheck]:

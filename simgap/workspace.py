@@ -56,6 +56,11 @@ class Workspace:
         return cls(real.parent if real.name == "warehouse.duckdb" and not real.is_dir() else path)
 
     @property
+    def name(self) -> str:
+        """The folder's own name, by which Prefect's UI tells one study's runs from another's."""
+        return self.root.resolve().name
+
+    @property
     def is_erasing(self) -> bool:
         return any(path.suffix in (".person", ".published", ".pages") for path in self.erasing.glob("*"))
 

@@ -6,12 +6,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from great_expectations import ExpectationSuite
+from prefect.artifacts import create_markdown_artifact
 
 from schemas import expectations
 from schemas.core import ExpectationResults
 from schemas.dictionary import published_tables
 from simgap.core.tables import tally
 from simgap.errors import SimgapError
+from simgap.findings.markdown import escaped
 from simgap.marts.data_quality import DataQuality
 from simgap.store.connection import now
 from simgap.warehouse.checkpoint import quality_rows, run_checkpoint
@@ -46,6 +48,11 @@ def check(draft: Path, suites: list[ExpectationSuite], counts: dict[str, int], f
         path = failed_checks / f"{now().replace(':', '-')}.json"
         path.write_text(json.dumps(rows, indent=1, ensure_ascii=False), encoding="utf-8")
         reasons = "".join(f"\n  {row['check_name']}: expected that {row['detail']}" for row in failed)
+        lines = [f"- {escaped(row['check_name'])}: expected that {escaped(row['detail'])}" for row in failed]
+        text = "\n".join(
+            ["These checks failed, so the old warehouse stays.", "", *lines, "", escaped(f"Kept in {path}")]
+        )
+        create_markdown_artifact(text, key="simgap-failed-checks", description="Why the build published nothing")
         raise GateFailed(f"the new warehouse failed its checks, so the old one stays.{reasons}\nKept in {path}")
     with writing(draft) as writer:
         writer.append(ExpectationResults, ExpectationResults.from_rows(result.row for result in results))

@@ -25,6 +25,7 @@ def without_prefect():
         patch("prefect.Flow.__call__", call),
         patch("flows.cli.pipeline.prefect_api", lambda: nullcontext(lambda: "")),
         patch("tasks.publish.create_markdown_artifact"),
+        patch("tasks.check.create_markdown_artifact"),
         patch("flows.outcome.create_markdown_artifact"),
         disable_run_logger(),
     ):

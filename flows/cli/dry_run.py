@@ -3,17 +3,19 @@
 from collections import defaultdict
 
 from flows.cli.terminal import say, table
-from simgap.figures import dollars
+from simgap.figures import dollars, listed
 from simgap.judge.pending import OpenQuestions, judge_of
 from simgap.models.prices import prices_of
 from simgap.simulation.batch import PendingBatch, estimate_costs
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
+from simgap.simulation.nights import Nights
 from simgap.store.connection import open_store
 from simgap.study.cells import Series
 from simgap.workspace import Workspace
 
 # A verdict, two sentences and a quote or two.
 RULING_TOKENS = 150
+_UNKNOWN_TOTAL = "\nThe total is unknown. Set input_cost_per_token and output_cost_per_token where there is no price."
 
 
 def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
@@ -41,7 +43,7 @@ def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
         say(f"{series.agent} with {series.simulator} on {series.benchmark}: {_cells(trials[series])}")
     known = sum(total or 0 for total in totals)
     if None in totals:
-        say("\nThe total is unknown. Set input_cost_per_token and output_cost_per_token where there is no price.")
+        say(_UNKNOWN_TOTAL)
     else:
         most = sum((cost.uncached_dollars or 0) * sum(map(len, trials[one].values())) for one, cost in costs.items())
         uncached = f", or {dollars(most)} if the providers' prompt caches never hit" if most > known * 1.01 else ""
@@ -49,13 +51,41 @@ def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
             f"\nEstimated cost: {dollars(known)}{uncached}. "
             "Reasoning models can cost several times a typical conversation."
         )
+    _print_budget(pending, totals)
+    say("Next: `simgap check` proves each model, and the same command without --dry-run runs the batch.")
+
+
+def print_nights_estimate(workspace: Workspace, nights: Nights, pending: list[PendingBatch]) -> None:
+    rows, totals = [], list[float | None]()
+    for night in sorted(pending, key=lambda one: one.batch):
+        costs = estimate_costs(workspace, night)
+        each = [costs[cell.series].dollars for cell in night.missing]
+        totals.append(None if None in each else sum(filter(None, each)))
+        agents = listed(sorted({plan.series.agent for plan in night.planned}))
+        rows.append([night.batch, agents, f"{night.size:,}", f"{len(night.missing):,}", dollars(totals[-1])])
+    missing = sum(len(night.missing) for night in pending)
+    say(f"{missing:,} episodes are missing from {len(pending):,} nights. No model was called.")
+    if nights.days_without_batch:
+        say(f"{nights.days_without_batch:,} other days of the range have no batch, and get none.")
+    for sentence in nights.left_out:
+        say(sentence, "yellow")
+    if not missing:
+        say("Next: `simgap status` lists the batches.")
+        return
+    say()
+    table(["night", "agents", "planned", "missing", "estimate"], rows)
+    say(_UNKNOWN_TOTAL if None in totals else f"\nEstimated cost: {dollars(sum(filter(None, totals)))}.")
+    _print_budget(pending[0], totals)
+    say("Next: the same command without --dry-run fills them, the newest night first.")
+
+
+def _print_budget(pending: PendingBatch, totals: list[float | None]) -> None:
     if (budget := pending.config.study.budget) is not None:
-        short = " That will not cover it." if pending.spent + known > budget else ""
+        short = " That will not cover it." if pending.spent + sum(filter(None, totals)) > budget else ""
         short += " The run will not go on until every price is known." if None in totals else ""
         say(f"Budget: {dollars(budget)}, of which {dollars(pending.spent)} is spent.{short}")
     if pending.config.study.judge:
         say("The judge's rulings are not in this estimate. See `simgap judge --dry-run`.")
-    say("Next: `simgap check` proves each model, and the same command without --dry-run runs the batch.")
 
 
 def print_judge_estimate(workspace: Workspace, retry_void: bool) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import date, datetime, timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,12 +15,17 @@ from flows.cli.options import BatchOption, WorkspaceOption, checked_workspace
 from flows.cli.terminal import print_summary, say
 from flows.server import prefect_api
 from simgap.episode import MAIN_BATCH
+from simgap.errors import InputError
 from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
     from flows.outcome import Outcome
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List what is missing and estimate its cost. Call no model.")]
+
+
+def _date_option(flag: str, help: str) -> Any:
+    return typer.Option(flag, formats=["%Y-%m-%d"], metavar="DATE", help=help)
 
 
 def run(
@@ -35,11 +41,24 @@ def backfill(
     batch: BatchOption = MAIN_BATCH,
     dry_run: DryRun = False,
     workspace: WorkspaceOption = None,
+    first: Annotated[datetime | None, _date_option("--from", "Fill each nightly batch from this date on.")] = None,
+    last: Annotated[datetime | None, _date_option("--to", "The last night to fill. Default: the newest.")] = None,
+    budget: Annotated[
+        float | None, typer.Option(min=0, help="Dollars for all those nights. Default: the study's `budget`.")
+    ] = None,
 ) -> None:
-    """Simulate one simulator's missing cells and nothing else, then build."""
+    """Run one simulator's missing episodes, in one batch or in a range of nights, then update the results."""
     from simgap.simulation.batch import other_batch
 
     place = checked_workspace(context, workspace)
+    if first:
+        if batch != MAIN_BATCH:
+            raise InputError("give --batch for one batch, or --from for a range of nights, not both.")
+        # A night is named in the study's time zone, which may be a day ahead.
+        _fill_nights(place, simulator, first.date(), (last or datetime.now() + timedelta(1)).date(), budget, dry_run)
+        return
+    if last or budget is not None:
+        raise InputError("--to and --budget are for a range of nights. Give --from too.")
     if newest := other_batch(place, batch):
         say(f"This fills batch {batch}. To set it beside the other simulators, give --batch {newest}.", "yellow")
     _run(place, batch, simulator, dry_run)
@@ -126,3 +145,27 @@ def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool)
 
     with started("run", check) as flow:
         tell(workspace, lambda: flow(workspace, batch, simulator))
+
+
+def _fill_nights(
+    workspace: Workspace, simulator: str, first: date, last: date, budget: float | None, dry_run: bool
+) -> None:
+    from flows.cli.dry_run import print_nights_estimate
+    from simgap.judge.pending import check_judge
+    from simgap.simulation.batch import check_runnable, pending_batch
+    from simgap.simulation.nights import plan_nights
+
+    nights = plan_nights(workspace, simulator, first, last, budget)
+    pending = [pending_batch(workspace, batch, simulator, part) for batch, part in nights.parts.items()]
+    if dry_run:
+        print_nights_estimate(workspace, nights, pending)
+        return
+
+    def check() -> None:
+        for one in pending:
+            check_runnable(workspace, one)
+        if workspace.study().judge:
+            check_judge(workspace)
+
+    with started("backfill", check) as flow:
+        tell(workspace, lambda: flow(workspace.root.resolve(), simulator, first, last, budget))

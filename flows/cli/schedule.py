@@ -3,13 +3,16 @@
 import os
 import re
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.terminal import say
 from flows.server import prefect_api
+
+if TYPE_CHECKING:
+    from prefect.deployments.runner import RunnerDeployment
 
 SIX_FIELDS = (
     "Warning: Prefect reads the first field as minutes and the sixth as seconds, where * means 60 runs in a minute. "
@@ -39,9 +42,11 @@ def schedule(
     with prefect_api(port) as ready:
         # A missing key should show now, and not at two in the morning.
         check_runnable(place, pending)
+        from prefect import serve
         from prefect.schedules import Cron
         from prefect.types.entrypoint import EntrypointType
 
+        from flows.backfill import backfill
         from flows.nightly import nightly
 
         url = ready()
@@ -53,12 +58,11 @@ def schedule(
         first, *later = (f"{run:%Y-%m-%d %H:%M}" + f":{run:%S}" * has_seconds for run in runs)
         say(f"Next run: {first}. Then: {', '.join(later)}.")
         say(f"Inbox: {root / settings.inbox}. Prefect: {url.removesuffix('/api')}")
-        nightly.serve(
-            # Several studies may share one server.
-            name=f"{re.sub(r'[^A-Za-z0-9.-]', '-', root.name)}-{digest(str(root))[:6]}",
-            schedule=Cron(settings.cron, timezone=settings.timezone),
-            parameters={"workspace": str(root)},
-            limit=1,
-            entrypoint_type=EntrypointType.MODULE_PATH,
-            print_starting_message=False,
-        )
+        say("To fill past nights for a new simulator, start the deployment simgap-backfill there.")
+        # Several studies may share one server.
+        name = f"{re.sub(r'[^A-Za-z0-9.-]', '-', root.name)}-{digest(str(root))[:6]}"
+        alike: dict[str, Any] = {"parameters": {"workspace": str(root)}, "entrypoint_type": EntrypointType.MODULE_PATH}
+        cron = Cron(settings.cron, timezone=settings.timezone)
+        deployments = nightly.to_deployment(name, schedule=cron, **alike), backfill.to_deployment(name, **alike)
+        # Two at once, so that a long backfill does not hold up a night. They take turns by the workspace's locks.
+        serve(*cast("tuple[RunnerDeployment, ...]", deployments), limit=2, print_starting_message=False)

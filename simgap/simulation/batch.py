@@ -1,6 +1,7 @@
 """What a batch still lacks, and whether it may be run. Nothing here writes, or calls a model."""
 
 import sqlite3
+from dataclasses import replace
 from itertools import product
 
 from msgspec import Struct
@@ -14,7 +15,15 @@ from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings
 from simgap.store.connection import open_store
-from simgap.store.simulated import cell_statuses, human_task_ids, is_retracted, latest_scored, spent_on, stored_plans
+from simgap.store.simulated import (
+    cell_statuses,
+    human_task_ids,
+    is_retracted,
+    latest_scored,
+    spent_by,
+    spent_on,
+    stored_plans,
+)
 from simgap.study.cells import Cell, Part, Planned, Series, balanced
 from simgap.workspace import Workspace, pack_named
 
@@ -49,7 +58,8 @@ def pending_batch(
 ) -> PendingBatch:
     config = load_config(workspace, simulator)
     with open_store(workspace) as db:
-        planned = [p for p in planned_cells(workspace, config, db, batch) if simulator in (None, p.series.simulator)]
+        asked = part.planned if part and part.planned is not None else planned_cells(workspace, config, db, batch)
+        planned = [one for one in asked if simulator in (None, one.series.simulator)]
         planned = [one for one in planned if part is None or part.has(one.series)]
         if is_retracted(db, batch):
             raise InputError(
@@ -59,7 +69,9 @@ def pending_batch(
         _refuse_changed_settings(
             workspace, config, [p.series for p in planned], {c.series for c in statuses}, batch, db
         )
-        spent = spent_on(db, batch)
+        if shared := part and part.budget:
+            config = replace(config, study=config.study.model_copy(update={"budget": shared.dollars}))
+        spent = spent_by(db, shared.simulator, shared.batches) if shared else spent_on(db, batch)
     missing = balanced(cell for one in planned for cell in one.cells() if statuses.get(cell) not in SCORED)
     return PendingBatch(config, batch, planned, list(filter(part.wants, missing)) if part else missing, spent)
 

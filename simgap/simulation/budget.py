@@ -7,8 +7,11 @@ Kind = TypeVar("Kind", bound=Hashable)
 
 
 class Budget(Generic[Kind]):
-    def __init__(self, limit: float | None, spent: float, estimates: Mapping[Kind, float]) -> None:
-        self.limit, self.spent = limit, spent
+    def __init__(
+        self, limit: float | None, spent: float, estimates: Mapping[Kind, float], is_shared: bool = False
+    ) -> None:
+        """`is_shared` where it is for a range of nights, and not for one batch."""
+        self.limit, self.spent, self.is_shared = limit, spent, is_shared
         self._estimates = dict(estimates)
         self._whole: dict[Kind, int] = {}
 

@@ -92,10 +92,13 @@ class Dispatcher:
             watch()
         await self._end(channel)
         if self._pending and self._budget.is_spent:
-            spent = (
-                f"The budget of {dollars(self._budget.limit)} for this batch is spent ({dollars(self._budget.spent)})."
+            limit, spent = dollars(self._budget.limit), dollars(self._budget.spent)
+            what, how = (
+                ("these nights", "Give a larger --budget")
+                if self._budget.is_shared
+                else ("this batch", "Raise `budget` in study.toml")
             )
-            self.tally.notes.append(f"{spent} Raise `budget` in study.toml to go on.")
+            self.tally.notes.append(f"The budget of {limit} for {what} is spent ({spent}). {how} to go on.")
         return self.tally
 
     def _has_work(self) -> bool:

@@ -62,7 +62,7 @@ def simulate_batch(
     with workspace.lock("run"):
         pending, tally = pending_batch(workspace, batch, simulator, part), Tally(failure=failed_check)
         study = pending.config.study
-        budget = Budget(study.budget, pending.spent, check_runnable(workspace, pending))
+        budget = Budget(study.budget, pending.spent, check_runnable(workspace, pending), bool(part and part.budget))
         with open_store(workspace, create=True) as db, progress("Simulating", len(pending.missing)) as advance:
             save_plans(db, pending.planned)
 

@@ -48,6 +48,12 @@ def spent_on(db: sqlite3.Connection, batch: str) -> float:
     return float(db.execute(query, [batch]).fetchone()[0]) + sum(cost for cost, _ in spending(db, batch).values())
 
 
+def spent_by(db: sqlite3.Connection, simulator: str, batches: Iterable[str]) -> float:
+    """The known cost of every try at this simulator's episodes in these batches."""
+    costs = (item for batch in batches for item in spending(db, batch).items())
+    return sum(cost for series, (cost, _) in costs if series.simulator == simulator)
+
+
 def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str | None = None) -> list[Episode]:
     where, values = (f"{_OF_SERIES} AND batch = ?", [*series, batch]) if batch else (_OF_SERIES, [*series])
     newest = f"SELECT rowid FROM episodes WHERE {where} AND {_SCORED} ORDER BY rowid DESC LIMIT {limit}"

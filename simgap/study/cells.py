@@ -56,6 +56,13 @@ class Planned(NamedTuple):
             yield Cell(*self.series, task_id, trial, self.batch)
 
 
+class SharedBudget(NamedTuple):
+    dollars: float | None
+    # What this simulator cost in these batches counts against it.
+    simulator: str
+    batches: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Part:
     """Some of a batch: these agents and benchmarks are planned, and only these cells of theirs are run now."""
@@ -63,6 +70,9 @@ class Part:
     agents: frozenset[str]
     benchmarks: frozenset[str]
     wants: Callable[[Cell], bool] = lambda _: True
+    # For a backfill of several nights: that night's plans in place of the study's, and the budget that they share.
+    planned: tuple[Planned, ...] | None = None
+    budget: SharedBudget | None = None
 
     def has(self, series: Series) -> bool:
         return series.agent in self.agents and series.benchmark in self.benchmarks

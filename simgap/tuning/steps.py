@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from simgap.episode import MAIN_BATCH
 from simgap.errors import InputError, SimgapError, bad_file
 from simgap.judge.pending import check_judge
@@ -144,5 +146,7 @@ def score_test(workspace: Workspace, tuning: Tuning) -> Tuning:
                 "not scored yet. The same command runs the rest."
             )
         use = 1 + sum(one.benchmark == tuning.benchmark and one.verdict is not None for one in earlier)
-        save_tuning(db, tuning := proved(tuning, evidence, use))
+        # The bootstrap solves thousands of small systems, for which threads cost more than they save.
+        with threadpool_limits(1):
+            save_tuning(db, tuning := proved(tuning, evidence, use))
     return tuning

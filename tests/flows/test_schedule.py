@@ -65,7 +65,9 @@ def test_the_inbox_is_read_once_and_a_bad_file_does_not_cost_the_night(simgap, w
     assert {episode.agent for episode in stored(workspace)} == {"bot"}
 
 
-def test_a_scheduled_run_fires_and_publishes_while_the_warehouse_is_held_open(simgap, workspace, provider, tmp_path):
+def test_a_scheduled_run_publishes_while_the_warehouse_is_held_open_and_a_backfill_starts_from_its_deployment(
+    simgap, workspace, provider, tmp_path
+):
     write_study(workspace, provider, more=f'[schedule]\ncron = "* * * * *"\ntimezone = "{ZONE}"')
     simgap("build")
     (workspace.root / "flows").mkdir()
@@ -78,13 +80,16 @@ def test_a_scheduled_run_fires_and_publishes_while_the_warehouse_is_held_open(si
     }
     started, output = datetime.now(ZoneInfo(ZONE)), tmp_path / "output"
 
-    def finished():
+    def runs_now():
         assert served.poll() is None, output.read_text()
         try:
-            runs = httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/filter", json={}, verify=False).json()
+            return httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/filter", json={}, verify=False).json()
         except httpx.TransportError:
-            return None
-        return [run for run in runs if run["deployment_id"] and run["state_type"] in ("COMPLETED", "FAILED", "CRASHED")]
+            return []
+
+    def finished():
+        ended = ("COMPLETED", "FAILED", "CRASHED")
+        return [run for run in runs_now() if run["deployment_id"] and run["state_type"] in ended]
 
     with (
         duckdb.connect(workspace.warehouse, read_only=True) as analyst,
@@ -94,6 +99,20 @@ def test_a_scheduled_run_fires_and_publishes_while_the_warehouse_is_held_open(si
         assert wait_for(finished, 300, every=2)[0]["state_type"] == "COMPLETED", output.read_text()
         artifacts = httpx.post(f"http://127.0.0.1:{port}/api/artifacts/filter", json={}).json()
         assert "<html" in httpx.get(f"http://127.0.0.1:{port}/", follow_redirects=True).text.lower()
+        night = next(run for run in runs_now() if run["name"].startswith("study 20") and ":" not in run["name"])
+        day, api = night["name"].split()[1], f"http://127.0.0.1:{port}/api"
+        (deployment,) = (
+            one for one in httpx.post(f"{api}/deployments/filter", json={}).json() if "backfill" in one["entrypoint"]
+        )
+        new = f'\n[simulators.new]\nmodel = "openai/new"\napi_base = "{provider.url}"'
+        for schedule in httpx.post(f"{api}/deployments/filter", json={}).json():
+            if schedule["schedules"]:
+                httpx.post(f"{api}/deployments/{schedule['id']}/pause_deployment")
+        workspace.study_file.write_text(workspace.study_file.read_text() + new)
+        parameters = {"simulator": "new", "first": day, "last": day}
+        httpx.post(f"{api}/deployments/{deployment['id']}/create_flow_run", json={"parameters": parameters})
+        (backfill,) = wait_for(lambda: [run for run in finished() if run["deployment_id"] == deployment["id"]], 300, 1)
+        assert (backfill["state_type"], backfill["name"]) == ("COMPLETED", f"study new {day} to {day}")
         served.terminate()
         assert served.wait(90) == 0, output.read_text()
         assert analyst.execute("FROM marts.success").fetchall() == []
