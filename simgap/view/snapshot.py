@@ -37,6 +37,8 @@ def _by_episode(messages: pl.DataFrame) -> pl.DataFrame:
             content.str.join(SEPARATOR),
             opening=content.filter("by_user").first().str.head(EXCERPT + 1),
         )
+        # Copied, because a slice of one message would keep all of these messages in memory.
+        .with_columns(pl.col("opening") + "")
     )
 
 
