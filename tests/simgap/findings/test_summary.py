@@ -1,5 +1,7 @@
 """A finding is chosen once, and the terminal, the report and the webhook only draw it."""
 
+import re
+
 from simgap.findings.alerts import batch_flags, send_flags
 from simgap.findings.finding import next_steps
 from simgap.findings.markdown import outline
@@ -33,9 +35,9 @@ def test_the_terminal_the_report_and_the_webhook_show_the_same_findings(workspac
     assert {finding.kind for finding in sentences} >= {"calibration", "corrected_success", "warning", "shift"}
     for finding in sentences:
         assert any(finding.text in str(part) for part in terminal), finding
-        assert finding.text.replace("`", "") in report
+        # The terminal names an example, and the report links to it.
+        assert re.sub(r"`| \(simgap show \w+\)", "", finding.text) in report
     (verdict,) = (finding for finding in findings if finding.kind == "calibration" and finding.next_step)
-    # The terminal names the example, and the report links to it.
     assert next_steps([verdict])[0] in terminal and verdict.next_step in report
     assert page.locator(f"#answer a[href*='{verdict.examples[0]}']").count()
 

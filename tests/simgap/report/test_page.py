@@ -36,7 +36,8 @@ BROKEN_WORDS = r"""(element) => {
     while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/\w{4,30}/g)) {
         range.setStart(walker.currentNode, word.index);
         range.setEnd(walker.currentNode, word.index + word[0].length);
-        if (range.getClientRects().length > 1 && !walker.currentNode.parentElement.closest("thead")) broken.push(word[0]);
+        const isShown = !walker.currentNode.parentElement.closest("thead");
+        if (isShown && range.getClientRects().length > 1) broken.push(word[0]);
     }
     return broken;
 }"""
