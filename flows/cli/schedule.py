@@ -2,17 +2,15 @@
 
 import os
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.terminal import say
 from flows.server import prefect_api
-
-if TYPE_CHECKING:
-    from prefect.deployments.runner import RunnerDeployment
 
 SIX_FIELDS = (
     "Warning: Prefect reads the first field as minutes and the sixth as seconds, where * means 60 runs in a minute. "
@@ -28,6 +26,8 @@ def schedule(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Serve the nightly run on the cron and time zone in study.toml, until stopped."""
+    import asyncio
+
     from flows.cron import next_runs
     from simgap.jsontext import digest
     from simgap.simulation.batch import check_runnable, pending_batch
@@ -42,7 +42,8 @@ def schedule(
     with prefect_api(port) as ready:
         # A missing key should show now, and not at two in the morning.
         check_runnable(place, pending)
-        from prefect import serve
+        from prefect.exceptions import TerminationSignal
+        from prefect.runner import Runner
         from prefect.schedules import Cron
         from prefect.types.entrypoint import EntrypointType
 
@@ -62,7 +63,10 @@ def schedule(
         # Several studies may share one server.
         name = f"{re.sub(r'[^A-Za-z0-9.-]', '-', root.name)}-{digest(str(root))[:6]}"
         alike: dict[str, Any] = {"parameters": {"workspace": str(root)}, "entrypoint_type": EntrypointType.MODULE_PATH}
-        cron = Cron(settings.cron, timezone=settings.timezone)
-        deployments = nightly.to_deployment(name, schedule=cron, **alike), backfill.to_deployment(name, **alike)
         # Two at once, so that a long backfill does not hold up a night. They take turns by the workspace's locks.
-        serve(*cast("tuple[RunnerDeployment, ...]", deployments), limit=2, print_starting_message=False)
+        runner = Runner(name=name, pause_on_shutdown=True, limit=2)
+        # Unlike `prefect.serve`, this hands each run the flow itself, so none is imported from the working folder.
+        runner.add_flow(nightly, name=name, schedule=Cron(settings.cron, timezone=settings.timezone), **alike)
+        runner.add_flow(backfill, name=name, **alike)
+        with suppress(KeyboardInterrupt, TerminationSignal):
+            asyncio.run(runner.start())
