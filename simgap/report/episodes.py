@@ -89,7 +89,7 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
     query = f"""
         SELECT e.* REPLACE (coalesce(e.instruction, t.instruction) AS instruction), actions, outputs
         FROM (FROM core.episodes WHERE {which}) e LEFT JOIN core.tasks t USING (benchmark, task_id)"""
-    queries = _parts(which, limits)
+    queries = _parts(which, _messages_of(db, which), limits)
     episodes: dict[str, Row] = {
         row["episode_id"]: {name: row[name] for name in _ABOUT if row.get(name) is not None}
         | {"task": _task(row, limits), "omitted": Counter()}
@@ -107,7 +107,13 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
     return episodes
 
 
-def _parts(which: str, limits: Limits) -> dict[str, str]:
+def _messages_of(db: duckdb.DuckDBPyConnection, which: str) -> str:
+    """Their rows, in SQL. An episode's messages lie together, and knowing where spares DuckDB most of the reading."""
+    ((first, last),) = db.execute(f"SELECT min(rowid), max(rowid) FROM core.messages WHERE {which}").fetchall()
+    return f"(FROM core.messages WHERE rowid BETWEEN {first or 0} AND {last or 0} AND {which})"
+
+
+def _parts(which: str, messages: str, limits: Limits) -> dict[str, str]:
     def cut(column: str, most: object = limits.text) -> str:
         mark = f"format('… [{{:,}} more characters]', length({column}) - {most})"
         return f"if(length({column}) > {most}, left({column}, {most}) || {mark}, {column}) AS {column}"
@@ -116,12 +122,12 @@ def _parts(which: str, limits: Limits) -> dict[str, str]:
     return {
         "messages": f"""
             SELECT episode_id, position, role, {cut("content", f"if(role = 'tool', {limits.result}, {limits.text})")}
-            FROM core.messages WHERE {which} AND role <> 'system' AND content <> '' ORDER BY position""",
+            FROM {messages} WHERE role <> 'system' AND content <> '' ORDER BY position""",
         "calls": f"""
             SELECT episode_id, position, {cut("name", 200)}, {cut("arguments")}, is_write,
                 result_position NOT NULL AS ran, refused, role = 'user' AS by_user
             FROM (FROM core.tool_calls WHERE {which})
-            JOIN (FROM core.messages WHERE {which}) m USING (episode_id, position) ORDER BY position, call_index""",
+            JOIN {messages} USING (episode_id, position) ORDER BY position, call_index""",
         "evidence": f"""
             SELECT episode_id, error_type, tool, position, argument, {sides}, {cut("note")}
             FROM core.error_evidence WHERE {which} ORDER BY evidence_index""",
