@@ -57,7 +57,9 @@ def ingest(
     ] = None,
     role: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=ROLE", help="Who a log's speaker is: user, assistant, system, tool or skip."),
+        typer.Option(
+            metavar="NAME=ROLE", help="Who a speaker is: user, assistant, system, tool or skip. * is the rest."
+        ),
     ] = None,
     redact: Annotated[
         bool | None,

@@ -14,7 +14,7 @@ from simgap.files.json_records import NotJson, Unreadable, json_lists, json_memb
 from simgap.files.rows import titles_of
 from simgap.files.text import starts_like_json
 from simgap.formats import chat_app, inspect_logs, message_rows, own_logs, tau2_results, tau_results, tau_usi, traces
-from simgap.formats.layout import Layout, listed, wrong_path
+from simgap.formats.layout import Layout, leads_somewhere, list_paths, listed, wrong_path
 from simgap.formats.recorded import Format, Note, Recorded, SourceFile
 from simgap.formats.wrappers import is_wrapped, wrapped
 from simgap.jsontext import MAX_DEPTH, Json, Record, too_deep
@@ -24,7 +24,14 @@ def _formats(layout: Layout) -> tuple[Format, ...]:
     """The first that recognises a file reads it, so a special case comes before the general one."""
     logs = own_logs.json_format(layout)
     if "messages" in layout.paths:
-        return logs, wrapped(logs), own_logs.table_format(layout)
+        # Traces refuse the flag. Read as logs, each call would be a chat, and repeat the turns before it.
+        return (
+            traces.json_format(layout),
+            logs,
+            wrapped(logs),
+            traces.table_format(layout),
+            own_logs.table_format(layout),
+        )
     return (
         chat_app.FORMAT,
         tau_results.FORMAT,
@@ -48,6 +55,7 @@ AS_GIVEN = Layout()
 FORMATS = _formats(AS_GIVEN)
 # Records, or members of a file's one object, to look at before giving up on it.
 PROBES = 100
+_SPREADSHEETS = (".xlsx", ".xls", ".ods")
 
 # None is a record that its file marks as dropped.
 Reading = Recorded | Unreadable | Note | None
@@ -111,19 +119,24 @@ def _why_unknown(path: Path, layout: Layout, records: list[Json] | None) -> str:
         records = [dict.fromkeys(titles)] if len(titles) > 1 else []
     objects = [one for one in records if isinstance(one, dict)]
     if len(objects) == 1 and layout.paths.get("messages", "").partition(".")[0] not in objects[0]:
-        lists = (value[:PROBES] for value in objects[0].values() if isinstance(value, list))
-        objects += (item for items in lists for item in items if isinstance(item, dict))
+        inner = (value[:PROBES] for value in objects[0].values() if isinstance(value, list))
+        objects += (item for items in inner for item in items if isinstance(item, dict))
     if "messages" in layout.paths:
         return wrong_path("messages", layout.paths["messages"], objects)
+    for name in message_rows.NEEDED if objects else ():
+        if (where := layout.paths.get(name)) and not any(leads_somewhere(one, where) for one in objects):
+            return wrong_path(name, where, objects, "row")
+    if path.suffix.lower() in _SPREADSHEETS:
+        return "is a spreadsheet. Save chats as CSV, in UTF-8. A table of people goes after --participants."
     known = ", ".join(dict.fromkeys(candidate.name for candidate in FORMATS))
     why = f"not a format that simgap reads ({known}). A table of people goes after --participants."
     if keys := list(dict.fromkeys(key for one in objects for key in one)):
         lacking = " ".join(f"--field {name}=KEY" for name in message_rows.lacking_columns(layout, keys))
         if not lacking:
             return "holds no episodes"
-        why += (
-            f" Its keys are: {listed(keys)}. For chats, add --field messages=PATH; or, for a row a message, {lacking}"
-        )
+        lists = list(dict.fromkeys(found for one in objects for found in list_paths(one)))
+        why += f" Its keys are: {listed(keys)}. For chats, add --field messages=PATH"
+        why += f", where PATH may be {listed(lists)}" if lists else f"; or, for a row a message, {lacking}"
     return why
 
 

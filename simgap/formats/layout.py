@@ -1,7 +1,7 @@
 """Where a team's own logs keep each field, and what they call each side: `--field` and `--role`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -16,8 +16,12 @@ OF_CONVERSATION = (
 )  # fmt: skip
 OF_MESSAGE = ("role", "content", "tool_calls", "tool_call_id")
 FIELDS = ("messages", *OF_CONVERSATION, *OF_MESSAGE, "order")
+# With an empty path, these are not read, although the log has something of that name.
+_OPTIONAL = (*OF_CONVERSATION[1:], "order")
 
 SKIP = "skip"
+# In `--role`: every name that is not otherwise known, for a log that calls each customer or agent by their own.
+OTHERS = "*"
 _USUAL_ROLES = {
     "user": "user customer human client visitor caller contact enduser member guest prompter inbound incoming",
     "assistant": "assistant agent bot chatbot ai model gpt llm operator support admin outbound outgoing",
@@ -49,10 +53,13 @@ class Layout:
     def role_of(self, name: Json) -> str:
         if name is None or not (key := str(name).strip().casefold()):
             raise ValueError("a message has no role. Say where that is with --field role=PATH.")
-        if role := self.named_roles.get(key) or _ROLE_OF.get(plain_name(key)):
+        if role := self.named_roles.get(key) or _ROLE_OF.get(plain_name(key)) or self.named_roles.get(OTHERS):
             return role
         shown = str(name).strip()[:60]
-        raise ValueError(f"the role {shown!r} is not known. Add --role '{shown}=user', or =assistant, =tool or =skip.")
+        raise ValueError(
+            f"the role {shown!r} is not known. Add --role '{shown}=user', or =assistant, =tool or =skip. "
+            f"'{OTHERS}' stands for all unknown names."
+        )
 
     def check_sides(self, names: Iterable[Json]) -> None:
         """Beside a customer, `human` is as likely to be the person who took over from the bot."""
@@ -68,7 +75,7 @@ def layout_of(fields: Iterable[str] = (), roles: Iterable[str] = ()) -> Layout:
     paths: dict[str, str] = {}
     for given in fields:
         name, equals, path = (part.strip() for part in given.partition("="))
-        if name not in FIELDS or not equals or not (path or name == "order"):
+        if name not in FIELDS or not equals or not (path or name in _OPTIONAL):
             raise InputError(f"--field {given}: write NAME=PATH, where NAME is one of {', '.join(FIELDS)}")
         if paths.setdefault(name, path) != path:
             raise InputError(f"--field {name} is given twice")
@@ -118,6 +125,24 @@ def wrong_path(name: str, path: str, values: Iterable[Json], within: str = "reco
     else:
         found = "there are no keys"
     return f"--field {name}={path}: no {within} has that. {where} {found}."
+
+
+def wrong_kind(name: str, path: str, value: Json, wanted: str) -> str:
+    """The path leads somewhere, but stops short of the field or at another one."""
+    if isinstance(value, Mapping):
+        found = f"an object with the keys: {listed(list(value))}"
+    else:
+        found = "a list, whose items are numbered from 0" if isinstance(value, list) else type(value).__name__
+        found = {"str": "text", "int": "a number", "float": "a number", "bool": "true or false"}.get(found, found)
+    return f"{name} should be {wanted}, but {path} holds {found}. Say where it is with --field {name}=PATH."
+
+
+def list_paths(value: Json, depth: int = 4) -> Iterator[str]:
+    """The paths to lists of objects, one of which may be the messages."""
+    for key, inner in value.items() if isinstance(value, Mapping) and depth else ():
+        if isinstance(inner := decoded(inner), list) and inner and isinstance(inner[0], Mapping):
+            yield key
+        yield from (f"{key}.{path}" for path in list_paths(inner, depth - 1))
 
 
 def listed(keys: list[str]) -> str:

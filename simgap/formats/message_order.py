@@ -11,6 +11,8 @@ from simgap.jsontext import Json
 
 _WAY_OUT = "Name another column with --field order=COLUMN, or keep the file's order with --field order="
 _DECIMAL_COMMA = re.compile(r",(?=\d{1,2}$)")
+# `float` takes NaN, which then sorts anywhere.
+_MISSING = ("", "NaN", "nan", "NAN", "NaT", "NA", "NULL", "null")
 _ANY_DAY = datetime(2000, 1, 1)
 
 
@@ -27,6 +29,7 @@ def _sorted(keys: list[list[float]]) -> list[int]:
 
 
 def _keys(values: Sequence[Json]) -> list[float]:
+    values = [None if isinstance(value, str) and value.strip() in _MISSING else value for value in values]
     if all(value is None for value in values):
         return [0.0] * len(values)
     if None in values:

@@ -14,7 +14,7 @@ from simgap.formats import chat_logs
 from simgap.formats.layout import OF_CONVERSATION, OF_MESSAGE, SKIP, Layout, at, leads_somewhere, plain_name, wrong_path
 from simgap.formats.message_order import in_order
 from simgap.formats.messages import as_openai
-from simgap.formats.own_logs import cell, whole
+from simgap.formats.own_logs import cell, check_reward, whole
 from simgap.formats.recorded import Format, Note
 from simgap.jsontext import Json, Record
 
@@ -86,7 +86,7 @@ def _columns(layout: Layout, titles: list[str]) -> dict[str, str]:
         usual = _USUAL.get(name, plain_name(name)).split()
         if title := next((free[one] for one in usual if one in free), None):
             columns[name] = title
-    return columns | given
+    return {name: path for name, path in (columns | given).items() if layout.paths.get(name) != ""}
 
 
 def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]]) -> Iterator[tuple[str, Json]]:
@@ -149,9 +149,12 @@ def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Lay
         given = (cell(name, value) for value, _ in groupby(values))
         distinct = list({str(value): value for value in given if value is not None}.values())
         if len(distinct) > 1:
-            raise ValueError(f"its rows disagree about {name}: {str(distinct[0])[:60]!r} and {str(distinct[1])[:60]!r}")
+            one, other = (repr(str(value)[:60]) for value in distinct[:2])
+            raise ValueError(f"its rows disagree about {name}: {one} and {other}. --field {name}= ignores that column.")
         if distinct:
             record[name] = distinct[0]
+    if "reward" in record:
+        check_reward(record["reward"], "its column")
     content, calls, call_ids = (columns.get(name) or [None] * len(rows) for name in OF_MESSAGE[1:])
     messages = []
     for row in kept:

@@ -6,12 +6,21 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from msgspec import ValidationError
+from msgspec import ValidationError, convert
 
 from simgap.errors import bad_file
 from simgap.files.rows import table_rows
 from simgap.formats import chat_logs
-from simgap.formats.layout import OF_CONVERSATION, OF_MESSAGE, Layout, at, decoded, leads_somewhere, wrong_path
+from simgap.formats.layout import (
+    OF_CONVERSATION,
+    OF_MESSAGE,
+    Layout,
+    at,
+    decoded,
+    leads_somewhere,
+    wrong_kind,
+    wrong_path,
+)
 from simgap.formats.messages import as_openai
 from simgap.formats.recorded import Format, Recorded, SourceFile
 from simgap.jsontext import Json, Record
@@ -21,6 +30,8 @@ from simgap.participants import BLANKS
 _SHOWN = 100
 # Taken for an id, one of these would make one person of all who have none.
 _MISSING = {*BLANKS, "na", "none", "\\n"}
+# pandas saves such a column as 7.0 once it has a gap, and `forget 7` must still find that person.
+_NUMBERED = ("participant_id", "task_id", "trial")
 
 
 def json_format(layout: Layout) -> Format:
@@ -72,7 +83,13 @@ def check_paths(path: Path, layout: Layout, records: Iterable[Json]) -> None:
 
 
 def conversation_fields(record: Record, layout: Layout) -> Record:
-    return {name: cell(name, at(record, path)) for name, path in layout.fields if name in OF_CONVERSATION}
+    paths = ((name, path) for name, path in layout.fields if name in OF_CONVERSATION)
+    found = {name: cell(name, at(record, path)) if path else None for name, path in paths}
+    for name, value in found.items():
+        # A reward in parts has an error of its own.
+        if isinstance(value, dict | list) and name != "reward":
+            raise ValueError(wrong_kind(name, layout.paths[name], value, "one value"))
+    return found
 
 
 def cell(name: str, value: Json) -> Json:
@@ -81,7 +98,16 @@ def cell(name: str, value: Json) -> Json:
         return whole(value)
     if (text := value.strip()).casefold() in _MISSING:
         return None
+    if name in _NUMBERED and text.endswith(".0") and text[:-2].isdigit():
+        return text[:-2]
     return re.sub(r"^(\d),(\d+)$", r"\1.\2", text) if name == "reward" else text
+
+
+def check_reward(reward: Json, path: str) -> None:
+    try:
+        convert(reward, float | bool | None, strict=False)
+    except ValidationError:
+        raise ValueError(wrong_kind("reward", path, reward, "a number")) from None
 
 
 def whole(value: Json) -> Json:
@@ -90,6 +116,16 @@ def whole(value: Json) -> Json:
 
 
 def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
+    try:
+        return _read_log(layout, record, source)
+    except ValidationError as error:
+        if not (key := re.search(r"at `\$\.(status|task|reason|detail|survey|persona)`$", str(error))):
+            raise
+        way_out = "add --field messages=messages, which passes over it"
+        raise ValueError(f"{error}. If `{key[1]}` has a meaning of your own, {way_out}.") from None
+
+
+def _read_log(layout: Layout, record: Record, source: SourceFile) -> Recorded:
     if layout or (isinstance(listed := record.get("messages"), str) and listed.startswith("[")):
         return _read_by(layout, record, source)
     try:
@@ -105,11 +141,14 @@ def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
 def _read_by(layout: Layout, record: Record, source: SourceFile) -> Recorded:
     if (messages := at(record, path := _messages_path(layout))) is None:
         raise ValueError(f"has nothing at {path}")
+    if not isinstance(messages := decoded(messages), list):
+        raise ValueError(wrong_kind("messages", path, messages, "a list of messages"))
     if layout.paths.get("order"):
         raise ValueError("--field order is for a file with a row a message. A list of messages is read in its order.")
     # Their `status` or `task` need not mean what ours does.
     kept = {name: cell(name, record[name]) for name in OF_CONVERSATION if name in record}
     ours = (kept if "messages" in layout.paths else record) | conversation_fields(record, layout)
+    check_reward(ours.get("reward"), layout.paths.get("reward", "reward"))
     return chat_logs.read(ours | {"messages": as_openai(messages, layout)}, source)
 
 

@@ -124,7 +124,7 @@ class _Traces:
 
     def _fields_of(self, attributes: Record) -> Record:
         found = {name: _first(attributes, keys) for name, keys in (*_USUAL.items(), ("model", _MODEL))}
-        found |= {name: at(attributes, path) for name, path in self.layout.fields}
+        found |= {name: path and at(attributes, path) for name, path in self.layout.fields}
         return {name: value for name, value in found.items() if value not in (None, "")}
 
     def _read(self, given: list[Json]) -> list[Message]:
@@ -193,8 +193,8 @@ def _together(layout: Layout, paths: Sequence[Path]) -> Together:
     cause = None if calls else _NO_CONTENT
     for name, where in layout.fields:
         if name not in OF_CONVERSATION:
-            cause = f"--field {name} does not apply to traces"
-        elif not any(name in known for known in traces.fields.values()):
+            cause = f"--field {name} does not apply to traces, whose messages are found without it"
+        elif where and not any(name in known for known in traces.fields.values()):
             cause = wrong_path(name, where, traces.first, "span")
     left_out = Counter(traces.steps[call.trace, call.span].path for call in calls)
     for conversation in () if cause else conversations(calls):

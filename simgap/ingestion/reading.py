@@ -56,7 +56,9 @@ class Opened(NamedTuple):
             return episode
         pack = packs.get(episode.benchmark)
         # Worked out here, so that the process which stores the rows need not unpack them.
-        ungraded = episode.lacks_task_or_reward and not (pack and pack.can_grade(episode))
+        # A chat in which the customer never spoke is an error, and has no reward to trust either.
+        is_chat = episode.lacks_task_or_reward or not episode.task_id
+        ungraded = is_chat and not (pack and pack.can_grade(episode))
         return to_row(episode, "ingested") | {"ungraded": ungraded}
 
 

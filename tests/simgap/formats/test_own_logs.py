@@ -5,6 +5,7 @@ from datetime import datetime
 
 import polars as pl
 import pytest
+from openpyxl import Workbook
 
 from simgap.errors import InputError
 from simgap.formats.layout import layout_of
@@ -13,7 +14,8 @@ from simgap.ingestion import reading
 from simgap.ingestion.inbox import ingest_inbox
 from simgap.ingestion.options import Options
 from simgap.ingestion.storing import ingest_files
-from tests.support import ROOT, stored, write_logs
+from simgap.withdraw import forget
+from tests.support import ROOT, said, stored, write_logs
 
 THREAD = {
     "status": "closed",
@@ -58,8 +60,12 @@ def test_dotted_paths_say_where_each_field_is(workspace, ingest, content):
         (["messages=turns"], "At the top the keys are: status, thread, meta."),
         (["messages=thread.turns", "goal=meta.goal"], "Under meta the keys are: user.id, csat, intent."),
         (["messages=thread.turns", "content=body"], "no message has that. At the top the keys are: from, text."),
-        (["messages=meta.intent"], "its messages are not a list"),
-        ([], "Its keys are: status, thread, meta. For chats, add --field messages=PATH"),
+        (["messages=meta.intent"], "messages should be a list of messages, but meta.intent holds text."),
+        (["messages=thread"], "but thread holds an object with the keys: turns."),
+        (["messages=thread.turns", "participant_id=meta"], "but meta holds an object with the keys: user.id, csat"),
+        (["messages=thread.turns", "reward=meta.csat"], "reward should be a number, but meta.csat holds a list"),
+        (["messages=thread.turns", "reward=status"], "reward should be a number, but status holds text."),
+        ([], "keys are: status, thread, meta. For chats, add --field messages=PATH, where PATH may be thread.turns"),
         (["turns=x"], "NAME is one of messages, id, task_id"),
     ],
 )
@@ -141,6 +147,7 @@ def test_parquet_with_its_own_names_types_and_tool_calls(workspace, ingest):
         ("b,customer,x,1,\nb,human,y,2,", "has both 'customer' and 'human'"),
         ("b,user,x,1,\nb,bot,well, no,2,p", "line 5: has 6 cells under 5 titles"),
         ("b,user,x,soon,\nb,bot,y,2,", "'soon' is neither a number nor a time"),
+        ("b,user,x,NaN,\nb,bot,y,2,", "one of its messages has no number or time"),
         ("b,user,x,01/02/2024,\nb,bot,y,02/01/2024,", "whether '01/02/2024' has the day first"),
         ("b,user,x,1,p\nb,user,y,2,q", "its rows disagree about participant_id"),
         (",user,x,1,", "line 4: its chat_id is empty"),
@@ -158,6 +165,7 @@ def test_a_conversation_with_a_bad_row_is_set_aside_whole(workspace, ingest, row
         ("id,role,text\n1,user,Hi\n2,bot,Hello\n", [], "no two rows have the same id"),
         ("case,role,words\n1,user,Hi\n", [], "keys are: case, role, words.*--field id=KEY --field content=KEY"),
         ("id,role,text\n1,user,Hi\n", ["goal=why"], "no row has that. At the top the keys are: id, role, text."),
+        ("id,role,text\n1,user,Hi\n", ["content=txt"], "content=txt: no row has that.*keys are: id, role, text."),
         ('id,role,text\n1,user,"Hi\n1,bot,Hello\n', [], "line 2: not CSV"),
         ("PAR1 and no more", [], "not a Parquet file that can be read"),
     ],
@@ -165,6 +173,50 @@ def test_a_conversation_with_a_bad_row_is_set_aside_whole(workspace, ingest, row
 def test_a_table_that_cannot_be_read_says_why(ingest, rows, fields, message):
     with pytest.raises(InputError, match=message):
         ingest(rows, *fields)
+
+
+def test_a_spreadsheet_of_chats_is_to_be_saved_as_csv(workspace, tmp_path):
+    Workbook().save(path := tmp_path / "chats.xlsx")
+    with pytest.raises(InputError, match=r"is a spreadsheet\. Save chats as CSV"):
+        ingest_files(workspace, [path], Names("shop", "bot", human=True))
+
+
+def test_a_star_gives_a_role_to_all_who_go_by_their_own_names(workspace, ingest):
+    ingest("id,sender,text\n1,Ana,Hi\n1,bot,Hello\n2,Bo,Hi\n2,Sam,Hello\n", roles=("*=user", "Sam=assistant"))
+    assert chats(workspace) == [SAID, SAID]
+
+
+def test_a_chat_that_the_customer_never_answered_is_not_said_to_have_a_trusted_reward(ingest):
+    (file,) = ingest("id,role,text\n1,user,Hi\n1,bot,Hello\n2,bot,Welcome\n").files
+    assert [(kind.trusted, kind.ungraded, count) for kind, count in file.kinds.items()] == [(False, True, 2)]
+
+
+def test_a_customer_whose_id_pandas_made_a_decimal_is_forgotten_and_kept_out(workspace, ingest):
+    rows = "id,role,text,user_id\n1,user,Xylophone,7.0\n1,bot,Hello,\n2,user,Hi,7.05\n2,bot,Hello,\n"
+    ingest(rows)
+    assert forget(workspace, "7").episodes == 1
+    assert ingest(rows).episodes["of forgotten people kept out"] == 1
+    assert (chats(workspace), stored(workspace)[0].participant_id) == ([SAID], "7.05")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["id,role,text,reward\n1,user,Hi,good\n1,bot,Hello,\n", [{"messages": said("Hi", "Hello"), "reward": "good"}] * 2],
+    ids=["rows", "records"],
+)
+def test_an_empty_path_passes_over_a_field_that_means_something_else(workspace, ingest, content):
+    with pytest.raises(InputError, match="reward"):
+        ingest(content)
+    ingest(content, "reward=")
+    assert (chats(workspace), stored(workspace)[0].recorded_reward) == ([SAID], None)
+
+
+def test_a_status_of_the_teams_own_is_refused_with_the_way_out(workspace, ingest):
+    logs = [{"status": "closed", "messages": said("Hi", "Hello")}]
+    with pytest.raises(InputError, match="If `status` has a meaning of your own, add --field messages=messages"):
+        ingest(logs)
+    ingest(logs, "messages=messages")
+    assert chats(workspace) == [SAID]
 
 
 def test_a_bad_role_flag_is_refused():

@@ -99,6 +99,16 @@ def test_a_field_is_an_attribute_of_any_span_in_the_trace(workspace):
     assert {one.goal for one in stored(workspace)} == {"s-lamp", "s-shade", None}
 
 
+def test_an_empty_path_leaves_an_attribute_unread(workspace):
+    ingest(workspace, TRACES / "openinference.otlp.jsonl.gz", fields=("participant_id=",))
+    assert [one.participant_id for one in stored(workspace)] == [None] * 3
+
+
+def test_traces_are_not_read_as_a_chat_a_call(workspace):
+    with pytest.raises(InputError, match="--field messages does not apply to traces"):
+        ingest(workspace, TRACES / "langfuse.page.json.gz", fields=("messages=input",))
+
+
 def generations(calls, session):
     """Each is the turns that the model was sent and its reply, in a trace of its own unless a third item names one."""
     return [
