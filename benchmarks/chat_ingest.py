@@ -1,78 +1,110 @@
-"""Ingest 100,000 short, made-up chats from each kind of file, with and without redaction. Gives processor time."""
+"""100,000 chats from file to marts, through the real command. Usage: chat_ingest.py [COUNT] [CASE ...]"""
 
+import gzip
 import json
+import os
 import random
 import resource
 import sys
 import tempfile
-import time
+from itertools import cycle, islice
 from pathlib import Path
 
 import polars as pl
+from workload import SHARED, measured
 
-from simgap.formats.recorded import Names
-from simgap.ingestion.options import Options
-from simgap.ingestion.storing import ingest_files
-from simgap.workspace import Workspace
+from simgap.warehouse.connection import connect
 
-CHATS = 100_000
-WORDS = (
-    "my",
-    "order",
-    "has",
-    "not",
-    "come",
-    "could",
-    "you",
-    "check",
-    "please",
-    "the",
-    "lamp",
-    "is",
-    "broken",
-    "refund",
-)
+CHATS, SIMULATED = int(sys.argv[1]) if sys.argv[1:] else 100_000, 2000
+SECONDS, MEGABYTES = 120, 2000
+# The kind of file, and more flags.
+CASES = {
+    "jsonl": ("jsonl",),
+    "redacted": ("jsonl", "--redact"),
+    "csv": ("csv",),
+    "parquet": ("parquet",),
+    "langfuse": ("langfuse",),
+}
 
 
-def rows():
-    """Six messages a chat. Each chat has an order number, and one in three an address and a phone number."""
-    draw = random.Random(0)
-    for chat in range(CHATS):
-        details = {0: f" #W{draw.randrange(10**6, 10**7)}"}
-        if chat % 3 == 0:
-            details[2] = f" p{chat}@example.org, ({draw.randrange(200, 999)}) 555-{draw.randrange(10**4):04}"
-        for turn in range(6):
-            text = " ".join(draw.choices(WORDS, k=draw.randrange(4, 30))) + details.get(turn, "")
-            yield chat, turn, ("user", "assistant")[turn % 2], text, f"p{chat}"
+def chats(count, seed=0, habit=""):
+    """The 199 real chats over and over, with the words of each message rotated and one added, so that no two are
+    alike. Two chats in a row have one customer, and one in three gives an address and a phone number."""
+    real = list(map(json.loads, gzip.decompress((SHARED / "people" / "oasst1.jsonl.gz").read_bytes()).splitlines()))
+    rng = random.Random(seed)
+
+    def varied(message):
+        words = message["content"].split(" ")
+        at, ending = rng.randrange(len(words)), habit * (message["role"] == "user")
+        text = " ".join([*words[at:], f"w{rng.getrandbits(40):x}", *words[:at]])
+        return {"role": message["role"], "content": text + ending}
+
+    for number, chat in enumerate(islice(cycle(real), count)):
+        messages = list(map(varied, chat["messages"]))
+        if number % 3 == 0:
+            messages[0]["content"] += f" p{number}@example.org, ({rng.randrange(200, 999)}) 555-{number % 10**4:04}"
+        yield {"id": f"c{number}", "participant_id": f"p{number // 2}", "synthetic": True, "messages": messages}
 
 
-def write(folder):
-    frame = pl.DataFrame(rows(), ["id", "turn", "role", "content", "participant_id"], orient="row")
-    frame.write_csv(folder / "csv")
-    frame.write_parquet(folder / "parquet")
-    chats = frame.group_by("id", "participant_id", maintain_order=True).agg(messages=pl.struct("role", "content"))
-    chats.write_ndjson(folder / "jsonl")
-    with (folder / "langfuse").open("w") as file:
-        for chat, person, messages in chats.iter_rows():
-            for turn in (1, 3, 5):
-                call = {"id": turn, "traceId": f"{chat}-{turn}", "type": "GENERATION", "startTime": turn}
-                call |= {"sessionId": chat, "userId": person, "input": messages[:turn], "output": messages[turn]}
-                print(json.dumps(call), file=file)
+def calls(chat):
+    """As Langfuse exports them: each with the history so far."""
+    for turn, message in enumerate(messages := chat["messages"]):
+        if message["role"] == "assistant":
+            call = {"id": turn, "traceId": f"{chat['id']}-{turn}", "type": "GENERATION", "startTime": turn}
+            call |= {"sessionId": chat["id"], "userId": chat["participant_id"]}
+            yield call | {"input": messages[:turn], "output": message}
+
+
+def write_lines(path, records):
+    with path.open("w") as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+    return path
+
+
+def write(path, kind):
+    if kind == "langfuse":
+        return write_lines(path, (call for chat in chats(CHATS) for call in calls(chat)))
+    if kind == "jsonl":
+        return write_lines(path, chats(CHATS))
+    rows = pl.scan_ndjson(write(path.with_suffix(".source"), "jsonl")).explode("messages").unnest("messages")
+    rows.sink_csv(path) if kind == "csv" else rows.sink_parquet(path)
+    return path
 
 
 def processor_seconds():
-    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def check_marts(workspace):
+    with connect(workspace / "warehouse.duckdb") as db:
+        described = dict(db.execute("SELECT user_kind, max(episodes) FROM marts.style GROUP BY 1").fetchall())
+        ((auc,),) = db.execute("SELECT auc FROM marts.behaviour_gap").fetchall()
+    assert described == {"human": CHATS, "simulated": SIMULATED} and auc > 0.9, (described, auc)
+
+
+def is_within_target(folder, case):
+    kind, *flags = CASES[case]
+    measured("init", workspace := folder / "workspace")
+    ingest = "-w", workspace, "ingest", "--benchmark", "shop", "--agent", "bot"
+    # Stored beforehand, and built with the rest.
+    simulated = (chat | {"participant_id": None} for chat in chats(SIMULATED, 1, " Thank you so much!"))
+    measured(*ingest, write_lines(folder / "simulated", simulated), "--simulator", "polite", "--no-build")
+    path = write(folder / kind, kind)
+    # Still on its way to the disk, it would slow what is measured.
+    os.sync()
+    before = processor_seconds()
+    seconds, _, megabytes = measured(*ingest, path, "--human", *flags)
+    took = f"{seconds:.0f} s, {processor_seconds() - before:.0f} s of processor time, {megabytes:,.0f} MB"
+    print(f"{case}, {CHATS:,} chats ({path.stat().st_size / 1e6:,.0f} MB): {took}", flush=True)
+    check_marts(workspace)
+    return seconds < SECONDS and megabytes < MEGABYTES
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        write(folder := Path(name))
-        for kind in sys.argv[1:] or ("jsonl", "csv", "parquet", "langfuse"):
-            for redact in (False, True):
-                (root := folder / f"{kind}-{redact}").mkdir()
-                started, used = time.perf_counter(), processor_seconds()
-                flags, options = Names("shop", "bot", human=True), Options(redact=redact)
-                assert ingest_files(Workspace(root), [folder / kind], flags, None, options).episodes == {"new": CHATS}
-                took = f"{time.perf_counter() - started:.0f} s, {processor_seconds() - used:.0f} s of processor time"
-                print(f"{kind}{', redacted' * redact}: {took}", flush=True)
-    print(f"Most memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10:,} MB")
+    missed = []
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["PREFECT_HOME"] = home
+        for case in sys.argv[2:] or CASES:
+            with tempfile.TemporaryDirectory() as name:
+                missed += [case] * (not is_within_target(Path(name), case))
+    sys.exit(f"Over {SECONDS} s or {MEGABYTES:,} MB: {', '.join(missed)}" if missed else 0)
