@@ -1,12 +1,11 @@
 """Plain chat logs: our own exchange format, one JSON object a line. It holds all that a verdict rests on."""
 
-import re
-
 import msgspec
 from msgspec import Struct
 
 from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
 from simgap.episode import Episode, Side, Status, Task, UserKind
+from simgap.formats.layout import plain_name
 from simgap.formats.llm_args import sampling_settings
 from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
 from simgap.jsontext import Record
@@ -109,7 +108,7 @@ def _task_id(log: _Log, record: Record) -> str:
     if log.task_id is not None:
         return str(log.task_id).strip()
     # Taken for a chat without a task, it would drop out of every rate.
-    if misspelt := [key for key in record if key != "task_id" and re.sub(r"[\W_]", "", key.lower()) == "taskid"]:
+    if misspelt := [key for key in record if key != "task_id" and plain_name(key) == "taskid"]:
         raise ValueError(f"has `{misspelt[0]}` and no `task_id`. Rename it.")
     return log.task.id if log.task else ""
 

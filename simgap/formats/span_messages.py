@@ -96,9 +96,10 @@ def _is_tool_definition(message: Json) -> bool:
 def _numbered(attributes: Record, prefix: str) -> list[Record]:
     """The list that was flattened into attributes such as `llm.input_messages.0.message.role`."""
     tree: Record = {}
+    start = f"{prefix}."
     for key, value in attributes.items():
-        if key.startswith(f"{prefix}.") and key[len(prefix) + 1 :][:1].isdigit():
-            *steps, last = (step for step in key[len(prefix) + 1 :].split(".") if step not in _WRAPPERS)
+        if key.startswith(start) and (rest := key.removeprefix(start))[:1].isdigit():
+            *steps, last = (step for step in rest.split(".") if step not in _WRAPPERS)
             node = tree
             for step in steps:
                 node = node.setdefault(step, {})

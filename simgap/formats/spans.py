@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
 from simgap.jsontext import Json, Record
@@ -146,6 +147,7 @@ def _field(record: Record, name: str) -> Json:
     return record[name] if name in record else record.get(_snake(name))
 
 
+@cache
 def _snake(name: str) -> str:
     return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)
 
