@@ -145,6 +145,7 @@ def _ingest(
     for what, changes in (("Episodes", ingested.episodes), ("Participants", ingested.participants)):
         if changes:
             say(f"{what}: {', '.join(f'{count:,} {change}' for change, count in changes.items())}.")
+    _warn_of_unredacted_goals(workspace, ingested)
     if summary:
         print_summary(summary, workspace.warehouse)
     else:
@@ -153,6 +154,17 @@ def _ingest(
         more = f"\n  and {len(aside) - LISTED:,} more, listed in core.set_aside" if len(aside) > LISTED else ""
         listed = "".join(f"\n  {line}" for line in aside[:LISTED])
         raise SimgapError(f"{len(aside):,} set aside; the rest is stored. Mend and ingest again:{listed}{more}")
+
+
+def _warn_of_unredacted_goals(workspace: Workspace, ingested: Ingested) -> None:
+    """A pack's goals are the team's to edit, so an ingest does not rewrite them."""
+    from simgap.ingestion import staging
+
+    benchmarks = {kind.benchmark for file in ingested.files for kind in file.kinds}
+    for name, pack in workspace.packs().items() if ingested.episodes[staging.REDACTED] else ():
+        if pack.manifest.chats_of in benchmarks:
+            goals = f"The goals in {workspace.benchmarks / name / 'tasks.json'} were made before, and are not redacted"
+            say(f"{goals}; nor are episodes simulated on them. Edit them before the next run.", "yellow")
 
 
 def _print_reading(ingested: Ingested) -> None:

@@ -164,7 +164,9 @@ def test_after_kill_9_it_pays_only_for_what_was_under_way(simgap, chats, workspa
 def test_a_mix_is_measured_on_stored_episodes_and_then_draws_a_member_for_each_new_one(simgap, workspace, provider):
     tasks, rng = range(12), random.Random(0)
     logs = [log(at % 12, rng.random() < 0.5, participant_id=f"p{at}") for at in range(240)]
-    logs += [log(task, name == "sim", simulator=name, trial=t) for name in ("sim", "low") for task in tasks for t in (0, 1)]
+    logs += [
+        log(task, name == "sim", simulator=name, trial=t) for name in ("sim", "low") for task in tasks for t in (0, 1)
+    ]
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", logs), agent="bot", batch="old")
     build(workspace)
     low = f'[simulators.low]\nmodel = "openai/low"\napi_base = "{provider.url}"'
@@ -190,7 +192,9 @@ def test_a_tuned_simulators_calibration_rests_on_the_test_people_alone(simgap, w
     steps.choose(workspace, steps.Request(["a", "b"], "blend", "mix"))
     ingest(workspace, write_logs(workspace.root / "blend.jsonl", runs("blend")), agent="bot")
     build(workspace)
-    rows = query(workspace, "SELECT simulator, human_episodes FROM marts.calibration WHERE attribute = 'all' ORDER BY 1")
+    rows = query(
+        workspace, "SELECT simulator, human_episodes FROM marts.calibration WHERE attribute = 'all' ORDER BY 1"
+    )
     assert [tuple(row.values()) for row in rows] == [("a", 40), ("b", 40), ("blend", 12)]
 
 

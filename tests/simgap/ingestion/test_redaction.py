@@ -170,3 +170,12 @@ def test_redacting_never_changes_a_verdict_unseen(workspace, tmp_path):
     ingested = ingest_files(workspace, [path], Names("demo-retail", "bot", "sim"), None, Options(patterns=(order,)))
     assert "line 1: redacting it would change its verdict" in ingested.set_aside()[0]
     assert len(stored(workspace)) == 1
+
+
+def test_redacting_chats_whose_goals_are_already_tasks_says_that_those_keep_the_old_words(simgap, tmp_path):
+    path = write_logs(tmp_path / "chats.jsonl", [{"messages": said(MAIL, "Done."), "goal": f"Change {MAIL}"}])
+    ingest = "ingest", path, "--benchmark", "shop", "--agent", "bot", "--human", "--no-build"
+    simgap(*ingest)
+    simgap("benchmark", "from-chats", "shop")
+    assert "are not redacted" not in " ".join(simgap(*ingest).out.split())
+    assert "were made before, and are not redacted" in " ".join(simgap(*ingest, "--redact").out.split())
