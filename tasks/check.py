@@ -48,10 +48,9 @@ def check(draft: Path, suites: list[ExpectationSuite], counts: dict[str, int], f
         path = failed_checks / f"{now().replace(':', '-')}.json"
         path.write_text(json.dumps(rows, indent=1, ensure_ascii=False), encoding="utf-8")
         reasons = "".join(f"\n  {row['check_name']}: expected that {row['detail']}" for row in failed)
-        lines = [f"- {escaped(row['check_name'])}: expected that {escaped(row['detail'])}" for row in failed]
-        text = "\n".join(
-            ["These checks failed, so the old warehouse stays.", "", *lines, "", escaped(f"Kept in {path}")]
-        )
+        text = "These checks failed, so the old warehouse stays.\n"
+        text += "".join(f"\n- {escaped(reason.strip())}" for reason in reasons.splitlines() if reason)
+        text += "\n\n" + escaped(f"Kept in {path}")
         create_markdown_artifact(text, key="simgap-failed-checks", description="Why the build published nothing")
         raise GateFailed(f"the new warehouse failed its checks, so the old one stays.{reasons}\nKept in {path}")
     with writing(draft) as writer:

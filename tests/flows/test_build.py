@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from functools import wraps
 
+import httpx
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
@@ -66,7 +67,7 @@ def test_a_mart_that_fails_is_the_one_failed_task_run_and_the_old_warehouse_stay
     assert [name for name, run in runs.items() if not run.state.is_completed()] == ["marts.success"]
 
 
-def test_a_failed_check_is_printed_and_shown_by_status(simgap, workspace):
+def test_a_failed_check_is_printed_and_shown_by_status_and_in_prefect(simgap, workspace, prefect_url):
     ingest_both_sides(workspace)
     build(workspace)
     shutil.rmtree(workspace.store_file.parent)
@@ -74,3 +75,8 @@ def test_a_failed_check_is_printed_and_shown_by_status(simgap, workspace):
     assert ran.status == 1
     assert "nothing_lost" in ran.err
     assert "failed its checks" in simgap("status").out
+    (artifact,) = httpx.post(
+        f"{prefect_url}/artifacts/filter", json={"artifacts": {"key": {"any_": ["simgap-failed-checks"]}}}
+    ).json()
+    assert "the old warehouse stays" in artifact["data"] and "nothing\\_lost" in artifact["data"]
+    assert httpx.get(f"{prefect_url}/flow_runs/{artifact['flow_run_id']}").json()["name"] == "study build"
