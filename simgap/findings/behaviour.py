@@ -19,6 +19,7 @@ GAPS_QUERY = "FROM marts.behaviour_gap ORDER BY auc NULLS LAST, simulator"
 _DIFFERENCES = f"FROM marts.behaviour_differences WHERE p_value < {ALPHA} ORDER BY abs(auc - 0.5) DESC, habit"
 # These say much the same, so only the widest of them is named.
 _LENGTHS = {"words", "opening_words", "sentences", "short"}
+_PLAN = "To learn whether a simulator also scores like people, give both the same tasks: `simgap plan`."
 _NOT_SCORES = "Sounding alike does not prove scoring alike: that takes people and rewards on the same tasks."
 
 
@@ -58,6 +59,8 @@ def writes_like_people(gaps: list[Row], differences: list[Row], has_scores: bool
     """From one agent's rows of `marts.behaviour_gap` and `giveaways`. Beside scores, the terminal shows only one."""
     for at, row in enumerate(gaps):
         finding = _of_simulator(row, [one for one in differences if one["simulator"] == row["simulator"]])
+        if has_scores and finding.next_step == _PLAN:
+            finding.next_step = None
         finding.in_terminal = not has_scores or (at == 0 and row["auc"] is not None)
         yield finding
 
@@ -74,8 +77,7 @@ def _of_simulator(row: Row, differences: list[Row]) -> Finding:
     apart = None if row["same_tasks"] else "The two sides did not have the same tasks, which may show too."
     if row["p_value"] >= ALPHA:
         claim = f"A classifier cannot tell {name} from people by how they write ({figures}; 0.5 is guessing)."
-        step = "To learn whether a simulator also scores like people, give both the same tasks: `simgap plan`."
-        return from_row("behaviour", row, claim, covered, apart, _NOT_SCORES, next_step=step)
+        return from_row("behaviour", row, claim, covered, apart, _NOT_SCORES, next_step=_PLAN)
     claim = f"A classifier tells {name} from people by how they write ({figures}; 0.5 is guessing)."
     told = [HABITS[one["habit"]].against(one["value"], one["human_value"]) for one in differences]
     advice = " ".join(HABITS[one["habit"]].advised(one["human_value"]) for one in differences)

@@ -54,7 +54,8 @@ def difficulty_levels(rows: list[Row]) -> Finding:
     # By the rate itself: its level is rounded, and would call 2 passes in 4 trials 60%.
     where = "people on the tasks where it scores"
     off = "; ".join(f"{row['direction']} {where} {row['simulated_rate']:.0%}" for row in rows if row["direction"])
-    claim = f"Beyond noise, the simulator {off}." if off else "No single level is off by more than noise."
+    unproven = "No single level is off by more than noise. With few episodes, even a wide gap would not be."
+    claim = f"Beyond noise, the simulator {off}." if off else unproven
     return from_row("difficulty", min(rows, key=lambda row: not row["direction"]), claim, in_terminal=False)
 
 
