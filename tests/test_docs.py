@@ -4,6 +4,7 @@ from schemas.dictionary import dictionary
 from simgap.attribution.source import RULES
 from simgap.study import settings
 from simgap.study.load import load_study
+from tests.released import commands
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -41,3 +42,27 @@ def test_links_between_pages_lead_somewhere():
     links = [(path, link) for path in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", prose(path))]
     assert len(links) > 10
     assert [link for path, link in links if not (path.parent / link).exists()] == []
+
+
+def test_links_to_a_section_find_its_heading():
+    def anchors(path):
+        text = re.sub(r"```.*?```", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.+)", text)}
+
+    links = [(path, *link) for path in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", prose(path))]
+    assert len(links) > 10
+    assert [link for link in links if link[2] not in anchors(link[0].parent / link[1] if link[1] else link[0])] == []
+
+
+def test_every_command_and_flag_that_a_page_shows_exists():
+    known, unknown, seen = set(commands()), [], 0
+    for path in PAGES:
+        text = path.read_text(encoding="utf-8").replace("\\\n", " ")
+        for line in re.findall(r"(?m)(?:^|`|\$ |&& |run: )simgap ((?:-w \S+ )?[a-z][^`\n#&|]*)", text):
+            words = re.sub(r"^-w \S+ |\"[^\"]*\"|'[^']*'", "", line).split()
+            name = " ".join(words[: 2 if f"command simgap {words[0]} add" in known and words[1:] else 1])
+            if f"command simgap {name}" in known or "--" in line:
+                seen += 1
+                flags = ["", *(word for word in words if word.startswith("--") and word != "--help")]
+                unknown += [(path.name, line) for flag in flags if f"command simgap {name} {flag}".strip() not in known]
+    assert seen > 100 and unknown == []

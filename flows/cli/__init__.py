@@ -54,10 +54,10 @@ def simgap(
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (
-    setup.demo, setup.init, ingest.ingest, ingest.download, check.check, pipeline.run, pipeline.backfill,
-    pipeline.build, pipeline.judge, plan.plan, plan.sweep, schedule.schedule, status.status, sql.sql, show.show,
-    compare.compare, tune.tune, export.export, collect.collect, collect.codes, report.report, view.view,
-    withdraw.retract, withdraw.forget,
+    setup.demo, setup.init, ingest.ingest, ingest.download, check.check, pipeline.run, report.report, view.view,
+    compare.compare, tune.tune, plan.plan, collect.collect, collect.codes, schedule.schedule, pipeline.backfill,
+    status.status, pipeline.judge, pipeline.build, sql.sql, show.show, export.export, withdraw.retract,
+    withdraw.forget, plan.sweep,
 )  # fmt: skip
 for command in COMMANDS:
     app.command()(command)

@@ -16,7 +16,9 @@ from simgap.errors import InputError
 if TYPE_CHECKING:
     from simgap.environment.pack import Pack
 
-app = typer.Typer(no_args_is_help=True, help="The benchmark packs of a workspace.", rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True, help="Add, write or check a benchmark: its tasks, policy and tools.", rich_markup_mode=None
+)
 
 OWN_WORDING = (
     "The agent will get simgap's own tool descriptions or prompt wrapper, so its scores are not comparable with "

@@ -10,7 +10,7 @@ from simgap.errors import SimgapError
 
 
 def check(context: typer.Context, workspace: WorkspaceOption = None) -> None:
-    """Prove each model with a few small calls, and show its price. Nothing is scored."""
+    """Check that each model works, and show its price. It makes a few small calls, and scores nothing."""
     from flows.cron import next_runs
     from simgap.preflight import check_study
 

@@ -3,12 +3,12 @@
 import gc
 import re
 import socket
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
+from flows.cli.serving import serve
 from flows.cli.terminal import say, table
 from simgap.errors import InputError, SimgapError
 from simgap.figures import SYNTHETIC, dollars
@@ -23,8 +23,7 @@ def collect(
     url: Annotated[str | None, typer.Option(help="The proxy's public address, for the links and cookies.")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Serve the study to people, who play the customer against its agent."""
-    import uvicorn
+    """Serve a web page on which people play the customer."""
 
     from simgap.collect.app import create_app
     from simgap.collect.service import CollectService
@@ -51,16 +50,7 @@ def collect(
         say("`simgap status` shows progress, and `simgap build` publishes it. Ctrl-C stops; nothing is lost.")
         # Collecting what the imports left would stall every conversation at once.
         gc.freeze()
-        # No access log: entry addresses hold the token and people's Prolific ids.
-        config = uvicorn.Config(
-            create_app(CollectService(setup, db), url),
-            access_log=False,
-            log_level="error",
-            server_header=False,
-            timeout_graceful_shutdown=2,
-        )
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+        serve(create_app(CollectService(setup, db), url), listener)
 
 
 def codes(
@@ -71,7 +61,7 @@ def codes(
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """List the codes of the people who took part, or check some. Exits 1 if one of those has not completed."""
+    """List or check participants' completion codes. Exits 1 if one of those has not completed."""
     from simgap.collect.code_list import HEADER, CodeList
     from simgap.store.connection import snapshot
 

@@ -37,7 +37,7 @@ def compare(
     simulator: Annotated[str | None, typer.Option(help="Only with this one.")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Is agent B better than agent A? Gives the difference with each user, and the tasks fixed and broken."""
+    """Say whether agent B is better than agent A. Gives the difference by user, and the tasks fixed and broken."""
     from simgap.compare.sides import Question
 
     place, asked = checked_workspace(context, workspace), Question(a, b, benchmark, simulator)

@@ -30,7 +30,7 @@ def export(
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Write out episodes, marts, or a warehouse that is safe to share.
+    """Write out episodes, results, or a warehouse to share.
 
     \b
     chat-logs     every episode, as one file; .gz compresses. People's words are in it

@@ -71,7 +71,7 @@ def ingest(
     no_build: NoBuild = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Store recorded episodes and participants, then build.
+    """Add result files, chats or a table of participants.
 
     Repeating an ingest changes nothing. Repeating it with corrected flags relabels the episodes.
     """
@@ -104,7 +104,7 @@ def download(
     no_build: NoBuild = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Download a published run and its benchmark, and ingest it; or USI's patterns. Needs no model key."""
+    """Download a published run and add it. Or fetch USI's word lists. Needs no model key."""
     from simgap.ingestion.options import Options
     from simgap.upstream.download import download_run
     from simgap.upstream.packs import add_packs

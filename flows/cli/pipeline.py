@@ -31,7 +31,7 @@ def _date_option(flag: str, help: str) -> Any:
 def run(
     context: typer.Context, batch: BatchOption = MAIN_BATCH, dry_run: DryRun = False, workspace: WorkspaceOption = None
 ) -> None:
-    """Run the episodes that are still missing, then update the results."""
+    """Run the missing episodes, then update the results."""
     _run(checked_workspace(context, workspace), batch, None, dry_run)
 
 
@@ -47,7 +47,7 @@ def backfill(
         float | None, typer.Option(min=0, help="Dollars for all those nights. Default: the study's `budget`.")
     ] = None,
 ) -> None:
-    """Run one simulator's missing episodes, in one batch or in a range of nights, then update the results."""
+    """Run a new simulator in a past batch, or a range of nights. Then update the results."""
     from simgap.simulation.batch import other_batch
 
     place = checked_workspace(context, workspace)
@@ -70,7 +70,7 @@ def judge(
     retry_void: Annotated[bool, typer.Option("--retry-void", help="Pay again for replies that were void.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Get the judge's missing rulings, then build."""
+    """Get the judge's missing rulings, then update the results."""
     from flows.cli.dry_run import print_judge_estimate
     from simgap.judge.pending import check_judge
 
@@ -83,7 +83,7 @@ def judge(
 
 
 def build(context: typer.Context, workspace: WorkspaceOption = None) -> None:
-    """Grade, attribute, aggregate, check and publish what is stored. Calls no model."""
+    """Update the results and the report from what is stored. Calls no model."""
     rebuild(checked_workspace(context, workspace))
 
 

@@ -50,7 +50,7 @@ def plan(
     overwrite: Annotated[bool, typer.Option("--replace", help="Overwrite a different plan.json.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Pick the tasks for a study with people, and say how many participants it takes."""
+    """Plan a study with people: which tasks, and how many people."""
     from simgap.collect.task_selection import pick_tasks, save_selection
     from simgap.progress import progress
     from simgap.study.task_selection import load_selection
@@ -81,7 +81,7 @@ def sweep(
     steps: Annotated[int, typer.Option(min=1, max=1000, help="Steps from θ = 0 to 1.")] = 10,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Run the generative model of agent capability. It is synthetic, and is set by [sweep] in study.toml."""
+    """Explore a made-up model of how gaps change as agents improve. It is synthetic: see [sweep] in study.toml."""
     from simgap.marts.capability_sweep import sweep as run
 
     columns = {

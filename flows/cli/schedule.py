@@ -25,7 +25,7 @@ def schedule(
     ] = 4200,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Serve the nightly run on the cron and time zone in study.toml, until stopped."""
+    """Run the study every night, until stopped. The time is set by [schedule] in study.toml."""
     import asyncio
 
     from flows.cron import next_runs

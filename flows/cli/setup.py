@@ -20,7 +20,7 @@ Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to m
 
 
 def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOption = None) -> None:
-    """Run the whole pipeline, offline, on a built-in synthetic study. DIR defaults to simgap-demo."""
+    """Try simgap offline, on a synthetic study. DIR defaults to simgap-demo."""
     from simgap.models.catalogue import load_litellm
 
     place = Workspace(folder or folder_of(context, workspace) or Path("simgap-demo"))
@@ -41,7 +41,7 @@ def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
 
 
 def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOption = None) -> None:
-    """Make a workspace with a commented study.toml. DIR defaults to the current folder."""
+    """Start a study: a folder with a commented study.toml. DIR defaults to the current folder."""
     place = Workspace(folder or folder_of(context, workspace) or Path())
     finish_interrupted(place)
     if place.study_file.exists():
@@ -65,6 +65,9 @@ def _suggest(place: Workspace) -> None:
     here = f"{program} -w {shlex.quote(str(place.root))}"
     say("\nTry next:", "bold")
     print(f"  {here} report")
+    print(f"  {here} view   # search every episode")
+    print(f"  {here} compare agent-90 agent-95   # is the second agent better?")
+    print(f"  {here} tune careful hasty --mix --name blend   # a simulator that is closer to people")
     print(f"  {here} show {str(example)[:10]}")
     print(f'  {here} sql "SELECT attribute, group_name, success_rate, gap, p_value FROM marts.disparities"')
     print(f"  {here} plan && {here} collect   # play the customer yourself")

@@ -35,7 +35,7 @@ def show(
     ] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Print an episode's transcript, verdict and state difference."""
+    """Print one episode: what was said, and why it passed or failed."""
     from simgap.warehouse.connection import connect, quoted, records, records_if_built
 
     with connect(workspace_of(context, workspace).warehouse) as db:

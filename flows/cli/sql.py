@@ -36,7 +36,7 @@ def sql(
     output: Annotated[Format, typer.Option("--format", help="json is a list of objects.")] = Format.table,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Query the warehouse, read-only."""
+    """Query the results with SQL, read-only."""
     import duckdb
 
     from simgap.warehouse.connection import connect

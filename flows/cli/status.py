@@ -23,7 +23,7 @@ def status(
     everything: Annotated[bool, typer.Option("--all", help=f"Every batch, and not only the last {RECENT}.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Show planned, done and errored cells, spend, and the last publish. Works during a run."""
+    """Show what is done, what is missing and what it cost. Works during a run."""
     from simgap.status import read_status
 
     found = read_status(place := checked_workspace(context, workspace))

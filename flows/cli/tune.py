@@ -33,7 +33,7 @@ def tune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Give the splits and the cost. Call no model.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Make a simulator that is closer to people, and test it on people that the search never saw."""
+    """Bring a simulator closer to people. Then test it on people that the search never saw."""
     from msgspec.structs import replace
 
     from simgap.tuning.steps import Request, prepare

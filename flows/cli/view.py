@@ -5,7 +5,7 @@ from __future__ import annotations
 import getpass
 import socket
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlencode
 
@@ -13,6 +13,7 @@ import typer
 
 from flows.cli.options import WorkspaceOption, named, workspace_of
 from flows.cli.report import open_in_browser
+from flows.cli.serving import serve
 from flows.cli.terminal import say
 from simgap.errors import InputError
 from simgap.figures import SYNTHETIC
@@ -37,8 +38,7 @@ def view(
     show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser.")] = True,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Browse, search, compare and label every episode, in a browser on this machine."""
-    import uvicorn
+    """Search, compare and label every episode, in a browser."""
 
     from simgap.view.app import create_app
     from simgap.view.viewer import Viewer
@@ -56,16 +56,7 @@ def view(
             if show:
                 # Some browsers' commands return only when they are closed.
                 threading.Thread(target=open_in_browser, args=[address], daemon=True).start()
-            # No access log: addresses hold what was searched for.
-            config = uvicorn.Config(
-                create_app(viewer),
-                access_log=False,
-                log_level="error",
-                server_header=False,
-                timeout_graceful_shutdown=2,
-            )
-            with suppress(KeyboardInterrupt):
-                uvicorn.Server(config).run([listener])
+            serve(create_app(viewer), listener)
 
 
 def _describe(viewer: Viewer, labeller: str) -> None:

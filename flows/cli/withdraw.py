@@ -19,7 +19,7 @@ def retract(
     undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Take a wrongly ingested file, or a batch, out of the marts. The store keeps it."""
+    """Take a wrongly added file or a batch out of the results. The store keeps it."""
     from simgap import withdraw
 
     if (file is None) == (batch is None):

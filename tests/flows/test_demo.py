@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sqlite3
 import subprocess
 from collections import Counter
@@ -12,7 +13,10 @@ from polars.testing import assert_frame_equal
 
 from schemas.dictionary import published_tables
 from simgap.attribution.flags import ERROR_TYPES
+from simgap.stats.likeness import measures
 from simgap.study.task_selection import load_selection
+from simgap.tuning import steps
+from simgap.tuning.mix import blended
 from simgap.workspace import Workspace
 from tests.support import ROOT, SIMGAP, query
 
@@ -203,3 +207,13 @@ def test_prefect_recorded_every_flow_stage_and_artifact(demo):
 def test_the_warehouse_is_in_the_format_that_duckdb_1_reads(demo):
     (row,) = query(demo[0], "SELECT tags FROM duckdb_databases() WHERE database_name = 'warehouse'")
     assert row["tags"]["storage_version"].startswith("v1.0.0")
+
+
+def test_a_blend_of_careful_and_hasty_is_closer_to_the_test_people_than_either(demo, tmp_path):
+    workspace = Workspace(shutil.copytree(demo[0].root, tmp_path / "copy", ignore=shutil.ignore_patterns("prefect")))
+    asked = steps.Request(["careful", "hasty"], "blend", "mix")
+    weights, evidence = steps.choose(workspace, asked).chosen["mix"], steps.prepare(workspace, asked).evidence
+    members = {name: evidence.sample(evidence.simulated(name)) for name in asked.simulators}
+    people = evidence.sample(evidence.people.filter(split="test"))
+    blend, *alone = (measures(people, one)["absolute_gap"] for one in (blended(members, weights), *members.values()))
+    assert blend < min(alone) / 2

@@ -115,3 +115,9 @@ def test_a_configured_server_that_is_down_is_named(workspace, provider, monkeypa
 def test_the_command_line_loads_no_heavy_dependency_until_it_needs_one():
     code = "import sys, flows.cli; print(*{'prefect', 'litellm', 'polars', 'duckdb', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_help_gives_each_command_a_whole_sentence(simgap, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    listed = simgap("--help").out.partition("Commands:\n")[2].splitlines()
+    assert len(listed) > 20 and [line for line in listed if line.endswith("...") or not line.endswith(".")] == []
