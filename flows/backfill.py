@@ -30,7 +30,8 @@ def backfill(workspace: Path, simulator: str, first: date, last: date, budget: f
             outcome.nights_not_reached += 1
             continue
         outcome.checks += (checks := check_models(place, batch, simulator, part))
-        outcome.nights.append(simulate(place, batch, simulator, failure_of(checks), part))
+        named = simulate.with_options(task_run_name=f"simulate {batch}")
+        outcome.nights.append(named(place, batch, simulator, failure_of(checks), part))
     if not any(night.tally.failure for night in outcome.nights):
         outcome.judged = judged_if_asked(place, outcome, simulator)
     return conclude(place, outcome)

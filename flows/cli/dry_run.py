@@ -61,8 +61,9 @@ def print_nights_estimate(workspace: Workspace, nights: Nights, pending: list[Pe
         costs = estimate_costs(workspace, night)
         each = [costs[cell.series].dollars for cell in night.missing]
         totals.append(None if None in each else sum(filter(None, each)))
+        basis = "its earlier episodes" if all(cost.measured for cost in costs.values()) else "a typical conversation"
         agents = listed(sorted({plan.series.agent for plan in night.planned}))
-        rows.append([night.batch, agents, f"{night.size:,}", f"{len(night.missing):,}", dollars(totals[-1])])
+        rows.append([night.batch, agents, f"{night.size:,}", f"{len(night.missing):,}", dollars(totals[-1]), basis])
     missing = sum(len(night.missing) for night in pending)
     say(f"{missing:,} episodes are missing from {len(pending):,} nights. No model was called.")
     if nights.days_without_batch:
@@ -73,7 +74,7 @@ def print_nights_estimate(workspace: Workspace, nights: Nights, pending: list[Pe
         say("Next: `simgap status` lists the batches.")
         return
     say()
-    table(["night", "agents", "planned", "missing", "estimate"], rows)
+    table(["night", "agents", "planned", "missing", "estimate", "based on"], rows)
     say(_UNKNOWN_TOTAL if None in totals else f"\nEstimated cost: {dollars(sum(filter(None, totals)))}.")
     _print_budget(pending[0], totals)
     say("Next: the same command without --dry-run fills them, the newest night first.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -49,13 +49,14 @@ def backfill(
 ) -> None:
     """Run a new simulator in a past batch, or a range of nights. Then update the results."""
     from simgap.simulation.batch import other_batch
+    from simgap.simulation.nights import newest_night
 
     place = checked_workspace(context, workspace)
     if first:
         if batch != MAIN_BATCH:
             raise InputError("give --batch for one batch, or --from for a range of nights, not both.")
-        # A night is named in the study's time zone, which may be a day ahead.
-        _fill_nights(place, simulator, first.date(), (last or datetime.now() + timedelta(1)).date(), budget, dry_run)
+        until = last.date() if last else max(first.date(), newest_night(place))
+        _fill_nights(place, simulator, first.date(), until, budget, dry_run)
         return
     if last or budget is not None:
         raise InputError("--to and --budget are for a range of nights. Give --from too.")

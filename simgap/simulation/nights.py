@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
+from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -53,6 +54,15 @@ def plan_nights(workspace: Workspace, simulator: str, first: date, last: date, b
         [f"Not filled: {listed(sorted(nights), 31)}, for {cause}." for cause, nights in causes.items()],
         len(days) - len(batches),
     )
+
+
+def newest_night(workspace: Workspace) -> date:
+    days = [date.min]
+    with open_store(workspace) as db:
+        for plan in stored_plans(db):
+            with suppress(ValueError):
+                days.append(date.fromisoformat(plan.batch))
+    return max(days)
 
 
 def _by_agent(plans: list[Planned]) -> list[list[Planned]]:
