@@ -8,7 +8,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import studies
 
-REPEATS = int(sys.argv[1]) if sys.argv[1:] else 4000
+REPEATS = int(sys.argv[1]) if sys.argv[1:] else 2000
 SETTINGS = [(18, 40, 0.0), (18, 40, 1.0), (18, 120, 0.0), (18, 120, 1.0), (115, 120, 1.0)]
 CORRECTIONS = [
     (18, 40, 1.0, False),

@@ -49,7 +49,7 @@ def test_false_findings_stay_within_the_target(study, repeats, setting, tests):
         (studies.calibration, 400, (*SMALL, 1.5), {"ece": 0.57, "ece at fixed levels": 0.68, "a level": 0.26}),
         (studies.calibration, 200, (115, 120, 1.0, 1.5), {"gap": 0.99, "closeness": 0.7, "spread": 0.99}),
         (studies.disparity, 300, (115, 120, 1.0, -1.0), {"groups": 0.75, "persona": 0.6}),
-        (studies.gee, 50, (18, 120, 1.0, -1.0), {"gee": 0.76, "interaction": 0.59}),
+        (studies.gee, 50, (18, 120, 1.0, -1.0), {"gee": 0.78, "interaction": 0.61}),
         (studies.agents, 400, (8, 0.15), {"trend": 0.79, "bend": 0.54, "ranking": 0.91, "ranking by people": 0.82}),
     ],
 )
