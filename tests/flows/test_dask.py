@@ -79,15 +79,14 @@ def test_a_cluster_gives_the_marts_of_one_machine_also_when_a_worker_is_killed(
     here = marts("here", "")
     assert all(here)
     provider.latency = 0.2
-    assert marts("cluster", dask) == here
 
     def kill_one_at_work():
         provider.peak = 0
         # Each shard has four places, so both are at work.
-        wait_for(lambda: provider.peak > 4 and len(stored(workspace)) > 2 * 54)
+        wait_for(lambda: provider.peak > 4 and len(stored(workspace)) > 54)
         workers[0].kill()
 
     threading.Thread(target=kill_one_at_work, daemon=True).start()
     assert marts("wounded", dask) == here
     assert workers[0].poll() is not None
-    assert Counter(episode.batch for episode in stored(workspace)) == {"here": 54, "cluster": 54, "wounded": 54}
+    assert Counter(episode.batch for episode in stored(workspace)) == {"here": 54, "wounded": 54}

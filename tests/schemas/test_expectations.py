@@ -12,6 +12,7 @@ from simgap.demo.files import write_pack
 from simgap.store.connection import open_store
 from simgap.workspace import Workspace
 from tasks.check import GateFailed, check
+from tests.commands import without_prefect
 from tests.support import ROOT, build, ingest_both_sides, query
 
 
@@ -43,7 +44,7 @@ def test_a_damaged_draft_fails_the_suite_for_it(unchecked, tmp_path, damage, nam
     draft = shutil.copyfile(warehouse, tmp_path / "draft.duckdb")
     with duckdb.connect(draft) as db:
         db.execute(damage)
-    with pytest.raises(GateFailed, match=rf"{name}: expected that .*Found: \[{{"):
+    with without_prefect(), pytest.raises(GateFailed, match=rf"{name}: expected that .*Found: \[{{"):
         check.fn(draft, suites(), counts, tmp_path / "failed")
     (kept,) = (tmp_path / "failed").iterdir()
     assert [row["check_name"] for row in json.loads(kept.read_text()) if not row["passed"]] == [name]

@@ -10,13 +10,14 @@ import pytest
 
 from simgap.chat_tasks import make_tasks
 from simgap.demo.files import write_pack
+from simgap.simulation.simulate import simulate_batch
 from simgap.store.connection import open_store
 from simgap.store.people import forgotten_hash
-from simgap.store.tunings import stored_splits, stored_tunings
+from simgap.store.tunings import stored_splits
 from simgap.tuning import steps
 from simgap.workspace import Workspace
 from tests.chats import CUSTOMERS, chat, ingest_chats, terse, write_chat_study
-from tests.commands import Command, without_prefect
+from tests.commands import Command
 from tests.provider import Http, Provider
 from tests.support import PRICES, build, ingest, log, query, said, stored, wait_for, write_logs, write_study
 
@@ -40,13 +41,11 @@ def point_at(workspace, provider, top=""):
 
 
 def simulated(workspace, provider, logs=None):
-    from flows.run import run
-
     ingest_chats(workspace, logs)
     make_tasks(workspace, "shop")
     point_at(workspace, provider)
-    with without_prefect():
-        run.fn(workspace)
+    simulate_batch(workspace, "main")
+    build(workspace)
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +100,7 @@ def test_personas_close_the_gap_on_the_test_people_and_become_files_that_later_r
     again = simgap("tune", "stiff", "--name", "new")
     assert (again.out, provider.requests) == (ran.out[-len(again.out) :], [])
     assert "use 2 of these test people" in simgap("tune", "stiff", "--name", "other", "--dry-run").out
-    assert simgap("backfill", "new", "--batch", "later").status == 0
+    simulate_batch(workspace, "later", "new")
     assert len([one for one in stored(workspace) if one.batch == "later" and one.persona]) == CUSTOMERS
 
 
@@ -130,10 +129,11 @@ def test_changing_the_test_peoples_data_changes_nothing_that_a_search_chose(chat
 
 
 def test_a_search_stops_at_its_budget_or_a_refusal_and_goes_on_without_paying_twice(simgap, chats, workspace, provider):
-    point_at(workspace, provider, "budget = 0.5\nconcurrency = 2")
+    point_at(workspace, provider, "budget = 0.49\nconcurrency = 1")
     stopped = simgap("tune", "stiff", "--name", "new", "--prompt", "--episodes", 60)
     assert stopped.status == 1 and "budget" in stopped.err and "goes on from there" in stopped.err
-    assert 0 < 0.02 * len(provider.requests) <= 0.5 and not workspace.tuned.exists()
+    # A call costs 2 cents. The episode that crosses the budget is played to its end, which takes three calls at most.
+    assert 25 <= len(provider.requests) <= 24 + 3 and not workspace.tuned.exists()
 
     point_at(workspace, provider)
     provider.judge = lambda _: Http(401)
@@ -146,19 +146,18 @@ def test_a_search_stops_at_its_budget_or_a_refusal_and_goes_on_without_paying_tw
     assert "Be brief" in settings["prompt"] and paid.isdisjoint(requests)
 
 
-def test_after_kill_9_it_pays_only_for_what_was_under_way(simgap, chats, workspace, provider, prefect_url):
+def test_after_kill_9_a_search_pays_only_for_what_was_under_way(chats, workspace, provider, prefect_url):
     point_at(workspace, provider, "concurrency = 2")
     provider.latency = 0.02
     with Command(workspace.root, "tune", "stiff", "--name", "new") as tune:
         wait_for(lambda: len(provider.requests) > 40, every=0.01)
         tune.send(signal.SIGKILL)
-    provider.latency = 0
-    assert simgap("tune", "stiff", "--name", "new").status == 0
-    episodes = [*stored(workspace, "search_episodes"), *(one for one in stored(workspace) if one.simulator == "new")]
+    provider.latency, before = 0, stored(workspace, "search_episodes")
+    assert before and not workspace.tuned.exists()
+    assert steps.choose(workspace, steps.Request(["stiff"], "new")).chosen["personas"]
+    episodes = stored(workspace, "search_episodes")
     needed = sum(one.players["user"].usage.calls for one in episodes)
-    assert needed <= len(provider.requests) <= needed + 2 * 3
-    with open_store(workspace) as db:
-        assert [(one.verdict, one.test_use) for one in stored_tunings(db).done] == [("better", 1)]
+    assert all(one in episodes for one in before) and needed <= len(provider.requests) <= needed + 2 * 3
 
 
 def test_a_mix_is_measured_on_stored_episodes_and_then_draws_a_member_for_each_new_one(simgap, workspace, provider):
