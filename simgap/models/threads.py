@@ -53,25 +53,28 @@ async def on_shared_loop(awaitable: Awaitable[Any], patience: float) -> Any:
     Code that blocks that loop for `patience` seconds loses it: later calls get a new one.
     """
 
-    async def run() -> Any:
-        try:
-            return await awaitable
-        except BaseException as error:
-            task = asyncio.current_task()
-            raise error if task and task.cancelling() else Raised(error) from None
+    async def run(answer: Future[Any]) -> None:
+        # The answer is set here, and not by a callback, which code that blocks the loop next would hold up.
+        if answer.set_running_or_notify_cancel():
+            try:
+                answer.set_result(await awaitable)
+            except BaseException as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                answer.set_exception(Raised(error))
 
     while True:
         if not _loops:
             _loops.append(asyncio.new_event_loop())
             threading.Thread(target=_loops[0].run_forever, daemon=True).start()
-        loop = _loops[0]
+        loop, answer = _loops[0], Future[Any]()
+        job, waiting = asyncio.run_coroutine_threadsafe(run(answer), loop), asyncio.wrap_future(answer)
         try:
-            await asyncio.wait_for(_on(loop, asyncio.sleep(0)), patience)
-        except TimeoutError:
-            _loops[:] = [other for other in _loops if other is not loop]
-        else:
-            return await _on(loop, run())
-
-
-def _on(loop: asyncio.AbstractEventLoop, coroutine: Any) -> asyncio.Future[Any]:
-    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))
+            await asyncio.wait([waiting], timeout=patience)
+            # Only a call that has not begun can be cancelled, so none runs twice.
+            if not answer.cancel():
+                return await waiting
+        finally:
+            waiting.cancel()
+            job.cancel()
+        _loops[:] = [other for other in _loops if other is not loop]
