@@ -9,11 +9,13 @@ from simgap.episode import CHAT_TASK
 from simgap.figures import Row
 from simgap.report.episodes import Limits, create_listing, read_episodes
 from simgap.report.script_data import as_columns, script_data, shown
-from simgap.warehouse.connection import quoted, records
+from simgap.warehouse.connection import memory_limited, quoted, records
 
 LIMITS = Limits(text=2500, result=1500, rows=200)
 # The first read shows how large an episode is, and so how many more to read.
 FIRST_READ = 400
+# Megabytes for reading transcripts, and one more for so many rows of `ranked`, which stays in memory.
+READING_MB, RANKED_IN_A_MB = 256, 1000
 # Once every kind has two examples, the report takes so many failures for each success, or each of an older batch.
 # Each series gets a share of the room that goes with its size.
 FOR_A_SUCCESS, FOR_AN_OLDER = 4, 8
@@ -93,7 +95,9 @@ def _read(db: duckdb.DuckDBPyConnection, after: int, count: int, with_people: bo
     next_ones = f"FROM ranked WHERE wanted BETWEEN {after + 1} AND {after + count}"
     if not (rows := records(db, f"SELECT * EXCLUDE (wanted) {next_ones} ORDER BY wanted")):
         return []
-    episodes = read_episodes(db, f"episode_id IN (SELECT episode_id {next_ones})", LIMITS)
+    ((ranked,),) = db.execute("SELECT count(*) FROM ranked").fetchall()
+    with memory_limited(db, READING_MB + ranked // RANKED_IN_A_MB):
+        episodes = read_episodes(db, f"episode_id IN (SELECT episode_id {next_ones})", LIMITS)
     for episode in episodes.values():
         # A labeller's notes are a person's text too.
         if episode.get("source_origin") == "labels" and not with_people:

@@ -37,7 +37,8 @@ _BUILD = """SELECT built_at, simgap_version, (SELECT count(*) FROM core.episodes
 
 def render(warehouse: Path, charts: str, with_people: bool = False) -> str:
     """`charts` is the source of `chart_library`."""
-    with connect(warehouse) as db:
+    # Nothing is spilled to disk, where an erasure would not find it.
+    with connect(warehouse, {"temp_directory": "", "threads": 2}) as db:
         data, findings, whole = _figures(db, list(filter(answer.is_drawn, summarise(warehouse))))
         data["questions"] = answer.QUESTIONS
         (build,) = records(db, _BUILD)

@@ -1,6 +1,7 @@
 """Reading a published warehouse."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,16 @@ def sealed(db: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     return db.execute(
         "SET enable_external_access = false; SET autoload_known_extensions = false; SET lock_configuration = true"
     )
+
+
+@contextmanager
+def memory_limited(db: duckdb.DuckDBPyConnection, megabytes: int) -> Iterator[None]:
+    """For reading transcripts: DuckDB would keep in memory every one that it passes over."""
+    db.execute(f"SET memory_limit = '{megabytes}MB'")
+    try:
+        yield
+    finally:
+        db.execute("RESET memory_limit")
 
 
 def records(db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
