@@ -56,6 +56,7 @@ def test_a_reader_filters_opens_searches_shares_reloads_and_goes_back(view, stud
 def test_an_episode_shows_the_calls_the_change_of_state_and_the_turn_that_is_blamed(view, study):
     (blunt,) = ids(study, "simulator = 'blunt'")
     page = view(f"episode={blunt[:10]}")
+    assert opened(page) == [blunt[:10]]
     for part in (".actions", ".state"):
         expected, actual = page.locator(f"{part} tbody .data").all_inner_texts()
         assert "ordered by mistake" in expected and "no longer needed" in actual
@@ -69,6 +70,7 @@ def test_a_person_goes_beside_a_simulator_and_an_agent_beside_another(view, stud
     on_task = "task_id = '1' AND in_marts"
     person = min(ids(study, f"{on_task} AND agent = '{AGENT}' AND simulator IS NULL"))
     page = view(f"episode={person}")
+    assert opened(page) == [person[:10]]
     for label, condition in (
         (f"{AGENT} with mirror: failure", f"agent = '{AGENT}' AND simulator = 'mirror' AND NOT success"),
         (f"{RIVAL} with a person: success", f"agent = '{RIVAL}' AND simulator IS NULL AND success"),
