@@ -21,7 +21,7 @@ from simgap.report import answer, sources
 from simgap.report.examples import examples
 from simgap.report.script_data import as_columns, script_data, shown
 from simgap.report.tables import choose_series, read_tables
-from simgap.warehouse.connection import connect, records
+from simgap.warehouse.connection import NO_SPILL, connect, records
 
 # In bytes: the whole file, which must stay under 15 MB, and the figures' share. Episodes fill the rest.
 MOST_BYTES, FIGURES = 14_900_000, 6_000_000
@@ -37,8 +37,7 @@ _BUILD = """SELECT built_at, simgap_version, (SELECT count(*) FROM core.episodes
 
 def render(warehouse: Path, charts: str, with_people: bool = False) -> str:
     """`charts` is the source of `chart_library`."""
-    # Nothing is spilled to disk, where an erasure would not find it.
-    with connect(warehouse, {"temp_directory": "", "threads": 2}) as db:
+    with connect(warehouse, NO_SPILL) as db:
         data, findings, whole = _figures(db, list(filter(answer.is_drawn, summarise(warehouse))))
         data["questions"] = answer.QUESTIONS
         (build,) = records(db, _BUILD)

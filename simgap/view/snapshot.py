@@ -9,10 +9,9 @@ import polars as pl
 
 from simgap.errors import SimgapError
 from simgap.report.episodes import create_listing
-from simgap.warehouse.connection import FRUGAL, connect, records
+from simgap.warehouse.connection import NO_SPILL, connect, records
 
-# Nothing is spilled to disk, where an erasure would not find it.
-IN_MEMORY = FRUGAL | {"memory_limit": "1GB", "temp_directory": ""}
+IN_MEMORY = NO_SPILL | {"memory_limit": "1GB"}
 MESSAGES_AT_ONCE = 100_000
 # Between two messages. Nobody can type it, so no phrase is found across them.
 SEPARATOR = "\x1e"

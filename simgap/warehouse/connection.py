@@ -14,6 +14,8 @@ from simgap.warehouse.paths import to_attach
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 # For a build. Left alone, DuckDB would keep every transcript in memory; past this, it uses the disk.
 FRUGAL: dict[str, Any] = {"memory_limit": "256MB", "threads": 2}
+# For reading people's text. Nothing is spilled to disk, where an erasure would not find it.
+NO_SPILL: dict[str, Any] = {"temp_directory": "", "threads": 2}
 # DuckDB 1.x clients cannot open a file in the default format of 2.0. From 1.1.0 on, they can open this one.
 STORAGE = "v1.0.0"
 
