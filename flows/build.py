@@ -12,6 +12,7 @@ from simgap.core.reuse import inputs_of, remember, reusable
 from simgap.core.shards import Shards
 from simgap.findings.summary import Summary
 from simgap.store.charges import charges
+from simgap.store.compaction import compact
 from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
 from simgap.store.erasing import resume_erasing
@@ -21,7 +22,7 @@ from simgap.warehouse.writing import draft_file, writing
 from simgap.workspace import Workspace
 from tasks.aggregate import aggregate
 from tasks.attribute import attribute
-from tasks.check import check, count_stored, suites_of
+from tasks.check import check, count_stored, verify_suites
 from tasks.grade import grade
 from tasks.marts import build_marts
 from tasks.publish import publish, report
@@ -30,7 +31,7 @@ from tasks.publish import publish, report
 @flow(name="simgap-build", flow_run_name="{workspace.name} build", persist_result=False)
 def build(workspace: Workspace) -> Summary:
     """Turn everything in the store into a published warehouse, and its report."""
-    suites = suites_of(workspace)
+    verify_suites(workspace.expectations)
     with _locked_snapshot(workspace) as store:
         uncounted = left_out(store)
         study, packs = workspace.study(), workspace.packs()
@@ -51,14 +52,14 @@ def build(workspace: Workspace) -> Summary:
         with draft_file(workspace.draft, copy_of=None if kept is None else workspace.warehouse) as draft:
             with writing(draft) as writer:
                 if kept is not None:
-                    writer.keep_only(PER_EPISODE, kept)
-                with closing(Shards(references, load, len(new))) as shards:
+                    writer.keep_only(PER_EPISODE, kept.outdated)
+                with closing(Shards(references, load, len(new), study.scheduler_for_builds)) as shards:
                     graded = grade(new, store, packs, shards, writer)
-                    verdicts = attribute(graded, kept, shards, writer)
+                    verdicts = attribute(graded, kept.verdicts if kept else None, shards, writer)
                 tables = aggregate(verdicts, store, study, packs, writer)
                 marts = build_marts(tables, settings, writer)
             counts = count_stored(store, uncounted.copies, workspace.warehouse)
-            checked = check(draft, suites, counts, workspace.failed_checks, wait_for=marts)
+            checked = check(draft, workspace.expectations, counts, workspace.failed_checks, wait_for=marts)
             summary = publish(checked, workspace.warehouse)
         workspace.rebuild_due.unlink(missing_ok=True)
         remember(workspace, inputs, verdicts)
@@ -72,5 +73,6 @@ def _locked_snapshot(workspace: Workspace) -> Iterator[sqlite3.Connection]:
     with workspace.lock("build"):
         # An erasure may have begun while this build waited, and a copy of the last warehouse would keep its words.
         resume_erasing(workspace, has_build_lock=True)
+        compact(workspace)
         with snapshot(workspace) as store:
             yield store

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
+from flows.unrecorded import unrecorded_api
 from simgap.errors import InputError, SimgapError
 
 START_SECONDS = 180
@@ -24,11 +25,12 @@ _SQLITE = "sqlite+aiosqlite:///"
 
 
 @contextmanager
-def prefect_api(port: int | None = None, *, watched: bool = True) -> Iterator[Callable[[], str]]:
+def prefect_api(port: int | None = None, *, watched: bool = True, recorded: bool = True) -> Iterator[Callable[[], str]]:
     """Yields a function that waits until the API answers, and returns its address.
 
     The server takes seconds to start, which the caller can spend on its own imports. With `port`, it
     is a full one, with scheduler and UI. If `watched`, the loss of the server then ends the process.
+    Unless `recorded`, none is started, and only a configured server keeps the history of a flow.
     """
     # Prefect's log still goes to its server; the terminal gets our summary.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -48,8 +50,13 @@ def prefect_api(port: int | None = None, *, watched: bool = True) -> Iterator[Ca
             yield require
         return
 
-    url = f"http://127.0.0.1:{(bound := _free_port(port))}/api"
     os.environ["no_proxy"] = ",".join(filter(None, [os.getenv("no_proxy") or os.getenv("NO_PROXY"), "127.0.0.1"]))
+    if not recorded:
+        with unrecorded_api() as address:
+            yield lambda: address
+        return
+
+    url = f"http://127.0.0.1:{(bound := _free_port(port))}/api"
     # -P keeps a flows/ in the current folder from being taken for ours.
     command = [sys.executable, "-P", "-m", __name__, str(bound), "full" if port else "temporary"]
     with tempfile.TemporaryFile() as log:

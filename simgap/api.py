@@ -19,7 +19,7 @@ from simgap.formats.episodes import read_record
 from simgap.grading.verdict import Grader
 from simgap.store.erasing import resume_erasing
 from simgap.study.settings import AnalysisSettings, Study
-from simgap.warehouse.connection import connect
+from simgap.warehouse.connection import PUBLISHED, connect
 from simgap.workspace import Workspace
 
 
@@ -42,9 +42,7 @@ def mart(name: str, workspace: str | PathLike[str] = ".") -> pl.DataFrame:
     if place.awaits_rebuild:
         raise InputError(f"{place.warehouse} was deleted to erase a person. Make a new one with `simgap build`.")
     with connect(path / "warehouse.duckdb" if path.is_dir() else path) as db:
-        tables = [
-            row[0] for row in db.execute("SELECT schema_name || '.' || table_name FROM duckdb_tables()").fetchall()
-        ]
+        tables = [name for name, _ in db.execute(PUBLISHED).fetchall()]
         if name not in tables:
             raise InputError(f"there is no table {name}. There are: {', '.join(sorted(tables))}")
         return pl.DataFrame(db.table(name).pl())

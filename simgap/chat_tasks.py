@@ -107,7 +107,7 @@ def _chats(db: sqlite3.Connection, source: str, limit: int | None) -> Iterator[S
     revoked = {key for key, person in people.items() if person.attributes.get(REVOKED, "").lower() in YES}
     rows = db.execute(f"SELECT * {_CHATS} AND benchmark = ? ORDER BY episode_id", [source])
     usable = (r for r in rows if r["episode_id"] not in copies and person_key(r["participant_id"] or "") not in revoked)
-    return map(from_row, islice(usable, limit))
+    return (from_row(db, row) for row in islice(usable, limit))
 
 
 def _ruling(db: sqlite3.Connection, judge: JudgeSettings, chat: Stored) -> Ruling | None:

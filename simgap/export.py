@@ -78,5 +78,5 @@ def _episodes(workspace: Workspace) -> Iterator[Episode]:
         skipped = left_out(db).copies
         for row in db.execute("SELECT * FROM episodes WHERE NOT retracted"):
             if row["episode_id"] not in skipped:
-                episode = from_row(row).episode
+                episode = from_row(db, row).episode
                 yield msgspec.structs.replace(episode, synthetic=True) if episode.benchmark in synthetic else episode

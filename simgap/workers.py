@@ -16,11 +16,13 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from simgap.errors import SimgapError
+from simgap.progress import warn_once
 
 State = TypeVar("State")
+_Given = TypeVar("_Given", covariant=True)
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
@@ -32,6 +34,30 @@ _MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": s
 _state: Any
 
 
+class Pool(Protocol[_Given]):
+    """Workers on this machine, or on a Dask cluster."""
+
+    def each(self, work: Callable[[_Given, Piece], Result], pieces: Iterable[Piece]) -> Iterator[Callable[[], Result]]:
+        """For each piece, a function that returns its result or raises its error."""
+
+    def close(self) -> None: ...
+
+
+def cluster_pool(setup: Callable[[], State], scheduler: str) -> Pool[State] | None:
+    """None, with a warning, if that cluster cannot be used: this machine can do the work too, only more slowly."""
+    try:
+        # Only here, because Dask is an extra.
+        from simgap.dask_pool import DaskPool, NoCluster
+    except ImportError:
+        warn_once("study.toml has [dask], but simgap's dask extra is not installed. Working on this machine.")
+        return None
+    try:
+        return DaskPool(setup, scheduler)
+    except NoCluster as error:
+        warn_once(f"{error}. Working on this machine.")
+        return None
+
+
 class Workers(Generic[State]):
     """Worker processes, started on first use. Each calls `setup` once, and passes the result to all its work."""
 
@@ -41,7 +67,6 @@ class Workers(Generic[State]):
         self._pool: ProcessPoolExecutor | None = None
 
     def each(self, work: Callable[[State, Piece], Result], pieces: Iterable[Piece]) -> Iterator[Callable[[], Result]]:
-        """For each piece, a function that returns its result or raises its error."""
         if self._pool is None:
             os.environ.update(_MALLOC | os.environ)
             self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start, (self._setup,))

@@ -37,13 +37,15 @@ def aggregate(
     }
     for name, frame in made.items():
         writer.append(core.CONTRACTS[name], frame)
+    # No mart needs these rows of an older batch.
+    current = made["episodes"].filter("in_marts").select("episode_id")
     return made | {
         "players": writer.read(core.Players),
-        "surveys": writer.read(core.Surveys),
-        "features": writer.read(core.Features),
-        "usi_published": writer.read(core.UsiPublished),
-        "writing": writer.read(core.Writing),
+        "surveys": writer.read(core.Surveys, of=current),
+        "features": writer.read(core.Features, of=current),
+        "usi_published": writer.read(core.UsiPublished, of=current),
+        "writing": writer.read(core.Writing, of=current),
         "rulings": writer.read(core.Rulings, "subject", "positions"),
-        "violations": writer.read(core.Violations, "detail"),
+        "violations": writer.read(core.Violations, "detail", of=current),
         "attributions": writer.read(core.Attributions, "reason", "positions"),
     }

@@ -5,21 +5,16 @@ import sqlite3
 from collections.abc import Collection
 from pathlib import Path
 
-from great_expectations import ExpectationSuite
 from prefect.artifacts import create_markdown_artifact
 
-from schemas import expectations
+from schemas.checker import in_checker
 from schemas.core import ExpectationResults
-from schemas.dictionary import published_tables
 from simgap.core.tables import tally
 from simgap.errors import SimgapError
 from simgap.findings.markdown import escaped
 from simgap.marts.data_quality import DataQuality
 from simgap.store.connection import now
-from simgap.warehouse.checkpoint import quality_rows, run_checkpoint
-from simgap.warehouse.suites import load_suites
 from simgap.warehouse.writing import writing
-from simgap.workspace import Workspace
 from tasks.stage import stage
 
 
@@ -27,10 +22,10 @@ class GateFailed(SimgapError):
     pass
 
 
-def suites_of(workspace: Workspace) -> list[ExpectationSuite]:
-    """The built-in suites, then the workspace's own."""
-    tables = [table for table in published_tables() if table is not ExpectationResults]
-    return load_suites(workspace.expectations, expectations.suites(), tables)
+def verify_suites(folder: Path) -> None:
+    """So that a fault in one of the workspace's own suites stops the build before any work."""
+    if folder.is_dir():
+        in_checker("verify_suites", folder)
 
 
 @stage
@@ -39,10 +34,9 @@ def count_stored(store: sqlite3.Connection, copies: Collection[str], warehouse: 
 
 
 @stage
-def check(draft: Path, suites: list[ExpectationSuite], counts: dict[str, int], failed_checks: Path) -> Path:
-    """Returns the draft, with the results added to it."""
-    results, is_synthetic = run_checkpoint(draft, suites, counts)
-    rows = [row | {"is_synthetic": is_synthetic} for row in quality_rows(results)]
+def check(draft: Path, own_suites: Path, counts: dict[str, int], failed_checks: Path) -> Path:
+    """`own_suites` is the workspace's folder of them. Returns the draft, with the results added to it."""
+    results, rows = in_checker("check_draft", draft, own_suites, counts)
     if failed := [row for row in rows if row["severity"] == "gate" and not row["passed"]]:
         failed_checks.mkdir(exist_ok=True)
         path = failed_checks / f"{now().replace(':', '-')}.json"
@@ -54,6 +48,6 @@ def check(draft: Path, suites: list[ExpectationSuite], counts: dict[str, int], f
         create_markdown_artifact(text, key="simgap-failed-checks", description="Why the build published nothing")
         raise GateFailed(f"the new warehouse failed its checks, so the old one stays.{reasons}\nKept in {path}")
     with writing(draft) as writer:
-        writer.append(ExpectationResults, ExpectationResults.from_rows(result.row for result in results))
+        writer.append(ExpectationResults, ExpectationResults.from_rows(results))
         writer.append(DataQuality, DataQuality.from_rows(rows))
     return draft

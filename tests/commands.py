@@ -23,7 +23,7 @@ def without_prefect():
     with (
         patch("prefect.Task.__call__", call),
         patch("prefect.Flow.__call__", call),
-        patch("flows.cli.pipeline.prefect_api", lambda: nullcontext(lambda: "")),
+        patch("flows.cli.pipeline.prefect_api", lambda **_: nullcontext(lambda: "")),
         patch("tasks.publish.create_markdown_artifact"),
         patch("tasks.check.create_markdown_artifact"),
         patch("flows.outcome.create_markdown_artifact"),

@@ -110,7 +110,7 @@ def ingest_both_sides(workspace):
 
 def stored(workspace, table="episodes"):
     with open_store(workspace) as db:
-        return [from_row(row).episode for row in db.execute(f"SELECT * FROM {table} ORDER BY episode_id")]
+        return [from_row(db, row).episode for row in db.execute(f"SELECT * FROM {table} ORDER BY episode_id")]
 
 
 def query(workspace, sql):

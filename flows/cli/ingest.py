@@ -137,7 +137,7 @@ def _download_patterns(workspace: Workspace) -> None:
 def _ingest(
     workspace: Workspace, paths: list[Path], flags: Names, participants: Path | None, no_build: bool, options: Options
 ) -> None:
-    with started("ingest") as flow:
+    with started("ingest", recorded=False, builds=not no_build) as flow:
         ingested, summary = flow(workspace, paths, flags, participants, not no_build, options)
     _print_reading(ingested)
     if ingested.table_guess:

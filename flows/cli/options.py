@@ -54,7 +54,7 @@ def finish_interrupted(workspace: Workspace, rebuild: bool = False) -> None:
         # On standard error, and without the summary: the command's own output may be going to a file.
         console.print("The warehouse was deleted to erase a person. Building it again.")
         try:
-            with started("build") as flow:
+            with started("build", recorded=False) as flow:
                 flow(workspace)
         except SimgapError as error:
             # An export of episodes needs only the store.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import date, datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
@@ -89,21 +89,27 @@ def build(context: typer.Context, workspace: WorkspaceOption = None) -> None:
 
 
 def rebuild(workspace: Workspace) -> None:
-    with started("build") as flow:
+    with started("build", recorded=False) as flow:
         summary = flow(workspace)
     print_summary(summary, workspace.warehouse)
 
 
 @contextmanager
-def started(name: str, meanwhile: Callable[[], object] = lambda: None) -> Iterator[Any]:
-    """The flow of that name, with a Prefect server ready for it."""
+def started(
+    name: str, meanwhile: Callable[[], object] = lambda: None, *, recorded: bool = True, builds: bool = True
+) -> Iterator[Any]:
+    """The flow of that name, with Prefect ready for it. `recorded` is as for `prefect_api`."""
+    from schemas.checker import checker_started
     from simgap.progress import progress
 
-    with prefect_api() as ready:
+    with ExitStack() as stack:
+        if builds:
+            stack.enter_context(checker_started())
         with progress("Starting Prefect"):
             # Our dependencies load a million objects that all stay. Spare the collector from walking them.
             gc.disable()
             try:
+                ready = stack.enter_context(prefect_api(recorded=recorded))
                 meanwhile()
                 flow = getattr(import_module(f"flows.{name}"), name)
             finally:

@@ -17,8 +17,11 @@ from simgap.errors import InputError
 from simgap.plain_text import as_text, safe
 
 TABLES = """
-    SELECT schema_name || '.' || table_name AS "table", estimated_size AS "rows", comment AS holds
-    FROM duckdb_tables() ORDER BY schema_name DESC, table_name
+    SELECT table_schema || '.' || t.table_name AS "table", estimated_size AS "rows", table_comment AS holds
+    FROM information_schema.tables t LEFT JOIN duckdb_tables() stored ON stored.table_name = t.table_name
+        -- The rows of a view are in the table of its name in `storage`.
+        AND schema_name = if(table_type = 'VIEW', 'storage', table_schema)
+    WHERE table_schema <> 'storage' ORDER BY table_schema DESC, t.table_name
 """
 
 

@@ -14,7 +14,7 @@ from simgap.jsontext import Record, digest
 from simgap.store.charges import BilledTo, charge
 from simgap.store.collected import COLLECTED, Visit, minutes_ago, session_hash
 from simgap.store.connection import now, transaction
-from simgap.store.rows import NAMES, PLACES, from_row, to_row
+from simgap.store.rows import from_row, insert_row, to_row
 
 
 class Chat(Struct):
@@ -100,7 +100,7 @@ def add_survey(db: sqlite3.Connection, visit: Visit, place: int, answers: Record
         query = "SELECT * FROM episodes WHERE episode_id = ?"
         if not (row := db.execute(query, [_episode_id(visit, visit.tasks[place])]).fetchone()):
             return False
-        episode = from_row(row).episode
+        episode = from_row(db, row).episode
         if (survey := answers | (episode.survey or {})) != episode.survey:
             _save_episode(db, replace(episode, survey=survey))
             db.execute("UPDATE episodes SET retracted = ? WHERE episode_id = ?", [row["retracted"], row["episode_id"]])
@@ -124,7 +124,7 @@ def _episode_id(visit: Visit, task_id: str) -> str:
 
 
 def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:
-    db.execute(f"INSERT OR REPLACE INTO episodes ({NAMES}) VALUES ({PLACES})", to_row(episode, COLLECTED))
+    insert_row(db, "INSERT OR REPLACE INTO episodes", to_row(episode, COLLECTED))
 
 
 def _decoded(row: sqlite3.Row) -> tuple[Visit, Chat | None]:

@@ -72,7 +72,7 @@ def uncounted_players(store: sqlite3.Connection, packs: Mapping[str, Pack]) -> I
     retracted = "SELECT 0 AS attempt, * FROM episodes WHERE retracted AND origin = 'simulated'"
     for query in ("SELECT * FROM attempts", retracted):
         for row in store.execute(query):
-            yield from _players(packs, from_row(row).episode, row["attempt"], False)
+            yield from _players(packs, from_row(store, row).episode, row["attempt"], False)
 
 
 def _is_synthetic(packs: Mapping[str, Pack], episode: Episode) -> bool:

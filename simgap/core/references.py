@@ -54,7 +54,7 @@ def workers_references(
 
 
 def frames_from(work: Work, types: Mapping[str, Types], references: References, shard: list[Row]) -> Frames:
-    made = work(references, list(map(from_row, shard)))
+    made = work(references, [from_row(references.store, row) for row in shard])
     return {name: frame_of(rows, types[name]) for name, rows in made.items()}
 
 

@@ -10,7 +10,7 @@ from simgap.core.references import References, Work, frames_from, frames_in_work
 from simgap.progress import progress
 from simgap.store.excerpts import excerpt_for
 from simgap.warehouse.frames import Frames, Types
-from simgap.workers import Workers
+from simgap.workers import Pool, Workers, cluster_pool
 
 # In episodes. With fewer, starting the workers takes longer than they save.
 SHARD, WORTH_WORKERS = 500, 8000
@@ -18,10 +18,20 @@ _EPISODES = "SELECT * FROM episodes WHERE episode_id IN (SELECT value FROM json_
 
 
 class Shards:
-    """Runs in this process, or for many `episodes` in workers, each of which calls `load` for its own references."""
+    """Runs in this process, or for many `episodes` in workers, each of which calls `load` for its own references.
 
-    def __init__(self, references: References, load: Callable[[], References], episodes: int) -> None:
-        self._references, self._workers = references, Workers(load) if episodes >= WORTH_WORKERS else None
+    The workers are those of the Dask `scheduler`, if one is given, and otherwise processes on this machine.
+    """
+
+    def __init__(
+        self, references: References, load: Callable[[], References], episodes: int, scheduler: str | None = None
+    ) -> None:
+        self._references = references
+        self._workers: Pool[References] | None = (
+            cluster_pool(load, scheduler) if scheduler and episodes > SHARD else None
+        )
+        if self._workers is None and episodes >= WORTH_WORKERS:
+            self._workers = Workers(load)
 
     def each(self, doing: str, work: Work, episode_ids: pl.Series, types: Mapping[str, Types]) -> Iterator[Frames]:
         """What `work` makes of each shard. There is one even of no episodes, so that every table exists."""

@@ -25,7 +25,7 @@ def label_failures(workspace: Workspace) -> None:
     questions = QuestionBuilder(JudgeSettings(model=SCRIPTED), grader)
     with open_store(workspace) as db:
         query = "SELECT * FROM episodes WHERE agent = ? AND user_kind = 'human' ORDER BY episode_id LIMIT 90"
-        for episode, _, _, conversation in map(from_row, db.execute(query, [AGENT])):
+        for episode, _, _, conversation in (from_row(db, row) for row in db.execute(query, [AGENT])):
             if (verdict := grader.grade(episode)) and not verdict.success:
                 source = objects_in(judge.rule(questions.source(episode, conversation).case()))[0]["verdict"]
                 source = "both" if source == "agent" and rng.random() < STRICTNESS else source

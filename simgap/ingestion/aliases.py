@@ -25,7 +25,9 @@ class Aliases:
         self, db: sqlite3.Connection, secrets: Secrets | None, is_personal: Callable[[str], bool] | None = None
     ) -> None:
         self._secrets, self._db, self._is_personal = secrets, db, is_personal
-        query = "SELECT participant_id FROM episodes UNION SELECT person FROM participants"
+        query = (
+            "SELECT participant_id FROM episodes WHERE participant_id NOT NULL UNION SELECT person FROM participants"
+        )
         self._as_given = {person_key(id_) for (id_,) in db.execute(query) if id_}
         self._forgotten = forgotten_marks(db)
         self._may_be_masked = is_personal or self._forgotten or any(id_.startswith(_MASKED) for id_ in self._as_given)

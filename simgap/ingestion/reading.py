@@ -19,10 +19,12 @@ from simgap.ingestion.labelling import SAMPLE, Labeller, labeller_of
 from simgap.ingestion.pack_choice import Packs
 from simgap.ingestion.redaction import Redactor
 from simgap.store.rows import Row, to_row
-from simgap.workers import Workers
+from simgap.workers import Pool, Workers, cluster_pool
 
 # In bytes. Workers start when all files together reach the first; a file over the second is cut into blocks.
 WORTH_WORKERS, SMALL_FILE = 32 << 20, 64 << 20
+# Dask's workers are running already, so a much smaller file is worth sending to them.
+WORTH_DASK = 2 << 20
 
 # None is a record that its file marks as dropped.
 Outcome = Row | Unreadable | Note | None
@@ -63,11 +65,25 @@ class Opened(NamedTuple):
 
 
 def read_files(
-    paths: list[Path], flags: Names, packs: Packs, layout: Layout = AS_GIVEN, redactor: Redactor | None = None
+    paths: list[Path],
+    flags: Names,
+    packs: Packs,
+    layout: Layout = AS_GIVEN,
+    redactor: Redactor | None = None,
+    scheduler: str | None = None,
 ) -> Generator[Callable[[], Opened], None, None]:
-    """For each file, a function that opens it or raises what is wrong with it. Its rows may raise too."""
+    """For each file, a function that opens it or raises what is wrong with it. Its rows may raise too.
+
+    With a Dask `scheduler`, its workers are sent the blocks of large files. Never with a `redactor`: the words that it
+    is to take out must not leave this machine.
+    """
     how = _How(flags, layout, redactor)
     open_here = partial(_opened_here, how, packs, cache(partial(_read_together, paths, layout)))
+    is_for_dask = not redactor and any(_size(path) >= WORTH_DASK for path in paths)
+    if scheduler and is_for_dask and (cluster := cluster_pool(partial(dict, packs), scheduler)):
+        with closing(cluster):
+            yield from (partial(_read_on_cluster, cluster, packs, partial(open_here, path)) for path in paths)
+        return
     if sum(map(_size, paths)) < WORTH_WORKERS:
         yield from (partial(open_here, path) for path in paths)
         return
@@ -130,7 +146,15 @@ def _completed(
     return file if file.size <= SMALL_FILE else file._replace(rows=_of_large_file(workers, packs, file))
 
 
-def _of_large_file(workers: Workers[Packs], packs: Packs, file: Opened) -> Iterator[tuple[str, Outcome]]:
+def _read_on_cluster(cluster: Pool[Packs], packs: Packs, open_here: Callable[[], Opened]) -> Opened:
+    file = open_here()
+    if file.size < WORTH_DASK or file.format.records is not json_records:
+        return file
+    sent = file._replace(rows=())
+    return sent._replace(rows=_of_large_file(cluster, packs, sent))
+
+
+def _of_large_file(workers: Pool[Packs], packs: Packs, file: Opened) -> Iterator[tuple[str, Outcome]]:
     source, done = file.labeller.source, 0
     if file.format.records is json_records:
         with suppress(Irregular):

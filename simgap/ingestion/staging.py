@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from simgap.formats.recorded import Names, SourceFile
 from simgap.ingestion.redaction import Redactor
 from simgap.ingestion.twins import Arrival, ids_for, is_another_run, party_of
 from simgap.store.connection import now, transaction
-from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, from_row, to_row
+from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, body_of, from_row, to_row
+from simgap.store.texts import delete_unused_texts, save_texts
 
 REDACTED = "redacted where they were stored"
 _KEPT = ("task", "recorded_reward", "survey", "recorded_settings")
@@ -32,6 +33,7 @@ class Staging:
         # Until `settle_ids`, an episode has its record's id, which its twins share.
         self._db.execute(f"CREATE TABLE episodes ({NAMES}, party, PRIMARY KEY (episode_id, party))")
         self._db.execute("CREATE TABLE sources (episode_id, party, checksum, place)")
+        self._db.execute("CREATE TABLE texts (digest PRIMARY KEY, text)")
 
     def one_file(self) -> AbstractContextManager[None]:
         """What is added within is dropped again if the file turns out to be bad."""
@@ -41,8 +43,12 @@ class Staging:
         """False when this ingest has met the episode already."""
         party = party_of(row)
         self._db.execute("INSERT INTO sources VALUES (?, ?, ?, ?)", (row["episode_id"], party, source.checksum, place))
+        save_texts(self._db, row["shared"])
         insert = f"INSERT OR IGNORE INTO episodes ({NAMES}, party) VALUES ({PLACES}, :party)"
         return self._db.execute(insert, row | {"party": party}).rowcount == 1
+
+    def episode_of(self, row: Row | sqlite3.Row) -> Episode:
+        return from_row(self._db, row).episode
 
     def earlier_versions(self, db: sqlite3.Connection, source: SourceFile) -> set[str]:
         """The checksums that this file had before it was edited. Another run saved over it shares few conversations."""
@@ -86,10 +92,16 @@ class Staging:
     ) -> Counter[str]:
         """An episode that is stored redacted stays so, unless `unredact`."""
         by_id, changes = f"SELECT {NAMES}, {{}} FROM episodes WHERE episode_id = ?", Counter[str]()
+        self._db.execute("CREATE TABLE merged (episode_id PRIMARY KEY)")
         for key in self._db.execute("SELECT episode_id FROM episodes"):
             if stored := db.execute(by_id.format("retracted"), key).fetchone():
                 staged = self._db.execute(by_id.format("party"), key).fetchone()
-                changes[_merge(db, stored, staged, redactor, unredact)] += 1
+                changes[_merge(db, stored, staged, self.episode_of, redactor, unredact)] += 1
+                self._db.execute("INSERT INTO merged VALUES (?)", key)
+        if changes:
+            # Or the words that were redacted from a stored episode would come back with its copy's texts.
+            delete_unused_texts(self._db, ["episodes WHERE episode_id NOT IN merged"])
+        save_texts(db, self._db.execute("SELECT digest, text FROM texts"))
         insert = f"INSERT INTO episodes ({NAMES}) VALUES ({', '.join('?' * len(COLUMNS))})"
         added = db.executemany(f"{insert} ON CONFLICT DO NOTHING", self._db.execute(f"SELECT {NAMES} FROM episodes"))
         changes = Counter(new=added.rowcount) + changes
@@ -169,12 +181,17 @@ def save_set_aside(db: sqlite3.Connection, path: Path, records: list[tuple[str, 
 
 
 def _merge(
-    db: sqlite3.Connection, stored: sqlite3.Row, staged: sqlite3.Row, redactor: Redactor | None, unredact: bool
+    db: sqlite3.Connection,
+    stored: sqlite3.Row,
+    staged: sqlite3.Row,
+    episode_of: Callable[[sqlite3.Row], Episode],
+    redactor: Redactor | None,
+    unredact: bool,
 ) -> str:
     row, is_corrected, is_redacted = dict(staged), False, False
     # Another copy of the conversation may lack the participant, task, reward, survey or settings that this one had.
-    if stored["body"] != row["body"]:
-        old, new = from_row(stored).episode, from_row(staged).episode
+    if _content(stored) != _content(row):
+        old, new = from_row(db, stored).episode, episode_of(staged)
         if old.redacted and not (new.redacted or unredact):
             new = replace(old, **{name: getattr(new, name) for name in (*LABELS, "source_file")})
         # An earlier export of a trace has less of its conversation.
@@ -186,7 +203,7 @@ def _merge(
         new = replace(new, synthetic=old.synthetic or new.synthetic, **kept)
         row = to_row(new, "ingested")
         filled_in = {name: getattr(new, name) for name in _FILLED_IN if getattr(old, name) in (None, {})}
-        is_corrected = to_row(replace(old, redacted=new.redacted, **filled_in), "ingested")["body"] != row["body"]
+        is_corrected = _content(body_of(replace(old, redacted=new.redacted, **filled_in))) != _content(row)
         is_redacted = is_corrected and new.redacted and len(new.messages) == len(old.messages)
         if is_redacted and stored["conversation"] != row["conversation"]:
             # A ruling quotes the conversation that it is about.
@@ -200,10 +217,15 @@ def _merge(
         "corrected": is_corrected,
     }
     change = next((name for name, happened in changes.items() if happened), None)
-    if change or stored["body"] != row["body"]:
+    if change or _content(stored) != _content(row):
+        save_texts(db, row.get("shared", ()))
         # The file that it is said to be from is the one that gave its labels.
-        columns: tuple[str, ...] = (*LABELS, "task_id", "status", "conversation", "body_crc", "body")
+        columns: tuple[str, ...] = (*LABELS, "task_id", "status", "conversation", "body_crc", "body", "texts")
         columns += ("source_file",) * changes["relabelled"]
         assignments = ", ".join(f"{name} = :{name}" for name in columns)
         db.execute(f"UPDATE episodes SET {assignments}, retracted = 0 WHERE episode_id = :episode_id", row)
     return change or "unchanged"
+
+
+def _content(row: Row | sqlite3.Row) -> tuple[bytes, bytes | None]:
+    return row["body"], row["texts"]

@@ -26,7 +26,7 @@ from simgap.store.connection import explained, open_store, transaction
 from simgap.store.erasing import finish_erasing
 from simgap.store.intents import record_intent
 from simgap.store.people import ParticipantIndex, erase_people, forgotten_hash, link_logs, save_participants
-from simgap.store.rows import Row, from_row
+from simgap.store.rows import Row
 from simgap.study.secrets import load_secrets
 from simgap.workspace import Workspace
 
@@ -123,7 +123,8 @@ def _ingest(
     # A pack of chats' goals grades nothing, so more chats come in as they did before it was made.
     packs = {name: pack for name, pack in workspace.packs().items() if not pack.manifest.chats_of}
     graders = {name: Grader(pack) for name, pack in packs.items()}
-    reading = read_files([one.path for one in found], flags, packs, options.layout(), redactor)
+    scheduler = workspace.study().scheduler_for_builds
+    reading = read_files([one.path for one in found], flags, packs, options.layout(), redactor, scheduler)
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
         with closing(reading), open_store(workspace) as db, explained(Path("the temporary folder")):
             aliases = Aliases(db, load_secrets(workspace.secrets_file), redactor.finds_any if redactor else None)
@@ -248,7 +249,7 @@ class _Reader(Struct):
         file.kinds[Kind(file_format.name, *names, grader is None and not ungraded, ungraded)] += 1
         if not (file_format.inferred and grader):
             return
-        episode = from_row(row).episode
+        episode = self.staging.episode_of(row)
         if grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
             if fault := known_fault(episode, verdict):
                 file.known_faults[fault] += 1

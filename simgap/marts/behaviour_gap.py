@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.stats import rankdata
 
 from simgap.behaviour.habits import HABITS
 from simgap.marts.common import adjust, marks, provenance, spread
 from simgap.marts.step import mart, shared
 from simgap.marts.tuning import TunedOn
 from simgap.stats.intervals import Difference, clustered_variance
+from simgap.stats.ranks import rankdata
 from simgap.stats.two_sample import FEWEST, FEWEST_CLUSTERS, MOST, Conversations, coverage, linked, two_sample_test
 from simgap.warehouse.frames import AGENT, SERIES, Row, each, is_human
 from simgap.warehouse.keys import Explained, PerSimulator

@@ -108,9 +108,8 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
 
 
 def _messages_of(db: duckdb.DuckDBPyConnection, which: str) -> str:
-    """Their rows, in SQL. An episode's messages lie together, and knowing where spares DuckDB most of the reading."""
-    ((first, last),) = db.execute(f"SELECT min(rowid), max(rowid) FROM core.messages WHERE {which}").fetchall()
-    return f"(FROM core.messages WHERE rowid BETWEEN {first or 0} AND {last or 0} AND {which})"
+    """Their rows, in SQL."""
+    return f"(FROM core.messages WHERE {which})"
 
 
 def _parts(which: str, messages: str, limits: Limits) -> dict[str, str]:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import fdtri
 
 from simgap.stats.intervals import ALPHA, Array, Estimate, Z
+from simgap.stats.ranks import rankdata
 
 # With 4 agents, even a perfect order has p = 0.083.
 MIN_AGENTS = 5
@@ -33,8 +34,6 @@ class Changepoint(NamedTuple):
 
 def spearman(x: Array, y: Array) -> Trend | None:
     """With a permutation test, and Bonett and Wright's interval. None when either never varies."""
-    from scipy.stats import rankdata
-
     a, b = rankdata(np.round([x, y], 12), axis=1) - (len(x) + 1) / 2
     if not (scale := math.sqrt((a @ a) * (b @ b))):
         return None

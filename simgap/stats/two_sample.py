@@ -8,12 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
-from scipy.stats import rankdata
 
 from simgap.stats.intervals import Array, Estimate, clustered_variance, t_quantile
+from simgap.stats.ranks import rankdata
 
 FOLDS, CROSSED_FOLDS, PERMUTATIONS = 5, 3, 399
 # The ridge's penalty for each episode, on standardised features.
@@ -56,8 +53,10 @@ def linked(person: Array, task: Array) -> Array:
     """For each conversation, the set that it is in when those that share a person or a task are joined."""
     person, task = _numbered(person), _numbered(task)
     size = person.max() + task.max() + 2
+    from scipy.sparse import coo_array, csgraph
+
     graph = coo_array((np.ones(len(task)), (person, person.max() + 1 + task)), (size, size))
-    return np.asarray(connected_components(graph, directed=False)[1][person])
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1][person])
 
 
 def splits(person: Array, task: Array, seed: int = 0) -> Iterator[tuple[Array, Array]]:
@@ -162,6 +161,8 @@ def covered(found: Conversations, seed: int = 0) -> Array:
     x, rng = standardised(found.features), np.random.default_rng(seed)
     human, simulated = (rng.permutation(np.flatnonzero(side)) for side in (~found.is_simulated, found.is_simulated))
     size, everyone = min(len(human), len(simulated)), np.sort(human)
+    from scipy.spatial.distance import cdist
+
     among_people = cdist(x[everyone], x[human[:size]])
     among_people[found.person[everyone, None] == found.person[human[:size]]] = np.inf
     reach = np.sort(among_people, axis=1)[:, min(NEIGHBOURS, size) - 1]

@@ -61,7 +61,7 @@ def add_visit(db: sqlite3.Connection, visit: Visit, session: str) -> None:
 def latest_collected(db: sqlite3.Connection, benchmark: str, agent: str) -> Episode | None:
     query = "SELECT * FROM episodes WHERE origin = ? AND benchmark = ? AND agent = ? ORDER BY stored_at DESC LIMIT 1"
     row = db.execute(query, [COLLECTED, benchmark, agent]).fetchone()
-    return from_row(row).episode if row else None
+    return from_row(db, row).episode if row else None
 
 
 def session_hash(session: str) -> str:

@@ -81,6 +81,8 @@ def _create(workspace: Workspace) -> None:
     with FileLock(workspace.scratch / "store.lock"):
         if not path.exists():
             with replacing(path) as new, closing(sqlite3.connect(new.absolute(), isolation_level=None)) as db:
+                # An episode takes about 3 KB, and would leave a quarter of a smaller page empty.
+                db.execute("PRAGMA page_size = 16384")
                 # With a write-ahead log, a build reads while a run writes.
                 db.execute("PRAGMA journal_mode = WAL")
                 migrate(db, path)

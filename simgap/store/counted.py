@@ -33,13 +33,18 @@ def left_out(db: sqlite3.Connection) -> LeftOut:
     retracted = {row[0] for row in db.execute("SELECT episode_id FROM episodes WHERE retracted")}
     # People's episodes count in every batch, so their copies are compared across batches.
     query = """
+        WITH repeated AS (
+            SELECT conversation FROM episodes GROUP BY conversation HAVING count(*) > 1
+            UNION SELECT conversation FROM episodes
+            WHERE episode_id IN (SELECT episode_id FROM sources GROUP BY episode_id HAVING count(*) > 1)
+        )
         SELECT json_group_array(json_array(
-            episode_id, coalesce(checksum, ''), json_quote(agent) || json_quote(simulator),
+            e.episode_id, coalesce(checksum, ''), json_quote(agent) || json_quote(simulator),
             iif(user_kind = 'human', '', batch), participant_id
         ))
-        FROM episodes LEFT JOIN (
-            SELECT episode_id, checksum FROM sources JOIN files USING (checksum) WHERE NOT retracted
-        ) USING (episode_id) WHERE NOT retracted
+        FROM episodes e LEFT JOIN sources s ON s.episode_id = e.episode_id
+            AND EXISTS (SELECT 1 FROM files f WHERE f.checksum = s.checksum AND NOT f.retracted)
+        WHERE conversation IN repeated AND NOT retracted AND EXISTS (SELECT 1 FROM sources)
         GROUP BY conversation, benchmark HAVING count(DISTINCT coalesce(checksum, '')) > 1
     """
     copies, repeated, conflicting = set(), 0, 0

@@ -15,6 +15,7 @@ from simgap.progress import console, warn_once
 from simgap.store.connection import open_store, transaction
 from simgap.store.intents import intents, record_intent, sync_folders
 from simgap.store.people import erase_people, is_forgotten
+from simgap.store.texts import delete_unused_texts
 from simgap.warehouse.paths import delete_draft
 from simgap.workspace import Workspace
 
@@ -33,7 +34,9 @@ def finish_erasing(workspace: Workspace, *, has_build_lock: bool = False, patien
         with transaction(db):
             people = intents(workspace, "person")
             erase_people(workspace, db, {path.stem for path in people})
-            published = intents(workspace, "published")
+            if published := intents(workspace, "published"):
+                db.execute("PRAGMA secure_delete = ON")
+                delete_unused_texts(db)
         if published:
             # Deleted before any rebuild, so that a failed build cannot leave them published.
             _delete_published(workspace)

@@ -6,21 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from simgap.store.rows import Row
+from simgap.store.texts import digests_in, load_packed
 from simgap.store.versions import migrate
 
 # Rows, by the name of their table.
 Excerpt = dict[str, list[tuple[Any, ...]]]
 
 # The tables that grading and attribution read, and the column that each shares with `episodes`.
-_ABOUT_EPISODES = {"rulings": "conversation", "labels": "episode_id"}
+_ABOUT_EPISODES = {"rulings": "conversation", "labels": "episode_id", "sources": "episode_id"}
 
 
 def excerpt_for(db: sqlite3.Connection, episodes: list[Row]) -> Excerpt:
-    def rows(table: str, key: str) -> list[tuple[Any, ...]]:
+    def rows(table: str, key: str, values: set[str]) -> list[tuple[Any, ...]]:
         query = f"SELECT * FROM {table} WHERE {key} IN (SELECT value FROM json_each(?))"
-        return list(map(tuple, db.execute(query, [json.dumps([episode[key] for episode in episodes])])))
+        return list(map(tuple, db.execute(query, [json.dumps(sorted(values))])))
 
-    return {table: rows(table, key) for table, key in _ABOUT_EPISODES.items()}
+    digests = {digest for episode in episodes for digest in digests_in(episode["texts"])}
+    found = {table: rows(table, key, {one[key] for one in episodes}) for table, key in _ABOUT_EPISODES.items()}
+    files = rows("files", "checksum", {checksum for _, checksum, _ in found["sources"]})
+    return found | {"files": files, "texts": [tuple(load_packed(db, digest)) for digest in digests]}
 
 
 def empty_store() -> sqlite3.Connection:
@@ -28,9 +32,10 @@ def empty_store() -> sqlite3.Connection:
     db = sqlite3.connect(":memory:", isolation_level=None)
     db.row_factory = sqlite3.Row
     migrate(db, Path(":memory:"))
-    for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-        if table not in _ABOUT_EPISODES:
-            db.execute(f"DROP TABLE {table}")
+    for kind in ("trigger", "table"):
+        for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = ?", [kind]).fetchall():
+            if name not in ("texts", "files", *_ABOUT_EPISODES):
+                db.execute(f"DROP {kind} {name}")
     return db
 
 

@@ -230,7 +230,7 @@ def _erase_simulated_on(db: sqlite3.Connection, task_ids: list[str]) -> None:
     db.execute(f"DELETE FROM search_episodes WHERE {theirs}", given)
     for table in ("episodes", "attempts"):
         for row in db.execute(f"SELECT * FROM {table} WHERE {theirs}", given).fetchall():
-            episode = from_row(row).episode
+            episode = from_row(db, row).episode
             account = BilledTo(episode.benchmark, episode.agent, episode.simulator, ERASED_BATCH, episode.synthetic)
             for role, player in episode.players.items():
                 charge(db, account, role, player, answered=True)

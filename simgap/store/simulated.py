@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from simgap.episode import INTERRUPTED, SCORED, Episode
 from simgap.store.connection import transaction
-from simgap.store.rows import NAMES, PLACES, from_row, to_row
+from simgap.store.rows import NAMES, from_row, insert_row, to_row
 from simgap.study.cells import Cell, Planned, Series
 
 _SCORED = f"status IN {SCORED}"
@@ -19,10 +19,10 @@ def save_episode(db: sqlite3.Connection, episode: Episode) -> None:
     with transaction(db):
         stored = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
         if episode.reason == INTERRUPTED or (stored and stored["status"] in SCORED):
-            db.execute(f"INSERT INTO attempts ({NAMES}) VALUES ({PLACES})", row)
+            insert_row(db, "INSERT INTO attempts", row)
             return
         db.execute(f"INSERT INTO attempts ({NAMES}) SELECT {NAMES} FROM episodes WHERE episode_id = :episode_id", row)
-        db.execute(f"INSERT OR REPLACE INTO episodes ({NAMES}) VALUES ({PLACES})", row)
+        insert_row(db, "INSERT OR REPLACE INTO episodes", row)
 
 
 def cell_statuses(db: sqlite3.Connection, batch: str) -> dict[Cell, str]:
@@ -57,7 +57,8 @@ def spent_by(db: sqlite3.Connection, simulator: str, batches: Iterable[str]) -> 
 def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str | None = None) -> list[Episode]:
     where, values = (f"{_OF_SERIES} AND batch = ?", [*series, batch]) if batch else (_OF_SERIES, [*series])
     newest = f"SELECT rowid FROM episodes WHERE {where} AND {_SCORED} ORDER BY rowid DESC LIMIT {limit}"
-    return [from_row(row).episode for row in db.execute(f"SELECT * FROM episodes WHERE rowid IN ({newest})", values)]
+    rows = db.execute(f"SELECT * FROM episodes WHERE rowid IN ({newest})", values)
+    return [from_row(db, row).episode for row in rows]
 
 
 def latest_batch_of(db: sqlite3.Connection, agent: str) -> str | None:

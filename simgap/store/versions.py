@@ -103,7 +103,32 @@ def tuning_tables(db: sqlite3.Connection) -> None:
         db.execute(statement)
 
 
-MIGRATIONS = (first_tables, tuning_tables)
+def shared_texts(db: sqlite3.Connection) -> None:
+    """No transcript is rewritten here, so this needs little time or disk. `simgap.store.compaction` does that."""
+    revise = "UPDATE episodes SET revision = random() WHERE"
+    graded_by = "body_crc, source_file, benchmark, agent, user_kind, simulator, participant_id, batch, trust_reward"
+    for statement in (
+        "CREATE TABLE texts (digest BLOB PRIMARY KEY, text BLOB NOT NULL)",
+        *(f"ALTER TABLE {table} ADD COLUMN texts BLOB" for table in ("episodes", "attempts", "search_episodes")),
+        # It changes with all that is stored about the episode, so that a build knows which ones to grade again.
+        "ALTER TABLE episodes ADD COLUMN revision INTEGER NOT NULL DEFAULT 0",
+        f"CREATE TRIGGER on_episode AFTER UPDATE OF {graded_by} ON episodes BEGIN {revise} rowid = new.rowid; END",
+        *(
+            f"CREATE TRIGGER on_{table}_{change} AFTER {change} ON {table} BEGIN {revise} {key} = {row}.{key}; END"
+            for table, key in (("rulings", "conversation"), ("labels", "episode_id"))
+            for change, row in (("insert", "new"), ("update", "new"), ("delete", "old"))
+        ),
+        # With these, a build need not read past every transcript to learn what the store holds.
+        "CREATE INDEX episodes_by_age ON episodes (stored_at, episode_id, revision, retracted, status)",
+        "CREATE INDEX retracted_episodes ON episodes (origin) WHERE retracted",
+        "CREATE INDEX episodes_by_person ON episodes (participant_id) WHERE participant_id NOT NULL",
+        "CREATE INDEX peoples_episodes ON episodes (benchmark, task_id, status, retracted) WHERE user_kind = 'human'",
+        "CREATE INDEX whole_episodes ON episodes (origin) WHERE texts IS NULL",
+    ):
+        db.execute(statement)
+
+
+MIGRATIONS = (first_tables, tuning_tables, shared_texts)
 
 
 def migrate(db: sqlite3.Connection, path: Path) -> None:

@@ -253,6 +253,7 @@ class AlertSettings(Section):
 class DaskSettings(Section):
     scheduler: Name
     shards: Count | None = None
+    simulation_only: bool = False
 
 
 class AnalysisSettings(Section):
@@ -368,6 +369,11 @@ class Study(Section):
     redaction: RedactionSettings = RedactionSettings()
     report: ReportSettings = ReportSettings()
     sweep: SweepSettings = SweepSettings()
+
+    @property
+    def scheduler_for_builds(self) -> str | None:
+        """The Dask scheduler whose workers also read files and grade."""
+        return self.dask.scheduler if self.dask and not self.dask.simulation_only else None
 
     def settings_of(self, role: Role, name: str) -> ModelSettings:
         settings = self.judge if role == "judge" else self.agents[name] if role == "agent" else self.simulators[name]

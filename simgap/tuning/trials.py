@@ -25,7 +25,7 @@ from simgap.simulation.runner import RunConfig
 from simgap.simulation.simulate import StartWorkers
 from simgap.store.charges import BilledTo, charge
 from simgap.store.connection import explained, transaction
-from simgap.store.rows import NAMES, PLACES, from_row, to_row
+from simgap.store.rows import from_row, insert_row, to_row
 from simgap.study.cells import Cell, Series
 from simgap.tuning.evidence import texts_of
 from simgap.workspace import Workspace
@@ -107,8 +107,7 @@ class Trials:
             for role, player in episode.players.items():
                 charge(self.db, self._account(episode.synthetic), role, player, answered=is_scored)
             if is_scored:
-                row = to_row(episode, "simulated")
-                self.db.execute(f"INSERT OR IGNORE INTO search_episodes ({NAMES}) VALUES ({PLACES})", row)
+                insert_row(self.db, "INSERT OR IGNORE INTO search_episodes", to_row(episode, "simulated"))
         self.advance(1)
 
     def _account(self, synthetic: bool) -> BilledTo:
@@ -118,7 +117,7 @@ class Trials:
 
     def _stored(self, cell: Cell) -> Episode | None:
         row = self.db.execute("SELECT * FROM search_episodes WHERE episode_id = ?", [cell.episode_id]).fetchone()
-        return from_row(row).episode if row else None
+        return from_row(self.db, row).episode if row else None
 
     def _as_frame(self, episodes: list[Episode]) -> pl.DataFrame:
         """With the columns that `Evidence.sample` reads."""

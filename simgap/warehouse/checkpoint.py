@@ -18,10 +18,10 @@ from great_expectations.data_context.types.base import (
 from simgap.errors import bad_file
 from simgap.jsontext import shown
 from simgap.warehouse.connection import FRUGAL, connect, sealed
-from simgap.warehouse.frames import Row
-from simgap.warehouse.suites import columns_of
 
 EXAMPLES = 5
+
+Row = dict[str, Any]
 
 
 class Result(NamedTuple):
@@ -74,6 +74,11 @@ def quality_rows(results: list[Result]) -> Iterator[Row]:
                 affected = sum(result.row["unexpected_count"] or 0 for result in failed)
                 row = {"check_name": f"expectations.{name}" if file else name, "severity": called}
                 yield row | {"passed": not failed, "affected": affected, "detail": detail}
+
+
+def columns_of(arguments: dict[str, Any]) -> list[str]:
+    named = [arguments[key] for key in ("column", "column_A", "column_B") if key in arguments]
+    return [*named, *arguments.get("column_list", ())]
 
 
 def _write_batch(db: duckdb.DuckDBPyConnection, suite: gx.ExpectationSuite, path: Path) -> None:

@@ -18,6 +18,11 @@ FRUGAL: dict[str, Any] = {"memory_limit": "256MB", "threads": 2}
 NO_SPILL: dict[str, Any] = {"temp_directory": "", "threads": 2}
 # DuckDB 1.x clients cannot open a file in the default format of 2.0. From 1.1.0 on, they can open this one.
 STORAGE = "v1.0.0"
+# A query for the name and comment of every table and view that is meant to be queried.
+PUBLISHED = """
+    SELECT table_schema || '.' || table_name AS name, table_comment AS comment FROM information_schema.tables
+    WHERE table_schema <> 'storage'
+"""
 
 
 def connect(path: Path, settings: dict[str, Any] | None = None) -> duckdb.DuckDBPyConnection:

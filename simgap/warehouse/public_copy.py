@@ -47,7 +47,7 @@ def _copy(warehouse: Path, target: Path) -> None:
         db.execute("COPY FROM DATABASE warehouse TO public (SCHEMA)")
         query = """
             SELECT schema_name, table_name, list(column_name) FROM duckdb_columns()
-            WHERE database_name = 'warehouse' AND NOT internal GROUP BY ALL
+            SEMI JOIN duckdb_tables() USING (table_oid) WHERE database_name = 'warehouse' GROUP BY ALL
         """
         for schema, table, columns in db.execute(query).fetchall():
             blanked = f" REPLACE ({_BLANKED[name]})" if (name := f"{schema}.{table}") in _BLANKED else ""
@@ -59,6 +59,8 @@ def _copy(warehouse: Path, target: Path) -> None:
 def _kept(schema: str, table: str, columns: list[str]) -> str:
     if (schema, table) == ("core", "tasks"):
         return f"NOT {_OF_A_CHAT}"
+    if (schema, table) == ("storage", "texts"):
+        return f"text_id IN (SELECT text_id FROM warehouse.storage.messages WHERE {_SIMULATED})"
     if schema != "marts":
         return "true" if table in _WHOLE else _SIMULATED if "episode_id" in columns and table != "labels" else "false"
     if "stratum" in columns:

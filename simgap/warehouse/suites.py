@@ -15,6 +15,7 @@ from great_expectations.expectations.registry import get_expectation_impl
 
 from simgap.errors import bad_file
 from simgap.files.text import read_json
+from simgap.warehouse.checkpoint import columns_of
 from simgap.warehouse.connection import OFFLINE, sealed
 from simgap.warehouse.table import Table
 from simgap.warehouse.writing import Writer
@@ -60,11 +61,6 @@ def load_suites(
             for path in paths:
                 suites.append(_suite(path, db, [table.qualified_name() for table in tables], suites))
     return suites
-
-
-def columns_of(arguments: dict[str, Any]) -> list[str]:
-    named = [arguments[key] for key in ("column", "column_A", "column_B") if key in arguments]
-    return [*named, *arguments.get("column_list", ())]
 
 
 def _suite(

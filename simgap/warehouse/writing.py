@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from simgap.errors import SimgapError
 from simgap.files.atomic import UNFINISHED
 from simgap.warehouse.connection import FRUGAL, OFFLINE, STORAGE, quoted
 from simgap.warehouse.frames import Frames
+from simgap.warehouse.messages import UNUSED_TEXTS, VIEW, StoredMessages, StoredTexts, as_stored
 from simgap.warehouse.paths import DRAFT_ELSEWHERE, delete_draft, is_misread
 from simgap.warehouse.table import Table
 
@@ -25,34 +27,54 @@ class Writer:
     """Appends to a warehouse's tables, and creates each with its comments when it first gets rows."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
-        self._db = db.execute("CREATE SCHEMA IF NOT EXISTS core; CREATE SCHEMA IF NOT EXISTS marts")
+        self._db = db.execute(";".join(f"CREATE SCHEMA IF NOT EXISTS {name}" for name in ("core", "marts", "storage")))
         tables = db.execute("SELECT schema_name || '.' || table_name FROM duckdb_tables()").fetchall()
         self._created: set[str] = {name for (name,) in tables}
+        self._texts: pl.DataFrame | None = None
 
-    def keep_only(self, tables: Collection[type[Table]], episodes: pl.DataFrame) -> None:
-        """In a copy of the last warehouse, delete all but these tables' rows of these episodes."""
-        self._db.register("kept", episodes.select("episode_id"))
-        names = {table.qualified_name() for table in tables}
-        for name in self._created - names:
-            self._db.execute(f"DROP TABLE {name}")
-        for name in names:
-            self._db.execute(f"DELETE FROM {name} WHERE episode_id NOT IN (FROM kept)")
+    def keep_only(self, tables: Collection[type[Table]], outdated: pl.Series) -> None:
+        """In a copy of the last warehouse, empty the other tables, and delete the `outdated` episodes from these."""
+        names = {(StoredMessages if _is_view(table) else table).qualified_name() for table in tables}
+        for name in self._created - names - {StoredTexts.qualified_name()}:
+            self._db.execute(f"DELETE FROM {name}")
+        if len(outdated):
+            self._db.register("outdated", outdated.to_frame())
+            for name in names:
+                self._db.execute(f"DELETE FROM {name} WHERE episode_id IN (FROM outdated)")
+            self._db.unregister("outdated")
+            self._db.execute(UNUSED_TEXTS)
         # Other tries at an episode are written afresh by every build.
         self._db.execute("DELETE FROM core.players WHERE attempt <> 0")
-        self._db.unregister("kept")
-        self._created = names
 
     def append(self, table: type[Table], frame: pl.DataFrame) -> None:
         """`frame` comes from the table's own constructors, which have validated it."""
+        if _is_view(table):
+            self._append_messages(table, frame)
         # DuckDB finds `frame` by its name here. Registered, it would stay in memory until the transaction ends.
-        if (name := table.qualified_name()) not in self._created:
+        elif (name := table.qualified_name()) not in self._created:
             self._created.add(name)
             self._db.execute(f"CREATE TABLE {name} AS FROM frame")
-            comments = [f'COLUMN {name}."{c}" IS {quoted(text)}' for c, text in table.descriptions().items()]
-            comments.append(f"TABLE {name} IS {quoted(table.description())}")
-            self._db.execute("; ".join(f"COMMENT ON {comment}" for comment in comments))
+            self._comment("TABLE", table)
         elif frame.height:
             self._db.execute(f"INSERT INTO {name} BY NAME FROM frame")
+
+    def _append_messages(self, view: type[Table], messages: pl.DataFrame) -> None:
+        is_first = StoredTexts.qualified_name() not in self._created
+        if self._texts is None:
+            self._texts = StoredTexts.from_rows([]) if is_first else self.read(StoredTexts)
+        rows, texts = as_stored(messages, self._texts)
+        self._texts = pl.concat([self._texts, texts])
+        self.append(StoredTexts, texts)
+        self.append(StoredMessages, rows)
+        if is_first:
+            self._db.execute(f"CREATE VIEW {view.qualified_name()} AS {VIEW}")
+            self._comment("VIEW", view)
+
+    def _comment(self, kind: str, table: type[Table]) -> None:
+        name = table.qualified_name()
+        comments = [f'COLUMN {name}."{c}" IS {quoted(text)}' for c, text in table.descriptions().items()]
+        comments.append(f"{kind} {name} IS {quoted(table.description())}")
+        self._db.execute("; ".join(f"COMMENT ON {comment}" for comment in comments))
 
     def append_shards(
         self, shards: Iterable[Frames], tables: Mapping[str, type[Table]], returning: type[Table]
@@ -69,8 +91,15 @@ class Writer:
             self.append(table, table.from_parts(rest))
         return returned
 
-    def read(self, table: type[Table], *without: str) -> pl.DataFrame:
-        return pl.DataFrame(self._db.table(table.qualified_name()).pl()).drop(without)
+    def read(self, table: type[Table], *without: str, of: pl.DataFrame | None = None) -> pl.DataFrame:
+        """With `of`, only the rows of those episodes."""
+        columns = ", ".join(f'"{name}"' for name in table.types() if name not in without)
+        which = "" if of is None else ' WHERE episode_id IN (SELECT episode_id FROM "of")'
+        return pl.DataFrame(self._db.sql(f"SELECT {columns} FROM {table.qualified_name()}{which}").pl())
+
+
+def _is_view(table: type[Table]) -> bool:
+    return table.qualified_name() == "core.messages"
 
 
 @contextmanager
@@ -100,8 +129,12 @@ def draft_file(folder: Path, copy_of: Path | None = None) -> Iterator[Path]:
 @contextmanager
 def writing(draft: Path) -> Iterator[Writer]:
     """One transaction, because every commit would write the last rows of each table over again."""
-    with duckdb.connect(draft, config=OFFLINE | FRUGAL | {"storage_compatibility_version": STORAGE}) as db:
+    config = OFFLINE | FRUGAL | {"storage_compatibility_version": STORAGE}
+    with duckdb.connect(draft, config=config) as db, ThreadPoolExecutor(1) as background:
+        # A copy of a large warehouse takes seconds to reach the disk, which the commit would otherwise wait for.
+        synced = background.submit(_sync, draft)
         yield Writer(db.begin())
+        synced.result()
         # Closing would also checkpoint, but would not say if that failed on a full disk.
         db.commit().execute("CHECKPOINT")
 
@@ -120,14 +153,18 @@ def swap(draft: Path, warehouse: Path) -> None:
 
 
 def _replace(draft: Path, warehouse: Path) -> None:
-    with draft.open("rb+") as file:
-        os.fsync(file.fileno())
+    _sync(draft)
     # An analyst's writes to the old file would otherwise be replayed onto the new one.
     warehouse.with_name(f"{warehouse.name}.wal").unlink(missing_ok=True)
     try:
         draft.replace(warehouse)
     except PermissionError as error:
         raise SimgapError(f"{warehouse} cannot be replaced: {error.strerror}. Close it, then `simgap build`.") from None
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def _unwritten(cause: object) -> SimgapError:

@@ -30,7 +30,7 @@ def unchecked(tmp_path_factory):
 @pytest.mark.parametrize(
     ("damage", "name"),
     [
-        ("DELETE FROM core.messages WHERE position = 0", "store_reconciles"),
+        ("DELETE FROM storage.messages WHERE position = 0", "store_reconciles"),
         ("UPDATE marts.success SET successes = successes + 1", "marts_reconcile"),
         ("UPDATE core.episodes SET error_source = NULL", "coverage"),
         ("UPDATE core.error_evidence SET episode_id = 'nobody'", "keys_resolve"),
@@ -45,7 +45,7 @@ def test_a_damaged_draft_fails_the_suite_for_it(unchecked, tmp_path, damage, nam
     with duckdb.connect(draft) as db:
         db.execute(damage)
     with without_prefect(), pytest.raises(GateFailed, match=rf"{name}: expected that .*Found: \[{{"):
-        check.fn(draft, suites(), counts, tmp_path / "failed")
+        check.fn(draft, tmp_path / "none", counts, tmp_path / "failed")
     (kept,) = (tmp_path / "failed").iterdir()
     assert [row["check_name"] for row in json.loads(kept.read_text()) if not row["passed"]] == [name]
 

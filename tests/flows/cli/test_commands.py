@@ -9,6 +9,8 @@ import duckdb
 import pytest
 
 from schemas.dictionary import published_tables
+from simgap.warehouse.connection import PUBLISHED
+from simgap.warehouse.messages import StoredMessages, StoredTexts
 from tests.support import SIMGAP, contents, log, query, said, stored, truth, write_logs
 
 HOSTILE = "=1+1 [bold]x[/bold] \x1b[2J'); DROP TABLE x; --"
@@ -26,8 +28,9 @@ def test_an_empty_store_builds_every_table_with_every_comment(simgap, workspace)
     columns = query(
         workspace, "SELECT schema_name || '.' || table_name AS name, comment FROM duckdb_columns() WHERE NOT internal"
     )
-    assert {row["name"] for row in columns} == {table.qualified_name() for table in published_tables()}
-    assert all(row["comment"] for row in columns + query(workspace, "SELECT comment FROM duckdb_tables()"))
+    tables = [*published_tables(), StoredMessages, StoredTexts]
+    assert {row["name"] for row in columns} == {table.qualified_name() for table in tables}
+    assert all(row["comment"] for row in columns + query(workspace, PUBLISHED))
 
 
 def test_show_gives_transcript_verdict_and_state_difference_and_keeps_text_as_text(built, simgap, workspace):

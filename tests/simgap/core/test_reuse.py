@@ -12,7 +12,7 @@ from simgap.core import reuse, shards
 from simgap.judge.labels import store_labels
 from simgap.simulation.simulate import simulate_batch
 from simgap.status import read_status
-from simgap.warehouse.connection import connect
+from simgap.warehouse.connection import PUBLISHED, connect
 from simgap.withdraw import retract
 from tasks.judge import judge
 from tests import support
@@ -30,7 +30,7 @@ def build(workspace):
 
 def tables(workspace):
     with connect(workspace.warehouse) as db:
-        query = "SELECT schema_name || '.' || table_name, comment FROM duckdb_tables() WHERE table_name <> 'build'"
+        query = f"SELECT name, comment FROM ({PUBLISHED}) WHERE name <> 'core.build'"
         return {
             name: (said, sorted(map(repr, db.table(name).fetchall()))) for name, said in db.execute(query).fetchall()
         }
@@ -88,13 +88,13 @@ def test_after_every_kind_of_change_an_incremental_build_equals_a_full_one_by_wo
 
 def test_nothing_is_kept_once_the_pack_the_code_or_the_warehouse_has_changed(workspace, ingest, monkeypatch):
     assert [build(workspace), build(workspace)] == [20, 0]
-    monkeypatch.setattr(reuse, "_code_version", lambda: "another")
+    monkeypatch.setattr(reuse, "code_version", lambda: "another")
     assert build(workspace) == 20
     path = workspace.benchmarks / "demo-retail" / "tasks.json"
     path.write_text(json.dumps(json.loads(path.read_text())[::-1]))
     assert [build(workspace), build(workspace)] == [20, 0]
     with duckdb.connect(workspace.warehouse) as db:
-        db.execute("DELETE FROM core.messages")
+        db.execute("DELETE FROM storage.messages")
     assert build(workspace) == 20
 
 

@@ -111,8 +111,9 @@ def ingest(workspace, tmp_path_factory):
 
 def leaks(workspace):
     found = [content for content in contents(workspace.root).values() if content]
+    kept = "SELECT body FROM episodes UNION ALL SELECT text FROM texts"
     with closing(sqlite3.connect(workspace.store_file)) as db:
-        found += [zstandard.decompress(body) for (body,) in db.execute("SELECT body FROM episodes")]
+        found += [zstandard.decompress(body) for (body,) in db.execute(kept)]
     return [
         text for text in ("neil+shop", "555-2671", "1111 1111") if any(text.encode() in one.lower() for one in found)
     ]
