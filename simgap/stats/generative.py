@@ -74,9 +74,9 @@ def human_success(theta: float, group: Traits) -> float:
 
     agent, quantiles = Abilities(theta), (np.arange(12) + 0.5) / 12
     tolerances, proficiencies = (betaincinv(*beta_shape(v), quantiles) for v in (group.tolerance, group.proficiency))
-    return float(
-        np.mean([_task_success(agent, Traits(group.clarity, t, p)) for t in tolerances for p in proficiencies])
-    )
+    # Every pair of the two at once.
+    people = Traits(group.clarity, tolerances[:, None], proficiencies)  # type: ignore[arg-type]
+    return float(np.mean(_task_success(agent, people)))
 
 
 def _task_success(agent: Abilities, user: Traits) -> float:

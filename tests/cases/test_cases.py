@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from simgap.judge.rulings import RulingLookup
 from simgap.store.connection import open_store
+from simgap.store.excerpts import empty_store, excerpt_for, load_excerpt
 from simgap.store.rows import Stored
 from simgap.upstream.packs import add_pack
 from simgap.workspace import Workspace
@@ -171,7 +172,9 @@ def test_a_short_judge_that_was_stored_as_a_pass_is_recounted_from_its_file(tmp_
     workspace = workspace_with(tmp_path, "cases/packs/tiny-tau2")
     ingest(workspace, case("tau2/short-judge.json"))
     with open_store(workspace) as db:
-        lookup = RulingLookup(workspace, workspace.study(), workspace.packs(), db)
+        # As a worker has it.
+        load_excerpt(excerpt := empty_store(), excerpt_for(db, db.execute("SELECT * FROM episodes").fetchall()))
+        lookup = RulingLookup(workspace, workspace.study(), workspace.packs(), excerpt)
         for episode in stored(workspace):
             earlier = replace(episode, assertions_ruled=None, recorded_parts={"NL_ASSERTION": True})
             assert lookup.grader(earlier).grade(earlier).success

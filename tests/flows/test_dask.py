@@ -1,36 +1,20 @@
 """A real scheduler and two worker processes on loopback, which work in a folder of their own."""
 
-import socket
-import sys
 import threading
 from collections import Counter
-from contextlib import ExitStack
 
 import pytest
-from distributed import Client
 
+from tests.dask_cluster import dask_cluster
 from tests.own_code import OwnStudy
 from tests.provider import perfect, task_in
-from tests.support import PRICES, process, query, stored, wait_for, write_study
+from tests.support import PRICES, query, stored, wait_for, write_study
 
 
 @pytest.fixture(scope="module")
 def cluster(prefect_url, tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    address, folder = f"tcp://127.0.0.1:{port}", tmp_path_factory.mktemp("cluster")
-    dask, quiet = (
-        (sys.executable, "-m", "dask"),
-        ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
-    )
-    with ExitStack() as stack:
-        options = {"cwd": folder, "stdout": stack.enter_context((folder / "log").open("w"))}
-        stack.enter_context(process(*dask, "scheduler", "--port", port, *quiet, **options))
-        worker = (*dask, "worker", address, "--nthreads", 1, "--no-nanny", *quiet)
-        workers = [stack.enter_context(process(*worker, **options)) for _ in range(2)]
-        with Client(address, timeout=90, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=90)
-        yield f'[dask]\nscheduler = "{address}"', workers
+    with dask_cluster(tmp_path_factory.mktemp("dask"), 2) as made:
+        yield made
 
 
 def test_limits_and_the_budget_hold_over_all_workers(simgap, workspace, provider, cluster, prefect_url):

@@ -2,12 +2,9 @@
 
 import gzip
 import itertools
-import os
 import re
 import shutil
-import signal
 import sqlite3
-import sys
 import zlib
 from contextlib import closing, suppress
 from unittest.mock import patch
@@ -30,6 +27,7 @@ from simgap.store.people import forgotten_hash
 from simgap.warehouse.connection import connect
 from simgap.withdraw import begin_forgetting, forget
 from simgap.workspace import Workspace
+from tests.killing import killed_at
 from tests.samples import write_chat_app_log
 from tests.support import build, ingest, log, query, said, stored, write_logs
 
@@ -62,43 +60,17 @@ def traces(workspace):
     return {word for word in WORDS if word.encode() in everything}
 
 
-def killed_at(step, work):
-    """Do the work in a process that is killed before its nth change to the store or the disk. False if it has fewer."""
-    if pid := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        assert status in (0, -signal.SIGKILL)
-        return status != 0
-    steps, status, real_connect = itertools.count(), 1, sqlite3.connect
-
-    def count(is_a_change):
-        if is_a_change and next(steps) == step:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    def on_event(event, arguments):
-        count(event == "os.utime" or (event in ("os.remove", "os.rmdir") and os.path.lexists(arguments[0])))
-        count(event == "shutil.rmtree")
-
-    def connect_counting(*arguments, **named):
-        db = real_connect(*arguments, **named)
-        # Statements within a transaction are undone together, so one of them stands for all.
-        changes = ("BEGIN", "DELETE FROM visitors", "COMMIT", "VACUUM", "PRAGMA wal_checkpoint")
-        db.set_trace_callback(lambda statement: count(statement.startswith(changes)))
-        return db
-
-    try:
-        sqlite3.connect = connect_counting
-        sys.addaudithook(on_event)
-        work()
-        status = 0
-    finally:
-        os._exit(status)
-
-
 @pytest.fixture
 def people(workspace, tmp_path):
     """Two people in the store. One has the words that are searched for."""
+    # As a tool's result, they are long enough to be stored apart from the episode.
     words = "My quokka ate the parcel. " * 5
-    theirs = {"task_id": 0, "participant_id": PERSON, "messages": said(words), "survey": {"pet": "quokka"}}
+    theirs = {
+        "task_id": 0,
+        "participant_id": PERSON,
+        "messages": said(words, ("think", {}, words)),
+        "survey": {"pet": "quokka"},
+    }
     logs = write_logs(tmp_path / "logs", [theirs, log(1, participant_id="other"), log(2, participant_id="other")])
     table = tmp_path / "table.csv"
     table.write_text(f"participant_id,country,log\n{PERSON},Wombatland,{PERSON}.json\nother,Elsewhere,other.json\n")

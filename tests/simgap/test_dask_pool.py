@@ -1,0 +1,70 @@
+"""Ingest and grading on a real scheduler and worker processes on loopback, which cannot see the workspace."""
+
+import os
+import shutil
+from unittest.mock import patch
+
+from simgap import dask_pool
+from simgap.core import shards
+from simgap.files import json_blocks
+from simgap.ingestion import reading
+from simgap.progress import warn_once
+from simgap.warehouse.connection import PUBLISHED, connect
+from simgap.workspace import Workspace
+from tests.dask_cluster import dask_cluster
+from tests.support import build, ingest, log, write_logs
+
+
+def tables(workspace):
+    with connect(workspace.warehouse) as db:
+        names = [name for name, _ in db.execute(PUBLISHED).fetchall() if name != "core.build"]
+        timeless = "COLUMNS(lambda name: name NOT IN ('stored_at', 'started_at'))"
+        return {name: sorted(map(repr, db.execute(f"SELECT {timeless} FROM {name}").fetchall())) for name in names}
+
+
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(reading, "WORTH_DASK", 0)
+    monkeypatch.setattr(json_blocks, "BLOCK", 2000)
+    monkeypatch.setattr(shards, "SHARD", 4)
+
+
+def test_a_cluster_gives_the_tables_of_one_machine_though_a_worker_is_killed_in_each_stage(
+    workspace, tmp_path, monkeypatch
+):
+    logs = [log(task, task % 3, simulator=name) for task in range(24) for name in ("one", "other")]
+    path, spread = write_logs(tmp_path / "logs", logs), Workspace(shutil.copytree(workspace.root, tmp_path / "spread"))
+    ingest(workspace, path, agent="bot")
+    build(workspace)
+
+    small_pieces(monkeypatch)
+    result, fetched = dask_pool.DaskPool._result, []
+    with dask_cluster(tmp_path, 3) as (setting, workers):
+
+        def kill_one_with_work_in_hand(pool, future):
+            fetched.append(pool)
+            if fetched.count(pool) == 2:
+                # The worker that holds this very result, so that it must be made again.
+                future.result(90)
+                (holder, *_), pids = pool._client.who_has([future])[future.key], pool._client.run(os.getpid)
+                (worker,) = (one for one in workers if one.pid == pids[holder])
+                worker.kill()
+                worker.wait()
+            return result(pool, future)
+
+        spread.study_file.write_text(setting)
+        with patch.object(dask_pool.DaskPool, "_result", kill_one_with_work_in_hand):
+            assert ingest(spread, path, agent="bot").episodes["new"] == 48
+            build(spread)
+        assert sum(worker.poll() is not None for worker in workers) == 2
+    assert tables(spread) == tables(workspace)
+
+
+def test_without_its_cluster_a_build_warns_and_works_here(workspace, tmp_path, monkeypatch, capsys):
+    small_pieces(monkeypatch)
+    warn_once.cache_clear()
+    monkeypatch.setattr(dask_pool, "CONNECT_SECONDS", 0.1)
+    workspace.study_file.write_text('[dask]\nscheduler = "tcp://127.0.0.1:1"')
+    ingest(workspace, write_logs(tmp_path / "logs", [log(task, simulator="s") for task in range(6)]), agent="bot")
+    build(workspace)
+    assert len(tables(workspace)["core.episodes"]) == 6
+    assert "no Dask scheduler answers at tcp://127.0.0.1:1. Working on this machine." in capsys.readouterr().err
