@@ -7,7 +7,7 @@ on plain dicts, and only changing a value is watched. A record is one entry of a
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from msgspec import to_builtins
@@ -17,6 +17,10 @@ from simgap.jsontext import ABSENT, Json, Record, clone, same
 
 # A table's name, and a record's id or index. The id is empty for a top-level value that is no table.
 Key = tuple[str, str]
+# Dicts and lists by their id, each with its earlier content.
+Saved = dict[int, tuple[Any, Any]]
+# A table, a record's id, and the record.
+Entry = tuple[Record, str, Json]
 
 
 class _Watched:
@@ -71,7 +75,7 @@ class SharedTables:
         self.original, self.lock = original, threading.Lock()
         self.tables = frozenset(name for name, table in original.items() if type(table) in (dict, list))
         # What the open transaction has changed, each with its earlier content. None between transactions.
-        self.saved: dict[int, tuple[Any, Any]] | None = None
+        self.saved: Saved | None = None
         self.watched = Tables({name: self._watch(table, (name,)) for name, table in original.items()})
         self.watched._shared, self.watched._place, self.watched.rules = self, (), rules
 
@@ -120,49 +124,63 @@ class Database:
     @contextmanager
     def transaction(self, copy_of: Callable[[Json], Json] = to_builtins) -> Iterator[Tables]:
         """The tables, to read and change. An exception undoes every change. `copy_of` copies a changed record out."""
+        by_caller: Saved = {}
+        with self._opened(clone, by_caller) as tables:
+            yield tables
+            # These went in as plain copies, so a change to one was not noticed.
+            unwatched = [key for key, record in self.written.items() if type(record) in (dict, list)]
+            now = {key: self._record(tables, key) for key in (*unwatched, *self._changed(by_caller))}
+            changes = {key: record for key, record in now.items() if not same(record, self.get(*key))}
+            if changes:
+                copies = {key: record if record is ABSENT else copy_of(record) for key, record in changes.items()}
+                self.written = self.written | copies
+
+    def reading(self) -> AbstractContextManager[Tables]:
+        """The tables, for code that is known to change nothing. No record is copied in or compared afterwards."""
+        return self._opened(lambda record: record, {})
+
+    @contextmanager
+    def _opened(self, copy_in: Callable[[Json], Json], by_caller: Saved) -> Iterator[Tables]:
+        """The shared tables with our records in them. What the caller changes is saved in `by_caller`, and undone."""
         shared = self._shared
         with shared.lock:
-            by_us: dict[int, tuple[Any, Any]] = {}
-            by_caller: dict[int, tuple[Any, Any]] = {}
+            by_us: Saved = {}
+            displaced: list[Entry] = []
             shared.saved = by_us
             try:
-                unwatched = self._put_records_in()
+                self._put_records_in(copy_in, displaced)
                 shared.saved = by_caller
                 yield shared.watched
-                now = {key: self._record(shared.watched, key) for key in (*unwatched, *self._changed(by_caller))}
-                changes = {key: record for key, record in now.items() if not same(record, self.get(*key))}
-                if changes:
-                    copies = {key: record if record is ABSENT else copy_of(record) for key, record in changes.items()}
-                    self.written = self.written | copies
             finally:
                 shared.saved = None
                 for container, content in (*by_caller.values(), *by_us.values()):
                     _restore(container, content)
+                for table, at, record in displaced:
+                    dict.__setitem__(table, at, record)
 
-    def _put_records_in(self) -> list[Key]:
-        """Returns those that are dicts or lists. They go in as plain copies, so a change to one is not noticed."""
-        shared, lists, unwatched = self._shared, [], []
+    def _put_records_in(self, copy_in: Callable[[Json], Json], displaced: list[Entry]) -> None:
+        shared, lists = self._shared, []
         for (name, record_id), record in self.written.items():
             table, at = (shared.watched[name], record_id) if name in shared.tables else (shared.watched, name)
             if type(record) in (dict, list):
-                record = clone(record)
-                unwatched.append((name, record_id))
+                record = copy_in(record)
             if isinstance(table, list):
                 lists.append(table)
                 table += [ABSENT] * (int(at) + 1 - len(table))
                 table[int(at)] = record
             elif record is ABSENT:
                 table.pop(at, None)
-            elif shared.saved and id(table) in shared.saved:
+            elif at in table:
+                # Saving the one record spares a copy of the whole table.
+                displaced.append((table, at, table[at]))
                 dict.__setitem__(table, at, record)
             else:
                 table[at] = record
         for table in lists:
             while table and table[-1] is ABSENT:
                 table.pop()
-        return unwatched
 
-    def _changed(self, saved: dict[int, tuple[Any, Any]]) -> Iterator[Key]:
+    def _changed(self, saved: Saved) -> Iterator[Key]:
         """Every record that the changes to these dicts and lists may have touched."""
         tables, earlier = self._shared.watched, {}
         for container, content in saved.values():

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -150,11 +150,15 @@ class Domain:
         """The rules that this write breaks, on the state before it, and how."""
         if not (rules := [one for one in self.policy_rules if use.name in one.tools or not one.tools]):
             return []
-        with db.copy().transaction() as tables:
+        with self._tables_for_rules(db) as tables:
             found = [(one, self._breach(one, tables, use)) for one in rules]
         return [
             (one, how if isinstance(how, str) else f"made a {use.name} against the policy") for one, how in found if how
         ]
+
+    def _tables_for_rules(self, db: Database) -> AbstractContextManager[Tables]:
+        # A team's own rule may change what it is given.
+        return db.copy().transaction()
 
     def _breach(self, rule: PolicyRule, tables: Tables, use: ToolUse) -> str | bool | None:
         try:
@@ -185,6 +189,9 @@ class BenchmarkDomain(Domain):
     def call(self, db: Database, function: DomainFunction, arguments: Record) -> Result:
         with db.transaction() as tables:
             return self._answer(tables, function, arguments)
+
+    def _tables_for_rules(self, db: Database) -> AbstractContextManager[Tables]:
+        return db.reading()
 
     def _breach(self, rule: PolicyRule, tables: Tables, use: ToolUse) -> str | bool | None:
         # These tools store values of any type, and no rule has anything to say about those.

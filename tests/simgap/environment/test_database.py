@@ -67,6 +67,8 @@ def test_changes_act_as_on_plain_dicts_a_failed_call_leaves_none_and_nobody_else
                 change(tables, *step)
                 change(twin, *step)
             plain = 1 / 0 if fails else twin
+    with db.reading() as tables:
+        assert tables == plain
     assert contents(db) == plain
     assert bool(db.changed_from(Database(shared))) == (plain != TABLES)
     assert contents(Database(shared)) == shared.original == TABLES
