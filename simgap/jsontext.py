@@ -16,6 +16,7 @@ MAX_DEPTH = 64
 ABSENT: Json = object()
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_shown = json.JSONEncoder(ensure_ascii=False)
 _sorted = msgspec.json.Encoder(order="sorted")
 
 
@@ -67,9 +68,19 @@ def digest_of_texts(texts: Iterable[str]) -> str:
     return hashlib.sha256(b"\0".join([text.encode("utf-8", "surrogatepass") for text in texts])).hexdigest()[:20]
 
 
+def frozen(value: Json) -> bytes:
+    """A key for a cache: equal only for values with the same types, and the same order of keys. It is never stored."""
+    # Version 2 has no back-references, so the bytes do not depend on which parts of the value are shared.
+    return marshal.dumps(value, 2)
+
+
+def thawed(key: bytes) -> Json:
+    """A copy of the value that was `frozen`, in which nothing is shared."""
+    return marshal.loads(key)
+
+
 def clone(value: Json) -> Json:
-    # Version 2 has no back-references, so nothing in the copy is shared.
-    return marshal.loads(marshal.dumps(value, 2))
+    return thawed(frozen(value))
 
 
 def mended(value: Json) -> Json:
@@ -83,7 +94,7 @@ def mended(value: Json) -> Json:
 
 def shown(value: Json) -> str:
     """A value as JSON text for people to read."""
-    return json.dumps(value, ensure_ascii=False)
+    return _shown.encode(value)
 
 
 def objects_in(text: str) -> list[Record]:

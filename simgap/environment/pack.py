@@ -15,7 +15,8 @@ import msgspec
 
 from simgap.chat import as_stored
 from simgap.environment.database import Database, SharedTables
-from simgap.environment.domain import Domain, DomainBug, find_domain
+from simgap.environment.domain import Domain, DomainBug, Result, find_domain
+from simgap.environment.outcomes import Outcomes
 from simgap.environment.own_domain import load_domain
 from simgap.environment.rules import RULES
 from simgap.episode import CHECKS, Episode, Message, Side, Task, starts_with
@@ -70,7 +71,8 @@ class Pack:
         return cls(folder, _read(folder / "pack.json", Manifest), allow_code or permission_file(folder).is_file())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("domain", "_shared", "_starts")}
+        made_again = "domain", "_shared", "_starts", "_outcomes"
+        return {name: value for name, value in vars(self).items() if name not in made_again}
 
     @property
     def name(self) -> str:
@@ -204,6 +206,14 @@ class Pack:
         """The state that these messages' calls leave."""
         return self._apply(self.database(task, messages), messages)
 
+    def after(self, db: Database, name: str, arguments: Record | None) -> tuple[Database, Result]:
+        """The state that one call leaves, and its result, which the caller must not change. `db` stays as it is."""
+        if not self.has_code:
+            return self._outcomes.of(db, name, arguments)
+        # Nothing stops a team's own code from keeping a count, or from changing a result that it is shown.
+        result = self.domain.run(after := db.copy(), name, arguments)
+        return after, result
+
     def _apply(self, db: Database, messages: Sequence[Message]) -> Database:
         for _, call, _ in self.domain.writes_in(messages):
             self.domain.run(db, call.name, call.parsed_arguments())
@@ -243,6 +253,10 @@ class Pack:
     @cached_property
     def _starts(self) -> dict[bytes, Database]:
         return {}
+
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        return Outcomes(self.domain)
 
     def _template(self, name: str, field: str) -> str | None:
         if not (path := self.path(name)).exists():

@@ -64,9 +64,9 @@ def is_artifact(grader: Grader, task: Task, replay: Replay) -> bool:
     ]
     if not any(meant):
         return False
-    db = replay.steps[0].before.copy()
+    db = replay.steps[0].before
     for step, arguments in zip(replay.steps, meant, strict=True):
-        domain.run(db, step.name, arguments or step.arguments)
+        db, _ = grader.pack.after(db, step.name, arguments or step.arguments)
     return same_but_for_artifacts(target, db, domain.facts.unordered_fields)
 
 

@@ -42,8 +42,7 @@ def replay_task(pack: Pack, task: Task) -> Replay:
 
 def _replay(pack: Pack, db: Database, calls: Iterable[tuple[str, Record | None, int | None, int | None]]) -> Replay:
     steps = []
-    for name, arguments, *positions in calls:
-        before, db = db, db.copy()
-        result = pack.domain.run(db, name, arguments)
-        steps.append(Step(name, arguments or {}, positions[0], positions[1], before, db, result))
+    for name, arguments, position, result_position in calls:
+        db, result = pack.after(before := db, name, arguments)
+        steps.append(Step(name, arguments or {}, position, result_position, before, db, result))
     return Replay(steps, db)
