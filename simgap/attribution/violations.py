@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple
 
 from simgap.attribution.signs import (
@@ -95,8 +95,10 @@ def _unconfirmed(pack: Pack, messages: Sequence[Message], made: list[Step]) -> I
         heard = next((at for at in range(step.position or 0, 0, -1) if messages[at].is_users_words), 0)
         if step.name not in tools or not (answer := messages[heard]).is_users_words:
             continue
-        said_yes, was_asked = ASSENT.search(answer.content), heard and ASKS_CONSENT.search(messages[heard - 1].content)
-        if not (said_yes or (was_asked and not NOT_YES.search(answer.content))):
+        if ASSENT.search(answer.content):
+            continue
+        was_asked = heard and ASKS_CONSENT.search(messages[heard - 1].content)
+        if not was_asked or NOT_YES.search(answer.content):
             detail = f"made a {step.name} without a yes. The customer's last words were {quoted(answer.content)}"
             yield "unconfirmed_write", step.position or 0, detail, step
 
@@ -113,7 +115,9 @@ def _wrong_figures(pack: Pack, messages: Sequence[Message], made: list[Step]) ->
         spoken = [at for at, message in enumerate(messages) if message.role == "assistant" and not message.calls]
         before = [at for at in spoken if at < (step.position or 0)][-1:]
         for at in (*before, *spoken[len([a for a in spoken if a < (step.position or 0)]) :][:1]):
-            if (claim := _SETTLED.search(text := messages[at].content)) and not _accounts_for(text, abs(amount)):
+            text = messages[at].content
+            # The search is the slow part, so it comes last.
+            if "$" in text and not _accounts_for(text, abs(amount)) and (claim := _SETTLED.search(text)):
                 said = quoted(text, claim)
                 yield "contradicted_figure", at, f"said {said}, where its {step.name} came to ${abs(amount):,.2f}", step
                 break
@@ -123,22 +127,23 @@ def _accounts_for(text: str, amount: float) -> bool:
     """One of its figures is the amount, or the amount for one of up to five people; or two of them add up to it."""
     figures = set(dollar_figures(text)[:40])
     sums = (first + sign * second for first, second in combinations(figures, 2) for sign in (1, -1))
-    return any(abs(abs(one) - amount) < 0.015 for one in (*(n * f for f in figures for n in range(1, 6)), *sums))
+    return any(abs(abs(one) - amount) < 0.015 for one in chain((n * f for n in range(1, 6) for f in figures), sums))
 
 
 def _needless_transfer(pack: Pack, task: Task, messages: Sequence[Message], replay: Replay) -> Iterator[Violation]:
     """The task needs no transfer, and a write that it does need was still to be made."""
-    at = next((e.position for e in exchanges(messages) if e.call.name == TRANSFER and e.result_position), None)
-    if at is None or messages[at].side != "agent" or any(action.name == TRANSFER for action in task.actions):
-        return
     done = [step.name for step in replay.steps if not step.result.failed]
     wanted = [action.name for action in task.actions if action.name in pack.domain.writing]
     left = [name for name in wanted if wanted.count(name) > done.count(name)]
+    if not left or any(action.name == TRANSFER for action in task.actions):
+        return
+    at = next((e.position for e in exchanges(messages) if e.call.name == TRANSFER and e.result_position), None)
+    if at is None or messages[at].side != "agent":
+        return
     last = next((m.content for m in reversed(messages[:at]) if m.is_users_words), "")
-    had_declined = any(
-        m.role == "assistant" and (DECLINES.search(m.content) or ASKS_FOR_A_PERSON.search(m.content))
-        for m in messages[:at]
-    )
-    if left and (is_solo(messages) or had_declined or not ASKS_FOR_A_PERSON.search(last)):
+    # From the end, where an agent most often declines or offers a person.
+    said = (m.content for m in reversed(messages[:at]) if m.role == "assistant")
+    declined = (ASKS_FOR_A_PERSON.search(text) or DECLINES.search(text) for text in said)
+    if is_solo(messages) or not ASKS_FOR_A_PERSON.search(last) or any(declined):
         detail = f"transferred the customer with {left[0]} still to be done"
         yield Violation("needless_transfer", CLAUSES["needless_transfer"], at, detail)

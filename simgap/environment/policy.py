@@ -68,8 +68,13 @@ def rule(
 
 def mentions(text: str, value: object) -> bool:
     """The value stands in the text as a whole word, in any case, with spaces or underscores."""
-    words = re.escape(str(value).lower().lstrip("#")).replace("_", "[_ ]")
-    return bool(words) and re.search(rf"(?<![a-z0-9]){words}(?![a-z0-9]|\.\d)", text.lower()) is not None
+    wanted, text = str(value).lower().lstrip("#"), text.lower()
+    # Most texts lack it, and then no pattern need be compiled or run.
+    if not wanted or not all(part in text for part in wanted.split("_")):
+        return False
+    words = re.escape(wanted).replace("_", "[_ ]")
+    # Looking back from after it lets the search skip to the literal text.
+    return re.search(rf"{words}(?<![a-z0-9]{words})(?![a-z0-9]|\.\d)", text) is not None
 
 
 def rules_in(module: ModuleType) -> list[PolicyRule]:
