@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from simgap.behaviour.counts import word_counts
 from simgap.behaviour.words import WordLists
 from simgap.environment.rules import STOP_TOKENS
 from simgap.episode import Episode
@@ -65,10 +66,9 @@ def features(messages: pl.DataFrame, words: WordLists) -> pl.DataFrame:
         .filter(pl.col("role").is_in(["user", "assistant"]), ~pl.col("has_calls"), pl.col("turn") > 0)
         .with_columns(text=cleaned)
         .drop("content")
-        .with_columns(words=_text.str.count_matches(r"\S+"))
-        .filter(_words > 0)
         .collect()
     )
+    spoken = spoken.with_columns(words=word_counts(spoken["text"])).filter(_words > 0)
     user = spoken.filter(~pl.col("suggested"), role="user")
     agent = spoken.filter(role="assistant").select(
         "episode_id", agent_words=_words, agent_question=_asks, agent_polite=_has(words.lists["polite"])
@@ -107,24 +107,21 @@ def _of_users(user: pl.DataFrame, lists: dict[str, list[str]]) -> pl.DataFrame:
 def _repetition(user: pl.DataFrame) -> pl.DataFrame:
     """The episodes in which some three words in a row come more than `REPEATS` times."""
     word, line = pl.col("word"), pl.col("line")
-    return (
-        user.lazy()
-        .with_row_index("line")
-        .select(line, episode=pl.col("episode_id").rle_id(), word=_text.str.extract_all(r"\S+"))
+    # Three times as quick as extracting each word by a pattern.
+    words = _text.str.replace_all(r"[\s--[ ]]", " ").str.split(" ")
+    lines = user.with_row_index("line").with_columns(episode=pl.col("episode_id").rle_id())
+    trigrams = (
+        lines.select(line, "episode", word=words)
         .explode("word")
+        .filter(word != "")
         .with_columns(word.hash())
-        .select(
-            "episode", trigram=pl.struct(word, b=word.shift(1), c=word.shift(2)).hash(), whole=line == line.shift(2)
-        )
-        .filter("whole")
-        .group_by("episode", "trigram")
-        .len()
-        .filter(pl.col("len") > REPEATS)
-        .unique("episode")
-        .join(user.lazy().select("episode_id", episode=pl.col("episode_id").rle_id()).unique(), on="episode")
-        .select("episode_id", repetition=1.0)
-        .collect()
+        .with_columns(trigram=pl.struct("episode", word, b=word.shift(1), c=word.shift(2)).hash())
+        .filter(line == line.shift(2))
     )
+    # Nearly all are different, so sorting is quicker than counting each.
+    ordered = trigrams["trigram"].sort()
+    repeated = trigrams.filter(pl.col("trigram").is_in(ordered.filter(ordered == ordered.shift(REPEATS)).implode()))
+    return lines[repeated["line"]].select("episode_id").unique().with_columns(repetition=1.0)
 
 
 def _any(phrases: list[str]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from simgap.behaviour.counts import letter_counts, word_counts
 from simgap.behaviour.habits import HABITS
 
 Lists = Mapping[str, list[str]]
@@ -28,8 +29,8 @@ def by_turn(turns: pl.DataFrame, lists: Lists) -> pl.DataFrame:
     def says(*phrases: str) -> pl.Expr:
         return _text.str.contains(rf"(?i)(?:^|\W)(?:{_any(phrases)})(?:\W|$)")
 
-    return turns.with_columns(words=_text.str.count_matches(r"\S+")).with_columns(
-        word_length=_text.str.count_matches(r"\p{L}") / _words,
+    return turns.with_columns(words=word_counts(turns["text"])).with_columns(
+        word_length=pl.lit(letter_counts(turns["text"])) / _words,
         sentences=_text.str.count_matches(r"[.?!]+\s") + 1,
         thanks=says("thanks", "thank you", "thx", "appreciate", "grateful", "cheers"),
         please=says("please", "pls", "plz", "kindly"),
