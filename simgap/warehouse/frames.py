@@ -28,7 +28,17 @@ def frame_of(rows: Iterable[Any] | pl.DataFrame, types: Types) -> pl.DataFrame:
         return pl.DataFrame(listed, types, orient="row")
     if unknown := set().union(*listed) - types.keys():
         raise ValueError(f"the table's contract has no column {sorted(unknown)}")
-    return pl.DataFrame({name: [row.get(name) for row in listed] for name in types}, types)
+    return pl.DataFrame({name: _column([row.get(name) for row in listed], types[name]) for name in types}, types)
+
+
+def _column(values: list[Any], kind: pl.DataType) -> list[Any] | pl.Series:
+    if kind != pl.List(pl.String):
+        return values
+    # Polars makes a series of each list in a column. Nearly all are empty, and one can stand for them.
+    held = [at for at, value in enumerate(values) if not isinstance(value, list) or value]
+    places = {at: place for place, at in enumerate(held, 1)}
+    distinct = pl.Series([[], *(values[at] for at in held)], dtype=kind)
+    return distinct.gather([places.get(at, 0) for at in range(len(values))])
 
 
 def each(frame: pl.DataFrame, *keys: str) -> Iterator[tuple[Row, pl.DataFrame]]:
