@@ -1,6 +1,6 @@
 """The one record that every source becomes. The store holds it as JSON, so add fields with defaults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
@@ -274,27 +274,28 @@ class Exchange(NamedTuple):
     result_position: int | None
 
 
-def exchanges(messages: Sequence[Message]) -> Iterator[Exchange]:
-    """Pair each call with a result among the tool messages straight after it.
+def exchanges(messages: Sequence[Message], tools: Container[str] | None = None) -> Iterator[Exchange]:
+    """Pair each call, or each call of these tools, with a result among the tool messages straight after it.
 
     Real runs reuse call ids within a conversation, and some logs have none, so an id only
     chooses among those neighbours, and order decides where ids do not.
     """
     for position, message in enumerate(messages):
-        if not message.calls:
+        if not (calls := message.calls) or (tools is not None and len(calls) == 1 and calls[0].name not in tools):
             continue
         end = position + 1
         while end < len(messages) and messages[end].role == "tool":
             end += 1
-        if len(message.calls) == 1 and end == position + 2:
-            yield Exchange(position, message.calls[0], position + 1)
+        if len(calls) == 1 and end == position + 2:
+            yield Exchange(position, calls[0], position + 1)
             continue
         free = list(range(position + 1, end))
-        ids = {call.id for call in message.calls}
-        for call in message.calls:
+        ids = {call.id for call in calls}
+        for call in calls:
             result = next((at for at in free if messages[at].call_id == call.id), None)
             if result is None:
                 result = next((at for at in free if messages[at].call_id not in ids), None)
             if result is not None:
                 free.remove(result)
-            yield Exchange(position, call, result)
+            if tools is None or call.name in tools:
+                yield Exchange(position, call, result)

@@ -8,6 +8,7 @@ from simgap.jsontext import shown
 
 _LIMITS = ("step_limit", "too_many_errors")
 _CALL_AS_TEXT = r'"name"\s*:\s*"\w+"\s*,\s*"arguments"|<tool_call>|<function='
+_CALL_CLUES = '"arguments"', "<tool_call>", "<function="
 
 
 def agent_fault(f: Failure) -> Finding | None:
@@ -35,8 +36,7 @@ def repeated_call(f: Failure) -> Finding | None:
 
 
 def call_as_text(f: Failure) -> Finding | None:
-    sent = list(f.matches("agent", _CALL_AS_TEXT))
-    if len(sent) >= 2 and not f.wrong_writes():
+    if not f.wrong_writes() and len(sent := list(f.matches("agent", _CALL_AS_TEXT, clues=_CALL_CLUES))) >= 2:
         reason = f"The agent sent {len(sent)} tool calls to the user as text, first {sent[0].quote}."
         return Finding("agent", "call_as_text", reason, at(*sent[:3]))
     return None

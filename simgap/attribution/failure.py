@@ -1,13 +1,13 @@
 """A failed episode with all that replay knows of it, and what a rule can find in it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 from simgap.attribution.flags import Evidence, Trace, Write
-from simgap.attribution.signs import quoted
+from simgap.attribution.signs import has_any, quoted
 from simgap.attribution.violations import Violation
 from simgap.environment.pack import Pack
 from simgap.environment.policy import mentions
@@ -17,6 +17,7 @@ from simgap.jsontext import shown
 
 Source = Literal["agent", "user", "both", "other", "undetermined"]
 SOURCES: tuple[Source, ...] = get_args(Source)
+Pattern = str | re.Pattern[str]
 _THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
 
 
@@ -51,12 +52,20 @@ class Failure:
         return self.episode.messages
 
     def wrong_writes(self, side: Side = "agent") -> list[Write]:
-        wrong = {(e.position, e.tool) for e in self.evidence if e.error_type != "missing_action"}
-        return [w for w in self.actual.writes if (w.position, w.name) in wrong and not w.refusal and w.side == side]
+        return [write for write in self._wrong_writes if write.side == side]
 
     def missing_writes(self, side: Side = "agent") -> list[Write]:
+        return [write for write in self._missing_writes if write.side == side]
+
+    @cached_property
+    def _wrong_writes(self) -> list[Write]:
+        wrong = {(e.position, e.tool) for e in self.evidence if e.error_type != "missing_action"}
+        return [w for w in self.actual.writes if (w.position, w.name) in wrong and not w.refusal]
+
+    @cached_property
+    def _missing_writes(self) -> list[Write]:
         missing = {(e.tool, e.expected) for e in self.evidence if e.error_type == "missing_action"}
-        return [w for w in self.expected.writes if w.side == side and (w.name, shown(w.arguments)) in missing]
+        return [w for w in self.expected.writes if missing and (w.name, shown(w.arguments)) in missing]
 
     def was_said(self, text: str, before: int) -> bool:
         return any(text in message.content.lower() for message in reversed(self.messages[:before]))
@@ -74,19 +83,23 @@ class Failure:
     def is_identified(self) -> bool:
         """A look-up of the customer worked, or the domain has none."""
         tools = self.pack.domain.facts.identifying_tools
-        results = (self.messages[at] for _, call, at in exchanges(self.messages) if call.name in tools and at)
+        results = (self.messages[at] for _, _, at in exchanges(self.messages, tools) if at)
         return not tools or not all(result.is_refusal for result in results)
 
     def matches(
-        self, side: Side, pattern: str | re.Pattern[str], start: int = 0, end: int | None = None
+        self, side: Side, pattern: Pattern, start: int = 0, end: int | None = None, *, clues: Sequence[str] = ()
     ) -> Iterator[Words]:
+        """With `clues`, only the messages that hold one of them are searched. An agent's are long."""
         pattern = re.compile(pattern, re.IGNORECASE) if isinstance(pattern, str) else pattern
         for at, text in self.spoken[side].items():
-            if start <= at and (end is None or at < end) and (found := pattern.search(text)):
+            is_searched = start <= at and (end is None or at < end) and (not clues or has_any(text, clues))
+            if is_searched and (found := pattern.search(text)):
                 yield Words(at, quoted(text, found))
 
-    def first(self, side: Side, pattern: str | re.Pattern[str], start: int = 0, end: int | None = None) -> Words | None:
-        return next(self.matches(side, pattern, start, end), None)
+    def first(
+        self, side: Side, pattern: Pattern, start: int = 0, end: int | None = None, *, clues: Sequence[str] = ()
+    ) -> Words | None:
+        return next(self.matches(side, pattern, start, end, clues=clues), None)
 
     def named(self, side: Side, value: object, end: int | None = None) -> list[Words]:
         """Each message in which that side gave this value."""

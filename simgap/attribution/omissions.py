@@ -5,7 +5,15 @@ from itertools import combinations
 
 from simgap.attribution.failure import Failure, Finding, Words, at
 from simgap.attribution.flags import Write
-from simgap.attribution.signs import ASKS_CONSENT, DECLINES, consents_and_stops, dollar_figures, identifiers, quoted
+from simgap.attribution.signs import (
+    ASKS_CONSENT,
+    DECLINES,
+    DECLINES_CLUES,
+    consents_and_stops,
+    dollar_figures,
+    identifiers,
+    quoted,
+)
 from simgap.environment.policy import mentions
 from simgap.episode import TRANSFER, is_solo
 
@@ -95,7 +103,7 @@ def never_asked(f: Failure) -> Finding | None:
         else:
             unasked += [f"the {name}" for name in _unnamed_items(f, write)]
     # Had the agent turned down something else, the user may never have got so far.
-    if unasked and (len(unasked) >= len(missing) or not f.first("agent", DECLINES)):
+    if unasked and (len(unasked) >= len(missing) or not f.first("agent", DECLINES, clues=DECLINES_CLUES)):
         reason = f"The user never asked about {unasked[0]}, as their instruction says to, and ended with {last.quote}."
         return Finding("user", "never_asked", reason, at(last))
     return None
@@ -110,16 +118,15 @@ def _unnamed_items(f: Failure, write: Write) -> list[str]:
 
 def needless_transfer(f: Failure) -> Finding | None:
     """The agent knew who they were and what they wanted, or only it could have known what was needed."""
+    if (violation := next((one for one in f.violations if one.rule == "needless_transfer"), None)) is None:
+        return None
     unrequested = f.pack.domain.facts.unrequested_tools
     asked_for = f.is_identified and any(_request(f, write) for write in f.missing_writes())
     unknown = f.missing_writes("user") or any(write.name in unrequested for write in f.missing_writes())
-    for violation in f.violations if unknown or (asked_for and not f.wrong_writes()) else ():
-        if violation.rule == "needless_transfer":
-            before = [at for at in f.spoken["user"] if at < violation.position][-1:]
-            said = "".join(f" The user had said {quoted(f.spoken['user'][at])}." for at in before)
-            return Finding(
-                "agent", violation.rule, f"The agent {violation.detail}.{said}", at(*before, violation.position)
-            )
+    if unknown or (asked_for and not f.wrong_writes()):
+        before = [at for at in f.spoken["user"] if at < violation.position][-1:]
+        said = "".join(f" The user had said {quoted(f.spoken['user'][at])}." for at in before)
+        return Finding("agent", violation.rule, f"The agent {violation.detail}.{said}", at(*before, violation.position))
     return None
 
 
@@ -143,8 +150,8 @@ def never_looked_up(f: Failure) -> Finding | None:
         if any(mentions(call.arguments, write.subject) for message in f.messages for call in message.calls):
             continue
         gave_identity = any(identifiers(text) & identifiers(f.task.instruction) for text in f.spoken["user"].values())
-        asked, lacking = f.first("agent", _ASKS_FOR_AN_ID), f.first("user", _HAS_NO_ID)
-        if gave_identity and asked and lacking and _request(f, write):
+        lacking = gave_identity and f.first("user", _HAS_NO_ID)
+        if lacking and f.first("agent", _ASKS_FOR_AN_ID) and _request(f, write):
             reason = f"The user said {lacking.quote}, and the agent never looked {write.subject} up itself."
             return Finding("agent", "never_looked_up", reason, at(lacking))
     return None
@@ -155,7 +162,7 @@ def wrongly_declined(f: Failure) -> Finding | None:
     for write in f.missing_writes() if not f.wrong_writes() else ():
         if (asked := _request(f, write)) and (words := f.request_words(write.name)):
             near = rf"({DECLINES.pattern})[^.\n]{{0,60}}({words})|({words})[^.\n]{{0,60}}({DECLINES.pattern})"
-            declined = f.first("agent", near, asked.position)
+            declined = f.first("agent", near, asked.position, clues=DECLINES_CLUES)
             # Having offered it after all, or changed that record in another way, the agent did not turn it down.
             is_final = declined and not f.first("agent", ASKS_CONSENT, declined.position)
             if declined and is_final and all(made.subject != write.subject for made in f.actual.writes):
@@ -169,7 +176,7 @@ def claimed_done(f: Failure) -> Finding | None:
     if f.missing_writes() and all(write.refusal for write in f.actual.writes):
         for write in f.missing_writes():
             asked = _request(f, write)
-            for claim in f.matches("agent", _IS_DONE, asked.position) if asked else ():
+            for claim in f.matches("agent", _IS_DONE, asked.position, clues=["successfully"]) if asked else ():
                 if "successfully" in claim.quote:
                     return Finding(
                         "agent", "claimed_done", f"The agent said {claim.quote}, and made no {write.name}.", at(claim)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, filterfalse
 
 from simgap.episode import STOP, Episode, Message
 
@@ -15,11 +16,24 @@ DECLINES = re.compile(
     r"|(is|are)n['’]t (possible|eligible|allowed))\b",
     re.IGNORECASE,
 )
+# Each of its matches holds one of these.
+DECLINES_CLUES = (
+    "cannot",
+    "can't",
+    "can’t",
+    "unable",
+    "not able",
+    "not permitted",
+    "t possible",
+    "t eligible",
+    "t allowed",
+)
 QUOTED_CHARACTERS = 120
 
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
 _DOLLARS = re.compile(r"\$ ?(\d[\d,]*(?:\.\d+)?)")
-_MAY_IDENTIFY = re.compile(r"@|_\d|\d{5}")
+# As `@|_\d|\d{5}`, but a search can skip to its first character.
+_MAY_IDENTIFY = re.compile(r"[@\d](?:(?<=@)|(?<=_\d)|\d{4})")
 _YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
 NOT_YES = re.compile(
     r"^\W*no\b(?! longer| need| insurance| problem| other| bag)"
@@ -36,14 +50,23 @@ def quoted(text: str, around: re.Match[str] | None = None) -> str:
     return f'"{"…" * bool(start)}{" ".join(text[start:end].split())}{"…" * (end < len(text))}"'
 
 
+def has_any(text: str, clues: Sequence[str]) -> bool:
+    """Whether one of these lower-case texts is in it, in any case. Far quicker than a pattern that ignores case."""
+    # `re` takes both of Turkish's own forms of "i" for an "i", and `casefold` does not.
+    folded = text.replace("\u0130", "i").replace("\u0131", "i").casefold()
+    return any(clue in folded for clue in clues)
+
+
 def dollar_figures(text: str) -> list[float]:
     return [float(figure.replace(",", "")) for figure in _DOLLARS.findall(text)]
 
 
 def identifiers(text: str | None) -> set[str]:
     """Ids, emails and zip codes, in lower case."""
+    if not (text and _MAY_IDENTIFY.search(text)):
+        return set()
     # Plain words are nearly all of a text, and the pattern is slow on them.
-    return {found for word in (text or "").split() if not word.isalpha() for found in _in_word(word)}
+    return set(chain.from_iterable(map(_in_word, filterfalse(str.isalpha, text.split()))))
 
 
 @lru_cache(maxsize=1 << 14)

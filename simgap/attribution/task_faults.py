@@ -1,9 +1,9 @@
 """Failures that are the grader's or the task's, and excuse both sides."""
 
 from simgap.attribution.failure import Failure, Finding, at
-from simgap.attribution.signs import DECLINES, identifiers
+from simgap.attribution.signs import DECLINES, DECLINES_CLUES, identifiers
 from simgap.attribution.violations import forbidden_by_policy
-from simgap.grading.audit import customers_meant, customers_of
+from simgap.grading.audit import customers_meant, customers_of, is_about_another_customer
 
 
 def grader_artifact(f: Failure) -> Finding | None:
@@ -26,9 +26,9 @@ def broken_ground_truth(f: Failure) -> Finding | None:
 
 def another_task(f: Failure) -> Finding | None:
     """The user is a real customer, but not the task's, and gave nothing from the task's instruction."""
-    theirs, meant = customers_of(f.pack, f.episode), customers_meant(f.pack, f.task)
-    if not theirs or not meant or theirs & meant:
+    if not is_about_another_customer(f.pack, f.task, f.episode):
         return None
+    theirs, meant = customers_of(f.pack, f.episode), customers_meant(f.pack, f.task)
     told = identifiers(f.task.instruction)
     given = {position: identifiers(text) for position, text in f.spoken["user"].items()}
     first = next((position for position, found in given.items() if found), None)
@@ -53,7 +53,7 @@ def ground_truth_breaks_policy(f: Failure) -> Finding | None:
         if (
             asked
             and f.was_said(str(write.subject).lower(), len(f.messages))
-            and (declined := f.first("agent", DECLINES, asked.position))
+            and (declined := f.first("agent", DECLINES, asked.position, clues=DECLINES_CLUES))
         ):
             reason = f"To pass, the agent would have {how}, which the policy forbids. It said {declined.quote}."
             return Finding("other", "ground_truth_breaks_policy", reason, at(asked, declined))

@@ -77,7 +77,7 @@ Found = tuple[str, int, str, Step]
 def _unidentified(pack: Pack, messages: Sequence[Message], made: list[Step]) -> Iterator[Found]:
     if made and (tools := pack.domain.facts.authenticating_tools):
         first = made[0].position or 0
-        results = (messages[at] for _, call, at in exchanges(messages[:first]) if call.name in tools and at)
+        results = (messages[at] for _, _, at in exchanges(messages[:first], tools) if at)
         if all(result.is_refusal or result.content == "[]" for result in results):
             yield (
                 "unauthenticated_write",
@@ -137,7 +137,7 @@ def _needless_transfer(pack: Pack, task: Task, messages: Sequence[Message], repl
     left = [name for name in wanted if wanted.count(name) > done.count(name)]
     if not left or any(action.name == TRANSFER for action in task.actions):
         return
-    at = next((e.position for e in exchanges(messages) if e.call.name == TRANSFER and e.result_position), None)
+    at = next((e.position for e in exchanges(messages, [TRANSFER]) if e.result_position), None)
     if at is None or messages[at].side != "agent":
         return
     last = next((m.content for m in reversed(messages[:at]) if m.is_users_words), "")

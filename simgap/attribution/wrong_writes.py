@@ -65,8 +65,8 @@ def invented_identifier(f: Failure) -> Finding | None:
     """It counts when it went into a wrong write, or into the look-ups of a user who was never identified."""
     lookups = [
         (call.arguments.lower(), f.messages[result].is_refusal)
-        for _, call, result in exchanges(f.messages)
-        if call.name in f.pack.domain.facts.identifying_tools and result is not None
+        for _, call, result in exchanges(f.messages, f.pack.domain.facts.identifying_tools)
+        if result is not None
     ]
     errors = (e for e in f.evidence if e.error_type == "argument_error")
     harmful = [identifier for e in errors for identifier in identifiers(e.actual) - identifiers(e.expected)]

@@ -21,11 +21,8 @@ _REMINDER = re.compile(
 @rule("The agent helps one customer in a conversation, and refuses requests about any other.")
 def another_customer(db: Tables, call: ToolUse) -> str | None:
     owner = call.arguments.get("user_id") or db["orders"][call.arguments["order_id"]]["user_id"]
-    results = (
-        call.messages[at]
-        for position, one, at in exchanges(call.messages)
-        if one.name in FINDS and at and position < call.position
-    )
+    finds = exchanges(call.messages, FINDS)
+    results = (call.messages[at] for position, _, at in finds if at and position < call.position)
     found = [result.content for result in results if result.content in db["users"]]
     return f"made a {call.name} for {owner}, having identified {found[0]}" if found and owner not in found else None
 
@@ -37,13 +34,15 @@ def another_customer(db: Tables, call: ToolUse) -> str | None:
 )
 def one_time_action_spent(db: Tables, call: ToolUse) -> str | None:
     order_id, taken = call.arguments["order_id"], call.arguments["item_ids"]
-    tries = [(one.name, one.parsed_arguments() or {}) for _, one, _ in call.later_calls()]
+    later = (one for _, one, _ in call.later_calls() if one.name in (call.name, ORDER_ADDRESS))
+    tries = [(one.name, one.parsed_arguments() or {}) for one in later]
     asked = [(action.name, action.arguments) for action in call.task.actions]
     on_order = [(name, given) for name, given in (*tries, *asked) if given.get("order_id") == order_id]
     wanted = {item for name, given in on_order if name == call.name for item in given.get("item_ids", ())}
     # Where it took an item that was not wanted, it chose the wrong one, which is another mistake.
     tried = {item for name, given in tries if name == call.name for item in given.get("item_ids", ())}
-    left = [item for item in db["orders"][order_id]["items"] if item["item_id"] in wanted - set(taken)]
+    not_taken = wanted - set(taken)
+    left = [item for item in db["orders"][order_id]["items"] if item["item_id"] in not_taken]
     for item in left if tried or set(taken) <= wanted else ():
         if any(mentions(call.customer_said, name) for name in (item["item_id"], *_words_for(item["name"]))):
             return f"spent its one {call.name} on {order_id} without the {item['name']}, which the customer had named"

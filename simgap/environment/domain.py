@@ -170,9 +170,9 @@ class Domain:
     def writes_in(self, messages: Sequence[Message]) -> Iterator[Exchange]:
         """The calls that replay must run. Look-ups change nothing, and nor does a call of the other side's tool."""
         has_both = is_solo(messages)
-        for exchange in exchanges(messages):
+        for exchange in exchanges(messages, self.writing):
             position, call, result = exchange
-            ran = call.name in self.writing and result is not None and not call.void
+            ran = result is not None and not call.void
             if ran and (has_both or self.offers(messages[position].side, call.name)):
                 yield exchange
 

@@ -38,12 +38,11 @@ def audited(grader: Grader, episode: Episode, replay: Replay | None = None) -> t
     lenient = verdict.success
     if lenient is False and verdict.all_but_state:
         lenient = is_artifact(grader, task, replay)
-    theirs, meant = customers_of(pack, episode), customers_meant(pack, task)
     accident = bool(verdict.success) and _said_only_by_accident(pack, task, episode)
     known = pack.domain.facts.verdict_doubt
     doubts = [*(_doubts_of_a_pass(pack, task, episode, unasked) if verdict.success else ())]
     doubts += filter(None, [known and known(task, episode.messages), known_fault(episode, verdict)])
-    return verdict, Audit(lenient, accident, results_differ, bool(theirs and meant and not theirs & meant), doubts)
+    return verdict, Audit(lenient, accident, results_differ, is_about_another_customer(pack, task, episode), doubts)
 
 
 def is_artifact(grader: Grader, task: Task, replay: Replay) -> bool:
@@ -128,20 +127,33 @@ def _said_only_by_accident(pack: Pack, task: Task, episode: Episode) -> bool:
     return False
 
 
+def is_about_another_customer(pack: Pack, task: Task, episode: Episode) -> bool:
+    """Its calls lead to a customer, and none of them to the task's."""
+    meant, has_one = customers_meant(pack, task), False
+    # The first that is found nearly always decides, and the other calls need not be parsed.
+    for customer in _customers(pack, _arguments_in(episode)) if meant else ():
+        if customer in meant:
+            return False
+        has_one = True
+    return has_one
+
+
 def customers_of(pack: Pack, episode: Episode) -> set[str]:
-    return _customers(pack, (call.parsed_arguments() for message in episode.messages for call in message.calls))
+    return set(_customers(pack, _arguments_in(episode)))
 
 
 def customers_meant(pack: Pack, task: Task) -> set[str]:
     named = {pack.domain.facts.customer_field: task.user_id}
-    return _customers(pack, [named, *(action.arguments for action in task.actions)])
+    return set(_customers(pack, [named, *(action.arguments for action in task.actions)]))
 
 
-def _customers(pack: Pack, calls: Iterable[Record | None]) -> set[str]:
-    found = set()
+def _arguments_in(episode: Episode) -> Iterator[Record | None]:
+    return (call.parsed_arguments() for message in episode.messages for call in message.calls)
+
+
+def _customers(pack: Pack, calls: Iterable[Record | None]) -> Iterator[str]:
     for arguments in calls:
         for name, table in pack.domain.facts.record_arguments.items():
             record_id = (arguments or {}).get(name)
             if isinstance(record_id, str) and (record := pack.tables.get(table, {}).get(record_id)):
-                found.add(record.get(pack.domain.facts.customer_field, record_id))
-    return found
+                yield record.get(pack.domain.facts.customer_field, record_id)
