@@ -65,7 +65,13 @@ def digest(value: Json) -> str:
 
 def digest_of_texts(texts: Iterable[str]) -> str:
     """The same for long texts, which take longer to write as JSON than to hash."""
-    return hashlib.sha256(b"\0".join([text.encode("utf-8", "surrogatepass") for text in texts])).hexdigest()[:20]
+    listed = list(texts)
+    try:
+        encoded = b"\0".join(map(str.encode, listed))
+    except UnicodeEncodeError:
+        # Naming a handler slows every text down, and only half an emoji needs one.
+        encoded = "\0".join(listed).encode("utf-8", "surrogatepass")
+    return hashlib.sha256(encoded).hexdigest()[:20]
 
 
 def frozen(value: Json) -> bytes:
