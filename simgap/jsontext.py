@@ -16,6 +16,7 @@ MAX_DEPTH = 64
 ABSENT: Json = object()
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_shown = json.JSONEncoder(ensure_ascii=False)
 _sorted = msgspec.json.Encoder(order="sorted")
 
 
@@ -64,12 +65,28 @@ def digest(value: Json) -> str:
 
 def digest_of_texts(texts: Iterable[str]) -> str:
     """The same for long texts, which take longer to write as JSON than to hash."""
-    return hashlib.sha256(b"\0".join([text.encode("utf-8", "surrogatepass") for text in texts])).hexdigest()[:20]
+    listed = list(texts)
+    try:
+        encoded = b"\0".join(map(str.encode, listed))
+    except UnicodeEncodeError:
+        # Naming a handler slows every text down, and only half an emoji needs one.
+        encoded = "\0".join(listed).encode("utf-8", "surrogatepass")
+    return hashlib.sha256(encoded).hexdigest()[:20]
+
+
+def frozen(value: Json) -> bytes:
+    """A key for a cache: equal only for values with the same types, and the same order of keys. It is never stored."""
+    # Version 2 has no back-references, so the bytes do not depend on which parts of the value are shared.
+    return marshal.dumps(value, 2)
+
+
+def thawed(key: bytes) -> Json:
+    """A copy of the value that was `frozen`, in which nothing is shared."""
+    return marshal.loads(key)
 
 
 def clone(value: Json) -> Json:
-    # Version 2 has no back-references, so nothing in the copy is shared.
-    return marshal.loads(marshal.dumps(value, 2))
+    return thawed(frozen(value))
 
 
 def mended(value: Json) -> Json:
@@ -83,7 +100,7 @@ def mended(value: Json) -> Json:
 
 def shown(value: Json) -> str:
     """A value as JSON text for people to read."""
-    return json.dumps(value, ensure_ascii=False)
+    return _shown.encode(value)
 
 
 def objects_in(text: str) -> list[Record]:
