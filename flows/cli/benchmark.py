@@ -47,10 +47,11 @@ def add(
     source: Annotated[
         str, typer.Argument(help=f"A pack folder, a checkout, or a name to download: {', '.join(PACKS)}.")
     ],
-    domain: Annotated[str | None, typer.Option(help="Default: every domain that simgap can replay.")] = None,
+    domain: Annotated[str | None, typer.Option(help="One domain of a checkout, such as retail. Default: all.")] = None,
     name: Annotated[str | None, typer.Option(help="Its name in this workspace. Give a fork its own.")] = None,
     split: Annotated[
-        str | None, typer.Option(help="test, dev, train, base, small or full. Default: that of published scores.")
+        str | None,
+        typer.Option(help="Which tasks: test, dev, train, base, small or full. Default: as in published scores."),
     ] = None,
     allow_code: Annotated[
         bool, typer.Option("--allow-code", help="Let the pack's own Python run, now and in every later command.")
@@ -68,7 +69,7 @@ def add(
         if has_own_wording(pack) and not pack.manifest.synthetic:
             say(OWN_WORDING, "yellow")
         if pack.has_code:
-            say("  Each ground truth replays, and every call that was tried twice ended the same way.")
+            say("  Every task's correct calls work, and each tool that was tried twice gave the same result.")
             _list_weak_tasks(pack)
             for warning in examine_pack(pack):
                 say(f"  Warning: {warning}", "yellow")
@@ -84,10 +85,10 @@ def from_chats(
     source: Annotated[str | None, typer.Option("--from", help="The chats' benchmark, if there are several.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="A random sample of so many chats. Default: all.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the goals to write. Call no model.")] = False,
-    retry_void: Annotated[bool, typer.Option("--retry-void", help="Pay again for goals that were void.")] = False,
+    retry_void: Annotated[bool, typer.Option("--retry-void", help="Pay again for unusable goals.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Make a task from each ingested chat's goal, so that a simulator can play the same customers."""
+    """Make a task from each ingested chat's goal. A simulator can then play the same customers."""
     from flows.cli.chat_tasks import print_made
     from simgap.chat_tasks import make_tasks
 
@@ -101,7 +102,7 @@ def check(
     name: Annotated[str | None, typer.Argument(help="A pack. Default: all of them.")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """List tasks that doing nothing passes, and ground truths that fail on replay."""
+    """List weak tasks. Those are passed by doing nothing, or have correct calls that fail."""
     from simgap.grading.pack_checks import examine_pack
     from simgap.workspace import pack_named
 
@@ -114,7 +115,7 @@ def check(
         _list_weak_tasks(pack)
         for warning in warnings:
             say(f"  Warning: {warning}", "yellow")
-    say("These tasks still count. To leave any out, list the others under `tasks` in study.toml.")
+    say("Tasks that are named above still count. To leave any out, list the others under `tasks` in study.toml.")
 
 
 def _list_weak_tasks(pack: Pack) -> None:
@@ -143,4 +144,5 @@ def _list_weak_tasks(pack: Pack) -> None:
 
 
 def _list(what: str, task_ids: list[str]) -> None:
-    say(f"  {what} {len(task_ids)}: {', '.join(task_ids)}" if task_ids else f"  {what} none.")
+    count = f"{len(task_ids)} task{'s' * (len(task_ids) > 1)}"
+    say(f"  {what} {count}: {', '.join(task_ids)}" if task_ids else f"  {what} no task.")

@@ -36,7 +36,7 @@ def print_made(workspace: Workspace, name: str, made: MadeTasks, dry_run: bool) 
     if made.to_ask or not total:
         why = (judged.failure or "; ".join(judged.notes) if judged else "") or "stopped on request"
         still = f"{made.to_ask:,} goals are still to be written ({why}). The same command writes only those."
-        raise SimgapError(still if made.to_ask else "every goal that the judge wrote was void. Try another model.")
+        raise SimgapError(still if made.to_ask else "no goal that the judge wrote could be used. Try another model.")
     say(f"Read and edit the goals in {folder / 'tasks.json'}: simulators and their providers are sent them.")
     if not made.has_own_policy:
         say(f"Put your agent's system prompt in {folder / 'policy.md'}, unless your own code plays it.", "yellow")

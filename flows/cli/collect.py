@@ -19,7 +19,7 @@ PROLIFIC = "&PROLIFIC_PID={{%PROLIFIC_PID%}}&STUDY_ID={{%STUDY_ID%}}&SESSION_ID=
 def collect(
     context: typer.Context,
     host: Annotated[str, typer.Option(help="The address to listen on. Put a TLS proxy in front.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8700,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on. 0 takes any free one.")] = 8700,
     url: Annotated[str | None, typer.Option(help="The proxy's public address, for the links and cookies.")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:

@@ -33,8 +33,8 @@ def compare(
     run: Annotated[bool, typer.Option("--run", help="Simulate what is missing, until the answer is known.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="With --run: give the most that it can cost.")] = False,
     form: Annotated[Literal["text", "json"], typer.Option("--format", help="JSON is for CI.")] = "text",
-    benchmark: Annotated[str | None, typer.Option(help="Only on this one.")] = None,
-    simulator: Annotated[str | None, typer.Option(help="Only with this one.")] = None,
+    benchmark: Annotated[str | None, typer.Option(help="Compare only on this benchmark.")] = None,
+    simulator: Annotated[str | None, typer.Option(help="Compare only with this simulator.")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Say whether agent B is better than agent A. Gives the difference by user, and the tasks fixed and broken."""
@@ -96,12 +96,14 @@ def _print(found: Comparison) -> None:
     say(f"{_answer(found)}\n", "bold")
     header = ["benchmark", "user", "tasks", "A", "B", "B − A in points", "95% interval", "p", "B is"]
     table(header, map(_line, found.users))
-    say(f"\nA is {found.a}, and B is {found.b}. The intervals are for tasks like these.")
+    say(f"\nA is {found.a}, and B is {found.b}. The intervals cover other tasks like these too.")
     if len(found.users) > 1:
-        say(f"The last column allows for looking at {len(found.users)} users.")
+        say(f"With {len(found.users)} users, one p may be low by luck, so the last column asks for stronger evidence.")
     if found.simulators_agree is not None:
         agree = "agree on which is ahead" if found.simulators_agree else "disagree on which is ahead"
-        say(f"The simulators {agree}" + (", though not all beyond noise." if _undecided(found) else "."))
+        say(
+            f"The simulators {agree}" + (", though some of the differences may be noise." if _undecided(found) else ".")
+        )
     if found.stopped_because:
         saved = f", and saved {found.episodes_saved:,}" if found.episodes_saved else ""
         say(f"{found.stopped_because} This ran {found.episodes_run:,} episodes{saved}. Cost: {dollars(found.cost)}.")

@@ -24,6 +24,7 @@ def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
         "No model was called."
     )
     if not pending.missing:
+        say("Next: `simgap report` opens the results, and `simgap run --batch NAME` starts a new batch.")
         return
     trials: dict[Series, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for cell in pending.missing:
@@ -52,7 +53,7 @@ def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
             "Reasoning models can cost several times a typical conversation."
         )
     _print_budget(pending, totals)
-    say("Next: `simgap check` proves each model, and the same command without --dry-run runs the batch.")
+    say("Next: `simgap check` tries each model, and the same command without --dry-run runs the batch.")
 
 
 def print_nights_estimate(workspace: Workspace, nights: Nights, pending: list[PendingBatch]) -> None:
@@ -95,19 +96,21 @@ def print_judge_estimate(workspace: Workspace, retry_void: bool) -> None:
         kinds, characters = OpenQuestions(workspace, db, retry_void).estimate()
     names = {
         "assertion": "assertions",
-        "source": "sources",
-        "criteria": "tasks' criteria",
+        "source": "sources of failures",
+        "criteria": "tasks' fidelity criteria to write",
         "criterion": "criteria to rule on",
     }
     what = ", ".join(f"{count:,} {names[kind]}" for kind, count in kinds.items())
-    say(f"About {kinds.total():,} rulings are missing: {what}." if kinds else "No ruling is missing.")
     if not kinds:
+        say("No ruling is missing. `simgap report` shows what the judge found.")
         return
+    say(f"About {kinds.total():,} rulings are missing: {what}.")
     if prices := prices_of(judge):
         cost = characters / CHARACTERS_A_TOKEN * prices.input + kinds.total() * RULING_TOKENS * prices.output
         say(f"Estimated cost: {dollars(cost)}, without any reasoning tokens. No model was called.")
     else:
         say("The judge's price is unknown. Set input_cost_per_token and output_cost_per_token. No model was called.")
+    say("Next: the same command without --dry-run gets them.")
 
 
 def _cells(trials: dict[str, list[int]]) -> str:

@@ -30,7 +30,7 @@ REDACTED = (
     "are still there: read a sample of core.messages before you share it or send it to a model."
 )
 
-NoBuild = Annotated[bool, typer.Option("--no-build", help="Only store; build later.")]
+NoBuild = Annotated[bool, typer.Option("--no-build", help="Only store. `simgap build` updates the results later.")]
 
 
 def _name(help_text: str) -> Any:
@@ -40,9 +40,9 @@ def _name(help_text: str) -> Any:
 def ingest(
     context: typer.Context,
     paths: Annotated[list[Path] | None, typer.Argument(help="Files, folders or globs of recorded episodes.")] = None,
-    benchmark: Annotated[str | None, _name("The pack. Default: the one that the episodes fit.")] = None,
-    agent: Annotated[str | None, _name("The agent. Default: what the file says.")] = None,
-    simulator: Annotated[str | None, _name("The simulator. Default: what the file says.")] = None,
+    benchmark: Annotated[str | None, _name("The benchmark, or a name for chats. Default: the pack that fits.")] = None,
+    agent: Annotated[str | None, _name("The agent's name. Default: what the file says.")] = None,
+    simulator: Annotated[str | None, _name("The simulator's name. Default: what the file says.")] = None,
     human: Annotated[bool, typer.Option("--human", help="The users were people.")] = False,
     participants: Annotated[
         Path | None, typer.Option(metavar="FILE", help="CSV, TSV or XLSX, one row a person.")
@@ -149,7 +149,7 @@ def _ingest(
     if summary:
         print_summary(summary, workspace.warehouse)
     else:
-        say("Not built. Publish with `simgap build`.")
+        say("Stored, but not yet in the results. Next: `simgap build` adds them.")
     if aside := ingested.set_aside():
         more = f"\n  and {len(aside) - LISTED:,} more, listed in core.set_aside" if len(aside) > LISTED else ""
         listed = "".join(f"\n  {line}" for line in aside[:LISTED])
@@ -177,7 +177,7 @@ def _print_reading(ingested: Ingested) -> None:
         where = Path(next(iter(counts))).name if len(counts) == 1 else f"{len(counts):,} files"
         user = f"simulator {kind.simulator}" if kind.simulator else "people"
         trusted = ", recorded reward trusted" if kind.trusted else ""
-        trusted += ", with no task or no reward, so in no rate" * kind.ungraded
+        trusted += ", with no task or no reward, so in no success rate" * kind.ungraded
         say(
             f"{where}: {counts.total():,} episodes ({kind.format}) "
             f"of agent {kind.agent} with {user} on {kind.benchmark}{trusted}"

@@ -18,13 +18,15 @@ app = typer.Typer(no_args_is_help=True, help="Have people label who caused each 
 def export_sample(
     context: typer.Context,
     target: Annotated[Path, typer.Argument(help="A new CSV file.")],
-    size: Annotated[int, typer.Option(min=1, help="Failures for each condition.")] = 45,
-    agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
-    simulator: Annotated[list[str] | None, typer.Option(help="A condition of its own. May be repeated.")] = None,
-    seed: Annotated[int, typer.Option(help="For the draw.")] = 0,
+    size: Annotated[int, typer.Option(min=1, help="Failures to draw for people, and for simulators.")] = 45,
+    agent: Annotated[str | None, typer.Option(help="Draw only this agent's failures.")] = None,
+    simulator: Annotated[
+        list[str] | None, typer.Option(help="Draw --size failures for this simulator. Repeat it.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Another number gives another sample.")] = 0,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Write a blind sample of failures to label, matched on difficulty. People's words are in it."""
+    """Write a sample of failures to label. It hides who the user was, and holds people's words."""
     from simgap.judge.labels import matched_sample, write_sample
 
     place = checked_workspace(context, workspace)
@@ -42,11 +44,11 @@ def import_labels(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="CSV, TSV or XLSX, with episode_id and source.")],
     labeller: Annotated[
-        str | None, typer.Option(callback=named, help="For rows that name none. Default: the file.")
+        str | None, typer.Option(callback=named, help="Who labelled rows that name nobody. Default: the file's name.")
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Store labels, then build. They override the rules and the judge, and measure them."""
+    """Add labels, then update the results. They override the rules and the judge, and measure them."""
     from simgap.judge.labels import store_labels
     from simgap.warehouse.connection import connect, records
 
@@ -57,3 +59,4 @@ def import_labels(
     with connect(place.warehouse) as db:
         for row in records(db, "FROM marts.label_agreement WHERE user_kind = 'all'"):
             say(label_agreement(row))
+    say('To see where the labels disagree with the rules or the judge: `simgap sql "FROM marts.label_confusion"`.')

@@ -25,7 +25,9 @@ WorkspaceOption = Annotated[
     Path | None,
     typer.Option("--workspace", "-w", metavar="DIR", help="The study's folder. Default: the current one."),
 ]
-BatchOption = Annotated[str, typer.Option("--batch", metavar="NAME", callback=named, help="One pass over the study.")]
+BatchOption = Annotated[
+    str, typer.Option("--batch", metavar="NAME", callback=named, help="The name of this pass over the study.")
+]
 
 
 def folder_of(context: typer.Context, given: Path | None) -> Path | None:

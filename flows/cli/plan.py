@@ -37,16 +37,20 @@ def plan(
         typer.Option("--design", help="levels: a few tasks of each difficulty. spread: people over all tasks."),
     ] = "levels",
     gap: Annotated[float, typer.Option(callback=_points, help="The simulator's gap to detect, in points.")] = 15,
-    disparity: Annotated[float, typer.Option(callback=_points, help="The gap between groups to detect.")] = 10,
-    groups: Annotated[int, typer.Option(min=2, help="Groups, each but one compared with a reference.")] = 2,
+    disparity: Annotated[
+        float, typer.Option(callback=_points, help="The gap between groups to detect, in points.")
+    ] = 10,
+    groups: Annotated[int, typer.Option(min=2, help="How many groups of people you will compare.")] = 2,
     power: Annotated[float, typer.Option(min=0.5, max=0.99, help="The chance of detecting it.")] = 0.8,
-    per_level: Annotated[int, typer.Option(min=1, help="Tasks from each of the six levels.")] = 3,
+    per_level: Annotated[int, typer.Option(min=1, help="Tasks from each of the six levels of difficulty.")] = 3,
     tasks_each: Annotated[int, typer.Option(min=1, max=50, help="Tasks for each participant.")] = 4,
     person_sd: Annotated[float, typer.Option(min=0, max=3, help="How much people differ, in logits.")] = 1.0,
-    benchmark: Annotated[str | None, typer.Option(help="Needed when there are several.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Needed when there are several.")] = None,
-    simulator: Annotated[str | None, typer.Option(help="Whose levels. Default: the reference, or all pooled.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For the draw within each level.")] = 0,
+    benchmark: Annotated[str | None, typer.Option(help="Which benchmark, if there are several.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Which agent, if there are several.")] = None,
+    simulator: Annotated[
+        str | None, typer.Option(help="The one whose success sets the levels. Default: reference_simulator, or all.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Another number picks other tasks.")] = 0,
     overwrite: Annotated[bool, typer.Option("--replace", help="Overwrite a different plan.json.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -65,12 +69,12 @@ def plan(
         if design.spread and len(design.chosen) > 1:
             needs.insert(0, _to_accept(design, place.study().analysis.margin, power, picked))
     each = min(tasks_each, len(design.chosen))
-    say(f"\nFor {power:.0%} power at the 5% level, with {each} tasks a person:", "bold")
+    say(f"\nPeople needed, at {each} tasks each, to find an effect {power:.0%} of the time (at the 5% level):", "bold")
     for line in needs:
         say(line)
     say(f"\n{_SUITS[kind]}")
     if saved and saved != picked.selection:
-        say(f"\n{place.plan_file} holds another plan, and was kept. People may be on it; --replace overwrites it.")
+        say(f"\n{place.plan_file} holds another plan, and was kept. If no one is on it, add --replace.")
     else:
         save_selection(place, picked.selection)
         say(f"\nSaved {place.plan_file}. Next: add a [collect] table to study.toml, and `simgap collect`.")
@@ -78,7 +82,7 @@ def plan(
 
 def sweep(
     context: typer.Context,
-    steps: Annotated[int, typer.Option(min=1, max=1000, help="Steps from θ = 0 to 1.")] = 10,
+    steps: Annotated[int, typer.Option(min=1, max=1000, help="Steps from the weakest agent to the best.")] = 10,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Explore a made-up model of how gaps change as agents improve. It is synthetic: see [sweep] in study.toml."""
@@ -97,6 +101,11 @@ def sweep(
     table(
         ["θ", *columns], [[f"{row['theta']:.3f}", *(percent(row[name]) for name in columns.values())] for row in rows]
     )
+    say(
+        "\nθ is the made-up agent's capability. The gap is between its success with people and with simulated users. "
+        "A disparity is the best group's success minus the worst's, and cross-disparity is how far the two differ."
+    )
+    say("Next: change [sweep] in study.toml to try other groups. For your real agents, see `marts.capability`.")
 
 
 def _print_tasks(picked: Picked, per_level: int) -> None:
@@ -112,7 +121,9 @@ def _print_tasks(picked: Picked, per_level: int) -> None:
         say(f"{len(selection.tasks)} tasks for {where}, by success with {listed(picked.simulators)}\n", "bold")
         _print_levels(picked, per_level)
     if picked.trivial:
-        say(f"An agent that does nothing passes {listed(picked.trivial, 20)}. They stay in, to stand for their like.")
+        say(
+            f"An agent that does nothing passes {listed(picked.trivial, 20)}. They stay in, so that the sample is fair."
+        )
 
 
 def _print_levels(picked: Picked, per_level: int) -> None:
@@ -121,6 +132,7 @@ def _print_levels(picked: Picked, per_level: int) -> None:
         tasks = [task_id for task_id in selection.tasks if selection.levels[task_id] == level]
         rows.append([f"{level:.0%}", str(list(selection.levels.values()).count(level)), ", ".join(tasks) or "none"])
     table(["level", "tasks at it", "picked"], rows)
+    say("\nA task's level is the agent's success on it with those simulators, to the nearest 20%.")
     if len(selection.tasks) < 6 * per_level:
         few = " With under 5 trials a task, some levels cannot occur." if picked.design.trials.max() < 5 else ""
         say(f"Some levels have fewer than {per_level} tasks.{few}")
@@ -133,7 +145,7 @@ def _to_accept(design: Design, margin: float, power: float, picked: Picked) -> s
     for trials in (now, *(more for more in (10, 20, 40, 80, 160) if more > now)):
         if people := design.to_accept(margin, power, picked.all_tasks, trials).participants:
             return f"{question}: {people} participants, with trials = {trials}."
-    return f"{question}: no number of participants or trials. Simulate every task, or widen `margin`."
+    return f"{question}: no number of participants or trials is enough. Simulate every task, or widen `margin`."
 
 
 def _needs(design: Design, gap: float, disparity: float, groups: int, power: float) -> list[str]:
@@ -145,7 +157,8 @@ def _needs(design: Design, gap: float, disparity: float, groups: int, power: flo
     # In the direction that has more room.
     found = design.for_gap(gap / 100 * (1 if rate >= 0.5 else -1), power)
     hopeless = (
-        f"no number of participants. {SIZES[-1]:,} reach {found.power:.0%}, because tasks and trials set the limit. "
+        f"no number of participants is enough. Even {SIZES[-1]:,} find it only {found.power:.0%} of the time, "
+        "because there are too few tasks or trials. "
         f"{'Simulate' if design.spread else 'Raise --per-level, or simulate'} more trials"
     )
     people = f"{found.participants} participants" if found.participants else hopeless

@@ -30,6 +30,7 @@ def report(
     with place.lock("build"):
         path = write_report(place, include_people)
     say(str(path) + (" (it holds people's transcripts)" if include_people else ""))
+    say("Open that file in a browser. It holds only the episodes that fit; `simgap view` shows them all.")
     if show:
         open_in_browser(path.resolve().as_uri())
 

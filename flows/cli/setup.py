@@ -45,7 +45,7 @@ def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
     place = Workspace(folder or folder_of(context, workspace) or Path())
     finish_interrupted(place)
     if place.study_file.exists():
-        say(f"{place.study_file} is already there, and was left as it is.")
+        say(f"{place.study_file} is already there, and was left as it is. `simgap status` shows that study.")
         return
     place.benchmarks.mkdir(parents=True, exist_ok=True)
     place.study_file.write_bytes(files("simgap.study").joinpath("template.toml").read_bytes())
@@ -64,11 +64,11 @@ def _suggest(place: Workspace) -> None:
     program = "simgap" if shutil.which("simgap") else shlex.quote(sys.argv[0])
     here = f"{program} -w {shlex.quote(str(place.root))}"
     say("\nTry next:", "bold")
-    print(f"  {here} report")
+    print(f"  {here} report   # the answer, with charts")
     print(f"  {here} view   # search every episode")
     print(f"  {here} compare agent-90 agent-95   # is the second agent better?")
     print(f"  {here} tune careful hasty --mix --name blend   # a simulator that is closer to people")
-    print(f"  {here} show {str(example)[:10]}")
+    print(f"  {here} show {str(example)[:10]}   # one failed episode, and why it failed")
     print(f'  {here} sql "SELECT attribute, group_name, success_rate, gap, p_value FROM marts.disparities"')
     print(f"  {here} plan && {here} collect   # play the customer yourself")
     print(f"  {program} init my-study   # then bring your own transcripts and models: see README.md")

@@ -122,8 +122,8 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
     for doubt in row.get("verdict_doubts") or ():
         say(f"  A known weakness of the benchmark, {doubt}.", "yellow")
     if row["state_match"] is not None:
-        outputs = "none required" if not row["requires_outputs"] else "said" if row["outputs_match"] else "missing"
-        say(f"  State: {'matches' if row['state_match'] else 'differs'}. Outputs: {outputs}.")
+        outputs = "none" if not row["requires_outputs"] else "said" if row["outputs_match"] else "missing"
+        say(f"  Final database: {'as expected' if row['state_match'] else 'differs'}. Required outputs: {outputs}.")
     for check in row.get("failed_checks") or ():
         _indented(f"Check that fails: {check}")
     if row["recorded_reward"] is not None:
@@ -136,7 +136,7 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
         say("\nErrors", "bold")
     for error in evidence:
         what = [error["error_type"], error["tool"], error["argument"]]
-        where = "" if error["position"] is None else f" at {error['position']}"
+        where = "" if error["position"] is None else f" at turn {error['position']}"
         say(f"  {' '.join(filter(None, what))}{where}" + (f" ({error['note']})" if error["note"] else ""))
         _expected_and_actual(error)
     if differences:
@@ -154,7 +154,7 @@ def _violations(violations: list[Row]) -> None:
     if violations:
         say("\nBreaches of the policy", "bold")
     for one in violations:
-        _indented(f"{one['rule']} at {one['position']}: the agent {one['detail']}.\n{one['clause']}")
+        _indented(f"{one['rule']} at turn {one['position']}: the agent {one['detail']}.\n{one['clause']}")
 
 
 def _next_step(row: Row, full: bool) -> str:
@@ -179,4 +179,4 @@ def _indented(text: str) -> None:
 
 
 def _see(positions: list[int]) -> str:
-    return f" See {', '.join(map(str, positions))}." if positions else ""
+    return f" See turn{'s' * (len(positions) > 1)} {', '.join(map(str, positions))}." if positions else ""

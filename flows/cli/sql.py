@@ -57,6 +57,8 @@ def sql(
         table(names, [list(map(_table_cell, row)) for row in rows])
         if not rows:
             say("No rows.")
+        elif query == TABLES:
+            say('\nNext: `simgap sql "FROM marts.success"` shows a table, and DESCRIBE in place of FROM its columns.')
 
 
 def _distinct(names: list[str]) -> Iterator[str]:

@@ -46,7 +46,7 @@ def status(
         if retracted := dict.fromkeys(row.batch for row in found.progress if row.retracted and row.batch in shown):
             say(f"Retracted, and in no result: {', '.join(retracted)}")
     else:
-        say(f"Nothing is planned: {found.why_no_plan}")
+        say(f"Nothing is planned to run. {found.why_no_plan}")
     for purpose, spent in (("the judge", found.judging), ("checking models", found.checking)):
         if spent:
             say(f"Spend on {purpose}: {_spend(*spent)}")
@@ -81,9 +81,9 @@ def _print_publish(found: Status, erased: bool) -> None:
     latest = [row for row in found.progress if row.batch == found.latest_batch and not row.retracted]
     if left := sum(row.planned - row.done for row in latest):
         flag = "" if found.latest_batch == MAIN_BATCH else f" --batch {shlex.quote(latest[0].batch)}"
-        say(f"`simgap run{flag}` does the {left:,} missing or errored cells, unless a run is at work on them.")
+        say(f"`simgap run{flag}` runs the {left:,} missing or errored episodes, unless a run is at work on them.")
     elif found.published_at and not (found.unpublished or found.withdrawn or found.failed_check):
-        say("`simgap run` does any cells that are missing or errored, and `simgap report` writes the report.")
+        say("Next: `simgap report` opens the results, and `simgap run` runs any episodes that are missing.")
 
 
 def _spend(cost: float, unpriced: bool) -> str:

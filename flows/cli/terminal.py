@@ -52,4 +52,4 @@ def print_summary(findings: list[Finding], warehouse: Path) -> None:
             say()
         table(part.header, part.rows) if isinstance(part, Table) else say(part, _STYLES[style])
         after_table = isinstance(part, Table)
-    say(f"Published {warehouse}, and a report that `simgap report` opens.")
+    say(f"Published {warehouse}. `simgap report` opens the full report, with charts and example episodes.")

@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 def tune(
     context: typer.Context,
     simulators: Annotated[
-        list[str], typer.Argument(metavar="SIMULATOR...", help="Those that have run on people's tasks.")
+        list[str], typer.Argument(metavar="SIMULATOR...", help="Simulators that have run on people's tasks.")
     ],
     name: Annotated[str, typer.Option(metavar="NEW", help="The tuned simulator's name.")],
     mix: Annotated[bool, typer.Option("--mix", help="Blend them. Calls no model.")] = False,
     personas: Annotated[bool, typer.Option("--personas", help="Give the best of them personas. The default.")] = False,
     prompt: Annotated[bool, typer.Option("--prompt", help="Search for a better prompt, which [judge] writes.")] = False,
     episodes: Annotated[int, typer.Option(min=1, help="About how many episodes a prompt search may play.")] = 400,
-    benchmark: Annotated[str | None, typer.Option(help="Default: the one with most people.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Default: the one with most people.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Give the splits and the cost. Call no model.")] = False,
+    benchmark: Annotated[str | None, typer.Option(help="Which benchmark. Default: the one with most people.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Which agent. Default: the one with most people.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count people and cost. Call no model.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Bring a simulator closer to people. Then test it on people that the search never saw."""
@@ -81,7 +81,9 @@ def _print_estimate(workspace: Workspace, asked: Request) -> None:
     if begun and begun.verdict:
         say(f"{asked.name} is tuned and tested already. Without --dry-run, the command prints its result.")
         return
-    say(f"This would be use {test_use} of these test people.")
+    say("The search sees only the first two groups. The result is then tested on the third.")
+    if test_use > 1:
+        say(f"These test people would be used {test_use} times in all, so `better` needs stronger evidence.")
     if asked.method == "mix":
         say("A mix calls no model. Next: the same command without --dry-run.")
         return

@@ -30,10 +30,10 @@ def view(
         list[str] | None, typer.Argument(metavar="[EPISODE]...", help="An id to open, or two to put side by side.")
     ] = None,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help=f"Default: {PORT}, or any free one if that is taken.")
+        int | None, typer.Option(min=0, max=65535, help=f"The port. Default: {PORT}, or a free one.")
     ] = None,
     labeller: Annotated[
-        str | None, typer.Option(callback=named, help="Whose labels they are. Default: your login name.")
+        str | None, typer.Option(callback=named, help="The name to store labels under. Default: your login name.")
     ] = None,
     show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser.")] = True,
     workspace: WorkspaceOption = None,

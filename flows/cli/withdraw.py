@@ -28,7 +28,8 @@ def retract(
     changed = withdraw.retract(place, file, batch, undo)
     what = " and ".join(f"{count:,} {name}" for name, count in changed.items() if count)
     done = "Restored" if undo else "Retracted"
-    say(f"{done} {what}." if what else "Nothing changed: it was so already, or other files hold the same.")
+    unchanged = f"Nothing changed: it was {done.lower()} already, or other files hold the same episodes."
+    say(f"{done} {what}." if what else unchanged)
     rebuild(place)
 
 

@@ -73,7 +73,9 @@ def _of_simulator(row: Row, differences: list[Row]) -> Finding:
     figures = (
         f"AUC {row['auc']:.2f}, 95% interval {row['ci_low']:.2f} to {row['ci_high']:.2f}, {p_value(row['p_value'])}"
     )
-    covered = f"{percent(row['coverage'])} of people's conversations have a simulated one near them."
+    covered = (
+        f"{percent(row['coverage'])} of people's conversations have a simulated one that is written much like them."
+    )
     apart = None if row["same_tasks"] else "The two sides did not have the same tasks, which may show too."
     if row["p_value"] >= ALPHA:
         claim = f"A classifier cannot tell {name} from people by how they write ({figures}; 0.5 is guessing)."
@@ -98,7 +100,8 @@ def _of_simulator(row: Row, differences: list[Row]) -> Finding:
 def only_chats(success: list[Row], scope: Row) -> Finding:
     """For an agent none of whose episodes can be graded, and that has no simulator beside its people."""
     chats = sum(row["ungraded"] for row in success)
-    claim = f"{chats:,} conversations have no task or no reward, so they are in no rate. `marts.style` describes them."
+    claim = f"{chats:,} conversations have no task or no reward, so they count in no success rate."
+    claim += " `marts.style` describes how they are written."
     if all(row["simulator"] for row in success):
         step = "Add your customers' chats: `simgap ingest FILE --human`, with the same --agent and --benchmark."
     else:

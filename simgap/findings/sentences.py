@@ -64,9 +64,9 @@ def corrected_success(row: Row) -> Finding:
     if row["corrected_rate"] is None:
         claim = f"There is no corrected success rate from {row['simulator']}: {row['reason']}."
         return from_row("corrected_success", row, claim, in_terminal=False)
-    rate = f"Success with people on exactly these {row['all_tasks']} tasks, corrected with {row['simulator']}"
+    rate = f"People's success on these {row['all_tasks']} tasks, estimated from their episodes and {row['simulator']}'s"
     saved = 1 - row["human_episodes"] / row["effective_episodes"]
-    worth = f"Its variance is {saved:.0%} less than that of people's episodes alone."
+    worth = f"That is more precise than people's episodes alone: its variance is {saved:.0%} less."
     alone = f"which give {percent(row['human_rate'])} ({interval(row, 'human_')}) for the same tasks"
     gain = worth if row["gains"] else f"It gains nothing on people's episodes alone, {alone}: {row['no_gain_because']}."
     claim = f"{rate}: {percent(row['corrected_rate'])} (95% interval {interval(row)})."
@@ -77,7 +77,7 @@ def simulator_spread(row: Row) -> Finding:
     """From `marts.robustness`, where each of an agent's rows has the same spread."""
     noise = "beyond noise" if row["spread_p_value"] < ALPHA else "not distinguishable from noise"
     spread = f"{100 * row['spread']:.1f} points (95% interval {interval(row, 'spread_')})"
-    claim = f"On {row['tasks']} common tasks, success moves by {spread} with the simulator, which is {noise}."
+    claim = f"On {row['tasks']} common tasks, the choice of simulator moves success by {spread}, which is {noise}."
     return from_row("spread", row, claim)
 
 
@@ -102,9 +102,10 @@ def worst_group(rows: list[Row]) -> Finding:
     p, same = p_value(row["p_value_study"]), "tasks" if row["adjusted_for"] == "task" else "levels"
     claim = (
         f"Fares worst: {row['attribute']} {worse}, {100 * abs(row['adjusted_gap']):.1f} points below {better} on the "
-        f"same {same} (95% interval {low:z.1f} to {high:z.1f}; {p} after Holm's correction). That is beyond noise."
+        f"same {same} (95% interval {low:z.1f} to {high:z.1f}; {p}, allowing for the number of groups). "
+        "That is beyond noise."
     )
-    step = "See what goes wrong for each group in `marts.error_types`."
+    step = 'To see what goes wrong for each group: `simgap sql "FROM marts.error_types"`.'
     return from_row("groups", row, claim, group_name=worse, next_step=step)
 
 
@@ -119,17 +120,17 @@ def interaction(row: Row) -> Finding:
 def persona_gap(row: Row, margin: float) -> Finding:
     """From `marts.persona_disparities`."""
     simulated, human = points(row["simulated_gap"]), points(row["human_gap"])
-    gaps = f"{simulated} points for the personas of {row['family']}, and {human} for people"
+    gaps = f"{simulated} points when {row['family']} plays them as personas, and {human} among people"
     verdict = {
-        "matches": "They match, within the margin",
-        "differs": "The personas do not reproduce it",
+        "matches": "The two match, within the margin",
+        "differs": "The personas do not reproduce the difference between people",
         "undecided": "The difference is not distinguishable from noise, nor shown to be small",
     }[row["verdict"]]
     more = None
     if row["verdict"] == "undecided":
         times = max(2, math.ceil(((row["ci_high"] - row["ci_low"]) / 2 / margin) ** 2))
         more = f"Settling it takes at least {times} times the tasks, people and trials, and so their cost."
-    claim = f"{row['group_name']} against {row['reference_group']} is {gaps}. {verdict}."
+    claim = f"Success for {row['group_name']} minus {row['reference_group']} is {gaps}. {verdict}."
     return from_row("groups", row, claim, more)
 
 
@@ -141,7 +142,7 @@ def agent_ranking(row: Row, in_terminal: bool) -> Finding:
         how = f"rank the agents differently, beyond noise: only {row['simulator']} has {listed(row['reversals'])}"
     else:
         settled = f"{row['agreed_beyond_noise']} of {row['pairs']} pairs of agents"
-        how = f"agree beyond noise on {settled}, and disagree beyond it on none"
+        how = f"put {settled} in the same order, beyond noise. The order of the other pairs is not settled"
     claim = f"{row['simulator']} and {row['other_simulator'] or 'people'} {how}."
     step = "`simgap compare A B` says what would settle a pair of agents." if row["verdict"] == "undecided" else None
     return from_row("ranking", row, claim, in_terminal=in_terminal, next_step=step)
@@ -164,11 +165,12 @@ def capability_trend(row: Row, in_terminal: bool) -> Finding:
     """From `marts.capability_trends`."""
     by_group = f"{row['measure'].replace('_', ' ')} by {row['attribute']}"
     what = f"the gap of {row['simulator']}" if row["attribute"] == "all" else by_group
-    moves = f"{'rises' if row['rho'] > 0 else 'falls'} as capability rises"
-    moves = moves if row["p_value"] < ALPHA else "has no trend in capability that is distinguishable from noise"
+    moves = f"{'grows' if row['rho'] > 0 else 'shrinks'} as agents get more capable"
+    moves = moves if row["p_value"] < ALPHA else "shows no clear trend as agents get more capable"
     bends = max(row["p_value"], row["changepoint_p_value"] or 1.0) < ALPHA
     bend = f" Its slope changes near {row['changepoint']:.2f}." if bends else ""
-    claim = f"Over {row['agents']} agents, {what} {moves} (ρ = {row['rho']:+z.2f}, {p_value(row['p_value'])}).{bend}"
+    figures = f"rank correlation {row['rho']:+z.2f}, {p_value(row['p_value'])}"
+    claim = f"Over {row['agents']} agents, {what} {moves} ({figures}).{bend}"
     return from_row("trend", row, claim, in_terminal=in_terminal)
 
 
@@ -203,9 +205,9 @@ def no_comparison(success: list[Row], scope: Row) -> Finding:
         for kind in ("human", "simulated")
     )
     who = "This agent does not have" if scope else "No agent has"
-    claim = f"{who} both human and simulated episodes, so nothing is calibrated."
+    claim = f"{who} both human and simulated episodes, so no gap can be measured."
     if human & simulated:
-        claim = "People and simulators have no task in common, so nothing is calibrated."
+        claim = "People and simulators have no task in common, so no gap can be measured."
         step = 'Set tasks = "human" in study.toml, then `simgap run`.'
     elif human and simulated:
         claim += f" People talked to {', '.join(sorted(human))}; simulators to {', '.join(sorted(simulated))}."

@@ -37,7 +37,7 @@ def calibration_verdict(row: Row) -> Finding:
     if lead["verdict"] is None:
         claim = f"{name}: too few tasks or people in common to say how far it is from people."
     elif lead["verdict"] == "can_stand_in":
-        within = f"its gap is within {_margin(row)} with 95% confidence, and no miscalibration is found"
+        within = f"its gap is within {_margin(row)} with 95% confidence, and its ECE is not beyond noise"
         claim = f"{start} can stand in for people: {within}."
     elif lead["verdict"] == "cannot_stand_in":
         claim = f"{start} cannot stand in for people: {row['reason'] if row.get('hangs_up') else _why_not(lead)}."
@@ -51,6 +51,10 @@ def calibration_verdict(row: Row) -> Finding:
 
 def _margin(row: Row) -> str:
     return f"±{100 * row['margin']:g} points"
+
+
+def _to_settle(row: Row) -> str:
+    return f"Settling whether it is within {_margin(row)}"
 
 
 def _way(row: Row) -> str | None:
@@ -79,7 +83,7 @@ def _how_far_off(row: Row) -> str:
 
 def _what_would_settle(row: Row) -> str:
     if "people_needed" not in row:
-        return f"Settling {_margin(row)} takes at least {row['data_needed']} times the tasks and people."
+        return f"{_to_settle(row)} takes at least {row['data_needed']} times the tasks and people."
     people, episodes = row["people_needed"], row["episodes_needed"]
     more = [f"{people:,} more people, spread over all {row['benchmark_tasks']:,} tasks"] * bool(people)
     more += [f"{row['trials_needed']:,} trials a task ({episodes:,} more episodes)"] * bool(episodes)
@@ -90,7 +94,7 @@ def _what_would_settle(row: Row) -> str:
         else f"The model calls would cost about {dollars(cost)}"
     )
     pay = ", and people's pay is extra" * bool(people)
-    return f"Settling {_margin(row)} takes about {', and '.join(more)}. {calls}{pay}."
+    return f"{_to_settle(row)} takes about {', and '.join(more)}. {calls}{pay}."
 
 
 def _on_other_tasks(row: Row) -> str | None:

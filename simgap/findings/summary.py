@@ -15,6 +15,12 @@ from simgap.warehouse.connection import connect, records_if_built
 # Past this many agents with people, the terminal shows only the best-studied one in full.
 IN_FULL = 3
 
+_HOW_TO_READ = (
+    "The gap is success with the simulator minus success with people. ECE is the mean size of that gap over levels of "
+    "difficulty, and the noise floor is the ECE that a perfect simulator would score on this little data. "
+    "With p under 0.05, ECE is beyond noise: chance alone would seldom make it so high."
+)
+
 _SERIES = "benchmark, agent, simulator"
 # Simulated episodes that went the way of the simulator's gap, on the tasks where it is furthest from people.
 _GAP_EXAMPLES = f"""
@@ -127,7 +133,8 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
         yield sentences.no_comparison(marts["success"], scope)
         for simulator, theirs in _split(marts, "simulator").items():
             if len(rates := [percent(row["pass_hat_k"]) for row in theirs["passes"]]) > 1:
-                claim = f"pass^k with {simulator}, k = 1 to {len(rates)}: {', '.join(rates)}"
+                claim = f"Chance of passing k trials out of k (pass^k) with {simulator}, k = 1 to {len(rates)}: "
+                claim += f"{', '.join(rates)}."
                 yield from_row("success", theirs["passes"][-1], claim)
     if marts["groups"]:
         yield sentences.worst_group(marts["groups"])
@@ -182,7 +189,7 @@ def _calibration(marts: Marts, scope: Row) -> Iterator[Finding]:
         + [f"{row['p_value']:.3f}"]
         for row in leading
     ]
-    yield from_row("calibration", scope, "Each simulator against people.", table=Table(header, lines))
+    yield from_row("calibration", scope, "Each simulator against people.", _HOW_TO_READ, table=Table(header, lines))
     if serious := [row for row in leading if not row["hangs_up"]]:
         yield from standing_in.closest_simulator(serious, marts["pairs"])
     for row, lead in zip(rows, leading, strict=True):

@@ -48,7 +48,7 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
         "cannot tell": f"we cannot tell if it is closer to people than {baseline}",
     }[verdict]
     moves = [
-        f"Its {_NAMES[one['measure']]} is {_figure(one, 'value')}, from {_figure(one, 'baseline_value')}."
+        f"Its {_NAMES[one['measure']]} is {_figure(one, 'value')}, against {_figure(one, 'baseline_value')} before."
         for one in deciding
     ]
     claim = " ".join(
@@ -72,11 +72,13 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
             "Its order of agents is unchecked: that takes two agents that it met, and that people tell apart."
         )
     if row["test_use"] > 1:
-        caveats.append(f"This was use {row['test_use']} of these test people, so `better` had to clear a higher bar.")
+        times = f"These test people have now been used {row['test_use']} times"
+        caveats.append(f"{times}, so `better` needed stronger evidence.")
     step = {
         "better": f"Review and commit tuned/{name}. `simgap backfill {shlex.quote(name)}` and each night now run it.",
         "worse": f"Keep {baseline}, and delete tuned/{name} so that runs do not pay for it.",
-        "cannot tell": f"Keep {baseline} until more people settle it. To spare runs {name}, delete tuned/{name}.",
+        "cannot tell": f"Keep {baseline} until more people settle it. Runs pay for {name} too, unless you delete "
+        f"tuned/{name}.",
     }[verdict]
     return from_row("tuning", row, claim, *caveats, next_step=step)
 

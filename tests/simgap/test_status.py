@@ -34,7 +34,7 @@ def test_the_batch_that_was_cut_short_is_shown_with_the_command_that_ends_it(sim
     simulate_batch(workspace, "2029 again")
     out = simgap("status").out
     assert next(line for line in out.splitlines() if line.startswith("2029")).split()[-5:-1] == ["1", "0", "1", "0"]
-    assert out.splitlines()[-1].startswith("`simgap run --batch '2029 again'` does the 1 missing or errored")
+    assert out.splitlines()[-1].startswith("`simgap run --batch '2029 again'` runs the 1 missing or errored")
     retract(workspace, None, "2029 again", undo=False)
     out = simgap("status").out
     assert ("Retracted, and in no result: 2029 again" in out, "--batch" in out) == (True, False)

@@ -155,12 +155,12 @@ def test_tau2_airline_and_telecom_runs_give_their_published_counts_on_their_own_
     assert [count for _, count in sorted(passes.items())] == [17, 11, 5, 5, 13]
     out = "".join(simgap("benchmark", "check", name).out for name in ("tau2-airline", "tau2-telecom"))
     assert (
-        "does nothing passes 23:" in out and "only transfers also passes 20:" in out and "reply holds, in 1: 3" in out
+        "does nothing passes 23 tasks:" in out and "only transfers also passes 20 tasks:" in out and "reply holds, in 1 task: 3" in out
     )
 
 
 def test_check_lists_the_known_weak_tasks(simgap):
     simgap("benchmark", "add", shared("benchmarks", "tau1-retail"))
     out = simgap("benchmark", "check", "tau1-retail").out
-    assert "does nothing passes 7: 10, 12, 25, 50, 57, 65, 106" in out
-    assert "fails on replay in 4: 12, 13, 64, 106" in out
+    assert "does nothing passes 7 tasks: 10, 12, 25, 50, 57, 65, 106" in out
+    assert "fails on replay in 4 tasks: 12, 13, 64, 106" in out

@@ -99,7 +99,7 @@ def test_personas_close_the_gap_on_the_test_people_and_become_files_that_later_r
     provider.requests.clear()
     again = simgap("tune", "stiff", "--name", "new")
     assert (again.out, provider.requests) == (ran.out[-len(again.out) :], [])
-    assert "use 2 of these test people" in simgap("tune", "stiff", "--name", "other", "--dry-run").out
+    assert "test people would be used 2 times" in simgap("tune", "stiff", "--name", "other", "--dry-run").out
     simulate_batch(workspace, "later", "new")
     assert len([one for one in stored(workspace) if one.batch == "later" and one.persona]) == CUSTOMERS
 

@@ -96,7 +96,7 @@ def test_adding_names_tasks_that_doing_nothing_passes_and_tools_that_raise(simga
     tasks = json.loads((folder / "tasks.json").read_text())
     (folder / "tasks.json").write_text(json.dumps([*tasks, {"id": "chat", "instruction": "Hi.", "actions": []}]))
     ran = simgap("benchmark", "add", folder, "--allow-code")
-    assert "does nothing passes 1: chat" in ran.out and "raises KeyError: 'unknown'" in ran.out
+    assert "does nothing passes 1 task: chat" in ran.out and "raises KeyError: 'unknown'" in ran.out
 
 
 def test_a_bug_in_the_domain_is_shown_with_its_traceback_and_is_not_the_agents_failure(workspace):
