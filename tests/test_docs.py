@@ -4,10 +4,9 @@ from schemas.dictionary import dictionary
 from simgap.attribution.source import RULES
 from simgap.study import settings
 from simgap.study.load import load_study
+from tests.manual import PAGES
 from tests.released import commands
 from tests.support import ROOT
-
-PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
 def page(name):
@@ -27,11 +26,11 @@ def test_every_setting_is_documented():
         kind for kind in vars(settings).values() if isinstance(kind, type) and issubclass(kind, settings.Section)
     ]
     names = {name for section in sections for name in section.model_fields}
-    assert [name for name in names if not re.search(rf"`\[?{name}\]?`", page("study.md") + page("collecting.md"))] == []
+    assert [name for name in names if not re.search(rf"`\[?{name}\]?`", page("study.md"))] == []
 
 
 def test_every_source_rule_is_documented():
-    assert [rule.__name__ for rule in RULES if f"`{rule.__name__}`" not in page("explaining.md")] == []
+    assert [rule.__name__ for rule in RULES if f"`{rule.__name__}`" not in page("failures.md")] == []
 
 
 def test_the_example_study_is_valid():

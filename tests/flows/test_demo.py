@@ -78,7 +78,7 @@ def test_it_ends_with_the_answer_and_prints_no_log(demo):
 
 
 def test_the_readme_shows_what_it_prints(demo):
-    excerpt = re.search(r"```\n(against people.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    excerpt = re.search(r"```text\n(against people.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert [line for line in excerpt.splitlines() if line not in demo[1].stdout] == []
 
 

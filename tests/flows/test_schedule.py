@@ -1,4 +1,5 @@
 import os
+import shlex
 import socket
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -10,6 +11,7 @@ import pytest
 from flows.cron import next_runs
 from flows.nightly import night_of, nightly
 from simgap.errors import SimgapError
+from tests.manual import schedule_line
 from tests.support import SIMGAP, log, process, query, stored, wait_for, write_logs, write_study
 
 ZONE = "Pacific/Kiritimati"
@@ -79,6 +81,7 @@ def test_a_scheduled_run_publishes_while_the_warehouse_is_held_open_and_a_backfi
         "PREFECT_HOME": str(tmp_path / "home")
     }
     started, output = datetime.now(ZoneInfo(ZONE)), tmp_path / "output"
+    _, *words = (workspace.root if word == "/srv/study" else word for word in shlex.split(schedule_line()))
 
     def runs_now():
         assert served.poll() is None, output.read_text()
@@ -94,7 +97,7 @@ def test_a_scheduled_run_publishes_while_the_warehouse_is_held_open_and_a_backfi
     with (
         duckdb.connect(workspace.warehouse, read_only=True) as analyst,
         output.open("w") as file,
-        process(SIMGAP, "schedule", "--port", port, cwd=workspace.root, env=environment, stdout=file) as served,
+        process(SIMGAP, *words, "--port", port, cwd=workspace.root, env=environment, stdout=file) as served,
     ):
         assert wait_for(finished, 300, every=2)[0]["state_type"] == "COMPLETED", output.read_text()
         artifacts = httpx.post(f"http://127.0.0.1:{port}/api/artifacts/filter", json={}).json()

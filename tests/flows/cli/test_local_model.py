@@ -1,4 +1,4 @@
-"""Opt-in: a real model plays the user. docs/operations.md says how to serve one."""
+"""Opt-in: a real model plays the user. docs/limits.md says how to serve one."""
 
 import os
 

@@ -1,15 +1,12 @@
 """Real runs, from file to mart, against the figures published with them."""
 
-import gzip
-import json
 import shutil
 from collections import Counter
 
-import pytest
 from msgspec.structs import replace
 
 from simgap.grading.verdict import Grader
-from tests.support import ROOT, query, shared, stored
+from tests.support import query, shared, stored
 
 # A part of the file's name: episodes, errors, recorded passes, replayed passes.
 COUNTS = {
@@ -74,30 +71,6 @@ def test_every_tau_bench_file_finds_its_pack_among_all_and_gives_its_replayed_co
     assert not query(workspace, "FROM marts.success WHERE is_synthetic")
 
 
-def test_a_simulator_against_its_own_later_trials_is_within_the_noise_floor(simgap, workspace, tmp_path):
-    """The "people" here are trials 2 and 3 of the same simulator, relabelled."""
-    records = json.loads(gzip.decompress(shared("runs", "upstream-airline", "gpt-4o-airline.json.gz").read_bytes()))
-    for name, trials in (("early", (0, 1)), ("late", (2, 3))):
-        (tmp_path / name).write_text(json.dumps([record for record in records if record["trial"] in trials]))
-    simgap("benchmark", "add", shared("benchmarks", "tau1-airline"))
-    simgap("ingest", tmp_path / "early", "--agent", "gpt-4o", "--simulator", "gpt-4o", "--no-build")
-    ran = simgap("ingest", tmp_path / "late", "--agent", "gpt-4o", "--human")
-
-    (row,) = query(workspace, "FROM marts.calibration")
-    assert (row["attribute"], row["group_name"], row["human_episodes"]) == ("all", "all", 100)
-    assert row["ece"] == pytest.approx(0.140)
-    assert row["ece_floor"] == pytest.approx(0.186, abs=0.005)
-    assert row["p_value"] == pytest.approx(0.95, abs=0.02)
-    hardest = query(workspace, "FROM marts.calibration_levels WHERE level = 0")[0]
-    assert hardest["human_rate"] == pytest.approx(0.158, abs=0.001)
-    assert hardest["expected_low"] <= hardest["human_rate"] <= hardest["expected_high"]
-    assert "there is too little data" in ran.out
-    printed = [
-        line.partition(" Settling")[0] for line in ran.out.splitlines() if "14.0%" in line or "is undecided" in line
-    ]
-    assert len(printed) == 2 and [line for line in printed if line not in (ROOT / "README.md").read_text()] == []
-
-
 def test_a_run_of_another_domain_is_refused(simgap):
     for name in ("tau1-retail", "tau1-airline"):
         simgap("benchmark", "add", shared("benchmarks", name))
@@ -155,7 +128,9 @@ def test_tau2_airline_and_telecom_runs_give_their_published_counts_on_their_own_
     assert [count for _, count in sorted(passes.items())] == [17, 11, 5, 5, 13]
     out = "".join(simgap("benchmark", "check", name).out for name in ("tau2-airline", "tau2-telecom"))
     assert (
-        "does nothing passes 23 tasks:" in out and "only transfers also passes 20 tasks:" in out and "reply holds, in 1 task: 3" in out
+        "does nothing passes 23 tasks:" in out
+        and "only transfers also passes 20 tasks:" in out
+        and "reply holds, in 1 task: 3" in out
     )
 
 

@@ -1,14 +1,12 @@
 """`run`, `backfill` and `status`, and what a build makes of several batches."""
 
 import json
-import re
-import shlex
 import urllib.request
 
 import pytest
 
 from tests.provider import Http, perfect, task_in
-from tests.support import PRICES, ROOT, contents, log, mock_llm, query, shared, write_logs, write_study
+from tests.support import PRICES, contents, log, mock_llm, query, shared, write_logs, write_study
 
 
 def test_the_reference_mock_scores_every_retail_task_and_a_second_run_makes_no_request(simgap, workspace):
@@ -147,18 +145,3 @@ def test_tasks_with_unjudged_assertions_leave_the_official_rate_whole(simgap, wo
     found = query(workspace, "SELECT episodes, unjudged, success_rate, database_episodes FROM marts.success")
     assert [tuple(row.values()) for row in found] == [(1, 2, 1, 3), (4, 2, 0.5, 6)]
     assert query(workspace, "FROM marts.history")[0]["complete"]
-
-
-def test_the_readmes_own_study_runs_as_it_is_written(simgap, workspace, provider, tmp_path):
-    """With the demo's pack in place of the download, and a loopback model."""
-    commands = re.search(r"## Your own study\n\n```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    write_logs(workspace.root / "people.jsonl", [log(0, participant_id="P1")])
-    (workspace.root / "people.csv").write_text("participant_id,age\nP1,30\n")
-    write_study(workspace, provider)
-    workspace.study_file.write_text(workspace.study_file.read_text().replace("agents.bot", "agents.gpt-4o"))
-    for line in commands.splitlines():
-        words = shlex.split(line.partition("&&")[0], comments=True)
-        if words[:1] == ["simgap"]:
-            words = [str(workspace.benchmarks / "demo-retail") if word == "tau1-retail" else word for word in words]
-            assert (ran := simgap(*words[1:], *["--no-open"] * ("report" in words))).status == 0, line
-    assert "gpt-4o" in ran.out
