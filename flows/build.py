@@ -1,24 +1,27 @@
 import sqlite3
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
+from typing import Any
 
 from prefect import flow
 
-from schemas.core import PER_EPISODE
+from schemas.core import PER_EPISODE, Episodes
 from simgap.behaviour.difficulty import load_difficulty
-from simgap.core.references import load_references, workers_references
+from simgap.core.references import References, load_references, workers_references
 from simgap.core.reuse import inputs_of, remember, reusable
 from simgap.core.shards import Shards
 from simgap.findings.summary import Summary
 from simgap.store.charges import charges
 from simgap.store.compaction import compact
 from simgap.store.connection import snapshot
-from simgap.store.counted import left_out
+from simgap.store.counted import LeftOut, left_out
 from simgap.store.erasing import resume_erasing
 from simgap.store.tunings import stored_tunings
+from simgap.study.settings import Study
 from simgap.study.task_selection import load_selection
-from simgap.warehouse.writing import draft_file, writing
+from simgap.warehouse.draft import draft_file, writing
 from simgap.workspace import Workspace
 from tasks.aggregate import aggregate
 from tasks.attribute import attribute
@@ -33,38 +36,46 @@ def build(workspace: Workspace) -> Summary:
     """Turn everything in the store into a published warehouse, and its report."""
     verify_suites(workspace.expectations)
     with _locked_snapshot(workspace) as store:
-        uncounted = left_out(store)
-        study, packs = workspace.study(), workspace.packs()
-        references, difficulty = load_references(workspace, study, packs, store), study.analysis.usi_difficulty
-        load = partial(workers_references, workspace, study, packs, references.words, references.rulings.criteria)
-        settings = {
-            "study": study,
-            "plan": load_selection(workspace.plan_file),
-            "charges": list(charges(store)),
-            "tunings": stored_tunings(store),
-            "left_out": uncounted,
-            "word_lists": references.words.version,
-            "usi_difficulty": load_difficulty(workspace.root / difficulty) if difficulty else None,
-        }
-        inputs = inputs_of(workspace, study, references, uncounted.copies)
-        kept, new = reusable(workspace, inputs)
+        with draft_file(workspace.draft, last=workspace.warehouse) as draft_of:
+            uncounted = left_out(store)
+            study, packs = workspace.study(), workspace.packs()
+            references = load_references(workspace, study, packs, store)
+            load = partial(workers_references, workspace, study, packs, references.words, references.rulings.criteria)
+            settings = _mart_settings(workspace, study, references, uncounted)
+            inputs = inputs_of(workspace, study, references, uncounted.copies)
+            kept, new = reusable(workspace, inputs)
 
-        with draft_file(workspace.draft, copy_of=None if kept is None else workspace.warehouse) as draft:
-            with writing(draft) as writer:
+            with writing(draft := draft_of(kept is not None)) as writer:
                 if kept is not None:
-                    writer.keep_only(PER_EPISODE, kept.outdated)
+                    writer.keep_only((Episodes, *PER_EPISODE), kept.outdated)
                 with closing(Shards(references, load, len(new), study.scheduler_for_builds)) as shards:
                     graded = grade(new, store, packs, shards, writer)
                     verdicts = attribute(graded, kept.verdicts if kept else None, shards, writer)
                 tables = aggregate(verdicts, store, study, packs, writer)
                 marts = build_marts(tables, settings, writer)
-            counts = count_stored(store, uncounted.copies, workspace.warehouse)
+            counts = count_stored(store, uncounted.copies, workspace.warehouse, graded)
             checked = check(draft, workspace.expectations, counts, workspace.failed_checks, wait_for=marts)
             summary = publish(checked, workspace.warehouse)
         workspace.rebuild_due.unlink(missing_ok=True)
-        remember(workspace, inputs, verdicts)
-        report(workspace, wait_for=[summary])
+        with ThreadPoolExecutor(1) as background:
+            remembered = background.submit(remember, workspace, inputs, verdicts)
+            report(workspace, wait_for=[summary])
+            remembered.result()
         return summary
+
+
+def _mart_settings(workspace: Workspace, study: Study, references: References, uncounted: LeftOut) -> dict[str, Any]:
+    """What marts rest on besides the `core` tables."""
+    difficulty = study.analysis.usi_difficulty
+    return {
+        "study": study,
+        "plan": load_selection(workspace.plan_file),
+        "charges": list(charges(references.store)),
+        "tunings": stored_tunings(references.store),
+        "left_out": uncounted,
+        "word_lists": references.words.version,
+        "usi_difficulty": load_difficulty(workspace.root / difficulty) if difficulty else None,
+    }
 
 
 @contextmanager

@@ -10,6 +10,9 @@ from great_expectations.expectations.expectation import Expectation
 
 _USED = "FROM core.episodes WHERE in_marts"
 _EVERYONE = "WHERE attribute = 'all'"
+# Matching calls to messages is slow, and those of older episodes were matched by the build that wrote them.
+_NEW = "episode_id IN (SELECT episode_id FROM core.episodes WHERE epoch(stored_at) >= (SELECT new_since FROM tally))"
+_NEW_MESSAGES, _NEW_CALLS = (f"(FROM {table} WHERE {_NEW})" for table in ("storage.messages", "core.tool_calls"))
 
 # Each is what is counted: the number expected, and the number in the warehouse.
 _AGAINST_THE_STORE = {
@@ -18,8 +21,8 @@ _AGAINST_THE_STORE = {
     "participants": ("participants FROM tally", "count(*) FROM core.participants"),
     "paid tries": ("tries FROM tally", "count(*) FROM core.players WHERE role = 'agent'"),
     "user turns": (
-        "sum(user_turns) FROM core.episodes",
-        "count(*) FROM core.messages ANTI JOIN core.tool_calls USING (episode_id, position) WHERE role = 'user'",
+        f"sum(user_turns) FROM core.episodes WHERE {_NEW}",
+        f"count(*) FROM {_NEW_MESSAGES} ANTI JOIN {_NEW_CALLS} USING (episode_id, position) WHERE role = 'user'",
     ),
     "tool calls": ("sum(tool_calls) FROM core.episodes", "count(result_position) FROM core.tool_calls"),
 }
@@ -50,10 +53,13 @@ _COVERAGE = """
         success IS FALSE AND NOT reward_trusted AS needs_source, error_source IS NOT NULL AS has_source
     FROM core.episodes
 """
-_OF_EPISODES = ("messages", "error_evidence", "attributions", "rulings", "state_differences")
+_OF_EPISODES = ("error_evidence", "attributions", "rulings", "state_differences")
 _ORPHANS = {
     **{table: f"core.{table} ANTI JOIN core.episodes USING (episode_id)" for table in _OF_EPISODES},
-    "tool_calls": "core.tool_calls ANTI JOIN core.messages USING (episode_id, position)",
+    "messages": "storage.messages ANTI JOIN core.episodes USING (episode_id)",
+    "shared texts": "storage.messages ANTI JOIN storage.texts USING (text_id) WHERE text_id NOT NULL",
+    "calls of episodes": "core.tool_calls ANTI JOIN core.episodes USING (episode_id)",
+    "tool_calls": f"{_NEW_CALLS} ANTI JOIN {_NEW_MESSAGES} USING (episode_id, position)",
     "episodes": "core.episodes ANTI JOIN core.tasks USING (benchmark) WHERE NOT (reward_trusted OR ungraded)",
 }
 # A mart, an estimate in it, and the prefix of that estimate's interval.

@@ -25,8 +25,9 @@ def aggregate(
     people, answers = tables.participant_rows(store, core.Participants.types())
     participants = core.Participants.from_rows(people)
     batches = core.Batches.from_rows(batch_rows(episodes, stored_plans(store), study.batches))
+    finished = core.Episodes.checked(tables.finished_episodes(episodes, participants, batches))
+    writer.update(core.Episodes, finished, tables.DEPEND_ON_OTHERS, tables.ORDER)
     made = {
-        "episodes": core.Episodes.checked(tables.finished_episodes(episodes, participants, batches)),
         "batches": batches,
         "participants": participants,
         "participant_attributes": core.ParticipantAttributes.from_rows(answers),
@@ -38,8 +39,9 @@ def aggregate(
     for name, frame in made.items():
         writer.append(core.CONTRACTS[name], frame)
     # No mart needs these rows of an older batch.
-    current = made["episodes"].filter("in_marts").select("episode_id")
+    current = finished.select("episode_id", "in_marts").filter("in_marts")
     return made | {
+        "episodes": finished,
         "players": writer.read(core.Players),
         "surveys": writer.read(core.Surveys, of=current),
         "features": writer.read(core.Features, of=current),

@@ -2,9 +2,11 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Collection
 from pathlib import Path
 
+import polars as pl
 from prefect.artifacts import create_markdown_artifact
 
 from schemas.checker import in_checker
@@ -14,7 +16,7 @@ from simgap.errors import SimgapError
 from simgap.findings.markdown import escaped
 from simgap.marts.data_quality import DataQuality
 from simgap.store.connection import now
-from simgap.warehouse.writing import writing
+from simgap.warehouse.draft import writing
 from tasks.stage import stage
 
 
@@ -29,8 +31,11 @@ def verify_suites(folder: Path) -> None:
 
 
 @stage
-def count_stored(store: sqlite3.Connection, copies: Collection[str], warehouse: Path) -> dict[str, int]:
-    return tally(store, copies, warehouse)
+def count_stored(
+    store: sqlite3.Connection, copies: Collection[str], warehouse: Path, graded: pl.DataFrame
+) -> dict[str, int]:
+    oldest = graded.select(pl.col("stored_at").min().dt.epoch("s").fill_null(int(time.time()))).item()
+    return tally(store, copies, warehouse, oldest)
 
 
 @stage

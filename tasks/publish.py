@@ -7,7 +7,7 @@ from prefect.artifacts import create_markdown_artifact
 from simgap.findings.markdown import as_markdown
 from simgap.findings.summary import Summary, summarise
 from simgap.report.writing import WITH_PEOPLE, write_report
-from simgap.warehouse.writing import swap
+from simgap.warehouse.draft import swap
 from simgap.workspace import Workspace
 from tasks.stage import stage
 

@@ -76,7 +76,7 @@ def remember(workspace: Workspace, inputs: Inputs, verdicts: pl.DataFrame) -> No
     with suppress(OSError, pl.exceptions.PolarsError):
         workspace.delete_derived()
         with replacing(_path(workspace, inputs)) as new:
-            verdicts.join(inputs.episodes, on="episode_id").write_parquet(new)
+            verdicts.join(inputs.episodes, on="episode_id").write_parquet(new, compression="lz4", statistics=False)
 
 
 def _path(workspace: Workspace, inputs: Inputs) -> Path:

@@ -27,9 +27,16 @@ from simgap.warehouse.frames import SERIES, USER, Row, is_human
 
 def without_unjudged_tasks(episodes: pl.DataFrame, findings: Collection[str]) -> pl.DataFrame:
     """Hide the verdicts and `findings` of a whole task. Keeping only the episodes that have one would bias the rate."""
+    if not episodes["unjudged"].any():
+        return episodes
     unjudged = pl.col("unjudged").any().over(*USER, "batch", "task_id") & pl.col("status").is_in(SCORED)
     hidden = ("success", "lenient_success", "reward_agrees", *set(findings) - {"episode_id"})
     return episodes.with_columns(*(pl.when(~unjudged).then(name).alias(name) for name in hidden), unjudged=unjudged)
+
+
+# The columns of `core.episodes` that can change though nothing about the episode itself has.
+DEPEND_ON_OTHERS = ("unjudged", "participant_id", "in_marts", "is_synthetic")
+ORDER = (*SERIES, "batch", "task_id", "trial", "episode_id")
 
 
 def finished_episodes(episodes: pl.DataFrame, participants: pl.DataFrame, batches: pl.DataFrame) -> pl.DataFrame:
@@ -40,10 +47,9 @@ def finished_episodes(episodes: pl.DataFrame, participants: pl.DataFrame, batche
     person = pl.col("participant_id").replace({id_: spelling[person_key(id_)] for id_ in written})
     made_up = person.is_in(participants.filter("is_synthetic")["participant_id"].implode()).fill_null(False)
     keys = (*SERIES, "batch")
-    episodes = episodes.join(batches.select(*keys, "in_marts"), on=keys, how="left").with_columns(
+    return episodes.join(batches.select(*keys, "in_marts"), on=keys, how="left").with_columns(
         person, in_marts=is_human | pl.col("in_marts"), is_synthetic=pl.col("is_synthetic") | made_up
     )
-    return episodes.sort(*keys, "task_id", "trial", "episode_id")
 
 
 def participant_rows(store: sqlite3.Connection, columns: Collection[str]) -> tuple[list[Row], list[Row]]:
@@ -94,8 +100,11 @@ def build_row(store: sqlite3.Connection) -> Row:
     return {"built_at": datetime.fromisoformat(now()), "simgap_version": version("simgap"), "episodes": episodes}
 
 
-def tally(store: sqlite3.Connection, copies: Collection[str], warehouse: Path) -> dict[str, int]:
-    """What the store holds, counted without the code that builds the tables; and what was last published."""
+def tally(store: sqlite3.Connection, copies: Collection[str], warehouse: Path, new_since: int = 0) -> dict[str, int]:
+    """What the store holds, counted without the code that builds the tables; and what was last published.
+
+    No episode that this build graded was stored before `new_since`, in seconds since 1970.
+    """
     live = "FROM episodes WHERE NOT retracted AND episode_id NOT IN (SELECT value FROM json_each(:copies))"
     queries = {
         "episodes": f"SELECT count(*) {live}",
@@ -112,4 +121,4 @@ def tally(store: sqlite3.Connection, copies: Collection[str], warehouse: Path) -
     # A warehouse that is missing, damaged or locked by a writer must not stand in the way of a new one.
     with suppress(SimgapError, duckdb.Error), connect(warehouse) as old:
         published = old.execute("SELECT episodes FROM core.build").fetchall()[0][0]
-    return counts | {"published": published}
+    return counts | {"published": published, "new_since": new_since}

@@ -21,6 +21,9 @@ def rule(case: Record) -> str:
         quotes = email, email, wish, wish
         criteria = [{"family": f, "text": t, "quote": q} for (f, t), q in zip(_TEXTS.items(), quotes, strict=True)]
         return json.dumps({"criteria": criteria})
+    if "assertion" in case:
+        # The demo's tasks have none, so this is `simgap check` asking.
+        return _reply("met", "The agent does.", case["transcript"][:1])
     lapses = _lapses(case)
     if "criterion" in case:
         family = next((family for family, text in _TEXTS.items() if text == case["criterion"]), None)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import marks, rate_of, spread
+from simgap.marts.common import spread
 from simgap.marts.step import mart
+from simgap.stats.intervals import clustered_rate
 from simgap.stats.shift import shift_from
 from simgap.study.settings import Study
 from simgap.warehouse.frames import SERIES, Row, each, is_human, is_scored
@@ -15,6 +16,10 @@ from simgap.warehouse.table import column, count, high, low, rate, signed
 # Earlier batches that a batch is compared with. A lasting shift stops being news after a week.
 BASELINE = 7
 NIGHTS_A_YEAR = 365
+_COLUMNS = (
+    "episode_id", "user_kind", "batch", "task_id", "success", "task_differs", "ungraded", "is_synthetic",
+    "reward_trusted",
+)  # fmt: skip
 
 
 class History(PerBatch, Trusting, name="marts.history", grain=[*SERIES, "batch"]):
@@ -41,21 +46,26 @@ class History(PerBatch, Trusting, name="marts.history", grain=[*SERIES, "batch"]
 @mart(History)
 def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, study: Study) -> Iterator[Row]:
     alerts = study.alerts
-    simulated = episodes.filter(~is_human).sort("task_id", "episode_id")
+    simulated = episodes.select(*SERIES, *_COLUMNS).filter(~is_human).sort("task_id", "episode_id")
     by_key = {(*(row[key] for key in SERIES), row["batch"]): row for row in batches.iter_rows(named=True)}
     watched = Counter(batch for *_, batch in by_key)
     models = _models(players)
     for series, theirs in each(simulated, *SERIES):
         theirs = theirs.with_columns(task=pl.col("task_id").rank("dense").cast(pl.Int64) - 1)
         tasks = theirs["task"].n_unique()
-        parts = {(*series.values(), batch["batch"]): part for batch, part in each(theirs, "batch")}
+        parts = {(*series.values(), part["batch"]): part for part in _by_batch(theirs)}
         earlier: list[np.ndarray] = []
         last: Row = {}
         for key in sorted(parts, key=lambda key: by_key[key]["sequence"]):
-            batch, scored = by_key[key], parts[key].filter(is_scored)
-            alike = scored.filter(~pl.col("task_differs"))
-            task, success = alike["task"].to_numpy(), alike["success"].to_numpy()
-            counts = np.array([np.bincount(task, success, tasks), np.bincount(task, minlength=tasks)])
+            batch, part = by_key[key], parts[key]
+            task, success, alike = (
+                np.array(part["task"], int),
+                np.array(part["success"], float),
+                np.array(part["alike"], bool),
+            )
+            counts = np.array(
+                [np.bincount(task[alike], success[alike], tasks), np.bincount(task[alike], minlength=tasks)]
+            )
             moved = shift_from(*counts, *sum(earlier[-BASELINE:], np.zeros((2, tasks))))
             # Every series is tested every night, so the year's false alarms are shared out among them.
             alpha = alerts.false_alarms_per_year / (NIGHTS_A_YEAR * watched[batch["batch"]])
@@ -64,12 +74,12 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
             roles = ("agent",) if declared and declared.mix and not last else ("agent", "user")
             yield {
                 **{name: value for name, value in batch.items() if name != "scored"},
-                **spread(rate_of(scored, scored["success"]), "success_rate"),
+                **spread(clustered_rate(success, task, None), "success_rate"),
                 **(moved._asdict() if moved else {}),
-                "episodes": scored.height,
-                "errors": parts[key].height - batch["scored"],
-                "unjudged": batch["scored"] - scored.height - parts[key]["ungraded"].sum(),
-                **marks(parts[key]),
+                "episodes": len(task),
+                "errors": part["stored"] - batch["scored"],
+                "unjudged": batch["scored"] - len(task) - part["ungraded"],
+                **{name: part[name] for name in ("is_synthetic", "reward_trusted")},
                 "baseline_batches": len(earlier[-BASELINE:]),
                 "agent_versions": ", ".join(now.get("agent", ())) or None,
                 "simulator_versions": ", ".join(now.get("user", ())) or None,
@@ -79,8 +89,23 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
                 "settings_changed": bool(now and last and now["settings"] != last["settings"]),
             }
             last = now or last
-            if alike.height:
+            if alike.any():
                 earlier.append(counts)
+
+
+def _by_batch(episodes: pl.DataFrame) -> Iterator[Row]:
+    """With lists of the scored episodes' tasks and outcomes. In one query, since a year has 365 batches."""
+    return (
+        episodes.group_by("batch")
+        .agg(
+            pl.col("task", "success").filter(is_scored),
+            pl.col("is_synthetic", "reward_trusted").any(),
+            pl.col("ungraded").sum(),
+            alike=~pl.col("task_differs").filter(is_scored),
+            stored=pl.len(),
+        )
+        .iter_rows(named=True)
+    )
 
 
 def _changed(before: list[str] | None, now: list[str] | None) -> bool:

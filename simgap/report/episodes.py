@@ -11,6 +11,7 @@ from simgap.episode import CHAT_ID_LENGTH, CHAT_TASK
 from simgap.figures import Row
 from simgap.marts.common import CROSSED, MIN_GROUP
 from simgap.warehouse.connection import records, records_if_built
+from simgap.warehouse.messages import messages_of
 
 OUTCOMES = ("success", "failure", "error", "abandoned", "unjudged", "ungraded")
 
@@ -89,7 +90,8 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
     query = f"""
         SELECT e.* REPLACE (coalesce(e.instruction, t.instruction) AS instruction), actions, outputs
         FROM (FROM core.episodes WHERE {which}) e LEFT JOIN core.tasks t USING (benchmark, task_id)"""
-    queries = _parts(which, _messages_of(db, which), limits)
+    db.execute(f"CREATE OR REPLACE TEMP TABLE read_messages AS {messages_of(db, which)}")
+    queries = _parts(which, "read_messages", limits)
     episodes: dict[str, Row] = {
         row["episode_id"]: {name: row[name] for name in _ABOUT if row.get(name) is not None}
         | {"task": _task(row, limits), "omitted": Counter()}
@@ -105,11 +107,6 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
                 # The two long parts go without their keys, which would be a third of a report.
                 episode[name].append(list(row.values()) if name in ("messages", "calls") else row)
     return episodes
-
-
-def _messages_of(db: duckdb.DuckDBPyConnection, which: str) -> str:
-    """Their rows, in SQL."""
-    return f"(FROM core.messages WHERE {which})"
 
 
 def _parts(which: str, messages: str, limits: Limits) -> dict[str, str]:

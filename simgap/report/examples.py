@@ -19,6 +19,8 @@ READING_MB, RANKED_IN_A_MB = 256, 1000
 # Once every kind has two examples, the report takes so many failures for each success, or each of an older batch.
 # Each series gets a share of the room that goes with its size.
 FOR_A_SUCCESS, FOR_AN_OLDER = 4, 8
+# Examples come from so many of each series' newest batches. Any other episode has a rank that is never reached.
+OLDER_BATCHES, NEVER = 14, 1 << 62
 _KINDS = ("outcome, source", "outcome, errors", "outcome, rules", "outcome, groups")
 
 # The episodes that are left out are counted by the value of each filter, here under its name in the page's address.
@@ -29,6 +31,8 @@ _FILTERS = {
 _OF_PEOPLE = ("task", "group")
 _UNCOUNTED = ((), _OF_PEOPLE, (*_OF_PEOPLE, "batch"), tuple(_FILTERS))
 MOST_COUNTS, COUNTS_SHARE = 3000, 50
+# The finest counts have at least so many rows, which is much quicker to learn than the counts themselves.
+_FINEST = "SELECT count(*) FROM (SELECT DISTINCT task_id, batch FROM ranked WHERE wanted > ?)"
 # A task that was made from a chat holds what that customer wanted and knew, and so does what is simulated on it.
 _PERSONAL = f"(e.simulator IS NULL OR starts_with(task_id, '{CHAT_TASK}'))"
 
@@ -64,30 +68,39 @@ def _rank(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool
     """The table `ranked`, in which `wanted` counts from 1, and is null for an episode that must be left out."""
     create_listing(db, every_attribute=False)
     ranks = ", ".join(f"row_number() OVER (PARTITION BY place, in_marts, {one} ORDER BY episode_id)" for one in _KINDS)
+    series, worked_out = "benchmark, agent, simulator", "place, allowed, is_cited, is_candidate, spacing"
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE ranked AS
-        WITH ours AS (
+        WITH recent AS (
+            FROM core.batches
+            QUALIFY row_number() OVER (PARTITION BY {series} ORDER BY sequence DESC) <= {OLDER_BATCHES}
+        ),
+        ours AS (
             SELECT e.*, place, {with_people} OR NOT {_PERSONAL} AS allowed,
-                CASE WHEN NOT in_marts THEN {FOR_AN_OLDER} WHEN outcome = 'failure' THEN 1 ELSE {FOR_A_SUCCESS}
+                episode_id IN ({", ".join(map(quoted, ["", *cited]))}) AS is_cited,
+                allowed AND (e.in_marts OR is_cited OR recent.sequence NOT NULL) AS is_candidate,
+                CASE WHEN NOT e.in_marts THEN {FOR_AN_OLDER} WHEN outcome = 'failure' THEN 1 ELSE {FOR_A_SUCCESS}
                 END AS spacing
-            FROM listing e JOIN chosen c
+            FROM listing e LEFT JOIN recent USING ({series}, batch) JOIN chosen c
             ON e.benchmark = c.benchmark AND e.agent = c.agent AND e.simulator IS NOT DISTINCT FROM c.simulator
         ),
         by_kind AS (
             SELECT *, least({ranks}) AS of_its_kind,
                 row_number() OVER (PARTITION BY place, spacing, if(in_marts, task_id, batch) ORDER BY episode_id) AS nth
-            FROM ours
+            FROM ours WHERE is_candidate
         ),
         in_turn AS (
+            -- As a sum, because DuckDB takes quadratic time over a count with a FILTER.
             SELECT *, spacing * row_number() OVER (PARTITION BY place, spacing ORDER BY nth, episode_id)
-                / count(*) FILTER (in_marts) OVER (PARTITION BY place) AS turn
+                / sum(in_marts::INT) OVER (PARTITION BY place) AS turn
             FROM by_kind
         )
-        SELECT * EXCLUDE (place, allowed, spacing, of_its_kind, nth, turn), if(allowed, row_number() OVER (
-            ORDER BY NOT allowed, episode_id NOT IN ({", ".join(map(quoted, ["", *cited]))}),
-                least(if(in_marts, of_its_kind, 3), 3), turn, place, episode_id
-        ), NULL) AS wanted
+        SELECT * EXCLUDE ({worked_out}, of_its_kind, nth, turn), row_number() OVER (
+            ORDER BY NOT is_cited, least(if(in_marts, of_its_kind, 3), 3), turn, place, episode_id
+        ) AS wanted
         FROM in_turn
+        UNION ALL
+        SELECT * EXCLUDE ({worked_out}), if(allowed, {NEVER}, NULL) FROM ours WHERE NOT is_candidate
     """)
 
 
@@ -107,7 +120,8 @@ def _read(db: duckdb.DuckDBPyConnection, after: int, count: int, with_people: bo
 
 def _counts(db: duckdb.DuckDBPyConnection, held: int, room: int) -> list[Any]:
     """The finest counts of what is left out that fit in `room` bytes, or else the coarsest."""
-    for uncounted in _UNCOUNTED:
+    ((kinds,),) = db.execute(_FINEST, [held]).fetchall()
+    for uncounted in _UNCOUNTED[kinds > MOST_COUNTS :]:
         counts = as_columns(rows := _left_out(db, held, uncounted))
         if len(rows) <= MOST_COUNTS and len(script_data(counts)) <= room:
             break

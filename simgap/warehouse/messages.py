@@ -1,5 +1,8 @@
 """How transcripts lie in the file. `core.messages` is a view over these tables, which hold a repeated text once."""
 
+from itertools import groupby
+
+import duckdb
 import polars as pl
 
 from simgap.warehouse.keys import PerEpisode
@@ -10,10 +13,13 @@ LONGEST_COMPRESSED = 4000
 # Every query of `core.messages` may hold all the shared texts in memory. Past this, new ones stay in their rows.
 MOST_SHARED_BYTES = 32 << 20
 
-VIEW = """
+_ROW_GROUP = 122_880
+
+_OF_ROWS = """
     SELECT episode_id, position, role, coalesce(short_text, long_text, shared_text) AS content, reasoning, suggested
-    FROM storage.messages LEFT JOIN storage.texts USING (text_id)
+    FROM {} LEFT JOIN storage.texts USING (text_id)
 """
+VIEW = _OF_ROWS.format("storage.messages")
 UNUSED_TEXTS = "DELETE FROM storage.texts t WHERE NOT EXISTS (FROM storage.messages m WHERE m.text_id = t.text_id)"
 
 
@@ -34,6 +40,23 @@ class StoredTexts(Table, name="storage.texts", grain=["text_id"]):
 
     text_id: int = count("Its number in this file.")
     shared_text: str = column("The text.")
+
+
+def messages_of(db: duckdb.DuckDBPyConnection, which: str) -> str:
+    """A query for some episodes' messages, without system messages. `which` is a condition on `episode_id`.
+
+    Those of one night lie together, and knowing where spares DuckDB from unpacking every other night's text.
+    """
+    is_view = db.execute("FROM duckdb_views() WHERE (schema_name, view_name) = ('core', 'messages')").fetchall()
+    table = "storage.messages" if is_view else "core.messages"
+    found = db.execute(f"SELECT DISTINCT rowid // {_ROW_GROUP} FROM {table} WHERE {which} ORDER BY 1").fetchall()
+    runs = [[group for _, (group,) in run] for _, run in groupby(enumerate(found), lambda one: one[1][0] - one[0])]
+    stretches = " UNION ALL ".join(
+        f"FROM {table} WHERE rowid >= {run[0] * _ROW_GROUP} AND rowid < {(run[-1] + 1) * _ROW_GROUP}"
+        for run in runs or [[0]]
+    )
+    rows = f"(FROM ({stretches}) WHERE role <> 'system' AND {which})"
+    return _OF_ROWS.format(rows) if is_view else f"FROM {rows}"
 
 
 def as_stored(messages: pl.DataFrame, known: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

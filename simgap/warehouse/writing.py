@@ -1,23 +1,14 @@
-"""Writing the next warehouse as a draft file, and putting that in the place of the published one."""
+"""Writing the tables of the next warehouse."""
 
-import os
-import shutil
-import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
 
 import duckdb
 import polars as pl
 
-from simgap.errors import SimgapError
-from simgap.files.atomic import UNFINISHED
-from simgap.warehouse.connection import FRUGAL, OFFLINE, STORAGE, quoted
+from simgap.warehouse.connection import quoted
 from simgap.warehouse.frames import Frames
 from simgap.warehouse.messages import UNUSED_TEXTS, VIEW, StoredMessages, StoredTexts, as_stored
-from simgap.warehouse.paths import DRAFT_ELSEWHERE, delete_draft, is_misread
 from simgap.warehouse.table import Table
 
 BYTES_AT_ONCE = 16 << 20
@@ -57,6 +48,17 @@ class Writer:
             self._comment("TABLE", table)
         elif frame.height:
             self._db.execute(f"INSERT INTO {name} BY NAME FROM frame")
+
+    def update(
+        self, table: type[Table], frame: pl.DataFrame, may_differ: Collection[str], order: Iterable[str]
+    ) -> None:
+        """Make a table of one row an episode equal to `frame`. A row that it has can differ only in `may_differ`."""
+        if (name := table.qualified_name()) in self._created:
+            keys = ["episode_id", *may_differ]
+            held = self.read(table, *(column for column in table.types() if column not in keys))
+            frame = frame.join(held, on=keys, how="anti", nulls_equal=True)
+            self._db.execute(f"DELETE FROM {name} WHERE episode_id IN (SELECT episode_id FROM frame)")
+        self.append(table, frame.sort(order))
 
     def _append_messages(self, view: type[Table], messages: pl.DataFrame) -> None:
         is_first = StoredTexts.qualified_name() not in self._created
@@ -100,73 +102,3 @@ class Writer:
 
 def _is_view(table: type[Table]) -> bool:
     return table.qualified_name() == "core.messages"
-
-
-@contextmanager
-def draft_file(folder: Path, copy_of: Path | None = None) -> Iterator[Path]:
-    """The path of the next warehouse, in a folder that is deleted however the build ends."""
-    delete_draft(folder)
-    if is_misread(folder):
-        # Through a link, so that the next build or erasure finds it if this one is killed.
-        folder.symlink_to(tempfile.mkdtemp(prefix=DRAFT_ELSEWHERE), target_is_directory=True)
-    else:
-        folder.mkdir()
-    draft = folder.resolve() / "warehouse.duckdb"
-    try:
-        if copy_of:
-            try:
-                shutil.copyfile(copy_of, draft)
-            except OSError as error:
-                raise _unwritten(error.strerror) from None
-        yield draft
-    except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
-        raise _unwritten(error) from None
-    finally:
-        with suppress(OSError):
-            delete_draft(folder)
-
-
-@contextmanager
-def writing(draft: Path) -> Iterator[Writer]:
-    """One transaction, because every commit would write the last rows of each table over again."""
-    config = OFFLINE | FRUGAL | {"storage_compatibility_version": STORAGE}
-    with duckdb.connect(draft, config=config) as db, ThreadPoolExecutor(1) as background:
-        # A copy of a large warehouse takes seconds to reach the disk, which the commit would otherwise wait for.
-        synced = background.submit(_sync, draft)
-        yield Writer(db.begin())
-        synced.result()
-        # Closing would also checkpoint, but would not say if that failed on a full disk.
-        db.commit().execute("CHECKPOINT")
-
-
-def swap(draft: Path, warehouse: Path) -> None:
-    if not draft.parent.name.startswith(DRAFT_ELSEWHERE):
-        _replace(draft, warehouse)
-        return
-    # It may be on another file system, and a swap is atomic only within one.
-    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=warehouse.parent) as beside:
-        try:
-            copy = shutil.copyfile(draft, Path(beside, warehouse.name))
-        except OSError as error:
-            raise _unwritten(error.strerror) from None
-        _replace(copy, warehouse)
-
-
-def _replace(draft: Path, warehouse: Path) -> None:
-    _sync(draft)
-    # An analyst's writes to the old file would otherwise be replayed onto the new one.
-    warehouse.with_name(f"{warehouse.name}.wal").unlink(missing_ok=True)
-    try:
-        draft.replace(warehouse)
-    except PermissionError as error:
-        raise SimgapError(f"{warehouse} cannot be replaced: {error.strerror}. Close it, then `simgap build`.") from None
-
-
-def _sync(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
-
-
-def _unwritten(cause: object) -> SimgapError:
-    way_out = "The store and the old warehouse are as they were. Check the disk, then `simgap build`."
-    return SimgapError(f"the new warehouse cannot be written. {way_out} The cause: {cause}")

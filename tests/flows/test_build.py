@@ -40,6 +40,7 @@ def test_each_mart_is_a_timed_task_run_downstream_of_its_inputs(simgap, workspac
     expected = {
         "attribute": {"grade"},
         "aggregate": {"attribute"},
+        "count_stored": {"grade"},
         "current": {"aggregate"},
         "marts.success": {"current", "aggregate"},
         "marts.calibration": {"pairings"},

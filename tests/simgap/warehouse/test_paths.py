@@ -11,8 +11,8 @@ from simgap.errors import InputError
 from simgap.export import export_marts
 from simgap.store.connection import open_store
 from simgap.warehouse.connection import connect
+from simgap.warehouse.draft import draft_file, swap, writing
 from simgap.warehouse.public_copy import write_public_copy
-from simgap.warehouse.writing import draft_file, swap, writing
 from simgap.withdraw import forget
 from simgap.workspace import Workspace
 from tests.support import build, ingest_both_sides, query
@@ -44,7 +44,8 @@ def test_a_whole_study_builds_and_exports_in_a_folder_with_every_awkward_charact
 def test_store_and_warehouse_are_made_where_the_name_says(name):
     workspace = Workspace(Path(name))
     workspace.scratch.mkdir(parents=True)
-    with open_store(workspace, create=True), draft_file(workspace.draft) as draft:
+    with open_store(workspace, create=True), draft_file(workspace.draft, workspace.warehouse) as draft_of:
+        draft = draft_of(False)
         with writing(draft):
             pass
         swap(draft, workspace.warehouse)
@@ -57,7 +58,8 @@ def test_an_erasure_reaches_the_draft_that_a_killed_build_left_outside_the_works
     workspace = Workspace(Path("a?b"))
     write_pack(workspace.benchmarks / "demo-retail")
     ingest_both_sides(workspace)
-    with draft_file(workspace.draft) as draft:
+    with draft_file(workspace.draft, workspace.warehouse) as draft_of:
+        draft = draft_of(False)
         draft.write_text("their words")
         assert not draft.is_relative_to(Path.cwd())
         forget(workspace, "1")
