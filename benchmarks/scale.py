@@ -1,64 +1,82 @@
-"""A year of episodes, through the real command. It needs 15 GB of disk. Usage: scale.py [LARGE]"""
+"""From a file to the report, through the real command, beside the first release. Usage: scale.py [--million]
 
-import os
+It needs 10 GB of disk, and 50 GB for the million, which the first release is not given.
+"""
+
 import re
-import sqlite3
+import shutil
 import sys
 import tempfile
 import time
-from contextlib import closing
+from collections import Counter
+from datetime import datetime
 from pathlib import Path
+from statistics import median
 
-from workload import SHARED, measured, write_results
+from versions import both_versions
+from workload import write_results
 
 from simgap.warehouse.connection import connect
 
-LARGE = int(sys.argv[1]) if sys.argv[1:] else 100_000
+SMALL, LARGE, MILLION = 115, 100_000, 1_000_000
+STAGES = ("store_files", "grade", "attribute", "check", "report")
 
 
-def ingest(workspace, count, first=0):
-    if not workspace.exists():
-        measured("-w", workspace, "benchmark", "add", SHARED / "benchmarks" / "tau1-retail")
-    results = write_results(workspace / "results.json", count, first)
-    # Still on its way to the disk, it would slow what is measured.
-    os.sync()
-    seconds, own, together = measured("-w", workspace, "ingest", results, "--agent", "a", "--simulator", "s")
-    size = results.stat().st_size / 1e6
-    print(
-        f"{count:,} episodes ({size:,.0f} MB) onto {first:,}: {seconds:.0f} s, {own:.0f} MB, {together:.0f} MB in all",
-        flush=True,
-    )
-    results.unlink()
-    return seconds, together
+def small(versions, results):
+    times = {version.name: ([], []) for version in versions}
+    # The first round sets up Prefect's home and compiles the source, and does not count.
+    for workspace in ("first", "1", "2", "3"):
+        for version in versions:
+            ingests, builds = times[version.name]
+            ingests.append(version.ingest(workspace, results).seconds)
+            builds.append(version.run(workspace, "build").seconds)
+    for name, (ingests, builds) in times.items():
+        figures = f"ingest {median(ingests[1:]):.1f} s, build {median(builds[1:]):.1f} s"
+        print(f"{name}, {SMALL} episodes: {figures} (medians of 3; target 5)", flush=True)
 
 
-def stages(home):
-    """Of the last command, as Prefect recorded them."""
-    with closing(sqlite3.connect(home / "prefect.db")) as db:
-        query = "SELECT name, 86400 * (julianday(end_time) - julianday(start_time)) FROM task_run ORDER BY start_time"
-        found = {name.rpartition("-")[0]: seconds for name, seconds in db.execute(query)}
-    print("By stage:", ", ".join(f"{name} {seconds or 0:.0f} s" for name, seconds in found.items()))
+def large(version, results, count):
+    with tempfile.TemporaryFile("w+") as log:
+        shown = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO"}
+        found = version.ingest(str(count), results, environment=shown, log=log)
+        log.seek(0)
+        figures = f"{found.seconds:.0f} s, {found.together_mb / 1000:.2f} GB, {version.disk(str(count), count)}"
+        print(f"{version.name}, {count:,} episodes: {figures}\n  {stages(log.read())}", flush=True)
+    return found.seconds
 
 
-def slowest_query(workspace):
+def stages(log):
+    """From the times at which Prefect's log says that each task ended."""
+    seconds, last = Counter(), None
+    for clock, name in re.findall(r"(?m)^([\d:.]{12}) \|[^|]*\| (?:Task|Flow) run '([^']*)' - (?:Fin|Beg)", log):
+        moment = datetime.strptime(clock, "%H:%M:%S.%f")
+        if last:
+            stage = name.rpartition("-")[0]
+            seconds[stage if stage in STAGES else "other tasks"] += (moment - last).total_seconds() % 86400
+        last = moment
+    return ", ".join(f"{name} {taken:.0f} s" for name, taken in seconds.items())
+
+
+def slowest_query(warehouse):
     cookbook = (Path(__file__).resolve().parents[1] / "docs" / "cookbook.md").read_text(encoding="utf-8")
     times = []
-    with connect(workspace / "warehouse.duckdb") as db:
+    with connect(warehouse) as db:
         for query in re.findall(r"```sql\n(.*?)```", cookbook, re.DOTALL):
             started = time.perf_counter()
             db.execute(query).fetchall()
             times.append(1000 * (time.perf_counter() - started))
-    print(f"Slowest of {len(times)} cookbook queries: {max(times):.0f} ms (target 100)")
+    print(f"Slowest of {len(times)} cookbook queries: {max(times):.0f} ms (target 100)", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        os.environ["PREFECT_HOME"] = str(folder / "prefect")
-        for workspace in ("cold", "warm"):
-            ingest(folder / workspace, 115)
-        small, large = ingest(folder / "small", LARGE // 10), ingest(folder / "large", LARGE)
-        stages(folder / "prefect")
-        print(f"Ten times the episodes: {large[0] / small[0]:.1f}× the time, {large[1] / small[1]:.2f}× the memory")
-        ingest(folder / "large", 1000, first=LARGE)
-        slowest_query(folder / "large")
+        (now, release), results = both_versions(Path(name)), Path(name, "results.json")
+        small([now, release], write_results(results, SMALL))
+        seconds = large(now, write_results(results, LARGE), LARGE)
+        slowest_query(now.folder / str(LARGE) / "warehouse.duckdb")
+        large(release, results, LARGE)
+        print("Targets: 75 s and 8 KB.")
+        if "--million" in sys.argv:
+            shutil.rmtree(release.folder)
+            ratio = large(now, write_results(results, MILLION), MILLION) / seconds
+            print(f"Ten times the episodes take {ratio:.1f} times as long. Targets: 11 times, and 4 GB.")

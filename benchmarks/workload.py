@@ -2,12 +2,15 @@
 
 import gzip
 import json
+import os
 import random
 import sys
 import time
+from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 from subprocess import DEVNULL
+from typing import NamedTuple
 
 import msgspec
 import psutil
@@ -49,17 +52,23 @@ def write_results(path, count, first=0):
     return path
 
 
-def measured(*words):
-    """Seconds, and peak MB: of the command's own process, and with its workers and Prefect's server."""
+class Measured(NamedTuple):
+    seconds: float
+    # Peaks: of the command's own process, and with every process that it starts.
+    own_mb: float
+    together_mb: float
+
+
+def measured(*words, environment=None, log=DEVNULL):
     started, own, together = time.monotonic(), 0, 0
-    run = psutil.Popen([SIMGAP, *map(str, words)], stdout=DEVNULL, stderr=DEVNULL)
+    run = psutil.Popen([SIMGAP, *map(str, words)], stdout=DEVNULL, stderr=log, env=os.environ | (environment or {}))
     while run.poll() is None:
-        try:
+        with suppress(psutil.Error):
             rss = run.memory_info().rss
             own, together = max(own, rss), max(together, rss + sum(c.memory_info().rss for c in run.children(True)))
-        except psutil.Error:
-            continue
-        time.sleep(0.2)
-    if run.wait():
+        with suppress(psutil.TimeoutExpired):
+            run.returncode = run.wait(0.5)
+            break
+    if run.returncode:
         sys.exit(f"simgap {' '.join(map(str, words))} failed")
-    return time.monotonic() - started, own / 1e6, together / 1e6
+    return Measured(time.monotonic() - started, own / 1e6, together / 1e6)

@@ -79,7 +79,7 @@ class Status(Struct):
 
 def read_status(workspace: Workspace) -> Status:
     published: dict[str, tuple[Any, ...]] = {}
-    published_at, synthetic = None, any(pack.manifest.synthetic for pack in workspace.packs().values())
+    published_at, made_up = None, {name for name, pack in workspace.packs().items() if pack.manifest.synthetic}
     with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse) as warehouse:
         query = f"SELECT episode_id, strftime(stored_at, '%Y-%m-%dT%H:%M:%S.%f'), {_LABELS} FROM core.episodes"
         published = {row[0]: row for row in warehouse.execute(query).fetchall()}
@@ -105,6 +105,8 @@ def read_status(workspace: Workspace) -> Status:
         collect = workspace.study().collect
         visits = all_visits(db, collect.abandon_after_minutes if collect else 0)
         failed = max(workspace.failed_checks.glob("*.json"), default=None)
+        in_use = {series.benchmark for _, series in plans} | {visit.benchmark for visit, _ in visits}
+        in_use |= {row[0] for row in db.execute("SELECT DISTINCT benchmark FROM episodes")}
         unpublished, withdrawn = _behind(db, published)
         return Status(
             progress=_progress(db, list(plans.values())),
@@ -123,7 +125,7 @@ def read_status(workspace: Workspace) -> Status:
             unpublished=unpublished,
             withdrawn=withdrawn,
             failed_check=failed if failed and failed.stem > since.replace(":", "-") else None,
-            is_synthetic=synthetic,
+            is_synthetic=bool(made_up & in_use),
         )
 
 

@@ -179,7 +179,8 @@ def _caveats(
         yield f"{user}, only {'B' if episodes['is_b'][0] else 'A'} has episodes."
         return
     tasks = episodes["task"].n_unique()
-    if left := tasks - (len(found.tasks) if found else 0):
+    sides = episodes.filter(is_scored, ~pl.col("task_differs")).group_by("task").agg(pl.col("is_b").n_unique())
+    if left := tasks - sides.filter(is_b=2).height:
         kinds = {
             "ended in an error": pl.col("status") == "error",
             "were abandoned": pl.col("status") == "abandoned",
@@ -188,6 +189,8 @@ def _caveats(
         counts = [f"{count:,} {what}" for what, kind in kinds.items() if (count := episodes.filter(kind).height)]
         why = f" Of the episodes, {', '.join(counts)}." if counts else ""
         yield f"{user}, a side has no score on {left:,} of {tasks:,} tasks, which are left out.{why}"
+    if found is None and left < tasks:
+        yield f"{user}, there is no figure: that takes 2 tasks that both sides did, and among people, 2 people."
     if episodes["reward_trusted"].any():
         yield f"{user}, the figures rest on recorded rewards, which no replay has checked."
     series = ["benchmark", "agent", "simulator"]

@@ -63,3 +63,9 @@ def test_the_warehouse_is_behind_by_what_a_build_would_add_change_or_take_out(wo
     assert behind()[0] == 1
     retract(workspace, second, None, undo=False)
     assert behind() == (0, 1)
+
+
+def test_a_synthetic_pack_marks_the_status_only_once_it_is_used(workspace, tmp_path):
+    assert not read_status(workspace).is_synthetic
+    ingest(workspace, write_logs(tmp_path / "logs", [log(0, simulator="sim")]), agent="bot")
+    assert read_status(workspace).is_synthetic

@@ -120,3 +120,8 @@ def test_a_run_stops_at_the_budget_and_goes_on_to_the_end_without_it(simgap, wor
     ran = simgap("compare", "bot@old", "bot@new", "--run", "--fail-if-worse")
     assert ran.status == 0 and "Every planned episode was run" in ran.out
     assert len(stored(workspace)) == 16 and {episode.agent for episode in stored(workspace)} == {"bot"}
+
+
+def test_one_task_that_both_sides_did_is_too_few_and_is_not_called_unscored(compare):
+    ran = compare(runs("old", [0], tasks=1) + runs("new", [], tasks=1), "old", "new")
+    assert "takes 2 tasks that both sides did" in ran.err and "no score" not in ran.err
