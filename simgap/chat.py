@@ -110,7 +110,7 @@ def to_message(chat: ChatMessage) -> Message:
     return Message(
         role="system" if chat.role == "developer" else chat.role,
         content=text,
-        calls=tuple(map(_to_call, chat.tool_calls or ())) if chat.role in ("assistant", "user") else (),
+        calls=tuple(map(_to_call, chat.tool_calls)) if chat.tool_calls and chat.role in ("assistant", "user") else (),
         call_id=chat.tool_call_id,
         reasoning=reasoning,
         suggested=chat.suggested,
@@ -174,11 +174,9 @@ def conversation_key(episode: Episode) -> str:
     said = [task_id := episode.task_id]
     for message in episode.messages:
         if message.role != "system":
-            said += (
-                message.role,
-                message.content,
-                *(text for call in message.calls for text in (call.name, call.arguments)),
-            )
+            said += message.role, message.content
+            for call in message.calls:
+                said += call.name, call.arguments
     return episode.episode_id if said == [task_id] else digest_of_texts(said)
 
 

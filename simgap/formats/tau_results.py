@@ -1,6 +1,7 @@
 """Results files as τ-bench writes them."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -94,7 +95,7 @@ def _ending(traj: list[ChatMessage], messages: tuple[Message, ...]) -> tuple[Sta
         if sum(message.content.startswith("Error:") for message in messages if message.role == "tool") >= MOST_ERRORS:
             return "unfinished", "too_many_errors"
     last = len(messages) - 1
-    if any(call.name == TRANSFER and result == last for _, call, result in exchanges(messages)):
+    if any(result == last for _, _, result in exchanges(messages, [TRANSFER])):
         return "finished", "transfer"
     return "unfinished", "step_limit"
 
@@ -115,6 +116,7 @@ def _settings(file_name: str) -> dict[Side, Record]:
     return {"agent": sampling_settings({"temperature": float(found["temperature"])})}
 
 
+@lru_cache(maxsize=16)
 def names_in(file_name: str) -> Names:
     found = _FILE_NAME.match(file_name)
     if not found:
