@@ -107,7 +107,7 @@ class Database:
 
     def __init__(self, shared: SharedTables, written: dict[Key, Json] | None = None) -> None:
         # A transaction replaces `written`, and changes neither it nor its records. So both can be shared.
-        self._shared, self.written = shared, written or {}
+        self._shared, self.written = shared, {} if written is None else written
 
     def copy(self) -> "Database":
         return Database(self._shared, self.written)
