@@ -29,7 +29,7 @@ def audited(grader: Grader, episode: Episode, replay: Replay | None = None) -> t
     recorded = ((step.result, episode.messages[step.result_position or 0]) for step in steps)
     results_differ = not episode.partial and not all(same_result(*pair) for pair in recorded)
     unasked = "DB" not in task.reward_basis and any(
-        step.after.written is not step.before.written and pack.domain.offers("agent", step.name)
+        pack.domain.offers("agent", step.name) and step.after.changed_from(step.before)
         for step in steps
         if all(action.name != step.name for action in task.actions)
     )

@@ -68,3 +68,10 @@ def test_a_conversation_with_another_tasks_customer_is_flagged(pack):
         True,
         False,
     ]
+
+
+def test_a_write_that_was_refused_is_no_unchecked_change(pack):
+    task, (name, arguments) = Task("5", "Ask.", (), reward_basis=("COMMUNICATE",)), truth(5)[-1]
+    made, refused = (episode(5, "Hi", (name, given), "Done") for given in (arguments, {}))
+    doubts = [audit(pack, replace(one, task=task)).verdict_doubts for one in (made, refused, refused)]
+    assert [[doubt.partition(":")[0] for doubt in found] for found in doubts] == [["unchecked_change"], [], []]
