@@ -326,7 +326,7 @@ def test_a_query_runs_from_the_command_line(reader, demo):
 
 @follows("docs/warehouse.md")
 def test_the_warehouse_is_queried_and_exported(reader, demo):
-    reader.values["006c56cb09"] = query(demo, "FROM core.episodes")[0]["episode_id"][:10]
+    reader.values["8f9018f58b"] = query(demo, "FROM core.episodes")[0]["episode_id"][:10]
     reader.follow()
     assert "Verdict: " in reader.out("simgap show")
     assert all(map(Path.exists, map(Path, ("marts/success.parquet", "shared.duckdb", "runs", "episodes.jsonl.gz"))))

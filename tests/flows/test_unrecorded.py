@@ -1,0 +1,48 @@
+"""With no server set, `ingest` and `build` run in Prefect's engine, and start no server."""
+
+import os
+import subprocess
+
+import pytest
+from prefect import flow
+from prefect.artifacts import create_markdown_artifact
+from prefect.context import FlowRunContext, TaskRunContext
+
+from flows import unrecorded
+from tasks.stage import stage
+from tests.support import SIMGAP, log, query, write_logs
+
+
+def test_every_request_of_prefects_engine_is_answered(monkeypatch):
+    answer, statuses = unrecorded._answer, []
+    monkeypatch.setattr(unrecorded, "_answer", lambda *given: (one := answer(*given), statuses.append(one[0]))[0])
+
+    @stage
+    def step():
+        create_markdown_artifact("Text", key="note")
+        return FlowRunContext.get().flow_run.name, TaskRunContext.get().task.name
+
+    @flow(flow_run_name="named {fails}")
+    def inner(fails):
+        return 1 / 0 if fails else step()
+
+    outer = flow(lambda fails: inner(fails))
+    with unrecorded.unrecorded_api():
+        assert outer(False) == ("named False", "step")
+        with pytest.raises(ZeroDivisionError):
+            outer(True)
+    assert len(statuses) > 10 and all(status < 300 for status in statuses)
+
+
+def test_the_command_is_checked_by_a_second_process_and_leaves_no_prefect_database(workspace, tmp_path):
+    logs, home = write_logs(tmp_path / "logs", [log(0, simulator="sim", agent="bot")]), tmp_path / "prefect"
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    ran = subprocess.run(
+        [SIMGAP, "-w", workspace.root, "ingest", logs],
+        env=environment | {"PREFECT_HOME": str(home)},
+        capture_output=True,
+        text=True,
+    )
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert len(query(workspace, "FROM marts.data_quality WHERE severity = 'gate' AND passed")) == 7
+    assert not list(home.glob("*.db"))
