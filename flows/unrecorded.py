@@ -57,7 +57,8 @@ def _answer(records: dict[str, Record], method: str, path: list[str], given: Rec
             return HTTPStatus.CREATED, {"state": given["state"], "status": "ACCEPT", "details": {}}
         case "GET", [_, record_id] if record_id in records:
             return HTTPStatus.OK, records[record_id]
-        case "PATCH", [_, record_id, *_] if record_id in records:
+        case "PATCH", [_, record_id, *part] if record_id in records:
+            records[record_id] |= dict.fromkeys(part, given) if part else given
             return HTTPStatus.OK, {}
     way_out = "simgap does not know this request of Prefect's. Set PREFECT_API_URL to a Prefect server."
     return HTTPStatus.NOT_FOUND, {"detail": way_out}

@@ -99,18 +99,19 @@ def test_a_scheduled_run_publishes_while_the_warehouse_is_held_open_and_a_backfi
         output.open("w") as file,
         process(SIMGAP, *words, "--port", port, cwd=workspace.root, env=environment, stdout=file) as served,
     ):
+        # One night is enough. On a slow machine, later ones would queue up before the backfill.
+        api = f"http://127.0.0.1:{port}/api"
+        begun = wait_for(lambda: [run for run in runs_now() if run["state_type"] != "SCHEDULED"], 300, 1)
+        httpx.post(f"{api}/deployments/{begun[0]['deployment_id']}/pause_deployment").raise_for_status()
         assert wait_for(finished, 300, every=2)[0]["state_type"] == "COMPLETED", output.read_text()
         artifacts = httpx.post(f"http://127.0.0.1:{port}/api/artifacts/filter", json={}).json()
         assert "<html" in httpx.get(f"http://127.0.0.1:{port}/", follow_redirects=True).text.lower()
         night = next(run for run in runs_now() if run["name"].startswith("study 20") and ":" not in run["name"])
-        day, api = night["name"].split()[1], f"http://127.0.0.1:{port}/api"
+        day = night["name"].split()[1]
         (deployment,) = (
             one for one in httpx.post(f"{api}/deployments/filter", json={}).json() if "backfill" in one["entrypoint"]
         )
         new = f'\n[simulators.new]\nmodel = "openai/new"\napi_base = "{provider.url}"'
-        for schedule in httpx.post(f"{api}/deployments/filter", json={}).json():
-            if schedule["schedules"]:
-                httpx.post(f"{api}/deployments/{schedule['id']}/pause_deployment")
         workspace.study_file.write_text(workspace.study_file.read_text() + new)
         parameters = {"simulator": "new", "first": day, "last": day}
         httpx.post(f"{api}/deployments/{deployment['id']}/create_flow_run", json={"parameters": parameters})
