@@ -7,6 +7,7 @@ exiting. Neither can be cancelled from outside, so this ends the process. The st
 import contextvars
 import logging
 import os
+import ssl
 import subprocess
 import sys
 import threading
@@ -32,11 +33,15 @@ _SAFE = "What was stored is safe, and `simgap status` shows it."
 def ask_health(seconds: float) -> Exception | None:
     """What is wrong with the current server, from one request that waits this long."""
     from prefect.client.orchestration import get_client
-    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 
     once = temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0})
+    options: dict[str, object] = {"timeout": seconds}
+    if (get_current_settings().api.url or "").startswith("http://"):
+        # Prefect would read every trusted certificate for each request, though plain HTTP needs none.
+        options["verify"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        with once, get_client({"timeout": seconds}, sync_client=True) as client:
+        with once, get_client(options, sync_client=True) as client:
             return client.api_healthcheck()
     except Exception as error:
         # Making the client can fail too, as when files run out, and the thread that asks must go on asking.

@@ -44,6 +44,11 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group("prefect" if "prefect_url" in item.fixturenames else item.path.stem))
 
 
+def pytest_sessionfinish():
+    """pytest collects garbage five times over before it exits, and would walk all that the dependencies loaded."""
+    gc.freeze()
+
+
 class Ran(NamedTuple):
     status: int
     out: str
