@@ -13,6 +13,7 @@ from simgap.core.references import References, load_references, workers_referenc
 from simgap.core.reuse import inputs_of, remember, reusable
 from simgap.core.shards import Shards
 from simgap.findings.summary import Summary
+from simgap.report.writing import prepare_charts
 from simgap.store.charges import charges
 from simgap.store.compaction import compact
 from simgap.store.connection import snapshot
@@ -35,7 +36,8 @@ from tasks.publish import publish, report
 def build(workspace: Workspace) -> Summary:
     """Turn everything in the store into a published warehouse, and its report."""
     verify_suites(workspace.expectations)
-    with _locked_snapshot(workspace) as store:
+    with _locked_snapshot(workspace) as store, ThreadPoolExecutor(1) as background:
+        charts = background.submit(prepare_charts, workspace)
         with draft_file(workspace.draft, last=workspace.warehouse) as draft_of:
             uncounted = left_out(store)
             study, packs = workspace.study(), workspace.packs()
@@ -57,10 +59,10 @@ def build(workspace: Workspace) -> Summary:
             checked = check(draft, workspace.expectations, counts, workspace.failed_checks, wait_for=marts)
             summary = publish(checked, workspace.warehouse)
         workspace.rebuild_due.unlink(missing_ok=True)
-        with ThreadPoolExecutor(1) as background:
-            remembered = background.submit(remember, workspace, inputs, verdicts)
-            report(workspace, wait_for=[summary])
-            remembered.result()
+        remembered = background.submit(remember, workspace, inputs, verdicts)
+        charts.result()
+        report(workspace, wait_for=[summary])
+        remembered.result()
         return summary
 
 

@@ -27,7 +27,7 @@ def unrecorded_api() -> Iterator[str]:
         server.records = {}
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/api"
-        updates = {
+        updates: dict[Any, object] = {
             settings.PREFECT_API_URL: url,
             settings.PREFECT_LOGGING_TO_API_ENABLED: False,
             settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED: False,
@@ -55,6 +55,8 @@ def _answer(records: dict[str, Record], method: str, path: list[str], given: Rec
         case "POST", [_, run_id, "set_state"] if run_id in records:
             records[run_id]["state"] = given["state"]
             return HTTPStatus.CREATED, {"state": given["state"], "status": "ACCEPT", "details": {}}
+        case "GET", ["admin", "storage"]:
+            return HTTPStatus.OK, {}
         case "GET", [_, record_id] if record_id in records:
             return HTTPStatus.OK, records[record_id]
         case "PATCH", [_, record_id, *part] if record_id in records:

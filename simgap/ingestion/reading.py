@@ -79,15 +79,16 @@ def read_files(
     """
     how = _How(flags, layout, redactor)
     open_here = partial(_opened_here, how, packs, cache(partial(_read_together, paths, layout)))
+    setup: Callable[[], Packs] = partial(dict, packs)
     is_for_dask = not redactor and any(_size(path) >= WORTH_DASK for path in paths)
-    if scheduler and is_for_dask and (cluster := cluster_pool(partial(dict, packs), scheduler)):
+    if scheduler and is_for_dask and (cluster := cluster_pool(setup, scheduler)):
         with closing(cluster):
             yield from (partial(_read_on_cluster, cluster, packs, partial(open_here, path)) for path in paths)
         return
     if sum(map(_size, paths)) < WORTH_WORKERS:
         yield from (partial(open_here, path) for path in paths)
         return
-    with closing(Workers[Packs](partial(dict, packs))) as workers:
+    with closing(Workers(setup)) as workers:
         for path, result in zip(paths, workers.each(partial(_read_up_to, SMALL_FILE, how), paths), strict=True):
             yield partial(_completed, workers, packs, result, partial(open_here, path))
 

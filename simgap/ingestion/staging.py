@@ -21,6 +21,7 @@ REDACTED = "redacted where they were stored"
 _KEPT = ("task", "recorded_reward", "survey", "recorded_settings")
 # Earlier releases did not keep these, so gaining them corrects nothing.
 _FILLED_IN = ("recorded_settings", "assertions_ruled", "reward_fault")
+_MOST_REMEMBERED = 100_000
 
 
 class Staging:
@@ -34,16 +35,22 @@ class Staging:
         self._db.execute(f"CREATE TABLE episodes ({NAMES}, party, PRIMARY KEY (episode_id, party))")
         self._db.execute("CREATE TABLE sources (episode_id, party, checksum, place)")
         self._db.execute("CREATE TABLE texts (digest PRIMARY KEY, text)")
+        # Digests of the file that is being read. Asking the database about each would take a tenth of an ingest.
+        self._saved: set[bytes] = set()
 
     def one_file(self) -> AbstractContextManager[None]:
         """What is added within is dropped again if the file turns out to be bad."""
+        self._saved.clear()
         return transaction(self._db)
 
     def add(self, row: Row, source: SourceFile, place: str) -> bool:
         """False when this ingest has met the episode already."""
         party = party_of(row)
         self._db.execute("INSERT INTO sources VALUES (?, ?, ?, ?)", (row["episode_id"], party, source.checksum, place))
-        save_texts(self._db, row["shared"])
+        if new := [text for text in row["shared"] if text.digest not in self._saved]:
+            save_texts(self._db, new)
+            if len(self._saved) < _MOST_REMEMBERED:
+                self._saved.update(text.digest for text in new)
         insert = f"INSERT OR IGNORE INTO episodes ({NAMES}, party) VALUES ({PLACES}, :party)"
         return self._db.execute(insert, row | {"party": party}).rowcount == 1
 

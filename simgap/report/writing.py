@@ -1,5 +1,6 @@
 """Report: write the page for the published warehouse."""
 
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,9 +22,20 @@ def write_report(workspace: Workspace, include_people: bool = False) -> Path:
     return path
 
 
+def prepare_charts(workspace: Workspace) -> None:
+    """A workspace's first report needs seconds of another process's time, which can pass while its build runs."""
+    if not _kept_charts(workspace).exists():
+        # The report meets the same error, once the warehouse is published.
+        with suppress(SimgapError):
+            chart_library()
+
+
+def _kept_charts(workspace: Workspace) -> Path:
+    return workspace.scratch / f"vega-{version('vl-convert-python')}.js"
+
+
 def _charts(workspace: Workspace) -> str:
-    kept = workspace.scratch / f"vega-{version('vl-convert-python')}.js"
-    if not kept.exists():
+    if not (kept := _kept_charts(workspace)).exists():
         _write(kept, chart_library())
     return kept.read_bytes().decode()
 

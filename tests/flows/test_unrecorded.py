@@ -14,8 +14,14 @@ from tests.support import SIMGAP, log, query, write_logs
 
 
 def test_every_request_of_prefects_engine_is_answered(monkeypatch):
-    answer, statuses = unrecorded._answer, []
-    monkeypatch.setattr(unrecorded, "_answer", lambda *given: (one := answer(*given), statuses.append(one[0]))[0])
+    answer, asked = unrecorded._answer, []
+
+    def noting(records, method, path, given):
+        status, body = answer(records, method, path, given)
+        asked.append((status, method, path))
+        return status, body
+
+    monkeypatch.setattr(unrecorded, "_answer", noting)
 
     @stage
     def step():
@@ -31,7 +37,8 @@ def test_every_request_of_prefects_engine_is_answered(monkeypatch):
         assert outer(False) == ("named False", "step")
         with pytest.raises(ZeroDivisionError):
             outer(True)
-    assert len(statuses) > 10 and all(status < 300 for status in statuses)
+    assert len(asked) > 10
+    assert [one for one in asked if one[0] >= 300] == []
 
 
 def test_the_command_is_checked_by_a_second_process_and_leaves_no_prefect_database(workspace, tmp_path):
