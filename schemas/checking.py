@@ -1,14 +1,12 @@
 """Checking a draft against the built-in suites and a workspace's own. Arguments and results are plain data."""
 
 from pathlib import Path
-from typing import Any
 
 from great_expectations import ExpectationSuite
 
 from schemas import expectations
+from simgap.figures import Row
 from simgap.warehouse.checkpoint import quality_rows, run_checkpoint
-
-Rows = list[dict[str, Any]]
 
 
 def verify_suites(folder: Path) -> None:
@@ -16,7 +14,7 @@ def verify_suites(folder: Path) -> None:
     _suites(folder)
 
 
-def check_draft(draft: Path, folder: Path, counts: dict[str, int]) -> tuple[Rows, Rows]:
+def check_draft(draft: Path, folder: Path, counts: dict[str, int]) -> tuple[list[Row], list[Row]]:
     """The rows of `core.expectation_results`, and those that they add to `marts.data_quality`."""
     results, is_synthetic = run_checkpoint(draft, _suites(folder), counts)
     return [result.row for result in results], [row | {"is_synthetic": is_synthetic} for row in quality_rows(results)]

@@ -21,7 +21,7 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 15
-# How long the work waits once the cluster has no worker left.
+# How long any work waits for a cluster that has no worker.
 WORKER_SECONDS = 120
 _ASK_EVERY = 2
 

@@ -26,12 +26,11 @@ try:
     import distributed
     from prefect_dask.task_runners import DaskTaskRunner
 
+    from simgap.dask_pool import CONNECT_SECONDS, WORKER_SECONDS
     from simgap.simulation.dask_channel import dask_channel
 except ImportError:
     raise InputError('study.toml has [dask], which needs the dask extra: pip install ".[dask]"') from None
 
-CONNECT_SECONDS = 15
-WORKER_SECONDS = 120
 # Seconds for the tasks to tell Prefect that they have ended.
 WIND_DOWN_SECONDS = 5
 

@@ -91,7 +91,7 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
         SELECT e.* REPLACE (coalesce(e.instruction, t.instruction) AS instruction), actions, outputs
         FROM (FROM core.episodes WHERE {which}) e LEFT JOIN core.tasks t USING (benchmark, task_id)"""
     db.execute(f"CREATE OR REPLACE TEMP TABLE read_messages AS {messages_of(db, which)}")
-    queries = _parts(which, "read_messages", limits)
+    queries = _parts(which, limits)
     episodes: dict[str, Row] = {
         row["episode_id"]: {name: row[name] for name in _ABOUT if row.get(name) is not None}
         | {"task": _task(row, limits), "omitted": Counter()}
@@ -109,7 +109,7 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
     return episodes
 
 
-def _parts(which: str, messages: str, limits: Limits) -> dict[str, str]:
+def _parts(which: str, limits: Limits) -> dict[str, str]:
     def cut(column: str, most: object = limits.text) -> str:
         mark = f"format('… [{{:,}} more characters]', length({column}) - {most})"
         return f"if(length({column}) > {most}, left({column}, {most}) || {mark}, {column}) AS {column}"
@@ -118,12 +118,12 @@ def _parts(which: str, messages: str, limits: Limits) -> dict[str, str]:
     return {
         "messages": f"""
             SELECT episode_id, position, role, {cut("content", f"if(role = 'tool', {limits.result}, {limits.text})")}
-            FROM {messages} WHERE role <> 'system' AND content <> '' ORDER BY position""",
+            FROM read_messages WHERE content <> '' ORDER BY position""",
         "calls": f"""
             SELECT episode_id, position, {cut("name", 200)}, {cut("arguments")}, is_write,
                 result_position NOT NULL AS ran, refused, role = 'user' AS by_user
             FROM (FROM core.tool_calls WHERE {which})
-            JOIN {messages} USING (episode_id, position) ORDER BY position, call_index""",
+            JOIN read_messages USING (episode_id, position) ORDER BY position, call_index""",
         "evidence": f"""
             SELECT episode_id, error_type, tool, position, argument, {sides}, {cut("note")}
             FROM core.error_evidence WHERE {which} ORDER BY evidence_index""",

@@ -16,12 +16,11 @@ from great_expectations.data_context.types.base import (
 )
 
 from simgap.errors import bad_file
+from simgap.figures import Row
 from simgap.jsontext import shown
 from simgap.warehouse.connection import FRUGAL, connect, sealed
 
 EXAMPLES = 5
-
-Row = dict[str, Any]
 
 
 class Result(NamedTuple):
