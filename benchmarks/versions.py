@@ -3,9 +3,9 @@
 import io
 import os
 import subprocess
-import tarfile
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import ZipFile
 
 from workload import SHARED, measured
 
@@ -41,11 +41,7 @@ class Version(NamedTuple):
 
 
 def both_versions(folder):
-    archive = subprocess.run(
-        ["git", "archive", RELEASE], cwd=Path(__file__).parents[1], capture_output=True, check=True
-    )
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as source:
-        source.extractall(folder / "source", filter="data")
-    return Version("now", folder / "now", {}), Version(
-        RELEASE, folder / RELEASE, {"PYTHONPATH": str(folder / "source")}
-    )
+    archive = subprocess.check_output(["git", "archive", "--format=zip", RELEASE], cwd=Path(__file__).parents[1])
+    ZipFile(io.BytesIO(archive)).extractall(folder / "source")
+    release = Version(RELEASE, folder / RELEASE, {"PYTHONPATH": str(folder / "source")})
+    return Version("now", folder / "now", {}), release

@@ -70,5 +70,8 @@ def measured(*words, environment=None, log=DEVNULL):
             run.returncode = run.wait(0.5)
             break
     if run.returncode:
+        if log != DEVNULL:
+            log.seek(0)
+            print(log.read()[-3000:], file=sys.stderr)
         sys.exit(f"simgap {' '.join(map(str, words))} failed")
     return Measured(time.monotonic() - started, own / 1e6, together / 1e6)

@@ -127,7 +127,9 @@ def suites() -> list[ExpectationSuite]:
 
 
 def _suite(name: str, meaning: str, selects: list[str], *expectations: Expectation) -> ExpectationSuite:
-    return ExpectationSuite(name, expectations, notes=meaning, meta={"query": " UNION ALL ".join(selects)})
+    return ExpectationSuite(
+        name, expectations, notes=meaning, meta={"query": " UNION ALL ".join(selects), "parts": selects}
+    )
 
 
 def _reconciliation(name: str, meaning: str, counts: dict[str, tuple[str, str]]) -> ExpectationSuite:

@@ -28,9 +28,14 @@ def build_marts(tables: Frames, settings: Mapping[str, Any], writer: Writer) -> 
     """Call within a flow. `tables` and `settings` are the inputs that no step makes."""
     known: dict[str, Any] = tables | {name: _Opaque(value) for name, value in settings.items()}
     steps = in_order()
+    last_use = {name: step for step in steps for name in step.inputs if name not in MARTS}
     with progress("Building marts", len(steps)) as advance, uncollected():
         for step in steps:
             known[step.name] = _task(step, writer)(**{name: known[name] for name in step.inputs})
+            # A shared result may have a row for every episode.
+            for name in step.inputs:
+                if last_use.get(name) is step:
+                    del known[name]
             advance(1)
     return [known[name] for name in MARTS]
 

@@ -121,7 +121,8 @@ def side_by_side(people: pl.DataFrame, simulated: pl.DataFrame) -> tuple[pl.Data
 
 @shared
 def behaviour_samples(conversations: pl.DataFrame, writing: pl.DataFrame, tuned_on: TunedOn) -> Iterator[_Sample]:
-    spoken = conversations.join(writing, on="episode_id").sort("episode_id")
+    with_people = conversations.filter(is_human.any().over(AGENT))
+    spoken = with_people.join(writing, on="episode_id").sort("episode_id")
     for agent, episodes in each(spoken, *AGENT):
         people = episodes.filter(is_human)
         for user, simulated in each(episodes.filter(~is_human), "simulator") if people.height else ():

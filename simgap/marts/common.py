@@ -19,6 +19,8 @@ MAX_GROUPS = 12
 
 # What the helpers here need of an episode. A frame of fewer columns is much quicker to slice.
 WHO = (*USER, "batch", "task", "person", "participant_id", "task_differs", "is_synthetic", "reward_trusted")
+# Wide columns that no mart reads, and that each slice would copy.
+_UNUSED = ("stored_at", "recorded_reward", "source_rule", "source_reason", "source_positions")
 
 
 @shared
@@ -30,8 +32,9 @@ def current(episodes: pl.DataFrame, tasks: pl.DataFrame) -> pl.DataFrame:
     person = pl.coalesce("participant_id", "episode_id").rank("dense").cast(pl.Int64)
     task = pl.col("task_id").rank("dense").cast(pl.Int64)
     idle = tasks.select("benchmark", "task_id", "passes_idle")
-    episodes = episodes.filter("in_marts").join(idle, on=["benchmark", "task_id"], how="left")
-    return episodes.sort("task_id", "episode_id").with_columns(person=person, task=task)
+    used = episodes.lazy().filter("in_marts").drop(_UNUSED, strict=False)
+    used = used.join(idle.lazy(), on=["benchmark", "task_id"], how="left")
+    return used.sort("task_id", "episode_id").with_columns(person=person, task=task).collect()
 
 
 @shared

@@ -1,6 +1,8 @@
 """Whether the user kept to their instruction, whatever the reward: by the judge (UFS), and by free checks."""
 
 from collections.abc import Iterator
+from itertools import chain, groupby
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -59,7 +61,7 @@ class Fidelity(PerUser, FromBatches, Explained, name="marts.fidelity", grain=[*U
 
 @mart(Fidelity)
 def rows(current: pl.DataFrame, rulings: pl.DataFrame, players: pl.DataFrame, study: Study) -> Iterator[Row]:
-    episodes = current.filter(is_scored).select(*WHO, "episode_id", "success", "tool_calls", *CHECKS.values())
+    episodes = current.select(*WHO, "episode_id", "success", "tool_calls", *CHECKS.values()).filter(is_scored)
     checked = {family: pl.col(name) for family, name in CHECKS.items()}
     # Giving an email unasked is a habit of simulators, but breaks no instruction unless that forbids it.
     checked[ALL] = checked["groundedness"] | checked["goal_deviation"]
@@ -73,17 +75,19 @@ def rows(current: pl.DataFrame, rulings: pl.DataFrame, players: pl.DataFrame, st
         .filter("applies")
     )
     by_judge = episodes.join(judged, on="episode_id", maintain_order="left").with_columns(measure=pl.lit(UFS))
-    by_rules = [
+    # One family at a time, because each holds every episode.
+    by_rules = (
         episodes.with_columns(family=pl.lit(family), violated=check, measure=pl.lit(RULE_CHECKS)).drop_nulls("violated")
         for family, check in checked.items()
-    ]
-    costs = _costs(players, current)
-    for _, of_agent in each(pl.concat([by_judge, *by_rules], how="diagonal"), *AGENT):
-        found = [key | _figures(key, part) for key, part in each(of_agent, *USER, "measure", "family")]
-        scored = [row for row in found if (row["measure"], row["family"]) == (UFS, ALL)]
+    )
+    keys, costs = (*USER, "measure", "family"), _costs(players, current)
+    found = [key | _figures(key, part) for frame in chain([by_judge], by_rules) for key, part in each(frame, *keys)]
+    found.sort(key=lambda row: [row[name] or "" for name in keys])
+    for _, of_agent in groupby(found, itemgetter(*AGENT)):
+        scored = [row for row in of_agent if (row["measure"], row["family"]) == (UFS, ALL)]
         scored = [row for row in scored if row["episodes"] > MOSTLY * (row["episodes"] + row["without_verdict"])]
         _choose([row for row in scored if row["simulator"]], costs, study.analysis.min_ufs)
-        yield from found
+    yield from found
 
 
 def _figures(key: Row, episodes: pl.DataFrame) -> Row:

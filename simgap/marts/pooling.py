@@ -7,7 +7,7 @@ import polars as pl
 
 from simgap.figures import listed
 from simgap.jsontext import parse
-from simgap.warehouse.frames import AGENT, Row, each, is_human, is_scored
+from simgap.warehouse.frames import AGENT, SERIES, Row, each, is_human, is_scored
 
 _UNSET = "unset"
 
@@ -21,8 +21,9 @@ class Mixture(NamedTuple):
 
 
 def mixed_settings(current: pl.DataFrame) -> Iterator[Mixture]:
+    known = current.select(*SERIES, "agent_settings", "user_settings", "episode_id", "is_synthetic")
     for who, column in (("agent", "agent_settings"), ("simulator", "user_settings")):
-        for key, theirs in each(current.drop_nulls([who, column]), "benchmark", who):
+        for key, theirs in each(known.drop_nulls([who, column]), "benchmark", who):
             counts = theirs[column].value_counts().sort(column).rows()
             if len(counts) < 2:
                 continue
@@ -43,7 +44,9 @@ def mixed_settings(current: pl.DataFrame) -> Iterator[Mixture]:
 def mixed_task_versions(current: pl.DataFrame) -> Iterator[Mixture]:
     """Among the episodes that comparisons use. Those with another ground truth than the pack's are not."""
     columns = (*AGENT, "user_kind", "simulator", "task_id", "task_version", "episode_id", "is_synthetic")
-    compared = current.filter(is_scored, ~pl.col("task_differs")).select(columns).drop_nulls("task_version")
+    compared = (
+        current.lazy().filter(is_scored, ~pl.col("task_differs")).select(columns).drop_nulls("task_version").collect()
+    )
     compared = compared.filter(pl.col("task_version").n_unique().over("benchmark", "task_id") > 1)
     for agent, theirs in each(compared, *AGENT):
         people = theirs.filter(is_human).select("task_id", peoples="task_version").unique()

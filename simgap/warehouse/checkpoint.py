@@ -82,7 +82,9 @@ def columns_of(arguments: dict[str, Any]) -> list[str]:
 
 def _write_batch(db: duckdb.DuckDBPyConnection, suite: gx.ExpectationSuite, path: Path) -> None:
     try:
-        db.execute(suite.meta["query"]).df().to_parquet(path)
+        # The parts of a union run one by one. Together, their joins would not fit in memory at a million episodes.
+        parts = [db.execute(query).df() for query in suite.meta.get("parts", [suite.meta["query"]])]
+        pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True).to_parquet(path)
     except (duckdb.Error, ValueError, TypeError) as error:
         if "file" not in suite.meta:
             raise
