@@ -33,11 +33,14 @@ _SAFE = "What was stored is safe, and `simgap status` shows it."
 def ask_health(seconds: float) -> Exception | None:
     """What is wrong with the current server, from one request that waits this long."""
     from prefect.client.orchestration import get_client
-    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
+    from prefect.context import SettingsContext, get_settings_context
 
-    once = temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0})
+    # `temporary_settings` would read every settings file again, every two seconds.
+    current = get_settings_context()
+    no_retries = current.settings.client.model_copy(update={"max_retries": 0})
+    once = SettingsContext(profile=current.profile, settings=current.settings.model_copy(update={"client": no_retries}))
     options: dict[str, object] = {"timeout": seconds}
-    if (get_current_settings().api.url or "").startswith("http://"):
+    if (current.settings.api.url or "").startswith("http://"):
         # Prefect would read every trusted certificate for each request, though plain HTTP needs none.
         options["verify"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:

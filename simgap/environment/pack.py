@@ -185,7 +185,7 @@ class Pack:
 
     def database(self, task: Task | None = None, messages: Sequence[Message] = ()) -> Database:
         """As it is when a conversation about this task begins. `messages` may hold the task's history themselves."""
-        if task is None or not (task.initialization_actions or task.initialization_data or task.message_history):
+        if task is None or not _has_set_up(task):
             return Database(self._shared)
         if (key := spelling([task.initialization_data, task.initialization_actions])) not in self._starts:
             self._starts[key] = self.set_up(task)
@@ -235,7 +235,9 @@ class Pack:
                 if call.func_name not in getattr(self.domain, known):
                     return f"its {field} name {call.func_name}, which the domain lacks, so it cannot be replayed"
         try:
-            self.database(task)
+            # Without a set-up nothing can fail, and the tables need not be read.
+            if _has_set_up(task):
+                self.database(task)
         except DomainBug as bug:
             return str(bug)
         return None
@@ -271,6 +273,10 @@ def check_name(name: str) -> None:
     # The name becomes a folder's.
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name):
         raise InputError(f"{name!r} cannot name a benchmark. Give --name letters, digits, '.', '_' and '-'.")
+
+
+def _has_set_up(task: Task) -> bool:
+    return bool(task.initialization_actions or task.initialization_data or task.message_history)
 
 
 def _flat(task: Record) -> Record:
