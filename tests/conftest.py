@@ -9,6 +9,7 @@ import sys
 import tempfile
 from contextlib import nullcontext
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
 
@@ -29,6 +30,7 @@ from hypothesis import settings  # noqa: E402
 from flows.cli import main  # noqa: E402
 from flows.server import prefect_api  # noqa: E402
 from simgap.demo.files import write_pack  # noqa: E402
+from simgap.warehouse.writing import Writer  # noqa: E402
 from simgap.workspace import Workspace  # noqa: E402
 from tests.commands import without_prefect  # noqa: E402
 from tests.provider import Provider  # noqa: E402
@@ -36,12 +38,18 @@ from tests.provider import Provider  # noqa: E402
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")
 
+# These groups start first, in this order, so that no core is left with a long one at the end.
+LONGEST = ("test_demo", "prefect", "test_schedule", "test_manual", "test_validity", "test_page", "test_erasing")
+COMMENT = Writer._comment
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests go to one process, and so do all that use Prefect, which then starts once."""
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group("prefect" if "prefect_url" in item.fixturenames else item.path.stem))
+    groups = {item: "prefect" if "prefect_url" in item.fixturenames else item.path.stem for item in items}
+    for item, group in groups.items():
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: LONGEST.index(groups[item]) if groups[item] in LONGEST else len(LONGEST))
 
 
 def pytest_sessionfinish():
@@ -62,6 +70,18 @@ def prefect_url():
     with prefect_api(watched=False) as ready:
         os.environ["PREFECT_API_URL"] = url = ready()
         yield url
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_comments():
+    """A warehouse's thousand comments are always the same, and take a quarter of a small build."""
+    with patch.object(Writer, "_comment", lambda *_: None):
+        yield
+
+
+@pytest.fixture
+def comments(monkeypatch):
+    monkeypatch.setattr(Writer, "_comment", COMMENT)
 
 
 @pytest.fixture(scope="module")

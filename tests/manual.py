@@ -16,11 +16,9 @@ from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-_PREFECTS = "Prefect's own command"
 # By page, each line that no test runs, and why.
 NOT_RUN = {
     "README.md": {
-        "make demo": "it installs from the network; tests/flows/test_demo.py runs the `simgap demo` that it ends with",
         "make test": "it is this suite",
         "source .venv/bin/activate": "the shell's own command",
     },
@@ -31,12 +29,9 @@ NOT_RUN = {
             "it needs that model"
         ),
     },
-    "docs/operations.md": {
-        "prefect work-pool create simgap --type process": _PREFECTS,
-        "prefect deploy --all": _PREFECTS,
-        "prefect worker start --pool simgap": _PREFECTS,
-    },
 }
+# How the lines start that have a test of their own in tests/flows: test_demo, test_schedule and test_work_pool.
+RUN_ELSEWHERE = ("make demo", "simgap schedule", "prefect ")
 
 # A block in any other language is taken for shell.
 _NOT_SHELL = ("", "text", "console", "python", "py", "toml", "ini", "yaml", "json", "csv", "sql")
@@ -96,8 +91,7 @@ def schedule_line():
 
 
 def lines_to_type(page):
-    elsewhere = {*NOT_RUN.get(page, ()), schedule_line()}
-    return [line for line in lines_of(page) if line not in elsewhere]
+    return [line for line in lines_of(page) if line not in NOT_RUN.get(page, ()) and not line.startswith(RUN_ELSEWHERE)]
 
 
 class Reader:

@@ -8,6 +8,7 @@ import gzip
 import json
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ from simgap.study.task_selection import load_selection
 from simgap.workspace import Workspace
 from tests.chats import AGENT, chat
 from tests.collecting import Browser
-from tests.manual import NOT_RUN, PAGES, Reader, blocks_in, lines_of, lines_to_type, steps_in, text_of
+from tests.manual import NOT_RUN, PAGES, RUN_ELSEWHERE, Reader, blocks_in, lines_of, lines_to_type, steps_in, text_of
 from tests.support import PRICES, ROOT, build, ingest, log, query, shared, stored, write_logs, write_study
 from tests.upstream import Files, publish, serving, write_checkout
 
@@ -99,6 +100,8 @@ def test_every_page_with_a_command_has_a_test_and_every_listed_line_is_on_its_pa
     assert {page for page in pages if lines_to_type(page)} == FOLLOWED
     listed = [(page, line) for page, lines in NOT_RUN.items() for line in lines]
     assert [(page, line) for page, line in listed if line not in lines_of(page) or line.startswith("simgap")] == []
+    elsewhere = Counter(page for page in pages for line in lines_of(page) if line.startswith(RUN_ELSEWHERE))
+    assert elsewhere == {"README.md": 1, "docs/operations.md": 5}
 
 
 def test_a_command_is_found_in_any_kind_of_block():

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from polars.testing import assert_frame_equal
@@ -48,8 +49,9 @@ def demo(tmp_path_factory):
         "OUTSIDE": str(folder / "outside"),
     }
     # CI names the command of a wheel that it installed on its own.
+    installed = Path(os.getenv("INSTALLED_SIMGAP", SIMGAP)).parent
     ran = subprocess.run(
-        [os.getenv("INSTALLED_SIMGAP", SIMGAP), "demo", "."],
+        ["make", "demo", f"--file={ROOT / 'Makefile'}", "--old-file=install", f"BIN={installed}"],
         cwd=folder,
         env=environment,
         capture_output=True,
@@ -57,7 +59,7 @@ def demo(tmp_path_factory):
         timeout=600,
     )
     assert ran.returncode == 0, ran.stderr
-    return Workspace(folder), ran
+    return Workspace(folder / "simgap-demo"), ran
 
 
 def test_it_ends_with_the_answer_and_prints_no_log(demo):
@@ -135,7 +137,7 @@ def test_the_report_draws_every_section_on_a_phone_and_its_controls_work(demo, p
 
 
 def test_nothing_calls_home(demo):
-    assert (demo[0].root / "outside").read_text() == ""
+    assert (demo[0].root.parent / "outside").read_text() == ""
 
 
 def test_the_planted_gaps_lie_in_their_intervals_and_only_real_ones_are_reported(demo):
@@ -160,10 +162,11 @@ def test_the_planted_trend_personas_and_true_rate_are_found(demo):
         assert 0.4 < row["ci_low"] < 0.5 < row["ci_high"] < 0.65
 
 
-def test_a_plan_is_balanced_repeatable_and_never_replaced_unasked(demo):
+def test_a_plan_is_balanced_repeatable_and_never_replaced_unasked(demo, simgap):
     def plan(*flags):
-        command = [SIMGAP, "-w", demo[0].root, "plan", "--simulator", "mirror", "--per-level", "2", *flags]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        ran = simgap("-w", demo[0].root, "plan", "--simulator", "mirror", "--per-level", "2", *flags)
+        assert ran.status == 0, ran.err
+        return ran.out
 
     printed = plan("--gap", "5", "--disparity", "30")
     assert "5 points: no number of participants" in printed
@@ -195,7 +198,7 @@ def test_every_mart_that_it_can_fill_is_filled_and_marked_synthetic(demo):
 
 
 def test_prefect_recorded_every_flow_stage_and_artifact(demo):
-    with closing(sqlite3.connect(demo[0].root / "prefect" / "prefect.db")) as db:
+    with closing(sqlite3.connect(demo[0].root.parent / "prefect" / "prefect.db")) as db:
         stages = {
             name.rpartition("-")[0]
             for (name,) in db.execute("SELECT name FROM task_run WHERE state_type = 'COMPLETED'")
@@ -210,7 +213,7 @@ def test_the_warehouse_is_in_the_format_that_duckdb_1_reads(demo):
 
 
 def test_a_blend_of_careful_and_hasty_is_closer_to_the_test_people_than_either(demo, tmp_path):
-    workspace = Workspace(shutil.copytree(demo[0].root, tmp_path / "copy", ignore=shutil.ignore_patterns("prefect")))
+    workspace = Workspace(shutil.copytree(demo[0].root, tmp_path / "copy"))
     asked = steps.Request(["careful", "hasty"], "blend", "mix")
     weights, evidence = steps.choose(workspace, asked).chosen["mix"], steps.prepare(workspace, asked).evidence
     members = {name: evidence.sample(evidence.simulated(name)) for name in asked.simulators}

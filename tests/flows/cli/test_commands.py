@@ -11,7 +11,8 @@ import pytest
 from schemas.dictionary import published_tables
 from simgap.warehouse.connection import PUBLISHED
 from simgap.warehouse.messages import StoredMessages, StoredTexts
-from tests.support import SIMGAP, contents, log, query, said, stored, truth, write_logs
+from tests.commands import Command
+from tests.support import contents, log, query, said, stored, truth, write_logs
 
 HOSTILE = "=1+1 [bold]x[/bold] \x1b[2J'); DROP TABLE x; --"
 
@@ -23,7 +24,7 @@ def built(simgap, tmp_path):
     return simgap("ingest", write_logs(tmp_path / "logs", [wrong]), "--agent", HOSTILE, "--simulator", "sim")
 
 
-def test_an_empty_store_builds_every_table_with_every_comment(simgap, workspace):
+def test_an_empty_store_builds_every_table_with_every_comment(simgap, workspace, comments):
     assert "no scored episodes yet" in simgap("build").out
     columns = query(
         workspace, "SELECT schema_name || '.' || table_name AS name, comment FROM duckdb_columns() WHERE NOT internal"
@@ -106,13 +107,13 @@ def test_the_demo_stays_out_of_a_real_study(simgap, tmp_path):
     assert "holds another study" in simgap("demo", tmp_path / "real").err
 
 
-def test_a_configured_server_that_is_down_is_named(workspace, provider, monkeypatch):
+def test_a_configured_server_that_is_down_is_named(workspace, provider, monkeypatch, prefect_url):
+    """`prefect_url` only puts it with the other tests that fork a command."""
     provider.close()
     monkeypatch.setenv("PREFECT_API_URL", provider.url)
-    monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
-    ran = subprocess.run([SIMGAP, "build"], cwd=workspace.root, capture_output=True, text=True, timeout=180)
-    assert ran.returncode == 1
-    assert ran.stderr.startswith("error: the configured Prefect server does not answer")
+    with Command(workspace.root, "build") as build:
+        assert build.wait() == 1
+    assert build.output.startswith("error: the configured Prefect server does not answer")
 
 
 def test_the_command_line_loads_no_heavy_dependency_until_it_needs_one():

@@ -37,7 +37,7 @@ def tables(workspace):
 
 
 @pytest.fixture
-def ingest(workspace, tmp_path):
+def ingest(workspace, tmp_path, comments):
     def ingest(name, logs, agent="bot"):
         support.ingest(workspace, write_logs(tmp_path / name, logs), agent=agent)
 
