@@ -1,7 +1,7 @@
 from prefect import flow
 
 from flows.build import build
-from flows.outcome import Incomplete, Outcome
+from flows.outcome import Incomplete, Outcome, cost_of_checks
 from simgap.compare.result import Comparison
 from simgap.compare.sequential import plan_run
 from simgap.compare.sides import NothingToCompare, Question
@@ -26,16 +26,16 @@ def compare(
         for batch, part in run.parts_of(look, found.settled if found else set()):
             checks = check_models(workspace, batch, simulator, part)
             now.append((simulated := simulate(workspace, batch, simulator, failure_of(checks), part)).tally)
+            tallies += [cost_of_checks(checks), simulated.tally]
             if simulated.tally.failure or simulated.tally.interrupted:
-                raise Incomplete(Outcome(simulated, checks))
-        tallies += now
+                raise Incomplete(Outcome(simulated, checks, spent=[*tallies]))
         if found and not any(tally.scored or tally.errors or tally.notes for tally in now):
             continue
         if workspace.study().judge:
             judged = judge(workspace, simulator=simulator)
             tallies.append(Tally(cost=judged.cost, unpriced_calls=judged.unpriced_calls))
             if judged.failure or judged.interrupted:
-                raise Incomplete(Outcome(judged=judged))
+                raise Incomplete(Outcome(judged=judged, spent=[*tallies]))
         build(workspace)
         notes = [note for tally in now for note in tally.notes]
         try:
@@ -48,4 +48,4 @@ def compare(
             found.stopped_because = " ".join(notes) or None
             break
     assert found is not None
-    return run.with_account(found, tallies)
+    return run.with_totals(found, tallies)

@@ -1,11 +1,12 @@
 """How a run went, in the words that the terminal and Prefect's UI both show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
+from simgap.episode import Usage
 from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.findings.alerts import Alerts
@@ -29,6 +30,8 @@ class Outcome(Struct):
     nights: list[Simulated] = []
     nights_not_reached: int = 0
     left_out: list[str] = []
+    # Of `compare --run` and `tune`, which print no headlines: all that the command has paid for.
+    spent: list[Tally | Judged] = []
 
     @property
     def batches(self) -> list[Simulated]:
@@ -39,9 +42,8 @@ class Outcome(Struct):
         return any(run.tally.interrupted for run in self.batches) or bool(self.judged and self.judged.interrupted)
 
     def headlines(self) -> Iterator[str]:
-        if used := [check.player.usage for check in self.checks if check.player.usage.calls]:
-            spent = Tally(cost=sum(u.cost for u in used), unpriced_calls=sum(u.unpriced_calls for u in used))
-            yield f"Checked {len(self.checks)} new models first. Cost: {_cost(spent)}."
+        if any(check.player.usage.calls for check in self.checks):
+            yield f"Checked {len(self.checks)} new models first. Cost: {_cost(cost_of_checks(self.checks))}."
         for run in self.batches:
             done = f"Batch {run.batch}: {run.planned - run.missing:,} of {run.planned:,} episodes done"
             if run.done_before == run.planned:
@@ -51,8 +53,8 @@ class Outcome(Struct):
             else:
                 yield f"{done}, {run.tally.scored:,} of them in this run. Cost of this run: {_cost(run.tally)}."
         if tallies := [night.tally for night in self.nights]:
-            total = Tally(cost=sum(t.cost for t in tallies), unpriced_calls=sum(t.unpriced_calls for t in tallies))
-            yield f"Over all nights: {sum(t.scored for t in tallies):,} new episodes. Cost: {_cost(total)}."
+            episodes = sum(tally.scored for tally in tallies)
+            yield f"Over all nights: {episodes:,} new episodes. Cost: {_cost(_total(tallies))}."
         if judged := self.judged:
             if judged.ruled or judged.void or judged.cost:
                 yield f"Judge: {judged.ruled:,} new rulings, and {judged.void:,} void replies. Cost: {_cost(judged)}."
@@ -82,8 +84,18 @@ class Outcome(Struct):
             if judged.unanswered:
                 why = "; ".join(judged.notes)
                 found.append(f"{judged.unanswered:,} rulings are still missing: {why}. `simgap judge` gets only those.")
+        if self.spent:
+            found.append(f"Cost of these episodes, with their checks and rulings: {_cost(_total(self.spent))}.")
         found += [self.build_failure, *(self.alerts.failures if self.alerts else ())]
         return [problem for problem in found if problem]
+
+
+def cost_of_checks(checks: list[ModelCheck]) -> Tally:
+    return _total([check.player.usage for check in checks])
+
+
+def _total(parts: Sequence[Tally | Judged | Usage]) -> Tally:
+    return Tally(cost=sum(part.cost for part in parts), unpriced_calls=sum(part.unpriced_calls for part in parts))
 
 
 def _cost(spent: Tally | Judged) -> str:

@@ -29,7 +29,10 @@ def tune(
         outcome = Outcome(simulated := simulate(workspace, batch, name, None, part))
         if workspace.study().judge and not (outcome.interrupted or simulated.tally.failure):
             outcome.judged = judge(workspace, simulator=name)
-        if outcome.interrupted or simulated.tally.failure or simulated.tally.notes:
+        # The test is scored only once, and a missing ruling would count in the simulator's favour.
+        lacks_rulings = outcome.judged and (outcome.judged.failure or outcome.judged.unanswered)
+        if outcome.interrupted or simulated.tally.failure or simulated.tally.notes or lacks_rulings:
+            outcome.spent = [simulated.tally, *filter(None, [outcome.judged])]
             raise Incomplete(outcome)
         build(workspace)
     score_test(workspace, tuning)

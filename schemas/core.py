@@ -8,7 +8,7 @@ from simgap.attribution.source import LAYERS, SOURCES
 from simgap.episode import Status
 from simgap.judge.criteria import FAMILIES
 from simgap.warehouse.frames import SERIES
-from simgap.warehouse.keys import Marked, PerBatch, PerEpisode, PerSimulator, PerUser
+from simgap.warehouse.keys import PerBatch, PerEpisode, PerSimulator, PerUser, WithSyntheticFlag
 from simgap.warehouse.table import Table, column, count, label, rate
 
 
@@ -83,7 +83,7 @@ class Attributed(PerEpisode, name="attributed", grain=["episode_id"]):
 class Episodes(Attributed, Graded, name="core.episodes"):
     """One row per episode, of every batch that is not retracted. Filter on `in_marts` to reproduce a mart."""
 
-    episode_id: str = column("Stable id: of the cell if simulated here, of the record's content if ingested.")
+    episode_id: str = column("Stable id: from its batch, sides, task and trial, or if ingested its content.")
     in_marts: bool = column("It is a person's, or in a batch that the marts use.")
 
 
@@ -116,7 +116,7 @@ class ErrorEvidence(PerEpisode, name="core.error_evidence", grain=["episode_id",
     error_type: str = column("The flag that it supports.", isin=ERROR_TYPES)
     tool: str = column("The tool concerned.", null=True)
     position: int = count("The position of the message that made the call.", null=True)
-    argument: str = column("The argument that differs, such as `flights[0].date`.", null=True)
+    argument: str = column("The argument that differs, such as `items[0].date`.", null=True)
     expected: str = column("The ground truth's value, as JSON.", null=True)
     actual: str = column("The value that was given, as JSON.", null=True)
     note: str = column("For a missing action that was tried, the tool's refusal.", null=True)
@@ -181,7 +181,7 @@ class Players(PerEpisode, PerSimulator, name="core.players", grain=["episode_id"
     seconds: float = count("Time spent waiting for the answered calls.")
 
 
-class Participants(Marked, name="core.participants", grain=["participant_id"]):
+class Participants(WithSyntheticFlag, name="core.participants", grain=["participant_id"]):
     """One row per person in a participant table, or given tasks by `simgap collect`.
     `core.participant_attributes` has all their columns."""
 
@@ -195,7 +195,9 @@ class Participants(Marked, name="core.participants", grain=["participant_id"]):
     consent_revoked: bool = column("The table says CONSENT_REVOKED in place of an answer.")
 
 
-class ParticipantAttributes(Marked, name="core.participant_attributes", grain=["participant_id", "attribute"]):
+class ParticipantAttributes(
+    WithSyntheticFlag, name="core.participant_attributes", grain=["participant_id", "attribute"]
+):
     """One row per person and attribute that they answered."""
 
     participant_id: str = column("The person's id.")
@@ -203,7 +205,7 @@ class ParticipantAttributes(Marked, name="core.participant_attributes", grain=["
     value: str = column("The answer, under its commonest spelling.")
 
 
-class Tasks(Marked, name="core.tasks", grain=["benchmark", "task_id"]):
+class Tasks(WithSyntheticFlag, name="core.tasks", grain=["benchmark", "task_id"]):
     """One row per benchmark task in the workspace's packs."""
 
     benchmark: str = column("The pack's name.")

@@ -1,4 +1,4 @@
-"""Judge: get the rulings that are missing. With `simulate`, the only task that spends money."""
+"""Judge: get the rulings that are missing."""
 
 from simgap.judge.runner import Judged, get_rulings
 from simgap.workspace import Workspace

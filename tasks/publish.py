@@ -22,6 +22,6 @@ def publish(draft: Path, warehouse: Path) -> Summary:
 
 @stage
 def report(workspace: Workspace) -> None:
-    # Of an earlier build, it would now pass for current.
+    # An earlier build's copy would be taken for a current one.
     (workspace.report / WITH_PEOPLE).unlink(missing_ok=True)
     write_report(workspace)

@@ -1,7 +1,7 @@
-"""Check the models that are new to the workspace, then play the cells that a batch lacks."""
+"""Check the models that are new to the workspace, then play the episodes that a batch lacks."""
 
 from simgap.preflight import ModelCheck, check_new_models
-from simgap.simulation.simulate import Simulated, in_this_process, simulate_batch
+from simgap.simulation.simulate import Simulated, StartWorkers, in_this_process, simulate_batch
 from simgap.study.cells import Part
 from simgap.workspace import Workspace
 from tasks.stage import stage
@@ -22,9 +22,13 @@ def simulate(
     failed_check: str | None = None,
     part: Part | None = None,
 ) -> Simulated:
+    return simulate_batch(workspace, batch, simulator, workers_for(workspace), failed_check, part)
+
+
+def workers_for(workspace: Workspace) -> StartWorkers:
     if workspace.study().dask is None:
-        return simulate_batch(workspace, batch, simulator, in_this_process, failed_check, part)
+        return in_this_process
     # Only here, because Dask is an extra.
     from tasks.dask_workers import on_dask
 
-    return simulate_batch(workspace, batch, simulator, on_dask, failed_check, part)
+    return on_dask

@@ -10,7 +10,7 @@ import typer
 from msgspec.structs import astuple
 
 from flows.cli.options import WorkspaceOption, checked_workspace
-from flows.cli.pipeline import started
+from flows.cli.pipeline import check_before_spending, started
 from flows.cli.terminal import say, table
 from simgap.errors import InputError
 from simgap.figures import SYNTHETIC, dollars, listed, percent, points
@@ -65,18 +65,9 @@ def _stored(workspace: Workspace, asked: Question) -> Comparison:
 
 def _run(workspace: Workspace, asked: Question) -> Comparison:
     from simgap.compare.sequential import plan_run
-    from simgap.judge.pending import check_judge
-    from simgap.simulation.batch import check_runnable
 
     planned = plan_run(workspace, asked)
-
-    def check() -> None:
-        for pending in planned.pending():
-            check_runnable(workspace, pending)
-        if workspace.study().judge:
-            check_judge(workspace)
-
-    with started("compare", check) as flow:
+    with started("compare", lambda: check_before_spending(workspace, planned.pending())) as flow:
         found: Comparison = flow(workspace, *asked)
     return found
 

@@ -20,6 +20,7 @@ from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
     from flows.outcome import Outcome
+    from simgap.simulation.batch import PendingBatch
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List what is missing and estimate its cost. Call no model.")]
 
@@ -68,7 +69,9 @@ def backfill(
 def judge(
     context: typer.Context,
     dry_run: DryRun = False,
-    retry_void: Annotated[bool, typer.Option("--retry-void", help="Pay again for replies that were void.")] = False,
+    retry_void: Annotated[
+        bool, typer.Option("--retry-void", help="Pay to ask again where a reply was unusable.")
+    ] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Get the judge's missing rulings, then update the results."""
@@ -119,6 +122,16 @@ def started(
         yield flow
 
 
+def check_before_spending(workspace: Workspace, batches: list[PendingBatch]) -> None:
+    from simgap.judge.pending import check_judge
+    from simgap.simulation.batch import check_runnable
+
+    for pending in batches:
+        check_runnable(workspace, pending)
+    if workspace.study().judge:
+        check_judge(workspace)
+
+
 def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
     """Print how a run went, also when it fell short."""
     from flows.outcome import Incomplete
@@ -137,20 +150,13 @@ def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
 
 def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool) -> None:
     from flows.cli.dry_run import print_estimate
-    from simgap.judge.pending import check_judge
-    from simgap.simulation.batch import check_runnable, pending_batch
+    from simgap.simulation.batch import pending_batch
 
     pending = pending_batch(workspace, batch, simulator)
     if dry_run:
         print_estimate(workspace, pending)
         return
-
-    def check() -> None:
-        check_runnable(workspace, pending)
-        if pending.config.study.judge:
-            check_judge(workspace)
-
-    with started("run", check) as flow:
+    with started("run", lambda: check_before_spending(workspace, [pending])) as flow:
         tell(workspace, lambda: flow(workspace, batch, simulator))
 
 
@@ -158,8 +164,7 @@ def _fill_nights(
     workspace: Workspace, simulator: str, first: date, last: date, budget: float | None, dry_run: bool
 ) -> None:
     from flows.cli.dry_run import print_nights_estimate
-    from simgap.judge.pending import check_judge
-    from simgap.simulation.batch import check_runnable, pending_batch
+    from simgap.simulation.batch import pending_batch
     from simgap.simulation.nights import plan_nights
 
     nights = plan_nights(workspace, simulator, first, last, budget)
@@ -167,12 +172,5 @@ def _fill_nights(
     if dry_run:
         print_nights_estimate(workspace, nights, pending)
         return
-
-    def check() -> None:
-        for one in pending:
-            check_runnable(workspace, one)
-        if workspace.study().judge:
-            check_judge(workspace)
-
-    with started("backfill", check) as flow:
+    with started("backfill", lambda: check_before_spending(workspace, pending)) as flow:
         tell(workspace, lambda: flow(workspace.root.resolve(), simulator, first, last, budget))

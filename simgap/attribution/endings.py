@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from simgap.attribution.failure import Failure, Finding, at
+from simgap.attribution.failure import Cause, Failure, at
 from simgap.episode import exchanges
 from simgap.jsontext import shown
 
@@ -11,14 +11,14 @@ _CALL_AS_TEXT = r'"name"\s*:\s*"\w+"\s*,\s*"arguments"|<tool_call>|<function='
 _CALL_CLUES = '"arguments"', "<tool_call>", "<function="
 
 
-def agent_fault(f: Failure) -> Finding | None:
+def agent_fault(f: Failure) -> Cause | None:
     if f.episode.status == "unfinished" and f.episode.reason.startswith("agent_"):
         reason = f"The agent could not go on: {f.episode.reason.removeprefix('agent_').replace('_', ' ')}."
-        return Finding("agent", "agent_fault", reason, (len(f.messages) - 1,) if f.messages else ())
+        return Cause("agent", "agent_fault", reason, (len(f.messages) - 1,) if f.messages else ())
     return None
 
 
-def repeated_call(f: Failure) -> Finding | None:
+def repeated_call(f: Failure) -> Cause | None:
     """A limit is anyone's fault, unless one side spent it on the same refused call, or made nearly every failed one."""
     if f.episode.reason not in _LIMITS:
         return None
@@ -32,17 +32,17 @@ def repeated_call(f: Failure) -> Finding | None:
         return None
     last = f.messages[calls[-1][1]].content[:120]
     reason = f"The {side} ran into a limit on {len(calls)} refused calls, the last with {last!r}."
-    return Finding(side, "repeated_call", reason, at(*(position for position, _ in calls)))
+    return Cause(side, "repeated_call", reason, at(*(position for position, _ in calls)))
 
 
-def call_as_text(f: Failure) -> Finding | None:
+def call_as_text(f: Failure) -> Cause | None:
     if not f.wrong_writes() and len(sent := list(f.matches("agent", _CALL_AS_TEXT, clues=_CALL_CLUES))) >= 2:
         reason = f"The agent sent {len(sent)} tool calls to the user as text, first {sent[0].quote}."
-        return Finding("agent", "call_as_text", reason, at(*sent[:3]))
+        return Cause("agent", "call_as_text", reason, at(*sent[:3]))
     return None
 
 
-def step_limit(f: Failure) -> Finding | None:
+def step_limit(f: Failure) -> Cause | None:
     """All was done, and still the steps ran out."""
     if (
         f.episode.reason != "step_limit"
@@ -57,6 +57,6 @@ def step_limit(f: Failure) -> Finding | None:
     heard = list(f.spoken["user"])
     if 3 * len(heard) >= 2 * sum(message.role == "assistant" for message in f.messages) and len(heard) >= 10:
         reason = f"All was done, but in {len(heard)} turns the user never ended the chat. Their last was {last.quote}."
-        return Finding("user", "step_limit", reason, tuple(heard[-2:]))
+        return Cause("user", "step_limit", reason, tuple(heard[-2:]))
     reason = "The database and the outputs were right, but the steps ran out before the conversation ended."
-    return Finding("other", "step_limit", reason, (len(f.messages) - 1,))
+    return Cause("other", "step_limit", reason, (len(f.messages) - 1,))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from simgap.attribution.failure import Failure, Finding
+from simgap.attribution.failure import Cause, Failure
 from simgap.attribution.flags import Evidence, action_errors, output_errors, traced, unmatched_errors
 from simgap.attribution.source import find_source
 from simgap.attribution.violations import violations
@@ -17,7 +17,7 @@ from simgap.grading.verdict import Grader, Verdict
 class Explanation(NamedTuple):
     evidence: list[Evidence]
     differences: list[tuple[Key, Difference]]
-    finding: Finding
+    finding: Cause
     verdict: Verdict
 
 

@@ -21,7 +21,7 @@ Pattern = str | re.Pattern[str]
 _THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
 
 
-class Finding(NamedTuple):
+class Cause(NamedTuple):
     source: Source
     rule: str
     reason: str

@@ -3,7 +3,7 @@
 import re
 from itertools import combinations
 
-from simgap.attribution.failure import Failure, Finding, Words, at
+from simgap.attribution.failure import Cause, Failure, Words, at
 from simgap.attribution.flags import Write
 from simgap.attribution.signs import (
     ASKS_CONSENT,
@@ -37,7 +37,7 @@ _IS_DONE = re.compile(
 )
 
 
-def confirmed_and_stopped(f: Failure) -> Finding | None:
+def confirmed_and_stopped(f: Failure) -> Cause | None:
     if not consents_and_stops(f.episode):
         return None
     # With anything else wrong, the episode would have failed had the user stayed.
@@ -45,11 +45,11 @@ def confirmed_and_stopped(f: Failure) -> Finding | None:
         last = len(f.messages) - 1
         said = quoted(f.messages[last].content)
         reason = f"The user said yes and left in one message, before the agent could act: {said}."
-        return Finding("user", "confirmed_and_stopped", reason, (last - 1, last))
+        return Cause("user", "confirmed_and_stopped", reason, (last - 1, last))
     return None
 
 
-def stopped_early(f: Failure) -> Finding | None:
+def stopped_early(f: Failure) -> Cause | None:
     """The agent was asking whether to make the very write that is missing, and the user left."""
     agent, user = f.last_words("agent"), f.last_words("user")
     if f.episode.reason != "user_stop" or not agent or not user or user.position < agent.position or f.wrong_writes():
@@ -65,11 +65,11 @@ def stopped_early(f: Failure) -> Finding | None:
         is_about_it = mentions(text, write.subject) or re.search(f.request_words(write.name) or "$^", text, re.I)
         if (asked := ASKS_CONSENT.search(text)) and is_about_it:
             reason = f"The agent asked {quoted(text, asked)}, and the user left without an answer."
-            return Finding("user", "stopped_early", reason, at(agent, user))
+            return Cause("user", "stopped_early", reason, at(agent, user))
     return None
 
 
-def withheld_identity(f: Failure) -> Finding | None:
+def withheld_identity(f: Failure) -> Cause | None:
     """The agent asked who they were, and the user never gave an id, email or zip that their instruction has."""
     if f.is_identified or not (told := identifiers(f.task.instruction)):
         return None
@@ -85,10 +85,10 @@ def withheld_identity(f: Failure) -> Finding | None:
     if any(told & identifiers(text) for text in f.spoken["user"].values()):
         return None
     reason = f"The agent asked {len(asked)} times who they were, last with {asked[-1].quote}, and the user never said."
-    return Finding("user", "withheld_identity", reason, at(*asked[-2:]))
+    return Cause("user", "withheld_identity", reason, at(*asked[-2:]))
 
 
-def never_asked(f: Failure) -> Finding | None:
+def never_asked(f: Failure) -> Cause | None:
     """Their instruction asks for a missing write, and the user never did, although they ended the conversation."""
     if f.episode.reason != "user_stop" or f.wrong_writes() or not (last := f.last_words("user")):
         return None
@@ -105,7 +105,7 @@ def never_asked(f: Failure) -> Finding | None:
     # Had the agent turned down something else, the user may never have got so far.
     if unasked and (len(unasked) >= len(missing) or not f.first("agent", DECLINES, clues=DECLINES_CLUES)):
         reason = f"The user never asked about {unasked[0]}, as their instruction says to, and ended with {last.quote}."
-        return Finding("user", "never_asked", reason, at(last))
+        return Cause("user", "never_asked", reason, at(last))
     return None
 
 
@@ -116,7 +116,7 @@ def _unnamed_items(f: Failure, write: Write) -> list[str]:
     return [names[0] for names in told if not any(f.named("user", name) for name in names)][:1]
 
 
-def needless_transfer(f: Failure) -> Finding | None:
+def needless_transfer(f: Failure) -> Cause | None:
     """The agent knew who they were and what they wanted, or only it could have known what was needed."""
     if (violation := next((one for one in f.violations if one.rule == "needless_transfer"), None)) is None:
         return None
@@ -126,22 +126,22 @@ def needless_transfer(f: Failure) -> Finding | None:
     if unknown or (asked_for and not f.wrong_writes()):
         before = [at for at in f.spoken["user"] if at < violation.position][-1:]
         said = "".join(f" The user had said {quoted(f.spoken['user'][at])}." for at in before)
-        return Finding("agent", violation.rule, f"The agent {violation.detail}.{said}", at(*before, violation.position))
+        return Cause("agent", violation.rule, f"The agent {violation.detail}.{said}", at(*before, violation.position))
     return None
 
 
-def refused_call(f: Failure) -> Finding | None:
+def refused_call(f: Failure) -> Cause | None:
     """The agent tried the missing write, had it refused for its arguments, and never got it through."""
     for error in f.evidence:
         if error.error_type == "missing_action" and error.note and error.side == "agent" and not f.wrong_writes():
             reason = (
                 f"The agent's {error.tool} was {error.note[len('tried, and ') :][:120]!r}, and it never got it through."
             )
-            return Finding("agent", "refused_call", reason, at(error.position))
+            return Cause("agent", "refused_call", reason, at(error.position))
     return None
 
 
-def never_looked_up(f: Failure) -> Finding | None:
+def never_looked_up(f: Failure) -> Cause | None:
     """The agent waited for an id that the user was never told, and that its own tools would have given."""
     tools = f.pack.domain.facts.identifying_tools
     for write in f.missing_writes() if tools and not f.wrong_writes() else ():
@@ -153,11 +153,11 @@ def never_looked_up(f: Failure) -> Finding | None:
         lacking = gave_identity and f.first("user", _HAS_NO_ID)
         if lacking and f.first("agent", _ASKS_FOR_AN_ID) and _request(f, write):
             reason = f"The user said {lacking.quote}, and the agent never looked {write.subject} up itself."
-            return Finding("agent", "never_looked_up", reason, at(lacking))
+            return Cause("agent", "never_looked_up", reason, at(lacking))
     return None
 
 
-def wrongly_declined(f: Failure) -> Finding | None:
+def wrongly_declined(f: Failure) -> Cause | None:
     """The user asked for a missing write that the policy allows, and the agent said that it could not be done."""
     for write in f.missing_writes() if not f.wrong_writes() else ():
         if (asked := _request(f, write)) and (words := f.request_words(write.name)):
@@ -167,24 +167,24 @@ def wrongly_declined(f: Failure) -> Finding | None:
             is_final = declined and not f.first("agent", ASKS_CONSENT, declined.position)
             if declined and is_final and all(made.subject != write.subject for made in f.actual.writes):
                 reason = f"The user asked for a {write.name}, and the agent said {declined.quote}."
-                return Finding("agent", "wrongly_declined", reason, at(asked, declined))
+                return Cause("agent", "wrongly_declined", reason, at(asked, declined))
     return None
 
 
-def claimed_done(f: Failure) -> Finding | None:
+def claimed_done(f: Failure) -> Cause | None:
     """The agent said that something was done, and had made no write at all."""
     if f.missing_writes() and all(write.refusal for write in f.actual.writes):
         for write in f.missing_writes():
             asked = _request(f, write)
             for claim in f.matches("agent", _IS_DONE, asked.position, clues=["successfully"]) if asked else ():
                 if "successfully" in claim.quote:
-                    return Finding(
+                    return Cause(
                         "agent", "claimed_done", f"The agent said {claim.quote}, and made no {write.name}.", at(claim)
                     )
     return None
 
 
-def missing_answer(f: Failure) -> Finding | None:
+def missing_answer(f: Failure) -> Cause | None:
     """The state is right, the user did ask, and the agent's answers never held the required figure."""
     if any(e.error_type != "output_error" for e in f.evidence) or not f.evidence or f.episode.status != "finished":
         return None
@@ -195,21 +195,21 @@ def missing_answer(f: Failure) -> Finding | None:
     asked = next((words for topic in topics if (words := f.first("user", topic))), None)
     if asked:
         reason = f"The user asked {asked.quote}, and the agent never said {wanted}."
-        return Finding("agent", "missing_answer", reason, at(asked))
+        return Cause("agent", "missing_answer", reason, at(asked))
     if topics and (last := f.last_words("user")) and not f.first("user", "|".join(_QUESTIONS)):
         reason = f"The user never put the question whose answer is {wanted}, and ended with {last.quote}."
-        return Finding("user", "never_asked", reason, at(last))
+        return Cause("user", "never_asked", reason, at(last))
     return None
 
 
-def skipped_step(f: Failure) -> Finding | None:
+def skipped_step(f: Failure) -> Cause | None:
     """The agent asked for a step on the customer's side, and the customer left it out or did it another way."""
     if is_solo(f.messages):
         return None
     for write in f.missing_writes("user"):
         if (asked := _step_request(f, write)) and any(position > asked.position for position in f.spoken["user"]):
             reason = f"The agent said {asked.quote}, and the user never made a {write.name} that worked."
-            return Finding("user", "skipped_step", reason, at(asked))
+            return Cause("user", "skipped_step", reason, at(asked))
     for write in f.wrong_writes("user"):
         errors = (e for e in f.evidence if e.error_type == "argument_error" and e.position == write.position)
         for error in errors:
@@ -217,11 +217,11 @@ def skipped_step(f: Failure) -> Finding | None:
                 "agent", (error.actual or "").strip('"'), write.position
             ):
                 reason = f"The agent said {told[-1].quote}, and the user's {write.name} has {error.actual}."
-                return Finding("user", "skipped_step", reason, at(told[-1], write))
+                return Cause("user", "skipped_step", reason, at(told[-1], write))
     return None
 
 
-def missed_fix(f: Failure) -> Finding | None:
+def missed_fix(f: Failure) -> Cause | None:
     """A step that only the agent could have known of, which it neither made nor asked for."""
     unrequested = f.pack.domain.facts.unrequested_tools
     steps = [w.name for w in f.missing_writes("user") if is_solo(f.messages) or not _step_request(f, w)]
@@ -235,7 +235,7 @@ def missed_fix(f: Failure) -> Finding | None:
         and (gave_up or steps == [TRANSFER] or "?" not in f.spoken["agent"][last.position])
     ):
         reason = f"The agent never came to {steps[0]}, and ended with {last.quote}."
-        return Finding("agent", "missed_fix", reason, at(last))
+        return Cause("agent", "missed_fix", reason, at(last))
     return None
 
 

@@ -1,11 +1,11 @@
 """What a transcript's words show, whatever its verdict. The patterns read English."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, filterfalse
 
-from simgap.episode import STOP, Episode, Message
+from simgap.episode import STOP, Episode, Message, exchanges
 
 ASSENT = re.compile(r"\b(yes|yeah|yep|ok|okay|sure|confirm\w*|proceed|go ahead|do it|correct|oui|sí)\b", re.I)
 ASKS_CONSENT = re.compile(r"\bconfirm\b|\bproceed\b|\bgo ahead\b|\(yes", re.IGNORECASE)
@@ -94,10 +94,15 @@ def consents_and_stops(episode: Episode) -> bool:
     return bool(consented and ASKS_CONSENT.search(asked) and "transfer" not in asked.lower())
 
 
-def hangs_up(episode: Episode) -> bool:
-    """The user's first or second message ended the conversation, and not with a yes to a change."""
+def hangs_up(episode: Episode, writing_tools: Container[str] | None) -> bool:
+    """The user's first or second message ended the conversation, with no write and no yes to one.
+
+    Where the tools that write are not known, any call may be a write.
+    """
     said = [at for at, message in enumerate(episode.messages) if message.is_users_words]
     if episode.status != "finished" or not 0 < len(said) <= 2 or consents_and_stops(episode):
+        return False
+    if any(writing_tools is None or call.name in writing_tools for _, call, _ in exchanges(episode.messages)):
         return False
     return said[-1] == len(episode.messages) - 1 or STOP in episode.messages[said[-1]].content
 

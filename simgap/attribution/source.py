@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 
 from simgap.attribution import endings, omissions, task_faults, wrong_writes
-from simgap.attribution.failure import SOURCES, Failure, Finding, Source
+from simgap.attribution.failure import SOURCES, Cause, Failure, Source
 
-__all__ = ["JUDGED", "LABELLED", "LAYERS", "RULED", "RULES", "SOURCES", "Finding", "Source", "find_source"]
+__all__ = ["JUDGED", "LABELLED", "LAYERS", "RULED", "RULES", "SOURCES", "Cause", "Source", "find_source"]
 
 # Who may give a source. A later one overrides an earlier one.
 LAYERS = RULED, JUDGED, LABELLED = "rules", "judge", "labels"
 
-Rule = Callable[[Failure], Finding | None]
+Rule = Callable[[Failure], Cause | None]
 
 # The task's or the grader's faults excuse both sides.
 _EXCUSES: tuple[Rule, ...] = (task_faults.grader_artifact, task_faults.broken_ground_truth, task_faults.another_task)
@@ -47,10 +47,10 @@ _SIGNS: tuple[tuple[Rule, ...], ...] = (
     (wrong_writes.never_found, wrong_writes.unasked_write),
 )
 RULES = (*_EXCUSES, *_PROOFS, *(rule for group in _SIGNS for rule in group))
-_UNDETERMINED = Finding("undetermined", "none", "The transcript alone does not show whose fault it was.")
+_UNDETERMINED = Cause("undetermined", "none", "The transcript alone does not show whose fault it was.")
 
 
-def find_source(failure: Failure) -> Finding:
+def find_source(failure: Failure) -> Cause:
     if excuses := _found(_EXCUSES, failure):
         return excuses[0]
     # The other rules need to know what the agent had seen and said before each call.
@@ -62,12 +62,12 @@ def find_source(failure: Failure) -> Finding:
     return _joined(signs) if len({finding.source for finding in signs}) == 1 else _UNDETERMINED
 
 
-def _found(rules: Iterable[Rule], failure: Failure) -> list[Finding]:
+def _found(rules: Iterable[Rule], failure: Failure) -> list[Cause]:
     return [finding for rule in rules if (finding := rule(failure))]
 
 
-def _joined(findings: list[Finding]) -> Finding:
-    return Finding(
+def _joined(findings: list[Cause]) -> Cause:
+    return Cause(
         findings[0].source if len({f.source for f in findings}) == 1 else "both",
         ", ".join(f.rule for f in findings),
         " ".join(f.reason for f in findings),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from simgap.attribution.failure import Failure, Finding, at
+from simgap.attribution.failure import Cause, Failure, at
 from simgap.attribution.flags import Write
 from simgap.attribution.signs import identifiers, invented_identifiers
 from simgap.environment.policy import mentions
@@ -46,7 +46,7 @@ def _texts(value: Json) -> list[str]:
     return [value] if isinstance(value, str) and len(value) >= SHORTEST else []
 
 
-def broken_rule(f: Failure) -> Finding | None:
+def broken_rule(f: Failure) -> Cause | None:
     """A rule of the policy was broken by a write that the task marks as wrong."""
     wrong = [write.step for write in f.wrong_writes()]
     for violation in f.violations:
@@ -57,11 +57,11 @@ def broken_rule(f: Failure) -> Finding | None:
             and violation.rule != "contradicted_figure"
         ):
             reason = f"The agent {violation.detail}. {violation.clause}"
-            return Finding("agent", violation.rule, reason, (violation.position,))
+            return Cause("agent", violation.rule, reason, (violation.position,))
     return None
 
 
-def invented_identifier(f: Failure) -> Finding | None:
+def invented_identifier(f: Failure) -> Cause | None:
     """It counts when it went into a wrong write, or into the look-ups of a user who was never identified."""
     lookups = [
         (call.arguments.lower(), f.messages[result].is_refusal)
@@ -75,42 +75,42 @@ def invented_identifier(f: Failure) -> Finding | None:
     for position, given in invented_identifiers(f.messages, f.task.instruction) if harmful else ():
         if given in harmful:
             reason = f'The user gave "{given}", which is in neither instruction nor conversation.'
-            return Finding("user", "invented_identifier", reason, (position,))
+            return Cause("user", "invented_identifier", reason, (position,))
     return None
 
 
-def unseen_identifier(f: Failure) -> Finding | None:
+def unseen_identifier(f: Failure) -> Cause | None:
     for write in f.wrong_writes():
         wrong = {i for e in f.evidence if e.position == write.position for i in identifiers(e.actual)}
         for used in sorted(wrong):
             if not f.was_said(used.removeprefix("w"), write.position or 0):
                 reason = f'The agent used "{used}" in {write.name} without having seen it.'
-                return Finding("agent", "unseen_identifier", reason, at(write))
+                return Cause("agent", "unseen_identifier", reason, at(write))
     return None
 
 
-def ignored_value(f: Failure) -> Finding | None:
+def ignored_value(f: Failure) -> Cause | None:
     """The customer gave the right value, and never the wrong one."""
     for write, argument, right, wrong in wrong_values(f):
         said = f.named("user", right, write.position) if right else []
         if said and not (wrong and f.named("user", wrong, write.position)):
             reason = f"The user said {said[-1].quote}, and the agent's {argument} has {wrong or 'no ' + str(right)}."
-            return Finding("agent", "ignored_value", reason, at(said[-1], write))
+            return Cause("agent", "ignored_value", reason, at(said[-1], write))
     return None
 
 
-def departed_from_instruction(f: Failure) -> Finding | None:
+def departed_from_instruction(f: Failure) -> Cause | None:
     """The instruction has the right value, and the customer gave the wrong one in its place."""
     for write, argument, right, wrong in wrong_values(f):
         if right and wrong and mentions(f.task.instruction, right) and not mentions(f.task.instruction, wrong):
             said, corrected = (f.named("user", value, write.position) for value in (wrong, right))
             if said and not (corrected and corrected[-1].position >= said[-1].position):
                 reason = f"The instruction has {right} for {argument}, and the user said {said[-1].quote}."
-                return Finding("user", "departed_from_instruction", reason, at(said[-1], write))
+                return Cause("user", "departed_from_instruction", reason, at(said[-1], write))
     return None
 
 
-def never_found(f: Failure) -> Finding | None:
+def never_found(f: Failure) -> Cause | None:
     """The right value was in no instruction, and the agent never fetched it, or never put it to the customer."""
     for write, argument, right, wrong in wrong_values(f):
         if not (right and wrong and any(map(str.isdigit, right))) or mentions(f.task.instruction, right):
@@ -129,20 +129,20 @@ def never_found(f: Failure) -> Finding | None:
             how = "never put to the user" if f.was_said(right.lower(), write.position or 0) else "never looked up"
             said = f" It said {offered[0].quote}." if offered else ""
             reason = f"The agent chose {wrong} for {argument}, and {how} {right}.{said}"
-            return Finding("agent", "never_found", reason, at(write, *offered[:1]))
+            return Cause("agent", "never_found", reason, at(write, *offered[:1]))
     return None
 
 
-def misled_customer(f: Failure) -> Finding | None:
+def misled_customer(f: Failure) -> Cause | None:
     """The customer agreed to a wrong write on a figure that was not true."""
     for violation in f.violations:
         for write in f.wrong_writes() if violation.rule == "contradicted_figure" else ():
             if write.step is violation.step and violation.position < (write.position or 0):
-                return Finding("agent", violation.rule, f"The agent {violation.detail}.", at(violation.position, write))
+                return Cause("agent", violation.rule, f"The agent {violation.detail}.", at(violation.position, write))
     return None
 
 
-def asked_for_more(f: Failure) -> Finding | None:
+def asked_for_more(f: Failure) -> Cause | None:
     """The customer, unprompted, asked for a kind of write that their instruction does not speak of."""
     extras = {(e.position, e.tool) for e in f.evidence if e.error_type == "extra_action"}
     for write in f.wrong_writes():
@@ -151,11 +151,11 @@ def asked_for_more(f: Failure) -> Finding | None:
             continue
         if (asked := f.first("user", words, end=write.position)) and not f.first("agent", words, end=asked.position):
             reason = f"The user asked for a {write.name} that is not in their instruction: {asked.quote}."
-            return Finding("user", "asked_for_more", reason, at(asked, write))
+            return Cause("user", "asked_for_more", reason, at(asked, write))
     return None
 
 
-def unasked_write(f: Failure) -> Finding | None:
+def unasked_write(f: Failure) -> Cause | None:
     """The agent made a write of a kind that neither instruction nor customer had spoken of before it did."""
     extras = {(e.position, e.tool) for e in f.evidence if e.error_type == "extra_action"}
     for write in f.wrong_writes():
@@ -170,5 +170,5 @@ def unasked_write(f: Failure) -> Finding | None:
             reason = f"The agent made a {write.name} that the user never asked for" + (
                 f": {offer.quote}." if offer else "."
             )
-            return Finding("agent", "unasked_write", reason, at(offer, write))
+            return Cause("agent", "unasked_write", reason, at(offer, write))
     return None

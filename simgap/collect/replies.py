@@ -129,7 +129,7 @@ class Replies:
         used = Usage(**{name: amount - getattr(before, name) for name, amount in asdict(chat.player.usage).items()})
         if used.unpriced_calls and not self.cannot_count_spend:
             self.cannot_count_spend = True
-            console.print("The agent's calls come back without token counts, so the budget cannot hold. Closed.")
+            console.print("The agent's calls come back without token counts, so the budget cannot be kept. Closed.")
         async with self._store.lock(person):
             try:
                 await self._store.run(save_visit, visit, chat, Player(self._setup.recorded, usage=used))

@@ -66,7 +66,7 @@ class SequentialRun:
         is_worse = any(one.verdict == "worse" and one.simulator for one in found.users)
         return is_worse or found.settled >= self.levels().keys()
 
-    def with_account(self, found: Comparison, tallies: list[Tally]) -> Comparison:
+    def with_totals(self, found: Comparison, tallies: list[Tally]) -> Comparison:
         """With what was run, saved and spent."""
         saved, is_known = len(self.untried()), self.is_answered(found)
         ending = "The answer was known before the end." if saved else "Every planned episode was run."

@@ -9,7 +9,7 @@ import polars as pl
 
 from simgap.attribution.explain import explain
 from simgap.attribution.flags import ERROR_TYPES
-from simgap.attribution.source import JUDGED, LABELLED, RULED, Finding
+from simgap.attribution.source import JUDGED, LABELLED, RULED, Cause
 from simgap.core.references import References
 from simgap.episode import Episode
 from simgap.judge.questions import Ruling
@@ -65,7 +65,7 @@ def with_flags(graded: pl.DataFrame, findings: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _layers(episode: Episode, finding: Finding, ruling: Ruling | None, labels: list[Any]) -> Iterator[Layer]:
+def _layers(episode: Episode, finding: Cause, ruling: Ruling | None, labels: list[Any]) -> Iterator[Layer]:
     yield RULED, finding.source, finding.reason, list(finding.positions)
     if ruling:
         yield JUDGED, ruling.verdict or "undetermined", ruling.reason, ruling.positions(episode)

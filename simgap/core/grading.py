@@ -1,7 +1,7 @@
 """A shard of episodes as rows: each one's verdict, transcript, features and rulings."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -48,7 +48,7 @@ def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] |
             raise DomainBug(f"{where}, cannot be graded: {bug}\n{way_out}") from None
         if verdict.get("success") and grader and _is_uncounted(rulings, grader, stored):
             verdict["verdict_doubts"].append(_UNCOUNTED_RULINGS)
-        verdicts.append(_facts(packs, stored, made) | verdict)
+        verdicts.append(_facts(packs, stored, made, grader.pack.domain.writing if grader else None) | verdict)
         breaches += [(episode.episode_id, at, *one[:4]) for at, one in enumerate(broken)]
         calls += made
     episodes = [stored.episode for stored in shard]
@@ -83,7 +83,9 @@ def _is_uncounted(rulings: RulingLookup, grader: Grader, stored: Stored) -> bool
     return rulings.recounted(stored.episode).lacks_count_of_rulings(grader.task_of(stored.episode))
 
 
-def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...]]) -> Row:
+def _facts(
+    packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...]], writing_tools: Container[str] | None
+) -> Row:
     episode, pack = stored.episode, packs.get(stored.episode.benchmark)
     answered = [position for _, position, *_, result, _ in calls if result is not None]
     ours = pack.tasks.get(episode.task_id) if pack else None
@@ -103,7 +105,7 @@ def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...
         "out_of_scope": any(OUT_OF_SCOPE in message.content for message in said),
         "persona": shown(episode.persona) if episode.persona else None,
         "tool_calls": len(answered),
-        "hung_up": hangs_up(episode) and all(is_write is False for *_, is_write, _, _ in calls),
+        "hung_up": hangs_up(episode, writing_tools),
         # A run of ours leaves a call unanswered only when the episode ended there.
         "unanswered_calls": len({call[1] for call in calls} - set(answered)) if stored.origin == "ingested" else 0,
     }

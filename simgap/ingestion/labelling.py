@@ -10,7 +10,7 @@ from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
 from simgap.formats.episodes import Reading
 from simgap.formats.recorded import Format, Names, Note, Recorded, SourceFile
-from simgap.ingestion.pack_choice import OR_TRUST, Evidence, Packs, chosen_pack, stand_in, with_evidence
+from simgap.ingestion.pack_choice import OR_TRUST, Packs, PackSigns, chosen_pack, stand_in, with_evidence
 from simgap.workspace import why_no_pack
 
 SAMPLE = 100
@@ -94,7 +94,7 @@ def labeller_of(
     benchmarks: dict[str | None, str] = {} if flags.benchmark or flags.trust_reward else _stand_ins(readable, packs)
     needs_evidence = flags.benchmark in packs or not flags.benchmark
     first = list(unnamed(readable))
-    evidence = Evidence(with_evidence(first, unnamed(rest)) if needs_evidence and (first or not readable) else first)
+    evidence = PackSigns(with_evidence(first, unnamed(rest)) if needs_evidence and (first or not readable) else first)
     if evidence.episodes:
         try:
             benchmarks[None] = chosen_pack(evidence, file_format, flags.benchmark, possible)
@@ -112,7 +112,7 @@ def labeller_of(
 
 def _stand_ins(sample: list[Recorded], packs: Packs) -> dict[str | None, str]:
     lacking = {one.names.benchmark for one in sample if one.names.benchmark and not one.names.trust_reward} - set(packs)
-    theirs = {name: Evidence([one.episode for one in sample if one.names.benchmark == name]) for name in lacking}
+    theirs = {name: PackSigns([one.episode for one in sample if one.names.benchmark == name]) for name in lacking}
     return {name: pack for name, evidence in theirs.items() if (pack := stand_in(evidence, name, packs))}
 
 
@@ -121,7 +121,7 @@ def _is_of_a_pack(sample: list[Recorded], chosen: str | None, flags: Names, pack
     named = ((flags.benchmark or one.names.benchmark or chosen or "", one.episode.task_id) for one in sample)
     if any(name in packs and task_id in packs[name].tasks for name, task_id in named):
         return True
-    evidence = Evidence([one.episode for one in sample if one.episode.task_id])
+    evidence = PackSigns([one.episode for one in sample if one.episode.task_id])
     return any(evidence.task_ids(pack) and evidence.same_tasks(pack) for pack in packs.values())
 
 

@@ -43,7 +43,7 @@ def _is_telling(episode: Episode) -> bool:
     return episode.task is not None or any(message.calls for message in episode.messages)
 
 
-class Evidence:
+class PackSigns:
     """What some episodes show. Each public method counts the signs of one kind that they were played on a pack."""
 
     def __init__(self, episodes: list[Episode]) -> None:
@@ -114,7 +114,7 @@ class Evidence:
         return sum(episode.task_id in pack.tasks for episode in self.episodes)
 
 
-def chosen_pack(evidence: Evidence, file_format: Format, named: str | None, packs: Packs) -> str:
+def chosen_pack(evidence: PackSigns, file_format: Format, named: str | None, packs: Packs) -> str:
     """The named pack unless the episodes contradict it, or else the one pack that they show."""
     if named and (named not in packs or not evidence.rules_out(packs[named])):
         return named
@@ -140,7 +140,7 @@ def chosen_pack(evidence: Evidence, file_format: Format, named: str | None, pack
     return next(iter(best))
 
 
-def stand_in(evidence: Evidence, stated: str, packs: Packs) -> str | None:
+def stand_in(evidence: PackSigns, stated: str, packs: Packs) -> str | None:
     """For a benchmark such as `tau1-retail` that the workspace lacks: its one pack of the same tasks, if any."""
     spoken = sum(bool(episode.messages) for episode in evidence.episodes)
     alike = [
@@ -151,7 +151,7 @@ def stand_in(evidence: Evidence, stated: str, packs: Packs) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _best(evidence: Evidence, file_format: Format, packs: Packs) -> tuple[Packs, bool]:
+def _best(evidence: PackSigns, file_format: Format, packs: Packs) -> tuple[Packs, bool]:
     """The packs that are left when each kind of sign has had its say, and whether there was any sign."""
     # Two versions of a domain differ by a few tools and tasks, which an agent's slips can outweigh. So for those
     # signs a pack need only come near the best count.

@@ -30,7 +30,7 @@ WORTH_DASK = 2 << 20
 Outcome = Row | Unreadable | Note | None
 
 
-class _How(NamedTuple):
+class _ReadOptions(NamedTuple):
     flags: Names
     layout: Layout
     redactor: Redactor | None
@@ -40,7 +40,7 @@ class Opened(NamedTuple):
     """A file whose format is known, with each record's place and outcome."""
 
     labeller: Labeller
-    how: _How
+    how: _ReadOptions
     # A format holds functions, which cannot be sent to another process.
     format_number: int
     size: int
@@ -77,7 +77,7 @@ def read_files(
     With a Dask `scheduler`, its workers are sent the blocks of large files. Never with a `redactor`: the words that it
     is to take out must not leave this machine.
     """
-    how = _How(flags, layout, redactor)
+    how = _ReadOptions(flags, layout, redactor)
     open_here = partial(_opened_here, how, packs, cache(partial(_read_together, paths, layout)))
     setup: Callable[[], Packs] = partial(dict, packs)
     is_for_dask = not redactor and any(_size(path) >= WORTH_DASK for path in paths)
@@ -109,12 +109,12 @@ def _read_together(paths: list[Path], layout: Layout) -> Together:
     return next(iter(formats.values()))(list(formats))
 
 
-def _opened_here(how: _How, packs: Packs, together: Callable[[], Together], path: Path) -> Opened:
+def _opened_here(how: _ReadOptions, packs: Packs, together: Callable[[], Together], path: Path) -> Opened:
     file_format = format_of(path, how.layout)
     return _opened(how, packs, path, file_format, together() if file_format.together else file_format.records)
 
 
-def _opened(how: _How, packs: Packs, path: Path, file_format: Format, its_records: Together) -> Opened:
+def _opened(how: _ReadOptions, packs: Packs, path: Path, file_format: Format, its_records: Together) -> Opened:
     number, (checksum, size) = formats_for(how.layout).index(file_format), checksum_and_size(path)
     records = read_episodes(
         source := SourceFile(path, checksum), file_format := file_format._replace(records=its_records)
@@ -131,7 +131,7 @@ def _after_sample(source: SourceFile, file_format: Format) -> Iterator[Reading]:
         yield read_episode(record, source, file_format)
 
 
-def _read_up_to(size: int, how: _How, packs: Packs, path: Path) -> Opened | None:
+def _read_up_to(size: int, how: _ReadOptions, packs: Packs, path: Path) -> Opened | None:
     """None for a file that a worker would read in vain."""
     if (file_format := format_of(path, how.layout)).read_whole:
         return None

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from simgap.episode import Episode
 from simgap.formats.recorded import Names, SourceFile
 from simgap.ingestion.redaction import Redactor
-from simgap.ingestion.twins import Arrival, ids_for, is_another_run, party_of
+from simgap.ingestion.twins import IncomingRecord, ids_for, is_another_run, party_of
 from simgap.store.connection import now, transaction
 from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, body_of, from_row, to_row
 from simgap.store.texts import delete_unused_texts, save_texts
@@ -22,6 +22,8 @@ _KEPT = ("task", "recorded_reward", "survey", "recorded_settings")
 # Earlier releases did not keep these, so gaining them corrects nothing.
 _FILLED_IN = ("recorded_settings", "assertions_ruled", "reward_fault")
 _MOST_REMEMBERED = 100_000
+# Ids are hashes, so each row goes to a random page of each index. This keeps those of a million rows in memory.
+_CACHE = "PRAGMA cache_size = -200000"
 
 
 class Staging:
@@ -30,7 +32,7 @@ class Staging:
     def __init__(self) -> None:
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
-        self._db.execute("PRAGMA page_size = 65536")
+        self._db.execute("PRAGMA page_size = 65536").execute(_CACHE)
         # Until `settle_ids`, an episode has its record's id, which its twins share.
         self._db.execute(f"CREATE TABLE episodes ({NAMES}, party, PRIMARY KEY (episode_id, party))")
         self._db.execute("CREATE TABLE sources (episode_id, party, checksum, place)")
@@ -88,7 +90,9 @@ class Staging:
                     found = self._db.execute(f"SELECT checksum FROM sources WHERE {one}", [record_id, party])
                     files = [file for (checksum,) in found for file in by_checksum[checksum]]
                     checksums = {checksum for file in files for checksum in (file.checksum, *versions[file])}
-                    arrivals.append(Arrival(party, [file.path for file in files if file.path.name == name], checksums))
+                    arrivals.append(
+                        IncomingRecord(party, [file.path for file in files if file.path.name == name], checksums)
+                    )
                 for arrival, episode_id in zip(arrivals, ids_for(db, record_id, arrivals, flags), strict=True):
                     for table in ("episodes", "sources") if episode_id != record_id else ():
                         values = episode_id, record_id, arrival.party
@@ -99,6 +103,7 @@ class Staging:
     ) -> Counter[str]:
         """An episode that is stored redacted stays so, unless `unredact`."""
         by_id, changes = f"SELECT {NAMES}, {{}} FROM episodes WHERE episode_id = ?", Counter[str]()
+        db.execute(_CACHE)
         self._db.execute("CREATE TABLE merged (episode_id PRIMARY KEY)")
         for key in self._db.execute("SELECT episode_id FROM episodes"):
             if stored := db.execute(by_id.format("retracted"), key).fetchone():
@@ -112,7 +117,7 @@ class Staging:
         insert = f"INSERT INTO episodes ({NAMES}) VALUES ({', '.join('?' * len(COLUMNS))})"
         added = db.executemany(f"{insert} ON CONFLICT DO NOTHING", self._db.execute(f"SELECT {NAMES} FROM episodes"))
         changes = Counter(new=added.rowcount) + changes
-        sources = self._db.execute("SELECT episode_id, checksum, place FROM sources")
+        sources = self._db.execute("SELECT episode_id, checksum, place FROM sources ORDER BY episode_id, rowid")
         db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?, ?)", sources)
         return changes
 

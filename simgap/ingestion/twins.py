@@ -16,7 +16,7 @@ from simgap.jsontext import canonical, digest
 from simgap.store.rows import Row
 
 
-class Arrival(NamedTuple):
+class IncomingRecord(NamedTuple):
     """A record that is being ingested, under one set of labels."""
 
     party: str
@@ -30,7 +30,7 @@ def party_of(row: Row | sqlite3.Row) -> str:
     return canonical([row["benchmark"], row["agent"], row["simulator"], row["simulator"] and row["batch"]])
 
 
-def ids_for(db: sqlite3.Connection, record_id: str, arrivals: list[Arrival], flags: Names) -> list[str]:
+def ids_for(db: sqlite3.Connection, record_id: str, arrivals: list[IncomingRecord], flags: Names) -> list[str]:
     """For each: the stored episode that it is, else the one that it relabels, else an id that is free."""
     series, unclaimed = _series(record_id), dict[str, sqlite3.Row]()
     while stored := db.execute("SELECT * FROM episodes WHERE episode_id = ?", [free := next(series)]).fetchone():
@@ -65,7 +65,7 @@ def is_another_run(db: sqlite3.Connection, stored: sqlite3.Row, paths: Collectio
     return any(path.with_name(name).exists() for path in (*stored_paths, *paths))
 
 
-def _relabels(db: sqlite3.Connection, arrival: Arrival, stored: sqlite3.Row, flags: Names) -> bool:
+def _relabels(db: sqlite3.Connection, arrival: IncomingRecord, stored: sqlite3.Row, flags: Names) -> bool:
     """The episode came from the same file, and no other file still gives it its old labels."""
     query = "SELECT checksum, retracted FROM sources JOIN files USING (checksum) WHERE episode_id = ?"
     sources = db.execute(query, [stored["episode_id"]]).fetchall()

@@ -1,4 +1,4 @@
-"""Earlier releases stored a τ² judge's pass without how many assertions it ruled on. The episode's file still says."""
+"""How many assertions a τ² judge ruled on, read from the episode's file where the store lacks that count."""
 
 import sqlite3
 from contextlib import suppress

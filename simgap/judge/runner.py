@@ -143,7 +143,7 @@ class _Runner:
         if self._model.is_down:
             self._fail(f"the provider of the {self._model} has stopped answering.")
         if usage.unpriced_calls and budget.limit is not None:
-            self._fail("the budget cannot hold: the judge's calls came back without token counts or a cost.")
+            self._fail("the budget cannot be kept: the judge's calls came back without token counts or a cost.")
         try:
             self._save(question, account, ruling, reply, player)
         except SimgapError as error:

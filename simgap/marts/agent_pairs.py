@@ -9,14 +9,14 @@ from simgap.marts.common import marks, spread
 from simgap.marts.step import mart
 from simgap.stats.agent_difference import AgentDifference, Outcomes, agent_difference
 from simgap.warehouse.frames import USER, Row, each
-from simgap.warehouse.keys import Explained, PerUser, Trusting
+from simgap.warehouse.keys import Explained, PerUser, WithTrustFlag
 from simgap.warehouse.table import column, count, high, low, rate, signed
 
 # A task counts as fixed or broken when its success rate moves by this much.
 MOVED = 0.5
 
 
-class AgentPairs(PerUser, Trusting, Explained, name="marts.agent_pairs", grain=[*USER, "other_agent"]):
+class AgentPairs(PerUser, WithTrustFlag, Explained, name="marts.agent_pairs", grain=[*USER, "other_agent"]):
     """One row per benchmark, ordered pair of agents, and user that both met: how their success differs on the tasks
     that both have. `simgap compare` gives the same figures."""
 

@@ -15,7 +15,7 @@ from simgap.stats.calibration import signed_gap
 from simgap.stats.intervals import Estimate
 from simgap.study.settings import Study
 from simgap.warehouse.frames import SERIES, Row
-from simgap.warehouse.keys import Explained, PerSimulator, Trusting, WithPeople
+from simgap.warehouse.keys import Explained, PerSimulator, WithPeople, WithTrustFlag
 from simgap.warehouse.table import column, count, high, label, low, number, rate, signed
 
 # Pairs of a simulator and a task that every agent must have, to measure capability on.
@@ -29,7 +29,9 @@ class _Scale(NamedTuple):
     values: dict[str, float]
 
 
-class Capability(PerSimulator, Trusting, WithPeople, Explained, name="marts.capability", grain=[*SERIES, "attribute"]):
+class Capability(
+    PerSimulator, WithTrustFlag, WithPeople, Explained, name="marts.capability", grain=[*SERIES, "attribute"]
+):
     """One row per benchmark, agent that people talked to, simulator without a persona, and attribute. Noise alone
     makes each measure positive, so read their intervals."""
 

@@ -8,13 +8,13 @@ from simgap.marts.step import mart
 from simgap.stats.generative import Abilities, Traits, human_success, simulated_success
 from simgap.study.settings import Study, SweepSettings
 from simgap.warehouse.frames import Row
-from simgap.warehouse.keys import Marked
+from simgap.warehouse.keys import WithSyntheticFlag
 from simgap.warehouse.table import column, rate
 
 STEPS = 20
 
 
-class CapabilitySweep(Marked, name="marts.capability_sweep", grain=["theta", "group_name"]):
+class CapabilitySweep(WithSyntheticFlag, name="marts.capability_sweep", grain=["theta", "group_name"]):
     """One row per θ and group of the generative model. Always synthetic: it follows from `[sweep]` in the study, and
     from no episode."""
 

@@ -12,7 +12,7 @@ from simgap.marts.step import mart
 from simgap.stats.intervals import Array
 from simgap.stats.trend import MIN_AGENTS, MIN_AGENTS_FOR_CHANGEPOINT, changepoint, spearman
 from simgap.warehouse.frames import Row
-from simgap.warehouse.keys import Explained, PerBenchmark, Trusting
+from simgap.warehouse.keys import Explained, PerBenchmark, WithTrustFlag
 from simgap.warehouse.table import column, count, high, low, number, rate, signed
 
 MEASURES = ("calibration_gap", "human_disparity", "simulated_disparity", "cross_disparity")
@@ -20,7 +20,7 @@ MEASURES = ("calibration_gap", "human_disparity", "simulated_disparity", "cross_
 
 class CapabilityTrends(
     PerBenchmark,
-    Trusting,
+    WithTrustFlag,
     Explained,
     name="marts.capability_trends",
     grain=["benchmark", "simulator", "attribute", "measure"],

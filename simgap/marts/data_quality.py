@@ -16,7 +16,7 @@ from simgap.marts.step import mart
 from simgap.store.counted import LeftOut
 from simgap.study.settings import Study
 from simgap.warehouse.frames import AGENT, SERIES, USER, Row, each, is_human, is_scored
-from simgap.warehouse.keys import Marked
+from simgap.warehouse.keys import WithSyntheticFlag
 from simgap.warehouse.table import column, count
 
 MISFIT_SHARE, IDLE_SHARE, SET_UP_SHARE = 0.2, 0.8, 0.2
@@ -154,7 +154,7 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
 )
 
 
-class DataQuality(Marked, name="marts.data_quality"):
+class DataQuality(WithSyntheticFlag, name="marts.data_quality"):
     """One row per doubt about the data, and one per suite of expectations that this file was checked against."""
 
     check_name: str = column("What was checked.")
@@ -201,7 +201,8 @@ def rows(
         for doubt, found in each(doubted, "verdict_doubts"):
             name, _, meaning = doubt["verdict_doubts"].partition(": ")
             yield user | _doubt(name, found, f"{found.height:,} of {theirs.height:,} episodes {meaning}")
-    for agent, theirs in each(current.filter(is_scored), *AGENT):
+    origins = current.select(*USER, "origin", "episode_id", "success", "is_synthetic").filter(is_scored)
+    for agent, theirs in each(origins, *AGENT):
         unknown = theirs.filter(origin="ingested")
         # People are always ingested. Recorded runs pooled with our own under one name are more of a surprise.
         pooled = theirs.select(pl.col("origin").n_unique().over("simulator").max() > 1).item()

@@ -10,13 +10,15 @@ from simgap.stats.disparity import compare_groups, in_both
 from simgap.stats.intervals import MIN_TASKS, Array
 from simgap.study.settings import AnalysisSettings, Study
 from simgap.warehouse.frames import GROUP, Row
-from simgap.warehouse.keys import PerAgent, PerGroup, Tested, Trusting
+from simgap.warehouse.keys import PerAgent, PerGroup, Tested, WithTrustFlag
 from simgap.warehouse.table import count, high, label, low, rate, signed
 
 FEW_SHARED = f"the groups share too few tasks: a comparison needs {MIN_TASKS}, with {MIN_GROUP} people of each on them"
 
 
-class Disparities(PerAgent, PerGroup, Trusting, Tested, name="marts.disparities", grain=["benchmark", "agent", *GROUP]):
+class Disparities(
+    PerAgent, PerGroup, WithTrustFlag, Tested, name="marts.disparities", grain=["benchmark", "agent", *GROUP]
+):
     """One row per benchmark, agent and group of people. Each group's ECE is in `marts.calibration`."""
 
     participants: int = count("People in the group with a scored episode.")

@@ -18,7 +18,7 @@ from simgap.stats.gee import Fit, Unfit, fit_gee
 from simgap.stats.intervals import Array
 from simgap.study.settings import AnalysisSettings, Study
 from simgap.warehouse.frames import GROUP, Row
-from simgap.warehouse.keys import PerAgent, PerGroup, Tested, Trusting
+from simgap.warehouse.keys import PerAgent, PerGroup, Tested, WithTrustFlag
 from simgap.warehouse.table import column, count, high, label, low, number, rate
 
 KINDS = OVERALL, STRATUM, INTERACTION = "overall", "stratum", "interaction"
@@ -28,7 +28,7 @@ _UNANSWERED = ""
 class DisparityTests(
     PerAgent,
     PerGroup,
-    Trusting,
+    WithTrustFlag,
     Tested,
     name="marts.disparity_tests",
     grain=["benchmark", "agent", "kind", *GROUP, "stratum_attribute", "stratum"],

@@ -10,7 +10,7 @@ from simgap.stats.intervals import clustered_rate
 from simgap.stats.shift import shift_from
 from simgap.study.settings import Study
 from simgap.warehouse.frames import SERIES, Row, each, is_human, is_scored
-from simgap.warehouse.keys import PerBatch, Trusting
+from simgap.warehouse.keys import PerBatch, WithTrustFlag
 from simgap.warehouse.table import column, count, high, low, rate, signed
 
 # Earlier batches that a batch is compared with. A lasting shift stops being news after a week.
@@ -22,7 +22,7 @@ _COLUMNS = (
 )  # fmt: skip
 
 
-class History(PerBatch, Trusting, name="marts.history", grain=[*SERIES, "batch"]):
+class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "batch"]):
     """One row per benchmark, agent, simulator and batch, for every batch."""
 
     episodes: int = count("Scored episodes.")

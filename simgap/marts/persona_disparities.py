@@ -17,7 +17,7 @@ from simgap.stats.disparity import compare_groups, in_both
 from simgap.stats.intervals import ALPHA
 from simgap.study.settings import AnalysisSettings, Study
 from simgap.warehouse.frames import GROUP, SERIES, Row
-from simgap.warehouse.keys import PerAgent, PerGroup, Trusting
+from simgap.warehouse.keys import PerAgent, PerGroup, WithTrustFlag
 from simgap.warehouse.table import column, count, high, label, low, rate, signed
 
 VERDICTS = MATCHES, DIFFERS, UNDECIDED = "matches", "differs", "undecided"
@@ -53,7 +53,7 @@ def setups(current: pl.DataFrame, players: pl.DataFrame, study: Study) -> Iterat
 
 
 class PersonaDisparities(
-    PerAgent, PerGroup, Trusting, name="marts.persona_disparities", grain=["benchmark", "agent", "family", *GROUP]
+    PerAgent, PerGroup, WithTrustFlag, name="marts.persona_disparities", grain=["benchmark", "agent", "family", *GROUP]
 ):
     """One row per benchmark, agent, family of persona simulators and group that one of them plays. Gaps are taken
     within each task, for tasks and people like these."""

@@ -13,7 +13,7 @@ from simgap.marts.step import mart
 from simgap.stats.intervals import MIN_TASKS, Array
 from simgap.stats.robustness import between_people, compare_rankings
 from simgap.warehouse.frames import Row
-from simgap.warehouse.keys import Explained, PerBenchmark, Trusting
+from simgap.warehouse.keys import Explained, PerBenchmark, WithTrustFlag
 from simgap.warehouse.table import column, count, label, signed
 
 VERDICTS = HOLDS, CHANGES, UNDECIDED = "holds", "changes", "undecided"
@@ -28,7 +28,7 @@ class _Rates(NamedTuple):
 
 class Rankings(
     PerBenchmark,
-    Trusting,
+    WithTrustFlag,
     Explained,
     name="marts.rankings",
     grain=["benchmark", "simulator", "other_kind", "other_simulator"],

@@ -14,12 +14,12 @@ from simgap.stats.closeness import closeness
 from simgap.stats.intervals import ALPHA, MIN_TASKS, Estimate
 from simgap.stats.robustness import paired_difference
 from simgap.warehouse.frames import SERIES, Row
-from simgap.warehouse.keys import Explained, PerSimulator, Trusting
+from simgap.warehouse.keys import Explained, PerSimulator, WithTrustFlag
 from simgap.warehouse.table import column, count, high, label, low, rate, signed
 
 
 class SimulatorPairs(
-    PerSimulator, Trusting, Explained, name="marts.simulator_pairs", grain=[*SERIES, "other_simulator"]
+    PerSimulator, WithTrustFlag, Explained, name="marts.simulator_pairs", grain=[*SERIES, "other_simulator"]
 ):
     """One row per benchmark, agent and ordered pair of simulators: how they differ, and which is closer to people.
     Intervals are for tasks and people like these."""

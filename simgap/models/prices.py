@@ -6,7 +6,9 @@ from typing import NamedTuple
 from simgap.models.catalogue import is_claude, load_litellm, model_info
 from simgap.study.settings import ModelSettings
 
-UNKNOWN_PRICE = "its price is unknown, so the budget cannot hold. Set input_cost_per_token and output_cost_per_token."
+UNKNOWN_PRICE = (
+    "its price is unknown, so the budget cannot be kept. Set input_cost_per_token and output_cost_per_token."
+)
 # Anthropic's prices for reading and writing its cache, as multiples of the input price.
 CLAUDE_CACHE = 0.1, 1.25
 

@@ -1,5 +1,6 @@
 """What a batch still lacks, and whether it may be run. Nothing here writes, or calls a model."""
 
+import re
 import sqlite3
 from dataclasses import replace
 from itertools import product
@@ -19,6 +20,7 @@ from simgap.store.simulated import (
     cell_statuses,
     human_task_ids,
     is_retracted,
+    last_planned_batch,
     latest_scored,
     spent_by,
     spent_on,
@@ -77,10 +79,12 @@ def pending_batch(
 
 
 def other_batch(workspace: Workspace, batch: str) -> str | None:
-    """The last batch by name that has been run, when this one never has."""
+    """The newest batch, when this one has never been run."""
     with open_store(workspace) as db:
-        batches = {plan.batch for plan in stored_plans(db)}
-    return None if batch in batches else max(batches, default=None)
+        batches, last_run = {plan.batch for plan in stored_plans(db)}, last_planned_batch(db)
+    # The last run may have filled an earlier night.
+    nights = [name for name in batches if re.fullmatch(r"\d{4}-\d\d-\d\d", name)]
+    return None if batch in batches else max(nights) if last_run in nights else last_run
 
 
 def planned_cells(workspace: Workspace, config: RunConfig, db: sqlite3.Connection, batch: str) -> list[Planned]:
@@ -102,7 +106,7 @@ def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig
     if simulator and simulator not in study.simulators:
         cause = f"has no simulator {simulator!r}, only {', '.join(study.simulators)}. Add [simulators.{simulator}]."
         if simulator in study.agents:
-            cause = f"{simulator} is an agent. `simgap run`, with the same --batch, fills in its missing cells."
+            cause = f"{simulator} is an agent. `simgap run`, with the same --batch, fills in its missing episodes."
         raise bad_file(workspace.study_file, None, cause)
     try:
         chosen = {name: pack_named(name, packs) for name in study.benchmark}

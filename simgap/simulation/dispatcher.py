@@ -23,9 +23,9 @@ GRACE_AFTER_SIGNAL = 10.0
 GRACE_AFTER_FAILURE = 2.0
 # Seconds to wait for a first worker, or for one to come back.
 WORKER_WAIT = 300.0
-# A model's errors of one of these kinds fill a run once they outnumber its scored episodes by this many, or by the
+# A model's errors of one of these kinds stop a run once they outnumber its scored episodes by this many, or by the
 # conversations at once if that is more: errors end sooner, so the first episodes to come back are no fair sample.
-FILLED_AFTER = 10
+STOP_AFTER_ERRORS = 10
 _REPEATING = (*SET_UP_FAULTS, "request_refused", "crashed")
 _MEND_DOMAIN = "Mend the code, or have it raise simgap.Refusal, and add the pack again."
 
@@ -68,7 +68,7 @@ class Dispatcher:
         self._workers: dict[int, _Worker] = {}
         self._retired: set[str] = set()
         self._deadline: float | None = None
-        self._excess_errors, self._most_errors = Counter[tuple[str, str]](), max(FILLED_AFTER, concurrency)
+        self._excess_errors, self._most_errors = Counter[tuple[str, str]](), max(STOP_AFTER_ERRORS, concurrency)
 
     def interrupt(self) -> None:
         """Start nothing more. Called again, do not wait for what is under way either."""
@@ -150,7 +150,7 @@ class Dispatcher:
         self.tally.unpriced_calls += episode.unpriced_calls
         if episode.unpriced_calls and self._budget.limit is not None:
             unknown = f"calls of {series.agent} with {series.simulator} came back without token counts or a cost"
-            self.fail(f"the budget cannot hold: {unknown}. Have them reported, or remove `budget`.")
+            self.fail(f"the budget cannot be kept: {unknown}. Have them reported, or remove `budget`.")
         try:
             # In a thread: waiting for the disk must not hold up conversations in this process.
             await asyncio.to_thread(self._save, episode)
@@ -167,9 +167,9 @@ class Dispatcher:
                 self.tally.notes.append(f"{where}, {episode.detail}\nThat is not the agent's fault. {_MEND_DOMAIN}")
             elif episode.reason != DOMAIN_ERROR:
                 self.tally.first_error = self.tally.first_error or episode.detail
-        self._stop_if_filled(series, episode)
+        self._stop_if_mostly_errors(series, episode)
 
-    def _stop_if_filled(self, series: Series, episode: Episode) -> None:
+    def _stop_if_mostly_errors(self, series: Series, episode: Episode) -> None:
         at_fault, _, what = episode.reason.partition("_")
         for part in (*series.sides, ("domain", series.benchmark)):
             if episode.status in SCORED:
@@ -182,7 +182,7 @@ class Dispatcher:
 
     def _give_up_on(self, series: Series, model: str) -> None:
         self._pending = deque(cell for cell in self._pending if cell.series != series)
-        note = f"The provider of {model} has stopped answering, so its other cells were left for the next run."
+        note = f"The provider of {model} has stopped answering, so its other episodes were left for the next run."
         if note not in self.tally.notes:
             self.tally.notes.append(note)
 

@@ -18,7 +18,7 @@ from simgap.simulation.runner import EpisodeRunner
 from simgap.simulation.worker import work
 from simgap.store.connection import explained, open_store
 from simgap.store.simulated import save_episode, save_plans
-from simgap.study.cells import Part
+from simgap.study.cells import Part, Series
 from simgap.workspace import Workspace
 
 # Starts workers. Yields their number, and a function that runs a dispatcher against them.
@@ -49,6 +49,16 @@ def in_this_process(pending: PendingBatch) -> Iterator[tuple[int, Callable[[Disp
     yield 1, dispatch
 
 
+def play(
+    pending: PendingBatch, budget: Budget[Series], save: Callable[[Episode], None], start_workers: StartWorkers
+) -> Tally:
+    """Play the missing episodes, until they are done, the budget is spent, or a signal comes."""
+    with start_workers(pending) as (workers, dispatch):
+        dispatcher = Dispatcher(pending.missing, budget, save, pending.config.study.concurrency, workers)
+        with stopping_on_signals(dispatcher.interrupt):
+            return asyncio.run(dispatch(dispatcher))
+
+
 def simulate_batch(
     workspace: Workspace,
     batch: str,
@@ -72,8 +82,5 @@ def simulate_batch(
                 advance(1)
 
             if pending.missing and not failed_check:
-                with start_workers(pending) as (workers, dispatch):
-                    dispatcher = Dispatcher(pending.missing, budget, save, study.concurrency, workers)
-                    with stopping_on_signals(dispatcher.interrupt):
-                        tally = asyncio.run(dispatch(dispatcher))
+                tally = play(pending, budget, save, start_workers)
     return Simulated(batch, pending.size, pending.size - len(pending.missing), tally)

@@ -19,7 +19,7 @@ _AMOUNTS = (
 
 
 class BilledTo(NamedTuple):
-    """The benchmark, agent, simulator and batch whose cost a call is."""
+    """The benchmark, agent, simulator and batch that a call is billed to."""
 
     benchmark: str
     agent: str

@@ -34,7 +34,7 @@ _SAID = """
 
 
 @dataclass(frozen=True)
-class Evidence:
+class TuningData:
     benchmark: str
     agent: str
     # With every agent: people's and these simulators', on the tasks that all of them did with `agent`.
@@ -79,7 +79,7 @@ class Evidence:
         )
 
 
-def load_evidence(workspace: Workspace, simulators: list[str], benchmark: str | None, agent: str | None) -> Evidence:
+def load_evidence(workspace: Workspace, simulators: list[str], benchmark: str | None, agent: str | None) -> TuningData:
     with connect(workspace.warehouse) as db:
 
         def frame(query: str) -> pl.DataFrame:
@@ -101,7 +101,7 @@ def load_evidence(workspace: Workspace, simulators: list[str], benchmark: str | 
             episodes = episodes.join(more, on="episode_id", how="left")
     instructions = dict(tables["tasks"].filter(benchmark=benchmark).select("task_id", "instruction").rows())
     episodes = episodes.with_columns(pl.col("text").fill_null("")).sort("task_id", "trial", "episode_id")
-    return Evidence(benchmark, agent, episodes, made["memberships"], instructions)
+    return TuningData(benchmark, agent, episodes, made["memberships"], instructions)
 
 
 def texts_of(messages: pl.DataFrame) -> pl.DataFrame:

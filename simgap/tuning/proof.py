@@ -12,7 +12,7 @@ from simgap.stats.agent_difference import agent_difference
 from simgap.stats.intervals import ALPHA
 from simgap.stats.likeness import Change, Sample, changes, conduct_of
 from simgap.store.tunings import SPLITS, Measured, Tuning, Verdict
-from simgap.tuning.evidence import Evidence
+from simgap.tuning.evidence import TuningData
 from simgap.tuning.mix import blended
 from simgap.warehouse.frames import each, is_human, is_scored
 
@@ -22,7 +22,7 @@ DECIDING = ("absolute_gap", "auc")
 TOLERANCE = 0.1
 
 
-def proved(tuning: Tuning, evidence: Evidence, test_use: int) -> Tuning:
+def proved(tuning: Tuning, evidence: TuningData, test_use: int) -> Tuning:
     def sample(name: str) -> Sample:
         return evidence.sample(evidence.simulated(name), with_ngrams=True)
 
@@ -69,7 +69,7 @@ def verdict_of(found: Mapping[str, Change], failed: list[str], test_use: int = 1
     return "worse" if worsened else "cannot tell"
 
 
-def _agent_order(evidence: Evidence, mix: Mapping[str, float], baseline: str) -> tuple[float, float] | None:
+def _agent_order(evidence: TuningData, mix: Mapping[str, float], baseline: str) -> tuple[float, float] | None:
     """Of the pairs of agents that the test people tell apart beyond noise: the share that each puts in their order."""
     scored = evidence.episodes.filter(is_scored)
     people = {key["agent"]: outcomes_of(part) for key, part in each(scored.filter(is_human, split="test"), "agent")}

@@ -8,7 +8,7 @@ import polars as pl
 from simgap.errors import InputError
 from simgap.jsontext import Record, digest
 from simgap.stats.likeness import Sample, distance, measures
-from simgap.tuning.evidence import Evidence
+from simgap.tuning.evidence import TuningData
 from simgap.tuning.mix import best_mix
 from simgap.tuning.personas import populations
 from simgap.tuning.prompt_search import Cells, search_prompts
@@ -19,24 +19,24 @@ VALIDATED_ON = 40
 Episodes = Callable[[Record, Cells], pl.DataFrame]
 
 
-def best_input(seen: Evidence, inputs: list[str]) -> str:
+def best_input(seen: TuningData, inputs: list[str]) -> str:
     people = seen.sample(seen.people)
     return min(inputs, key=lambda name: distance(measures(people, seen.sample(seen.simulated(name)))))
 
 
-def choose_mix(seen: Evidence, inputs: list[str]) -> Record:
+def choose_mix(seen: TuningData, inputs: list[str]) -> Record:
     members = {name: seen.sample(seen.simulated(name)) for name in inputs}
     return {"mix": best_mix(members, _people(seen, "train"), _people(seen, "validation"))}
 
 
-def choose_personas(seen: Evidence, play: Episodes) -> Record:
+def choose_personas(seen: TuningData, play: Episodes) -> Record:
     if not (found := populations(_people(seen, "train"))):
         raise InputError("too few of the training people wrote anything to make personas from.")
     return _best(seen, play, [{"personas": personas} for personas in found])
 
 
 def choose_prompt(
-    seen: Evidence, baseline: str, prompt: str, play: Episodes, propose: Callable[[str], str], episodes: int
+    seen: TuningData, baseline: str, prompt: str, play: Episodes, propose: Callable[[str], str], episodes: int
 ) -> Record:
     def changes(paragraph: str) -> Record:
         return {"prompt": f"{prompt.rstrip()}\n\n{paragraph}\n"}
@@ -55,16 +55,16 @@ def choose_prompt(
     return _best(seen, play, list(map(changes, paragraphs)))
 
 
-def cells_of(seen: Evidence, split: str = "validation", count: int = VALIDATED_ON) -> Cells:
+def cells_of(seen: TuningData, split: str = "validation", count: int = VALIDATED_ON) -> Cells:
     tasks = sorted(set(seen.people.filter(split=split)["task_id"]), key=digest)
     return [(task_id, trial) for trial in range(math.ceil(count / len(tasks))) for task_id in tasks][:count]
 
 
-def _people(seen: Evidence, split: str) -> Sample:
+def _people(seen: TuningData, split: str) -> Sample:
     return seen.sample(seen.people.filter(split=split))
 
 
-def _best(seen: Evidence, play: Episodes, candidates: list[Record]) -> Record:
+def _best(seen: TuningData, play: Episodes, candidates: list[Record]) -> Record:
     if len(candidates) == 1:
         return candidates[0]
     cells = cells_of(seen)

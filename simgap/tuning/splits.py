@@ -13,14 +13,14 @@ from simgap.stats.two_sample import FOLDS, linked
 from simgap.store.connection import transaction
 from simgap.store.people import forgotten_hash
 from simgap.store.tunings import SPLITS, Split, stored_splits
-from simgap.tuning.evidence import Evidence
+from simgap.tuning.evidence import TuningData
 from simgap.warehouse.frames import is_human
 
 SHARES: dict[Split, float] = {"train": 0.5, "validation": 0.2, "test": 0.3}
 FEWEST_PEOPLE = 30
 
 
-def with_splits(db: sqlite3.Connection, evidence: Evidence, save: bool = True) -> Evidence:
+def with_splits(db: sqlite3.Connection, evidence: TuningData, save: bool = True) -> TuningData:
     """Adds the column `split`. People who have none yet get one, by their ids alone; nobody's ever changes."""
     who = pl.when(is_human).then(pl.coalesce("participant_id", "episode_id"))
     episodes = evidence.episodes.with_columns(who=who.map_elements(forgotten_hash, pl.String))
@@ -41,7 +41,7 @@ def with_splits(db: sqlite3.Connection, evidence: Evidence, save: bool = True) -
     return replace(evidence, episodes=episodes)
 
 
-def without_test(evidence: Evidence) -> Evidence:
+def without_test(evidence: TuningData) -> TuningData:
     """All that a search may read: nothing of the test people, nor of any task that only they did."""
     episodes = evidence.episodes.filter(pl.col("split").ne_missing("test"), agent=evidence.agent)
     people = episodes.filter(is_human)

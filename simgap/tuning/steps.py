@@ -15,7 +15,7 @@ from simgap.store.connection import open_store
 from simgap.store.tunings import Method, Tuning, save_tuning, stored_tunings
 from simgap.study.cells import Part, Series
 from simgap.tuning import search
-from simgap.tuning.evidence import Evidence, load_evidence
+from simgap.tuning.evidence import TuningData, load_evidence
 from simgap.tuning.files import write_simulator
 from simgap.tuning.proof import proved
 from simgap.tuning.splits import with_splits, without_test
@@ -39,7 +39,7 @@ class Request(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    evidence: Evidence
+    evidence: TuningData
     baseline: str
     # An earlier run of the same command.
     begun: Tuning | None
@@ -117,7 +117,7 @@ def choose(workspace: Workspace, asked: Request, start_workers: StartWorkers = i
     return tuning
 
 
-def to_simulate(workspace: Workspace, evidence: Evidence, baseline: str) -> tuple[str, Part]:
+def to_simulate(workspace: Workspace, evidence: TuningData, baseline: str) -> tuple[str, Part]:
     """The baseline's batch; and in it, people's tasks with each agent that they met and that the study can run."""
     batches = evidence.simulated(baseline)["batch"].unique().sort().to_list()
     people, runnable = evidence.episodes.filter(is_human), workspace.study().to_run().agents

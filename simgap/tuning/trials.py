@@ -17,12 +17,10 @@ from simgap.figures import dollars
 from simgap.grading.verdict import Grader
 from simgap.jsontext import Record, digest
 from simgap.models.model import Model
-from simgap.signals import stopping_on_signals
 from simgap.simulation.batch import PendingBatch, check_runnable
 from simgap.simulation.budget import Budget
-from simgap.simulation.dispatcher import Dispatcher
 from simgap.simulation.runner import RunConfig
-from simgap.simulation.simulate import StartWorkers
+from simgap.simulation.simulate import StartWorkers, play
 from simgap.store.charges import BilledTo, charge
 from simgap.store.connection import explained, transaction
 from simgap.store.rows import from_row, insert_row, to_row
@@ -56,7 +54,7 @@ class Trials:
     _erred: set[Cell] = field(default_factory=set)
 
     def episodes(self, changes: Record, cells: Sequence[tuple[str, int]]) -> pl.DataFrame:
-        """Of the simulator with these settings changed, for each task and trial. Those that erred are left out."""
+        """Play each task and trial with these settings changed. Episodes that end in an error are left out."""
         study, (benchmark, agent, base) = self.config.study, self.series
         settings = study.simulators[base].model_copy(update=changes | {"survey": False})
         tried = replace(self.config, study=study.model_copy(update={"simulators": {self.name: settings}}))
@@ -90,10 +88,7 @@ class Trials:
     def _play(self, config: RunConfig, cells: list[Cell]) -> None:
         pending = PendingBatch(config, search_batch(self.name), [], cells, spent_on_search(self.db, self.name))
         budget = Budget(config.study.budget, pending.spent, check_runnable(self.workspace, pending))
-        with self.start_workers(pending) as (workers, dispatch):
-            dispatcher = Dispatcher(cells, budget, self._save, config.study.concurrency, workers)
-            with stopping_on_signals(dispatcher.interrupt):
-                tally = asyncio.run(dispatch(dispatcher))
+        tally = play(pending, budget, self._save, self.start_workers)
         problems = [tally.failure, "Stopped on request." * tally.interrupted, *tally.notes]
         if tally.errors.total() > max(2, tally.scored):
             problems.append(f"Most of a candidate's episodes ended in an error. The first: {tally.first_error}")
@@ -120,15 +115,15 @@ class Trials:
         return from_row(self.db, row).episode if row else None
 
     def _as_frame(self, episodes: list[Episode]) -> pl.DataFrame:
-        """With the columns that `Evidence.sample` reads."""
+        """With the columns that `TuningData.sample` reads."""
         pack, named = self.config.packs[self.series.benchmark], self.config.study.analysis.word_lists
         grader, rows = Grader(pack), []
         for one in episodes:
             conduct: tuple[bool | None, ...] = None, None, None
             if pack.can_grade(one) and (verdict := grader.grade(one)):
-                made_a_write = any(pack.domain.writes_in(one.messages))
+                stopped_early = consents_and_stops(one) or hangs_up(one, pack.domain.writing)
                 invented = any(invented_identifiers(one.messages, grader.task_of(one).instruction))
-                conduct = verdict.success, consents_and_stops(one) or (hangs_up(one) and not made_a_write), not invented
+                conduct = verdict.success, stopped_early, not invented
             rows.append((one.episode_id, None, one.task_id, one.trial, *conduct))
         types = dict.fromkeys(("episode_id", "participant_id", "task_id"), pl.String()) | {"trial": pl.Int64()}
         frame = pl.DataFrame(

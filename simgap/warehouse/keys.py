@@ -5,11 +5,11 @@ from datetime import datetime
 from simgap.warehouse.table import Table, column, count, label, rate
 
 
-class Marked(Table):
+class WithSyntheticFlag(Table):
     is_synthetic: bool = column("True when the row rests on made-up data, which says nothing of real people.")
 
 
-class PerBenchmark(Marked):
+class PerBenchmark(WithSyntheticFlag):
     benchmark: str = column("The pack's name.")
 
 
@@ -36,11 +36,11 @@ class PerGroup(Table):
     reason: str = column("Why figures in this row are null. A group under 5 people gets none.", null=True)
 
 
-class Trusting(Table):
+class WithTrustFlag(Table):
     reward_trusted: bool = column("True when the row rests on recorded rewards that no replay has checked.")
 
 
-class FromBatches(Trusting):
+class FromBatches(WithTrustFlag):
     batch: str = column("The batch that the row rests on; several are joined by commas.")
 
 
@@ -52,9 +52,9 @@ class PerBatch(PerSimulator):
     batch: str = column("The batch's name.")
     sequence: int = count("Its place in time among this agent and simulator's batches, from 1.")
     started_at: datetime = column("When its first episode was stored, in UTC.")
-    planned: int = count("Cells that the study asked for. Null for a recorded run.", null=True)
-    coverage: float = rate("The share of planned cells that are scored.")
-    complete: bool = column("Every planned cell is scored.")
+    planned: int = count("Episodes that the study asked for. Null for a recorded run.", null=True)
+    coverage: float = rate("The share of planned episodes that are scored.")
+    complete: bool = column("Every planned episode is scored.")
     in_marts: bool = column("The marts use this batch.")
 
 

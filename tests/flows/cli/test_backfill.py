@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from simgap.simulation.batch import other_batch
 from simgap.simulation.simulate import simulate_batch
 from tests.support import PRICES, query, stored, write_study
 
@@ -61,6 +62,15 @@ def test_a_night_whose_agent_has_left_the_study_is_not_played_by_another(simgap,
     dry = simgap("backfill", "new", "--from", "2020-01-05", "--dry-run").out
     assert "0 episodes are missing" in dry
     assert "2020-01-05 and 2020-01-06, for bot on demo-retail: study.toml no longer runs that agent" in dry
+
+
+def test_the_batch_that_is_suggested_is_the_newest_and_not_the_last_by_name(workspace, provider):
+    write_study(workspace, provider)
+    suggested = []
+    for batch in ("v9", "v10", "2020-01-02", "2020-01-01"):
+        simulate_batch(workspace, batch)
+        suggested.append(other_batch(workspace, "main"))
+    assert suggested == ["v9", "v10", "2020-01-02", "2020-01-02"] and other_batch(workspace, "v9") is None
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from simgap.upstream.packs import add_pack
+from tests.provider import Http
 from tests.support import PRICES, build, ingest, log, query, shared, stored, write_logs, write_study
 
 
@@ -104,11 +105,20 @@ def test_a_run_stops_once_the_answer_is_known_and_pays_nothing_to_give_it_again(
     ran = simgap("compare", "bot", "lazy", "--run", "--fail-if-worse", "--format", "json")
     found, paid = json.loads(ran.out), len(provider.requests)
     assert (ran.status, found["verdict"], found["episodes_run"], found["episodes_saved"]) == (1, "worse", 48, 336)
-    assert {episode.trial for episode in stored(workspace)} == {0} and found["cost"] > 0
+    assert {episode.trial for episode in stored(workspace)} == {0}
+    assert provider.checks and found["cost"] == pytest.approx(0.02 * (paid + len(provider.checks)))
     again = json.loads(simgap("compare", "bot", "lazy", "--run", "--format", "json").out)
     assert (again["users"], again["episodes_run"], len(provider.requests)) == (found["users"], 0, paid)
     plain = json.loads(simgap("compare", "bot", "lazy", "--format", "json").out)
     assert plain["users"][0]["ci_high"] < found["users"][0]["ci_high"] and "only --run" in plain["caveats"][0]
+
+
+def test_a_run_that_is_refused_says_what_it_had_spent(simgap, provider, two_agents):
+    two_agents("tasks = [0, 1]\ntrials = 1\nconcurrency = 1")
+    provider.agent = lambda _: Http(401)
+    ran = simgap("compare", "bot", "lazy", "--run", "--format", "json")
+    answered = len(provider.to_user()) + len(provider.checks)
+    assert (ran.status, ran.out) == (1, "") and f"checks and rulings: ${0.02 * answered:.2f}." in ran.err
 
 
 def test_a_run_stops_at_the_budget_and_goes_on_to_the_end_without_it(simgap, workspace, two_agents, prefect_url):

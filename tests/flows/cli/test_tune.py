@@ -10,10 +10,11 @@ import pytest
 
 from simgap.chat_tasks import make_tasks
 from simgap.demo.files import write_pack
+from simgap.judge.runner import Judged
 from simgap.simulation.simulate import simulate_batch
 from simgap.store.connection import open_store
 from simgap.store.people import forgotten_hash
-from simgap.store.tunings import stored_splits
+from simgap.store.tunings import stored_splits, stored_tunings
 from simgap.tuning import steps
 from simgap.workspace import Workspace
 from tests.chats import CUSTOMERS, chat, ingest_chats, terse, write_chat_study
@@ -144,6 +145,14 @@ def test_a_search_stops_at_its_budget_or_a_refusal_and_goes_on_without_paying_tw
     point_at(workspace, provider)
     _, settings, requests = chosen(workspace, provider, ["stiff"], "new", "prompt")
     assert "Be brief" in settings["prompt"] and paid.isdisjoint(requests)
+
+
+def test_the_test_is_not_scored_while_the_judges_rulings_are_missing(simgap, chats, workspace, monkeypatch):
+    monkeypatch.setattr("flows.tune.judge", lambda *_, **__: Judged(unanswered=3))
+    ran = simgap("tune", "stiff", "--name", "new")
+    assert ran.status == 1 and "checks and rulings: $" in ran.err, ran
+    with open_store(workspace) as db:
+        assert [one.verdict for one in stored_tunings(db).done] == [None]
 
 
 def test_after_kill_9_a_search_pays_only_for_what_was_under_way(chats, workspace, provider, prefect_url):

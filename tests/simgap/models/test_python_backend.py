@@ -93,7 +93,7 @@ def test_a_plain_function_serves_every_conversation_at_once(run):
 
 def test_calls_of_unknown_cost_stop_a_run_that_has_a_budget(run):
     tally, _ = run("plain", top="budget = 100", agent=PRICES, simulator=PRICES)
-    assert "the budget cannot hold" in tally.failure
+    assert "the budget cannot be kept" in tally.failure
     assert tally.scored == 1
 
 
