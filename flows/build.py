@@ -53,10 +53,10 @@ def build(workspace: Workspace) -> Summary:
                 with closing(Shards(references, load, len(new), study.scheduler_for_builds)) as shards:
                     graded = grade(new, store, packs, shards, writer)
                     verdicts = attribute(graded, kept.verdicts if kept else None, shards, writer)
+                tables = aggregate(verdicts, store, study, packs, writer)
                 counts = count_stored(store, uncounted.copies, workspace.warehouse, graded)
                 # A million episodes' verdicts take half a gigabyte, so no copy is held longer than it is needed.
                 del graded, kept
-                tables = aggregate(verdicts, store, study, packs, writer)
                 marts = build_marts(tables, settings, writer)
             checked = check(draft, workspace.expectations, counts, workspace.failed_checks, wait_for=marts)
             summary = publish(checked, workspace.warehouse)
