@@ -18,7 +18,7 @@ from workload import write_results
 
 from simgap.warehouse.connection import connect
 
-SMALL, LARGE, MILLION = 115, 100_000, 1_000_000
+SMALL, NIGHT, LARGE, MILLION = 115, 1000, 100_000, 1_000_000
 STAGES = ("store_files", "grade", "attribute", "check", "report")
 
 
@@ -65,7 +65,7 @@ def slowest_query(warehouse):
             started = time.perf_counter()
             db.execute(query).fetchall()
             times.append(1000 * (time.perf_counter() - started))
-    print(f"Slowest of {len(times)} cookbook queries: {max(times):.0f} ms (target 100)", flush=True)
+    print(f"Slowest of {len(times)} cookbook queries: {max(times):.0f} ms (target 100, at 100,000 episodes)", flush=True)
 
 
 if __name__ == "__main__":
@@ -80,3 +80,6 @@ if __name__ == "__main__":
             shutil.rmtree(release.folder)
             ratio = large(now, write_results(results, MILLION), MILLION) / seconds
             print(f"Ten times the episodes take {ratio:.1f} times as long. Targets: 11 times, and 4 GB.")
+            slowest_query(now.folder / str(MILLION) / "warehouse.duckdb")
+            night = now.ingest(str(MILLION), write_results(results, NIGHT, MILLION), "--batch", "2030-01-01")
+            print(f"Adding {NIGHT:,} more: {night.seconds:.0f} s, {night.together_mb / 1000:.2f} GB")
