@@ -65,7 +65,9 @@ def slowest_query(warehouse):
             started = time.perf_counter()
             db.execute(query).fetchall()
             times.append(1000 * (time.perf_counter() - started))
-    print(f"Slowest of {len(times)} cookbook queries: {max(times):.0f} ms (target 100, at 100,000 episodes)", flush=True)
+    print(
+        f"Slowest of {len(times)} cookbook queries: {max(times):.0f} ms (target 100, at 100,000 episodes)", flush=True
+    )
 
 
 if __name__ == "__main__":
