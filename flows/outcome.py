@@ -30,7 +30,7 @@ class Outcome(Struct):
     nights: list[Simulated] = []
     nights_not_reached: int = 0
     left_out: list[str] = []
-    # Of `compare --run` and `tune`, which print no headlines: all that the command has paid for.
+    # Of `compare --run` and `tune`, which print no headlines. It leaves out what a search cost.
     spent: list[Tally | Judged] = []
 
     @property
