@@ -7,7 +7,8 @@ import resource
 import signal
 import sys
 import tempfile
-from contextlib import chdir, contextmanager, nullcontext
+import time
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -45,8 +46,8 @@ class Command:
         self._process = context.Process(target=_run, args=arguments)
 
     def __enter__(self):
-        # The server that forks looks for `tests.preload` in the folder where it starts.
-        with chdir(Path(__file__).parents[1]):
+        # The server that forks is a new Python, and one of our dependencies installs a package named `tests` too.
+        with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
             self._process.start()
         return self
 
@@ -64,6 +65,17 @@ class Command:
 
     def send(self, number):
         os.kill(self._process.pid, number)
+
+    def wait_for(self, condition, seconds=120, every=0.1):
+        """Fails at once if the command ends first, and shows what it printed."""
+        deadline = time.monotonic() + seconds
+        while True:
+            status = self._process.exitcode
+            if condition():
+                return
+            assert status is None, f"it ended with status {status}, and printed:\n{self.output}"
+            assert time.monotonic() < deadline, f"waited in vain. It printed:\n{self.output}"
+            time.sleep(every)
 
     def wait(self):
         self._process.join(240)

@@ -143,6 +143,8 @@ def provider():
 def simgap(request, workspace, capsys, monkeypatch):
     """The command line, in this process and in the workspace's folder. With Prefect only if the test asks for it."""
     monkeypatch.chdir(workspace.root)
+    # `simgap schedule` sets it for its process, and no later test may inherit that. Empty is the same as unset.
+    monkeypatch.setenv("PYTHONSAFEPATH", "")
     engine = nullcontext if "prefect_url" in inspect.signature(request.function).parameters else without_prefect
 
     def run(*words):

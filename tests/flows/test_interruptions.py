@@ -8,7 +8,7 @@ import pytest
 
 from simgap.upstream.packs import add_pack
 from tests.commands import Command
-from tests.support import mock_llm, query, shared, stored, wait_for, write_study
+from tests.support import mock_llm, query, shared, stored, write_study
 
 pytestmark = pytest.mark.usefixtures("prefect_url")
 
@@ -37,7 +37,7 @@ def test_faults_and_kills_leave_the_verdicts_of_a_clean_run_with_none_missing_or
         for _ in range(3):
             before = stored(workspace)
             with start(workspace) as run:
-                wait_for(lambda known=before: len(stored(workspace)) > len(known), every=0.25)
+                run.wait_for(lambda known=before: len(stored(workspace)) > len(known), every=0.25)
                 time.sleep(rng.random() / 2)
                 run.send(signal.SIGKILL)
             after = stored(workspace)
@@ -60,7 +60,7 @@ def test_sigterm_lets_conversations_under_way_end_and_starts_no_more(workspace, 
     provider.latency = 0.2
     write_study(workspace, provider, "tasks = [0]\ntrials = 500\nconcurrency = 3")
     with start(workspace) as run:
-        wait_for(lambda: provider.requests)
+        run.wait_for(lambda: provider.requests)
         run.send(signal.SIGTERM)
         assert run.wait() == 1
     assert "Stopped on request" in run.output
@@ -73,9 +73,9 @@ def test_a_second_ctrl_c_drops_conversations_but_keeps_what_they_cost(workspace,
     provider.agent = lambda _: time.sleep(30) or "Too late"
     write_study(workspace, provider, "tasks = [0]\ntrials = 9\nconcurrency = 2")
     with start(workspace) as run:
-        wait_for(lambda: len(provider.to_agent()) == 2)
+        run.wait_for(lambda: len(provider.to_agent()) == 2)
         run.send(signal.SIGINT)
-        wait_for(lambda: "Ctrl-C again" in run.output)
+        run.wait_for(lambda: "Ctrl-C again" in run.output)
         run.send(signal.SIGINT)
         assert run.wait() == 1
     assert "9 episodes are still missing" in run.output

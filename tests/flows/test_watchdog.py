@@ -74,11 +74,11 @@ def test_when_the_server_is_killed_its_own_command_and_one_that_shares_it_end_an
     write_study(workspace, provider, "tasks = [0]\ntrials = 900\nconcurrency = 2")
     monkeypatch.delenv("PREFECT_API_URL")
     with Command(workspace.root, "run") as run:
-        wait_for(lambda: stored(workspace))
+        run.wait_for(lambda: stored(workspace))
         (own,) = (child for child in psutil.Process(run.pid).children() if "flows.server" in child.cmdline())
         monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{own.cmdline()[-2]}/api")
         with Command(workspace.root, "run", "--batch", "other", patience=4) as sharing:
-            wait_for(lambda: "Waiting for it" in sharing.output)
+            sharing.wait_for(lambda: "Waiting for it" in sharing.output)
             own.send_signal(signal.SIGKILL)
             assert (run.wait(), sharing.wait()) == (1, 1)
     assert run.output.splitlines()[-1].startswith("error: Prefect's server was killed by signal 9.")

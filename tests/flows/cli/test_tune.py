@@ -20,7 +20,7 @@ from simgap.workspace import Workspace
 from tests.chats import CUSTOMERS, chat, ingest_chats, terse, write_chat_study
 from tests.commands import Command
 from tests.provider import Http, Provider
-from tests.support import PRICES, build, ingest, log, query, said, stored, wait_for, write_logs, write_study
+from tests.support import PRICES, build, ingest, log, query, said, stored, write_logs, write_study
 
 STIFF = "Hello! Thank you so much for your time. I would be grateful for help with a parcel of mine, please."
 
@@ -159,7 +159,7 @@ def test_after_kill_9_a_search_pays_only_for_what_was_under_way(chats, workspace
     point_at(workspace, provider, "concurrency = 2")
     provider.latency = 0.02
     with Command(workspace.root, "tune", "stiff", "--name", "new") as tune:
-        wait_for(lambda: len(provider.requests) > 40, every=0.01)
+        tune.wait_for(lambda: len(provider.requests) > 40, every=0.01)
         tune.send(signal.SIGKILL)
     provider.latency, before = 0, stored(workspace, "search_episodes")
     assert before and not workspace.tuned.exists()

@@ -5,7 +5,7 @@ import httpx
 
 from tests.collecting import NO_TLS
 from tests.commands import Command
-from tests.support import build, ingest_both_sides, query, wait_for
+from tests.support import build, ingest_both_sides, query
 
 
 def test_it_serves_two_episodes_on_loopback_until_ctrl_c_and_refuses_bad_input(simgap, workspace):
@@ -22,7 +22,7 @@ def test_it_serves_two_episodes_on_loopback_until_ctrl_c_and_refuses_bad_input(s
             assert cause in (ran := simgap("view", "--no-open", *words)).err and ran.status == 2
 
     with Command(workspace.root, "view", first[:10], second[:10], "--no-open", "--port", 0) as command:
-        wait_for(lambda: "Ctrl-C" in command.output)
+        command.wait_for(lambda: "Ctrl-C" in command.output)
         address = httpx.URL(command.output.partition("Open ")[2].split()[0])
         assert (address.host, address.fragment) == ("127.0.0.1", f"episode={first}&beside={second}")
         assert "12 episodes" in command.output and "People's transcripts" in command.output
