@@ -30,7 +30,7 @@ class Outcome(Struct):
     nights: list[Simulated] = []
     nights_not_reached: int = 0
     left_out: list[str] = []
-    # Of `compare --run` and `tune`, which print no headlines. It leaves out what a search cost.
+    # Of `compare --run` and `tune`, which print no headlines. `tune` gives its search's cost itself.
     spent: list[Tally | Judged] = []
 
     @property

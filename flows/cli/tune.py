@@ -9,7 +9,7 @@ import typer
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.pipeline import started
 from flows.cli.terminal import print_summary, say
-from simgap.errors import InputError
+from simgap.errors import InputError, SimgapError
 from simgap.figures import dollars
 from simgap.workspace import Workspace
 
@@ -46,24 +46,37 @@ def tune(
         _print_estimate(place, asked)
         return
     with started("tune", lambda: prepare(place, asked)) as flow:
-        summary = flow(place, *asked)
+        try:
+            summary = flow(place, *asked)
+        except (SimgapError, KeyboardInterrupt):
+            if spent := _search_cost(place, name):
+                say(f"The search's priced calls have cost {dollars(spent)} so far.")
+            raise
     _print_choice(place, name)
     ours = [replace(one, in_terminal=True) for one in summary if (one.kind, one.simulator) == ("tuning", name)]
     print_summary(ours, place.warehouse)
 
 
-def _print_choice(workspace: Workspace, name: str) -> None:
+def _search_cost(workspace: Workspace, name: str) -> float:
     from simgap.store.connection import open_store
-    from simgap.store.tunings import stored_tunings
     from simgap.tuning.trials import spent_on_search
 
     with open_store(workspace) as db:
-        (tuning,), spent = (one for one in stored_tunings(db).done if one.name == name), spent_on_search(db, name)
+        return spent_on_search(db, name)
+
+
+def _print_choice(workspace: Workspace, name: str) -> None:
+    from simgap.store.connection import open_store
+    from simgap.store.tunings import stored_tunings
+
+    with open_store(workspace) as db:
+        (tuning,) = (one for one in stored_tunings(db).done if one.name == name)
     if weights := tuning.chosen.get("mix"):
         what = ", ".join(f"{weight:.0%} {member}" for member, weight in weights.items()) + ". No model was called"
     else:
         change = f"{len(tuning.chosen['personas'])} personas" if tuning.method == "personas" else "a new prompt"
-        what = f"{tuning.baseline} with {change}. The search's priced calls cost {dollars(spent)}"
+        spent = dollars(_search_cost(workspace, name))
+        what = f"{tuning.baseline} with {change}. The search's priced calls cost {spent}"
     say(f"{name} is {what}. Its files are in {workspace.tuned / name}.")
 
 

@@ -135,6 +135,7 @@ def test_a_search_stops_at_its_budget_or_a_refusal_and_goes_on_without_paying_tw
     assert stopped.status == 1 and "budget" in stopped.err and "goes on from there" in stopped.err
     # A call costs 2 cents. The episode that crosses the budget is played to its end, which takes three calls at most.
     assert 25 <= len(provider.requests) <= 24 + 3 and not workspace.tuned.exists()
+    assert f"calls have cost ${0.02 * len(provider.requests):.2f} so far" in stopped.out
 
     point_at(workspace, provider)
     provider.judge = lambda _: Http(401)
@@ -150,7 +151,7 @@ def test_a_search_stops_at_its_budget_or_a_refusal_and_goes_on_without_paying_tw
 def test_the_test_is_not_scored_while_the_judges_rulings_are_missing(simgap, chats, workspace, monkeypatch):
     monkeypatch.setattr("flows.tune.judge", lambda *_, **__: Judged(unanswered=3))
     ran = simgap("tune", "stiff", "--name", "new")
-    assert ran.status == 1 and "checks and rulings: $" in ran.err, ran
+    assert ran.status == 1 and "checks and rulings: $" in ran.err and "The search's priced calls" in ran.out, ran
     with open_store(workspace) as db:
         assert [one.verdict for one in stored_tunings(db).done] == [None]
 
