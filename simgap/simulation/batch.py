@@ -1,6 +1,5 @@
 """What a batch still lacks, and whether it may be run. Nothing here writes, or calls a model."""
 
-import re
 import sqlite3
 from dataclasses import replace
 from itertools import product
@@ -26,7 +25,7 @@ from simgap.store.simulated import (
     spent_on,
     stored_plans,
 )
-from simgap.study.cells import Cell, Part, Planned, Series, balanced
+from simgap.study.cells import Cell, Part, Planned, Series, balanced, night_named
 from simgap.workspace import Workspace, pack_named
 
 # Earlier episodes that an estimate is taken from.
@@ -83,8 +82,8 @@ def other_batch(workspace: Workspace, batch: str) -> str | None:
     with open_store(workspace) as db:
         batches, last_run = {plan.batch for plan in stored_plans(db)}, last_planned_batch(db)
     # The last run may have filled an earlier night.
-    nights = [name for name in batches if re.fullmatch(r"\d{4}-\d\d-\d\d", name)]
-    return None if batch in batches else max(nights) if last_run in nights else last_run
+    nights = {name: night for name in batches if (night := night_named(name))}
+    return None if batch in batches else max(nights, key=nights.__getitem__) if last_run in nights else last_run
 
 
 def planned_cells(workspace: Workspace, config: RunConfig, db: sqlite3.Connection, batch: str) -> list[Planned]:

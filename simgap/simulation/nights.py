@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections import defaultdict
-from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from simgap.simulation.batch import load_config
 from simgap.simulation.runner import RunConfig, changed_settings, stored_settings
 from simgap.store.connection import open_store
 from simgap.store.simulated import is_retracted, latest_scored, stored_plans
-from simgap.study.cells import Part, Planned, SharedBudget
+from simgap.study.cells import Part, Planned, SharedBudget, night_named
 from simgap.workspace import Workspace
 
 MOST_DAYS = 3660
@@ -57,12 +56,8 @@ def plan_nights(workspace: Workspace, simulator: str, first: date, last: date, b
 
 
 def newest_night(workspace: Workspace) -> date:
-    days = [date.min]
     with open_store(workspace) as db:
-        for plan in stored_plans(db):
-            with suppress(ValueError):
-                days.append(date.fromisoformat(plan.batch))
-    return max(days)
+        return max(filter(None, (night_named(plan.batch) for plan in stored_plans(db))), default=date.min)
 
 
 def _by_agent(plans: list[Planned]) -> list[list[Planned]]:

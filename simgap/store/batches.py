@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 
 from simgap.episode import SCORED
-from simgap.study.cells import Planned
+from simgap.study.cells import Planned, night_named
 from simgap.warehouse.frames import SERIES, Row, each, is_human
 
 
@@ -45,8 +45,4 @@ def _with_extent(row: Row, plan: Planned | None) -> Row:
 
 def _day(row: Row) -> date:
     """A night's batch keeps its place however late it is filled."""
-    try:
-        return date.fromisoformat(row["batch"])
-    except ValueError:
-        started: date = row["started_at"].date()
-        return started
+    return night_named(row["batch"]) or row["started_at"].date()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -90,3 +91,11 @@ def balanced(cells: Iterable[Cell]) -> list[Cell]:
         return digest(task)
 
     return sorted(cells, key=lambda c: (c.trial, shuffled(c.batch, c.trial, c.benchmark, c.task_id), c))
+
+
+def night_named(batch: str) -> date | None:
+    """A nightly batch is named for its date."""
+    try:
+        return date.fromisoformat(batch)
+    except ValueError:
+        return None
