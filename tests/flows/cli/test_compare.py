@@ -93,7 +93,7 @@ def two_agents(workspace, provider):
         write_study(workspace, provider, top, PRICES, PRICES, lazy)
 
     usual = provider.agent
-    provider.agent = lambda request: "I cannot." if request["model"] == "lazy" else usual(request)
+    provider.agent = lambda request: "All done." if request["model"] == "lazy" else usual(request)
     return write
 
 
