@@ -59,7 +59,7 @@ def build(workspace: Workspace) -> Summary:
                 del graded, kept
                 marts = build_marts(tables, settings, writer)
             checked = check(draft, workspace.expectations, counts, workspace.failed_checks, wait_for=marts)
-            summary = publish(checked, workspace.warehouse)
+            summary = publish(checked, workspace.warehouse, references.words)
         workspace.rebuild_due.unlink(missing_ok=True)
         remembered = background.submit(remember, workspace, inputs, verdicts)
         charts.result()

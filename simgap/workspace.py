@@ -76,6 +76,9 @@ class Workspace:
     def criteria_file(self, benchmark: str) -> Path:
         return self.root / "criteria" / f"{benchmark}.toml"
 
+    def word_lists_file(self, study: Study) -> Path | None:
+        return self.root / named if (named := study.analysis.word_lists) else None
+
     def delete_derived(self) -> None:
         """Delete the rows that the next build would reuse."""
         for path in self.scratch.glob("derived-*"):

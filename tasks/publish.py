@@ -4,6 +4,7 @@ from pathlib import Path
 
 from prefect.artifacts import create_markdown_artifact
 
+from simgap.behaviour.words import WordLists
 from simgap.findings.markdown import as_markdown
 from simgap.findings.summary import Summary, summarise
 from simgap.report.writing import WITH_PEOPLE, write_report
@@ -13,8 +14,8 @@ from tasks.stage import stage
 
 
 @stage
-def publish(draft: Path, warehouse: Path) -> Summary:
-    summary = summarise(draft)
+def publish(draft: Path, warehouse: Path, words: WordLists | None = None) -> Summary:
+    summary = summarise(draft, words)
     swap(draft, warehouse)
     create_markdown_artifact(as_markdown(summary), key="simgap-summary", description="What the marts say")
     return summary

@@ -32,8 +32,7 @@ Work = Callable[[References, list[Stored]], Mapping[str, list[Any] | pl.DataFram
 def load_references(
     workspace: Workspace, study: Study, packs: Mapping[str, Pack], store: sqlite3.Connection
 ) -> References:
-    named = study.analysis.word_lists
-    words = load_word_lists(workspace.root / named if named else None)
+    words = load_word_lists(workspace.word_lists_file(study))
     if study.analysis.usi_patterns:
         # Imported only here, because it brings in the HTTP client.
         from simgap.upstream.usi_patterns import load_usi_patterns

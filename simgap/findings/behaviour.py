@@ -7,7 +7,7 @@ import duckdb
 import polars as pl
 
 from simgap.behaviour.habits import HABITS
-from simgap.behaviour.words import load_word_lists
+from simgap.behaviour.words import WordLists, load_word_lists
 from simgap.behaviour.writing import by_turn, users_words
 from simgap.figures import Row, p_value, percent
 from simgap.findings.finding import Finding, Quote, from_row
@@ -23,7 +23,7 @@ _PLAN = "To learn whether a simulator also scores like people, give both the sam
 _NOT_SCORES = "Sounding alike does not prove scoring alike: that takes people and rewards on the same tasks."
 
 
-def giveaways(db: duckdb.DuckDBPyConnection) -> list[Row]:
+def giveaways(db: duckdb.DuckDBPyConnection, words: WordLists | None = None) -> list[Row]:
     """The few rows of `marts.behaviour_differences` to name for each simulator; the first with a turn of each side."""
     chosen: dict[tuple[str, ...], list[Row]] = {}
     for row in records_if_built(db, _DIFFERENCES):
@@ -36,7 +36,7 @@ def giveaways(db: duckdb.DuckDBPyConnection) -> list[Row]:
     query = f"""SELECT episode_id, position, role, content, suggested, false AS has_calls FROM core.messages
         WHERE role = 'user' AND episode_id IN ({", ".join(map(quoted, ids))}) ORDER BY position"""
     if ids and (messages := records(db, query)):
-        turns = by_turn(users_words(pl.DataFrame(messages)), load_word_lists().lists)
+        turns = by_turn(users_words(pl.DataFrame(messages)), (words or load_word_lists()).lists)
         for row in firsts:
             row["quotes"] = list(_quotes(row, turns))
     return [row for named in chosen.values() for row in named]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from simgap.behaviour.words import WordLists
 from simgap.figures import Row, gap_interval, interval, percent, points
 from simgap.findings import behaviour, failures, history, sentences, standing_in, tuning
 from simgap.findings.decision import decide
@@ -68,11 +69,14 @@ Marts = dict[str, list[Row]]
 Summary = list[Finding]
 
 
-def summarise(path: Path) -> Summary:
-    """Every finding of the warehouse file: each agent's, then those across agents, then warnings and flags."""
+def summarise(path: Path, words: WordLists | None = None) -> Summary:
+    """Every finding of the warehouse file: each agent's, then those across agents, then warnings and flags.
+
+    `words` are the study's word lists, by which a turn is chosen to show a habit.
+    """
     with connect(path) as db:
         marts = {name: records_if_built(db, query) for name, query in _QUERIES.items()}
-        marts["giveaways"] = behaviour.giveaways(db)
+        marts["giveaways"] = behaviour.giveaways(db, words)
     findings = [finding for theirs in _split(marts, "benchmark").values() for finding in _of_benchmark(theirs)]
     findings += map(sentences.data_quality, marts["quality"])
     if not (marts["calibration"] or _are_chats(marts["success"])):

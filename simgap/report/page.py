@@ -12,6 +12,7 @@ import duckdb
 import jinja2
 from markupsafe import Markup
 
+from simgap.behaviour.words import WordLists
 from simgap.episode import CHAT_TASK
 from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC, Row
@@ -35,10 +36,10 @@ _BUILD = """SELECT built_at, simgap_version, (SELECT count(*) FROM core.episodes
     EXISTS (FROM marts.success WHERE is_synthetic) AS synthetic FROM core.build"""
 
 
-def render(warehouse: Path, charts: str, with_people: bool = False) -> str:
+def render(warehouse: Path, charts: str, with_people: bool = False, words: WordLists | None = None) -> str:
     """`charts` is the source of `chart_library`."""
     with connect(warehouse, NO_SPILL) as db:
-        data, findings, whole = _figures(db, list(filter(answer.is_drawn, summarise(warehouse))))
+        data, findings, whole = _figures(db, list(filter(answer.is_drawn, summarise(warehouse, words))))
         data["questions"] = answer.QUESTIONS
         (build,) = records(db, _BUILD)
         page = partial(_page, charts, build, findings, whole)

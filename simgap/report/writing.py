@@ -4,7 +4,8 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from simgap.errors import SimgapError
+from simgap.behaviour.words import load_word_lists
+from simgap.errors import InputError, SimgapError
 from simgap.report.page import chart_library, render
 from simgap.workspace import Workspace
 
@@ -13,10 +14,14 @@ WITH_PEOPLE = "with-people.html"
 
 def write_report(workspace: Workspace, include_people: bool = False) -> Path:
     """Asked for once, people's transcripts go in a file of their own, so that the usual one stays fit to share."""
-    by_study = workspace.study().report.include_people
+    study, words = workspace.study(), None
+    by_study = study.report.include_people
+    # No figure rests on them here, only the choice of a quote. It is the next build that refuses a bad file.
+    with suppress(InputError):
+        words = load_word_lists(workspace.word_lists_file(study))
     path = workspace.report / (WITH_PEOPLE if include_people and not by_study else "index.html")
     try:
-        _write(path, render(workspace.warehouse, _charts(workspace), include_people or by_study))
+        _write(path, render(workspace.warehouse, _charts(workspace), include_people or by_study, words))
     except OSError as error:
         raise SimgapError(f"{path} cannot be written: {error.strerror}. The warehouse is published.") from None
     return path

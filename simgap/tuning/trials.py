@@ -116,7 +116,7 @@ class Trials:
 
     def _as_frame(self, episodes: list[Episode]) -> pl.DataFrame:
         """With the columns that `TuningData.sample` reads."""
-        pack, named = self.config.packs[self.series.benchmark], self.config.study.analysis.word_lists
+        pack = self.config.packs[self.series.benchmark]
         grader, rows = Grader(pack), []
         for one in episodes:
             conduct: tuple[bool | None, ...] = None, None, None
@@ -129,7 +129,7 @@ class Trials:
         frame = pl.DataFrame(
             rows, types | dict.fromkeys(("success", "early_stops", "fidelity"), pl.Boolean()), orient="row"
         )
-        messages, words = message_frame(episodes), load_word_lists(self.workspace.root / named if named else None)
+        messages, words = message_frame(episodes), load_word_lists(self.workspace.word_lists_file(self.config.study))
         for more in (writing(messages, words.lists), texts_of(messages)):
             frame = frame.join(more, on="episode_id", how="left", maintain_order="left")
         return frame.with_columns(pl.col("text").fill_null(""))

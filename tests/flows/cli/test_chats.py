@@ -39,6 +39,28 @@ def test_chats_go_from_a_file_to_a_finding_that_names_the_habit_and_quotes_both_
     assert all(0 <= usi[name] <= 100 for name in ("d1", "d2", "d3", "d4"))
 
 
+def test_the_quoted_turn_shows_the_habit_by_the_studys_own_word_lists(simgap, workspace):
+    def unsure(at):
+        turns = chat(at)["messages"]
+        return {"messages": [*turns, *said("parcel quizas late", "Sure.")], "trial": at}
+
+    def sure(at):
+        return chat(at) | {"messages": [*chat(at)["messages"], *said("parcel llegar late", "Sure.")]}
+
+    ingest_chats(workspace, [sure(at) for at in range(CUSTOMERS)])
+    logs = write_logs(workspace.root / "sim.jsonl", map(unsure, range(100, 160)))
+    ingest(workspace, logs, agent="bot", benchmark="shop", simulator="sim")
+    (words := workspace.root / "words.toml").write_text('uncertain = ["quizas"]')
+    workspace.study_file.write_text('[analysis]\nword_lists = "words.toml"')
+    quotes = [quote for finding in build(workspace, report=True) for quote in finding.quotes]
+    assert [quote.text for quote in quotes if quote.who == "simulator"] == ["parcel quizas late"]
+    assert '"who":"simulator","text":"parcel quizas late"' in (workspace.report / "index.html").read_text(
+        encoding="utf-8"
+    )
+    words.unlink()
+    assert simgap("report", "--no-open").status == 0
+
+
 def test_stop_tokens_markup_and_a_larger_sample_give_nothing_away(workspace):
     def marked(at):
         messages = chat(at)["messages"]
