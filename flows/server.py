@@ -22,6 +22,11 @@ from simgap.errors import InputError, SimgapError
 START_SECONDS = 180
 STOP_SECONDS = 10
 _SQLITE = "sqlite+aiosqlite:///"
+# By default each change of a task's state is a transaction, which costs a build seconds. Stopping writes what is left.
+_BATCHED = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+}
 
 
 @contextmanager
@@ -60,7 +65,7 @@ def prefect_api(port: int | None = None, *, watched: bool = True, recorded: bool
     # -P keeps a flows/ in the current folder from being taken for ours.
     command = [sys.executable, "-P", "-m", __name__, str(bound), "full" if port else "temporary"]
     with tempfile.TemporaryFile() as log:
-        environment = os.environ | {"PREFECT_UI_API_URL": url}
+        environment = _BATCHED | os.environ | {"PREFECT_UI_API_URL": url}
         if folder := _folder_of_misread_database():
             environment |= {
                 "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"{_SQLITE}prefect.db",
