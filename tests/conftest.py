@@ -88,7 +88,9 @@ def comments(monkeypatch):
 def browser():
     from playwright.sync_api import sync_playwright
 
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+    # The headless shell is the same engine without the browser's own interface, and takes under half the CPU.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
         (pytest.fail if os.getenv("CI") else pytest.skip)("needs chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
