@@ -7,10 +7,11 @@ import resource
 import signal
 import sys
 import tempfile
-import time
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
+
+from tests.waiting import wait_for
 
 
 @contextmanager
@@ -66,16 +67,17 @@ class Command:
     def send(self, number):
         os.kill(self._process.pid, number)
 
-    def wait_for(self, condition, seconds=120, every=0.1):
+    def wait_for(self, condition, every=0.1):
         """Fails at once if the command ends first, and shows what it printed."""
-        deadline = time.monotonic() + seconds
-        while True:
+
+        def holds():
+            # Read first, because the command may meet the condition and then end.
             status = self._process.exitcode
-            if condition():
-                return
-            assert status is None, f"it ended with status {status}, and printed:\n{self.output}"
-            assert time.monotonic() < deadline, f"waited in vain. It printed:\n{self.output}"
-            time.sleep(every)
+            if not (value := condition()):
+                assert status is None, f"it ended with status {status}, and printed:\n{self.output}"
+            return value
+
+        wait_for(holds, every=every, explain=lambda: f"It printed:\n{self.output}")
 
     def wait(self):
         self._process.join(240)

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from tests.support import process, wait_for
+from tests.support import process
+from tests.waiting import wait_for
 
 # As bare as a researcher's first try: it passes on neither the scheme nor the host.
 CONFIG = """

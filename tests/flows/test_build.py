@@ -10,7 +10,8 @@ from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from simgap.marts.registry import MARTS, STEPS
-from tests.support import build, ingest_both_sides, wait_for
+from tests.support import build, ingest_both_sides
+from tests.waiting import wait_for
 
 
 def last_build(until):

@@ -8,7 +8,8 @@ import pytest
 from tests.dask_cluster import dask_cluster
 from tests.own_code import OwnStudy
 from tests.provider import perfect, task_in
-from tests.support import PRICES, query, stored, wait_for, write_study
+from tests.support import PRICES, query, stored, write_study
+from tests.waiting import wait_for
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,8 @@ from flows.cron import next_runs
 from flows.nightly import night_of, nightly
 from simgap.errors import SimgapError
 from tests.manual import schedule_line
-from tests.support import SIMGAP, log, process, query, stored, wait_for, write_logs, write_study
+from tests.support import SIMGAP, log, process, query, stored, write_logs, write_study
+from tests.waiting import wait_for
 
 ZONE = "Pacific/Kiritimati"
 

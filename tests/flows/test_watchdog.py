@@ -14,7 +14,8 @@ from flows import watchdog
 from flows.server import prefect_api
 from simgap.errors import SimgapError
 from tests.commands import Command
-from tests.support import stored, wait_for, write_study
+from tests.support import stored, write_study
+from tests.waiting import wait_for
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from pathlib import Path
 import httpx
 
 from tests.manual import blocks_in, lines_of, text_of
-from tests.support import SIMGAP, process, query, wait_for, write_study
+from tests.support import SIMGAP, process, query, write_study
+from tests.waiting import wait_for
 
 PAGE = "docs/operations.md"
 

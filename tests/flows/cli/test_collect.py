@@ -12,8 +12,9 @@ from tests.collecting import DIALECT, PID, serving, write_collect, write_plan
 from tests.own_code import OwnStudy
 from tests.prolific import Prolific
 from tests.provider import perfect
-from tests.support import PRICES, SIMGAP, contents, log, process, query, stored, task_of, wait_for, write_logs
+from tests.support import PRICES, SIMGAP, contents, log, process, query, stored, task_of, write_logs
 from tests.tls_proxy import free_port, tls_proxy
+from tests.waiting import wait_for
 
 OTHER = "60aaaaaaaaaaaaaaaaaaaaaa"
 

@@ -21,8 +21,8 @@ from tests.support import (
     contents,
     ingest,
     stored,
-    wait_for,
 )
+from tests.waiting import wait_for
 
 
 def test_nobody_enters_without_the_link_or_sees_what_is_not_theirs(serve, provider, workspace):

@@ -9,7 +9,8 @@ from simgap.grading.verdict import Grader
 from simgap.withdraw import forget
 from tests.collecting import DIALECT, PID, serving, write_plan
 from tests.provider import in_turn
-from tests.support import PRICES, shared, stored, wait_for
+from tests.support import PRICES, shared, stored
+from tests.waiting import wait_for
 
 # Where a piece of an element's text is drawn.
 LEFT_OF = """(element, piece) => {

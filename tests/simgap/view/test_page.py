@@ -18,7 +18,8 @@ from tests.browsing import (
     overflows,
     walk_from_a_list,
 )
-from tests.support import served, wait_for
+from tests.support import served
+from tests.waiting import wait_for
 
 
 @pytest.fixture
