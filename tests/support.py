@@ -155,6 +155,13 @@ def served(app, port=0):
             thread.join()
 
 
+def prefect_client(url):
+    """Prefect's server answers 503 while its database is busy. Its own client then asks again, and raises on errors."""
+    from prefect.client.base import PrefectHttpxSyncClient
+
+    return PrefectHttpxSyncClient(base_url=url, timeout=60)
+
+
 @contextmanager
 def mock_llm(*flags, program="mock_llm.py", pack="tau1-retail"):
     with process(sys.executable, shared("tools", program), shared("benchmarks", pack), *flags) as mock:

@@ -4,13 +4,12 @@ import shutil
 from dataclasses import replace
 from functools import wraps
 
-import httpx
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from simgap.marts.registry import MARTS, STEPS
-from tests.support import build, ingest_both_sides
+from tests.support import build, ingest_both_sides, prefect_client
 from tests.waiting import wait_for
 
 
@@ -77,8 +76,8 @@ def test_a_failed_check_is_printed_and_shown_by_status_and_in_prefect(simgap, wo
     assert ran.status == 1
     assert "nothing_lost" in ran.err
     assert "failed its checks" in simgap("status").out
-    (artifact,) = httpx.post(
-        f"{prefect_url}/artifacts/filter", json={"artifacts": {"key": {"any_": ["simgap-failed-checks"]}}}
-    ).json()
+    with prefect_client(prefect_url) as api:
+        failed_checks = {"artifacts": {"key": {"any_": ["simgap-failed-checks"]}}}
+        (artifact,) = api.post("/artifacts/filter", json=failed_checks).json()
+        assert api.get(f"/flow_runs/{artifact['flow_run_id']}").json()["name"] == "study build"
     assert "the old warehouse stays" in artifact["data"] and "nothing\\_lost" in artifact["data"]
-    assert httpx.get(f"{prefect_url}/flow_runs/{artifact['flow_run_id']}").json()["name"] == "study build"

@@ -12,7 +12,7 @@ from flows.cron import next_runs
 from flows.nightly import night_of, nightly
 from simgap.errors import SimgapError
 from tests.manual import schedule_line
-from tests.support import SIMGAP, log, process, query, stored, write_logs, write_study
+from tests.support import SIMGAP, log, prefect_client, process, query, stored, write_logs, write_study
 from tests.waiting import wait_for
 
 ZONE = "Pacific/Kiritimati"
@@ -87,7 +87,7 @@ def test_a_scheduled_run_publishes_while_the_warehouse_is_held_open_and_a_backfi
     def runs_now():
         assert served.poll() is None, output.read_text()
         try:
-            return httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/filter", json={}, verify=False).json()
+            return api.post("/flow_runs/filter", json={}).json()
         except httpx.TransportError:
             return []
 
@@ -98,24 +98,24 @@ def test_a_scheduled_run_publishes_while_the_warehouse_is_held_open_and_a_backfi
     with (
         duckdb.connect(workspace.warehouse, read_only=True) as analyst,
         output.open("w") as file,
+        prefect_client(f"http://127.0.0.1:{port}/api") as api,
         process(SIMGAP, *words, "--port", port, cwd=workspace.root, env=environment, stdout=file) as served,
     ):
         # One night is enough. On a slow machine, later ones would queue up before the backfill.
-        api = f"http://127.0.0.1:{port}/api"
         begun = wait_for(lambda: [run for run in runs_now() if run["state_type"] != "SCHEDULED"], 300, 1)
-        httpx.post(f"{api}/deployments/{begun[0]['deployment_id']}/pause_deployment").raise_for_status()
+        api.post(f"/deployments/{begun[0]['deployment_id']}/pause_deployment")
         assert wait_for(finished, 300, every=2)[0]["state_type"] == "COMPLETED", output.read_text()
-        artifacts = httpx.post(f"http://127.0.0.1:{port}/api/artifacts/filter", json={}).json()
+        artifacts = api.post("/artifacts/filter", json={}).json()
         assert "<html" in httpx.get(f"http://127.0.0.1:{port}/", follow_redirects=True).text.lower()
         night = next(run for run in runs_now() if run["name"].startswith("study 20") and ":" not in run["name"])
         day = night["name"].split()[1]
         (deployment,) = (
-            one for one in httpx.post(f"{api}/deployments/filter", json={}).json() if "backfill" in one["entrypoint"]
+            one for one in api.post("/deployments/filter", json={}).json() if "backfill" in one["entrypoint"]
         )
         new = f'\n[simulators.new]\nmodel = "openai/new"\napi_base = "{provider.url}"'
         workspace.study_file.write_text(workspace.study_file.read_text() + new)
         parameters = {"simulator": "new", "first": day, "last": day}
-        httpx.post(f"{api}/deployments/{deployment['id']}/create_flow_run", json={"parameters": parameters})
+        api.post(f"/deployments/{deployment['id']}/create_flow_run", json={"parameters": parameters})
         (backfill,) = wait_for(lambda: [run for run in finished() if run["deployment_id"] == deployment["id"]], 300, 1)
         assert (backfill["state_type"], backfill["name"]) == ("COMPLETED", f"study new {day} to {day}")
         served.terminate()

@@ -4,10 +4,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-import httpx
-
 from tests.manual import blocks_in, lines_of, text_of
-from tests.support import SIMGAP, process, query, write_study
+from tests.support import SIMGAP, prefect_client, process, query, write_study
 from tests.waiting import wait_for
 
 PAGE = "docs/operations.md"
@@ -25,7 +23,7 @@ def test_a_worker_runs_a_night_from_a_folder_that_has_its_own_tasks_py(workspace
         assert ran.returncode == 0, ran.stdout + ran.stderr
     (folder / "tasks.py").write_text("raise SystemExit('the wrong module')")
 
-    with httpx.Client(base_url=prefect_url, timeout=60) as api, (output := tmp_path / "output").open("w") as file:
+    with prefect_client(prefect_url) as api, (output := tmp_path / "output").open("w") as file:
         deployment = api.get("/deployments/name/simgap-nightly/my-study").json()
         assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
         run = api.post(f"/deployments/{deployment['id']}/create_flow_run", json={}).json()
