@@ -164,7 +164,8 @@ def prefect_client(url):
 
 @contextmanager
 def mock_llm(*flags, program="mock_llm.py", pack="tau1-retail"):
-    with process(sys.executable, shared("tools", program), shared("benchmarks", pack), *flags) as mock:
+    # -B leaves no compiled files in the shared folder.
+    with process(sys.executable, "-B", shared("tools", program), shared("benchmarks", pack), *flags) as mock:
         yield mock.stdout.readline().strip()
 
 
