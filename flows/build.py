@@ -63,7 +63,7 @@ def build(workspace: Workspace) -> Summary:
         workspace.rebuild_due.unlink(missing_ok=True)
         remembered = background.submit(remember, workspace, inputs, verdicts)
         charts.result()
-        report(workspace, wait_for=[summary])
+        report(workspace, summary)
         remembered.result()
         return summary
 

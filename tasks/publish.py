@@ -22,7 +22,7 @@ def publish(draft: Path, warehouse: Path, words: WordLists | None = None) -> Sum
 
 
 @stage
-def report(workspace: Workspace) -> None:
+def report(workspace: Workspace, summary: Summary | None = None) -> None:
     # An earlier build's copy would be taken for a current one.
     (workspace.report / WITH_PEOPLE).unlink(missing_ok=True)
-    write_report(workspace)
+    write_report(workspace, summary=summary)

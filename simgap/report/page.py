@@ -12,12 +12,11 @@ import duckdb
 import jinja2
 from markupsafe import Markup
 
-from simgap.behaviour.words import WordLists
 from simgap.episode import CHAT_TASK
 from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC, Row
 from simgap.findings.finding import Finding
-from simgap.findings.summary import summarise
+from simgap.findings.summary import Summary, summarise
 from simgap.report import answer, sources
 from simgap.report.examples import examples
 from simgap.report.script_data import as_columns, script_data, shown
@@ -36,10 +35,12 @@ _BUILD = """SELECT built_at, simgap_version, (SELECT count(*) FROM core.episodes
     EXISTS (FROM marts.success WHERE is_synthetic) AS synthetic FROM core.build"""
 
 
-def render(warehouse: Path, charts: str, with_people: bool = False, words: WordLists | None = None) -> str:
-    """`charts` is the source of `chart_library`."""
+def render(warehouse: Path, charts: str, with_people: bool = False, summary: Summary | None = None) -> str:
+    """`charts` is the source of `chart_library`. `summary` is the warehouse's findings, where the caller has them."""
+    if summary is None:
+        summary = summarise(warehouse)
     with connect(warehouse, NO_SPILL) as db:
-        data, findings, whole = _figures(db, list(filter(answer.is_drawn, summarise(warehouse, words))))
+        data, findings, whole = _figures(db, list(filter(answer.is_drawn, summary)))
         data["questions"] = answer.QUESTIONS
         (build,) = records(db, _BUILD)
         page = partial(_page, charts, build, findings, whole)

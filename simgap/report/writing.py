@@ -6,22 +6,24 @@ from pathlib import Path
 
 from simgap.behaviour.words import load_word_lists
 from simgap.errors import InputError, SimgapError
+from simgap.findings.summary import Summary, summarise
 from simgap.report.page import chart_library, render
 from simgap.workspace import Workspace
 
 WITH_PEOPLE = "with-people.html"
 
 
-def write_report(workspace: Workspace, include_people: bool = False) -> Path:
-    """Asked for once, people's transcripts go in a file of their own, so that the usual one stays fit to share."""
-    study, words = workspace.study(), None
-    by_study = study.report.include_people
-    # No figure rests on them here, only the choice of a quote. It is the next build that refuses a bad file.
-    with suppress(InputError):
-        words = load_word_lists(workspace.word_lists_file(study))
+def write_report(workspace: Workspace, include_people: bool = False, summary: Summary | None = None) -> Path:
+    """Asked for once, people's transcripts go in a file of their own, so that the usual one stays fit to share.
+
+    A build gives its `summary`, so that the findings are not worked out twice.
+    """
+    by_study = workspace.study().report.include_people
+    if summary is None:
+        summary = _published_summary(workspace)
     path = workspace.report / (WITH_PEOPLE if include_people and not by_study else "index.html")
     try:
-        _write(path, render(workspace.warehouse, _charts(workspace), include_people or by_study, words))
+        _write(path, render(workspace.warehouse, _charts(workspace), include_people or by_study, summary))
     except OSError as error:
         raise SimgapError(f"{path} cannot be written: {error.strerror}. The warehouse is published.") from None
     return path
@@ -33,6 +35,14 @@ def prepare_charts(workspace: Workspace) -> None:
         # The report meets the same error, once the warehouse is published.
         with suppress(SimgapError):
             chart_library()
+
+
+def _published_summary(workspace: Workspace) -> Summary:
+    words = None
+    # No figure rests on them here, only the choice of a quote. It is the next build that refuses a bad file.
+    with suppress(InputError):
+        words = load_word_lists(workspace.word_lists_file(workspace.study()))
+    return summarise(workspace.warehouse, words)
 
 
 def _kept_charts(workspace: Workspace) -> Path:

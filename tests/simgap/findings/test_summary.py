@@ -6,6 +6,7 @@ from simgap.findings.alerts import batch_flags, send_flags
 from simgap.findings.finding import next_steps
 from simgap.findings.markdown import outline
 from simgap.findings.summary import summarise
+from simgap.report.writing import write_report
 from tests.support import build_and_show, ingest, log, query, write_logs, write_study
 
 
@@ -24,6 +25,9 @@ def test_the_terminal_the_report_and_the_webhook_show_the_same_findings(workspac
     ingest(workspace, write_logs(tmp_path / "logs", logs), agent="bot")
     build_and_show(workspace, report=True)
     findings = summarise(workspace.warehouse)
+    # The build hands its findings to the report, and `simgap report` works them out from the warehouse.
+    by_build = (workspace.report / "index.html").read_bytes()
+    assert write_report(workspace).read_bytes() == by_build
     (flag,) = flags = batch_flags(workspace, findings, "2030-01-03")
     assert (
         flag.text
