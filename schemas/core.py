@@ -356,6 +356,10 @@ class Writing(PerEpisode, name="core.writing", grain=["episode_id"]):
     emotional: float = _share("are emotional or accusing")
     pivot: float = _share("change course")
     agent_voice: float = _share("speak as the agent")
+    turn_words: list[int] = column("The words in each turn, by which sides are compared on the same turns.")
+    turn_letters: list[int] = column("The letters in each turn.")
+    turn_sentences: list[int] = column("The sentences in each turn.")
+    turn_habits: list[int] = column("For each turn, a bit for each share above that it counts in. `thanks` is 1.")
 
 
 class ExpectationResults(Table, name="core.expectation_results"):
