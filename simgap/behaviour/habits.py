@@ -16,6 +16,10 @@ class Habit(NamedTuple):
     def figure(self, value: float) -> str:
         return f"{value:.0%}" if self.is_share else f"{value:.0f}" if value >= 10 else f"{value:.1f}"
 
+    def reads_apart(self, simulated: float, human: float) -> bool:
+        """Whether the two figures still differ once they are rounded for a sentence."""
+        return len({float(self.figure(value).rstrip("%")) for value in (simulated, human)}) > 1
+
     def against(self, simulated: float, human: float) -> str:
         ours, theirs = self.figure(simulated), self.figure(human)
         if self.is_share:
@@ -61,4 +65,17 @@ HABITS = {
     "emotional": Habit("shows annoyance or worry", "show annoyance or worry"),
     "pivot": Habit("changes course", "change your mind"),
     "agent_voice": Habit("speaks as if it were the agent", "speak as the agent would"),
+}
+SHARES = tuple(name for name, habit in HABITS.items() if habit.is_share)
+# The columns of a conversation's matrix of turns.
+OF_A_TURN = ("words", "word_length", "sentences", *SHARES)
+# The columns of `Cut.habits`, on which the sides are compared. Length is no part of them, and is told apart.
+COMPARED = ("opening_words", "length_variation", *OF_A_TURN)
+LENGTH, LENGTH_SPREAD = "turns", "turns_spread"
+# All that a sentence can tell. A conversation's spread is its distance from its side's median, so it has no column.
+TOLD = HABITS | {
+    LENGTH_SPREAD: Habit(
+        "strays from its usual length by {} messages a conversation",
+        "Let chats run shorter or longer than usual, by about {} messages.",
+    )
 }

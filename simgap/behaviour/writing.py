@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from simgap.behaviour.counts import letter_counts, word_counts
-from simgap.behaviour.habits import HABITS
+from simgap.behaviour.habits import HABITS, SHARES
+from simgap.stats.intervals import Array
+from simgap.stats.lengths import by_conversation
 
 Lists = Mapping[str, list[str]]
 
 # Only models write stop tokens and tags, and only some interfaces keep Markdown or a speaker's name. None is behaviour.
 _MARKUP = r"###[\w-]+###|<\|[^|>]*\|>|</?[a-zA-Z][\w-]*(?: [^<>]*)?/?>|\[/?INST\]|[*`]|__|(?m:^ *#+ )"
 _SPEAKER = r"(?i)^(?:user|customer|human)\s*:\s*"
+_COUNTS = ("words", "letters", "sentences")
+_BY_TURN = (*(f"turn_{name}" for name in _COUNTS), "turn_habits")
 _text, _words = pl.col("text"), pl.col("words")
 
 
@@ -29,8 +34,8 @@ def by_turn(turns: pl.DataFrame, lists: Lists) -> pl.DataFrame:
     def says(*phrases: str) -> pl.Expr:
         return _text.str.contains(rf"(?i)(?:^|\W)(?:{_any(phrases)})(?:\W|$)")
 
-    return turns.with_columns(words=word_counts(turns["text"])).with_columns(
-        word_length=pl.lit(letter_counts(turns["text"])) / _words,
+    return turns.with_columns(words=word_counts(turns["text"]), letters=letter_counts(turns["text"])).with_columns(
+        word_length=pl.col("letters") / _words,
         sentences=_text.str.count_matches(r"[.?!]+\s") + 1,
         thanks=says("thanks", "thank you", "thx", "appreciate", "grateful", "cheers"),
         please=says("please", "pls", "plz", "kindly"),
@@ -54,13 +59,27 @@ def by_turn(turns: pl.DataFrame, lists: Lists) -> pl.DataFrame:
 
 def writing(messages: pl.DataFrame, lists: Lists) -> pl.DataFrame:
     """The rows of `core.writing`."""
+    return by_episode(by_turn(users_words(messages), lists))
+
+
+def by_episode(turns: pl.DataFrame) -> pl.DataFrame:
+    """The rows of `core.writing`, from those of `by_turn`."""
     of_the_whole = {
         "turns": pl.len(),
         "opening_words": _words.first(),
         "length_variation": _words.std(ddof=0) / _words.mean(),
     }
     habits = (of_the_whole.get(name, pl.col(name).mean()).cast(pl.Float64).alias(name) for name in HABITS)
-    return by_turn(users_words(messages), lists).group_by("episode_id", maintain_order=True).agg(habits)
+    bits = turns.select(SHARES).to_numpy() @ (1 << np.arange(len(SHARES)))
+    turns = turns.with_columns(pl.col(_COUNTS).cast(pl.Int64).name.prefix("turn_"), turn_habits=pl.Series(bits))
+    return turns.group_by("episode_id", maintain_order=True).agg(*habits, *_BY_TURN)
+
+
+def turns_of(episodes: pl.DataFrame) -> Array:
+    """From the columns of `core.writing`: a matrix for each episode, with a row a turn and the columns `OF_A_TURN`."""
+    words, letters, sentences, bits = (episodes[name].explode().drop_nulls().to_numpy() for name in _BY_TURN)
+    values = np.column_stack([words, letters / words, sentences, bits[:, None] >> np.arange(len(SHARES)) & 1])
+    return by_conversation(values, episodes["turn_words"].list.len().fill_null(0).cast(pl.Int64).to_numpy())
 
 
 def _any(phrases: tuple[str, ...] | list[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import duckdb
 import polars as pl
 
-from simgap.behaviour.habits import HABITS
+from simgap.behaviour.habits import LENGTH, LENGTH_SPREAD, TOLD
 from simgap.behaviour.words import WordLists, load_word_lists
 from simgap.behaviour.writing import by_turn, users_words
 from simgap.figures import Row, p_value, percent
@@ -16,22 +16,33 @@ from simgap.warehouse.connection import quoted, records, records_if_built
 
 MOST_HABITS, LONGEST_QUOTE = 3, 160
 GAPS_QUERY = "FROM marts.behaviour_gap ORDER BY auc NULLS LAST, simulator"
-_DIFFERENCES = f"FROM marts.behaviour_differences WHERE p_value < {ALPHA} ORDER BY abs(auc - 0.5) DESC, habit"
-# These say much the same, so only the widest of them is named.
-_LENGTHS = {"words", "opening_words", "sentences", "short"}
+_DIFFERENCES = "FROM marts.behaviour_differences ORDER BY habit"
+# Those of each set say much the same, so only one of them is named.
+_OF_A_TURNS_SIZE = {"words", "opening_words", "sentences", "short"}
+_OF_LENGTH = (LENGTH, LENGTH_SPREAD)
 _PLAN = "To learn whether a simulator also scores like people, give both the same tasks: `simgap plan`."
 _NOT_SCORES = "Sounding alike does not prove scoring alike: that takes people and rewards on the same tasks."
 
 
+def worth_naming(differences: list[Row]) -> list[Row]:
+    """Of one simulator's rows of `marts.behaviour_differences`: the few widest habits, then any on length."""
+    clear = {
+        row["habit"]: row
+        for row in sorted(differences, key=lambda row: -abs(row["auc"] - 0.5))
+        if row["p_value"] < ALPHA and TOLD[row["habit"]].reads_apart(row["value"], row["human_value"])
+    }
+    said = [name for name in clear if name in _OF_A_TURNS_SIZE][1:]
+    habits = [row for name, row in clear.items() if name not in (*said, *_OF_LENGTH)]
+    return habits[:MOST_HABITS] + [clear[name] for name in _OF_LENGTH if name in clear][:1]
+
+
 def giveaways(db: duckdb.DuckDBPyConnection, words: WordLists | None = None) -> list[Row]:
-    """The few rows of `marts.behaviour_differences` to name for each simulator; the first with a turn of each side."""
-    chosen: dict[tuple[str, ...], list[Row]] = {}
+    """The rows to name for each simulator; its first habit with a turn of each side."""
+    by_simulator: dict[tuple[str, ...], list[Row]] = {}
     for row in records_if_built(db, _DIFFERENCES):
-        named = chosen.setdefault((row["benchmark"], row["agent"], row["simulator"]), [])
-        is_said = row["habit"] in _LENGTHS and any(other["habit"] in _LENGTHS for other in named)
-        if len(named) < MOST_HABITS and not is_said:
-            named.append(row)
-    firsts = [named[0] for named in chosen.values()]
+        by_simulator.setdefault((row["benchmark"], row["agent"], row["simulator"]), []).append(row)
+    chosen = list(map(worth_naming, by_simulator.values()))
+    firsts = [row for named in chosen for row in named[:1] if row["habit"] not in _OF_LENGTH]
     ids = {row[name] for row in firsts for name in ("example_episode_id", "human_episode_id") if row[name]}
     query = f"""SELECT episode_id, position, role, content, suggested, false AS has_calls FROM core.messages
         WHERE role = 'user' AND episode_id IN ({", ".join(map(quoted, ids))}) ORDER BY position"""
@@ -39,7 +50,7 @@ def giveaways(db: duckdb.DuckDBPyConnection, words: WordLists | None = None) -> 
         turns = by_turn(users_words(pl.DataFrame(messages)), (words or load_word_lists()).lists)
         for row in firsts:
             row["quotes"] = list(_quotes(row, turns))
-    return [row for named in chosen.values() for row in named]
+    return [row for named in chosen for row in named]
 
 
 def _quotes(row: Row, turns: pl.DataFrame) -> Iterator[Quote]:
@@ -77,24 +88,46 @@ def _of_simulator(row: Row, differences: list[Row]) -> Finding:
         f"{percent(row['coverage'])} of people's conversations have a simulated one that is written much like them."
     )
     apart = None if row["same_tasks"] else "The two sides did not have the same tasks, which may show too."
-    if row["p_value"] >= ALPHA:
-        claim = f"A classifier cannot tell {name} from people by how they write ({figures}; 0.5 is guessing)."
-        return from_row("behaviour", row, claim, covered, apart, _NOT_SCORES, next_step=_PLAN)
-    claim = f"A classifier tells {name} from people by how they write ({figures}; 0.5 is guessing)."
-    told = [HABITS[one["habit"]].against(one["value"], one["human_value"]) for one in differences]
-    advice = " ".join(HABITS[one["habit"]].advised(one["human_value"]) for one in differences)
+    lengths = [one for one in differences if one["habit"] in _OF_LENGTH]
+    habits = [one for one in differences if one["habit"] not in _OF_LENGTH]
+    if row["p_value"] < ALPHA:
+        told = [f"A classifier tells {name} from people by how they write ({figures}; 0.5 is guessing)."]
+        told += [_against(one) for one in habits] or ["No one habit gives it away, only their mix."]
+    else:
+        told = [f"A classifier cannot tell {name} from people by how they write ({figures}; 0.5 is guessing)."]
+        habits = []
+    told += [f"{_length_heading(one)} {_against(one)}" for one in lengths]
+    cut = None
+    if any(one["habit"] == LENGTH for one in lengths):
+        turns = TOLD[LENGTH].figure(row["compared_turns"])
+        cut = f"Writing is compared with both sides cut to the same lengths: {turns} messages on average."
+    if row["p_value"] >= ALPHA and not lengths:
+        return from_row("behaviour", row, " ".join(told), covered, apart, _NOT_SCORES, next_step=_PLAN)
+    advice = " ".join(TOLD[one["habit"]].advised(one["human_value"]) for one in habits + lengths)
     return from_row(
         "behaviour",
         row,
-        " ".join([claim, *(told or ["No one habit gives it away, only their mix."])]),
+        " ".join(told),
         covered,
+        cut,
         apart,
         _NOT_SCORES,
         advice and f'Under a new name, try prompt_addition = "{advice}"',
         next_step="`simgap tune SIMULATOR --name NEW` brings a simulator closer, and tests it on people it never saw.",
-        examples=[one["example_episode_id"] for one in differences if one["example_episode_id"]],
-        quotes=differences[0].get("quotes", []) if differences else [],
+        examples=[one["example_episode_id"] for one in habits + lengths if one["example_episode_id"]],
+        quotes=habits[0].get("quotes", []) if habits else [],
     )
+
+
+def _against(row: Row) -> str:
+    return TOLD[row["habit"]].against(row["value"], row["human_value"])
+
+
+def _length_heading(row: Row) -> str:
+    is_more = row["value"] > row["human_value"]
+    if row["habit"] == LENGTH:
+        return f"Its conversations are {'longer' if is_more else 'shorter'} than people's."
+    return f"Its conversations vary {'more' if is_more else 'less'} in length than people's."
 
 
 def only_chats(success: list[Row], scope: Row) -> Finding:

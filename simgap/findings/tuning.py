@@ -14,6 +14,7 @@ _NAMES = {
     "ece": "ECE",
     "worst_group_gap": "gap of the worst-served group",
     "auc": "AUC",
+    "length_gap": "gap in length",
     "coverage": "coverage",
     "worst_group_coverage": "coverage of the worst-served group",
     "ngram_auc": "AUC of a second classifier",
@@ -49,7 +50,7 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
     }[verdict]
     moves = [
         f"Its {_NAMES[one['measure']]} is {_figure(one, 'value')}, against {_figure(one, 'baseline_value')} before."
-        for one in deciding
+        for one in deciding + _if_moved(by_measure.get("length_gap"))
     ]
     claim = " ".join(
         [f"Tuned simulator {name}: {answer}, on {row['people']:,} test people that the search never saw.", *moves]
@@ -81,6 +82,10 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
         f"tuned/{name}.",
     }[verdict]
     return from_row("tuning", row, claim, *caveats, next_step=step)
+
+
+def _if_moved(row: Row | None) -> list[Row]:
+    return [row] if row and (row["ci_low"] > 0 or row["ci_high"] < 0) else []
 
 
 def _before_and_after(by_measure: dict[str, Row]) -> Finding:

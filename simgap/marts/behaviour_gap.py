@@ -6,34 +6,46 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.behaviour.habits import HABITS
-from simgap.marts.common import adjust, marks, provenance, spread
+from simgap.behaviour.habits import COMPARED, LENGTH, LENGTH_SPREAD, TOLD
+from simgap.behaviour.writing import turns_of
+from simgap.marts.common import marks, provenance, spread
 from simgap.marts.step import mart, shared
 from simgap.marts.tuning import TunedOn
-from simgap.stats.intervals import Difference, clustered_variance
-from simgap.stats.ranks import rankdata
+from simgap.stats.habit_tests import habit_tests
+from simgap.stats.intervals import Array
+from simgap.stats.lengths import lengths_of, matched
 from simgap.stats.two_sample import FEWEST, FEWEST_CLUSTERS, MOST, Conversations, coverage, linked, two_sample_test
 from simgap.warehouse.frames import AGENT, SERIES, Row, each, is_human
 from simgap.warehouse.keys import Explained, PerSimulator
 from simgap.warehouse.table import column, count, high, label, low, number, rate
+
+# A person has at most so many times the mean number of conversations.
+MOST_TIMES_USUAL = 3
 
 
 class _Sample(NamedTuple):
     key: Row
     # Of both sides, in the order of `found`.
     episodes: pl.DataFrame
+    # Its features are the habits `COMPARED`, over each conversation's `kept` turns.
     found: Conversations
+    kept: Array
+    lengths: Array
     same_tasks: bool
 
 
 class BehaviourGap(PerSimulator, Explained, name="marts.behaviour_gap", grain=SERIES):
     """One row per benchmark, agent and simulator that has people's conversations beside it: how well a cross-validated
-    classifier tells the two apart by the user's turns. It needs no task and no reward, and says nothing of success."""
+    classifier tells the two apart by the user's turns, with both sides cut to the same lengths. It needs no task and
+    no reward, and says nothing of success."""
 
     batch: str = column("The simulator's batch; several are joined by commas.")
     human_episodes: int = count("People's conversations in the test. Over 1,500 are sampled down.")
     simulated_episodes: int = count("The simulator's.")
     same_tasks: bool = column("Both sides are on the same tasks or goals. If not, the subject may give them away too.")
+    turns: float = number("The user's messages in a simulated conversation, on average.")
+    human_turns: float = number("In a person's.")
+    compared_turns: float = number("In a conversation of either side, once both are cut to the same lengths.")
     auc: float = rate("The chance that it ranks a simulated conversation above a person's. 0.5 is guessing.")
     ci_low: float = low("auc")
     ci_high: float = high("auc")
@@ -43,7 +55,7 @@ class BehaviourGap(PerSimulator, Explained, name="marts.behaviour_gap", grain=SE
 
 @mart(BehaviourGap)
 def rows(behaviour_samples: list[_Sample]) -> Iterator[Row]:
-    for key, episodes, found, same_tasks in behaviour_samples:
+    for key, episodes, found, kept, lengths, same_tasks in behaviour_samples:
         simulated = int(found.is_simulated.sum())
         row = key | {"human_episodes": episodes.height - simulated, "simulated_episodes": simulated}
         row |= {"same_tasks": same_tasks, "batch": provenance(episodes.filter(~is_human))["batch"]}
@@ -51,49 +63,42 @@ def rows(behaviour_samples: list[_Sample]) -> Iterator[Row]:
             yield row | {"reason": f"each side needs {FEWEST} conversations, of {FEWEST_CLUSTERS} people or tasks"}
             continue
         auc, p_value = two_sample_test(found)
+        row |= {"turns": lengths[found.is_simulated].mean(), "human_turns": lengths[~found.is_simulated].mean()}
+        row |= {"compared_turns": kept.mean()}
         yield row | spread(auc, "auc") | {"p_value": p_value, "coverage": coverage(found)}
 
 
 class BehaviourDifferences(PerSimulator, name="marts.behaviour_differences", grain=[*SERIES, "habit"]):
-    """One row per row of `marts.behaviour_gap` and habit of writing, on the same conversations."""
+    """One row per row of `marts.behaviour_gap` and habit of writing, on the same turns of the same conversations. The
+    two rows about length are of the whole conversations."""
 
-    habit: str = column("A column of `core.writing`.", isin=list(HABITS))
+    habit: str = column(
+        "A column of `core.writing`; or `turns_spread`, how far `turns` is from its side's median.", isin=list(TOLD)
+    )
     value: float = number("Its mean over the simulator's conversations.")
     human_value: float = number("Its mean over people's.")
     auc: float = rate("The chance that a simulated conversation has more of it than a person's. 0.5 is no difference.")
-    p_value_raw: float = rate("For the hypothesis that `auc` is 0.5.")
-    p_value: float = rate("`p_value_raw` after Holm's correction over this simulator's habits.")
+    p_value_raw: float = rate("The larger of two: that `auc` is 0.5, and that the means are equal. 1 if they disagree.")
+    p_value: float = rate("The same, with Holm's correction of the first over this simulator's habits.")
     example_episode_id: str = label("A simulated conversation that shows the difference.")
     human_episode_id: str = label("A person's, on the same task where there is one.")
 
 
 @mart(BehaviourDifferences)
 def difference_rows(behaviour_samples: list[_Sample]) -> Iterator[Row]:
-    for key, episodes, found, _ in behaviour_samples:
-        if found.is_enough:
-            yield from (key | row | _examples(episodes, found, row) for row in differences(found))
-
-
-def differences(found: Conversations) -> list[Row]:
-    """Each habit alone, by Mann and Whitney's statistic. The widest difference comes first."""
-    side, listed = found.is_simulated, []
-    ours, theirs, cluster = int(side.sum()), int((~side).sum()), found.cluster
-    clusters = min(len(np.unique(cluster[side])), len(np.unique(cluster[~side])))
-    for habit, values in zip(HABITS, found.features.T, strict=True):
-        ranks = rankdata(values)
-        beyond_half = (ranks[side].mean() - ranks[~side].mean()) / len(values)
-        residuals = (ranks - ranks.mean()) / len(values) * np.where(side, 1 / ours, -1 / theirs)
-        residuals -= np.where(side, residuals[side].mean(), residuals[~side].mean())
-        variance, _ = clustered_variance(residuals, found.task, found.person)
-        row: Row = {"habit": habit, "value": values[side].mean(), "human_value": values[~side].mean()}
-        p_value = Difference(beyond_half, variance, clusters, min(ours, theirs)).p_value()
-        listed.append(row | {"auc": min(1.0, max(0.0, 0.5 + beyond_half)), "p_value_raw": p_value})
-    adjust(listed, "p_value_raw", "p_value")
-    return sorted(listed, key=lambda row: -abs(row["auc"] - 0.5))
+    for key, episodes, found, _, lengths, _ in behaviour_samples:
+        if not found.is_enough:
+            continue
+        usual = np.where(found.is_simulated, *(np.median(lengths[found.is_simulated == one]) for one in (True, False)))
+        found = found._replace(features=np.column_stack([lengths, np.abs(lengths - usual), found.features]))
+        tests = zip((LENGTH, LENGTH_SPREAD, *COMPARED), found.features.T, habit_tests(found), strict=True)
+        for habit, values, test in sorted(tests, key=lambda one: -abs(one[2].auc - 0.5)):
+            row = test._asdict()
+            yield key | {"habit": habit} | row | _examples(episodes, found, values, row)
 
 
 def as_conversations(episodes: pl.DataFrame) -> Conversations:
-    """From both sides' rows of `conversations`, with the columns of `core.writing`."""
+    """From both sides' rows of `conversations`, with no features yet."""
     own = pl.when(pl.col("task_id") == "").then("episode_id").otherwise("task_id")
     task, logged, person = episodes.select(
         task=own.rank("dense"),
@@ -105,9 +110,8 @@ def as_conversations(episodes: pl.DataFrame) -> Conversations:
     ).cast(pl.Int64)
     # Chats that their log puts on one task count as one task, although each has a goal of its own.
     tasks = linked(task.to_numpy(), logged.to_numpy())
-    return Conversations(
-        episodes.select(*HABITS).to_numpy(), episodes["user_kind"].to_numpy() != "human", person.to_numpy(), tasks
-    )
+    is_simulated = episodes["user_kind"].to_numpy() != "human"
+    return Conversations(np.empty((len(tasks), 0)), is_simulated, person.to_numpy(), tasks)
 
 
 def side_by_side(people: pl.DataFrame, simulated: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
@@ -126,17 +130,33 @@ def behaviour_samples(conversations: pl.DataFrame, writing: pl.DataFrame, tuned_
     for agent, episodes in each(spoken, *AGENT):
         people = episodes.filter(is_human)
         for user, simulated in each(episodes.filter(~is_human), "simulator") if people.height else ():
-            seen = tuned_on.episode_ids if user["simulator"] in tuned_on.simulators else []
-            both, same_tasks = side_by_side(people.filter(~pl.col("episode_id").is_in(seen)), simulated)
+            both, same_tasks = side_by_side(tuned_on.unseen(people, user["simulator"]), simulated)
+            if (fewer := _without_surplus(theirs := both.filter(is_human))).height < theirs.height:
+                both, same_tasks = side_by_side(fewer, simulated)
             # Ids are hashes, so the first by id are a random sample.
             both = both.filter(pl.int_range(pl.len()).over("user_kind") < MOST)
+            found, turns = as_conversations(both), turns_of(both)
+            kept = lengths = lengths_of(turns)
+            if found.is_enough:
+                (kept, _), habits = matched(turns, found.is_simulated)
+                found = found._replace(features=habits)
             key = agent | user | {"is_synthetic": marks(both)["is_synthetic"]}
-            yield _Sample(key, both, as_conversations(both), same_tasks)
+            yield _Sample(key, both, found, kept, lengths, same_tasks)
 
 
-def _examples(episodes: pl.DataFrame, found: Conversations, row: Row) -> Row:
+def _without_surplus(people: pl.DataFrame) -> pl.DataFrame:
+    """One customer with a great many chats would otherwise pass their own habits off as everyone's."""
+    who = pl.coalesce("participant_id", "episode_id")
+    sizes = people.group_by(who).len()["len"].to_numpy()
+    most = sizes.max(initial=0)
+    while most and most > (limit := int(MOST_TIMES_USUAL * np.minimum(sizes, most).mean())):
+        most = limit
+    return people.filter(pl.int_range(pl.len()).over(who) < most)
+
+
+def _examples(episodes: pl.DataFrame, found: Conversations, values: Array, row: Row) -> Row:
     """Each at its own side's mean or just past it, so that the pair is typical and not extreme."""
-    values, sign = episodes[row["habit"]].to_numpy(), 1 if row["value"] >= row["human_value"] else -1
+    sign = 1 if row["value"] >= row["human_value"] else -1
     past = sign * np.where(found.is_simulated, values - row["value"], row["human_value"] - values)
     ours, theirs = (np.flatnonzero(side & (past >= -1e-9)) for side in (found.is_simulated, ~found.is_simulated))
     if len(paired := ours[np.isin(found.task[ours], found.task[theirs])]):

@@ -15,13 +15,28 @@ from simgap.warehouse.table import column, count, high, low, number, rate, signe
 
 # The measures of which more is better.
 HIGHER_IS_BETTER = ("coverage", "worst_group_coverage", "fidelity", "goal_overlap", "agent_order")
-MEASURES = ("absolute_gap", "ece", "worst_group_gap", "auc", "ngram_auc", "early_stops", *HIGHER_IS_BETTER)
+MEASURES = (
+    "absolute_gap",
+    "ece",
+    "worst_group_gap",
+    "auc",
+    "ngram_auc",
+    "length_gap",
+    "early_stops",
+    *HIGHER_IS_BETTER,
+)
 
 
 class TunedOn(NamedTuple):
     simulators: set[str]
     # Of the training and validation people.
     episode_ids: list[str]
+
+    def unseen(self, episodes: pl.DataFrame, *simulators: str) -> pl.DataFrame:
+        """Without the people that any of these simulators was tuned on."""
+        if self.simulators.isdisjoint(simulators):
+            return episodes
+        return episodes.filter(~pl.col("episode_id").is_in(self.episode_ids))
 
 
 class Tuning(PerSimulator, name="marts.tuning", grain=["simulator", "split", "measure"]):

@@ -1,11 +1,13 @@
 """How close a simulator is to people, by every measure that the data allows; and whether another is closer."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from simgap.stats.calibration import level_of
 from simgap.stats.intervals import ALPHA, Array, t_quantile
+from simgap.stats.lengths import Cut, length_gap, lengths_of, matched
 from simgap.stats.two_sample import FOLDS, Conversations, auc_of, covered, design, linked
 
 DRAWS = 100
@@ -22,8 +24,9 @@ class Sample(NamedTuple):
     success: Array
     # What it counts for in the gap. For a blend, the weighted mean of its members' success on that task.
     expected: Array
-    habits: Array
-    # Features that no search sees. They may have no column.
+    # A matrix each, with a row for each turn that the user wrote.
+    turns: Array
+    # The same, of features that no search sees. They may have no column.
     ngrams: Array
     # For people: a column for each group, true for its members.
     groups: Array
@@ -35,7 +38,12 @@ class Sample(NamedTuple):
 
     def written(self) -> "Sample":
         """Those in which the user wrote anything."""
-        return self.where(np.asarray(~np.isnan(self.habits).any(axis=1)))
+        return self.where(lengths_of(self.turns) > 0)
+
+    def whole(self) -> Array:
+        """Each written conversation's length, then its habits over all its turns."""
+        lengths = lengths_of(turns := self.written().turns)
+        return np.column_stack([lengths, Cut(lengths).habits(turns)])
 
 
 CONDUCT = ("early_stops", "fidelity", "goal_overlap")
@@ -57,10 +65,13 @@ class Change(NamedTuple):
         return (low > 0) - (high < 0)
 
 
-def measures(people: Sample, simulated: Sample) -> dict[str, float]:
-    """On the tasks of these people."""
+def measures(people: Sample, simulated: Sample, rival: Sample | None = None) -> dict[str, float]:
+    """On the tasks of these people. With a `rival`, writing is compared on no more turns than it has too: a simulator
+    that says less gives a classifier less to go on, which must not pass for being closer."""
     simulated = simulated.where(np.isin(simulated.task, people.task))
-    return _of_scores(people, simulated) | _of_writing(people, simulated) | conduct_of(simulated)
+    lengths = lengths_of(rival.turns[np.isin(rival.task, people.task)]) if rival else np.empty(0, int)
+    rivals = [lengths[lengths > 0]] if lengths.any() else []
+    return _of_scores(people, simulated) | _of_writing(people, simulated, rivals) | conduct_of(simulated)
 
 
 def conduct_of(sample: Sample) -> dict[str, float]:
@@ -72,14 +83,15 @@ def distance(found: dict[str, float]) -> float:
     """What a search makes small. The worst-served group counts beside the mean, and scores for more than writing."""
     scores = found.get("absolute_gap", 0) + (found.get("ece", 0) + found.get("worst_group_gap", 0)) / 2
     uncovered = 2 - found.get("coverage", 1) - found.get("worst_group_coverage", found.get("coverage", 1))
-    writing = max(0, found.get("auc", 0.5) - 0.5) + uncovered / 4
+    writing = max(0, found.get("auc", 0.5) - 0.5) + uncovered / 4 + found.get("length_gap", 0) / 2
     return scores + writing / (4 if "absolute_gap" in found else 1)
 
 
 def changes(people: Sample, tuned: Sample, baseline: Sample, seed: int = 0) -> dict[str, Change]:
     """Each measure of both, with the error of their difference from a bootstrap that draws the same people and tasks
     for both, and fits the classifiers again."""
-    now, before, rng = measures(people, tuned), measures(people, baseline), np.random.default_rng(seed)
+    now, before = measures(people, tuned, baseline), measures(people, baseline, tuned)
+    rng = np.random.default_rng(seed)
     sets, slots = linked(people.person, people.task), max(one.task.max() for one in (people, tuned, baseline)) + 1
     is_crossed = np.bincount(sets).max() > len(sets) / FOLDS
 
@@ -93,8 +105,8 @@ def changes(people: Sample, tuned: Sample, baseline: Sample, seed: int = 0) -> d
         of_task[people.task] = times
         if (times := times * drawn(people.person) if is_crossed else times).any():
             theirs = people.where(np.repeat(np.arange(len(times)), times))
-            sides = (one.where(np.repeat(np.arange(len(one.task)), of_task[one.task])) for one in (tuned, baseline))
-            first, second = (measures(theirs, one) for one in sides)
+            sides = [one.where(np.repeat(np.arange(len(one.task)), of_task[one.task])) for one in (tuned, baseline)]
+            first, second = measures(theirs, *sides), measures(theirs, *sides[::-1])
             draws.append({name: first[name] - second[name] for name in first.keys() & second.keys()})
     clusters = min(len(np.unique(labels)) for labels in ((people.task, people.person) if is_crossed else (sets,)))
     found = {}
@@ -121,29 +133,27 @@ def _of_scores(people: Sample, simulated: Sample) -> dict[str, float]:
     return found | ({"worst_group_gap": max(of_groups)} if of_groups else {})
 
 
-def _of_writing(people: Sample, simulated: Sample) -> dict[str, float]:
+def _of_writing(people: Sample, simulated: Sample, rivals: list[Array]) -> dict[str, float]:
     people, simulated = people.written(), simulated.written()
-    if not (len(people.task) and len(simulated.task) and people.habits.shape[1]):
+    if not (len(people.task) and len(simulated.task)):
         return {}
-    both = side_by_side(people, simulated)
+    both, cut = side_by_side(people, simulated, rivals)
     near = covered(both)
     found = {"auc": auc_of(design(both.features), both), "coverage": float(near.mean())}
-    if people.ngrams.shape[1]:
-        ngrams = np.vstack([people.ngrams, simulated.ngrams])
+    found["length_gap"] = length_gap(lengths_of(people.turns), lengths_of(simulated.turns))
+    if people.ngrams[0].shape[1]:
+        ngrams = cut.means(np.concatenate([people.ngrams, simulated.ngrams]))
         found["ngram_auc"] = auc_of(ngrams / np.maximum(ngrams.std(axis=0), 1e-9), both)
     of_groups = [float(near[group].mean()) for group in _large_groups(people)]
     return found | ({"worst_group_coverage": min(of_groups)} if of_groups else {})
 
 
-def side_by_side(people: Sample, simulated: Sample) -> Conversations:
+def side_by_side(people: Sample, simulated: Sample, rivals: Sequence[Array] = ()) -> tuple[Conversations, Cut]:
+    """Written conversations, people's first, with their habits once they are cut to the same lengths."""
     is_simulated = np.arange(len(people.task) + len(simulated.task)) >= len(people.task)
     person = np.concatenate([people.person, -1 - simulated.person])
-    return Conversations(
-        np.vstack([people.habits, simulated.habits]),
-        is_simulated,
-        person,
-        np.concatenate([people.task, simulated.task]),
-    )
+    cut, habits = matched(np.concatenate([people.turns, simulated.turns]), is_simulated, rivals)
+    return Conversations(habits, is_simulated, person, np.concatenate([people.task, simulated.task])), cut
 
 
 def _large_groups(people: Sample) -> list[Array]:

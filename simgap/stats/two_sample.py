@@ -39,9 +39,16 @@ class Conversations(NamedTuple):
         return _numbered(np.where(self.is_simulated, -1 - self.task, self.person))
 
     @property
+    def fewest_clusters(self) -> int:
+        """On either side."""
+        return min(len(np.unique(self.task[self.is_simulated])), len(np.unique(self.person[~self.is_simulated])))
+
+    @property
     def is_enough(self) -> bool:
-        sides = (self.cluster[side] for side in (self.is_simulated, ~self.is_simulated))
-        return all(len(side) >= FEWEST and len(np.unique(side)) >= FEWEST_CLUSTERS for side in sides)
+        return (
+            min(self.is_simulated.sum(), (~self.is_simulated).sum()) >= FEWEST
+            and self.fewest_clusters >= FEWEST_CLUSTERS
+        )
 
 
 class TwoSample(NamedTuple):
@@ -143,7 +150,7 @@ def two_sample_test(found: Conversations, seed: int = 0) -> TwoSample:
     auc, null = float(aucs[0]), aucs[1:]
     # Scores alone miss how much the fits vary. Near 0.5 the permutations show that, and near 1 it vanishes.
     variance = max(clustered_variance(influence, found.task, found.person)[0], null.var() * 4 * auc * (1 - auc))
-    clusters = int(min(of_cluster.sum(), (~of_cluster).sum()))
+    clusters = found.fewest_clusters
     half = max(t_quantile(clusters) * float(np.sqrt(variance)), 1.5 / clusters)
     p_value = (1 + int(np.count_nonzero(null >= auc - 1e-9))) / (1 + PERMUTATIONS)
     return TwoSample(Estimate(auc, max(0.0, auc - half), min(1.0, auc + half)), p_value)
@@ -159,8 +166,12 @@ def covered(found: Conversations, seed: int = 0) -> Array:
     After Naeem et al. (2020). Both sides are sampled down to one size, at which people cover people 97% of the time.
     """
     x, rng = standardised(found.features), np.random.default_rng(seed)
-    human, simulated = (rng.permutation(np.flatnonzero(side)) for side in (~found.is_simulated, found.is_simulated))
-    size, everyone = min(len(human), len(simulated)), np.sort(human)
+    # A conversation that is repeated, as at temperature 0, reaches no further than it does once.
+    is_first = np.zeros(len(x), bool)
+    is_first[np.unique(found.cluster + 1j * (x @ rng.random(x.shape[1])).round(9), return_index=True)[1]] = True
+    sides = (is_first & side for side in (~found.is_simulated, found.is_simulated))
+    human, simulated = (rng.permutation(np.flatnonzero(side)) for side in sides)
+    size, everyone = min(len(human), len(simulated)), np.flatnonzero(~found.is_simulated)
     from scipy.spatial.distance import cdist
 
     among_people = cdist(x[everyone], x[human[:size]])

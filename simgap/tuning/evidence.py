@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from simgap.behaviour.habits import HABITS
-from simgap.behaviour.writing import users_words
+from simgap.behaviour.writing import turns_of, users_words
 from simgap.errors import InputError
 from simgap.figures import listed
 from simgap.marts.behaviour_gap import as_conversations
 from simgap.marts.registry import computed
+from simgap.stats.intervals import Array
+from simgap.stats.lengths import by_conversation
 from simgap.stats.likeness import CONDUCT, Sample
 from simgap.warehouse.connection import connect
 from simgap.warehouse.frames import GROUP, is_human
@@ -61,16 +62,18 @@ class TuningData:
         )
         groups = [ids.is_in(theirs).fill_null(False).to_numpy() for theirs in members["participant_id"].to_list()]
         success = episodes["success"].cast(pl.Float64).to_numpy()
-        overlap = [
-            _overlap(text, self.instructions.get(task, "")) for text, task in episodes.select("text", "task_id").rows()
-        ]
+        texts = [said or [] for said in episodes["texts"].to_list()]
+        instructions = (self.instructions.get(task_id, "") for task_id in episodes["task_id"])
+        overlap = [_overlap("\n".join(said), wanted) for said, wanted in zip(texts, instructions, strict=True)]
+        turns = [text for said in texts for text in said]
+        ngrams = _ngrams(turns) if with_ngrams and turns else np.empty((len(turns), 0))
         return Sample(
             task=np.array([self._task_numbers[task_id] for task_id in episodes["task_id"]], int),
             person=np.unique(ids.fill_null(episodes["episode_id"]).to_numpy(), return_inverse=True)[1],
             success=success,
             expected=success,
-            habits=episodes.select(*HABITS).to_numpy(),
-            ngrams=_ngrams(episodes["text"].to_list()) if with_ngrams else np.empty((episodes.height, 0)),
+            turns=turns_of(episodes),
+            ngrams=by_conversation(ngrams, np.array([len(said) for said in texts], int)),
             groups=np.array(groups, bool).reshape(len(groups), episodes.height).T,
             conduct=episodes.with_columns(goal_overlap=pl.Series(overlap, dtype=pl.Float64))
             .select(CONDUCT)
@@ -85,7 +88,7 @@ def load_evidence(workspace: Workspace, simulators: list[str], benchmark: str | 
         def frame(query: str) -> pl.DataFrame:
             return pl.DataFrame(db.sql(query).pl())
 
-        if not db.execute("FROM duckdb_tables() WHERE table_name = 'writing'").fetchall():
+        if not db.execute("FROM duckdb_columns() WHERE column_name = 'turn_habits'").fetchall():
             raise InputError(f"{workspace.warehouse} was built by an earlier release. Run `simgap build` first.")
         tables = {name: frame(f"FROM core.{name}") for name in ("tasks", "participant_attributes")}
         tables["episodes"] = frame(f"FROM core.episodes ANTI JOIN ({_REVOKED}) USING (participant_id)")
@@ -100,12 +103,12 @@ def load_evidence(workspace: Workspace, simulators: list[str], benchmark: str | 
         for more in (frame("FROM core.writing"), frame(_CONDUCT), texts_of(frame(_SAID))):
             episodes = episodes.join(more, on="episode_id", how="left")
     instructions = dict(tables["tasks"].filter(benchmark=benchmark).select("task_id", "instruction").rows())
-    episodes = episodes.with_columns(pl.col("text").fill_null("")).sort("task_id", "trial", "episode_id")
+    episodes = episodes.sort("task_id", "trial", "episode_id")
     return TuningData(benchmark, agent, episodes, made["memberships"], instructions)
 
 
 def texts_of(messages: pl.DataFrame) -> pl.DataFrame:
-    return users_words(messages).group_by("episode_id").agg(pl.col("text").str.join("\n"))
+    return users_words(messages).group_by("episode_id").agg(texts="text")
 
 
 def _where_all_met(
@@ -133,7 +136,7 @@ def _overlap(text: str, instruction: str) -> float | None:
     return len(wanted & said) / len(wanted) if wanted else None
 
 
-def _ngrams(texts: list[str]) -> np.ndarray:
+def _ngrams(texts: list[str]) -> Array:
     # Imported here, because it takes a second and only the test needs it.
     from sklearn.feature_extraction.text import HashingVectorizer
 

@@ -6,7 +6,7 @@ Each is the mean of several people's habits, told in fixed words. So nobody's ow
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from simgap.behaviour.habits import HABITS
+from simgap.behaviour.habits import COMPARED, LENGTH
 from simgap.stats.likeness import FEWEST_IN_GROUP, Sample
 from simgap.stats.two_sample import standardised
 from simgap.study.settings import WEIGHT, Persona
@@ -19,7 +19,7 @@ def populations(people: Sample) -> list[list[Persona]]:
     people = people.written()
     if len(people.task) < 2:
         return []
-    tree, found = linkage(standardised(people.habits), "ward"), list[list[Persona]]()
+    tree, found = linkage(standardised(people.whole()), "ward"), list[list[Persona]]()
     for size in SIZES:
         cluster = fcluster(tree, size, "maxclust")
         # Those too small to stand for more than a few people are pooled.
@@ -27,13 +27,13 @@ def populations(people: Sample) -> list[list[Persona]]:
         cluster[np.isin(cluster, small)] = 0
         parts = (people.where(cluster == at) for at in np.unique(cluster))
         large = (part for part in parts if len(np.unique(part.person)) >= FEWEST_IN_GROUP)
-        personas = [_described(part.habits.mean(axis=0)) | {WEIGHT: len(part.task)} for part in large]
+        personas = [_described(part.whole().mean(axis=0)) | {WEIGHT: len(part.task)} for part in large]
         found += [personas] * bool(personas and personas not in found)
     return found
 
 
 def _described(means: np.ndarray) -> Persona:
-    of = dict(zip(HABITS, means.tolist(), strict=True))
+    of = dict(zip((LENGTH, *COMPARED), means.tolist(), strict=True))
 
     def one_of(*choices: tuple[bool, str]) -> str:
         return next(text for holds, text in choices if holds)

@@ -12,7 +12,8 @@ from gepa.core.adapter import EvaluationBatch, ProposalFn
 from gepa.core.result import GEPAResult
 from scipy.special import expit
 
-from simgap.behaviour.habits import HABITS
+from simgap.behaviour.habits import COMPARED, HABITS, LENGTH
+from simgap.stats.lengths import lengths_of
 from simgap.stats.likeness import Sample, conduct_of, measures, side_by_side
 from simgap.stats.two_sample import fitted
 
@@ -87,10 +88,12 @@ class _Adapter:
 
     def __init__(self, people: Sample, baseline: Sample, play: Play) -> None:
         self._people, self._play = people, play
-        both = side_by_side(people.written(), baseline.written())
-        self._sorted = np.sort(both.features, axis=0)
-        x = self._ranked(both.features)
-        self._centre, self._weights = x.mean(axis=0), fitted(x, both.is_simulated.astype(float))
+        # An episode is scored alone, with no side to cut it to. Its length counts as a habit, since that must fit too.
+        sides = [one.whole() for one in (people, baseline) if len(one.written().task)]
+        habits = np.vstack(sides or [np.empty((0, 1 + len(COMPARED)))])
+        self._sorted = np.sort(habits, axis=0)
+        x, is_simulated = self._ranked(habits), np.arange(len(habits)) >= len(people.written().task)
+        self._centre, self._weights = x.mean(axis=0), fitted(x, is_simulated.astype(float))
 
     def evaluate(
         self, batch: Cells, candidate: dict[str, str], capture_traces: bool = False
@@ -119,7 +122,9 @@ class _Adapter:
 
     def _scores(self, sample: Sample) -> np.ndarray:
         """How like a person's each is, in writing and in outcome. One that gives up on its task gets nothing."""
-        human = expit(-4 * (self._ranked(np.nan_to_num(sample.habits)) - self._centre) @ self._weights)
+        human, wrote = np.zeros(len(sample.task)), lengths_of(sample.turns) > 0
+        if wrote.any():
+            human[wrote] = expit(-4 * (self._ranked(sample.whole()) - self._centre) @ self._weights)
         scored = self._people.where(~np.isnan(self._people.success))
         rates = np.array(
             [scored.success[scored.task == task].mean() if task in scored.task else np.nan for task in sample.task]
@@ -128,7 +133,7 @@ class _Adapter:
         # Each episode is credited as it moves the batch's gap towards 0, so that always succeeding does not pay.
         outcome = 1 - np.sign(gaps.sum()) * gaps
         stops, fidelity, _ = sample.conduct.T
-        gave_up = np.isnan(sample.habits).any(axis=1) | (fidelity == 0) | ((stops == 1) & (gaps < 0))
+        gave_up = ~wrote | (fidelity == 0) | ((stops == 1) & (gaps < 0))
         return np.where(gave_up, 0, human / 2 + outcome / 2 if len(scored.task) else human)
 
     def _feedback(self, sample: Sample) -> Iterator[str]:
@@ -145,13 +150,17 @@ class _Adapter:
 
 
 def _widest(people: Sample, simulated: Sample) -> list[tuple[str, float, float]]:
-    """The habits whose means are most standard deviations apart: each with the simulator's mean, and people's."""
-    theirs, ours = people.written().habits, simulated.written().habits
-    if not (len(theirs) and len(ours)):
+    """Of length, and of the habits on the same turns, those whose means are most standard deviations apart: each with
+    the simulator's mean, and people's."""
+    people, simulated = people.written(), simulated.written()
+    if not (len(people.task) and len(simulated.task)):
         return []
-    apart = np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) / (np.vstack([ours, theirs]).std(axis=0) + 1e-9)
-    widest = [at for at in np.argsort(-apart, kind="stable")[:MOST_NAMED] if apart[at] > 0.2]
-    return [(list(HABITS)[at], float(ours[:, at].mean()), float(theirs[:, at].mean())) for at in widest]
+    both, _ = side_by_side(people, simulated)
+    values = np.column_stack([lengths_of(np.concatenate([people.turns, simulated.turns])), both.features])
+    ours, theirs = values[both.is_simulated].mean(axis=0), values[~both.is_simulated].mean(axis=0)
+    apart, names = np.abs(ours - theirs) / (values.std(axis=0) + 1e-9), (LENGTH, *COMPARED)
+    widest = [(names[at], ours[at], theirs[at]) for at in np.argsort(-apart, kind="stable") if apart[at] > 0.2]
+    return [one for one in widest if HABITS[one[0]].reads_apart(*one[1:])][:MOST_NAMED]
 
 
 def _paragraph(candidate: Mapping[str, str]) -> str:

@@ -16,8 +16,8 @@ from simgap.tuning.evidence import TuningData
 from simgap.tuning.mix import blended
 from simgap.warehouse.frames import each, is_human, is_scored
 
-# What the verdict is about. Each has a 2.5% chance of looking better by luck.
-DECIDING = ("absolute_gap", "auc")
+# What the verdict is about. The first two each have a 2.5% chance of looking better by luck, and length has half that.
+DECIDING = {"absolute_gap": ALPHA, "auc": ALPHA, "length_gap": ALPHA / 2}
 # How much worse its conduct may be than both people's and the baseline's.
 TOLERANCE = 0.1
 
@@ -62,7 +62,7 @@ def failed_checks(found: Mapping[str, Change], human: Mapping[str, float]) -> li
 
 def verdict_of(found: Mapping[str, Change], failed: list[str], test_use: int = 1) -> Verdict:
     """Each further use of the same test people is another chance to be lucky, so `better` must clear a higher bar."""
-    improved = any(found[name].direction(ALPHA / test_use) < 0 for name in DECIDING if name in found)
+    improved = any(found[name].direction(alpha / test_use) < 0 for name, alpha in DECIDING.items() if name in found)
     worsened = any(found[name].direction() > 0 for name in (*DECIDING, "worst_group_gap") if name in found)
     if improved:
         return "cannot tell" if worsened or failed else "better"

@@ -132,4 +132,4 @@ class Trials:
         messages, words = message_frame(episodes), load_word_lists(self.workspace.word_lists_file(self.config.study))
         for more in (writing(messages, words.lists), texts_of(messages)):
             frame = frame.join(more, on="episode_id", how="left", maintain_order="left")
-        return frame.with_columns(pl.col("text").fill_null(""))
+        return frame

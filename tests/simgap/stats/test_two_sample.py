@@ -4,7 +4,7 @@ from scipy.stats import norm
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.likeness_studies import halves, real_habits
+from benchmarks.likeness_studies import halves
 from benchmarks.studies import average
 from simgap.stats.two_sample import PENALTY, Conversations, auc_of, coverage, design, splits, two_sample_test
 from tests.support import shared
@@ -52,6 +52,7 @@ def test_no_person_or_task_is_on_both_sides_of_a_split_and_each_conversation_is_
 
 def test_half_of_the_real_people_are_not_told_from_the_other_half():
     """A shorter, seeded run of benchmarks/likeness.py, which also tries unequal sides and repeated chats."""
-    found = average(halves, 150, real_habits(shared("people", "oasst1.jsonl.gz")))
+    shared("people", "oasst1.jsonl.gz")
+    found = average(halves, 150)
     assert found["auc"] == pytest.approx(0.5, abs=0.02) and found["coverage"] > 0.9
     assert found["false alarm"] <= 0.065 and found["names a habit"] <= 0.065

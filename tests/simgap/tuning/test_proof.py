@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from benchmarks.likeness_studies import mixed, sample
+from benchmarks.habit_studies import real_chats
+from benchmarks.likeness_studies import mixed, sample, shortened
 from benchmarks.studies import average
-from simgap.stats.likeness import Change, measures
+from simgap.stats.likeness import Change, changes, measures
 from simgap.tuning.mix import best_mix, blended
 from simgap.tuning.proof import failed_checks, verdict_of
+from tests.support import shared
 
 CLOSER, FURTHER = Change(0.05, 0.25, 0.03, 40), Change(0.25, 0.05, 0.03, 40)
 
@@ -19,6 +21,8 @@ def change(value, baseline):
     [
         ({"absolute_gap": CLOSER}, "better"),
         ({"auc": FURTHER}, "worse"),
+        ({"length_gap": CLOSER}, "better"),
+        ({"auc": CLOSER, "length_gap": FURTHER}, "cannot tell"),
         ({"absolute_gap": change(0.2, 0.25)}, "cannot tell"),
         ({"absolute_gap": CLOSER, "auc": FURTHER}, "cannot tell"),
         ({"absolute_gap": CLOSER, "worst_group_gap": FURTHER}, "cannot tell"),
@@ -62,3 +66,13 @@ def test_a_mix_finds_the_known_weights():
 def test_with_nothing_to_gain_it_seldom_claims_better_and_with_much_it_mostly_does():
     assert average(mixed, 40, (0.15, 0.15))["better"] <= 0.065
     assert average(mixed, 10, (0.2, -0.2), 115, 300)["better"] >= 0.7
+
+
+def test_saying_less_does_not_lower_the_auc_and_is_worse_but_mending_length_is_better():
+    shared("people", "star.jsonl.gz")
+    real, task = real_chats("star").matrices, np.arange(60)
+    people, wordy = sample(task, turns=real[:120:2]), [turns * np.r_[2, [1] * 22] for turns in real[1:120:2]]
+    before, after = (sample(task, turns=np.fromiter((one[:most] for one in wordy), object)) for most in (None, 1))
+    found = changes(people, after, before)
+    assert found["auc"].value == found["auc"].baseline and verdict_of(found, []) == "worse"
+    assert shortened(np.random.default_rng(0), 3, None)["better"]
