@@ -14,7 +14,7 @@ from simgap.marts.disparities import FEW_SHARED, large_enough, reference_of, sha
 from simgap.marts.panel import Panel, People
 from simgap.marts.step import mart
 from simgap.stats.calibration import level_of
-from simgap.stats.gee import Fit, Unfit, fit_gee
+from simgap.stats.gee import Fit, Unfit, fit_gee, informative
 from simgap.stats.intervals import Array
 from simgap.study.settings import AnalysisSettings, Study
 from simgap.warehouse.frames import GROUP, Row
@@ -84,8 +84,7 @@ class _Sample:
 
     def fit(self, terms: dict[str, Array], about: tuple[str, ...], lower: dict[str, Array]) -> tuple[Fit | None, Row]:
         """`lower` are the main effects under an interaction."""
-        covariates = {name: self._pooled(self.answers[name]) for name in self.covariates if name not in about}
-        covariates = {name: values for name, values in covariates.items() if len(set(values)) > 1}
+        covariates = self._covariates(about)
         row: Row = {"adjusted_for": ", ".join([*covariates, "level"])}
         try:
             success, task, person, _ = self.people
@@ -93,6 +92,25 @@ class _Sample:
         except Unfit as error:
             return None, row | {"reason": str(error)}
         return fit, row | {"participants": fit.people, "episodes": fit.episodes}
+
+    def without_odds(self, groups: dict[str, Array], about: tuple[str, ...]) -> dict[str, str]:
+        """Those of these groups that have no finite log odds, each with why. One of them would spoil the whole fit."""
+        success, person = self.people.success, self.people.person
+        counted = informative(success, [self.levels, *self._covariates(about).values()])
+        found: dict[str, str] = {}
+        # Where nothing counts, no group is to blame, and the fit says so.
+        for name, members in groups.items() if counted.any() else ():
+            for which, rows in (("", members), (" that level and covariates do not foretell", members & counted)):
+                if len(outcomes := np.unique(success[rows])) == 1:
+                    ended = "succeeded" if outcomes[0] else "failed"
+                    found.setdefault(name, f"every episode of {name}{which} {ended}, so its log odds are infinite")
+            if len(np.unique(person[members & counted])) < 2:
+                found.setdefault(name, f"level and covariates foretell the outcomes of nearly everyone in {name}")
+        return found
+
+    def _covariates(self, about: tuple[str, ...]) -> dict[str, Array]:
+        covariates = {name: self._pooled(self.answers[name]) for name in self.covariates if name not in about}
+        return {name: values for name, values in covariates.items() if len(set(values)) > 1}
 
     def _pooled(self, values: Array) -> Array:
         """A rare answer would have a coefficient of its own for a person or two."""
@@ -129,14 +147,26 @@ def _against_reference(sample: _Sample, attribute: str, reference: str | None) -
     large = [name for name in others if min(sizes[name], sizes[reference or _UNANSWERED]) >= MIN_GROUP and reference]
     pairs = {name: sample.where(np.isin(sample.answers[attribute], [reference or "", name])) for name in large}
     tested = [name for name, pair in pairs.items() if share_enough(pair.people, pair.answers[attribute] == name)]
+    fitted, left_out = _with_odds(sample, attribute, [reference, *tested] if tested and reference else [])
+    kept = [name for name in tested if name not in left_out]
+    if reference in left_out and len(kept) > 1:
+        # The others can still be compared, with the largest of them.
+        instead = max(kept, key=sizes.__getitem__)
+        row: Row = {"attribute": attribute, "group_name": reference, "reference_group": instead}
+        yield row | {"reason": f"left out, and {instead} is the reference instead: {left_out[reference]}"}
+        yield from _against_reference(sample.where(sample.answers[attribute] != reference), attribute, instead)
+        return
     fit, outcome = None, dict[str, object]()
-    if tested and reference:
-        sample = sample.where(np.isin(sample.answers[attribute], [reference, *tested]))
-        fit, outcome = sample.fit({name: sample.answers[attribute] == name for name in tested}, (attribute,), {})
+    if reference in left_out:
+        outcome = {"reason": f"there is no reference to compare it with: {left_out[reference]}"}
+    elif kept:
+        fit, outcome = fitted.fit({name: fitted.answers[attribute] == name for name in kept}, (attribute,), {})
     for name in others:
         row = {"attribute": attribute, "group_name": name, "reference_group": reference}
         if name not in tested:
             yield row | {"reason": FEW_SHARED if name in large else f"{TOO_FEW} in it or in the reference group"}
+        elif name in left_out:
+            yield row | {"reason": f"left out: {left_out[name]}"}
         elif fit is None:
             yield row | outcome
         else:
@@ -145,24 +175,45 @@ def _against_reference(sample: _Sample, attribute: str, reference: str | None) -
             yield row | outcome | spread(beta, "beta") | figures
 
 
+def _with_odds(sample: _Sample, attribute: str, names: list[str]) -> tuple[_Sample, dict[str, str]]:
+    """The episodes of those groups that can be fitted, and why the others cannot. Losing one may leave another so."""
+    left_out: dict[str, str] = {}
+    while len(names := [name for name in names if name not in left_out]) > 1:
+        sample = sample.where(np.isin(sample.answers[attribute], names))
+        groups = {name: sample.answers[attribute] == name for name in names}
+        if not (found := sample.without_odds(groups, (attribute,))):
+            break
+        left_out |= found
+    return sample, left_out
+
+
 def _interaction(sample: _Sample, attribute: str, within: str) -> Row:
-    """Over the largest table whose every cell is large enough."""
-    first, second = sample.answers[attribute], sample.answers[within]
-    sides = [sorted(set(values.tolist()) - {_UNANSWERED}) for values in (first, second)]
-    size = {(a, b): sample.people.where((first == a) & (second == b)).size for a, b in product(*sides)}
-    while min(map(len, sides)) > 1 and (small := [cell for cell in product(*sides) if size[cell] < MIN_GROUP]):
-        blame = Counter((side, cell[side]) for cell in small for side in (1, 0))
+    """Over the largest table whose every cell is large enough, and has both outcomes."""
+    sides = [sorted(set(sample.answers[name].tolist()) - {_UNANSWERED}) for name in (attribute, within)]
+    left_out = []
+    while min(map(len, sides)) > 1:
+        sample = sample.where(np.isin(sample.answers[attribute], sides[0]) & np.isin(sample.answers[within], sides[1]))
+        first, second = sample.answers[attribute], sample.answers[within]
+        cells = {(a, b): (first == a) & (second == b) for a, b in product(*sides)}
+        unfit, why = [cell for cell, rows in cells.items() if sample.people.where(rows).size < MIN_GROUP], {}
+        if not unfit:
+            why = sample.without_odds({CROSSED.join(cell): rows for cell, rows in cells.items()}, (attribute, within))
+            if not (unfit := [cell for cell in cells if CROSSED.join(cell) in why]):
+                break
+        blame = Counter((side, cell[side]) for cell in unfit for side in (1, 0))
         side, name = max(blame, key=lambda key: blame[key] / len(sides[1 - key[0]]))
         sides[side].remove(name)
+        if why:
+            cell = next(cell for cell in unfit if cell[side] == name)
+            left_out.append(f"{name} is left out: {why[CROSSED.join(cell)]}")
     if min(map(len, sides)) < 2:
-        return {"reason": f"needs two groups in two strata, with {MIN_GROUP} people in each cell"}
-    sample = sample.where(np.isin(first, sides[0]) & np.isin(second, sides[1]))
-    first, second = sample.answers[attribute], sample.answers[within]
+        needs = f"needs two groups in two strata, with {MIN_GROUP} people in each cell"
+        return {"reason": "; ".join([needs, *left_out])}
     terms = {a + CROSSED + b: (first == a) & (second == b) for a, b in product(sides[0][1:], sides[1][1:])}
     if not all(share_enough(sample.people, cell) for cell in terms.values()):
         return {"reason": FEW_SHARED}
     fit, row = sample.fit(terms, (attribute, within), {attribute: first, within: second})
-    return row | ({"p_value_raw": fit.joint_p_value} if fit else {})
+    return row | ({"p_value_raw": fit.joint_p_value, "reason": "; ".join(left_out) or None} if fit else {})
 
 
 def _levels(panel: Panel, people: People) -> tuple[Array, str]:

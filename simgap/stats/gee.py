@@ -48,7 +48,7 @@ def fit_gee(
     With `tasks`, every column of the person is centred within its task, so that only people who did the same task
     are compared. A coefficient for each task would do that too, but with a few episodes a task it inflates the rest.
     """
-    keep = _informative(success, [levels, *covariates.values()])
+    keep = informative(success, [levels, *covariates.values()])
     if not keep.any():
         raise Unfit("level and covariates alone foretell every outcome")
     y, person = success[keep].astype(float), np.unique(people[keep], return_inverse=True)[1]
@@ -105,7 +105,7 @@ def _solve(y: Array, design: Array, person: Array) -> tuple[Array, Array]:
     return np.asarray(fit.params), np.asarray(fit.cov_params())
 
 
-def _informative(success: Array, factors: list[Array]) -> Array:
+def informative(success: Array, factors: list[Array]) -> Array:
     """Leave out categories whose outcome never varies. Their log odds are infinite, and they inform nothing else."""
     keep, coded = np.ones(len(success), bool), [np.unique(factor, return_inverse=True)[1] for factor in factors]
     while True:
