@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import ALL, MIN_GROUP, TOO_FEW, groups, provenance, spread, task_slots
+from simgap.marts.common import ALL, MIN_GROUP, TOO_FEW, groups, marks, provenance, spread, task_slots
 from simgap.marts.panel import merged
+from simgap.marts.tuning import TunedOn
 from simgap.stats.intervals import Array, Difference, clustered_means
 from simgap.warehouse.frames import AGENT, Row, each, is_human
 from simgap.warehouse.keys import FromBatches, PerGroup, PerUser
@@ -78,17 +79,31 @@ def task_means(episodes: pl.DataFrame, measures: Sequence[str], tasks: int) -> A
     return means
 
 
-def contrasts(episodes: pl.DataFrame, measures: Sequence[str], memberships: pl.DataFrame) -> Iterator[Contrast]:
-    """`episodes` has the columns of `WHO`, and the measures."""
+class _Simulator(NamedTuple):
+    key: Row
+    means: dict[int, Difference]
+    by_task: Array
+
+
+def contrasts(
+    episodes: pl.DataFrame, measures: Sequence[str], memberships: pl.DataFrame, tuned_on: TunedOn
+) -> Iterator[Contrast]:
+    """`episodes` has `episode_id`, the columns of `WHO`, and the measures."""
     tasks = task_slots(episodes)
     for agent, of_agent in each(episodes, *AGENT):
-        simulators, by_task = [], []
-        for user, theirs in each(of_agent.filter(~is_human), "user_kind", "simulator"):
-            simulators.append((agent | user | provenance(theirs), _Side.of(theirs, measures, False).means()))
-            by_task.append(task_means(theirs, measures, tasks))
+        simulators = [
+            _Simulator(
+                agent | user | provenance(theirs),
+                _Side.of(theirs, measures, False).means(),
+                task_means(theirs, measures, tasks),
+            )
+            for user, theirs in each(of_agent.filter(~is_human), "user_kind", "simulator")
+        ]
+        tuned = [one for one in simulators if one.key["simulator"] in tuned_on.simulators]
+        untuned = [one for one in simulators if one.key["simulator"] not in tuned_on.simulators]
         people = of_agent.filter(is_human)
         if people.is_empty():
-            for key, means in simulators:
+            for key, means, _ in simulators:
                 yield from (_own(key | EVERYONE, name, means.get(at)) for at, name in enumerate(measures))
             continue
         for group, theirs in groups(people, memberships):
@@ -101,24 +116,37 @@ def contrasts(episodes: pl.DataFrame, measures: Sequence[str], memberships: pl.D
                 own = _own(human, name, means.get(at))
                 hide = small or (hidden[at] and own.mean is not None)
                 yield Contrast(human, name, None, None if small else own.episodes, TOO_FEW) if hide else own
-            if not simulators:
-                continue
-            ours = np.tile(side.values, len(simulators))
-            ours[theirs["task_differs"].to_numpy()] = np.nan
-            paired = side._replace(values=np.hstack(by_task)[side.task] - ours)
-            differences, hidden = paired.means(), paired.too_few() & guarded
-            totals = np.where(np.isnan(paired.values), 0, ours).sum(axis=0).tolist()
-            for number, (key, means) in enumerate(simulators):
-                key = key | group | merged(key, human)
-                for at, name in enumerate(measures):
-                    own, column = _own(key, name, means.get(at)), number * len(measures) + at
-                    if (found := differences.get(column)) is None:
-                        yield own._replace(reason=own.reason or "no task in common with these people to count on")
-                    elif hidden[column]:
-                        yield own._replace(reason=TOO_FEW)
-                    else:
-                        scarcer = Difference(*found[:3], min(found.episodes, own.episodes or 1))
-                        yield Contrast(*own[:5], totals[column] / found.episodes, scarcer)
+            if untuned:
+                yield from _against(untuned, theirs, side, group, measures)
+            if tuned:
+                unseen = tuned_on.unseen(theirs, *tuned_on.simulators)
+                yield from _against(tuned, unseen, _Side.of(unseen, measures, True), group, measures)
+
+
+def _against(
+    simulators: list[_Simulator], people: pl.DataFrame, side: _Side, group: Row, measures: Sequence[str]
+) -> Iterator[Contrast]:
+    if people.is_empty():
+        for key, means, _ in simulators:
+            for at, name in enumerate(measures):
+                yield _own(key | group, name, means.get(at))._replace(reason="it was tuned on all these people")
+        return
+    ours, human = np.tile(side.values, len(simulators)), marks(people)
+    ours[people["task_differs"].to_numpy()] = np.nan
+    paired = side._replace(values=np.hstack([one.by_task for one in simulators])[side.task] - ours)
+    differences, hidden = paired.means(), paired.too_few() & (group != EVERYONE)
+    totals = np.where(np.isnan(paired.values), 0, ours).sum(axis=0).tolist()
+    for number, (key, means, _) in enumerate(simulators):
+        key = key | group | merged(key, human)
+        for at, name in enumerate(measures):
+            own, column = _own(key, name, means.get(at)), number * len(measures) + at
+            if (found := differences.get(column)) is None:
+                yield own._replace(reason=own.reason or "no task in common with these people to count on")
+            elif hidden[column]:
+                yield own._replace(reason=TOO_FEW)
+            else:
+                scarcer = Difference(*found[:3], min(found.episodes, own.episodes or 1))
+                yield Contrast(*own[:5], totals[column] / found.episodes, scarcer)
 
 
 def _own(key: Row, measure: str, mean: Difference | None) -> Contrast:

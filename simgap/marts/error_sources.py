@@ -8,6 +8,7 @@ from simgap.attribution.source import JUDGED, LABELLED, SOURCES
 from simgap.marts.common import ALL, WHO
 from simgap.marts.contrast import AgainstPeople, Contrast, contrasts
 from simgap.marts.step import mart
+from simgap.marts.tuning import TunedOn
 from simgap.warehouse.frames import GROUP, USER, Row, is_scored
 from simgap.warehouse.table import column, count, high, low, rate
 
@@ -31,18 +32,25 @@ class ErrorSources(AgainstPeople, name="marts.error_sources", grain=[*USER, *GRO
 
 
 @mart(ErrorSources)
-def rows(current: pl.DataFrame, attributions: pl.DataFrame, memberships: pl.DataFrame) -> Iterator[Row]:
+def rows(
+    current: pl.DataFrame, attributions: pl.DataFrame, memberships: pl.DataFrame, tuned_on: TunedOn
+) -> Iterator[Row]:
     judged = pl.col("episode_id").is_in(attributions.filter(layer=JUDGED)["episode_id"].implode())
     episodes, origin = current.filter(is_scored, ~pl.col("reward_trusted")), pl.col("source_origin")
+    failed = ~pl.col("success")
     by_user = episodes.group_by(USER).agg(
-        (origin == JUDGED).sum(), labelled=(origin == LABELLED).sum(), seen=judged.filter(~pl.col("success")).mean()
+        (origin == JUDGED).sum(),
+        labelled=(origin == LABELLED).sum(),
+        seen=judged.filter(failed).mean(),
+        seen_of_test_people=judged.filter(failed, ~pl.col("episode_id").is_in(tuned_on.episode_ids)).mean(),
     )
     layers = {row[: len(USER)]: row[len(USER) :] for row in by_user.rows()}
     shares = {f"by {source}": pl.col("error_source") == source for source in SOURCES}
-    for found in contrasts(episodes.select(*WHO, **shares), list(shares), memberships):
+    for found in contrasts(episodes.select("episode_id", *WHO, **shares), list(shares), memberships, tuned_on):
         user = tuple(found.key[name] for name in USER)
-        from_judge, from_labels, seen = layers[user]
-        if found.difference and abs(seen - layers[*user[:2], "human", None][-1]) > UNEVEN:
+        from_judge, from_labels, seen, _ = layers[user]
+        people_at = -1 if found.key["simulator"] in tuned_on.simulators else -2
+        if found.difference and abs(seen - layers[*user[:2], "human", None][people_at]) > UNEVEN:
             found = Contrast(*found[:4], "the judge has seen far more of one side's failures, so they do not compare")
         row = found.as_rates("attributed", "share")
         row |= {"source": found.measure.removeprefix("by "), "failures": found.episodes}

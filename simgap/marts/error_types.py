@@ -8,6 +8,7 @@ from simgap.attribution.flags import ERROR_TYPES
 from simgap.marts.common import WHO
 from simgap.marts.contrast import AgainstPeople, contrasts
 from simgap.marts.step import mart
+from simgap.marts.tuning import TunedOn
 from simgap.warehouse.frames import GROUP, USER, Row, is_scored
 from simgap.warehouse.table import column, count, high, low, rate
 
@@ -26,9 +27,9 @@ class ErrorTypes(AgainstPeople, name="marts.error_types", grain=[*USER, *GROUP, 
 
 
 @mart(ErrorTypes)
-def rows(current: pl.DataFrame, memberships: pl.DataFrame) -> Iterator[Row]:
+def rows(current: pl.DataFrame, memberships: pl.DataFrame, tuned_on: TunedOn) -> Iterator[Row]:
     flags = current.filter(is_scored, ~pl.col("reward_trusted")).select(
-        *WHO, *ERROR_TYPES[:-1], pl.when("requires_outputs").then("output_error")
+        "episode_id", *WHO, *ERROR_TYPES[:-1], pl.when("requires_outputs").then("output_error")
     )
-    for found in contrasts(flags, ERROR_TYPES, memberships):
+    for found in contrasts(flags, ERROR_TYPES, memberships, tuned_on):
         yield found.as_rates("flagged", "rate") | {"error_type": found.measure, "episodes": found.episodes}

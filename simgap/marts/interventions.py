@@ -102,7 +102,7 @@ def _ece(panel: Panel, group: Group, runs: Runs, baseline: Runs) -> Row | None:
 
 
 def _usi(samples: list[Sample], panel: Panel, *names: str) -> Iterator[Row]:
-    for sample in (sample for sample in samples if sample.key == panel.key):
+    for sample in filter(None, (one.as_evidence_on(*names) for one in samples if one.key == panel.key)):
         sides = [sample.simulators[name] for name in names]
         tasks = sides[0].has & sides[1].has & sample.people.has
         if scores := [score for side in sides if (score := sample.score(side, tasks))]:

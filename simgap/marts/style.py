@@ -6,6 +6,7 @@ from simgap.behaviour.features import STYLE
 from simgap.marts.common import WHO, spread
 from simgap.marts.contrast import contrasts
 from simgap.marts.step import mart
+from simgap.marts.tuning import TunedOn
 from simgap.stats.intervals import Difference, Estimate
 from simgap.warehouse.frames import GROUP, USER, Row
 from simgap.warehouse.keys import FromBatches, PerGroup, PerUser
@@ -35,9 +36,9 @@ class Style(PerUser, PerGroup, FromBatches, name="marts.style", grain=[*USER, *G
 
 
 @mart(Style)
-def rows(described: pl.DataFrame, memberships: pl.DataFrame, word_lists: str) -> Iterator[Row]:
+def rows(described: pl.DataFrame, memberships: pl.DataFrame, tuned_on: TunedOn, word_lists: str) -> Iterator[Row]:
     spoken = described.filter(pl.col("words").is_not_null())
-    for found in contrasts(spoken.select(*WHO, **STYLE), list(STYLE), memberships):
+    for found in contrasts(spoken.select("episode_id", *WHO, **STYLE), list(STYLE), memberships, tuned_on):
         row = found.key | {"measure": found.measure, "episodes": found.episodes, "reason": found.reason}
         if mean := found.mean:
             row |= spread(mean.as_rate() if found.measure in SHARES else mean.as_amount(lowest=0), "value")

@@ -1,7 +1,7 @@
 """`usi` and `usi_features`: the User-Sim Index of each simulator, and of people against other people."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from simgap.behaviour.features import DIMENSIONS, USI_FEATURES
 from simgap.marts.common import marks, provenance, spread, task_slots
 from simgap.marts.contrast import task_means
 from simgap.marts.step import mart, shared
+from simgap.marts.tuning import TunedOn
 from simgap.stats import resampling, usi
 from simgap.stats.intervals import Array
 from simgap.survey import QUESTIONS
@@ -103,6 +104,19 @@ class Sample:
     simulators: dict[str, Side]
     # By task, or NaN.
     difficulty: Array
+    tuned_on: TunedOn
+
+    def as_evidence_on(self, *simulators: str) -> "Sample | None":
+        """Without the people that any of these was tuned on. None if that leaves nobody."""
+        return self if self.tuned_on.simulators.isdisjoint(simulators) else self._unseen
+
+    @cached_property
+    def _unseen(self) -> "Sample | None":
+        people = self.tuned_on.unseen(self.people.episodes, *self.tuned_on.simulators)
+        if people["words"].null_count() == people.height:
+            return None
+        everyone, cohorts = _sides(people, self.people.tasks)
+        return replace(self, people=everyone, cohorts=cohorts)
 
     def score(self, side: Side, tasks: Array | None = None) -> Score | None:
         keep = side.has if tasks is None else tasks
@@ -155,7 +169,7 @@ class Sample:
 
 @shared
 def usi_samples(
-    usi_described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None
+    usi_described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None, tuned_on: TunedOn
 ) -> Iterator[Sample]:
     is_sampled = (pl.col("task_id") != "") | (pl.col("episode_id").rank().over(*USER, "task_id") <= MAX_CHATS)
     usable = usi_described.filter(~pl.col("task_differs"), is_sampled).sort("task", "trial", "batch", "episode_id")
@@ -163,7 +177,6 @@ def usi_samples(
         people, slots = episodes.filter(is_human), task_slots(usi_described)
         if people["words"].null_count() == people.height:
             continue
-        people = people.with_columns(pl.col("person").rank("dense").cast(pl.Int64) - 1)
         simulated = episodes.filter(~is_human)
         difficulty = task_means(simulated if simulated.height else people, ["success"], slots)[:, 0]
         if (given := usi_difficulty) is not None:
@@ -171,8 +184,13 @@ def usi_samples(
             for task, task_id in episodes.select("task", "task_id").unique().rows():
                 difficulty[task] = given.get(f"{domain}_{task_id}", given.get(task_id, np.nan))
         simulators = {user["simulator"]: Side(theirs, slots) for user, theirs in each(simulated, "simulator")}
-        cohorts = [Side(cohort, slots) for _, cohort in each(people, "cohort")]
-        yield Sample(agent, Side(people, slots), cohorts, simulators, difficulty)
+        yield Sample(agent, *_sides(people, slots), simulators, difficulty, tuned_on)
+
+
+def _sides(people: pl.DataFrame, slots: int) -> tuple[Side, list[Side]]:
+    """Everyone, and each cohort."""
+    people = people.with_columns(pl.col("person").rank("dense").cast(pl.Int64) - 1)
+    return Side(people, slots), [Side(cohort, slots) for _, cohort in each(people, "cohort")]
 
 
 def _points(description: str) -> Any:
@@ -260,14 +278,15 @@ def feature_rows(usi_scores: list[tuple[Row, Score, Row]]) -> Iterator[Row]:
 
 @shared
 def usi_scores(usi_samples: list[Sample]) -> Iterator[tuple[Row, Score, Row]]:
-    for sample in usi_samples:
-        people, (ceiling, cohorts) = sample.people, sample.ceiling()
-        users = [(None, people, ceiling, cohorts)]
-        for name, side, score, against in (
-            *users,
-            *((n, s, sample.score(s), sample.cohorts) for n, s in sample.simulators.items()),
-        ):
+    for whole in usi_samples:
+        users: list[tuple[str | None, Side, Sample, Score | None, list[Side]]]
+        users = [(None, whole.people, whole, *whole.ceiling())]
+        for simulator, side in whole.simulators.items():
+            if unseen := whole.as_evidence_on(simulator):
+                users.append((simulator, side, unseen, unseen.score(side), unseen.cohorts))
+        for name, side, sample, score, against in users:
             if score:
+                people = sample.people
                 key = sample.key | provenance(side.episodes) | marks(side.episodes, people.episodes)
                 key |= {"simulator": name, "user_kind": "simulated" if name else "human"}
                 tasks = side.has & people.has

@@ -6,6 +6,7 @@ import polars as pl
 
 from simgap.marts import usi
 from simgap.marts.step import mart
+from simgap.marts.tuning import TunedOn
 from simgap.study.settings import Study
 from simgap.warehouse.frames import USER, Row, is_human
 
@@ -23,6 +24,7 @@ def rows(
     tasks: pl.DataFrame,
     usi_difficulty: Mapping[str, float] | None,
     usi_lists: str,
+    tuned_on: TunedOn,
     study: Study,
 ) -> Iterator[Row]:
     if not study.analysis.usi_patterns:
@@ -37,5 +39,5 @@ def rows(
     pooled = episodes.with_columns(
         benchmark=pl.lit("+".join(DOMAINS)), task_id=task_id, task=task_id.rank("dense").cast(pl.Int64)
     )
-    samples = usi.usi_samples.run(usi_described=pooled, tasks=tasks, usi_difficulty=usi_difficulty)
+    samples = usi.usi_samples.run(usi_described=pooled, tasks=tasks, usi_difficulty=usi_difficulty, tuned_on=tuned_on)
     yield from usi.rows.function(usi.usi_scores.run(usi_samples=samples), usi_lists)
