@@ -23,6 +23,8 @@ from simgap.warehouse.table import column, count, high, label, low, number, rate
 
 KINDS = OVERALL, STRATUM, INTERACTION = "overall", "stratum", "interaction"
 _UNANSWERED = ""
+# Of people, on one task.
+_MANY_EPISODES = 30
 
 
 class DisparityTests(
@@ -223,4 +225,8 @@ def _levels(panel: Panel, people: People) -> tuple[Array, str]:
     own = np.unique(people.person * len(panel.task_ids) + people.task, return_inverse=True)[1]
     successes = np.bincount(people.task, people.success)[people.task] - np.bincount(own, people.success)[own]
     others = np.bincount(people.task)[people.task] - np.bincount(own)[own]
+    # Among many it hardly can. Leaving it out would then only part successes from failures at the edge of a level.
+    is_common = np.bincount(people.task)[people.task] >= _MANY_EPISODES
+    successes[is_common] = np.bincount(people.task, people.success)[people.task[is_common]]
+    others[is_common] = np.bincount(people.task)[people.task[is_common]]
     return np.where(others > 0, level_of(successes.astype(int), np.maximum(others, 1)), -1), "other people"

@@ -66,3 +66,9 @@ def test_a_group_that_has_one_outcome_once_a_covariate_is_allowed_for_is_left_ou
     sources = study(cells, covariates=["region"])
     assert row(sources, "disparity_tests", group_name="B")["odds_ratio"] == pytest.approx(0.5)
     assert "do not foretell succeeded" in row(sources, "disparity_tests", group_name="C")["reason"]
+
+
+@pytest.mark.parametrize("successes", range(38, 43))
+def test_a_task_at_the_edge_of_a_level_still_gives_the_odds_ratio(successes):
+    found = row(study({"AN": (successes, 60), "BN": (30, 40)}), "disparity_tests")
+    assert found["odds_ratio"] == pytest.approx(3 * (60 - successes) / successes)
