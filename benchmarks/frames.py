@@ -8,15 +8,16 @@ from scipy.special import expit, logit
 
 from schemas import core
 from simgap.attribution.flags import ERROR_TYPES
-from simgap.store.batches import batch_rows
+from simgap.store.batches import BatchRecords, batch_rows
 from simgap.store.counted import LeftOut
 from simgap.store.tunings import Tunings
 from simgap.study.settings import Study
+from simgap.warehouse.frames import SERIES
 
 
 def outcomes(success, task, **columns):
     fixed = {"benchmark": "b", "agent": "a", "simulator": None, "participant_id": None, "trial": 0} | columns
-    frame = pl.DataFrame({"success": np.asarray(success, bool), "task_id": [str(one) for one in task]})
+    frame = pl.DataFrame({"success": np.asarray(success, bool), "task_id": pl.Series(np.asarray(task)).cast(pl.String)})
     return frame.with_columns(
         (pl.lit(value) if np.isscalar(value) or value is None else pl.Series(value))
         .cast(core.Episodes.types()[name])
@@ -44,24 +45,30 @@ def people(rng, rates, count, shift=0.0, tasks=None, first=0, **columns):
 
 def sources_of(frames, answers=None, idle=(), plan=None, **settings):
     """`answers` has each attribute's values, in the order of people. `idle` are the tasks that doing nothing passes."""
-    frame = pl.concat(frames, how="diagonal")
+    frame = pl.concat(frames, how="diagonal_relaxed")
     names = pl.concat_str("agent", pl.coalesce("simulator", "participant_id"), "task_id", "trial", separator=" ")
-    false = ("reward_trusted", "unjudged", "task_differs", "requires_outputs", *ERROR_TYPES)
+    false = ("reward_trusted", "unjudged", "ungraded", "task_differs", "requires_outputs", *ERROR_TYPES)
+    usual = {
+        "batch": pl.lit("main"),
+        "origin": pl.lit("ingested"),
+        "status": pl.when(pl.col("success").is_null()).then(pl.lit("error")).otherwise(pl.lit("finished")),
+        "stored_at": pl.lit(datetime(2026, 1, 1)),
+    }
     frame = frame.with_columns(
         **dict.fromkeys(false, False),
+        **{name: pl.coalesce(name, value) if name in frame.columns else value for name, value in usual.items()},
         episode_id=names,
         user_kind=pl.when(pl.col("simulator").is_null()).then(pl.lit("human")).otherwise(pl.lit("simulated")),
         error_source=pl.when(~pl.col("success")).then(pl.lit("undetermined")),
-        batch=pl.lit("main"),
-        origin=pl.lit("ingested"),
-        status=pl.lit("finished"),
         reason=pl.lit("user_stop"),
-        stored_at=datetime(2026, 1, 1),
         lenient_success="success",
         state_match="success",
-        in_marts=True,
         is_synthetic=True,
     )
+    batches = core.Batches.from_rows(batch_rows(frame, BatchRecords(), []))
+    keys = [*SERIES, "batch"]
+    frame = frame.join(batches.select(*keys, "in_marts"), on=keys, how="left", maintain_order="left")
+    frame = frame.with_columns(pl.col("in_marts").fill_null(True), erred=pl.col("status") == "error")
     frame = pl.concat([core.Episodes.from_rows([]), frame], how="diagonal_relaxed")
     marked = {"is_synthetic": True}
     attributes = core.ParticipantAttributes.from_rows(
@@ -90,7 +97,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "participant_attributes": attributes,
         "participants": participants,
         "players": core.Players.from_rows([]),
-        "batches": core.Batches.from_rows(batch_rows(frame, [], [])),
+        "batches": batches,
         "set_aside": core.SetAside.from_rows([]),
         "tasks": tasks,
         "surveys": core.Surveys.from_rows([]),

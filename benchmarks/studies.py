@@ -15,7 +15,6 @@ from simgap.stats.holm import holm
 from simgap.stats.intervals import clustered_rate
 from simgap.stats.power import balanced_tasks
 from simgap.stats.robustness import between_people, compare_rankings, paired_difference, spread_of
-from simgap.stats.shift import shift_from
 from simgap.stats.trend import changepoint, spearman
 
 TRIALS, TASKS_EACH = 5, 4
@@ -173,14 +172,3 @@ def average(study, repeats, *args, seed=0, **kwargs):
         for name, value in study(rng, *args, **kwargs).items():
             results[name].append(value)
     return {name: float(np.mean(values)) for name, values in results.items()}
-
-
-def false_alarms_a_year(years, series, tasks, seed=0):
-    """Nights on which nothing has changed, flagged as `marts.history` would with its default settings."""
-    rng, alarms, trials = np.random.default_rng(seed), 0, np.full(tasks, TRIALS)
-    for _ in range(years * series):
-        nights = rng.binomial(TRIALS, task_rates(rng, tasks), (365 + 7, tasks))
-        for night in range(7, len(nights)):
-            moved = shift_from(nights[night], trials, nights[night - 7 : night].sum(axis=0), 7 * trials)
-            alarms += abs(moved.shift) >= 0.05 and moved.p_value < 1 / (365 * series)
-    return alarms / years

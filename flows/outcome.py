@@ -1,5 +1,6 @@
 """How a run went, in the words that the terminal and Prefect's UI both show."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -26,6 +27,9 @@ class Outcome(Struct):
     summary: Summary | None = None
     alerts: Alerts | None = None
     build_failure: str | None = None
+    # The agents whose results do not use the batch that was run.
+    unused_by: list[str] = []
+    is_scratch: bool = False
     # Of a backfill of several nights, in place of `simulated`.
     nights: list[Simulated] = []
     nights_not_reached: int = 0
@@ -52,6 +56,11 @@ class Outcome(Struct):
                 )
             else:
                 yield f"{done}, {run.tally.scored:,} of them in this run. Cost of this run: {_cost(run.tally)}."
+        if self.simulated and self.unused_by:
+            batch, agent = self.simulated.batch, self.unused_by[0]
+            why = "is a scratch one" if self.is_scratch else "is not the one that leads"
+            command = shlex.join(["simgap", "compare", agent, f"{agent}@{batch}"])
+            yield f"Batch {batch} {why}, so the results do not use it. `{command}` sets it beside them."
         if tallies := [night.tally for night in self.nights]:
             episodes = sum(tally.scored for tally in tallies)
             yield f"Over all nights: {episodes:,} new episodes. Cost: {_cost(_total(tallies))}."

@@ -53,6 +53,12 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     task_version: str = label("A hash of what its task tells the user and asks of the agent. Null if that is unknown.")
     agent_settings: str = label("The sampling settings that its file gives for the agent, as JSON. Never a key.")
     user_settings: str = label("The same for the simulator.")
+    agent_version: str = label(
+        "A hash of the agent's settings, its code and the model that answered. Null where a change could not be seen: "
+        "in an ingested episode, or behind a `url` with no `version`."
+    )
+    user_version: str = label("The same for the simulator, with the study's `[conversation]` settings.")
+    conversation_hash: str = column("Equal for identical conversations, which are one piece of evidence.")
     user_turns: int = count("Messages from the user to the agent.")
     empty_user_turns: int = count("Those with no text.")
     out_of_scope: bool = column("The user gave up with `###OUT-OF-SCOPE###`.")
@@ -85,6 +91,7 @@ class Episodes(Attributed, Graded, name="core.episodes"):
 
     episode_id: str = column("Stable id: from its batch, sides, task and trial, or if ingested its content.")
     in_marts: bool = column("It is a person's, or in a batch that the marts use.")
+    erred: bool = column("It is an error, or was tried again after the agent hung or gave an unusable reply.")
 
 
 class Messages(PerEpisode, name="core.messages", grain=["episode_id", "position"]):
@@ -218,6 +225,7 @@ class Tasks(WithSyntheticFlag, name="core.tasks", grain=["benchmark", "task_id"]
     assertions: list[str] = column("tau2: statements about the conversation for a judge to rule on.")
     reward_basis: list[str] = column("The parts that success is the product of.")
     writes: int = count("Ground-truth calls that can change the database.")
+    must_pass: bool = column("One failure on it fails the release gate.")
     passes_idle: bool = column("An agent that does nothing passes. Null where that rests on an assertion.", null=True)
     passes_by_transfer: bool = column("Doing nothing fails, but a transfer and nothing else passes.")
     chat_episode_id: str = label("For a task that was made from a chat's goal: that chat.")
@@ -228,6 +236,10 @@ class Batches(PerBatch, name="core.batches", grain=[*SERIES, "batch"]):
     """One row per benchmark, agent, simulator and batch."""
 
     scored: int = count("Episodes that are `finished` or `unfinished`.")
+    planned_tasks: int = count("Tasks that the study asked for. Null for a recorded run.", null=True)
+    scratch: bool = column("It was run with `--scratch`, so no mart but `cost` has it.")
+    looks: list[int] = label("If it may have been stopped for its result: the episodes at which it could be.")
+    designs: int = count("The different `trials` and `tasks` with which `compare --run` has tested it.")
 
 
 class Build(Table, name="core.build"):

@@ -9,6 +9,7 @@ from great_expectations import expectations as gxe
 from great_expectations.expectations.expectation import Expectation
 
 _USED = "FROM core.episodes WHERE in_marts"
+_SCRATCH = "SELECT batch FROM core.batches WHERE scratch"
 _EVERYONE = "WHERE attribute = 'all'"
 # Matching calls to messages is slow, and those of older episodes were matched by the build that wrote them.
 _NEW = "episode_id IN (SELECT episode_id FROM core.episodes WHERE epoch(stored_at) >= (SELECT new_since FROM tally))"
@@ -38,7 +39,7 @@ _AGAINST_CORE = {
         f"sum(flagged) FROM marts.error_types {_EVERYONE}",
     ),
     "history": (
-        "count(simulator) FROM core.episodes WHERE NOT ungraded",
+        f"count(simulator) FROM core.episodes WHERE NOT ungraded AND batch NOT IN ({_SCRATCH})",
         "sum(episodes + errors + unjudged) FROM marts.history",
     ),
     "levels": (

@@ -115,6 +115,8 @@ class Task(Struct, frozen=True, omit_defaults=True):
     # For a task that was made from a chat: that chat's episode id, and whether the `log` or a `model` gave its goal.
     chat: str | None = None
     goal_from: str | None = None
+    # One failure on it fails the release gate.
+    must_pass: bool = False
 
     @property
     def required_outputs(self) -> tuple[str, ...]:

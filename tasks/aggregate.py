@@ -8,8 +8,7 @@ import polars as pl
 from schemas import core
 from simgap.core import tables
 from simgap.environment.pack import Pack
-from simgap.store.batches import batch_rows
-from simgap.store.simulated import stored_plans
+from simgap.store.batches import batch_records, batch_rows
 from simgap.study.settings import Study
 from simgap.warehouse.frames import Frames
 from simgap.warehouse.writing import Writer
@@ -21,10 +20,10 @@ def aggregate(
     verdicts: pl.DataFrame, store: sqlite3.Connection, study: Study, packs: Mapping[str, Pack], writer: Writer
 ) -> Frames:
     """Returns the `core` tables that marts can rest on, without their transcripts."""
-    episodes = tables.without_unjudged_tasks(verdicts, core.Attributed.types())
+    episodes = tables.with_erred(tables.without_unjudged_tasks(verdicts, core.Attributed.types()), store)
     people, answers = tables.participant_rows(store, core.Participants.types())
     participants = core.Participants.from_rows(people)
-    batches = core.Batches.from_rows(batch_rows(episodes, stored_plans(store), study.batches))
+    batches = core.Batches.from_rows(batch_rows(episodes, batch_records(store), study.batches))
     finished = core.Episodes.checked(tables.finished_episodes(episodes, participants, batches))
     writer.update(core.Episodes, finished, tables.DEPEND_ON_OTHERS, tables.ORDER)
     made = {

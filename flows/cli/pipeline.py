@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flows.cli.options import BatchOption, WorkspaceOption, checked_workspace
+from flows.cli.options import BatchOption, WorkspaceOption, checked_workspace, named
 from flows.cli.terminal import print_summary, say
 from flows.server import prefect_api
 from simgap.episode import MAIN_BATCH
@@ -30,10 +30,22 @@ def _date_option(flag: str, help: str) -> Any:
 
 
 def run(
-    context: typer.Context, batch: BatchOption = MAIN_BATCH, dry_run: DryRun = False, workspace: WorkspaceOption = None
+    context: typer.Context,
+    batch: Annotated[
+        str | None, typer.Option(metavar="NAME", callback=named, help="This pass over the study. Default: main.")
+    ] = None,
+    scratch: Annotated[
+        bool, typer.Option("--scratch", help="Try something out, in a batch that only compare, show and view use.")
+    ] = False,
+    simulator: Annotated[str | None, typer.Option(metavar="NAME", help="Run only this simulator.")] = None,
+    dry_run: DryRun = False,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Run the missing episodes, then update the results."""
-    _run(checked_workspace(context, workspace), batch, None, dry_run)
+    from simgap.simulation.batch import scratch_batch
+
+    place = checked_workspace(context, workspace)
+    _run(place, scratch_batch(place, batch, simulator) if scratch else batch or MAIN_BATCH, simulator, dry_run, scratch)
 
 
 def backfill(
@@ -142,13 +154,13 @@ def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
         outcome, shortfall = error.outcome, error
     for line in outcome.headlines():
         say(line)
-    if outcome.summary:
+    if outcome.summary and not outcome.is_scratch:
         print_summary(outcome.summary + (outcome.alerts.flags if outcome.alerts else []), workspace.warehouse)
     if shortfall:
         raise shortfall
 
 
-def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool) -> None:
+def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool, scratch: bool = False) -> None:
     from flows.cli.dry_run import print_estimate
     from simgap.simulation.batch import pending_batch
 
@@ -157,7 +169,7 @@ def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool)
         print_estimate(workspace, pending)
         return
     with started("run", lambda: check_before_spending(workspace, [pending])) as flow:
-        tell(workspace, lambda: flow(workspace, batch, simulator))
+        tell(workspace, lambda: flow(workspace, batch, simulator, scratch))
 
 
 def _fill_nights(

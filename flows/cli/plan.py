@@ -33,17 +33,19 @@ def _points(value: float) -> float:
 def plan(
     context: typer.Context,
     kind: Annotated[
-        Literal["levels", "spread"],
-        typer.Option("--design", help="levels: a few tasks of each difficulty. spread: people over all tasks."),
-    ] = "levels",
+        Literal["spread", "levels"],
+        typer.Option("--design", help="spread: people over all tasks. levels: a few tasks of each difficulty."),
+    ] = "spread",
     gap: Annotated[float, typer.Option(callback=_points, help="The simulator's gap to detect, in points.")] = 15,
     disparity: Annotated[
         float, typer.Option(callback=_points, help="The gap between groups to detect, in points.")
     ] = 10,
     groups: Annotated[int, typer.Option(min=2, help="How many groups of people you will compare.")] = 2,
     power: Annotated[float, typer.Option(min=0.5, max=0.99, help="The chance of detecting it.")] = 0.8,
-    per_level: Annotated[int, typer.Option(min=1, help="Tasks from each of the six levels of difficulty.")] = 3,
-    tasks_each: Annotated[int, typer.Option(min=1, max=50, help="Tasks for each participant.")] = 4,
+    per_level: Annotated[int, typer.Option(min=1, help="For levels: tasks from each of the six.")] = 3,
+    tasks_each: Annotated[
+        int | None, typer.Option(min=1, max=50, help="Tasks for each participant. Default: as under [collect].")
+    ] = None,
     person_sd: Annotated[float, typer.Option(min=0, max=3, help="How much people differ, in logits.")] = 1.0,
     benchmark: Annotated[str | None, typer.Option(help="Which benchmark, if there are several.")] = None,
     agent: Annotated[str | None, typer.Option(help="Which agent, if there are several.")] = None,
@@ -57,11 +59,14 @@ def plan(
     """Plan a study with people: which tasks, and how many people."""
     from simgap.collect.task_selection import pick_tasks, save_selection
     from simgap.progress import progress
+    from simgap.study.settings import CollectSettings
     from simgap.study.task_selection import load_selection
 
     place = checked_workspace(context, workspace)
     saved = None if overwrite else load_selection(place.plan_file)
-    picked = pick_tasks(place, benchmark, agent, simulator, per_level, seed, kind == "spread")
+    collect = place.study().collect or CollectSettings(consent="–")
+    tasks_each = tasks_each or collect.tasks_each
+    picked = pick_tasks(place, benchmark, agent or collect.agent, simulator, per_level, seed, kind == "spread")
     _print_tasks(picked, per_level)
     design = replace(picked.design, tasks_each=tasks_each, person_sd=person_sd)
     with progress("Simulating the study"):
@@ -72,12 +77,15 @@ def plan(
     say(f"\nPeople needed, at {each} tasks each, to find an effect {power:.0%} of the time (at the 5% level):", "bold")
     for line in needs:
         say(line)
+    if each != collect.tasks_each:
+        say(f"`simgap collect` gives {collect.tasks_each} each. Set tasks_each = {each} under [collect].", "yellow")
     say(f"\n{_SUITS[kind]}")
     if saved and saved != picked.selection:
         say(f"\n{place.plan_file} holds another plan, and was kept. If no one is on it, add --replace.")
     else:
         save_selection(place, picked.selection)
-        say(f"\nSaved {place.plan_file}. Next: add a [collect] table to study.toml, and `simgap collect`.")
+        first = "" if place.study().collect else "add a [collect] table to study.toml, and "
+        say(f"\nSaved {place.plan_file}. Next: {first}`simgap collect`.")
 
 
 def sweep(
@@ -141,6 +149,8 @@ def _print_levels(picked: Picked, per_level: int) -> None:
 def _to_accept(design: Design, margin: float, power: float, picked: Picked) -> str:
     """With the fewest trials that let any number of people do it."""
     question = f"To show that a good simulator is within ±{100 * margin:g} points on this benchmark"
+    if len(design.chosen) < (1 - margin) * picked.all_tasks:
+        return f"{question}: no number of participants is enough, until every task is simulated."
     now = max(1, round(float(design.trials.mean()) / len(picked.simulators)))
     for trials in (now, *(more for more in (10, 20, 40, 80, 160) if more > now)):
         if people := design.to_accept(margin, power, picked.all_tasks, trials).participants:

@@ -1,21 +1,23 @@
 """What `compare --run` simulates, look by look."""
 
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from simgap.compare.result import Comparison, Levels
-from simgap.compare.sides import Question, Side, side_of
+from simgap.compare.answer import Comparison
+from simgap.compare.sides import NothingToCompare, Question, Side, side_of
 from simgap.episode import MAIN_BATCH
 from simgap.errors import InputError
 from simgap.jsontext import digest
-from simgap.simulation.batch import ChangedSettings, PendingBatch, load_config, pending_batch
+from simgap.simulation.batch import PendingBatch, load_config, pending_batch
 from simgap.simulation.dispatcher import Tally
-from simgap.stats.agent_difference import Look, planned_looks, unplanned_alpha
+from simgap.stats.looks import planned_looks
 from simgap.store.connection import open_store
-from simgap.store.simulated import cell_statuses, latest_batch_of, stored_agents
-from simgap.study.cells import Cell, Part, Planned
+from simgap.store.simulated import batches_of, cell_statuses, has_episodes, save_looks, scratch_batches, stored_agents
+from simgap.study.cells import Cell, Part, Planned, night_named
 from simgap.workspace import Workspace
 
 
@@ -24,59 +26,106 @@ class SequentialRun:
     workspace: Workspace
     a: Side
     b: Side
-    simulator: str | None
+    asked: Question
     # By batch, for the sides that can be run.
     parts: dict[str, Part]
     planned: list[Planned]
+    must_pass: set[tuple[str, str]]
+    # The cells that had been tried when it began.
+    tried: set[Cell]
 
     @property
-    def looks(self) -> list[Look]:
-        return planned_looks(max(len(one.task_ids) for one in self.planned), self.planned[0].trials)
+    def first_look(self) -> int:
+        """The one that an earlier run had reached. Before it there are only errors to try again, and nothing to see."""
+        ours = (cell for cell in self._look_of.keys() & self.tried if self._is_watched(cell.agent, cell.batch))
+        return max((self._look_of[cell] for cell in ours), default=0)
+
+    @property
+    def looks(self) -> range:
+        return range(max(len(planned_looks(len(plan.task_ids), plan.trials)) for plan in self.planned))
 
     def pending(self) -> list[PendingBatch]:
-        return [pending_batch(self.workspace, batch, self.simulator, part) for batch, part in self.parts.items()]
+        return [pending_batch(self.workspace, batch, self.asked.simulator, part) for batch, part in self.parts.items()]
 
-    def parts_of(self, look: Look, settled: set[tuple[str, str | None]]) -> Iterator[tuple[str, Part]]:
-        """The cells of this look, without those of each benchmark and simulator that has its answer."""
-        # In an order that is the same in every batch, and owes nothing to the pack's, which keeps like tasks together.
-        tasks = {
-            one.series.benchmark: set(sorted(one.task_ids, key=digest)[: round(look.share * len(one.task_ids))])
-            for one in self.planned
-        }
+    def save_looks(self) -> None:
+        """Before any episode, so that whoever reads this batch knows that it may have stopped for its result."""
+        with open_store(self.workspace, create=True) as db:
+            for plan in self.planned:
+                if self._is_watched(plan.series.agent, plan.batch) and not self.tried.issuperset(plan.cells()):
+                    save_looks(db, plan, planned_looks(len(plan.task_ids), plan.trials))
+
+    def parts_of(self, look: int, found: Comparison | None) -> Iterator[tuple[str, Part]]:
+        """The cells that this look adds, without those of each benchmark and simulator that has its answer."""
+        settled = self._settled(found) if found else set()
 
         def wants(cell: Cell) -> bool:
-            is_open = (cell.benchmark, cell.simulator) not in settled
-            return is_open and cell.trial < look.trials and cell.task_id in tasks[cell.benchmark]
+            is_open = (cell.benchmark, cell.simulator) not in settled or self._must_pass(cell)
+            return is_open and self._look_of[cell] == look
 
         return ((batch, Part(part.agents, part.benchmarks, wants)) for batch, part in self.parts.items())
 
-    def untried(self) -> list[Cell]:
-        with open_store(self.workspace) as db:
-            tried = {cell for batch in self.parts for cell in cell_statuses(db, batch)}
-        return [cell for one in self.planned for cell in one.cells() if cell not in tried]
-
-    def levels(self) -> Levels:
-        """The last look's level where every cell has been tried, and an early look's elsewhere."""
-        last, early = self.looks[-1].alpha, unplanned_alpha(self.looks)
-        every: Levels = {(one.series.benchmark, one.series.simulator): last for one in self.planned}
-        return {**every, **{(cell.benchmark, cell.simulator): early for cell in self.untried()}}
+    def untried(self) -> int:
+        return len(self._look_of.keys() - _tried(self.workspace, self.parts))
 
     def is_answered(self, found: Comparison) -> bool:
-        """B is worse with some user, or every simulator that is being run has its answer."""
-        is_worse = any(one.verdict == "worse" and one.simulator for one in found.users)
-        return is_worse or found.settled >= self.levels().keys()
+        """B is worse with some simulator, or each one that is being run has its answer."""
+        if self.asked.is_gate and found.gate == "fail":
+            return True
+        if not self.asked.is_gate and any(one.verdict == "worse" and one.simulator for one in found.users):
+            return True
+        return self._settled(found) >= {(one.series.benchmark, one.series.simulator) for one in self.planned}
 
-    def with_totals(self, found: Comparison, tallies: list[Tally]) -> Comparison:
-        """With what was run, saved and spent."""
-        saved, is_known = len(self.untried()), self.is_answered(found)
+    def with_totals(self, found: Comparison, tallies: list[Tally], notes: list[str]) -> Comparison:
+        """With what was run, saved and spent. `notes` say why cells were not tried."""
+        saved, is_known = self.untried(), self.is_answered(found)
         ending = "The answer was known before the end." if saved else "Every planned episode was run."
-        return replace(
+        found = replace(
             found,
-            stopped_because=ending if is_known else found.stopped_because or ending,
+            stopped_because=ending if is_known else " ".join(notes) or ending,
             episodes_run=sum(tally.scored + tally.errors.total() for tally in tallies),
             episodes_saved=saved if is_known else 0,
             cost=None if any(tally.unpriced_calls for tally in tallies) else sum(tally.cost for tally in tallies),
         )
+        if found.gate == "pass" and self._is_cut_short(found):
+            return replace(found, gate="undecided", undecided_because="missing_tasks")
+        return found
+
+    def _is_cut_short(self, found: Comparison) -> bool:
+        """A simulator that was to be run has no figure, or a trial that must pass was never played."""
+        compared, tried = {(one.benchmark, one.simulator) for one in found.users}, _tried(self.workspace, self.parts)
+        ours = (cell for cell in self._look_of if (cell.agent, cell.batch) == self.b)
+        wanted = {(plan.series.benchmark, plan.series.simulator) for plan in self.planned}
+        return not wanted <= compared or any(self._must_pass(cell) and cell not in tried for cell in ours)
+
+    def _settled(self, found: Comparison) -> set[tuple[str, str | None]]:
+        return {
+            (one.benchmark, one.simulator)
+            for one in found.users
+            if (one.gate if self.asked.is_gate else one.verdict) != "undecided"
+        }
+
+    def _is_watched(self, agent: str, batch: str) -> bool:
+        """The looks go by B's episodes, or by A's where B has all of its own."""
+        return (agent, batch) == (self.b if self._b_lacks_episodes else self.a)
+
+    @cached_property
+    def _b_lacks_episodes(self) -> bool:
+        return any((cell.agent, cell.batch) == self.b for cell in self._look_of.keys() - self.tried)
+
+    def _must_pass(self, cell: Cell) -> bool:
+        return (cell.benchmark, cell.task_id) in self.must_pass
+
+    @cached_property
+    def _look_of(self) -> dict[Cell, int]:
+        found: dict[Cell, int] = {}
+        for plan in self.planned:
+            # The same order for both sides. It owes nothing to the pack's, which keeps like tasks together.
+            order = {task_id: digest(task_id) for task_id in plan.task_ids}
+            cells = sorted(plan.cells(), key=lambda cell: (cell.trial, order[cell.task_id]))
+            sizes = planned_looks(len(plan.task_ids), plan.trials)
+            for look, (start, end) in enumerate(zip([0, *sizes], sizes, strict=False)):
+                found |= {cell: 0 if self._must_pass(cell) else look for cell in cells[start:end]}
+        return found
 
 
 def plan_run(workspace: Workspace, asked: Question) -> SequentialRun:
@@ -85,27 +134,39 @@ def plan_run(workspace: Workspace, asked: Question) -> SequentialRun:
         raise InputError(f"--benchmark {asked.benchmark} is not the study's, which runs {', '.join(config.packs)}")
     benchmarks, runnable = frozenset([asked.benchmark] if asked.benchmark else config.packs), config.study.agents
     with open_store(workspace) as db:
-        given = [side_of(text, {*runnable, *stored_agents(db)}) for text in asked[:2]]
-        a, b = (
-            Side(one.agent, one.batch or latest_batch_of(db, one.agent) or MAIN_BATCH) if one.agent in runnable else one
-            for one in given
-        )
-    if a == b:
-        raise InputError(f"both sides are {a}. Give another agent, or another batch as {a.agent}@BATCH.")
+        given_a, given_b = (side_of(text, {*runnable, *stored_agents(db)}) for text in asked[:2])
+        b = _in_a_batch(db, given_b, given_a) if given_b.agent in runnable else given_b
+        a = _in_a_batch(db, given_a, b) if given_a.agent in runnable else given_a
+        if a == b:
+            raise InputError(f"both sides are {a}. Give another agent, or another batch as {a.agent}@BATCH.")
+        # Played with today's code, an agent's earlier self would be B again, and B would pass whatever it had become.
+        is_past = bool(given_a.batch) or a.agent == b.agent
+        if is_past and not has_episodes(db, a.batch or MAIN_BATCH, a.agent):
+            raise NothingToCompare(
+                f"the baseline {a} has no episodes, and today's code cannot stand in for it. Nothing was run. Restore "
+                f"the store that has them, or check out the baseline's code and `simgap run --batch {a.batch}`."
+            )
     parts, planned = dict[str, Part](), list[Planned]()
-    for side in (side for side in (a, b) if side.agent in runnable):
-        batch = side.batch or MAIN_BATCH
-        try:
-            planned += pending_batch(
-                workspace, batch, asked.simulator, Part(frozenset([side.agent]), benchmarks)
-            ).planned
-        except ChangedSettings:
-            # A named batch of A is its earlier self, and stands as it is. B must be what the study says today.
-            if side is a and given[0].batch:
-                continue
-            raise
-        others = parts[batch].agents if batch in parts else frozenset()
-        parts[batch] = Part(others | {side.agent}, benchmarks)
+    for side in (side for side in ((b,) if is_past else (a, b)) if side.agent in runnable):
+        batch, alone = side.batch or MAIN_BATCH, Part(frozenset([side.agent]), benchmarks)
+        planned += pending_batch(workspace, batch, asked.simulator, alone).planned
+        parts[batch] = Part(parts.get(batch, alone).agents | alone.agents, benchmarks)
     if not planned:
         raise InputError(f"{workspace.study_file} can run neither {a} nor {b}. Add [agents.NAME], or leave out --run.")
-    return SequentialRun(workspace, a, b, asked.simulator, parts, planned)
+    must_pass = {(name, task.id) for name in benchmarks for task in config.packs[name].tasks.values() if task.must_pass}
+    return SequentialRun(workspace, a, b, asked, parts, planned, must_pass, _tried(workspace, parts))
+
+
+def _tried(workspace: Workspace, batches: Iterable[str]) -> set[Cell]:
+    with open_store(workspace) as db:
+        return {cell for batch in batches for cell in cell_statuses(db, batch)}
+
+
+def _in_a_batch(db: sqlite3.Connection, side: Side, other: Side) -> Side:
+    """Its newest night, or else its newest batch, that is neither a scratch one nor the other side."""
+    if side.batch:
+        return side
+    scratch = scratch_batches(db)
+    batches = [name for name in batches_of(db, side.agent) if name not in scratch and (side.agent, name) != other]
+    nights = sorted(filter(night_named, batches), reverse=True)
+    return Side(side.agent, next(iter([*nights, *batches]), MAIN_BATCH))

@@ -4,16 +4,20 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+import duckdb
 import polars as pl
 
 from simgap.errors import InputError
 from simgap.figures import listed
-from simgap.warehouse.connection import connect
+from simgap.marts.sides import OUTCOME, SET_UP, unchanged_batches, was_tried
+from simgap.warehouse.connection import connect, quoted
+from simgap.warehouse.frames import SERIES, USER, each, is_human
 
-_EPISODES = """
-    SELECT episode_id, benchmark, agent, user_kind, simulator, participant_id, task_id, batch, status, success,
-        task_differs, in_marts, is_synthetic, reward_trusted
-    FROM core.episodes ORDER BY task_id, episode_id"""
+COLUMNS = list(
+    dict.fromkeys(
+        (*USER, *OUTCOME, *SET_UP, "participant_id", "task_id", "task_differs", "is_synthetic", "reward_trusted")
+    )
+)
 
 
 class NothingToCompare(InputError):
@@ -30,12 +34,16 @@ class Side(NamedTuple):
 
 
 class Question(NamedTuple):
-    """`a` and `b` are `AGENT` or `AGENT@BATCH`. The others narrow it down."""
+    """`a` and `b` are `AGENT` or `AGENT@BATCH`. The next two narrow it down."""
 
     a: str
     b: str
     benchmark: str | None = None
     simulator: str | None = None
+    # In place of the study's.
+    margin: float | None = None
+    # It is enough to know whether B may be released.
+    is_gate: bool = False
 
 
 class Stored(NamedTuple):
@@ -43,14 +51,34 @@ class Stored(NamedTuple):
 
     episodes: pl.DataFrame
     batches: pl.DataFrame
+    # The benchmark and id of each task that must pass.
+    must_pass: pl.DataFrame
     cost: pl.DataFrame
     quality: pl.DataFrame
 
 
-def read_warehouse(path: Path) -> Stored:
+def read_sides(path: Path, asked: Question) -> tuple[Side, Side]:
     with connect(path) as db:
-        queries = _EPISODES, "FROM core.batches", "FROM marts.cost", "FROM marts.data_quality WHERE NOT passed"
-        return Stored(*(pl.DataFrame(db.sql(query).pl()) for query in queries))
+        agents = [agent for (agent,) in db.execute("SELECT DISTINCT agent FROM core.episodes").fetchall()]
+    return side_of(asked.a, agents), side_of(asked.b, agents)
+
+
+def read_warehouse(path: Path, *sides: Side) -> Stored:
+    theirs = f"agent IN ({', '.join(quoted(side.agent) for side in sides)})"
+    queries = (
+        f"""SELECT {", ".join(COLUMNS)}, stored_at, unjudged, origin, trial, in_marts,
+            episode_id IN (SELECT episode_id FROM core.policy_violations) AS breaks_policy
+        FROM core.episodes WHERE {theirs}""",
+        f"FROM core.batches WHERE {theirs}",
+        "SELECT benchmark, task_id FROM core.tasks WHERE must_pass",
+        f"FROM marts.cost WHERE {theirs} AND episodes NOT NULL",
+        "FROM marts.data_quality WHERE NOT passed",
+    )
+    with connect(path) as db:
+        try:
+            return Stored(*(pl.DataFrame(db.sql(query).pl()) for query in queries))
+        except duckdb.BinderException:
+            raise InputError(f"{path} is from an earlier simgap. Run `simgap build`.") from None
 
 
 def side_of(text: str, agents: Collection[str]) -> Side:
@@ -71,7 +99,27 @@ def episodes_of(side: Side, episodes: pl.DataFrame) -> pl.DataFrame:
         return theirs.filter("in_marts")
     if side.batch not in (batches := theirs["batch"].unique().sort().to_list()):
         others = f"only in {listed(batches[::-1], 12)}" if batches else "or in any other"
-        raise NothingToCompare(
-            f"{side}: {side.agent} has no episodes in batch {side.batch}, {others}. --run simulates them."
-        )
+        raise NothingToCompare(f"{side}: {side.agent} has no episodes in batch {side.batch}, {others}.")
     return theirs.filter(batch=side.batch)
+
+
+def with_unchanged(baseline: pl.DataFrame, stored: Stored, new: pl.DataFrame) -> pl.DataFrame:
+    """With every other stored trial of the same agent and simulator, but none of the `new` side's."""
+    keys, parts = [*SERIES, "batch"], [baseline.filter(is_human)]
+    others = stored.batches.join(new.select(keys).unique(), on=keys, how="anti")
+    for series, own in each(baseline.filter(~is_human), *SERIES):
+        anchors, batches = own["batch"].unique().to_list(), others.filter(**series)
+        if len(anchors) == 1 and anchors[0] in batches["batch"] and batches.height > 1:
+            theirs = stored.episodes.filter(**series)
+            names = unchanged_batches(numbered(theirs.filter(was_tried)), batches, anchors[0])
+            own = theirs.filter(pl.col("batch").is_in(names))
+        parts.append(own)
+    return pl.concat(parts)
+
+
+def numbered(episodes: pl.DataFrame) -> pl.DataFrame:
+    """With the numbers of their tasks and people. A transcript with no participant id is a person of its own."""
+    return episodes.with_columns(
+        task=pl.col("task_id").rank("dense").cast(pl.Int64),
+        person=pl.when(is_human).then(pl.coalesce("participant_id", "episode_id")).rank("dense").cast(pl.Int64),
+    )

@@ -13,6 +13,7 @@ from simgap.behaviour.features import features, message_frame
 from simgap.behaviour.published import published_features
 from simgap.behaviour.writing import writing
 from simgap.core.references import References
+from simgap.core.versions import versions_of
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.episode import OUT_OF_SCOPE, SCORED, Episode, exchanges
@@ -100,6 +101,8 @@ def _facts(
         "task_version": task_version(task, pack) if task else None,
         "agent_settings": settings.get("agent"),
         "user_settings": settings.get("user"),
+        **versions_of(episode),
+        "conversation_hash": stored.conversation[:12],
         "user_turns": len(said),
         "empty_user_turns": sum(message.is_empty_user_message for message in said),
         "out_of_scope": any(OUT_OF_SCOPE in message.content for message in said),

@@ -21,6 +21,7 @@ from simgap.jsontext import shown
 from simgap.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.store.connection import now
 from simgap.store.people import stored_participants
+from simgap.store.simulated import erred_before
 from simgap.warehouse.connection import connect
 from simgap.warehouse.frames import SERIES, USER, Row, is_human
 
@@ -30,13 +31,18 @@ def without_unjudged_tasks(episodes: pl.DataFrame, findings: Collection[str]) ->
     if not episodes["unjudged"].any():
         return episodes
     unjudged = pl.col("unjudged").any().over(*USER, "batch", "task_id") & pl.col("status").is_in(SCORED)
-    hidden = ("success", "lenient_success", "reward_agrees", *set(findings) - {"episode_id"})
+    hidden = {"success", "lenient_success", "reward_agrees", *findings} & {*episodes.columns} - {"episode_id"}
     return episodes.with_columns(*(pl.when(~unjudged).then(name).alias(name) for name in hidden), unjudged=unjudged)
 
 
 # The columns of `core.episodes` that can change though nothing about the episode itself has.
-DEPEND_ON_OTHERS = ("unjudged", "participant_id", "in_marts", "is_synthetic")
+DEPEND_ON_OTHERS = ("unjudged", "participant_id", "in_marts", "is_synthetic", "erred")
 ORDER = (*SERIES, "batch", "task_id", "trial", "episode_id")
+
+
+def with_erred(episodes: pl.DataFrame, store: sqlite3.Connection) -> pl.DataFrame:
+    """Trying a cell until it ends without an error must not wipe the agent's errors out."""
+    return episodes.with_columns(erred=(pl.col("status") == "error") | pl.col("episode_id").is_in(erred_before(store)))
 
 
 def finished_episodes(episodes: pl.DataFrame, participants: pl.DataFrame, batches: pl.DataFrame) -> pl.DataFrame:
@@ -79,6 +85,7 @@ def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
                 "assertions": list(task.assertions),
                 "reward_basis": list(task.reward_basis),
                 "writes": sum(action.name in pack.domain.writing for action in task.actions),
+                "must_pass": task.must_pass,
                 "passes_idle": weakness.passes_idle if weakness else None,
                 "passes_by_transfer": bool(weakness and weakness.passes_by_transfer),
                 "chat_episode_id": task.chat,

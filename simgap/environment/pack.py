@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from simgap.chat import as_stored
 from simgap.environment.database import Database, SharedTables
@@ -246,7 +247,9 @@ class Pack:
         """Returns all that the pack says, to compare it with another."""
         texts = self.agent_prompt, self.user_prompt, self.tool_definitions, self.user_tool_definitions
         identity = self.manifest.domain, self.domain.rules, self.manifest.synthetic, self.sources
-        return *identity, self.tables, self.tasks, *texts
+        # No score rests on `must_pass`.
+        tasks = {task_id: replace(task, must_pass=False) for task_id, task in self.tasks.items()}
+        return *identity, self.tables, tasks, *texts
 
     @cached_property
     def _shared(self) -> SharedTables:

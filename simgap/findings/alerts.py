@@ -11,7 +11,7 @@ from simgap.findings import history
 from simgap.findings.finding import FLAGS, Finding
 from simgap.jsontext import digest
 from simgap.store.connection import now, open_store, transaction
-from simgap.store.simulated import stored_plans
+from simgap.store.simulated import scratch_batches, stored_plans
 from simgap.warehouse.connection import connect
 from simgap.workspace import Workspace
 
@@ -31,7 +31,8 @@ def batch_flags(workspace: Workspace, findings: list[Finding], batch: str) -> li
         # A series that a run never reached has a plan in the store, and no row in the warehouse.
         with connect(workspace.warehouse) as db, open_store(workspace) as store:
             reached = set(db.execute("SELECT benchmark, agent, simulator, batch FROM marts.history").fetchall())
-            idle = [p.series for p in stored_plans(store) if p.batch == batch and (*p.series, batch) not in reached]
+            plans = [] if batch in scratch_batches(store) else stored_plans(store)
+            idle = [p.series for p in plans if p.batch == batch and (*p.series, batch) not in reached]
         for series in idle:
             flags += history.flags(series._asdict() | {"batch": batch, "coverage": 0.0, "low_coverage_flag": True})
     return [msgspec.structs.replace(flag, in_terminal=True) for flag in flags]

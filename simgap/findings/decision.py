@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 
 from simgap.figures import Row, listed
 from simgap.findings.finding import Finding, from_row
-from simgap.findings.standing_in import calibration_verdict, closest_simulator, groups_off, on_benchmark
+from simgap.findings.standing_in import calibration_verdict, groups_off, on_benchmark
 
 _TRY_ANOTHER = "Report people's own success for now. To try another simulator, add it to study.toml, then `simgap run`."
 _MEND_DATA = "Mend the episodes that the warning names, then `simgap build`."
 
 
-def decide(rows: list[Row], groups: list[Row], pairs: list[Row], unreliable: Collection[str | None]) -> Finding:
-    """From one agent's rows of `marts.calibration`, for everyone and by group, and of `marts.simulator_pairs`.
+def decide(rows: list[Row], groups: list[Row], unreliable: Collection[str | None]) -> Finding:
+    """From one agent's rows of `marts.calibration`, for everyone and by group.
 
     `unreliable` has the users whose figures cannot be relied on, with None for people. The finding's `simulator` is
     the one to look at first, even where none is to be used.
@@ -35,24 +35,18 @@ def decide(rows: list[Row], groups: list[Row], pairs: list[Row], unreliable: Col
         claim = f"Use {name}: it can stand in for people {where}."
     elif not undecided:
         claim = f"Too few tasks or people in common to judge {listed([row['simulator'] for row in left], 4, 'or')}."
-    elif _is_closest(first, [row for row in by_gap if row["simulator"] not in unreliable], pairs):
-        claim = f"Use {name}: closest to people, not yet proven."
     elif len(left) == 1:
         claim = f"Do not rely on {name} yet: it is neither proven nor ruled out."
     else:
         rivals = listed(sorted(row["simulator"] for row in left), 4)
-        claim = f"No simulator is proven yet, and the data cannot choose between {rivals}."
+        claim = f"Do not rely on a simulator yet: {rivals} are neither proven nor ruled out."
     off = groups_off([on_benchmark(row) for row in groups if row["simulator"] == name])
     but = (
         off and f"But {name} is off for {listed([' '.join((row['attribute'], row['group_name'])) for row in off], 4)}."
     )
     claim += f" {avoid}." * bool(rejected)
-    return from_row("decision", first, claim, but or None, next_step=verdict.next_step)
-
-
-def _is_closest(first: Row, by_gap: list[Row], pairs: list[Row]) -> bool:
-    """In its overall gap, and task by task too. One that is only unrefuted may just have less data than the rest."""
-    return first is by_gap[0] and any(one.simulator == first["simulator"] for one in closest_simulator(by_gap, pairs))
+    earlier = first["reason"] and proven and f"But {first['reason']}."
+    return from_row("decision", first, claim, but or None, earlier or None, next_step=verdict.next_step)
 
 
 def lead_of(findings: Sequence[Finding]) -> Finding | None:

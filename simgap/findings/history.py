@@ -1,10 +1,22 @@
 """What changed from batch to batch, from `marts.history`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from simgap.figures import Row, percent, points, series_name
 from simgap.findings.finding import Finding, Kind, from_row
 from simgap.findings.sentences import ALPHA
+from simgap.study.cells import night_named
+from simgap.warehouse.connection import connect
+
+
+def standing_of(warehouse: Path, batch: str) -> tuple[list[str], bool]:
+    """The agents whose results do not use this batch, and whether it is a scratch one."""
+    query = """SELECT agent, any_value(scratch) FROM core.batches WHERE batch = ?
+        GROUP BY agent HAVING NOT bool_or(in_marts)"""
+    with connect(warehouse) as db:
+        unused = sorted(db.execute(query, [batch]).fetchall())
+    return [agent for agent, _ in unused], any(scratch for _, scratch in unused)
 
 
 def flags(row: Row) -> Iterator[Finding]:
@@ -29,8 +41,9 @@ def flags(row: Row) -> Iterator[Finding]:
 
 
 def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
-    """How the newest batch of each of an agent's simulators differs from those before, the eventful ones first."""
-    latest = {row["simulator"]: row for row in history if row["sequence"] > 1}
+    """How the newest night, or else batch, of each of an agent's simulators differs from those before, the eventful ones first."""
+    nights_last = sorted(history, key=lambda row: night_named(row["batch"]) is not None)
+    latest = {row["simulator"]: row for row in nights_last if row["baseline_batches"]}
     if history and not latest:
         step = "`simgap schedule` adds one each night."
         yield from_row("change", scope, "There is one batch so far.", next_step=step, in_terminal=False)

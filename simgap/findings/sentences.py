@@ -64,13 +64,17 @@ def corrected_success(row: Row) -> Finding:
     if row["corrected_rate"] is None:
         claim = f"There is no corrected success rate from {row['simulator']}: {row['reason']}."
         return from_row("corrected_success", row, claim, in_terminal=False)
+    if row["caveat"]:
+        claim = f"There is no corrected success rate from {row['simulator']} to rely on: {row['caveat']}."
+        step = "If people's tasks were drawn at random, say so with random_tasks = true under [analysis]."
+        return from_row("corrected_success", row, claim, next_step=step, in_terminal=False)
     rate = f"People's success on these {row['all_tasks']} tasks, estimated from their episodes and {row['simulator']}'s"
     saved = 1 - row["human_episodes"] / row["effective_episodes"]
     worth = f"That is more precise than people's episodes alone: its variance is {saved:.0%} less."
     alone = f"which give {percent(row['human_rate'])} ({interval(row, 'human_')}) for the same tasks"
     gain = worth if row["gains"] else f"It gains nothing on people's episodes alone, {alone}: {row['no_gain_because']}."
     claim = f"{rate}: {percent(row['corrected_rate'])} (95% interval {interval(row)})."
-    return from_row("corrected_success", row, claim, gain, row["caveat"] and f"But {row['caveat']}.")
+    return from_row("corrected_success", row, claim, gain)
 
 
 def simulator_spread(row: Row) -> Finding:
@@ -143,6 +147,7 @@ def agent_ranking(row: Row, in_terminal: bool) -> Finding:
     else:
         settled = f"{row['agreed_beyond_noise']} of {row['pairs']} pairs of agents"
         how = f"put {settled} in the same order, beyond noise. The order of the other pairs is not settled"
+        how = f"are not shown to rank the agents alike or differently: {row['reason']}" if row["reason"] else how
     claim = f"{row['simulator']} and {row['other_simulator'] or 'people'} {how}."
     step = "`simgap compare A B` says what would settle a pair of agents." if row["verdict"] == "undecided" else None
     return from_row("ranking", row, claim, in_terminal=in_terminal, next_step=step)
@@ -156,9 +161,14 @@ def agent_pair(row: Row) -> Finding:
         f"{row['other_agent']} on {row['tasks']} tasks (95% interval {gap_interval(row)}), which is {noise}."
     )
     command = shlex.join(["simgap", "compare", row["other_agent"], row["agent"]])
-    return from_row(
-        "agents", row, claim, agent=None, next_step=f"`{command}` lists the tasks that were fixed or broken."
-    )
+    errors = None
+    if row.get("errors") or row.get("other_errors"):
+        errors = (
+            f"They have {row['errors']:,} and {row['other_errors']:,} errors, and with those as failures it is "
+            f"{points(row['difference_with_errors'])} points."
+        )
+    step = f"`{command}` lists the tasks that were fixed or broken."
+    return from_row("agents", row, claim, errors, agent=None, next_step=step)
 
 
 def capability_trend(row: Row, in_terminal: bool) -> Finding:

@@ -1,5 +1,6 @@
 """Whether a simulator can stand in for people, in plain sentences. From `marts.calibration`."""
 
+import math
 from collections.abc import Iterator
 
 from simgap.figures import Row, dollars, gap_interval, listed, points
@@ -9,10 +10,16 @@ from simgap.findings.sentences import ALPHA, CROSSED
 _STEP_AFTER_VERDICT = {
     "can_stand_in": "Compare with people again when the agent or a simulator's model changes.",
     "cannot_stand_in": "Where a simulator cannot stand in for people, do not report its success as theirs.",
-    "undecided": "To settle an undecided simulator, raise `trials` and add people: `simgap plan --design spread`.",
+    "undecided": "To settle an undecided simulator, raise `trials` and add people: `simgap plan`.",
     None: 'To compare a simulator on more of people\'s tasks, set tasks = "human" in study.toml, then `simgap run`.',
 }
-_MISSING = "Run the simulator's errors again with `simgap run`, and read why people left: more people will not help."
+_MISSING = "Mend what causes the errors and run a new batch, and read why people left: more people will not help."
+_STEP_AFTER_DOUBT = {
+    "no draw is on record": "Have people do the other tasks: `simgap plan`. If theirs were a random draw, say so with "
+    "random_tasks = true under [analysis].",
+    "as if the agent had changed": "If the agent did change, ingest each version's people under an --agent of its own.",
+    "another version": "Have people meet today's agent, or run the simulator with the version that they met.",
+}
 _LEADING = {
     "verdict": "benchmark_verdict",
     "signed_gap": "benchmark_gap",
@@ -33,20 +40,36 @@ def calibration_verdict(row: Row) -> Finding:
     """For people as a whole: on this benchmark first, then on other tasks like its own."""
     name, lead = row["simulator"], on_benchmark(row)
     step, caveats = _STEP_AFTER_VERDICT[lead["verdict"]], [_on_other_tasks(row)]
-    start = f"{'On this benchmark' if 'benchmark_verdict' in row else 'On tasks like these'}, {name}"
+    is_stuck = row["reason"] and not row.get("people_needed") and not row.get("episodes_needed")
+    start = f"{'On this benchmark' if lead['verdict'] == 'can_stand_in' or is_stuck else _where(row)}, {name}"
     if lead["verdict"] is None:
         claim = f"{name}: too few tasks or people in common to say how far it is from people."
     elif lead["verdict"] == "can_stand_in":
-        within = f"its gap is within {_margin(row)} with 95% confidence, and its ECE is not beyond noise"
+        within = f"its gap is within {_margin(row)} with 95% confidence, and its ECE is not shown to be wider"
         claim = f"{start} can stand in for people: {within}."
     elif lead["verdict"] == "cannot_stand_in":
         claim = f"{start} cannot stand in for people: {row['reason'] if row.get('hangs_up') else _why_not(lead)}."
-    elif row["reason"] and not row.get("people_needed") and not row.get("episodes_needed"):
-        claim, step = f"{start} is undecided: {row['reason']}.", _MISSING
+    elif is_stuck:
+        step = next((step for words, step in _STEP_AFTER_DOUBT.items() if words in row["reason"]), _MISSING)
+        claim = f"{start} is undecided: {row['reason']}."
     else:
         claim = f"{start} is undecided: {_how_far_off(lead)}."
         caveats.insert(0, _what_would_settle(row))
+    if row["reason"] and row["reason"] not in " ".join(filter(None, [claim, *caveats])):
+        caveats.append(f"Note that {row['reason']}.")
+    if others := row.get("other_version_episodes"):
+        caveats.append(f"{others:,} episodes of people who met another version of the agent are left out.")
     return from_row("calibration", row, claim, *caveats, next_step=step)
+
+
+def _is_partial(row: Row) -> bool:
+    return bool((row.get("covered_tasks") or 0) < (row.get("benchmark_tasks") or 0))
+
+
+def _where(row: Row) -> str:
+    if _is_partial(row):
+        return f"On the {row['covered_tasks']:,} of {row['benchmark_tasks']:,} tasks that people's episodes speak for"
+    return "On this benchmark" if "benchmark_verdict" in row else "On tasks like these"
 
 
 def _margin(row: Row) -> str:
@@ -71,12 +94,14 @@ def _way(row: Row) -> str | None:
 def _why_not(row: Row) -> str:
     if way := _way(row):
         return f"{way}, and its ECE is beyond noise" if row["p_value"] < ALPHA else way
-    return "its ECE is beyond noise, though its gap is not"
+    return "its ECE is beyond the margin, though its gap is not"
 
 
 def _how_far_off(row: Row) -> str:
     if way := _way(row):
         return f"{way}, which is beyond noise but may be within the margin"
+    if row["p_value"] < ALPHA:
+        return "its ECE is beyond noise, but may be within the margin"
     bound = row.get("benchmark_gap_bound") or max(-row["gap_ci_low"], row["gap_ci_high"])
     return f"there is too little data, and it may be off by up to {100 * bound:.1f} points"
 
@@ -85,6 +110,9 @@ def _what_would_settle(row: Row) -> str:
     if "people_needed" not in row:
         return f"{_to_settle(row)} takes at least {row['data_needed']} times the tasks and people."
     people, episodes = row["people_needed"], row["episodes_needed"]
+    if episodes and 2 * (row.get("independent_episodes") or math.inf) <= row["simulated_episodes"]:
+        repeats = "Its trials of a task are mostly one conversation, so more would add little"
+        return f"{repeats}: raise its temperature, under a new name."
     more = [f"{people:,} more people, spread over all {row['benchmark_tasks']:,} tasks"] * bool(people)
     more += [f"{row['trials_needed']:,} trials a task ({episodes:,} more episodes)"] * bool(episodes)
     cost = row["cost_to_settle"]
@@ -98,7 +126,7 @@ def _what_would_settle(row: Row) -> str:
 
 
 def _on_other_tasks(row: Row) -> str | None:
-    if "benchmark_verdict" not in row or row.get("hangs_up"):
+    if "benchmark_verdict" not in row or row.get("hangs_up") or _is_partial(row):
         return None
     if row["verdict"] == row["benchmark_verdict"] != "undecided":
         return row["verdict"] and "That holds for other tasks like these too."

@@ -128,7 +128,7 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
         return
     if marts["calibration"]:
         unreliable = {row["simulator"] for row in marts["quality"] if row["check_name"] in sentences.UNRELIABLE}
-        yield decide(_candidates(marts), marts["by_group"], marts["pairs"], unreliable)
+        yield decide(_candidates(marts), marts["by_group"], unreliable)
     yield from _success(marts["success"], scope)
     yield from map(sentences.simulator_spread, marts["robustness"][:1])
     if marts["calibration"]:

@@ -21,12 +21,11 @@ from simgap.judge.rulings import Lookup, RulingLookup
 from simgap.models.model import Model
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.participants import REVOKED, YES, person_key
-from simgap.store.batches import batch_rows
+from simgap.store.batches import batch_records, batch_rows
 from simgap.store.charges import BilledTo
 from simgap.store.counted import left_out
 from simgap.store.people import stored_participants
 from simgap.store.rows import Stored, load_episode
-from simgap.store.simulated import stored_plans
 from simgap.study.settings import JudgeSettings, Study
 from simgap.warehouse.frames import SERIES, USER, is_human
 from simgap.workspace import Workspace
@@ -141,7 +140,7 @@ def _candidates(
     )
     keys = (*SERIES, "batch")
     current = [
-        [row[key] for key in keys] for row in batch_rows(episodes, stored_plans(db), study.batches) if row["in_marts"]
+        [row[key] for key in keys] for row in batch_rows(episodes, batch_records(db), study.batches) if row["in_marts"]
     ]
     used = pl.DataFrame(current, dict.fromkeys(keys, pl.String), orient="row").with_columns(used=True)
     episodes = episodes.filter("success", ~is_human | judge.allow_human_text).join(used, on=keys, how="left")

@@ -3,67 +3,86 @@
 from collections.abc import Iterator
 from itertools import combinations
 
+import numpy as np
 import polars as pl
 
 from simgap.marts.common import marks, spread
+from simgap.marts.sides import OUTCOME, looks_of, outcomes_of, was_tried
 from simgap.marts.step import mart
-from simgap.stats.agent_difference import AgentDifference, Outcomes, agent_difference
-from simgap.warehouse.frames import USER, Row, each
+from simgap.stats.agent_difference import AgentDifference, agent_difference, moved_tasks
+from simgap.stats.trials import Outcomes
+from simgap.study.settings import Study
+from simgap.warehouse.frames import SERIES, USER, Row, each, is_scored
 from simgap.warehouse.keys import Explained, PerUser, WithTrustFlag
-from simgap.warehouse.table import column, count, high, low, rate, signed
-
-# A task counts as fixed or broken when its success rate moves by this much.
-MOVED = 0.5
+from simgap.warehouse.table import column, count, high, label, low, rate, signed
 
 
 class AgentPairs(PerUser, WithTrustFlag, Explained, name="marts.agent_pairs", grain=[*USER, "other_agent"]):
     """One row per benchmark, ordered pair of agents, and user that both met: how their success differs on the tasks
-    that both have. `simgap compare` gives the same figures."""
+    that both have, in the batches that the marts use. Intervals and p hold whether errors are left out or count as
+    failures, and allow for a run that stopped early. `simgap compare` works them out in the same way."""
 
     other_agent: str = column("The agent that it is compared with.")
     tasks: int = count("Tasks that both have a scored episode of.", null=True)
-    success_rate: float = rate("The agent's success on those tasks, each counted once.")
+    errors: int = count("The agent's episodes that erred, on this try or an earlier one, or that a person left.")
+    other_errors: int = count("The other's.")
+    success_rate: float = rate("The agent's success on those tasks, each counted once, with errors left out.")
     other_success_rate: float = rate("The other's.")
-    difference: float = signed("`success_rate` − `other_success_rate`. Estimates it on tasks, and people, like these.")
+    difference: float = signed("`success_rate` − `other_success_rate`. Estimates it on this benchmark's own tasks.")
+    difference_with_errors: float = signed("The same with both sides' errors counted as failures.")
     ci_low: float = low("difference", signed)
     ci_high: float = high("difference", signed)
     p_value: float = rate("For the hypothesis that `difference` is 0. Not adjusted across rows.")
+    verdict: str = label(
+        "What the agent is, beside the other. `same` is shown to be within the study's `margin`.",
+        ["better", "worse", "same", "undecided"],
+    )
+    like_these_ci_low: float = signed("Lower end of the 95% interval for `difference` on other tasks like these.")
+    like_these_ci_high: float = signed("Its upper end.")
+    like_these_p_value: float = rate("`p_value` for other tasks like these.")
     tasks_better: int = count("Tasks on which its success is higher by 50 points or more.", null=True)
-    tasks_worse: int = count("Tasks on which it is lower by as much.", null=True)
+    tasks_worse: int = count("Tasks on which it is lower by as much, or that it can no longer finish.", null=True)
 
 
 @mart(AgentPairs, from_outcomes=True)
-def rows(comparable: pl.DataFrame) -> Iterator[Row]:
-    columns = (*USER, "success", "task", "person", "is_synthetic", "reward_trusted")
-    for user, episodes in each(comparable.select(columns), "benchmark", "user_kind", "simulator"):
-        agents = [(key["agent"], outcomes_of(part), marks(part)) for key, part in each(episodes, "agent")]
-        for (first, ours, our_marks), (second, theirs, their_marks) in combinations(agents, 2):
+def rows(current: pl.DataFrame, batches: pl.DataFrame, study: Study) -> Iterator[Row]:
+    columns = dict.fromkeys((*USER, *OUTCOME, "task", "person", "is_synthetic", "reward_trusted"))
+    tried = current.filter(was_tried).select(*columns).filter(is_scored.any().over(USER))
+    used = batches.filter("in_marts").partition_by(SERIES, as_dict=True)
+    for user, episodes in each(tried, "benchmark", "user_kind", "simulator"):
+        if episodes["agent"].n_unique() < 2:
+            continue
+        agents = {key["agent"]: (outcomes_of(part), marks(part)) for key, part in each(episodes, "agent")}
+        for first, second in combinations(agents, 2):
+            (ours, our_marks), (theirs, their_marks) = agents[first], agents[second]
             key = user | {name: value or their_marks[name] for name, value in our_marks.items()}
-            found = agent_difference(ours, theirs)
-            yield key | {"agent": first, "other_agent": second} | figures(found)
-            yield key | {"agent": second, "other_agent": first} | figures(found and _mirrored(found))
+            series = ((user["benchmark"], agent, user["simulator"]) for agent in (first, second))
+            found = agent_difference(ours, theirs, *looks_of(*(used[one] for one in series if one in used)))
+            for agents_in_row, sides, difference in (
+                ((first, second), (ours, theirs), found),
+                ((second, first), (theirs, ours), found and found.mirrored()),
+            ):
+                names = dict(zip(("agent", "other_agent"), agents_in_row, strict=True))
+                yield key | names | _figures(difference, *sides, study.analysis.margin)
 
 
-def outcomes_of(episodes: pl.DataFrame) -> Outcomes:
-    """Of one agent with one user."""
-    person = episodes["person"].to_numpy() if episodes["user_kind"].first() == "human" else None
-    return Outcomes(episodes["success"].cast(pl.Float64).to_numpy(), episodes["task"].to_numpy(), person)
-
-
-def figures(found: AgentDifference | None) -> Row:
+def _figures(found: AgentDifference | None, ours: Outcomes, theirs: Outcomes, margin: float) -> Row:
+    row: Row = {"errors": np.count_nonzero(ours.erred), "other_errors": np.count_nonzero(theirs.erred)}
     if found is None:
-        return {"reason": "needs 2 tasks that both agents have, and with people, 2 people"}
-    moved = (found.rates - found.other_rates).round(9)
-    return spread(found.difference.estimate(), "difference") | {
-        "tasks": len(found.tasks),
-        "success_rate": float(found.rates.mean()),
-        "other_success_rate": float(found.other_rates.mean()),
-        "p_value": found.difference.p_value(),
-        "tasks_better": int((moved >= MOVED).sum()),
-        "tasks_worse": int((moved <= -MOVED).sum()),
+        return row | {"reason": "needs 2 tasks that both agents have, and with people, 2 people"}
+    like_these, (fixed, broken) = found.on_tasks_like_these(), moved_tasks(ours, theirs)
+    _, lowest, highest = like_these.estimate()
+    return row | {
+        **spread(found.estimate(), "difference"),
+        "tasks": len(found.scored.tasks),
+        "success_rate": float(found.scored.ours.rate.mean()),
+        "other_success_rate": float(found.scored.theirs.rate.mean()),
+        "difference_with_errors": found.with_errors_failed.on_these.value,
+        "p_value": found.p_value,
+        "verdict": found.verdict(margin),
+        "like_these_ci_low": lowest,
+        "like_these_ci_high": highest,
+        "like_these_p_value": like_these.p_value,
+        "tasks_better": len(fixed),
+        "tasks_worse": len(broken),
     }
-
-
-def _mirrored(found: AgentDifference) -> AgentDifference:
-    difference = found.difference._replace(value=0.0 - found.difference.value)
-    return AgentDifference(difference, found.tasks, found.other_rates, found.rates)

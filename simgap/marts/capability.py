@@ -112,7 +112,7 @@ def _scale(study: Study, agents: list[Panel], simulator: str, with_persona: set[
 
 
 def _gap(panel: Panel, simulator: str, scale: _Scale) -> Row:
-    runs, (_, everyone, marks, _) = panel.simulators[simulator], panel.groups[0]
+    runs, (_, everyone, marks, *_) = panel.simulators[simulator], panel.groups[0]
     held_out = runs.episodes // 2 * (scale.source == "held_out_trials")
     successes, episodes = runs.successes - runs.first(held_out), runs.episodes - held_out
     people = everyone.where(runs.has[everyone.task])

@@ -1,6 +1,6 @@
 """The views of `core` that many marts rest on, and the helpers that they share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -20,7 +20,7 @@ MAX_GROUPS = 12
 # What the helpers here need of an episode. A frame of fewer columns is much quicker to slice.
 WHO = (*USER, "batch", "task", "person", "participant_id", "task_differs", "is_synthetic", "reward_trusted")
 # Wide columns that no mart reads, and that each slice would copy.
-_UNUSED = ("stored_at", "recorded_reward", "source_rule", "source_reason", "source_positions")
+_UNUSED = ("recorded_reward", "source_rule", "source_reason", "source_positions")
 
 
 @shared
@@ -105,6 +105,19 @@ def task_counts(episodes: pl.DataFrame) -> pl.DataFrame:
     return counts.agg(successes=pl.col("success").sum().cast(pl.Int64), episodes=pl.len().cast(pl.Int64)).sort(
         "task_id"
     )
+
+
+def in_every_reading(readings: Sequence[Row], effect: str, p_value: str, prefix: str | None = None) -> Row:
+    """The first's row, with a p-value that holds in all of them; and with `prefix`, an interval that does."""
+    row, tested = readings[0], [one for one in readings if one.get(p_value) is not None]
+    if len(tested) < 2 or row is not tested[0]:
+        return row
+    agree = len({(one.get(effect) or 0) > 0 for one in tested}) == 1
+    row = row | {p_value: max(one[p_value] for one in tested) if agree else 1.0}
+    if prefix is not None:
+        low, high = f"{prefix}ci_low", f"{prefix}ci_high"
+        row |= {low: min(one[low] for one in tested), high: max(one[high] for one in tested)}
+    return row
 
 
 def adjust(rows: list[Row], raw: str, adjusted: str) -> None:

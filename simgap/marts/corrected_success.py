@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import chdtrc
 
 from simgap.marts.common import TOO_FEW, spread
+from simgap.marts.evidence import draw_of
 from simgap.marts.panel import Group, Panel, Runs, merged
 from simgap.marts.step import mart
-from simgap.stats.calibration import LEVELS, level_of
+from simgap.stats.calibration import LEVELS
 from simgap.stats.correction import corrected_success
 from simgap.stats.intervals import MIN_TASKS, Array, wilson
 from simgap.study.settings import Study
@@ -17,8 +17,7 @@ from simgap.warehouse.table import column, count, high, label, low, number, rate
 
 # A smaller gain in effective sample size is within the luck of fitting λ: this much, or this over the tasks.
 MIN_GAIN, LUCK = 0.1, 4
-# People's tasks are taken to be the plan's when this share of their episodes is.
-ON_PLAN = 0.9
+NOT_DRAWN = "it holds only if people's tasks were a random draw, and none is on record"
 
 
 class CorrectedSuccess(
@@ -46,47 +45,22 @@ class CorrectedSuccess(
     episodes_gained: float = number("`effective_episodes` − `human_episodes`. It can be negative.")
     gains: bool = column("The simulator adds more to the effective episodes than luck would.", null=True)
     no_gain_because: str = label("Why it does not.")
-    caveat: str = label("A sign that people's tasks do not stand for all tasks.")
+    caveat: str = label("Why people's tasks may not stand for all tasks. The summary then gives no estimate.")
 
 
 @mart(CorrectedSuccess, from_outcomes=True)
 def rows(panels: list[Panel], plan: TaskSelection | None, study: Study) -> Iterator[Row]:
     for panel in panels:
         for runs in panel.simulators.values() if panel.groups else ():
-            strata = strata_of(panel, runs, plan, study.analysis.weight_by_level)
+            frame, _, strata = draw_of(panel, runs, plan, study.analysis)
             common = panel.key | runs.source | _simulator_only(runs)
             common |= {"simulator": runs.name, "weighted_by_level": strata is not None}
-            if strata is None and study.analysis.weight_by_level is None:
-                common["caveat"] = _caveat(panel, runs)
+            was_done = np.bincount(panel.groups[0].people.task, minlength=len(frame)) > 0
+            if not (frame | was_done)[runs.has].all():
+                common["caveat"] = NOT_DRAWN
             for group in panel.as_evidence_on(runs).groups:
                 if runs.has[group.people.task].any():
                     yield common | group.key | merged(runs.source, group.marks) | _estimate(group, runs, strata)
-
-
-def strata_of(panel: Panel, runs: Runs, plan: TaskSelection | None, asked: bool | None) -> Array | None:
-    """By task: the levels that people's tasks were picked by, or None if they count as a random draw."""
-    on_plan = np.isin(panel.task_ids, plan.tasks if plan else [])[panel.groups[0].people.task].mean() >= ON_PLAN
-    if asked is not False and plan and plan.design == "levels" and plan.benchmark == panel.key["benchmark"] and on_plan:
-        return np.array([round(plan.levels.get(task_id, -1) * (LEVELS - 1)) for task_id in panel.task_ids])
-    if not asked:
-        return None
-    reference = panel.reference or runs
-    return np.where(reference.has, level_of(reference.successes, np.maximum(reference.episodes, 1)), -1)
-
-
-def _caveat(panel: Panel, runs: Runs) -> str | None:
-    """Whether people's tasks are spread over levels as no random draw would be."""
-    levels = level_of(runs.successes, np.maximum(runs.episodes, 1))
-    done = [task for task in np.unique(panel.groups[0].people.task) if runs.has[task]]
-    sizes, drawn = np.bincount(levels[runs.has], minlength=LEVELS), np.bincount(levels[done], minlength=LEVELS)
-    share = len(done) / sizes.sum()
-    if not 0 < share < 1 or np.count_nonzero(sizes) < 2:
-        return None
-    expected = share * sizes[sizes > 0]
-    misfit = ((drawn[sizes > 0] - expected) ** 2 / expected).sum() / (1 - share)
-    if chdtrc(len(expected) - 1, misfit) >= 0.01:
-        return None
-    return "people's tasks do not look like a random draw. If they were picked by level, set analysis.weight_by_level"
 
 
 def _simulator_only(runs: Runs) -> Row:

@@ -221,7 +221,7 @@ def rows(
             | {name: batch.get(name) for name in (*USER, "is_synthetic")}
             | {"user_kind": "simulated"}
         )
-    for key, own in each(batches, *SERIES):
+    for key, own in each(batches.filter(~pl.col("scratch")), *SERIES):
         used, largest = own.filter("in_marts"), own.sort("scored", "sequence").row(-1, named=True)
         if 2 * (count := int(used["scored"].sum())) < largest["scored"] and not study.batches:
             detail = (

@@ -1,8 +1,8 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from simgap.marts.common import CROSSED, MIN_GROUP, TOO_FEW, adjust, spread
+from simgap.marts.common import CROSSED, MIN_GROUP, TOO_FEW, adjust, in_every_reading, spread
 from simgap.marts.panel import Group, Panel, People
 from simgap.marts.step import mart
 from simgap.participants import answer_key
@@ -47,8 +47,8 @@ def rows(panels: list[Panel], study: Study) -> list[Row]:
     for panel in panels:
         of_agent = [
             panel.key | panel.groups[0].marks | row
-            for groups in panel.attributes().values()
-            for row in _groups(groups, study.analysis)
+            for readings in zip(*(one.attributes().values() for one in panel.readings), strict=True)
+            for row in _groups(readings, study.analysis)
         ]
         adjust(of_agent, "p_value_raw", "p_value")
         found += of_agent
@@ -95,8 +95,8 @@ def share_enough(both: People, in_group: Array) -> bool:
     return len(shared) >= min(MIN_TASKS, len(np.unique(both.task))) and enough_in_common(both, in_group, both.task)
 
 
-def _groups(groups: dict[str, Group], analysis: AnalysisSettings) -> Iterator[Row]:
-    shown = large_enough(groups)
+def _groups(readings: Sequence[dict[str, Group]], analysis: AnalysisSettings) -> Iterator[Row]:
+    shown = large_enough(groups := readings[0])
     rates = {name: group.people.rate() for name, group in shown.items()}
     values, reference = [rate.value or 0.0 for rate in rates.values()], reference_of(shown, analysis)
     for name, (key, people, *_) in groups.items():
@@ -109,7 +109,8 @@ def _groups(groups: dict[str, Group], analysis: AnalysisSettings) -> Iterator[Ro
         if name == reference:
             yield row | {"gap": 0.0, "adjusted_gap": 0.0}
         else:
-            yield row | group_gap(*side_by_side(people, shown[reference].people))
+            gaps = [group_gap(*side_by_side(one[name].people, one[reference].people)) for one in readings]
+            yield row | in_every_reading(gaps, "adjusted_gap", "p_value_raw", "adjusted_")
 
 
 def group_gap(both: People, in_group: Array) -> Row:

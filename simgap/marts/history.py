@@ -5,25 +5,22 @@ import numpy as np
 import polars as pl
 
 from simgap.marts.common import spread
+from simgap.marts.sides import OUTCOME, outcomes_of, was_tried
 from simgap.marts.step import mart
 from simgap.stats.intervals import clustered_rate
-from simgap.stats.shift import shift_from
+from simgap.stats.shift import shifts
+from simgap.study.cells import night_named
 from simgap.study.settings import Study
 from simgap.warehouse.frames import SERIES, Row, each, is_human, is_scored
 from simgap.warehouse.keys import PerBatch, WithTrustFlag
 from simgap.warehouse.table import column, count, high, low, rate, signed
 
-# Earlier batches that a batch is compared with. A lasting shift stops being news after a week.
-BASELINE = 7
 NIGHTS_A_YEAR = 365
-_COLUMNS = (
-    "episode_id", "user_kind", "batch", "task_id", "success", "task_differs", "ungraded", "is_synthetic",
-    "reward_trusted",
-)  # fmt: skip
+_COLUMNS = ("task_id", "task_differs", "ungraded", "is_synthetic", "reward_trusted")
 
 
 class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "batch"]):
-    """One row per benchmark, agent, simulator and batch, for every batch."""
+    """One row per benchmark, agent, simulator and batch, for every batch but the scratch ones."""
 
     episodes: int = count("Scored episodes.")
     errors: int = count("Episodes with status `error` or `abandoned`.")
@@ -31,10 +28,14 @@ class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "ba
     success_rate: float = rate("Successes ÷ episodes. Estimates success on tasks like these.")
     ci_low: float = low("success_rate")
     ci_high: float = high("success_rate")
-    baseline_batches: int = count("Earlier batches in the baseline: the last 7 at most.")
+    baseline_batches: int = count(
+        "Earlier batches in the baseline: the last 7 at most, and only nights if there are any."
+    )
     baseline_rate: float = rate("Their success on this batch's tasks.")
-    shift: float = signed("This batch's success − `baseline_rate`, on exactly the tasks that both have.")
-    p_value: float = rate("For the hypothesis that no task's success rate has changed.")
+    shift: float = signed("This batch's success − `baseline_rate`, on the tasks that both have, each counted once.")
+    p_value: float = rate(
+        "For the hypothesis that it differs only as batches usually do, with errors left out or as failures."
+    )
     shift_flag: bool = column("The shift is at least `min_shift`, and beyond the study's false-alarm rate.")
     low_coverage_flag: bool = column("`coverage` is under `min_coverage`.")
     model_changed_flag: bool = column("A provider returned a model version that the batch before did not have.")
@@ -45,52 +46,46 @@ class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "ba
 
 @mart(History)
 def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, study: Study) -> Iterator[Row]:
-    alerts = study.alerts
-    simulated = episodes.select(*SERIES, *_COLUMNS).filter(~is_human).sort("task_id", "episode_id")
-    by_key = {(*(row[key] for key in SERIES), row["batch"]): row for row in batches.iter_rows(named=True)}
-    watched = Counter(batch for *_, batch in by_key)
+    alerts, batches = study.alerts, batches.filter(~pl.col("scratch")).sort("sequence")
+    simulated = episodes.select(*SERIES, *OUTCOME, *_COLUMNS).filter(~is_human).sort("task_id", "episode_id")
+    of_series, watched = simulated.partition_by(SERIES, as_dict=True), Counter(batches["batch"])
     models = _models(players)
-    for series, theirs in each(simulated, *SERIES):
-        theirs = theirs.with_columns(task=pl.col("task_id").rank("dense").cast(pl.Int64) - 1)
-        tasks = theirs["task"].n_unique()
-        parts = {(*series.values(), part["batch"]): part for part in _by_batch(theirs)}
-        earlier: list[np.ndarray] = []
-        last: Row = {}
-        for key in sorted(parts, key=lambda key: by_key[key]["sequence"]):
-            batch, part = by_key[key], parts[key]
-            task, success, alike = (
-                np.array(part["task"], int),
-                np.array(part["success"], float),
-                np.array(part["alike"], bool),
-            )
-            counts = np.array(
-                [np.bincount(task[alike], success[alike], tasks), np.bincount(task[alike], minlength=tasks)]
-            )
-            moved = shift_from(*counts, *sum(earlier[-BASELINE:], np.zeros((2, tasks))))
+    for series, own in each(batches, *SERIES):
+        names = own["batch"].to_list()
+        theirs = of_series[*series.values()].filter(pl.col("batch").is_in(names))
+        theirs = theirs.with_columns(task=pl.col("task_id").rank("dense").cast(pl.Int64) - 1, person=-1)
+        # Where there are nights, a batch that someone ran by day is compared with them, and is no part of their past.
+        is_night = [night_named(name) is not None for name in names]
+        joins = is_night if any(is_night) else [True] * len(names)
+        moves = shifts(outcomes_of(theirs.filter(was_tried), names), theirs["task"].n_unique(), joins)
+        parts, last = {part["batch"]: part for part in _by_batch(theirs)}, Row()
+        for batch, moved, is_past in zip(own.iter_rows(named=True), moves, joins, strict=True):
+            part = parts[batch["batch"]]
+            task, success = np.array(part["task"], int), np.array(part["success"], float)
             # Every series is tested every night, so the year's false alarms are shared out among them.
             alpha = alerts.false_alarms_per_year / (NIGHTS_A_YEAR * watched[batch["batch"]])
-            now, declared = models.get(key, {}), study.simulators.get(series["simulator"])
+            now, declared = (
+                models.get((*series.values(), batch["batch"]), {}),
+                study.simulators.get(series["simulator"]),
+            )
             # A blend has several models from its first batch on.
             roles = ("agent",) if declared and declared.mix and not last else ("agent", "user")
             yield {
-                **{name: value for name, value in batch.items() if name != "scored"},
+                **{name: value for name, value in batch.items() if name in History.types()},
                 **spread(clustered_rate(success, task, None), "success_rate"),
-                **(moved._asdict() if moved else {}),
+                **moved._asdict(),
                 "episodes": len(task),
                 "errors": part["stored"] - batch["scored"],
                 "unjudged": batch["scored"] - len(task) - part["ungraded"],
                 **{name: part[name] for name in ("is_synthetic", "reward_trusted")},
-                "baseline_batches": len(earlier[-BASELINE:]),
                 "agent_versions": ", ".join(now.get("agent", ())) or None,
                 "simulator_versions": ", ".join(now.get("user", ())) or None,
-                "shift_flag": bool(moved and abs(moved.shift) >= alerts.min_shift - 1e-9 and moved.p_value < alpha),
+                "shift_flag": moved.is_flagged(alerts.min_shift, alpha),
                 "low_coverage_flag": batch["coverage"] is not None and batch["coverage"] < alerts.min_coverage,
                 "model_changed_flag": any(_changed(last.get(role), now.get(role)) for role in roles),
                 "settings_changed": bool(now and last and now["settings"] != last["settings"]),
             }
-            last = now or last
-            if alike.any():
-                earlier.append(counts)
+            last = now if now and is_past else last
 
 
 def _by_batch(episodes: pl.DataFrame) -> Iterator[Row]:
@@ -101,7 +96,6 @@ def _by_batch(episodes: pl.DataFrame) -> Iterator[Row]:
             pl.col("task", "success").filter(is_scored),
             pl.col("is_synthetic", "reward_trusted").any(),
             pl.col("ungraded").sum(),
-            alike=~pl.col("task_differs").filter(is_scored),
             stored=pl.len(),
         )
         .iter_rows(named=True)

@@ -7,6 +7,7 @@ import polars as pl
 from simgap.episode import MAIN_BATCH, SCORED, Status
 from simgap.errors import InputError
 from simgap.marts.registry import STEPS, computed
+from simgap.marts.sides import SET_UP
 from simgap.participants import ID, age_band, attribute_name, one_spelling
 from simgap.store.tunings import Tunings
 from simgap.study.settings import Study
@@ -20,7 +21,7 @@ _DEFAULTS: Row = {
     "trial": 0,
     "is_synthetic": False,
 }
-_DEFAULTS |= {"status": None, "hung_up": False}
+_DEFAULTS |= {"status": None, "hung_up": False, "cohort": None}
 _NAMES = ("benchmark", "agent", "simulator", ID, "task_id")
 
 
@@ -30,7 +31,9 @@ def outcome_marts(episodes: pl.DataFrame, participants: pl.DataFrame | None, stu
     tasks = episodes.select("benchmark", "task_id", passes_idle=pl.lit(None, pl.Boolean), rules=pl.lit("tau1")).unique()
     tasks = tasks.with_columns(reward_basis=pl.lit(["DB"]))
     players = episodes.select("episode_id", *SERIES, scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
-    tables = {"episodes": episodes, "participant_attributes": _attributes(participants), "tasks": tasks}
+    batches = pl.DataFrame(schema=dict.fromkeys((*SERIES, "batch"), pl.String) | {"in_marts": pl.Boolean})
+    tables = {"batches": batches}
+    tables |= {"episodes": episodes, "participant_attributes": _attributes(participants), "tasks": tasks}
     names = [name for name, step in STEPS.items() if step.from_outcomes]
     return computed(
         names,
@@ -49,7 +52,7 @@ def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
     outcome = episodes["success"].cast(pl.Float64, strict=False).fill_nan(None)
     if not outcome.drop_nulls().is_in([0.0, 1.0]).all() or (episodes["success"].dtype == pl.String):
         raise InputError("episodes: success must be true or false, 1 or 0, or null for an episode that is not scored")
-    texts = (_as_text(episodes[name]) for name in (*_NAMES, "status"))
+    texts = (_as_text(episodes[name]) for name in (*_NAMES, "status", "cohort"))
     episodes = episodes.select(
         *texts, "trial", "is_synthetic", pl.col("hung_up").cast(pl.Boolean), success=outcome == 1
     )
@@ -71,6 +74,11 @@ def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
         status=pl.when(pl.col("success").is_null())
         .then(unscored.otherwise(pl.lit("error")))
         .otherwise(pl.lit("finished")),
+        **dict.fromkeys((*SET_UP, "conversation_hash", "source_file"), pl.lit(None, pl.String)),
+        erred=False,
+        origin=pl.lit("ingested"),
+        # Only cohorts say who came when.
+        stored_at=pl.col("cohort").rank("dense").fill_null(0).cast(pl.Int64).cast(pl.Datetime),
         reason=pl.lit(""),
         batch=pl.lit(MAIN_BATCH),
         in_marts=True,

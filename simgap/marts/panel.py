@@ -9,14 +9,17 @@ import numpy as np
 import polars as pl
 
 from simgap.marts.common import ALL, MIN_GROUP, groups, marks, provenance
+from simgap.marts.sides import OUTCOME, SET_UP, is_lost, outcomes_of, was_tried
 from simgap.marts.step import shared
 from simgap.marts.tuning import TunedOn
 from simgap.stats.calibration import Counts, level_of
 from simgap.stats.intervals import Array, Estimate, clustered_rate
+from simgap.stats.trials import Outcomes
 from simgap.study.settings import Study
 from simgap.warehouse.frames import AGENT, Row, each, is_human, is_scored
 
 MARKS = ("is_synthetic", "reward_trusted")
+_ARRIVAL = ("stored_at", "origin", "batch", "cohort", "source_file", "agent_version", "agent_settings")
 
 
 class People(NamedTuple):
@@ -63,8 +66,14 @@ class Group(NamedTuple):
     key: Row
     people: People
     marks: Row
-    # The episodes that its people left, as failures.
+    # The episodes that its people left, and those that ended in an error, as failures.
     abandoned: People
+    erred: People
+
+    def of(self, keep: Array) -> "Group":
+        """`keep` is by person."""
+        people, abandoned, erred = (one.where(keep[one.person]) for one in (self.people, self.abandoned, self.erred))
+        return self._replace(people=people, abandoned=abandoned, erred=erred)
 
     def too_small(self, people: People) -> bool:
         return bool(self.key["attribute"] != ALL and people.size < MIN_GROUP)
@@ -79,8 +88,21 @@ class Runs:
     episodes: Array
     # Column k holds the successes among a task's first k trials.
     running: Array
-    # It has errors on this task, and no scored episode.
-    only_errors: Array
+    # One entry an episode, errors included, in the order of task and trial.
+    tried: Outcomes
+    # Each different row of `SET_UP` among its scored episodes.
+    set_ups: pl.DataFrame
+
+    @classmethod
+    def of(cls, name: str, source: Row, tried: Outcomes, set_ups: pl.DataFrame, tasks: int) -> "Runs":
+        success, task, *_ = tried.scored()
+        counts = np.bincount(task, minlength=tasks)
+        outcomes = np.zeros((tasks, counts.max() + 1), int)
+        outcomes[task, np.arange(len(task)) - (counts.cumsum() - counts)[task] + 1] = success
+        return cls(name, source, counts, outcomes.cumsum(axis=1), tried, set_ups)
+
+    def with_errors_failed(self) -> "Runs":
+        return self.of(self.name, self.source, self.tried.with_errors_failed(), self.set_ups, len(self.episodes))
 
     @property
     def successes(self) -> Array:
@@ -116,17 +138,29 @@ class Panel:
     tuned: set[str]
     # By person: no search has seen them.
     is_unseen: Array
+    # One row a person, with the `_ARRIVAL` columns of their first episode.
+    arrivals: pl.DataFrame
+
+    @cached_property
+    def readings(self) -> list["Panel"]:
+        """Itself; and if any episode erred or was abandoned, the same with those as failures. A finding needs both."""
+        lost = [group.abandoned.joined(group.erred) for group in self.groups]
+        if not (any(one.episodes for one in lost) or any(runs.tried.erred.any() for runs in self.simulators.values())):
+            return [self]
+        simulators = {name: runs.with_errors_failed() for name, runs in self.simulators.items()}
+        groups = [g._replace(people=g.people.joined(theirs)) for g, theirs in zip(self.groups, lost, strict=True)]
+        reference = self.reference and simulators[self.reference.name]
+        return [self, replace(self, simulators=simulators, groups=groups, reference=reference)]
 
     def as_evidence_on(self, *simulators: Runs) -> "Panel":
         """Without the people that any of these was tuned on."""
-        if not any(runs.name in self.tuned for runs in simulators):
+        return self.with_only(self.is_unseen) if any(runs.name in self.tuned for runs in simulators) else self
+
+    def with_only(self, keep: Array) -> "Panel":
+        """`keep` is by person."""
+        if keep.all():
             return self
-
-        def unseen(people: People) -> People:
-            return people.where(self.is_unseen[people.person])
-
-        kept = [g._replace(people=unseen(g.people), abandoned=unseen(g.abandoned)) for g in self.groups]
-        return replace(self, groups=[group for group in kept if group.people.episodes])
+        return replace(self, groups=[kept for group in self.groups if (kept := group.of(keep)).people.episodes])
 
     @cached_property
     def levels(self) -> Array:
@@ -150,12 +184,9 @@ def panels(
     tuned_on: TunedOn,
     study: Study,
 ) -> Iterator[Panel]:
-    columns = [*AGENT, "simulator", "user_kind", "task_id", "trial", "batch", "episode_id", "participant_id", *MARKS]
-    columns += ["success", "task", "person", "passes_idle"]
-    lost = current.filter(
-        pl.when(is_human).then(pl.col("status") == "abandoned").otherwise(pl.col("status") == "error")
-    )
-    lost = lost.filter(~pl.col("task_differs"), pl.col("task_id").is_not_null())
+    columns = [*AGENT, "simulator", "task_id", "trial", "participant_id", "task", "person", "passes_idle", *MARKS]
+    columns = list(dict.fromkeys([*columns, *OUTCOME, *SET_UP, *_ARRIVAL]))
+    lost = current.filter(is_lost, was_tried)
     for benchmark, scored in each(comparable, "benchmark"):
         episodes = pl.concat([scored.select(columns), lost.filter(**benchmark).select(columns)])
         episodes = episodes.with_columns(_numbered("task"))
@@ -170,13 +201,12 @@ def panels(
             }
             people = theirs.filter(is_human).with_columns(_numbered("person"))
             grouped = [_group(key, part) for key, part in groups(people, memberships) if part["success"].count()]
-            of_person = people.unique("person").sort("person")
+            of_person = people.sort("stored_at", "episode_id").unique("person", keep="first").sort("person")
             participant_ids = of_person["participant_id"].to_list()
             tuned = tuned_on.simulators, ~of_person["episode_id"].is_in(tuned_on.episode_ids).to_numpy()
             reference = simulators.get(study.analysis.reference_simulator or "")
-            yield Panel(
-                benchmark | agent, ids, nontrivial, simulators, grouped, participant_ids, reference, all_tasks, *tuned
-            )
+            sides = simulators, grouped, participant_ids, reference
+            yield Panel(benchmark | agent, ids, nontrivial, *sides, all_tasks, *tuned, of_person.select(_ARRIVAL))
 
 
 def _numbered(column: str) -> pl.Expr:
@@ -199,15 +229,10 @@ def merged(*sources: Row) -> Row:
 def _group(key: Row, episodes: pl.DataFrame) -> Group:
     success, has_id = episodes["success"].cast(pl.Float64), episodes["participant_id"].is_not_null()
     people = People(*(one.to_numpy() for one in (success.fill_null(0), episodes["task"], episodes["person"], has_id)))
-    left = success.is_null().to_numpy()
-    return Group(key, people.where(~left), marks(episodes), people.where(left))
+    left, erred = ((episodes["status"] == status).to_numpy() for status in ("abandoned", "error"))
+    return Group(key, people.where(~left & ~erred), marks(episodes), people.where(left), people.where(erred))
 
 
 def _runs(name: str, tried: pl.DataFrame, tasks: int) -> Runs:
-    episodes = tried.filter(is_scored)
-    task = episodes["task"].to_numpy()
-    counts = np.bincount(task, minlength=tasks)
-    outcomes = np.zeros((tasks, counts.max() + 1), int)
-    outcomes[task, np.arange(len(task)) - (counts.cumsum() - counts)[task] + 1] = episodes["success"].to_numpy()
-    only_errors = (np.bincount(tried["task"].to_numpy(), minlength=tasks) > 0) & (counts == 0)
-    return Runs(name, provenance(episodes), counts, outcomes.cumsum(axis=1), only_errors)
+    scored = tried.filter(is_scored)
+    return Runs.of(name, provenance(scored), outcomes_of(tried), scored.select(SET_UP).unique(), tasks)

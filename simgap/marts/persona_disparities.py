@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from simgap.jsontext import parse
-from simgap.marts.common import CROSSED, TOO_FEW, adjust, spread
+from simgap.marts.common import CROSSED, TOO_FEW, adjust, in_every_reading, spread
 from simgap.marts.disparities import enough_in_common, large_enough, reference_of, same_answer, side_by_side
 from simgap.marts.panel import Group, Panel, Runs, merged, pooled
 from simgap.marts.step import mart, shared
@@ -111,7 +111,15 @@ def _compared(
         sides = players[name], players[reference] if reference else []
         row = group.key | merged(panel.groups[0].marks, *(runs.source for side in sides for runs in side))
         row |= {"reference_group": reference, "simulators": ", ".join(runs.name for side in sides for runs in side)}
-        yield row | (_gaps(panel, group, played[reference], sides) if reference else {"reason": TOO_FEW})
+        if not reference:
+            yield row | {"reason": TOO_FEW}
+            continue
+        readings = []
+        for one in panel.readings:
+            theirs, (first, second) = one.attributes()[group.key["attribute"]], sides
+            runs = [one.simulators[r.name] for r in first], [one.simulators[r.name] for r in second]
+            readings.append(_gaps(one, theirs[name], theirs[reference], runs))
+        yield row | in_every_reading(readings, "difference", "p_value_raw", "")
 
 
 def _gaps(panel: Panel, group: Group, reference: Group, sides: tuple[list[Runs], list[Runs]]) -> Row:

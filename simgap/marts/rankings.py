@@ -54,21 +54,44 @@ class Rankings(
 
 @mart(Rankings, from_outcomes=True)
 def rows(panels: list[Panel]) -> Iterator[Row]:
-    for benchmark, of_benchmark in groupby(panels, lambda panel: panel.key["benchmark"]):
-        users: dict[str | None, dict[str, _Rates]] = {}
-        for panel in of_benchmark:
-            for user, rates in _users(panel):
-                users.setdefault(user, {})[panel.key["agent"]] = rates
+    for benchmark, grouped in groupby(panels, lambda panel: panel.key["benchmark"]):
+        of_benchmark = list(grouped)
+        # With errors left out, and with them as failures.
+        readings = [_by_user([panel.readings[way] for panel in of_benchmark]) for way in (0, -1)]
+        users, *_ = readings = readings if any(len(panel.readings) > 1 for panel in of_benchmark) else readings[:1]
         for simulator in sorted(user for user in users if user is not None):
             for other, theirs in users.items():
                 if other != simulator and len(users[simulator].keys() & theirs.keys()) > 1:
                     key = {"benchmark": benchmark, "simulator": simulator, "other_simulator": other}
                     key["other_kind"] = "human" if other is None else "simulated"
-                    yield key | _compared(users[simulator], theirs)
+                    yield key | _in_both(*(_compared(one[simulator], one[other]) for one in readings))
+
+
+def _by_user(panels: list[Panel]) -> dict[str | None, dict[str, _Rates]]:
+    users: dict[str | None, dict[str, _Rates]] = {}
+    for panel in panels:
+        for user, rates in _users(panel):
+            users.setdefault(user, {})[panel.key["agent"]] = rates
+    return users
+
+
+def _in_both(row: Row, other: Row | None = None) -> Row:
+    if other is None or "verdict" not in row or "verdict" not in other:
+        return row
+    reversals = [pair for pair in row["reversals"] if pair in other["reversals"]]
+    holds = row["verdict"] == other["verdict"] == HOLDS and row["ranking"] == other["ranking"]
+    verdict = CHANGES if reversals else HOLDS if holds else UNDECIDED
+    return row | {
+        "agreed_beyond_noise": min(row["agreed_beyond_noise"], other["agreed_beyond_noise"]),
+        "reversed_beyond_noise": len(reversals),
+        "reversals": reversals,
+        "verdict": verdict,
+        "reason": None if verdict == row["verdict"] else "the verdict would change if errors count as failures",
+    }
 
 
 def _users(panel: Panel) -> Iterator[tuple[str | None, _Rates]]:
-    for _, people, marks, _ in (group for group in panel.groups[:1] if group.people.size >= MIN_GROUP):
+    for _, people, marks, *_ in (group for group in panel.groups[:1] if group.people.size >= MIN_GROUP):
         size = np.bincount(people.task, minlength=len(panel.task_ids))
         yield (
             None,

@@ -11,6 +11,7 @@ FILES = (
     "common",
     "tuning",
     "panel",
+    "evidence",
     "hang_ups",
     "success",
     "pass_hat_k",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simgap.marts.common import spread
+from simgap.marts.common import in_every_reading, spread
 from simgap.marts.panel import Panel, Runs, merged
 from simgap.marts.step import mart
 from simgap.stats.intervals import Array, Estimate, clustered_rate
@@ -59,8 +59,10 @@ def rows(panels: list[Panel]) -> Iterator[Row]:
         episodes = np.array([runs.episodes[common].sum() for runs in compared])
         shared = merged(*(runs.source for runs in compared)) | {"simulators": len(names), "tasks": common.sum()}
         if len(names) > 1:
-            found = spread_of(rates, episodes)
-            shared |= spread(found.range, "spread", "spread_") | {"spread_p_value": found.p_value}
+            sides = (np.array([one.simulators[name].rate[common] for name in names]) for one in panel.readings)
+            found = [spread_of(side, episodes) for side in sides]
+            readings = [spread(one.range, "spread", "spread_") | {"spread_p_value": one.p_value} for one in found]
+            shared |= in_every_reading(readings, "", "spread_p_value", "spread_")
         for name, runs in panel.simulators.items():
             row = panel.key | runs.source | {"simulator": name}
             if name not in names:

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from simgap.marts.common import adjust, spread
+from simgap.marts.common import adjust, in_every_reading, spread
 from simgap.marts.hang_ups import HangUps
 from simgap.marts.panel import Panel, Runs, merged
 from simgap.marts.step import mart
@@ -47,7 +47,7 @@ class SimulatorPairs(
 def rows(panels: list[Panel], hang_ups: HangUps) -> Iterator[Row]:
     for panel in panels:
         pairs = list(combinations(panel.simulators.values(), 2))
-        found = [_pair(panel.as_evidence_on(*pair), *pair) for pair in pairs]
+        found = [_either_way(panel, *pair) for pair in pairs]
         adjust(found, "p_value_raw", "p_value")
         adjust(found, "closeness_p_value_raw", "closeness_p_value")
         for (first, second), row in zip(pairs, found, strict=True):
@@ -57,6 +57,15 @@ def rows(panels: list[Panel], hang_ups: HangUps) -> Iterator[Row]:
             row |= panel.key | merged(first.source, second.source, *(group.marks for group in panel.groups[:1]))
             yield row | {"simulator": first.name, "other_simulator": second.name}
             yield _mirrored(row) | {"simulator": second.name, "other_simulator": first.name}
+
+
+def _either_way(panel: Panel, first: Runs, second: Runs) -> Row:
+    readings = [
+        _pair(one.as_evidence_on(first, second), one.simulators[first.name], one.simulators[second.name])
+        for one in panel.readings
+    ]
+    row = in_every_reading(readings, "difference", "p_value_raw", "")
+    return in_every_reading([row, *readings[1:]], "brier_difference", "closeness_p_value_raw", "brier_")
 
 
 def _pair(panel: Panel, first: Runs, second: Runs) -> Row:

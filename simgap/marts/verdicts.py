@@ -4,25 +4,18 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-import numpy as np
-
-from simgap.marts.panel import Group, People, Runs
-from simgap.stats.benchmark_gap import BenchmarkGap, benchmark_gap
-from simgap.stats.calibration import Calibration, calibrate, level_of, signed_gap, spread_of_people
+from simgap.marts.comparison import Comparison, Tests
+from simgap.marts.panel import Group, People
 from simgap.stats.holm import holm
-from simgap.stats.intervals import ALPHA, MIN_TASKS, Array, Difference
+from simgap.stats.intervals import ALPHA, MIN_TASKS
+from simgap.stats.waves import Turn
 
 VERDICTS = CAN, CANNOT, UNDECIDED = "can_stand_in", "cannot_stand_in", "undecided"
 TOO_LITTLE = f"a verdict needs {MIN_TASKS} tasks and 2 people in common with the simulator"
-
-
-class Tests(NamedTuple):
-    """One group of people against one simulator, on the tasks that both have."""
-
-    people: People
-    calibration: Calibration
-    like_these: Difference
-    on_benchmark: BenchmarkGap
+NOT_DRAWN = "it is within the margin on the tasks that people did, but no draw is on record to speak for the others"
+PEOPLE_DRIFT = "people who came later fared differently from those before them, as if the agent had changed"
+# A wide gap shows in each part of the people, so a faint sign of a change is enough to ask for that of a rejection.
+TURN_AGAINST = {CAN: 0.02, CANNOT: 0.3}
 
 
 class Verdicts(NamedTuple):
@@ -32,114 +25,93 @@ class Verdicts(NamedTuple):
     # The p-value of ECE, after Holm's correction.
     p_value: float | None
     reason: str | None = None
-    # It is the missing episodes that leave `on_benchmark` undecided.
-    rests_on_missing: bool = False
+    # More people and trials like these would leave `on_benchmark` undecided.
+    is_stuck: bool = False
 
 
-class Comparison(NamedTuple):
-    """A simulator, and what is needed to set any group of people against it."""
+def verdicts_of(
+    comparison: Comparison, groups: Sequence[Group], found: Sequence[Tests | None], turn: Turn | None = None
+) -> list[Verdicts]:
+    """For groups that share their chance of a false finding. A verdict must hold whatever is missing or has changed."""
+    verdicts, margin = _decide(found, comparison.margin), comparison.margin
+    for doubt, others in _other_readings(comparison, groups, found):
+        if not any({CAN, CANNOT} & {*one[:2]} for one in verdicts):
+            return verdicts
+        verdicts = [_if_both(*pair, doubt) for pair in zip(verdicts, _decide(list(others), margin), strict=True)]
+    if turn and turn.p_value < max(TURN_AGAINST.values()):
+        verdicts = [_across(turn, comparison, *pair) for pair in zip(verdicts, found, strict=True)]
+    return verdicts
 
-    runs: Runs
-    # The simulator that sets the levels, if it is another.
-    reference: Runs | None
-    all_tasks: int
-    # By task: the level that people's tasks were picked by. None for a random draw.
-    strata: Array | None
-    margin: float
 
-    def tests(self, people: People, assumed: Array | None = None) -> Tests | None:
-        """`assumed` is the simulator's success on each task where it has only errors. By default they are left out."""
-        runs, reference = self.runs, self.reference
-        successes, trials = runs.successes, runs.episodes
-        if assumed is not None:
-            trials = np.where(runs.only_errors, int(np.median(trials[runs.has])), trials)
-            successes = np.where(runs.only_errors, np.rint(assumed * trials).astype(int), successes)
-        people = people.where(((trials > 0) & (reference.has if reference else True))[people.task])
-        if not people.episodes:
-            return None
-        done, counts = people.against(successes, trials)
-        levels = level_of(reference.successes[done], reference.episodes[done]) if reference else None
-        success, task, person, _ = people
-        between_people = spread_of_people(success, task, person, successes, trials)
-        return Tests(
-            people,
-            calibrate(counts, levels, between_people=between_people),
-            signed_gap(success, successes[task] / trials[task], task, person, int(trials[done].sum())),
-            benchmark_gap(success, task, person, successes, trials, self.all_tasks, self._weights(done)),
-        )
+def _other_readings(
+    comparison: Comparison, groups: Sequence[Group], found: Sequence[Tests | None]
+) -> Iterator[tuple[str, Iterator[Tests | None]]]:
+    broken = int(comparison.only_errors.sum())
+    has_errors = comparison.simulated.erred.any() or any(group.erred.episodes for group in groups)
+    has_abandoned = any(group.abandoned.episodes for group in groups)
+    ways = [None, *["worst", "best", "closest"] * bool(broken), *["failures"] * bool(has_errors)]
+    for errors, count_abandoned in product(ways, (False, True) if has_abandoned else (False,)):
+        doubts = ["abandoned episodes count as failures"] if count_abandoned else []
+        if errors == "failures":
+            doubts.append("errors count as failures")
+        elif errors:
+            doubts.append(f"the simulator is given another score on the {broken} tasks where it has only errors")
+        if doubts:
+            people = [_with_failures(group, count_abandoned, errors == "failures") for group in groups]
+            tests = (one and comparison.tests(theirs, errors) for theirs, one in zip(people, found, strict=True))
+            yield f"the verdict would change if {' and '.join(doubts)}", tests
 
-    def verdicts(self, groups: Sequence[Group], found: Sequence[Tests | None]) -> list[Verdicts]:
-        """For groups that share their chance of a false finding. A verdict must hold whatever is missing."""
-        verdicts = _decide(found, self.margin)
-        for doubt, others in self._other_readings(groups, found):
-            if not any({CAN, CANNOT} & {*one[:2]} for one in verdicts):
-                break
-            verdicts = [_if_both(*pair, doubt) for pair in zip(verdicts, _decide(others, self.margin), strict=True)]
+
+def with_all_lost_failed(comparison: Comparison, group: Group) -> Tests | None:
+    """None where no episode erred or was abandoned."""
+    if not (comparison.simulated.erred.any() or group.erred.episodes or group.abandoned.episodes):
+        return None
+    return comparison.tests(_with_failures(group, True, True), "failures")
+
+
+def _with_failures(group: Group, abandoned: bool, erred: bool) -> People:
+    people = group.people.joined(group.abandoned) if abandoned else group.people
+    return people.joined(group.erred) if erred else people
+
+
+def _across(turn: Turn, comparison: Comparison, verdicts: Verdicts, tests: Tests | None) -> Verdicts:
+    """The simulator may have met the agent that either part did, so each part must point the verdict's way."""
+    doubted = {verdict for verdict, level in TURN_AGAINST.items() if turn.p_value < level} & {*verdicts[:2]}
+    if tests is None or not doubted:
         return verdicts
-
-    def _other_readings(
-        self, groups: Sequence[Group], found: Sequence[Tests | None]
-    ) -> Iterator[tuple[str, list[Tests | None]]]:
-        broken = int(self.runs.only_errors.sum())
-        with_abandoned = (False, True) if any(group.abandoned.episodes for group in groups) else (False,)
-        for score, count_abandoned in product(
-            (None, "worst", "best", "closest") if broken else (None,), with_abandoned
-        ):
-            doubts = ["abandoned episodes count as failures"] * count_abandoned
-            doubts += [f"the simulator is given another score on the {broken} tasks where it has only errors"] * bool(
-                score
-            )
-            if doubts:
-                people = (g.people.joined(g.abandoned) if count_abandoned else g.people for g in groups)
-                tests = [one and self._assuming(theirs, score) for theirs, one in zip(people, found, strict=True)]
-                yield f"the verdict would change if {' and '.join(doubts)}", tests
-
-    def _assuming(self, people: People, score: str | None) -> Tests | None:
-        if score is None:
-            return self.tests(people)
-        runs, size = self.runs, np.bincount(people.task, minlength=len(self.runs.episodes))
-        human = np.bincount(people.task, people.success, len(size)) / np.maximum(size, 1)
-        if score == "closest":
-            surplus = (runs.rate - human)[runs.has & (size > 0)].sum()
-            assumed = np.clip(human - surplus / max(1, (runs.only_errors & (size > 0)).sum()), 0, 1)
-        else:
-            assumed = np.full(len(size), float(score == "best"))
-        found, nobody_did = self.tests(people, assumed), int((runs.only_errors & (size == 0)).sum())
-        if found is None or not nobody_did:
-            return found
-        # The tasks that people did cannot stand for those that were left out because the simulator broke on them.
-        gap, mean = found.on_benchmark, float(people.success.mean())
-        closing = -gap.gap.value * (self.all_tasks / nobody_did - 1)
-        theirs = {"worst": -mean, "best": 1 - mean, "closest": min(max(closing, -mean), 1 - mean)}[score]
-        return found._replace(on_benchmark=gap.with_the_rest(nobody_did, theirs))
-
-    def _weights(self, done: Array) -> Array | None:
-        """Tasks that were picked by level each stand for their level's tasks."""
-        if self.strata is None:
-            return None
-        level = self.strata + 1
-        sizes = np.bincount(level)
-        return np.asarray((sizes / np.maximum(np.bincount(level[done], minlength=len(sizes)), 1))[level])
+    is_later, margin = turn.is_later[tests.people.person], comparison.margin
+    parts = [part for side in (is_later, ~is_later) if (part := comparison.tests(tests.people.where(side)))]
+    gaps, way = [part.on_benchmark.gap for part in parts], 1 if tests.on_benchmark.gap.value > 0 else -1
+    holds = {
+        CAN: all(abs(gap.value) <= margin for gap in gaps),
+        CANNOT: all(gap.direction() == way for gap in gaps) or all(one.p_ece_beyond(0) < ALPHA for one in parts),
+    }
+    first, second = (UNDECIDED if one in doubted and not holds[one] else one for one in verdicts[:2])
+    return _if_both(verdicts, Verdicts(first, second, None), PEOPLE_DRIFT)
 
 
 def _decide(family: Sequence[Tests | None], margin: float) -> list[Verdicts]:
     adjusted = (
         holm([tests and tests.calibration.p_value for tests in family]),
-        holm([tests and tests.like_these.p_value(beyond=margin) for tests in family]),
-        holm([tests and tests.on_benchmark.gap.p_value(beyond=margin) for tests in family]),
+        holm([tests and tests.p_ece_beyond(margin) for tests in family]),
+        holm([tests and tests.p_gap_beyond(margin, like_these=True) for tests in family]),
+        holm([tests and tests.p_gap_beyond(margin, like_these=False) for tests in family]),
     )
     found = []
-    for tests, p_ece, p_like_these, p_benchmark in zip(family, *adjusted, strict=True):
+    for tests, p_value, p_ece, p_like_these, p_benchmark in zip(family, *adjusted, strict=True):
         if tests is None or p_ece is None:
             found.append(Verdicts(None, None, None))
         elif p_like_these is None or p_benchmark is None or tests.on_benchmark.tasks < MIN_TASKS:
-            found.append(Verdicts(None, None, p_ece, TOO_LITTLE))
+            found.append(Verdicts(None, None, p_value, TOO_LITTLE))
         else:
-            _, low, high = tests.like_these.estimate()
-            is_calibrated = tests.calibration.p_value >= ALPHA
-            like_these = _verdict(min(p_ece, p_like_these), is_calibrated and max(-(low or 0), high or 0) <= margin)
-            on_benchmark = _verdict(min(p_ece, p_benchmark), is_calibrated and tests.on_benchmark.bound <= margin)
-            found.append(Verdicts(like_these, on_benchmark, p_ece))
+            calibration = tests.calibration
+            is_calibrated = calibration.p_value >= ALPHA or calibration.beyond_floor <= margin
+            is_close = is_calibrated and tests.bound_on_all_tasks <= margin
+            is_covered = is_close or not tests.uncovered.tasks
+            like_these = _verdict(min(p_ece, p_like_these), is_calibrated and is_covered and tests.reach <= margin)
+            on_benchmark = _verdict(min(p_ece, p_benchmark), is_close)
+            is_narrow = on_benchmark == UNDECIDED and not is_covered and is_calibrated and tests.on_theirs <= margin
+            found.append(Verdicts(like_these, on_benchmark, p_value, NOT_DRAWN if is_narrow else None, is_narrow))
     return found
 
 
@@ -151,5 +123,6 @@ def _if_both(first: Verdicts, other: Verdicts, doubt: str) -> Verdicts:
     kept = [ours if ours in (None, theirs) else UNDECIDED for ours, theirs in zip(first[:2], other[:2], strict=True)]
     if kept == list(first[:2]):
         return first
-    rests_on_missing = first.rests_on_missing or kept[1] != first.on_benchmark
-    return Verdicts(kept[0], kept[1], first.p_value, first.reason or doubt, rests_on_missing)
+    if kept[1] != first.on_benchmark:
+        return Verdicts(kept[0], kept[1], first.p_value, doubt, True)
+    return first._replace(like_these=kept[0], reason=first.reason or doubt)

@@ -72,7 +72,7 @@ def _rank(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE ranked AS
         WITH recent AS (
-            FROM core.batches
+            FROM core.batches WHERE NOT scratch
             QUALIFY row_number() OVER (PARTITION BY {series} ORDER BY sequence DESC) <= {OLDER_BATCHES}
         ),
         ours AS (

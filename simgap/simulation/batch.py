@@ -2,12 +2,12 @@
 
 import sqlite3
 from dataclasses import replace
-from itertools import product
+from itertools import count, product
 
 from msgspec import Struct
 
 from simgap.environment.pack import Pack
-from simgap.episode import SCORED
+from simgap.episode import MAIN_BATCH, SCORED
 from simgap.errors import InputError, bad_file
 from simgap.grading.pack_checks import check_pack
 from simgap.jsontext import Record
@@ -17,10 +17,12 @@ from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings
 from simgap.store.connection import open_store
 from simgap.store.simulated import (
     cell_statuses,
+    has_episodes,
     human_task_ids,
     is_retracted,
     last_planned_batch,
     latest_scored,
+    scratch_batches,
     spent_by,
     spent_on,
     stored_plans,
@@ -75,6 +77,24 @@ def pending_batch(
         spent = spent_by(db, shared.simulator, shared.batches) if shared else spent_on(db, batch)
     missing = balanced(cell for one in planned for cell in one.cells() if statuses.get(cell) not in SCORED)
     return PendingBatch(config, batch, planned, list(filter(part.wants, missing)) if part else missing, spent)
+
+
+def scratch_batch(workspace: Workspace, name: str | None, simulator: str | None) -> str:
+    """The batch for `run --scratch`. Without a name it is the last such one, or a new one if settings changed."""
+    with open_store(workspace) as db:
+        scratch = scratch_batches(db)
+        if name and name not in scratch and (name == MAIN_BATCH or night_named(name) or has_episodes(db, name)):
+            raise InputError(f"--scratch: batch {name} is one of the study's own. Give another --batch, or none.")
+        names = ("scratch" + (f"-{number}" if number > 1 else "") for number in count(1))
+        last = None
+        while (free := next(names)) in scratch or has_episodes(db, free):
+            last = free if free in scratch and not is_retracted(db, free) else None
+    if name or last is None:
+        return name or free
+    try:
+        return pending_batch(workspace, last, simulator).batch
+    except ChangedSettings:
+        return free
 
 
 def other_batch(workspace: Workspace, batch: str) -> str | None:

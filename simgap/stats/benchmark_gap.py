@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgap.stats.intervals import ALPHA, UNSEEN, Array, Difference, clustered_variance, t_quantile
+from simgap.stats.trials import Trials
 
 # Standard errors between a true gap and the margin at which four studies in five decide.
 _TO_ACCEPT, _TO_REJECT = 1.645 + 1.282, 1.96 + 0.842
@@ -19,19 +20,22 @@ class Needed(NamedTuple):
 
 class BenchmarkGap(NamedTuple):
     gap: Difference
-    # What each adds to its variance. The rest is for the tasks that nobody did.
+    # What each adds to its variance. The last are the tasks that nobody did.
     from_people: float
     from_trials: float
+    from_tasks: float
     people: int
     tasks: int
     all_tasks: int
     trials: float
 
-    @property
-    def bound(self) -> float:
-        """The widest gap, either way, that two one-sided 5% tests leave open."""
-        half = t_quantile(self.gap.clusters, 2 * ALPHA) * self.gap.standard_error
-        return min(1.0, abs(self.gap.value) + half)
+    def bound_at(self, level: float = 2 * ALPHA) -> float:
+        """The far end of its interval. By default, the widest gap that two one-sided 5% tests leave open."""
+        return min(1.0, abs(self.gap.value) + t_quantile(self.gap.clusters, level) * self.gap.standard_error)
+
+    def alone(self) -> "BenchmarkGap":
+        """For exactly the tasks that people did."""
+        return self._replace(gap=self.gap._replace(variance=self.gap.variance - self.from_tasks), from_tasks=0.0)
 
     def with_the_rest(self, tasks: int, gap: float) -> "BenchmarkGap":
         """If so many of the tasks that it does not cover have this gap."""
@@ -56,17 +60,17 @@ def benchmark_gap(
     success: Array,
     tasks: Array,
     people: Array,
-    successes: Array,
-    trials: Array,
+    simulated: Trials,
     all_tasks: int,
     weights: Array | None = None,
+    between_batches: float = 0.0,
 ) -> BenchmarkGap:
     """One entry a human episode, then the simulator's counts by task. Each task counts once, or by its weight.
 
     Where people did only some of `all_tasks`, those must be a random draw.
     """
-    size = np.bincount(tasks, minlength=len(trials))
-    done, rate = size > 0, successes / np.maximum(trials, 1)
+    size = np.bincount(tasks, minlength=len(simulated.episodes))
+    done, rate = size > 0, simulated.rate
     count, of_task = int(done.sum()), done * (1.0 if weights is None else weights)
     of_task = of_task / of_task.sum()
     weight, differences = (of_task / np.maximum(size, 1))[tasks], rate[tasks] - success
@@ -75,12 +79,13 @@ def benchmark_gap(
     like_these, _ = clustered_variance(influence, tasks, people)
     by_person, recruited = clustered_variance(influence, people)
     # One trial shows no spread of its own, so it gets the most that there can be.
-    noise = of_task**2 * np.where(trials > 1, rate * (1 - rate) / np.maximum(trials - 1, 1), 0.25)
+    noise = of_task**2 * np.where(simulated.shows_spread, simulated.noise, 0.25 / np.maximum(simulated.worth, 1))
     # The variance by person already holds each episode's own share of its task's trial noise.
-    counted, from_trials = float((noise / np.maximum(size, 1)).sum()), float(noise.sum())
+    counted, from_trials = float((noise / np.maximum(size, 1)).sum()), float(noise.sum()) + between_batches
     on_these = by_person + from_trials - counted
     left = 1 - count / all_tasks
-    variance = on_these + left * (max(0.0, like_these - on_these) + (UNSEEN / count) ** 2)
-    gap = Difference(value, variance, min(recruited, count) if left else recruited, len(success))
+    from_tasks = left * (max(0.0, like_these - on_these) + (UNSEEN / count) ** 2)
+    gap = Difference(value, on_these + from_tasks, min(recruited, count) if left else recruited, len(success))
     from_people = max(by_person - counted, by_person / 2)
-    return BenchmarkGap(gap, from_people, from_trials, recruited, count, all_tasks, float(trials[done].mean()))
+    trials = float(simulated.episodes[done].mean())
+    return BenchmarkGap(gap, from_people, from_trials, from_tasks, recruited, count, all_tasks, trials)

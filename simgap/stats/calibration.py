@@ -1,12 +1,13 @@
 """How well a simulator's success on a task predicts people's (arXiv 2601.17087), and how much is noise."""
 
 from collections import Counter
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from simgap.stats.intervals import ALPHA, Array, Difference, Estimate, mean_difference
+from simgap.stats.trials import Trials
 
 LEVELS = 6
 DRAWS = 999
@@ -31,6 +32,15 @@ class BetweenPeople(NamedTuple):
     people: int
 
 
+class Regress(NamedTuple):
+    """By task: how a perfect simulator's true rate differs from the one that it showed."""
+
+    mean: Array
+    variance: Array
+    # The part of its distance from the overall rate that is luck.
+    luck: Array
+
+
 class LevelTest(NamedTuple):
     """One level, beside what a perfect simulator would leave there."""
 
@@ -38,6 +48,24 @@ class LevelTest(NamedTuple):
     # Simulated − human success, less its mean under a perfect simulator.
     excess_gap: float
     p_value: float
+
+
+class Draws(NamedTuple):
+    """By level and draw, the observed one first."""
+
+    successes: Array
+    episodes: Array
+    # The successes that the simulator foretold beyond people's.
+    surplus: Array
+
+    def per_episode(self, counts: Array) -> Array:
+        """NaN where the level is empty."""
+        return np.asarray(counts / np.where(self.episodes > 0, self.episodes, np.nan))
+
+    def ece(self, from_floor: bool = False) -> Array:
+        """With `from_floor`, each level's gap is measured from its mean over the draws."""
+        surplus = self.surplus - from_floor * self.surplus[:, 1:].mean(axis=1, keepdims=True)
+        return np.asarray(np.abs(surplus).sum(axis=0) / self.episodes[:, 0].sum())
 
 
 class Calibration(NamedTuple):
@@ -48,7 +76,18 @@ class Calibration(NamedTuple):
     ceiling: float
     # By level and draw, the observed one first. NaN where the level is empty.
     human_rates: Array
-    gaps: Array
+    # The rest have an entry for each way of drawing, and a test must hold under all. Gaps are laid out as above.
+    gaps: list[Array]
+    # By draw: ECE from the floor.
+    beyond: list[Array]
+
+    @property
+    def beyond_floor(self) -> float:
+        return float(self.beyond[0][0])
+
+    def p_beyond(self, margin: float) -> float:
+        """For the hypothesis that the true ECE is within the margin. Noise adds no more to that than to none."""
+        return max(_share_from(draws[0] - margin, draws[1:]) for draws in self.beyond)
 
     def interval(self, gap: Difference) -> Estimate:
         """For the ECE that unlimited episodes would give at these levels.
@@ -63,17 +102,20 @@ class Calibration(NamedTuple):
         return Estimate(self.ece, max(0.0, self.ece - self.ceiling), min(1.0, self.ece + half))
 
     def at_level(self, level: int) -> LevelTest | None:
-        rates, gaps = self.human_rates[level, 1:], self.gaps[level, 1:]
+        rates = self.human_rates[level, 1:]
         filled = ~np.isnan(rates)
-        rates, gaps = np.sort(rates[filled]), gaps[filled]
-        if not len(rates):
+        if not len(rates := np.sort(rates[filled])):
             return None
-        tail, gap = int(len(rates) * ALPHA / 2), self.gaps[level, 0]
-        as_far = min(np.count_nonzero(gaps >= gap - _TIE), np.count_nonzero(gaps <= gap + _TIE))
+        tail, gap = int(len(rates) * ALPHA / 2), self.gaps[0][level, 0]
+        ways = [gaps[level, 1:][filled] for gaps in self.gaps]
+        # Between two ways of drawing lie others, so it must be beyond all of them on the same side.
+        p_value = min(max(_share_from(sign * gap, sign * gaps) for gaps in ways) for sign in (1, -1))
         expected = Estimate(float(rates.sum()) / len(rates), float(rates[tail]), float(rates[-1 - tail]))
-        return LevelTest(
-            expected, float(gap - gaps.sum() / len(gaps)), min(1.0, 2 * (1 + int(as_far)) / (1 + len(gaps)))
-        )
+        return LevelTest(expected, float(gap - ways[0].sum() / len(rates)), min(1.0, 2 * p_value))
+
+
+def _share_from(value: float, draws: Array) -> float:
+    return (1 + int(np.count_nonzero(draws >= value - _TIE))) / (1 + len(draws))
 
 
 def level_of(successes: Array, episodes: Array) -> Array:
@@ -95,6 +137,7 @@ def calibrate(
     draws: int = DRAWS,
     seed: int = 0,
     between_people: BetweenPeople | None = None,
+    regress: Regress | None = None,
 ) -> Calibration:
     """ECE, beside what a perfect simulator would score on the same counts.
 
@@ -102,6 +145,7 @@ def calibrate(
     task's successes between the two sides. Levels are recomputed too, unless they are
     given: then they must come from other episodes than these. A permutation keeps the same people, so with
     `between_people` each draw also moves their success by as much as recruiting others would.
+    With `regress`, the tests must also hold where the simulator's rates are by that much less sure than they look.
     """
     successes = counts.human_successes + counts.simulated_successes
     people, trials = counts.human_episodes, counts.simulated_episodes
@@ -114,13 +158,39 @@ def calibrate(
     if between_people:
         _recruit_again(sums, between_people, seed)
     seen = _by_level(counts.simulated_successes, successes, people, trials, fixed).sum(axis=0)
-    observed, sizes, surplus = np.concatenate([seen[:, :, None], sums], axis=2).swapaxes(0, 1)
-    ece = np.abs(surplus).sum(axis=0) / people.sum()
-    null = np.sort(ece[1:])
-    p_value = (1 + int(np.count_nonzero(null >= ece[0] - _TIE))) / (1 + draws)
-    ceiling = float(null[-max(1, int(ALPHA * (draws + 1)))])
-    with np.errstate(invalid="ignore"):
-        return Calibration(float(ece[0]), float(null.mean()), p_value, ceiling, observed / sizes, surplus / sizes)
+    ways = [Draws(*np.concatenate([seen[:, :, None], sums], axis=2).swapaxes(0, 1))]
+    if regress and regress.luck.any():
+        ours = level_of(counts.simulated_successes, trials) if levels is None else levels
+        ways.append(_fallen_back(ways[0], people, ours, regress))
+    eces = [way.ece() for way in ways]
+    return Calibration(
+        ece=float(eces[0][0]),
+        floor=float(eces[0][1:].mean()),
+        p_value=max(_share_from(ece[0], ece[1:]) for ece in eces),
+        ceiling=max(float(np.sort(ece[1:])[-max(1, int(ALPHA * (draws + 1)))]) for ece in eces),
+        human_rates=ways[0].per_episode(ways[0].successes),
+        gaps=[way.per_episode(way.surplus) for way in ways],
+        beyond=[way.ece(from_floor=True) for way in ways],
+    )
+
+
+def regress_of(simulated: Trials, beyond: Array | None = None) -> Regress:
+    """By empirical Bayes. A rate that is shrunk by this is fair, however its task was picked.
+
+    With `beyond`, only what the trials lack of being worth that many.
+    """
+    rate, worth = simulated.rate[simulated.has], np.maximum(simulated.worth, 1)
+    mean, noisy = float(rate.mean()), float((1 / worth[simulated.has]).mean())
+    # The rates vary by all of the variance between tasks, and by a part of the rest. Single trials do not tell the two
+    # apart, and about half is usual.
+    whole = mean * (1 - mean)
+    between = max(0.0, (float(rate.var()) - noisy * whole) / (1 - noisy)) if noisy < 0.9 else whole / 2
+
+    def shrink(trials: Array) -> Array:
+        return np.asarray((whole - between) / np.maximum(whole - between + between * trials, 1e-12)).clip(0, 1)
+
+    share = shrink(worth) - (0 if beyond is None else shrink(np.maximum(beyond, worth)))
+    return Regress((mean - simulated.rate) * share, between * share, share)
 
 
 def spread_of_people(
@@ -153,6 +223,22 @@ def _recruit_again(sums: Array, spread: BetweenPeople, seed: int) -> None:
     moved = np.clip(luck * room / room.sum(axis=0), -successes, episodes - successes)
     sums[:, 0] += moved
     sums[:, 2] -= moved
+
+
+def _fallen_back(draws: Draws, people: Array, levels: Array, regress: Regress) -> Draws:
+    terms = people * regress.mean, people**2 * regress.variance, people * regress.luck
+    mean, variance, luck = (np.bincount(levels, term, LEVELS)[:, None] for term in terms)
+    # How trials depend on each other is not known, and some ways move all of a level's tasks together.
+    moved = mean + _normal(draws.surplus.shape[1]) * np.sqrt(variance + luck**2)
+    moved *= draws.episodes / np.maximum(draws.episodes[:, :1], 1)
+    moved[:, 0] = 0
+    moved = np.clip(moved, -draws.successes, draws.episodes - draws.successes)
+    return Draws(draws.successes + moved, draws.episodes, draws.surplus - moved)
+
+
+@cache
+def _normal(draws: int) -> Array:
+    return np.random.default_rng(draws).standard_normal((LEVELS, draws))
 
 
 @lru_cache(maxsize=512)

@@ -6,6 +6,7 @@ bootstrap, it keeps its coverage on 18 tasks and does not shrink to a point at 0
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -30,6 +31,14 @@ class Estimate(NamedTuple):
     value: float | None = None
     low: float | None = None
     high: float | None = None
+
+
+def widest(readings: Sequence[Estimate]) -> Estimate:
+    """The first's value, in an interval that holds whichever of them is right."""
+    if readings[0].low is None:
+        return readings[0]
+    ends = [end for one in readings for end in (one.low, one.high) if end is not None]
+    return Estimate(readings[0].value, min(ends), max(ends))
 
 
 def wilson(rate: float, n: float) -> Estimate:

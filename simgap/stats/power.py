@@ -17,9 +17,12 @@ from simgap.stats.benchmark_gap import benchmark_gap
 from simgap.stats.calibration import LEVELS, level_of, signed_gap
 from simgap.stats.disparity import compare_groups
 from simgap.stats.intervals import ALPHA, Array
+from simgap.stats.trials import correlation_of, independent
 
 STUDIES = 400
 SIZES = (5, 8, 10, 15, 20, 25, 30, 40, 50, 60, 80, 100, 125, 150, 200, 250, 300, 400, 500, 750, 1000)
+# The share of perfect simulators that the tests of ECE and of drift among people leave undecided, at most.
+_TURNED_DOWN = 0.05
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
 
@@ -57,10 +60,11 @@ class Design:
             task, person = self._assign(rng, people)
             logits = logit(rates)
             success = self._outcomes(rng, logits[task], person)
-            successes = rng.binomial(trials, self._over_people(logits))
-            is_close = benchmark_gap(success, task, person, successes, trials, all_tasks).bound <= margin
-            # The test of ECE turns down one perfect simulator in twenty, whatever the size.
-            return is_close and bool(rng.random() >= ALPHA)
+            simulated = independent(rng.binomial(trials, self._over_people(logits)), trials)
+            theirs = independent(np.bincount(task, success, len(rates)), np.bincount(task, minlength=len(rates)))
+            simulated = simulated.correlated(correlation_of(simulated, theirs))
+            is_close = benchmark_gap(success, task, person, simulated, all_tasks).bound_at() <= margin
+            return is_close and bool(rng.random() >= _TURNED_DOWN)
 
         return self._smallest(accepts, power)
 

@@ -1,33 +1,44 @@
 """Whether a batch's success rate has moved from that of earlier batches on the same tasks."""
 
-import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from scipy.special import ndtr
+from simgap.stats.agent_difference import AgentDifference, paired
+from simgap.stats.drift import Step, drift_in, step_between
+from simgap.stats.looks import Looks
+from simgap.stats.trials import Outcomes, Trials, total
 
-from simgap.stats.intervals import Array
+# Earlier batches that a batch is compared with. A lasting shift stops being news after a week.
+BASELINE = 7
+# Earlier batches that show how much one differs from the next when nothing has changed.
+MEMORY = 90
 
 
 class Shift(NamedTuple):
-    baseline_rate: float
-    shift: float
-    p_value: float
+    baseline_batches: int
+    baseline_rate: float | None = None
+    shift: float | None = None
+    p_value: float | None = None
+
+    def is_flagged(self, least: float, alpha: float) -> bool:
+        return self.p_value is not None and self.p_value < alpha and abs(self.shift or 0) >= least - 1e-9
 
 
-def shift_from(successes: Array, episodes: Array, earlier_successes: Array, earlier: Array) -> Shift | None:
-    """One entry a task. None when no task has episodes on both sides.
-
-    Every night runs the same tasks, so only trials vary, and each task is compared with itself: the
-    Cochran–Mantel–Haenszel test, with its continuity correction.
-    """
-    both = (episodes > 0) & (earlier > 0)
-    if not both.any():
-        return None
-    s, n, s0, n0 = (side[both].astype(float) for side in (successes, episodes, earlier_successes, earlier))
-    baseline = float((n * s0 / n0).sum() / n.sum())
-    pooled = (s + s0) / (n + n0)
-    surplus = abs(float((s - n * pooled).sum()))
-    variance = float((n * n0 * pooled * (1 - pooled) / (n + n0 - 1)).sum())
-    # statsmodels' `StratifiedTable` lets the correction pass 0, and gives p = 0.67 for two identical batches.
-    p_value = 2 * float(ndtr(-max(0.0, surplus - 0.5) / math.sqrt(variance))) if variance else 1.0
-    return Shift(baseline, float(s.sum() / n.sum()) - baseline, p_value)
+def shifts(outcomes: Outcomes, slots: int, joins_baseline: list[bool]) -> Iterator[Shift]:
+    """For each batch. A shift must show both with errors left out and with them counted as failures."""
+    ways = [outcomes.by_batch(slots, len(joins_baseline))]
+    if outcomes.erred.any():
+        ways.append(outcomes.with_errors_failed().by_batch(slots, len(joins_baseline)))
+    earlier, steps = list[tuple[Trials, ...]](), list[Step | None]()
+    for batch, joins in zip(zip(*ways, strict=True), joins_baseline, strict=True):
+        baseline, drift = earlier[-BASELINE:], drift_in(steps[-MEMORY:])
+        sides = zip(batch, zip(*baseline, strict=True), strict=False)
+        readings = [one for ours, theirs in sides if (one := paired(ours, total(theirs), drift, 0, len(baseline)))]
+        if len(readings) == len(ways):
+            rate, shift = float(readings[0].theirs.rate.mean()), readings[0].on_these.value
+            yield Shift(len(baseline), rate, shift, AgentDifference(readings, Looks()).p_value)
+        else:
+            yield Shift(len(baseline))
+        if joins and batch[0].has.any():
+            steps += [step_between(last[0], batch[0]) for last in earlier[-1:]]
+            earlier.append(batch)

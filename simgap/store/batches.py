@@ -1,19 +1,39 @@
 """Which batches there are, how complete each is, and which of them the marts use."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
+from typing import NamedTuple
 
 import polars as pl
 
 from simgap.episode import SCORED
+from simgap.stats.looks import planned_looks
+from simgap.store.simulated import scratch_batches, stored_plans
 from simgap.study.cells import Planned, night_named
 from simgap.warehouse.frames import SERIES, Row, each, is_human
 
 
-def batch_rows(episodes: pl.DataFrame, plans: Iterable[Planned], named: Sequence[str]) -> Iterator[Row]:
-    planned = {(*plan.series, plan.batch): plan for plan in plans}
-    scored = pl.col("status").is_in(SCORED)
-    ours = scored & (pl.col("origin") == "simulated")
+class BatchRecords(NamedTuple):
+    """What the store knows of batches besides their episodes."""
+
+    plans: Sequence[Planned] = ()
+    scratch: Collection[str] = ()
+    # By series and batch: the sizes at which each design of `compare --run` looks.
+    looks: Mapping[tuple[str, ...], list[list[int]]] = {}
+
+
+def batch_records(db: sqlite3.Connection) -> BatchRecords:
+    looks: dict[tuple[str, ...], list[list[int]]] = {}
+    for *key, sizes in db.execute(f"SELECT {', '.join(SERIES)}, batch, sizes FROM looks"):
+        looks.setdefault(tuple(key), []).append(json.loads(sizes))
+    return BatchRecords(stored_plans(db), scratch_batches(db), looks)
+
+
+def batch_rows(episodes: pl.DataFrame, records: BatchRecords, named: Sequence[str]) -> Iterator[Row]:
+    planned = {(*plan.series, plan.batch): plan for plan in records.plans}
+    scored, ours = pl.col("status").is_in(SCORED), pl.col("origin") == "simulated"
     batches = (
         episodes.lazy()
         .filter(~is_human)
@@ -21,26 +41,43 @@ def batch_rows(episodes: pl.DataFrame, plans: Iterable[Planned], named: Sequence
         .agg(
             pl.col("task_id", "trial").filter(ours),
             pl.col("is_synthetic").any(),
+            is_scored=scored.filter(ours),
             scored=scored.sum(),
             started_at=pl.col("stored_at").min(),
         )
     )
     for series, of_series in each(batches.collect(), *SERIES):
-        rows = [_with_extent(row, planned.get((*series.values(), row["batch"]))) for row in of_series.to_dicts()]
+        rows = []
+        for row in of_series.to_dicts():
+            key = (*series.values(), row["batch"])
+            row |= {"scratch": row["batch"] in records.scratch}
+            rows.append(_with_extent(row, planned.get(key), records.looks.get(key, [])))
         rows.sort(key=lambda row: (_day(row), row["started_at"], row["batch"]))
-        newest = max(reversed(rows), key=lambda row: (row["complete"], row["scored"] > 0))
+        leading = max((row for row in reversed(rows) if not row["scratch"]), key=_claim_to_lead, default=None)
         for number, row in enumerate(rows, 1):
-            yield row | {"sequence": number, "in_marts": row["batch"] in named if named else row is newest}
+            is_used = row["batch"] in named and not row["scratch"] if named else row is leading
+            yield row | {"sequence": number, "in_marts": is_used}
 
 
-def _with_extent(row: Row, plan: Planned | None) -> Row:
-    cells = zip(row.pop("task_id"), row.pop("trial"), strict=True)
+def _claim_to_lead(row: Row) -> tuple[bool, ...]:
+    """Errors do not hold a batch back, or a bad night would hide behind the last good one."""
+    is_played = row["planned"] in (None, row["tried"])
+    return row["scored"] > 0, night_named(row["batch"]) is not None, is_played
+
+
+def _with_extent(row: Row, plan: Planned | None, designs: list[list[int]]) -> Row:
+    cells = zip(row.pop("task_id"), row.pop("trial"), row.pop("is_scored"), strict=True)
+    row |= {"designs": len(designs)}
     if plan is None:
         # A recorded run has no plan to fall short of.
-        return row | {"planned": None, "coverage": None, "complete": row["scored"] > 0}
+        return row | {"planned": None, "tried": None, "coverage": None, "complete": row["scored"] > 0}
     task_ids, planned = set(plan.task_ids), len(plan.task_ids) * plan.trials
-    done = sum(task_id in task_ids and trial < plan.trials for task_id, trial in cells)
-    return row | {"planned": planned, "coverage": done / planned, "complete": done == planned}
+    tried = [is_scored for task_id, trial, is_scored in cells if task_id in task_ids and trial < plan.trials]
+    # Whoever cut a batch short may have done so for its result.
+    if designs or len(tried) < planned:
+        row["looks"] = sorted(set(planned_looks(len(task_ids), plan.trials)).union(*designs))
+    row |= {"planned": planned, "planned_tasks": len(task_ids), "tried": len(tried)}
+    return row | {"coverage": sum(tried) / planned, "complete": sum(tried) == planned}
 
 
 def _day(row: Row) -> date:

@@ -1,6 +1,7 @@
 """What a run writes to the store, and asks of it."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterable
 
@@ -10,6 +11,7 @@ from simgap.store.rows import NAMES, from_row, insert_row, to_row
 from simgap.study.cells import Cell, Planned, Series
 
 _SCORED = f"status IN {SCORED}"
+_HUNG = re.compile(r"timeout|timed out", re.IGNORECASE)
 _OF_SERIES = "origin = 'simulated' AND benchmark = ? AND agent = ? AND simulator = ?"
 
 
@@ -61,10 +63,26 @@ def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str
     return [from_row(db, row).episode for row in rows]
 
 
-def latest_batch_of(db: sqlite3.Connection, agent: str) -> str | None:
-    """The batch of the agent's newest simulated episode."""
-    query = "SELECT batch FROM episodes WHERE origin = 'simulated' AND agent = ? AND NOT retracted ORDER BY rowid DESC"
-    return next((row[0] for row in db.execute(f"{query} LIMIT 1", [agent])), None)
+def batches_of(db: sqlite3.Connection, agent: str) -> list[str]:
+    """Those in which the agent was simulated, by their newest episode, the latest first."""
+    query = """SELECT batch FROM episodes WHERE origin = 'simulated' AND agent = ? AND NOT retracted
+        GROUP BY batch ORDER BY max(rowid) DESC"""
+    return [row[0] for row in db.execute(query, [agent])]
+
+
+def has_episodes(db: sqlite3.Connection, batch: str, agent: str | None = None) -> bool:
+    query = "SELECT 1 FROM episodes WHERE batch = ? AND agent = coalesce(?, agent) AND NOT retracted"
+    return db.execute(query, [batch, agent]).fetchone() is not None
+
+
+def erred_before(db: sqlite3.Connection) -> list[str]:
+    """The cells that were tried again after an error that may be the agent's own doing, which an outage is not."""
+    tries = (from_row(db, row).episode for row in db.execute("SELECT * FROM attempts WHERE status = 'error'"))
+    return [
+        one.episode_id
+        for one in tries
+        if one.reason.startswith("agent_") and (one.reason != "agent_provider_error" or _HUNG.search(one.detail or ""))
+    ]
 
 
 def stored_agents(db: sqlite3.Connection) -> set[str]:
@@ -90,9 +108,23 @@ def save_plans(db: sqlite3.Connection, plans: Iterable[Planned]) -> None:
         )
 
 
+def save_looks(db: sqlite3.Connection, plan: Planned, sizes: list[int]) -> None:
+    db.execute("INSERT OR IGNORE INTO looks VALUES (?, ?, ?, ?, ?)", [plan.batch, *plan.series, json.dumps(sizes)])
+
+
+def save_scratch(db: sqlite3.Connection, batch: str) -> None:
+    db.execute("INSERT OR IGNORE INTO scratch_batches VALUES (?)", [batch])
+
+
+def scratch_batches(db: sqlite3.Connection) -> set[str]:
+    return {row[0] for row in db.execute("SELECT batch FROM scratch_batches")}
+
+
 def last_planned_batch(db: sqlite3.Connection) -> str | None:
     """Every run writes its plans anew, so the last of them is the latest run's."""
-    row = db.execute("SELECT batch FROM plans ORDER BY rowid DESC LIMIT 1").fetchone()
+    row = db.execute(
+        "SELECT batch FROM plans WHERE batch NOT IN scratch_batches ORDER BY rowid DESC LIMIT 1"
+    ).fetchone()
     return row[0] if row else None
 
 

@@ -128,7 +128,16 @@ def shared_texts(db: sqlite3.Connection) -> None:
         db.execute(statement)
 
 
-MIGRATIONS = (first_tables, tuning_tables, shared_texts)
+def batch_tables(db: sqlite3.Connection) -> None:
+    db.execute("CREATE TABLE scratch_batches (batch TEXT PRIMARY KEY)")
+    # A row for each design of `compare --run`. `sizes` has the episodes at which it looks, as JSON.
+    db.execute("""CREATE TABLE looks (
+        batch TEXT NOT NULL, benchmark TEXT NOT NULL, agent TEXT NOT NULL, simulator TEXT NOT NULL, sizes TEXT NOT NULL,
+        PRIMARY KEY (batch, benchmark, agent, simulator, sizes)
+    )""")
+
+
+MIGRATIONS = (first_tables, tuning_tables, shared_texts, batch_tables)
 
 
 def migrate(db: sqlite3.Connection, path: Path) -> None:

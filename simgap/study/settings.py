@@ -264,6 +264,7 @@ class AnalysisSettings(Section):
     crossings: list[Annotated[list[Attribute], Field(min_length=2, max_length=2)]] = [["dialect", "age"]]
     covariates: list[Attribute] = ["age", "education", "ai_exposure", "ai_usage"]
     weight_by_level: bool | None = None
+    random_tasks: bool = False
     min_ufs: Share = 0.8
     word_lists: Name | None = None
     usi_patterns: Name | None = None

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from simgap.marts.agent_pairs import outcomes_of
+from simgap.marts.sides import outcomes_of
 from simgap.stats.agent_difference import agent_difference
 from simgap.stats.intervals import ALPHA
 from simgap.stats.likeness import Change, Sample, changes, conduct_of
+from simgap.stats.looks import Looks
 from simgap.store.tunings import SPLITS, Measured, Tuning, Verdict
 from simgap.tuning.evidence import TuningData
 from simgap.tuning.mix import blended
@@ -80,8 +81,8 @@ def _agent_order(evidence: TuningData, mix: Mapping[str, float], baseline: str) 
     }
     agents, agreed = [name for name in people if all((name, user) in rates for user in (*mix, baseline))], []
     for first, second in combinations(agents, 2):
-        found = agent_difference(people[first], people[second])
-        if found and (sign := found.difference.direction()):
+        found = agent_difference(people[first], people[second], Looks())
+        if found and (sign := found.scored.on_these.direction()):
 
             def lead(user: str, first: str = first, second: str = second) -> float:
                 ours, theirs = rates[first, user], rates[second, user]

@@ -133,7 +133,7 @@ def has_own_wording(pack: Pack) -> bool:
 
 
 def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
-    """Of a pack that episodes rest on, only the code may be replaced. True when this very pack is there already."""
+    """Of a pack that episodes rest on, only the code and `must_pass` may change. True when this very pack is there."""
     check_name(name)
     contents = pack.check()
     if (stored := workspace.packs().get(name)) is None:
@@ -146,7 +146,7 @@ def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
             if not differences:
                 return False
         elif stored.check() == contents:
-            return True
+            return _must_pass(stored) == _must_pass(pack)
         else:
             differences = [what for what, part in _PARTS.items() if getattr(stored, part) != getattr(pack, part)]
     except InputError:
@@ -163,5 +163,13 @@ def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
 
 
 def _content(pack: Pack, name: str) -> object:
-    path = pack.path(name)
-    return (read_json if name.endswith(".json") else read_text)(path) if path.exists() else None
+    if not (path := pack.path(name)).exists():
+        return None
+    content = (read_json if name.endswith(".json") else read_text)(path)
+    if name == "tasks.json" and isinstance(content, list):
+        return [task | {"must_pass": False} if isinstance(task, dict) else task for task in content]
+    return content
+
+
+def _must_pass(pack: Pack) -> list[bool]:
+    return [task.must_pass for task in pack.tasks.values()]

@@ -53,6 +53,7 @@ class PerBatch(PerSimulator):
     sequence: int = count("Its place in time among this agent and simulator's batches, from 1.")
     started_at: datetime = column("When its first episode was stored, in UTC.")
     planned: int = count("Episodes that the study asked for. Null for a recorded run.", null=True)
+    tried: int = count("Those of them that were played, errors included.", null=True)
     coverage: float = rate("The share of planned episodes that are scored.")
     complete: bool = column("Every planned episode is scored.")
     in_marts: bool = column("The marts use this batch.")

@@ -64,7 +64,3 @@ def test_the_corrected_estimate_beats_people_alone_and_a_biased_simulator():
     assert (found["bias"], found["correlation"]) == pytest.approx((0.15, 0.72), abs=0.02)
     assert found["squared error of corrected"] < 0.8 * found["squared error of people"]
     assert found["squared error of people"] < found["squared error of simulator"]
-
-
-def test_a_quiet_year_raises_one_alarm_at_most():
-    assert 0 < studies.false_alarms_a_year(years=15, series=3, tasks=18) <= 1

@@ -1,0 +1,67 @@
+"""An agent's episodes with one user as arrays, and the batches that may be pooled because nothing changed."""
+
+import numpy as np
+import polars as pl
+
+from simgap.stats.drift import unchanged_around
+from simgap.stats.looks import Looks
+from simgap.stats.trials import Outcomes
+from simgap.study.cells import night_named
+from simgap.warehouse.frames import is_human, is_scored
+
+# What `outcomes_of` and `unchanged_batches` need of an episode, besides `task` and `person`.
+OUTCOME = ("episode_id", "user_kind", "batch", "status", "success", "erred", "conversation_hash")
+SET_UP = ("agent_version", "user_version", "agent_settings", "user_settings")
+
+is_lost = pl.col("status").is_in(["error", "abandoned"])
+# It has a verdict or lost its chance of one, on the pack's version of its task.
+was_tried = (is_scored | is_lost) & ~pl.col("task_differs") & (pl.col("task_id") != "")
+
+
+def outcomes_of(episodes: pl.DataFrame, batches: list[str] | None = None) -> Outcomes:
+    """`batches` are in the order of time. Without them, all count as one."""
+    # Two people may well say the same.
+    words = pl.when(is_human).then("episode_id").otherwise(pl.coalesce("conversation_hash", "episode_id"))
+    columns = episodes.select(
+        pl.col("success").cast(pl.Float64).fill_null(np.nan),
+        "task",
+        pl.col("erred") | is_lost,
+        # 36 bits, which leaves room to multiply by the number of tasks.
+        (words.hash() // 2**28).cast(pl.Int64).alias("conversation"),
+        pl.col("batch").replace_strict(batches, range(len(batches))) if batches else pl.col("task").alias("batch") * 0,
+        pl.when(is_human).then("person").otherwise(-1),
+    )
+    return Outcomes(*(column.to_numpy() for column in columns))
+
+
+def unchanged_batches(episodes: pl.DataFrame, batches: pl.DataFrame, anchor: str, on_trust: bool = False) -> list[str]:
+    """Those of one series that ran as `anchor` did and score as it does, itself included, in the order of time.
+
+    Where a change could not be seen, nothing is pooled, or with `on_trust` a night is pooled with other nights.
+    """
+    set_ups = episodes.filter(is_scored).select("batch", *SET_UP).unique()
+    of_batch = {batch: set(rows) for batch, rows in set_ups.rows_by_key("batch").items()}
+    ours = of_batch.get(anchor, set())
+    is_known = bool(ours) and all(agent and user for agent, user, *_ in ours)
+    if not (is_known or (on_trust and night_named(anchor))):
+        return [anchor]
+    # A batch that a gate tested was a proposal, and may hold a change that its settings do not show.
+    ordinary = ~pl.col("scratch") & (pl.col("designs") == 0)
+    names = [
+        name
+        for name in batches.filter(ordinary | (pl.col("batch") == anchor)).sort("sequence")["batch"]
+        if name == anchor or (of_batch.get(name) == ours and (is_known or night_named(name)))
+    ]
+    if len(names) == 1:
+        return names
+    outcomes = outcomes_of(episodes.filter(pl.col("batch").is_in(names)), names)
+    return names[unchanged_around(outcomes.by_batch(int(outcomes.task.max()) + 1, len(names)), names.index(anchor))]
+
+
+def looks_of(*sides: pl.DataFrame) -> tuple[Looks, int]:
+    """From each side's rows of `core.batches`: when a comparison may have stopped, and the tasks that were planned."""
+    rows = [row for side in sides for row in side.to_dicts()]
+    tasks = max((row["planned_tasks"] or 0 for row in rows), default=0)
+    if stopped := max((row for row in rows if row["looks"]), key=lambda row: row["designs"], default=None):
+        return Looks(tuple(stopped["looks"]), stopped["tried"], max(1, stopped["designs"])), tasks
+    return Looks(), tasks

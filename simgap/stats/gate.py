@@ -1,0 +1,43 @@
+"""Whether a new agent may be released."""
+
+from typing import Literal, NamedTuple
+
+from simgap.stats.agent_difference import AgentDifference, Verdict
+from simgap.stats.intervals import Array
+
+Outcome = Literal["pass", "fail", "undecided"]
+Cause = Literal["too_little_data", "errors", "missing_tasks"]
+
+
+class Gate(NamedTuple):
+    outcome: Outcome
+    # The least margin at which it would pass.
+    supported_margin: float
+    cause: Cause | None = None
+
+
+def gate(found: AgentDifference, verdict: Verdict, margin: float, missing: Array) -> Gate:
+    """`missing` has the baseline's success on each task that the new agent has no score on, and not by chance.
+
+    A loss that is real, and shown to be within the margin, passes: that is what the margin is for.
+    """
+    tasks = len(found.with_errors_failed.tasks)
+    lost = float(missing.sum()) / (tasks + len(missing))
+    supported = max(found.shortfall, found.shortfall * tasks / (tasks + len(missing)) + lost)
+    if supported <= margin:
+        return Gate("pass", supported)
+    if verdict == "worse":
+        return Gate("fail", supported)
+    if found.shortfall <= margin or lost > margin:
+        return Gate("undecided", supported, "missing_tasks")
+    return Gate("undecided", supported, "errors" if _rests_on_errors(found, margin) else "too_little_data")
+
+
+def _rests_on_errors(found: AgentDifference, margin: float) -> bool:
+    """One way of counting them would decide, or they alone cost more than the margin."""
+    scored, failed = found.scored, found.with_errors_failed
+    if scored is failed:
+        return False
+    would_fail = any(found.alone(one).verdict(margin) == "worse" for one in found.readings)
+    would_pass = found.alone(scored).shortfall <= margin
+    return would_fail or would_pass or scored.on_these.value - failed.on_these.value > margin
