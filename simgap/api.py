@@ -78,7 +78,7 @@ def analyse(episodes: Any, participants: Any = None, **analysis: Any) -> dict[st
     """The statistical marts, by name, from your own Polars or pandas frames. `analysis` is as in study.toml.
 
     `episodes` has `task_id`, `success`, and `simulator`, which is null for a person. It may have `participant_id`,
-    `agent`, `benchmark`, `trial`, `is_synthetic`, `status`, `hung_up` and `cohort`.
+    `agent`, `benchmark`, `trial`, `is_synthetic`, `status`, `hung_up`, `cohort` and `conversation_hash`.
     `participants` has `participant_id` and any attributes.
     """
     try:

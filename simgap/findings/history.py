@@ -41,7 +41,7 @@ def flags(row: Row) -> Iterator[Finding]:
 
 
 def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
-    """How the newest night, or else batch, of each of an agent's simulators differs from those before, the eventful ones first."""
+    """How each simulator's newest night, or else batch, differs from those before. The eventful ones come first."""
     nights_last = sorted(history, key=lambda row: night_named(row["batch"]) is not None)
     latest = {row["simulator"]: row for row in nights_last if row["baseline_batches"]}
     if history and not latest:

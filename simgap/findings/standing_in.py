@@ -68,7 +68,8 @@ def _is_partial(row: Row) -> bool:
 
 def _where(row: Row) -> str:
     if _is_partial(row):
-        return f"On the {row['covered_tasks']:,} of {row['benchmark_tasks']:,} tasks that people's episodes speak for"
+        which = "people did" if row["covered_tasks"] == row["tasks"] else "people's were drawn from"
+        return f"On the {row['covered_tasks']:,} of {row['benchmark_tasks']:,} tasks that {which}"
     return "On this benchmark" if "benchmark_verdict" in row else "On tasks like these"
 
 

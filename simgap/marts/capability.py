@@ -70,8 +70,9 @@ def rows(
         for name in sorted({name for panel in with_people for name in panel.simulators}):
             agents = [
                 panel
-                for panel in with_people
-                if name in panel.simulators
+                for whole in with_people
+                if name in whole.simulators
+                and (panel := whole.as_evidence_on(whole.simulators[name])).groups
                 and not setup_of[*panel.key.values(), name].persona
                 and panel.simulators[name].has[panel.groups[0].people.task].any()
             ]

@@ -75,13 +75,18 @@ class Tests(NamedTuple):
         p_values = []
         for look in self.looks:
             gap = look.like_these if like_these else look.on_benchmark.gap
-            nearer = gap._replace(value=min(gap.value, gap.value + self.regress, key=abs))
-            if (p_value := nearer.p_value(beyond=margin)) is not None:
+            if (p_value := _nearer(gap, self.regress).p_value(beyond=margin)) is not None:
                 p_values.append(look.looks.p_value(p_value))
         return min(p_values, default=None)
 
     def p_ece_beyond(self, margin: float) -> float:
         return self.looks[-1].looks.p_value(self.calibration.p_beyond(margin))
+
+
+def _nearer(gap: Difference, falls_back: float) -> Difference:
+    """The nearest to 0 that the gap may come as its simulated rate falls back."""
+    ends = sorted((gap.value, gap.value + falls_back))
+    return gap._replace(value=min(max(0.0, ends[0]), ends[1]))
 
 
 @dataclass(frozen=True)
@@ -133,13 +138,16 @@ class Comparison:
         found = {batches: gap for batches, gap in gaps.items() if gap}
         if assumed is not None and errors:
             found = {n: (gap, self._with_the_rest(ours, people, errors)) for n, (gap, ours) in found.items()}
+        falls_back = float(regress.mean[people.task].mean()) * self._may_be_picked
+        is_shifted = bool(_nearer(found[self._batches][0], falls_back).direction())
+        of_theirs = Regress(*(one[done] for one in regress))
         return Tests(
             people,
-            calibrate(counts, levels, between_people=between_people, regress=Regress(*(one[done] for one in regress))),
+            calibrate(counts, levels, between_people=between_people, regress=of_theirs, is_shifted=is_shifted),
             *found[self._batches],
             self._looks(found),
             self._uncovered(done, simulated),
-            float(regress.mean[people.task].mean()) * self._may_be_picked,
+            falls_back,
         )
 
     @property

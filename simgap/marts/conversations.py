@@ -4,13 +4,14 @@ import polars as pl
 
 from simgap.episode import SCORED
 from simgap.marts.common import WHO
+from simgap.marts.sides import OUTCOME
 from simgap.marts.step import shared
 from simgap.survey import QUESTIONS
 from simgap.warehouse.frames import AGENT, USER
 
 # Chats without a task are dealt into so many sets at most, each of which then stands for a task that both sides did.
 SETS = 30
-_COLUMNS = (*WHO, "episode_id", "task_id", "trial", "cohort", "success", "tool_calls")
+_COLUMNS = tuple(dict.fromkeys((*WHO, *OUTCOME, "task_id", "trial", "cohort", "tool_calls")))
 
 
 @shared

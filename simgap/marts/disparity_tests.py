@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import ALL, CROSSED, MIN_GROUP, TOO_FEW, adjust, spread
+from simgap.marts.common import ALL, CROSSED, MIN_GROUP, TOO_FEW, adjust, in_every_reading, spread
 from simgap.marts.disparities import FEW_SHARED, large_enough, reference_of, share_enough
 from simgap.marts.panel import Panel, People
 from simgap.marts.step import mart
@@ -61,11 +61,22 @@ def rows(panels: list[Panel], participant_attributes: pl.DataFrame, study: Study
     found = []
     for panel in panels:
         if panel.groups:
-            of_agent = [panel.key | panel.groups[0].marks | row for row in _tests(panel, answers, study.analysis)]
+            of_agent = [panel.key | panel.groups[0].marks | row for row in _either_way(panel, answers, study)]
             adjust(of_agent, "p_value_raw", "p_value")
             found += of_agent
     adjust(found, "p_value_raw", "p_value_study")
     return found
+
+
+def _either_way(panel: Panel, answers: dict[str, dict[str | None, str]], study: Study) -> Iterator[Row]:
+    names = ("kind", *GROUP, "stratum_attribute", "stratum", "reference_group")
+    first, *others = (
+        {tuple(row.get(name) for name in names): row for row in _tests(one, answers, study.analysis)}
+        for one in panel.readings
+    )
+    for key, row in first.items():
+        readings = [row, *(other[key] for other in others if key in other)]
+        yield in_every_reading(readings, "beta", "p_value_raw", "" if "beta" in row else None)
 
 
 @dataclass(frozen=True)

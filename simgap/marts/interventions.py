@@ -14,7 +14,7 @@ from simgap.marts.style import change_in
 from simgap.marts.usi import Sample
 from simgap.stats import resampling
 from simgap.stats.calibration import LEVELS, level_of
-from simgap.stats.intervals import Array, Estimate, mean_difference
+from simgap.stats.intervals import Array, Estimate, mean_difference, widest
 from simgap.stats.robustness import paired_difference
 from simgap.study.settings import Study
 from simgap.warehouse.frames import GROUP, SERIES, Row
@@ -54,7 +54,7 @@ def rows(panels: list[Panel], usi_samples: list[Sample], described: pl.DataFrame
                 yield key | {"measure": "success", "tasks": 0, "reason": "the baseline has no episodes on its tasks"}
                 continue
             key |= merged(runs.source, baseline.source)
-            yield key | _success(runs, baseline)
+            yield key | _success(panel, name, baseline.name)
             for group in panel.as_evidence_on(runs, baseline).groups:
                 if found := _ece(panel, group, runs, baseline):
                     yield key | group.key | merged(key, group.marks) | found
@@ -69,11 +69,12 @@ def _row(measure: str, tasks: int, values: tuple[float, float], change: Estimate
     return row | spread(change, "change") | {"beyond_noise": beyond}
 
 
-def _success(runs: Runs, baseline: Runs) -> Row:
-    common = runs.has & baseline.has
-    rates = runs.rate[common], baseline.rate[common]
-    change = paired_difference(*rates, np.minimum(runs.episodes, baseline.episodes).sum())
-    return _row("success", common.sum(), (rates[0].mean(), rates[1].mean()), change.estimate())
+def _success(panel: Panel, *names: str) -> Row:
+    sides = [[one.simulators[name] for name in names] for one in panel.readings]
+    runs, baseline = sides[0]
+    common, episodes = runs.has & baseline.has, np.minimum(runs.episodes, baseline.episodes).sum()
+    change = widest([paired_difference(a.rate[common], b.rate[common], episodes).estimate() for a, b in sides])
+    return _row("success", common.sum(), (runs.rate[common].mean(), baseline.rate[common].mean()), change)
 
 
 def _ece(panel: Panel, group: Group, runs: Runs, baseline: Runs) -> Row | None:

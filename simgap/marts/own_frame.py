@@ -21,7 +21,7 @@ _DEFAULTS: Row = {
     "trial": 0,
     "is_synthetic": False,
 }
-_DEFAULTS |= {"status": None, "hung_up": False, "cohort": None}
+_DEFAULTS |= {"status": None, "hung_up": False, "cohort": None, "conversation_hash": None}
 _NAMES = ("benchmark", "agent", "simulator", ID, "task_id")
 
 
@@ -52,7 +52,7 @@ def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
     outcome = episodes["success"].cast(pl.Float64, strict=False).fill_nan(None)
     if not outcome.drop_nulls().is_in([0.0, 1.0]).all() or (episodes["success"].dtype == pl.String):
         raise InputError("episodes: success must be true or false, 1 or 0, or null for an episode that is not scored")
-    texts = (_as_text(episodes[name]) for name in (*_NAMES, "status", "cohort"))
+    texts = (_as_text(episodes[name]) for name in (*_NAMES, "status", "cohort", "conversation_hash"))
     episodes = episodes.select(
         *texts, "trial", "is_synthetic", pl.col("hung_up").cast(pl.Boolean), success=outcome == 1
     )
@@ -74,7 +74,7 @@ def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
         status=pl.when(pl.col("success").is_null())
         .then(unscored.otherwise(pl.lit("error")))
         .otherwise(pl.lit("finished")),
-        **dict.fromkeys((*SET_UP, "conversation_hash", "source_file"), pl.lit(None, pl.String)),
+        **dict.fromkeys((*SET_UP, "source_file"), pl.lit(None, pl.String)),
         erred=False,
         origin=pl.lit("ingested"),
         # Only cohorts say who came when.

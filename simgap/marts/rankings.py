@@ -56,15 +56,18 @@ class Rankings(
 def rows(panels: list[Panel]) -> Iterator[Row]:
     for benchmark, grouped in groupby(panels, lambda panel: panel.key["benchmark"]):
         of_benchmark = list(grouped)
+        ways = (0, -1) if any(len(panel.readings) > 1 for panel in of_benchmark) else (0,)
         # With errors left out, and with them as failures.
-        readings = [_by_user([panel.readings[way] for panel in of_benchmark]) for way in (0, -1)]
-        users, *_ = readings = readings if any(len(panel.readings) > 1 for panel in of_benchmark) else readings[:1]
+        users, *_ = readings = [_by_user([panel.readings[way] for panel in of_benchmark]) for way in ways]
         for simulator in sorted(user for user in users if user is not None):
-            for other, theirs in users.items():
+            ours = readings
+            if simulator in of_benchmark[0].tuned:
+                ours = [_by_user([p.readings[way].with_only(p.is_unseen) for p in of_benchmark]) for way in ways]
+            for other, theirs in ours[0].items():
                 if other != simulator and len(users[simulator].keys() & theirs.keys()) > 1:
                     key = {"benchmark": benchmark, "simulator": simulator, "other_simulator": other}
                     key["other_kind"] = "human" if other is None else "simulated"
-                    yield key | _in_both(*(_compared(one[simulator], one[other]) for one in readings))
+                    yield key | _in_both(*(_compared(one[simulator], one[other]) for one in ours))
 
 
 def _by_user(panels: list[Panel]) -> dict[str | None, dict[str, _Rates]]:

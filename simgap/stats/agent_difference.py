@@ -67,7 +67,9 @@ def paired(ours: Trials, theirs: Trials, drift: Drift, all_tasks: int = 0, their
         # Satterthwaite's degrees of freedom.
         freedom = max(1, round((variance + shared) ** 2 / (variance**2 / freedom + shared**2 / drift.freedom)))
     on_these = like_these._replace(variance=variance + shared, clusters=min(count, freedom + 1))
-    return Paired(on_these, like_these._replace(variance=like_these.variance + shared), tasks, ours, theirs)
+    return Paired(
+        on_these, on_these._replace(variance=max(like_these.variance, variance) + shared), tasks, ours, theirs
+    )
 
 
 def _trial_noise(ours: Trials, theirs: Trials, is_correlated: bool | None) -> float:

@@ -138,6 +138,7 @@ def calibrate(
     seed: int = 0,
     between_people: BetweenPeople | None = None,
     regress: Regress | None = None,
+    is_shifted: bool = False,
 ) -> Calibration:
     """ECE, beside what a perfect simulator would score on the same counts.
 
@@ -146,6 +147,7 @@ def calibrate(
     given: then they must come from other episodes than these. A permutation keeps the same people, so with
     `between_people` each draw also moves their success by as much as recruiting others would.
     With `regress`, the tests must also hold where the simulator's rates are by that much less sure than they look.
+    That cannot excuse ECE as a whole where the overall gap `is_shifted` beyond noise, since ECE is never less.
     """
     successes = counts.human_successes + counts.simulated_successes
     people, trials = counts.human_episodes, counts.simulated_episodes
@@ -162,7 +164,7 @@ def calibrate(
     if regress and regress.luck.any():
         ours = level_of(counts.simulated_successes, trials) if levels is None else levels
         ways.append(_fallen_back(ways[0], people, ours, regress))
-    eces = [way.ece() for way in ways]
+    eces = [way.ece() for way in ways[: 1 if is_shifted else None]]
     return Calibration(
         ece=float(eces[0][0]),
         floor=float(eces[0][1:].mean()),

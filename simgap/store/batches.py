@@ -60,8 +60,8 @@ def batch_rows(episodes: pl.DataFrame, records: BatchRecords, named: Sequence[st
 
 
 def _claim_to_lead(row: Row) -> tuple[bool, ...]:
-    """Errors do not hold a batch back, or a bad night would hide behind the last good one."""
-    is_played = row["planned"] in (None, row["tried"])
+    """Errors hold a batch back only if they took half of it, or a bad night would hide behind the last good one."""
+    is_played = row["planned"] is None or (row["tried"] == row["planned"] and row["coverage"] > 0.5)
     return row["scored"] > 0, night_named(row["batch"]) is not None, is_played
 
 
