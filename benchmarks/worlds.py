@@ -45,7 +45,7 @@ def in_every_mess() -> Iterator[World]:
         yield World("A simulator at the margin", title, partial(perfect, gap=off), ("accepted",))
         equal = ("agents' order", "closer", "spread", "disparity", "regression")
         yield World("Equal agents, simulators and groups", title, partial(people.equal_users, mess=mess), equal)
-        yield World("Quiet nights", title, partial(agents.year, mess=mess), ("flagged",), studies=100)
+        yield World("Nights", title, partial(agents.year, mess=mess), ("flagged",), studies=100)
 
 
 def of_releases() -> Iterator[World]:

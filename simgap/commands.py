@@ -20,13 +20,19 @@ File = str | PathLike[str]
 _START = "import json, sys; sys.path += json.loads(sys.argv.pop(1)); from flows.cli import main; main()"
 
 
-def run(workspace: File = ".", *, batch: str | None = None, simulator: str | None = None, dry_run: bool = False) -> str:
-    """`simgap run`, or with `simulator`, `simgap backfill`. Prints as the command does, and returns that text.
+def run(
+    workspace: File = ".",
+    *,
+    batch: str | None = None,
+    simulator: str | None = None,
+    dry_run: bool = False,
+    scratch: bool = False,
+) -> str:
+    """`simgap run`, with its flags as arguments. Prints as the command does, and returns that text.
 
     Raises InputError where the command exits with 2, and SimgapError where it exits with 1.
     """
-    flags = {"workspace": workspace, "batch": batch, "dry_run": dry_run}
-    return _command("backfill", flags, [simulator]) if simulator else _command("run", flags, [])
+    return _command("run", dict(locals()), [])
 
 
 def ingest(

@@ -1,4 +1,4 @@
-"""A synthetic workspace as store version 1 left it. Every later release must open it whole: never make it again."""
+"""Synthetic workspaces as each released store version left them. Every later one must open them: never edit one."""
 
 import shutil
 
@@ -26,3 +26,13 @@ def test_all_that_version_1_stored_is_still_there_and_nothing_is_paid_for_or_cou
     with open_store(workspace) as db:
         visit, chat, is_theirs = load_visit(db, "a-0123456789abcdef0123", "x")
     assert (visit.place, chat.state, len(chat.said), is_theirs) == (1, "open", 1, True)
+
+
+def test_all_that_version_3_stored_is_still_there_and_its_nights_are_a_baseline(simgap, workspace):
+    shutil.unpack_archive(ROOT / "tests" / "frozen" / "store-3.zip", workspace.root)
+    assert "4 unchanged" in simgap("ingest", "people.jsonl", "--participants", "people.csv", "--no-build").out
+    assert "Nothing was missing" in simgap("run", "--batch", "2026-01-02").out
+    batches = query(workspace, "SELECT batch, count(*), count_if(success) FROM core.episodes GROUP BY 1 ORDER BY 1")
+    assert [tuple(row.values()) for row in batches] == [("2026-01-01", 8, 2), ("2026-01-02", 8, 1), ("main", 4, 2)]
+    assert simgap("run", "--scratch").status == 0
+    assert "A rests on 2 batches" in simgap("compare", "demo-agent", "demo-agent@scratch").out

@@ -247,7 +247,7 @@ def test_a_study_is_planned_served_and_completed(reader, simgap, workspace, prov
 @follows("docs/compare.md")
 def test_two_agents_are_compared_by_hand_and_two_commits_in_ci(reader, quick_builds, workspace, provider):
     new = f'[agents.new]\nmodel = "openai/new"\napi_base = "{provider.url}"'
-    write_study(workspace, provider, "tasks = [0, 1]\ntrials = 1", more=new)
+    write_study(workspace, provider, "tasks = [0, 1]\ntrials = 1", more=f"{new}\n[analysis]\nmargin = 0.9")
     both = workspace.study_file.read_text().replace("agents.bot", "agents.old")
     more_tasks = both.replace("[0, 1]", "[0, 1, 2]")
     shutil.copytree(workspace.benchmarks, "study/benchmarks")
@@ -256,11 +256,10 @@ def test_two_agents_are_compared_by_hand_and_two_commits_in_ci(reader, quick_bui
     simulate_batch(workspace, "main")
     build(workspace)
     workspace.study_file.write_text(more_tasks)
-    reader.values = {"$GITHUB_SHA": "first"}
-    reader.before["simgap -w study compare"] = lambda: reader.values.update({"$BASE": "first", "$GITHUB_SHA": "second"})
+    reader.values = {"$BASE": "first", "$GITHUB_SHA": "second"}
     reader.follow()
     assert "This ran 2 episodes" in reader.printed["simgap compare old new --run"]
-    assert json.loads(reader.out("simgap -w study compare"))["verdict"] == "undecided"
+    assert json.loads(reader.out("simgap -w study compare"))["gate"] == "pass"
 
 
 @follows("docs/operations.md")

@@ -1,5 +1,6 @@
 """How much a series' batches differ beyond their trials' noise, and which of them are alike enough to pool."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -48,11 +49,15 @@ def step_between(first: Trials, second: Trials) -> Step | None:
 
 
 def drift_of(batches: list[Trials]) -> Drift:
+    return drift_in([step_between(*pair) for pair in pairwise(batches)], _level_for(batches))
+
+
+def _level_for(batches: list[Trials]) -> float:
     """A shared shift that a few batches show by chance is large, so the fewer they are, the clearer it must be."""
-    return drift_in([step_between(*pair) for pair in pairwise(batches)], min(0.5, (len(batches) / 25) ** 3))
+    return min(0.5, (len(batches) / 25) ** 3)
 
 
-def drift_in(steps: list[Step | None], level: float | None = None) -> Drift:
+def drift_in(steps: Sequence[Step | None], level: float | None = None) -> Drift:
     """From steps and not from a mean, so that a lasting change is one outlier and does not pass for noise.
 
     Without a `level` at which a shared shift must show, it errs on the high side, for a test far out in the tail.
@@ -76,7 +81,9 @@ def drift_in(steps: list[Step | None], level: float | None = None) -> Drift:
 def unchanged_around(batches: list[Trials], anchor: int) -> slice:
     """The run of batches around this one in which success does not change beyond noise. They are in time's order."""
     rates, has = np.array([one.rate for one in batches]), np.array([one.has for one in batches])
-    start, end, drift = 0, len(batches), drift_of(batches)
+    steps = sorted(filter(None, (step_between(*pair) for pair in pairwise(batches))), key=lambda one: abs(one.mean))
+    # Without the largest step, or among a few batches a change would excuse itself as drift.
+    start, end, drift = 0, len(batches), drift_in(steps[:-1], _level_for(batches))
     while end - start > 1 and (cut := _change(rates[start:end], has[start:end], drift)):
         start, end = (start + cut, end) if anchor >= start + cut else (start, start + cut)
     return slice(start, end)

@@ -53,8 +53,8 @@ class Looks(NamedTuple):
 
 
 def planned_looks(tasks: int, trials: int) -> list[int]:
-    """In episodes a side: after 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8… passes over the tasks, and parts of the first."""
-    growing = (step * 2**doubled for doubled in range(trials.bit_length()) for step in (2, 2.5, 3))
+    """In episodes a side: after 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6… passes over the tasks, and parts of the first."""
+    growing = (step * 2**doubled for doubled in range(trials.bit_length()) for step in (2, 2.5, 3, 3.5))
     early = (step * 2.0**-halved for halved in range(8) for step in (1, 1.5))
     sizes = {round(tasks * passes) for passes in (*early, *growing) if passes < trials}
     return sorted({size for size in sizes if size >= min(FEWEST_EPISODES, tasks)} | {tasks * trials})

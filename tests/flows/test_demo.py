@@ -105,7 +105,10 @@ def test_the_report_draws_every_section_on_a_phone_and_its_controls_work(demo, p
     page.goto((demo[0].report / "index.html").as_uri())
     page.wait_for_selector("body[data-drawn]")
     assert "SYNTHETIC" in page.inner_text(".banner") and "mirror is undecided" in page.inner_text("#answer")
-    assert page.inner_text("#lead h2") == "Use mirror: closest to people, not yet proven. Do not use careful or hasty."
+    assert (
+        page.inner_text("#lead h2")
+        == "Do not rely on mirror yet: it is neither proven nor ruled out. Do not use careful or hasty."
+    )
     for section in ("lead", "scorecard", "calibration", "groups", "agents", "errors", "style", "capability", "sweep"):
         for chart in (charts := page.locator(f"#{section} figure:has(.chart)").all()):
             assert chart.locator(".role-mark.mark-symbol path").count() > 1, section
@@ -164,16 +167,20 @@ def test_the_planted_trend_personas_and_true_rate_are_found(demo):
 
 def test_a_plan_is_balanced_repeatable_and_never_replaced_unasked(demo, simgap):
     def plan(*flags):
-        ran = simgap("-w", demo[0].root, "plan", "--simulator", "mirror", "--per-level", "2", *flags)
+        ran = simgap(
+            "-w", demo[0].root, "plan", "--design", "levels", "--simulator", "mirror", "--per-level", "2", *flags
+        )
         assert ran.status == 0, ran.err
         return ran.out
 
-    printed = plan("--gap", "5", "--disparity", "30")
+    printed = plan("--gap", "5", "--disparity", "30", "--tasks-each", "4")
+    assert "Set tasks_each = 4 under [collect]" in printed
     assert "5 points: no number of participants" in printed
     assert re.search(r"30 points among 2 groups: [12]\d in each group", printed)
     saved = load_selection(demo[0].plan_file)
     assert max(Counter(saved.levels[task] for task in saved.tasks).values()) == 2
-    assert "was kept" in plan("--seed", "1", "--gap", "5", "--disparity", "30")
+    printed = plan("--seed", "1", "--gap", "5", "--disparity", "30")
+    assert "was kept" in printed and "at 2 tasks each" in printed
     assert load_selection(demo[0].plan_file) == saved
 
 

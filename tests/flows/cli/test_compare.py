@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from simgap.simulation.simulate import simulate_batch
+from simgap.store.connection import open_store
 from simgap.upstream.packs import add_pack
 from tests.provider import Http
 from tests.support import PRICES, build, ingest, log, query, shared, stored, write_logs, write_study
@@ -27,15 +29,15 @@ def test_the_recorded_runs_give_the_published_difference_in_the_command_and_the_
     ingest(workspace, *shared("runs", "grok-retail").glob("*grok-4-1*"), benchmark="tau1-retail")
     build(workspace)
     ran = simgap("compare", "grok-4-1-fast-non-reasoning", "grok-4-1-fast-reasoning", "--fail-if-worse")
-    assert ran.status == 0 and "112  69.6%  81.2%            +11.6  +2.3 to +20.9  0.015  better" in ran.out
+    assert ran.status == 0 and "112  69.6%  81.2%            +11.6  +0.2 to +22.0  0.046  better" in ran.out
     assert "no score on 3 of 115 tasks" in ran.out
     pairs = query(workspace, "FROM marts.agent_pairs ORDER BY difference")
     found = [[round(100 * row[name], 1) for name in ("difference", "ci_low", "ci_high", "p_value")] for row in pairs]
-    assert found == [[-11.6, -20.9, -2.3, 1.5], [11.6, 2.3, 20.9, 1.5]]
+    assert found == [[-11.6, -22.0, -0.2, 4.6], [11.6, 0.2, 22.0, 4.6]]
     assert pairs[1]["agent"] == "grok-4-1-fast-reasoning"
 
 
-def test_only_a_loss_beyond_noise_fails_and_each_moved_task_has_episodes_to_read(compare, workspace):
+def test_a_loss_beyond_noise_fails_and_each_moved_task_has_episodes_to_read(compare, workspace):
     logs = runs("old", range(1, 20)) + runs("new", range(8)) + runs("near", range(1, 19))
     ran = compare(logs, "old", "new", "--fail-if-worse", "--format", "json")
     found = json.loads(ran.out)
@@ -49,7 +51,7 @@ def test_only_a_loss_beyond_noise_fails_and_each_moved_task_has_episodes_to_read
     assert (episode["agent"], episode["task_id"], episode["success"]) == ("new", "8", False)
     assert [compare([], *words).status for words in (("old", "new"), ("new", "old", "--fail-if-worse"))] == [0, 0]
     ran = compare([], "old", "near", "--fail-if-worse")
-    assert ran.status == 0 and "too little data" in ran.out and "more episodes" in ran.out and "SYNTHETIC" in ran.out
+    assert ran.status == 3 and "too little data" in ran.out and "more episodes" in ran.out and "SYNTHETIC" in ran.out
 
 
 def test_batches_of_one_agent_are_compared_and_simulators_and_people_may_disagree(compare):
@@ -110,7 +112,15 @@ def test_a_run_stops_once_the_answer_is_known_and_pays_nothing_to_give_it_again(
     again = json.loads(simgap("compare", "bot", "lazy", "--run", "--format", "json").out)
     assert (again["users"], again["episodes_run"], len(provider.requests)) == (found["users"], 0, paid)
     plain = json.loads(simgap("compare", "bot", "lazy", "--format", "json").out)
-    assert plain["users"][0]["ci_high"] < found["users"][0]["ci_high"] and "only --run" in plain["caveats"][0]
+    (row,) = query(workspace, "FROM marts.agent_pairs WHERE agent = 'lazy'")
+    assert plain["users"] == found["users"] and plain["is_sequential"]
+    assert [row[name] for name in ("ci_high", "p_value")] == [
+        plain["users"][0][name] for name in ("ci_high", "p_value")
+    ]
+    with open_store(workspace) as db:
+        db.executescript("DELETE FROM looks; DELETE FROM plans")
+    build(workspace)
+    assert query(workspace, "FROM marts.agent_pairs WHERE agent = 'lazy'")[0]["p_value"] < row["p_value"] / 2
 
 
 def test_a_run_that_is_refused_says_what_it_had_spent(simgap, provider, two_agents):
@@ -123,13 +133,15 @@ def test_a_run_that_is_refused_says_what_it_had_spent(simgap, provider, two_agen
 
 def test_a_run_stops_at_the_budget_and_goes_on_to_the_end_without_it(simgap, workspace, two_agents, prefect_url):
     tasks = 'tasks = ["0", "1", "2", "3"]\ntrials = 2\nconcurrency = 1'
+    two_agents(tasks)
+    simulate_batch(workspace, "old")
     two_agents(f"{tasks}\nbudget = 0.001")
     ran = simgap("compare", "bot@old", "bot@new", "--run", "--fail-if-worse")
     assert ran.status == 2 and "budget of $0.0010 for this batch is spent" in ran.err
     two_agents(tasks)
     ran = simgap("compare", "bot@old", "bot@new", "--run", "--fail-if-worse")
-    assert ran.status == 0 and "Every planned episode was run" in ran.out
-    assert len(stored(workspace)) == 16 and {episode.agent for episode in stored(workspace)} == {"bot"}
+    assert ran.status == 3 and "Every planned episode was run" in ran.out
+    assert [episode.agent for episode in stored(workspace) if episode.batch == "new"] == ["bot"] * 8
 
 
 def test_one_task_that_both_sides_did_is_too_few_and_is_not_called_unscored(compare):

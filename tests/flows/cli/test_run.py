@@ -5,8 +5,9 @@ import urllib.request
 
 import pytest
 
+from simgap.simulation.simulate import simulate_batch
 from tests.provider import Http, perfect, task_in
-from tests.support import PRICES, contents, log, mock_llm, query, shared, write_logs, write_study
+from tests.support import PRICES, build, contents, log, mock_llm, query, shared, write_logs, write_study
 
 
 def test_the_reference_mock_scores_every_retail_task_and_a_second_run_makes_no_request(simgap, workspace):
@@ -76,7 +77,7 @@ def test_a_backfill_can_keep_to_the_tasks_that_people_did(simgap, workspace, pro
     assert query(workspace, "FROM marts.data_quality WHERE check_name = 'unknown_settings'")
 
 
-def test_marts_use_the_newest_complete_batch_or_those_named_and_say_which(simgap, workspace, provider):
+def test_marts_use_the_newest_batch_that_was_played_or_those_named_and_say_which(simgap, workspace, provider):
     def used():
         return [(row["batch"], row["episodes"]) for row in query(workspace, "FROM marts.success")]
 
@@ -100,6 +101,37 @@ def test_marts_use_the_newest_complete_batch_or_those_named_and_say_which(simgap
     write_study(workspace, provider, f'{top}\nbatches = ["2030-01-01", "2030-01-03", "typo"]')
     assert "names the batch typo" in simgap("build").out
     assert used() == [("2030-01-01, 2030-01-03", 3)]
+
+
+def test_a_teammates_trial_never_replaces_the_nights_result_or_joins_its_past(simgap, workspace, provider):
+    def success():
+        return [(row["batch"], row["successes"], row["errors"]) for row in query(workspace, "FROM marts.success")]
+
+    write_study(workspace, provider, top := "tasks = [0, 1, 2]\ntrials = 1")
+    simulate_batch(workspace, "2030-01-01")
+    provider.agent = lambda request: Http(500) if task_in(request).id == "1" else "All done."
+    simulate_batch(workspace, "2030-01-02")
+    provider.agent = perfect
+    ran = simgap("run", "--scratch")
+    assert ran.status == 0 and "`simgap compare bot bot@scratch`" in ran.out and success() == [("2030-01-02", 0, 1)]
+    assert "Nothing was missing" in simgap("run", "--scratch", "--dry-run").out + simgap("run", "--scratch").out
+    assert "bot@scratch is" in simgap("compare", "bot", "bot@scratch", "--margin", "0.9").out
+    write_study(workspace, provider, top, agent="temperature = 0.5")
+    assert "Batch scratch-2: 3 of 3 episodes are missing" in simgap("run", "--scratch", "--dry-run").out
+    ran = simgap("run", "--scratch", "--batch", "2030-01-02")
+    assert ran.status == 2 and "one of the study's own" in ran.err
+
+    assert "is not the one that leads" in simgap("run", "--batch", "trial").out and success() == [("2030-01-02", 0, 1)]
+    simulate_batch(workspace, "2030-01-03")
+    build(workspace)
+    history = query(workspace, "SELECT batch, baseline_batches FROM marts.history ORDER BY batch")
+    assert [tuple(row.values()) for row in history] == [
+        ("2030-01-01", 0),
+        ("2030-01-02", 1),
+        ("2030-01-03", 2),
+        ("trial", 0),
+    ]
+    assert query(workspace, "FROM marts.cost WHERE batch = 'scratch'")
 
 
 def test_a_shift_and_a_new_model_version_are_flagged_sent_once_and_can_fail_the_run(

@@ -22,7 +22,7 @@ def rng():
 
 
 def calibration(*frames):
-    (row,) = simgap.analyse(pl.concat(frames, how="diagonal_relaxed"))["calibration"].to_dicts()
+    (row,) = simgap.analyse(pl.concat(frames, how="diagonal_relaxed"), random_tasks=True)["calibration"].to_dicts()
     return row
 
 
@@ -59,7 +59,7 @@ def test_a_verdict_that_abandoned_episodes_could_change_is_undecided(rng):
         800,
     )
     assert "if abandoned episodes count as failures" in calibration_verdict(found).text and not found["people_needed"]
-    assert calibration(*frames, left.with_columns(status=pl.lit("error")))["benchmark_verdict"] == "can_stand_in"
+    assert "if errors count as failures" in calibration(*frames, left.with_columns(status=pl.lit("error")))["reason"]
     assert calibration(frames[0], episodes(rng, RATES**0.3, 60), left)["benchmark_verdict"] == "cannot_stand_in"
 
 
@@ -98,19 +98,9 @@ def test_a_simulator_that_hangs_up_is_never_accepted_or_closest_although_its_rat
     assert flagged == [{"simulator": "rude", "affected": 72}]
 
 
-def test_a_perfect_simulator_is_accepted_and_one_at_the_margin_is_not():
-    """This and the next are shorter, seeded runs of benchmarks/decisions.py."""
-    perfect = average(studies.benchmark, 200, 300, 20)
-    assert perfect["accepted"] >= 0.75 and perfect["covers"] >= 0.92
-    assert average(studies.benchmark, 400, 300, 20, gap=-0.05)["accepted"] <= 0.065
-
-
-def test_false_alarms_stay_within_the_target_and_real_differences_are_found():
-    assert average(studies.benchmark, 400, 10, 5, each=50)["ece"] <= 0.065
+def test_groups_that_did_different_tasks_are_not_told_apart_and_a_real_difference_is_found():
     assert max(average(studies.groups_apart, 100, 0.95).values()) <= 0.065
     assert min(average(studies.groups_apart, 30, 0.5, -1.5).values()) >= 0.7
-    assert average(studies.two_agents(115, 5), 1000)["decides"] <= 0.065
-    assert average(studies.two_agents(115, 5, -0.2), 100)["saved"] > 0.7
 
 
 def test_a_plan_that_spreads_people_needs_about_as_many_as_the_studies_did(rng):

@@ -79,7 +79,10 @@ def finding(page, text):
 
 def test_it_opens_on_the_decision_in_plain_words_and_the_simulator_that_it_names(report):
     page = report()
-    assert page.inner_text("#lead h2") == "Use mirror: closest to people, not yet proven. Do not use careful."
+    assert (
+        page.inner_text("#lead h2")
+        == "Do not rely on mirror yet: it is neither proven nor ruled out. Do not use careful."
+    )
     assert "simgap plan" in page.inner_text("#lead .next") and page.input_value("#simulator") == "mirror"
     assert page.locator("#lead .next").bounding_box()["y"] < DESKTOP["height"] - 100
     assert not re.search("ECE|Holm|variance", page.inner_text("#lead"))
@@ -98,7 +101,7 @@ def test_everything_follows_the_agent_and_the_reader_keeps_their_place(report):
     before = page.locator("#errors").bounding_box()["y"]
     page.select_option("#agent", RIVAL)
     drawn(page)
-    assert RIVAL in page.inner_text("#lead") and "Use mirror" not in page.inner_text("main")
+    assert RIVAL in page.inner_text("#lead") and "Do not rely on mirror" not in page.inner_text("main")
     assert "With people: 87.5%" in page.inner_text("#answer") and "87.5%" in page.inner_text("#scorecard tbody tr")
     assert page.inner_text("#notice") == f"The report has no episodes of mirror with {RIVAL}, so this shows blunt."
     assert page.inner_text("output").startswith("In the made-up model at θ = 1.00")
@@ -109,7 +112,7 @@ def test_everything_follows_the_agent_and_the_reader_keeps_their_place(report):
     page.reload()
     assert drawn(page).input_value("#agent") == RIVAL
     page.go_back()
-    page.wait_for_selector("#lead h2:has-text('Use mirror')")
+    page.wait_for_selector("#lead h2:has-text('Do not rely on mirror')")
     assert page.is_hidden("#notice")
 
 
