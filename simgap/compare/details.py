@@ -92,8 +92,10 @@ def caveats_of(key: Row, episodes: pl.DataFrame, has_figure: bool, quality: pl.D
             "were abandoned": pl.col("status") == "abandoned",
             "have another version of their task": pl.col("task_differs"),
         }
-        counts = [f"{count:,} {what}" for what, kind in kinds.items() if (count := episodes.filter(kind).height)]
-        why = f" Of the episodes, {', '.join(counts)}." if counts else ""
+        why = ""
+        for side, theirs in (("A", episodes.filter(~is_b)), ("B", episodes.filter(is_b))):
+            counts = [f"{count:,} {what}" for what, kind in kinds.items() if (count := theirs.filter(kind).height)]
+            why += f" Of {side}'s episodes, {', '.join(counts)}." if counts else ""
         yield f"{user}, a side has no score on {left:,} of {tasks:,} tasks, which are not in the rates.{why}"
     if not has_figure and left < tasks:
         yield f"{user}, there is no figure: that takes 2 tasks that both sides did, and among people, 2 people."

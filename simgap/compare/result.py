@@ -18,6 +18,10 @@ from simgap.stats.trials import Outcomes
 from simgap.warehouse.frames import SERIES, Row, each
 
 _WAY_OUT = "`simgap status` shows what each has, and --run simulates what B lacks."
+_APART = (
+    "They met different simulators, and part of any difference may be the simulator's. Run both with the same one; or, "
+    "to compare them all the same, ingest both files again with one --simulator NAME."
+)
 is_b = pl.col("is_b")
 
 
@@ -50,7 +54,11 @@ def compare(stored: Stored, a: Side, b: Side, asked: Question, margin: float) ->
         why = (
             "they are the same episodes" if twice.height and both.is_empty() else "no user met both on 2 or more tasks"
         )
-        raise NothingToCompare(" ".join([f"nothing to compare for {a} and {b}: {why}.", *caveats, _WAY_OUT]))
+        is_apart = all(side["simulator"].count() for side in sides) and all(
+            one.episodes["is_b"].n_unique() == 1 for one in pairs
+        )
+        way_out = _APART if is_apart else _WAY_OUT
+        raise NothingToCompare(" ".join([f"nothing to compare for {a} and {b}: {why}.", *caveats, way_out]))
     unscored, unmet = list(_unscored(pairs)), must_pass(second, stored.must_pass)
     # People are too few to show a margin, and no run can add any. They can fail the gate, and else simulators decide.
     deciding = [one for one in users if one.simulator] or users

@@ -29,11 +29,12 @@ def test_the_recorded_runs_give_the_published_difference_in_the_command_and_the_
     ingest(workspace, *shared("runs", "grok-retail").glob("*grok-4-1*"), benchmark="tau1-retail")
     build(workspace)
     ran = simgap("compare", "grok-4-1-fast-non-reasoning", "grok-4-1-fast-reasoning", "--fail-if-worse")
-    assert ran.status == 0 and "112  69.6%  81.2%            +11.6  +0.2 to +22.0  0.046  better" in ran.out
+    assert ran.status == 0 and "112  69.6%  81.2%            +11.6  +1.1 to +20.9  0.028  better" in ran.out
+    # Without the errors it is +2.3 to +20.9. One of them counted against B lowers that.
     assert "no score on 3 of 115 tasks" in ran.out
     pairs = query(workspace, "FROM marts.agent_pairs ORDER BY difference")
     found = [[round(100 * row[name], 1) for name in ("difference", "ci_low", "ci_high", "p_value")] for row in pairs]
-    assert found == [[-11.6, -22.0, -0.2, 4.6], [11.6, 0.2, 22.0, 4.6]]
+    assert found == [[-11.6, -20.9, -1.1, 2.8], [11.6, 1.1, 20.9, 2.8]]
     assert pairs[1]["agent"] == "grok-4-1-fast-reasoning"
 
 

@@ -43,13 +43,17 @@ def must_pass(workspace, *task_ids):
 
 def test_the_real_agent_with_52_passes_fails_against_the_one_with_91(simgap, workspace):
     add_pack(workspace, shared("benchmarks", "tau1-retail"))
-    for agent, run in (("good", "1129145530"), ("bad", "1129145156")):
-        files = shared("runs", "grok-retail").glob(f"*{run}*")
-        ingest(workspace, *files, benchmark="tau1-retail", agent=agent, simulator="grok")
+    files = [next(shared("runs", "grok-retail").glob(f"*{run}*")) for run in ("1129145530", "1129145156")]
+    good, bad = "grok-4-1-fast-reasoning", "grok-4-fast-non-reasoning"
+    ingest(workspace, *files, benchmark="tau1-retail")
     build(workspace)
-    ran = simgap("compare", "good", "bad", "--fail-if-worse")
+    ran = simgap("compare", good, bad, "--fail-if-worse")
+    assert ran.status == 2 and "They met different simulators" in ran.err
+    ingest(workspace, *files, benchmark="tau1-retail", simulator="grok")
+    build(workspace)
+    ran = simgap("compare", good, bad, "--fail-if-worse")
     assert ran.status == 1 and "The gate fails" in ran.out and "-34.2" in ran.out
-    assert simgap("compare", "bad", "good", "--fail-if-worse").status == 0
+    assert simgap("compare", bad, good, "--fail-if-worse").status == 0
 
 
 def test_an_unchanged_agent_passes_and_one_that_always_fails_three_tasks_does_not(gate):
@@ -171,7 +175,8 @@ def test_a_run_uses_every_unchanged_batch_of_the_baseline_and_never_adds_to_it(g
             workspace,
             """SELECT count(DISTINCT episode_id) AS n
         FROM core.policy_violations JOIN core.episodes USING (episode_id) WHERE batch = 'new'""",
-        )[0]["n"] / ran
+        )[0]["n"]
+        / ran
     )
 
 
