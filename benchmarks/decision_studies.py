@@ -211,19 +211,18 @@ def equal_users(rng, mess=TIDY, people=120):
     on one simulator with one agent, on the other with the other, and on one group."""
     rates, frames = mess.rates(rng), []
     for agent, broken in ("ax", "by"):
-        # An agent's provider is the same that night for both of its simulators.
-        tonight = expit(logit(shifted(rates, 0)) + rng.normal(0, mess.night_sd))
         for name in "xy":
-            played = mess._replace(night_sd=0).play(rng, tonight, 5, errors=mess.errors if name == broken else (0, 0))
-            frames.append(as_frame(played, name, agent=agent))
+            played = mess.play(rng, shifted(rates, 0), 5, mess.nights, mess.errors if name == broken else (0, 0))
+            frames.append(as_frame(played, name, mess.nights > 1, agent=agent))
     theirs = recruited(rng, rates, np.arange(len(rates)), people, 4)
     erred = (rng.random(theirs.episodes) < np.take(mess.errors, theirs.success.astype(int))) & (theirs.person % 2 == 1)
     frames.append(of_people(theirs).with_columns(success=pl.when(~pl.Series(erred)).then("success")))
-    names = ["rankings", "simulator_pairs", "robustness", "disparities", "disparity_tests"]
+    names = ["rankings", "agent_pairs", "simulator_pairs", "robustness", "disparities", "disparity_tests"]
     marts = computed(names, sources_of(frames, {"dialect": ["A", "B"] * people}))
     first = {name: mart.filter(agent="a") for name, mart in marts.items() if name != "rankings"}
     return {
         "agents' order": marts["rankings"]["verdict"].is_in(["holds", "changes"]).any(),
+        "better agent": first["agent_pairs"].filter(simulator="x")["verdict"].is_in(["better", "worse"]).any(),
         "closer": first["simulator_pairs"]["closer"].count() > 0,
         "spread": (first["robustness"]["spread_p_value"] < ALPHA).any(),
         "disparity": (first["disparities"]["p_value"] < ALPHA).any(),

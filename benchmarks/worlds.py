@@ -43,7 +43,7 @@ def in_every_mess() -> Iterator[World]:
         perfect = partial(people.benchmark, mess=mess)
         yield World("A perfect simulator", title, perfect, ("rejected", "a level is off", "ece"))
         yield World("A simulator at the margin", title, partial(perfect, gap=off), ("accepted",))
-        equal = ("agents' order", "closer", "spread", "disparity", "regression")
+        equal = ("agents' order", "better agent", "closer", "spread", "disparity", "regression")
         yield World("Equal agents, simulators and groups", title, partial(people.equal_users, mess=mess), equal)
         yield World("Nights", title, partial(agents.year, mess=mess), ("flagged",), studies=100)
 

@@ -5,6 +5,7 @@ from flows.outcome import Incomplete, Outcome, cost_of_checks
 from simgap.compare.answer import Comparison
 from simgap.compare.sequential import SequentialRun, plan_run
 from simgap.compare.sides import NothingToCompare, Question
+from simgap.compare.unpublished import Unpublished
 from simgap.preflight import failure_of
 from simgap.simulation.dispatcher import Tally
 from simgap.workspace import Workspace
@@ -27,17 +28,16 @@ def compare(
     run, tallies = plan_run(workspace, Question(a, b, benchmark, simulator, margin, is_gate)), list[Tally]()
     run.save_looks()
     source, notes = unpublished(run), list[str]()
-    found: Comparison | None = None
+    # What an earlier run settled stays so, and is not paid for further.
+    found = _look(run, source) if run.tried else None
     for look in run.looks:
         notes = _play(run, look, found, tallies)
         if notes or look == run.looks[-1]:
             break
-        if look < run.first_look:
+        if look < run.first_look or not (found := _look(run, source)):
             continue
-        try:
-            found = look_at(run, source)
-        except NothingToCompare:
-            continue
+        if run.is_stuck(found):
+            break
         if run.is_answered(found):
             build(workspace)
             if run.is_answered(found := look_at(run)):
@@ -47,6 +47,13 @@ def compare(
         return run.with_totals(look_at(run), tallies, notes)
     except NothingToCompare as error:
         raise NothingToCompare(" ".join([str(error), *notes])) from None
+
+
+def _look(run: SequentialRun, source: Unpublished) -> Comparison | None:
+    try:
+        return look_at(run, source)
+    except NothingToCompare:
+        return None
 
 
 def _play(run: SequentialRun, look: int, found: Comparison | None, tallies: list[Tally]) -> list[str]:

@@ -58,6 +58,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
         "in an ingested episode, or behind a `url` with no `version`."
     )
     user_version: str = label("The same for the simulator, with the study's `[conversation]` settings.")
+    files_version: str = label("A hash of the prompts and other text files that either side's own code names.")
     conversation_hash: str = column("Equal for identical conversations, which are one piece of evidence.")
     user_turns: int = count("Messages from the user to the agent.")
     empty_user_turns: int = count("Those with no text.")
@@ -236,7 +237,7 @@ class Batches(PerBatch, name="core.batches", grain=[*SERIES, "batch"]):
     """One row per benchmark, agent, simulator and batch."""
 
     scored: int = count("Episodes that are `finished` or `unfinished`.")
-    planned_tasks: int = count("Tasks that the study asked for. Null for a recorded run.", null=True)
+    unreached_tasks: list[str] = label("Tasks that the study asked for, and that have no episode yet.")
     scratch: bool = column("It was run with `--scratch`, so no mart but `cost` has it.")
     looks: list[int] = label("If it may have been stopped for its result: the episodes at which it could be.")
     designs: int = count("The different `trials` and `tasks` with which `compare --run` has tested it.")

@@ -1,16 +1,23 @@
 """A team's own Python files, read as text: which they are, and what an error in them says. Nothing here runs them."""
 
 import ast
+import hashlib
 import importlib.util
 import os
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice, product
 from pathlib import Path
 
 from simgap.files.text import read_text
 from simgap.jsontext import digest
+
+_PROMPTS = (".txt", ".md", ".prompt", ".j2", ".jinja", ".jinja2", ".tmpl", ".xml", ".yaml", ".yml", ".toml", ".json")
+# A folder of data must not slow every command down.
+_MOST_FILES, _MOST_BYTES = 200, 1 << 20
 
 
 def python_files(file: Path, *roots: Path) -> list[Path]:
@@ -25,15 +32,25 @@ def python_files(file: Path, *roots: Path) -> list[Path]:
 
 def code_digest(reference: str, folder: Path) -> str | None:
     """Of the files that a study's `callable` is made of. None where they are not on this machine."""
-    where = reference.rpartition(":")[0]
-    if where.endswith(".py"):
-        entries, roots = [folder / where], [folder, (folder / where).parent]
-    elif entries := list(_files_of(folder, where)):
-        roots = [folder]
-    else:
-        return _installed_digest(where)
-    files = {path.resolve() for entry in entries if entry.is_file() for path in python_files(entry, *roots)}
+    if (files := _own_files(reference, folder)) is None:
+        return _installed_digest(reference.rpartition(":")[0])
     return digest(sorted(map(read_text, files))) if files else None
+
+
+def named_files_digest(reference: str, folder: Path) -> str | None:
+    """Of the prompts and settings that a `callable`'s code names, as files or by their folder, if any."""
+    named: set[Path] = set()
+    for file in _own_files(reference, folder) or ():
+        for root, name in product({folder.resolve(), file.parent}, _texts(read_text(file))):
+            with suppress(OSError, ValueError):
+                path = (root / name).resolve()
+                inside = islice(path.rglob("*"), _MOST_FILES) if root in path.parents and path.is_dir() else [path]
+                named |= {one for one in inside if one.suffix in _PROMPTS and one.is_file()}
+    contents = []
+    for path in sorted(named):
+        with suppress(OSError), path.open("rb") as opened:
+            contents.append(hashlib.sha256(opened.read(_MOST_BYTES)).hexdigest())
+    return digest(contents) if contents else None
 
 
 def own_traceback(error: BaseException) -> str:
@@ -46,6 +63,27 @@ def own_frames(stack: traceback.StackSummary) -> list[traceback.FrameSummary]:
     """Those that are neither simgap's nor of Python's import machinery."""
     ours = f"{Path(__file__).parent}{os.sep}", "<frozen", importlib.__file__
     return [frame for frame in stack if not frame.filename.startswith(ours)]
+
+
+def _own_files(reference: str, folder: Path) -> set[Path] | None:
+    """None for an installed package."""
+    where = reference.rpartition(":")[0]
+    if where.endswith(".py"):
+        entries, roots = [folder / where], [folder, (folder / where).parent]
+    elif entries := list(_files_of(folder, where)):
+        roots = [folder]
+    else:
+        return None
+    return {path.resolve() for entry in entries if entry.is_file() for path in python_files(entry, *roots)}
+
+
+@lru_cache(maxsize=1024)
+def _texts(source: str) -> frozenset[str]:
+    """The strings in it that could be paths."""
+    with suppress(SyntaxError, ValueError):
+        values = (node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
+        return frozenset(one for one in values if isinstance(one, str) and re.fullmatch(r"[\w./-]{1,200}", one))
+    return frozenset()
 
 
 def _installed_digest(module: str) -> str | None:

@@ -35,4 +35,4 @@ def test_all_that_version_3_stored_is_still_there_and_its_nights_are_a_baseline(
     batches = query(workspace, "SELECT batch, count(*), count_if(success) FROM core.episodes GROUP BY 1 ORDER BY 1")
     assert [tuple(row.values()) for row in batches] == [("2026-01-01", 8, 2), ("2026-01-02", 8, 1), ("main", 4, 2)]
     assert simgap("run", "--scratch").status == 0
-    assert "A rests on 2 batches" in simgap("compare", "demo-agent", "demo-agent@scratch").out
+    assert "2 batches" in simgap("compare", "demo-agent", "demo-agent@scratch").out

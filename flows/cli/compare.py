@@ -74,8 +74,9 @@ def _stored(workspace: Workspace, asked: Question) -> Comparison:
     from simgap.compare import result, sides
 
     a, b = sides.read_sides(workspace.warehouse, asked)
-    stored = sides.read_warehouse(workspace.warehouse, a, b)
-    return result.compare(stored, a, b, asked, asked.margin or workspace.study().analysis.margin)
+    if asked.is_gate:
+        sides.refuse_stale(workspace, a, b)
+    return result.compare(sides.read_warehouse(workspace.warehouse, a, b), a, b, asked, workspace.study())
 
 
 def _run(workspace: Workspace, asked: Question) -> Comparison:

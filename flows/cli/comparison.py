@@ -20,7 +20,7 @@ def print_comparison(found: Comparison, is_gate: bool, allow_undecided: bool) ->
     header = ["benchmark", "user", "tasks", "A", "B", "B − A in points", "95% interval", "p", "B is"]
     table(header, map(_line, found.users))
     say()
-    header = ["user", "side", "episodes", "errors", "cost an episode", "seconds a reply", "breaks policy"]
+    header = ["user", "side", "batch", "episodes", "errors", "cost an episode", "seconds a reply", "breaks policy"]
     table(header, [line for one in found.users for line in _usage_lines(one, found)])
     say()
     for note in _notes(found):
@@ -40,7 +40,9 @@ def _answer(found: Comparison) -> str:
 
     a, b = found.a, found.b
     undecided = f"There is too little data to say whether {b} is better or worse than {a}."
-    if found.undecided_because == "errors":
+    if found.undecided_because == "changed_simulator":
+        undecided = f"{b} cannot be set against {a}, because the simulator changed."
+    elif found.undecided_because == "errors":
         undecided = f"Whether {b} is better or worse than {a} depends on how errors are counted."
     elif found.gate == "pass":
         undecided = f"{b} is not shown to be better or worse than {a}."
@@ -66,7 +68,8 @@ def _gate(found: Comparison) -> str:
         return f"The gate cannot decide: B has an error, or no score, on a task that must pass ({tasks})."
     why = {
         "errors": "errors are the cause",
-        "missing_tasks": "B lacks episodes that it needs",
+        "missing_tasks": "some tasks have no score on one side",
+        "changed_simulator": "the two sides met different versions of a simulator",
         "too_little_data": "there is too little data",
     }[found.undecided_because or "too_little_data"]
     supported = f" The data supports a margin of {100 * found.supported_margin:.1f} points, and not of {margin}."
@@ -90,7 +93,8 @@ def _usage_lines(one: WithUser, found: Comparison) -> Iterator[list[str]]:
     def figures(side: Usage) -> list[str]:
         cost, latency = side.cost, side.latency
         spent = "–" if cost is None else dollars(cost), "–" if latency is None else f"{latency:.2f}"
-        return [f"{side.episodes:,}", f"{side.errors:,}", *spent, percent(side.violations)]
+        batch = side.batches[0] if len(side.batches) == 1 else f"{len(side.batches):,} batches"
+        return [batch, f"{side.episodes:,}", f"{side.errors:,}", *spent, percent(side.violations)]
 
     user = one.user + (f" on {one.benchmark}" if len({other.benchmark for other in found.users}) > 1 else "")
     yield [user, f"A: {found.a}", *figures(one.a)]
@@ -108,8 +112,6 @@ def _notes(found: Comparison) -> Iterator[str]:
         if one.a_errors or one.b_errors:
             counted = f"errors counted as failures make the difference {points(one.difference_with_errors)} points."
             yield _sentence(start, f"{counted} The interval holds however they are counted.")
-        if len(one.a.batches) > 1 and one.simulator:
-            yield _sentence(start, f"A rests on {len(one.a.batches):,} batches: {listed(one.a.batches, 4)}.")
     for none in found.unscored:
         yield f"With {none.simulator} there is no figure. A has {none.a_errors:,} errors, and B has {none.b_errors:,}."
     if len(found.users) > 1:
@@ -155,6 +157,8 @@ def _next_steps(found: Comparison, is_gate: bool) -> Iterator[str]:
         yield f"Read a broken task: `simgap show {b}`; {both}. With few trials, some flip by chance."
     if found.undecided_because == "errors":
         yield "Mend what causes the errors. After an outage, --run tries them again. After a hang, run a new batch."
+    for none in (none for none in found.unscored if is_gate and not (none.a_errors or none.b_errors)):
+        yield f"Run B with {none.simulator} on {none.benchmark}, or leave that out with --simulator or --benchmark."
     if (found.gate if is_gate else found.verdict) == "undecided":
         for one in (one for one in found.users if not is_gate or one.gate == "undecided"):
             yield from _to_settle(one)
@@ -164,7 +168,7 @@ def _next_steps(found: Comparison, is_gate: bool) -> Iterator[str]:
 
 def _to_settle(one: WithUser) -> Iterator[str]:
     if one.undecided_because == "missing_tasks":
-        yield f"With {one.user}, B has no score on {one.missing_tasks:,} of A's tasks. Run, ingest or judge those."
+        yield f"With {one.user}, a side has no score on {one.missing_tasks:,} tasks. Run, ingest or judge those."
     elif one.episodes_needed and one.trials_repeat:
         how = "Add tasks, or raise the simulator's temperature"
         yield f"With {one.user}, B's trials of a task are mostly one conversation, so more will not settle it. {how}."

@@ -64,7 +64,7 @@ class WithUser(Struct, kw_only=True):
     # The least margin at which the gate would pass.
     supported_margin: float
     undecided_because: Cause | None
-    # Tasks that A has a score on and B has none, not for an error or an early stop.
+    # Tasks that one side, or both, has no score on, other than for errors of B's.
     missing_tasks: int
     # For too little data: about how many more episodes would settle it, and their dollars.
     episodes_needed: int | None
@@ -91,7 +91,7 @@ class MustPass(Struct):
 
 
 class Unscored(Struct):
-    """A simulator that gives no figure, although B was tried with it."""
+    """A simulator that A met, and that gives no figure."""
 
     benchmark: str
     simulator: str

@@ -8,7 +8,7 @@ from simgap.compare.answer import MovedTask, MustPass, Usage
 from simgap.findings.sentences import UNRELIABLE
 from simgap.marts.sides import is_lost
 from simgap.stats.intervals import Array
-from simgap.warehouse.frames import SERIES, Row, is_scored
+from simgap.warehouse.frames import SERIES, Row, is_human, is_scored
 
 is_b, erred, success, episode = pl.col("is_b"), pl.col("erred") | is_lost, pl.col("success"), pl.col("episode_id")
 
@@ -68,9 +68,10 @@ def moved(episodes: pl.DataFrame, tasks: Array, rose: bool) -> list[MovedTask]:
 
 def must_pass(new: pl.DataFrame, tasks: pl.DataFrame) -> list[MustPass]:
     """Those of B's benchmarks that it has not passed every time."""
+    # A person may fail a task by their own doing, and no run can play it again.
+    new = new.filter(~is_human | is_human.all())
     due = tasks.join(new.select("benchmark").unique(), on="benchmark")
     found = due.join(new, on=["benchmark", "task_id"], how="left").group_by("benchmark", "task_id")
-    # A person who walks away says nothing of the task.
     rows = found.agg(failed=episode.filter(~success).min(), erred=episode.filter("erred").min(), passed=success.any())
     return [
         MustPass(benchmark, task_id, "failed" if failed else "erred" if error else "missing", failed or error)
@@ -89,6 +90,7 @@ def caveats_of(key: Row, episodes: pl.DataFrame, has_figure: bool, quality: pl.D
     if left := tasks - sides.filter(is_b=2).height:
         kinds = {
             "ended in an error": pl.col("status") == "error",
+            "lack a judge's verdict": pl.col("unjudged"),
             "were abandoned": pl.col("status") == "abandoned",
             "have another version of their task": pl.col("task_differs"),
         }

@@ -8,19 +8,33 @@ import polars as pl
 
 from simgap.compare.answer import Comparison, Estimate, MustPass, Unscored, Verdict, WithUser
 from simgap.compare.details import caveats_of, cost_of, moved, must_pass, usage
-from simgap.compare.sides import NothingToCompare, Question, Side, Stored, episodes_of, numbered, with_unchanged
-from simgap.marts.sides import looks_of, outcomes_of, was_tried
+from simgap.compare.sides import (
+    NothingToCompare,
+    Question,
+    Side,
+    Stored,
+    episodes_of,
+    newest_of,
+    numbered,
+    with_unchanged,
+)
+from simgap.marts.sides import drift_around, looks_of, met_other_simulators, outcomes_of, unreached, was_tried
 from simgap.stats.agent_difference import AgentDifference, agent_difference, moved_tasks
 from simgap.stats.gate import Cause, Outcome, gate
 from simgap.stats.holm import holm
 from simgap.stats.intervals import Array
 from simgap.stats.trials import Outcomes
+from simgap.study.settings import Study
 from simgap.warehouse.frames import SERIES, Row, each
 
 _WAY_OUT = "`simgap status` shows what each has, and --run simulates what B lacks."
 _APART = (
     "They met different simulators, and part of any difference may be the simulator's. Run both with the same one; or, "
     "to compare them all the same, ingest both files again with one --simulator NAME."
+)
+_CHANGED = (
+    "The simulator {} changed between A's batch and B's, in its settings or the model that answered, so any difference "
+    "may be its own. Run the baseline again, in a new batch."
 )
 is_b = pl.col("is_b")
 
@@ -33,14 +47,18 @@ class _Pair(NamedTuple):
     a: Outcomes
     b: Outcomes
     found: AgentDifference | None
-    # A's success on each task that B lacks, and not by chance.
+    # The most that B may have lost on each task that a side has no score on, and not by chance.
     missing: Array
+    # Tasks that a run which was cut short has not come to.
+    unreached: int
 
 
-def compare(stored: Stored, a: Side, b: Side, asked: Question, margin: float) -> Comparison:
+def compare(stored: Stored, a: Side, b: Side, asked: Question, study: Study) -> Comparison:
     """Raises NothingToCompare, so that no caller can take that for a pass."""
     narrowed = {name: value for name in ("benchmark", "simulator") if (value := getattr(asked, name))}
-    first, second = (episodes_of(side, stored.episodes).filter(True, **narrowed) for side in (a, b))
+    margin = asked.margin or study.analysis.margin
+    first = episodes_of(a, stored.episodes).filter(True, **narrowed)
+    second = (episodes_of(b, stored.episodes) if study.batches else newest_of(b, stored)).filter(True, **narrowed)
     # People belong to every batch that the marts use, so both sides can hold the very same episodes.
     twice = first.join(second, on="episode_id", how="semi").select("episode_id")
     first, second = (side.join(twice, on="episode_id", how="anti") for side in (first, second))
@@ -59,11 +77,12 @@ def compare(stored: Stored, a: Side, b: Side, asked: Question, margin: float) ->
         )
         way_out = _APART if is_apart else _WAY_OUT
         raise NothingToCompare(" ".join([f"nothing to compare for {a} and {b}: {why}.", *caveats, way_out]))
-    unscored, unmet = list(_unscored(pairs)), must_pass(second, stored.must_pass)
+    unscored, unmet = list(_unscored(pairs, study.to_run())), must_pass(second, stored.must_pass)
     # People are too few to show a margin, and no run can add any. They can fail the gate, and else simulators decide.
     deciding = [one for one in users if one.simulator] or users
     outcome, cause = _gate(users, deciding, unscored, unmet)
     verdict = _together({one.verdict for one in users})
+    caveats += [_CHANGED.format(one.user) for one in users if one.undecided_because == "changed_simulator"]
     return Comparison(
         a=str(a),
         b=str(b),
@@ -91,20 +110,33 @@ def _pair(key: Row, episodes: pl.DataFrame, unpooled: pl.DataFrame, stored: Stor
 
     old, new = episodes.filter(~is_b), episodes.filter(is_b)
     a, b = outcomes_of(old.filter(was_tried), batches_of(old)["batch"].to_list()), outcomes_of(new.filter(was_tried))
-    looks, _ = looks_of(batches_of(new), batches_of(unpooled))
-    _, planned = looks_of(batches_of(new))
+    played = batches_of(new), batches_of(anchor := unpooled.filter(pl.col("simulator").eq_missing(key["simulator"])))
+    drift = None
+    if batches_of(old).height == 1 and (own := of_series.filter(agent=old["agent"][0])).height > 2:
+        theirs = stored.episodes.filter(was_tried, agent=old["agent"][0], **key)
+        drift = drift_around(numbered(theirs), own, old["batch"][0])
+    to_come = unreached(*played)
+    due = {*new["task_id"], *anchor.filter(benchmark=key["benchmark"])["task_id"]} - to_come
+    found = agent_difference(b, a, looks_of(*played), len(to_come), drift)
+    return _Pair(key, episodes, a, b, found, _missing(episodes, a, b, due), len(to_come))
+
+
+def _missing(episodes: pl.DataFrame, a: Outcomes, b: Outcomes, due: set[str]) -> Array:
+    """A task that B has only errors on is not among them: the readings of its errors cover it."""
+    # A task that no side has the pack's version of is not the benchmark's.
+    tasks = episodes.filter(pl.col("task_id").is_in(list(due - {""})), ~pl.col("task_differs"))["task"].unique()
     slots = int(episodes["task"].to_numpy().max()) + 1
-    rates, has = a.rates(slots), np.bincount(b.task, minlength=slots) > 0
-    # A run takes its plan's tasks in random order, so those that it has not reached are no reason for doubt.
-    is_due = np.isin(np.arange(slots), new["task"]) if planned else True
-    missing = rates[~np.isnan(rates) & ~has & is_due]
-    found = agent_difference(b, a, looks, planned or int((has | ~np.isnan(rates)).sum()) - len(missing))
-    return _Pair(key, episodes, a, b, found, missing)
+    old, new = a.rates(slots)[tasks], b.with_errors_failed().rates(slots)[tasks]
+    return np.asarray((np.nan_to_num(old, nan=1) - np.nan_to_num(new, nan=0))[np.isnan(old - new)])
 
 
 def _with_user(pair: _Pair, found: AgentDifference, p_value: float | None, margin: float, stored: Stored) -> WithUser:
     scored, verdict, episodes = found.scored, found.verdict(margin, p_value), pair.episodes.filter(was_tried)
     outcome, supported, cause = gate(found, verdict, margin, pair.missing)
+    if met_other_simulators(episodes.filter(is_b), episodes.filter(~is_b)):
+        verdict, outcome, cause = "undecided", "undecided", "changed_simulator"
+    elif cause == "too_little_data" and pair.unreached:
+        cause = "missing_tasks"
     a, b = (usage(episodes.filter(side), stored.cost) for side in (~is_b, is_b))
     size = int(scored.ours.episodes.sum() + scored.theirs.episodes.sum())
     more = dollars = None
@@ -129,7 +161,7 @@ def _with_user(pair: _Pair, found: AgentDifference, p_value: float | None, margi
         gate=outcome,
         supported_margin=supported,
         undecided_because=cause,
-        missing_tasks=len(pair.missing),
+        missing_tasks=len(pair.missing) + pair.unreached,
         episodes_needed=more,
         cost_to_settle=dollars,
         trials_repeat=bool(2 * scored.ours.worth.sum() <= scored.ours.episodes.sum()),
@@ -145,9 +177,12 @@ def _estimate(found: AgentDifference) -> Row:
     return {"ci_low": low, "ci_high": high, "p_value": found.p_value}
 
 
-def _unscored(pairs: list[_Pair]) -> Iterator[Unscored]:
-    for key, episodes, a, b, found, _ in pairs:
-        if key["simulator"] and not found and episodes["is_b"].n_unique() == 2:
+def _unscored(pairs: list[_Pair], study: Study) -> Iterator[Unscored]:
+    """B need not have met a simulator, or a benchmark, that the study no longer runs."""
+    for key, episodes, a, b, found, *_ in pairs:
+        is_run = key["simulator"] in study.simulators and key["benchmark"] in study.benchmark
+        is_due = is_run or not study.simulators or episodes["is_b"].any()
+        if key["simulator"] and not found and not episodes["is_b"].all() and is_due:
             yield Unscored(key["benchmark"], key["simulator"], int(a.erred.sum()), int(b.erred.sum()))
 
 
@@ -160,7 +195,7 @@ def _gate(
     causes = {one.undecided_because for one in deciding}
     causes |= {"errors" if one.a_errors or one.b_errors else "missing_tasks" for one in unscored}
     causes |= {"errors" if problem == "erred" else "missing_tasks" for problem in problems}
-    gravest: tuple[Cause, ...] = "errors", "missing_tasks", "too_little_data"
+    gravest: tuple[Cause, ...] = "changed_simulator", "errors", "missing_tasks", "too_little_data"
     cause = next((one for one in gravest if one in causes), None)
     return "undecided" if cause else "pass", cause
 

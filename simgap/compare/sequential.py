@@ -1,5 +1,6 @@
 """What `compare --run` simulates, look by look."""
 
+import dataclasses
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,7 +17,15 @@ from simgap.simulation.batch import PendingBatch, load_config, pending_batch
 from simgap.simulation.dispatcher import Tally
 from simgap.stats.looks import planned_looks
 from simgap.store.connection import open_store
-from simgap.store.simulated import batches_of, cell_statuses, has_episodes, save_looks, scratch_batches, stored_agents
+from simgap.store.simulated import (
+    batches_of,
+    cell_statuses,
+    gated_batches,
+    save_looks,
+    scratch_batches,
+    simulators_met,
+    stored_agents,
+)
 from simgap.study.cells import Cell, Part, Planned, night_named
 from simgap.workspace import Workspace
 
@@ -62,7 +71,7 @@ class SequentialRun:
             is_open = (cell.benchmark, cell.simulator) not in settled or self._must_pass(cell)
             return is_open and self._look_of[cell] == look
 
-        return ((batch, Part(part.agents, part.benchmarks, wants)) for batch, part in self.parts.items())
+        return ((batch, dataclasses.replace(part, wants=wants)) for batch, part in self.parts.items())
 
     def untried(self) -> int:
         return len(self._look_of.keys() - _tried(self.workspace, self.parts))
@@ -75,10 +84,16 @@ class SequentialRun:
             return True
         return self._settled(found) >= {(one.series.benchmark, one.series.simulator) for one in self.planned}
 
+    def is_stuck(self, found: Comparison) -> bool:
+        """No further episode could let B pass."""
+        cannot_pass = self.asked.is_gate and any(task.problem == "erred" for task in found.must_pass)
+        return cannot_pass or found.undecided_because == "changed_simulator"
+
     def with_totals(self, found: Comparison, tallies: list[Tally], notes: list[str]) -> Comparison:
         """With what was run, saved and spent. `notes` say why cells were not tried."""
         saved, is_known = self.untried(), self.is_answered(found)
-        ending = "The answer was known before the end." if saved else "Every planned episode was run."
+        why = "The answer was known before the end." if is_known else "No further episode could settle it."
+        ending = why if saved else "Every planned episode was run."
         found = replace(
             found,
             stopped_because=ending if is_known else " ".join(notes) or ending,
@@ -135,13 +150,14 @@ def plan_run(workspace: Workspace, asked: Question) -> SequentialRun:
     benchmarks, runnable = frozenset([asked.benchmark] if asked.benchmark else config.packs), config.study.agents
     with open_store(workspace) as db:
         given_a, given_b = (side_of(text, {*runnable, *stored_agents(db)}) for text in asked[:2])
-        b = _in_a_batch(db, given_b, given_a) if given_b.agent in runnable else given_b
-        a = _in_a_batch(db, given_a, b) if given_a.agent in runnable else given_a
+        b = _newest(db, given_b, given_a) if given_b.agent in runnable else given_b
+        a = _baseline(db, given_a, b) if given_a.agent in runnable else given_a
         if a == b:
             raise InputError(f"both sides are {a}. Give another agent, or another batch as {a.agent}@BATCH.")
         # Played with today's code, an agent's earlier self would be B again, and B would pass whatever it had become.
         is_past = bool(given_a.batch) or a.agent == b.agent
-        if is_past and not has_episodes(db, a.batch or MAIN_BATCH, a.agent):
+        met = simulators_met(db, *a)
+        if is_past and not met:
             raise NothingToCompare(
                 f"the baseline {a} has no episodes, and today's code cannot stand in for it. Nothing was run. Restore "
                 f"the store that has them, or check out the baseline's code and `simgap run --batch {a.batch}`."
@@ -149,8 +165,15 @@ def plan_run(workspace: Workspace, asked: Question) -> SequentialRun:
     parts, planned = dict[str, Part](), list[Planned]()
     for side in (side for side in ((b,) if is_past else (a, b)) if side.agent in runnable):
         batch, alone = side.batch or MAIN_BATCH, Part(frozenset([side.agent]), benchmarks)
-        planned += pending_batch(workspace, batch, asked.simulator, alone).planned
-        parts[batch] = Part(parts.get(batch, alone).agents | alone.agents, benchmarks)
+        plans = pending_batch(workspace, batch, asked.simulator, alone).planned
+        if is_past or a.agent not in runnable:
+            # Episodes with a simulator that the baseline never met could be compared with nothing.
+            plans = [plan for plan in plans if (plan.series.benchmark, plan.series.simulator) in met]
+            if not plans:
+                raise NothingToCompare(f"{a} met none of the simulators that {b} would, so nothing was run.")
+        planned += plans
+        ours = tuple(plan for plan in planned if plan.batch == batch)
+        parts[batch] = Part(frozenset(plan.series.agent for plan in ours), benchmarks, planned=ours)
     if not planned:
         raise InputError(f"{workspace.study_file} can run neither {a} nor {b}. Add [agents.NAME], or leave out --run.")
     must_pass = {(name, task.id) for name in benchmarks for task in config.packs[name].tasks.values() if task.must_pass}
@@ -162,11 +185,19 @@ def _tried(workspace: Workspace, batches: Iterable[str]) -> set[Cell]:
         return {cell for batch in batches for cell in cell_statuses(db, batch)}
 
 
-def _in_a_batch(db: sqlite3.Connection, side: Side, other: Side) -> Side:
-    """Its newest night, or else its newest batch, that is neither a scratch one nor the other side."""
-    if side.batch:
-        return side
-    scratch = scratch_batches(db)
-    batches = [name for name in batches_of(db, side.agent) if name not in scratch and (side.agent, name) != other]
+def _newest(db: sqlite3.Connection, side: Side, other: Side) -> Side:
+    return Side(side.agent, side.batch or next(iter(_own_batches(db, side, other)), MAIN_BATCH))
+
+
+def _baseline(db: sqlite3.Connection, side: Side, other: Side) -> Side:
+    """Its newest night or batch. One that a gate tested may have been refused, and is no baseline for the next try."""
+    proposals = gated_batches(db, side.agent) - {MAIN_BATCH}
+    batches = [name for name in _own_batches(db, side, other) if name not in proposals]
     nights = sorted(filter(night_named, batches), reverse=True)
-    return Side(side.agent, next(iter([*nights, *batches]), MAIN_BATCH))
+    last_resort = _own_batches(db, side, other) if side.agent != other.agent else []
+    return Side(side.agent, side.batch or next(iter([*nights, *batches, *last_resort]), MAIN_BATCH))
+
+
+def _own_batches(db: sqlite3.Connection, side: Side, other: Side) -> list[str]:
+    scratch = scratch_batches(db)
+    return [name for name in batches_of(db, side.agent) if name not in scratch and (side.agent, name) != other]

@@ -10,8 +10,11 @@ import polars as pl
 from simgap.errors import InputError
 from simgap.figures import listed
 from simgap.marts.sides import OUTCOME, SET_UP, unchanged_batches, was_tried
+from simgap.store.connection import open_store
+from simgap.store.simulated import count_stored_since
 from simgap.warehouse.connection import connect, quoted
 from simgap.warehouse.frames import SERIES, USER, each, is_human
+from simgap.workspace import Workspace
 
 COLUMNS = list(
     dict.fromkeys(
@@ -26,7 +29,7 @@ class NothingToCompare(InputError):
 
 class Side(NamedTuple):
     agent: str
-    # None for the batches that the marts use.
+    # None for the batches that the marts use, or for B its newest.
     batch: str | None = None
 
     def __str__(self) -> str:
@@ -91,6 +94,24 @@ def side_of(text: str, agents: Collection[str]) -> Side:
             return Side(agent, text.removeprefix(f"{agent}@"))
     known = f"There are: {listed(sorted(agents), 12)}." if agents else "There are none yet."
     raise InputError(f"{text}: no agent of that name has episodes. {known} To simulate one of study.toml, add --run.")
+
+
+def refuse_stale(workspace: Workspace, *sides: Side) -> None:
+    """A gate that read an old warehouse would judge the agent as it was."""
+    with connect(workspace.warehouse) as db, open_store(workspace) as store:
+        built_at = db.execute("SELECT built_at FROM core.build").fetchall()[0][0].isoformat(timespec="microseconds")
+        if count := count_stored_since(store, built_at, [side.agent for side in sides]):
+            raise InputError(f"{count:,} episodes of these agents are newer than the results. Run `simgap build`.")
+
+
+def newest_of(side: Side, stored: Stored) -> pl.DataFrame:
+    """B is judged by its newest batch, however badly that went, and not by the last one that was fit to lead."""
+    if side.batch:
+        return episodes_of(side, stored.episodes)
+    batches = stored.batches.filter(~pl.col("scratch"), agent=side.agent)
+    newest = batches.filter(pl.col("sequence") == pl.col("sequence").max().over(SERIES))
+    theirs = stored.episodes.filter(agent=side.agent)
+    return pl.concat([theirs.filter(is_human), theirs.join(newest, on=[*SERIES, "batch"], how="semi")])
 
 
 def episodes_of(side: Side, episodes: pl.DataFrame) -> pl.DataFrame:

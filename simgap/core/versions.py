@@ -2,7 +2,7 @@
 
 from simgap.episode import Episode, Player
 from simgap.jsontext import digest
-from simgap.study.settings import ConversationSettings
+from simgap.study.settings import FILES, ConversationSettings
 
 # These are stored with the agent's settings, and are the study's own.
 _CONVERSATION = tuple(ConversationSettings.model_fields)
@@ -11,14 +11,19 @@ _CONVERSATION = tuple(ConversationSettings.model_fields)
 def versions_of(episode: Episode) -> dict[str, str | None]:
     agent, user = (episode.players.get(side) for side in ("agent", "user"))
     options = [agent.configured.get(name) for name in _CONVERSATION] if agent else []
-    return {"agent_version": _version(agent), "user_version": _version(user, *options)}
+    files = [player.configured.get(FILES) for player in episode.players.values()]
+    return {
+        "agent_version": _version(agent),
+        "user_version": _version(user, *options),
+        "files_version": digest(files)[:12] if any(files) else None,
+    }
 
 
 def _version(player: Player | None, *more: object) -> str | None:
     """None where a change could not be seen: in a recorded episode, or behind an address that has no `version`."""
     if player is None or not player.usage.calls:
         return None
-    settings = {name: value for name, value in player.configured.items() if name not in _CONVERSATION}
+    settings = {name: value for name, value in player.configured.items() if name not in (*_CONVERSATION, FILES)}
     if settings.get("endpoint") and not settings.get("version"):
         return None
     return digest([settings, sorted(player.model_versions), *more])[:12]

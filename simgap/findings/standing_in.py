@@ -18,7 +18,7 @@ _STEP_AFTER_DOUBT = {
     "no draw is on record": "Have people do the other tasks: `simgap plan`. If theirs were a random draw, say so with "
     "random_tasks = true under [analysis].",
     "as if the agent had changed": "If the agent did change, ingest each version's people under an --agent of its own.",
-    "another version": "Have people meet today's agent, or run the simulator with the version that they met.",
+    "another version": "Have people meet today's agent. If they did, name this batch in `batches` in study.toml.",
 }
 _LEADING = {
     "verdict": "benchmark_verdict",

@@ -52,7 +52,7 @@ _QUERIES = {
     # A persona plays one group, and is not meant to stand in for everyone. This mart has only the other simulators.
     "without_persona": f"SELECT DISTINCT {_SERIES} FROM marts.capability",
     "rankings": "FROM marts.rankings WHERE verdict NOT NULL ORDER BY other_kind, simulator, other_simulator",
-    "agent_pairs": """FROM marts.agent_pairs WHERE difference NOT NULL AND agent > other_agent
+    "agent_pairs": """FROM marts.agent_pairs WHERE p_value NOT NULL AND agent > other_agent
         ORDER BY user_kind, simulator""",
     "trends": """FROM marts.capability_trends WHERE rho NOT NULL AND measure <> 'cross_disparity'
         ORDER BY attribute <> 'all', simulator, attribute, measure""",

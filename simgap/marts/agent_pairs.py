@@ -7,14 +7,22 @@ import numpy as np
 import polars as pl
 
 from simgap.marts.common import marks, spread
-from simgap.marts.sides import OUTCOME, looks_of, outcomes_of, was_tried
+from simgap.marts.sides import OUTCOME, looks_of, met_other_simulators, outcomes_of, unreached, was_tried
 from simgap.marts.step import mart
 from simgap.stats.agent_difference import AgentDifference, agent_difference, moved_tasks
+from simgap.stats.drift import Drift
 from simgap.stats.trials import Outcomes
 from simgap.study.settings import Study
 from simgap.warehouse.frames import SERIES, USER, Row, each, is_scored
 from simgap.warehouse.keys import Explained, PerUser, WithTrustFlag
 from simgap.warehouse.table import column, count, high, label, low, rate, signed
+
+OTHER_SIMULATOR: Row = {
+    "reason": "the simulator changed between the two agents' batches",
+    "verdict": "undecided",
+    "p_value": None,
+    "like_these_p_value": None,
+}
 
 
 class AgentPairs(PerUser, WithTrustFlag, Explained, name="marts.agent_pairs", grain=[*USER, "other_agent"]):
@@ -45,25 +53,28 @@ class AgentPairs(PerUser, WithTrustFlag, Explained, name="marts.agent_pairs", gr
 
 
 @mart(AgentPairs, from_outcomes=True)
-def rows(current: pl.DataFrame, batches: pl.DataFrame, study: Study) -> Iterator[Row]:
-    columns = dict.fromkeys((*USER, *OUTCOME, "task", "person", "is_synthetic", "reward_trusted"))
+def rows(
+    current: pl.DataFrame, batches: pl.DataFrame, drifts: dict[tuple[str, ...], Drift], study: Study
+) -> Iterator[Row]:
+    columns = dict.fromkeys((*USER, *OUTCOME, "task", "person", "user_version", "is_synthetic", "reward_trusted"))
     tried = current.filter(was_tried).select(*columns).filter(is_scored.any().over(USER))
     used = batches.filter("in_marts").partition_by(SERIES, as_dict=True)
     for user, episodes in each(tried, "benchmark", "user_kind", "simulator"):
-        if episodes["agent"].n_unique() < 2:
-            continue
-        agents = {key["agent"]: (outcomes_of(part), marks(part)) for key, part in each(episodes, "agent")}
+        agents = {key["agent"]: part for key, part in each(episodes, "agent")}
+        outcomes = {name: outcomes_of(part) for name, part in agents.items() if len(agents) > 1}
         for first, second in combinations(agents, 2):
-            (ours, our_marks), (theirs, their_marks) = agents[first], agents[second]
-            key = user | {name: value or their_marks[name] for name, value in our_marks.items()}
-            series = ((user["benchmark"], agent, user["simulator"]) for agent in (first, second))
-            found = agent_difference(ours, theirs, *looks_of(*(used[one] for one in series if one in used)))
-            for agents_in_row, sides, difference in (
+            ours, theirs, key = outcomes[first], outcomes[second], user | marks(agents[first], agents[second])
+            series = [(user["benchmark"], agent, user["simulator"]) for agent in (first, second)]
+            played = [used[one] for one in series if one in used]
+            drift = max((drifts[one] for one in series if one in drifts), key=lambda one: one.variance, default=None)
+            found = agent_difference(ours, theirs, looks_of(*played), len(unreached(*played)), drift)
+            doubt = OTHER_SIMULATOR if found and met_other_simulators(agents[first], agents[second]) else {}
+            for pair, sides, difference in (
                 ((first, second), (ours, theirs), found),
                 ((second, first), (theirs, ours), found and found.mirrored()),
             ):
-                names = dict(zip(("agent", "other_agent"), agents_in_row, strict=True))
-                yield key | names | _figures(difference, *sides, study.analysis.margin)
+                names = dict(zip(("agent", "other_agent"), pair, strict=True))
+                yield key | names | _figures(difference, *sides, study.analysis.margin) | doubt
 
 
 def _figures(found: AgentDifference | None, ours: Outcomes, theirs: Outcomes, margin: float) -> Row:

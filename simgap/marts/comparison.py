@@ -13,7 +13,7 @@ from simgap.stats.calibration import Calibration, Regress, calibrate, level_of, 
 from simgap.stats.drift import drift_of
 from simgap.stats.intervals import ALPHA, Array, Difference
 from simgap.stats.looks import Looks, looks_as_trials_grow
-from simgap.stats.trials import Outcomes, Trials, correlation_of, independent
+from simgap.stats.trials import Correlation, Outcomes, Trials, correlation_of, independent
 
 
 class Look(NamedTuple):
@@ -112,7 +112,7 @@ class Comparison:
         return np.asarray((np.bincount(self.simulated.task, minlength=self._slots) > 0) & ~self.trials.has)
 
     @cached_property
-    def correlation(self) -> float:
+    def correlation(self) -> Correlation:
         success, task, *_ = self.everyone
         counts = np.bincount(task, success, self._slots), np.bincount(task, minlength=self._slots)
         return correlation_of(self.trials, independent(*counts))
@@ -133,13 +133,13 @@ class Comparison:
         levels = level_of(reference.successes[done], reference.episodes[done]) if reference else None
         between_people = spread_of_people(*people[:3], successes, trials)
         # The permutations allow for independent trials of tasks that were picked blind.
-        regress = regress_of(simulated.correlated(self.correlation), None if self._may_be_picked else trials)
+        regress = regress_of(simulated.correlated(self.correlation.value), None if self._may_be_picked else trials)
         gaps = {batches: self._gaps(people, side, batches) for batches, side in sides.items()}
         found = {batches: gap for batches, gap in gaps.items() if gap}
         if assumed is not None and errors:
             found = {n: (gap, self._with_the_rest(ours, people, errors)) for n, (gap, ours) in found.items()}
         falls_back = float(regress.mean[people.task].mean()) * self._may_be_picked
-        is_shifted = bool(_nearer(found[self._batches][0], falls_back).direction())
+        is_shifted = bool(_nearer(found[self._batches][0], falls_back).direction(0.01))
         of_theirs = Regress(*(one[done] for one in regress))
         return Tests(
             people,
@@ -181,7 +181,7 @@ class Comparison:
             return None
         done, shared = np.unique(task), self._night_to_night / batches
         like_these = signed_gap(success, simulated.rate[task], task, person, int(simulated.worth[done].sum()))
-        simulated = simulated.correlated(self.correlation)
+        simulated = simulated.correlated(self.correlation.shown)
         on_benchmark = benchmark_gap(success, task, person, simulated, self.all_tasks, self._weights(done), shared)
         return like_these._replace(variance=like_these.variance + shared), on_benchmark
 
@@ -192,7 +192,7 @@ class Comparison:
         whole = {n: gaps for n, gaps in found.items() if gaps[1].tasks == found[self._batches][1].tasks}
         doublings = {n: gaps for n, gaps in whole.items() if n.bit_count() == 1} or whole
         first, (_, gap) = next(iter(doublings.items()))
-        share = gap.from_trials / gap.gap.variance if gap.gap.variance else 0.0
+        share = min(0.95, gap.from_trials / gap.gap.variance) if gap.gap.variance else 0.0
         return [Look(*gaps, looks_as_trials_grow(share, n / first)) for n, gaps in doublings.items()]
 
     def _uncovered(self, done: Array, simulated: Trials) -> Uncovered:

@@ -1,6 +1,8 @@
 """What a simulator's verdict may rest on: which of its batches, which people, and which tasks they stand for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ from simgap.warehouse.frames import SERIES, each, is_scored
 
 # People's tasks are taken to be the plan's when this share of their episodes is.
 ON_PLAN = 0.9
-OTHER_AGENT = "people met another version of the agent than this simulator did"
+OTHER_AGENT = "people met another version of the agent than this simulator did, or came before its last change"
 EARLIER_AGENT = "this is for the earlier version of the agent that people met, and the simulator's batches with that"
 
 
@@ -36,6 +38,8 @@ class Evidence(NamedTuple):
     doubt: str | None = None
 
 
+# From some batches' rows of `SET_UP`, by person: they met that agent.
+Met = Callable[[pl.DataFrame], Array]
 # By benchmark, agent and simulator.
 Evidences = dict[tuple[str, ...], Evidence]
 
@@ -44,16 +48,22 @@ Evidences = dict[tuple[str, ...], Evidence]
 def evidence(panels: list[Panel], episodes: pl.DataFrame, batches: pl.DataFrame, study: Study) -> Evidences:
     found: Evidences = {}
     for panel in (panel for panel in panels if panel.groups):
+        ours = batches.filter(**panel.key)
+        # Naming the batches says which agent people met.
+        is_changing = ours["batch"].n_unique() > 1 and not study.batches
+        met = partial(_met, panel, _changes(panel, episodes) if is_changing else {})
         for runs in panel.simulators.values():
-            met_it, names = _met(panel, runs.set_ups), runs.source["batch"].split(", ")
+            met_it, names = met(runs.set_ups), runs.source["batch"].split(", ")
             found[*panel.key.values(), runs.name] = Evidence(names, runs.tried, met_it, _is_watched(names))
-        several = batches.filter(**panel.key).filter(pl.len().over(SERIES) > 1)
+        several = ours.filter(pl.len().over(SERIES) > 1)
         if several.height and not study.batches:
-            found |= dict(_pooled(panel, episodes, several))
+            found |= dict(_pooled(panel, met, episodes, several))
     return {series: _with_people(one) for series, one in found.items()}
 
 
-def _pooled(panel: Panel, episodes: pl.DataFrame, batches: pl.DataFrame) -> Iterator[tuple[tuple[str, ...], Evidence]]:
+def _pooled(
+    panel: Panel, met: Met, episodes: pl.DataFrame, batches: pl.DataFrame
+) -> Iterator[tuple[tuple[str, ...], Evidence]]:
     numbers = pl.DataFrame({"task_id": panel.task_ids}).with_row_index("task").cast({"task": pl.Int64})
     ours = episodes.lazy().filter(was_tried, pl.col("simulator").is_in(batches["simulator"].implode()), **panel.key)
     tried = ours.select("simulator", "task_id", *OUTCOME, *SET_UP, person=-1).collect().join(numbers, on="task_id")
@@ -61,26 +71,37 @@ def _pooled(panel: Panel, episodes: pl.DataFrame, batches: pl.DataFrame) -> Iter
         if (runs := panel.simulators.get(key["simulator"])) is None:
             continue
         own, anchor, doubt = batches.filter(**key), runs.source["batch"], None
-        if _met(panel, runs.set_ups).sum() < MIN_GROUP and (earlier := _as_people_met(panel, runs, theirs, own)):
+        if met(runs.set_ups).sum() < MIN_GROUP and (earlier := _as_people_met(met, runs, theirs, own)):
             anchor, doubt = earlier, EARLIER_AGENT
         names = unchanged_batches(theirs, own, anchor, on_trust=True)
         pool = theirs.filter(pl.col("batch").is_in(names))
-        met_it = _met(panel, pool.filter(is_scored).select(SET_UP).unique())
+        met_it = met(pool.filter(is_scored).select(SET_UP).unique())
         pooled = Evidence(names, outcomes_of(pool, names), met_it, len(names) > 1 or _is_watched(names), doubt)
         yield (*panel.key.values(), runs.name), pooled
 
 
-def _as_people_met(panel: Panel, runs: Runs, episodes: pl.DataFrame, batches: pl.DataFrame) -> str | None:
+def _as_people_met(met: Met, runs: Runs, episodes: pl.DataFrame, batches: pl.DataFrame) -> str | None:
     """The newest batch in which today's simulator met an agent that enough people met."""
     set_ups = episodes.filter(is_scored).select("batch", *SET_UP).unique()
     alike = set_ups.join(runs.set_ups, on=["user_version", "user_settings"], how="semi", nulls_equal=True)
     of_batch = alike.partition_by("batch", as_dict=True)
     names = batches.filter(~pl.col("scratch")).sort("sequence", descending=True)["batch"]
-    return next((n for n in names if (n,) in of_batch and _met(panel, of_batch[n,]).sum() >= MIN_GROUP), None)
+    return next((n for n in names if (n,) in of_batch and met(of_batch[n,]).sum() >= MIN_GROUP), None)
 
 
-def _met(panel: Panel, set_ups: pl.DataFrame) -> Array:
-    met_it = np.ones(panel.arrivals.height, bool)
+def _changes(panel: Panel, episodes: pl.DataFrame) -> dict[str, datetime]:
+    """When each version of the agent was first seen, but for the first."""
+    known = episodes.lazy().filter(**panel.key).drop_nulls("agent_version")
+    first_seen = known.group_by("agent_version").agg(pl.col("stored_at").min()).sort("stored_at", "agent_version")
+    return dict(first_seen.collect().rows()[1:])
+
+
+def _met(panel: Panel, changes: dict[str, datetime], set_ups: pl.DataFrame) -> Array:
+    met_it, versions = np.ones(panel.arrivals.height, bool), set(set_ups["agent_version"].drop_nulls())
+    if versions and versions <= changes.keys():
+        # A file seldom says which version its people met, but it was not one that came after them.
+        is_in_time = pl.col("stored_at") >= min(changes[version] for version in versions)
+        met_it &= panel.arrivals.select(is_in_time | pl.col("agent_version").is_not_null()).to_series().to_numpy()
     for name in ("agent_version", "agent_settings"):
         if (known := set_ups[name].drop_nulls()).len():
             met_it &= panel.arrivals[name].is_in(known.implode()).fill_null(True).to_numpy()

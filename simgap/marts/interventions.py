@@ -73,7 +73,9 @@ def _success(panel: Panel, *names: str) -> Row:
     sides = [[one.simulators[name] for name in names] for one in panel.readings]
     runs, baseline = sides[0]
     common, episodes = runs.has & baseline.has, np.minimum(runs.episodes, baseline.episodes).sum()
-    change = widest([paired_difference(a.rate[common], b.rate[common], episodes).estimate() for a, b in sides])
+    change = widest(
+        [paired_difference(a.rate[common], b.rate[common], episodes, a.drift + b.drift).estimate() for a, b in sides]
+    )
     return _row("success", common.sum(), (runs.rate[common].mean(), baseline.rate[common].mean()), change)
 
 

@@ -13,6 +13,7 @@ from simgap.marts.sides import OUTCOME, SET_UP, is_lost, outcomes_of, was_tried
 from simgap.marts.step import shared
 from simgap.marts.tuning import TunedOn
 from simgap.stats.calibration import Counts, level_of
+from simgap.stats.drift import Drift
 from simgap.stats.intervals import Array, Estimate, clustered_rate
 from simgap.stats.trials import Outcomes
 from simgap.study.settings import Study
@@ -92,6 +93,8 @@ class Runs:
     tried: Outcomes
     # Each different row of `SET_UP` among its scored episodes.
     set_ups: pl.DataFrame
+    # The variance of its success from one unchanged batch to the next, beyond its trials' noise.
+    drift: float = 0.0
 
     @classmethod
     def of(cls, name: str, source: Row, tried: Outcomes, set_ups: pl.DataFrame, tasks: int) -> "Runs":
@@ -102,7 +105,8 @@ class Runs:
         return cls(name, source, counts, outcomes.cumsum(axis=1), tried, set_ups)
 
     def with_errors_failed(self) -> "Runs":
-        return self.of(self.name, self.source, self.tried.with_errors_failed(), self.set_ups, len(self.episodes))
+        failed = self.of(self.name, self.source, self.tried.with_errors_failed(), self.set_ups, len(self.episodes))
+        return replace(failed, drift=self.drift)
 
     @property
     def successes(self) -> Array:
@@ -182,6 +186,7 @@ def panels(
     tasks: pl.DataFrame,
     memberships: pl.DataFrame,
     tuned_on: TunedOn,
+    drifts: dict[tuple[str, ...], Drift],
     study: Study,
 ) -> Iterator[Panel]:
     columns = [*AGENT, "simulator", "task_id", "trial", "participant_id", "task", "person", "passes_idle", *MARKS]
@@ -199,6 +204,9 @@ def panels(
             simulators = {
                 k["simulator"]: _runs(k["simulator"], part, len(ids)) for k, part in each(simulated, "simulator")
             }
+            for name, runs in simulators.items():
+                if drift := drifts.get((*benchmark.values(), *agent.values(), name)):
+                    simulators[name] = replace(runs, drift=drift.variance)
             people = theirs.filter(is_human).with_columns(_numbered("person"))
             grouped = [_group(key, part) for key, part in groups(people, memberships) if part["success"].count()]
             of_person = people.sort("stored_at", "episode_id").unique("person", keep="first").sort("person")

@@ -24,6 +24,7 @@ class _Rates(NamedTuple):
     has: Array
     marks: Row
     people: People | None = None
+    drift: float = 0.0
 
 
 class Rankings(
@@ -100,7 +101,9 @@ def _users(panel: Panel) -> Iterator[tuple[str | None, _Rates]]:
             None,
             _Rates(np.bincount(people.task, people.success, len(size)) / np.maximum(size, 1), size > 0, marks, people),
         )
-    yield from ((name, _Rates(runs.rate, runs.has, runs.source)) for name, runs in panel.simulators.items())
+    yield from (
+        (name, _Rates(runs.rate, runs.has, runs.source, None, runs.drift)) for name, runs in panel.simulators.items()
+    )
 
 
 def _compared(first: dict[str, _Rates], second: dict[str, _Rates]) -> Row:
@@ -113,7 +116,8 @@ def _compared(first: dict[str, _Rates], second: dict[str, _Rates]) -> Row:
         return row | {"reason": f"needs 2 agents on {MIN_TASKS} tasks that both users did with each"}
     rates = [np.array([side[name].rate[common] for name in agents]) for side in (first, second)]
     samples = [between_people(*p.where(common[p.task])[:3]) for name in agents if (p := second[name].people)]
-    found, pairs = compare_rankings(rates[0], rates[1], samples), len(agents) * (len(agents) - 1) // 2
+    drifts = np.array([[side[name].drift for name in agents] for side in (first, second)])
+    found, pairs = compare_rankings(rates[0], rates[1], samples, drifts), len(agents) * (len(agents) - 1) // 2
     orders = ([agents[at] for at in np.argsort(-side.mean(axis=1).round(12), kind="stable")] for side in rates)
     settled = found.agreed_beyond_noise == pairs
     return row | {

@@ -10,6 +10,7 @@ from simgap.marts.step import Step
 FILES = (
     "common",
     "tuning",
+    "sides",
     "panel",
     "evidence",
     "hang_ups",

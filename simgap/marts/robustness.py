@@ -60,7 +60,7 @@ def rows(panels: list[Panel]) -> Iterator[Row]:
         shared = merged(*(runs.source for runs in compared)) | {"simulators": len(names), "tasks": common.sum()}
         if len(names) > 1:
             sides = (np.array([one.simulators[name].rate[common] for name in names]) for one in panel.readings)
-            found = [spread_of(side, episodes) for side in sides]
+            found = [spread_of(side, episodes, np.array([runs.drift for runs in compared])) for side in sides]
             readings = [spread(one.range, "spread", "spread_") | {"spread_p_value": one.p_value} for one in found]
             shared |= in_every_reading(readings, "", "spread_p_value", "spread_")
         for name, runs in panel.simulators.items():

@@ -3,15 +3,19 @@
 import numpy as np
 import polars as pl
 
-from simgap.stats.drift import unchanged_around
+from simgap.marts.step import shared
+from simgap.stats.drift import Drift, drift_of, unchanged_around
 from simgap.stats.looks import Looks
 from simgap.stats.trials import Outcomes
 from simgap.study.cells import night_named
-from simgap.warehouse.frames import is_human, is_scored
+from simgap.warehouse.frames import SERIES, each, is_human, is_scored
 
 # What `outcomes_of` and `unchanged_batches` need of an episode, besides `task` and `person`.
 OUTCOME = ("episode_id", "user_kind", "batch", "status", "success", "erred", "conversation_hash")
-SET_UP = ("agent_version", "user_version", "agent_settings", "user_settings")
+SET_UP = ("agent_version", "user_version", "agent_settings", "user_settings", "files_version")
+
+# Enough batches to show how far they drift.
+RECENT = 30
 
 is_lost = pl.col("status").is_in(["error", "abandoned"])
 # It has a verdict or lost its chance of one, on the pack's version of its task.
@@ -58,10 +62,48 @@ def unchanged_batches(episodes: pl.DataFrame, batches: pl.DataFrame, anchor: str
     return names[unchanged_around(outcomes.by_batch(int(outcomes.task.max()) + 1, len(names)), names.index(anchor))]
 
 
-def looks_of(*sides: pl.DataFrame) -> tuple[Looks, int]:
-    """From each side's rows of `core.batches`: when a comparison may have stopped, and the tasks that were planned."""
-    rows = [row for side in sides for row in side.to_dicts()]
-    tasks = max((row["planned_tasks"] or 0 for row in rows), default=0)
-    if stopped := max((row for row in rows if row["looks"]), key=lambda row: row["designs"], default=None):
-        return Looks(tuple(stopped["looks"]), stopped["tried"], max(1, stopped["designs"])), tasks
-    return Looks(), tasks
+def drift_around(episodes: pl.DataFrame, batches: pl.DataFrame, anchor: str) -> Drift:
+    """How much the unchanged batches of one series differ, among those nearest to `anchor`."""
+    away = (pl.col("sequence") - pl.col("sequence").filter(batch=anchor).first()).abs()
+    batches = batches.filter(away < RECENT)
+    episodes = episodes.filter(pl.col("batch").is_in(batches["batch"].implode()))
+    if len(names := unchanged_batches(episodes, batches, anchor, on_trust=True)) == 1:
+        return Drift()
+    outcomes = outcomes_of(episodes.filter(pl.col("batch").is_in(names)), names)
+    return drift_of(outcomes.by_batch(int(outcomes.task.max()) + 1, len(names)))
+
+
+@shared
+def drifts(episodes: pl.DataFrame, batches: pl.DataFrame) -> dict[tuple[str, ...], Drift]:
+    """By benchmark, agent and simulator, for the batch that the marts use."""
+    batches = batches.filter(pl.len().over(SERIES) > 2, pl.col("in_marts").sum().over(SERIES) == 1)
+    away = pl.col("sequence") - pl.col("sequence").filter("in_marts").first().over(SERIES)
+    near, found = batches.filter(away.abs() < RECENT), {}
+    if near.is_empty():
+        return {}
+    tried = episodes.lazy().filter(was_tried).select(*SERIES, "task_id", *OUTCOME, *SET_UP)
+    tried = tried.join(near.lazy(), on=[*SERIES, "batch"], how="semi")
+    for series, theirs in each(tried.collect(), *SERIES):
+        own, numbers = near.filter(**series), pl.col("task_id").rank("dense").cast(pl.Int64)
+        anchor = own.filter("in_marts")["batch"].item()
+        found[*series.values(),] = drift_around(theirs.with_columns(task=numbers, person=-1), own, anchor)
+    return found
+
+
+def looks_of(*sides: pl.DataFrame) -> Looks:
+    """From each side's rows of `core.batches`: when a comparison may have stopped."""
+    rows = [row for side in sides for row in side.to_dicts() if row["looks"]]
+    if stopped := max(rows, key=lambda row: row["designs"], default=None):
+        return Looks(tuple(stopped["looks"]), stopped["tried"], max(1, stopped["designs"]))
+    return Looks()
+
+
+def unreached(*sides: pl.DataFrame) -> set[str]:
+    """From the same: the tasks that a run has yet to come to. It takes them in random order."""
+    return {task_id for side in sides for tasks in side["unreached_tasks"].to_list() for task_id in tasks or ()}
+
+
+def met_other_simulators(first: pl.DataFrame, second: pl.DataFrame) -> bool:
+    """Both sides' episodes are known to be with different versions of the simulator."""
+    ours, theirs = (set(side.filter(is_scored)["user_version"].drop_nulls().unique()) for side in (first, second))
+    return bool(ours and theirs) and ours.isdisjoint(theirs)

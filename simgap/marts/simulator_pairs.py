@@ -74,7 +74,7 @@ def _pair(panel: Panel, first: Runs, second: Runs) -> Row:
     if not common.any():
         return row | {"reason": "no task in common"}
     trials = np.minimum(first.episodes, second.episodes)
-    difference = paired_difference(first.rate[common], second.rate[common], trials.sum())
+    difference = paired_difference(first.rate[common], second.rate[common], trials.sum(), first.drift + second.drift)
     row |= spread(difference.estimate(), "difference") | {"p_value_raw": difference.p_value()}
     if not panel.groups:
         return row | {"reason": "no person talked to this agent"}

@@ -15,7 +15,7 @@ TOO_LITTLE = f"a verdict needs {MIN_TASKS} tasks and 2 people in common with the
 NOT_DRAWN = "it is within the margin on the tasks that people did, but no draw is on record to speak for the others"
 PEOPLE_DRIFT = "people who came later fared differently from those before them, as if the agent had changed"
 # A wide gap shows in each part of the people, so a faint sign of a change is enough to ask for that of a rejection.
-TURN_AGAINST = {CAN: 0.02, CANNOT: 0.3}
+TURN_AGAINST = {CAN: 0.02, CANNOT: 0.4}
 
 
 class Verdicts(NamedTuple):
@@ -84,7 +84,8 @@ def _across(turn: Turn, comparison: Comparison, verdicts: Verdicts, tests: Tests
     gaps, way = [part.on_benchmark.gap for part in parts], 1 if tests.on_benchmark.gap.value > 0 else -1
     holds = {
         CAN: all(abs(gap.value) <= margin for gap in gaps),
-        CANNOT: all(gap.direction() == way for gap in gaps) or all(one.p_ece_beyond(0) < ALPHA for one in parts),
+        CANNOT: all(gap.direction() == way and abs(gap.value) > margin for gap in gaps)
+        or all(one.p_ece_beyond(0) < ALPHA for one in parts),
     }
     first, second = (UNDECIDED if one in doubted and not holds[one] else one for one in verdicts[:2])
     return _if_both(verdicts, Verdicts(first, second, None), PEOPLE_DRIFT)

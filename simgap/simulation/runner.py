@@ -17,7 +17,7 @@ from simgap.models.model import Model
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import converse, rules_for, work_alone
 from simgap.study.cells import Cell, Series
-from simgap.study.settings import Study
+from simgap.study.settings import FILES, Study
 from simgap.users.personas import draw_member
 from simgap.users.prompts import user_prompt_template
 from simgap.users.simulator import Simulator
@@ -56,6 +56,7 @@ def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
             "user_tools": pack.user_tool_definitions and digest(pack.user_tool_definitions),
         }
         told = {name: value for name, value in told.items() if value}
+        told |= user.files
         told |= {"flip_roles": user.flips_roles} if user.flips_roles != bool(user.model) else {}
         return (
             user.identity() | ({"temperature": rules.user_temperature} if has_default else {}) | user.sampling() | told
@@ -65,12 +66,12 @@ def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
     # The agent's prompt itself is the first message of each transcript.
     given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
     options = study.conversation.model_dump() | {"max_steps": rules.max_steps, "run_all_calls": rules.run_all_calls}
-    return played_by | agent.sampling() | given | options
+    return played_by | agent.sampling() | agent.files | given | options
 
 
 def changed_settings(old: Record, now: Record) -> list[str]:
     """The digest of a side's code is compared only where both have one."""
-    keys = (old | now).keys() - ({"code"} - (old.keys() & now.keys()))
+    keys = (old | now).keys() - ({"code"} - (old.keys() & now.keys())) - {FILES}
     return sorted(key for key in keys if old.get(key) != now.get(key))
 
 

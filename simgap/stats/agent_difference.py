@@ -40,7 +40,7 @@ class Paired(NamedTuple):
 
         An agent that seldom failed in the sample shows little variance, and an ordinary bound would be too near.
         """
-        value, variance, clusters, _ = self.on_these
+        value, variance, clusters, scarcer = self.on_these
         rate, episodes = float(self.ours.rate.mean()), int(self.ours.episodes.sum())
         # The part of an outcome's variance that is within its task.
         within = min(1.0, variance * episodes / (rate * (1 - rate))) if 0 < rate < 1 else 1.0
@@ -48,20 +48,20 @@ class Paired(NamedTuple):
         for _ in range(40):
             lower = min(1.0, max(0.0, rate - value - drop))
             added = within * max(0.0, lower * (1 - lower) - rate * (1 - rate)) / episodes
-            least = min(0.5, max(0.0, drop)) * max(0.5, 1 - drop) / episodes
+            least = min(0.5, max(0.0, drop)) * max(0.5, 1 - drop) / scarcer
             drop = min(1.0, t_quantile(clusters, level) * math.sqrt(max(variance + added, least)) - value)
         return drop
 
 
-def paired(ours: Trials, theirs: Trials, drift: Drift, all_tasks: int = 0, their_batches: int = 1) -> Paired | None:
-    """None without two tasks in common. Where they are only some of `all_tasks`, they must be a random draw."""
+def paired(ours: Trials, theirs: Trials, drift: Drift, unreached: int = 0, their_batches: int = 1) -> Paired | None:
+    """None without two tasks in common."""
     tasks = np.flatnonzero(ours.has & theirs.has)
     if (count := len(tasks)) < 2:
         return None
     ours, theirs = ours.where(tasks), theirs.where(tasks)
     like_these = paired_difference(ours.rate, theirs.rate, int(np.minimum(ours.episodes, theirs.episodes).sum()))
     variance = _trial_noise(ours, theirs, drift.is_correlated) / count**2
-    variance += max(0.0, 1 - count / max(all_tasks, 1)) * max(0.0, like_these.variance - variance)
+    variance += unreached / (count + unreached) * max(0.0, like_these.variance - variance)
     shared, freedom = drift.variance * (1 + 1 / their_batches), count - 1
     if shared:
         # Satterthwaite's degrees of freedom.
@@ -139,18 +139,23 @@ class AgentDifference:
         return max(2, math.ceil((2.8 * error / max(size, margin - size)) ** 2))
 
 
-def agent_difference(ours: Outcomes, theirs: Outcomes, looks: Looks, all_tasks: int = 0) -> AgentDifference | None:
-    """None without two tasks that both have a score on, or with a single person. `theirs` may be of many batches."""
+def agent_difference(
+    ours: Outcomes, theirs: Outcomes, looks: Looks, unreached: int = 0, drift: Drift | None = None
+) -> AgentDifference | None:
+    """None without two tasks that both have a score on, or with a single person.
+
+    `theirs` may be of many batches, which by default show the `drift`. `unreached` tasks were left out at random.
+    """
     slots = int(max(ours.task.max(initial=0), theirs.task.max(initial=0))) + 1
     batches = int(theirs.batch.max(initial=0)) + 1
-    drift = drift_of(theirs.by_batch(slots, batches)) if batches > 1 else Drift()
+    drift = drift or (drift_of(theirs.by_batch(slots, batches)) if batches > 1 else Drift())
     sides = (
         [(way, way.by_task(slots)) for way in (side.scored(), *[side.with_errors_failed()] * bool(side.erred.any()))]
         for side in (ours, theirs)
     )
     readings = []
     for (first, our_trials), (second, their_trials) in product(*sides):
-        found = paired(our_trials, their_trials, drift, all_tasks, batches)
+        found = paired(our_trials, their_trials, drift, unreached, batches)
         if found and ours.are_people:
             found = _for_other_people(found, first, second)
         if found is None or found.on_these.clusters < 2:

@@ -6,7 +6,7 @@ from simgap.stats.agent_difference import AgentDifference, Verdict
 from simgap.stats.intervals import Array
 
 Outcome = Literal["pass", "fail", "undecided"]
-Cause = Literal["too_little_data", "errors", "missing_tasks"]
+Cause = Literal["too_little_data", "errors", "missing_tasks", "changed_simulator"]
 
 
 class Gate(NamedTuple):
@@ -17,11 +17,11 @@ class Gate(NamedTuple):
 
 
 def gate(found: AgentDifference, verdict: Verdict, margin: float, missing: Array) -> Gate:
-    """`missing` has the baseline's success on each task that the new agent has no score on, and not by chance.
+    """`missing` has the most that the new agent may have lost on each task that a side lacks, and not by chance.
 
     A loss that is real, and shown to be within the margin, passes: that is what the margin is for.
     """
-    tasks = len(found.with_errors_failed.tasks)
+    tasks = len(found.scored.tasks)
     lost = float(missing.sum()) / (tasks + len(missing))
     supported = max(found.shortfall, found.shortfall * tasks / (tasks + len(missing)) + lost)
     if supported <= margin:

@@ -62,7 +62,7 @@ class Design:
             success = self._outcomes(rng, logits[task], person)
             simulated = independent(rng.binomial(trials, self._over_people(logits)), trials)
             theirs = independent(np.bincount(task, success, len(rates)), np.bincount(task, minlength=len(rates)))
-            simulated = simulated.correlated(correlation_of(simulated, theirs))
+            simulated = simulated.correlated(correlation_of(simulated, theirs).shown)
             is_close = benchmark_gap(success, task, person, simulated, all_tasks).bound_at() <= margin
             return is_close and bool(rng.random() >= _TURNED_DOWN)
 

@@ -25,17 +25,21 @@ class Agreement(NamedTuple):
     agreed_beyond_noise: int
 
 
-def paired_difference(first: Array, second: Array, episodes: int) -> Difference:
-    return mean_difference(first - second, np.arange(len(first)), episodes=episodes)
+def paired_difference(first: Array, second: Array, episodes: int, drift: float = 0.0) -> Difference:
+    """`drift` is the variance that the two sides have from batch to batch."""
+    found = mean_difference(first - second, np.arange(len(first)), episodes=episodes)
+    return found._replace(variance=found.variance + drift)
 
 
-def spread_of(rates: Array, episodes: Array) -> Spread:
+def spread_of(rates: Array, episodes: Array, drifts: Array | None = None) -> Spread:
     """Highest minus lowest mean, one row a simulator.
 
     Noise alone makes a range positive, so its interval is built from intervals that hold for all pairs at once.
     """
     pairs = [
-        paired_difference(rates[a], rates[b], int(min(episodes[a], episodes[b])))
+        paired_difference(
+            rates[a], rates[b], int(min(episodes[a], episodes[b])), 0 if drifts is None else drifts[[a, b]].sum()
+        )
         for a, b in combinations(range(len(rates)), 2)
     ]
     value = max(abs(pair.value) for pair in pairs)
@@ -54,16 +58,20 @@ def between_people(success: Array, tasks: Array, people: Array) -> tuple[float, 
     return max(0.0, variance - float(influence @ influence)), count
 
 
-def compare_rankings(first: Array, second: Array, people: Sequence[tuple[float, int]] = ()) -> Agreement:
+def compare_rankings(
+    first: Array, second: Array, people: Sequence[tuple[float, int]] = (), drifts: Array | None = None
+) -> Agreement:
     """One row an agent, one column a task. If the second user is people, give each agent's `between_people`.
+    `drifts` has a row for each user, of each agent's variance from batch to batch.
 
     A pair is reversed beyond noise when each user's order is, with Bonferroni's correction over the pairs. The
     ranking holds only if every pair agrees, and a claim about all pairs at once needs no correction.
     """
     a, b = np.triu_indices(len(first), 1)
     tasks, signs, p_values = first.shape[1], [], []
-    for rates, samples in ((first, ()), (second, people)):
+    for user, (rates, samples) in enumerate(((first, ()), (second, people))):
         extra, count = np.transpose(samples or [(0.0, tasks)] * len(rates))
+        extra = extra if drifts is None else extra + drifts[user]
         differences = rates[a] - rates[b]
         mean = differences.mean(axis=1).round(12)
         # As in `mean_difference`, for every pair at once.

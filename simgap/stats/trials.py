@@ -109,7 +109,17 @@ def total(batches: Sequence[Trials]) -> Trials:
     return Trials(*(np.sum(column, axis=0) for column in zip(*batches, strict=True)))
 
 
-def correlation_of(simulated: Trials, people: Trials) -> float:
+class Correlation(NamedTuple):
+    value: float = 0.0
+    error: float = 0.0
+
+    @property
+    def shown(self) -> float:
+        """Or 0 where it may well be noise. With many trials, a small one that is not there would cost much power."""
+        return self.value if self.value > 1.28 * self.error else 0.0
+
+
+def correlation_of(simulated: Trials, people: Trials) -> Correlation:
     """Between a simulator's trials of one task, from how much more often they agree than people's do.
 
     Trials may share a cache, a seed or a provider's mood without being identical, and nothing in them alone shows it.
@@ -117,15 +127,17 @@ def correlation_of(simulated: Trials, people: Trials) -> float:
     both = simulated.shows_spread & people.has
     ours, theirs = simulated.where(both), people.where(both)
     if both.sum() < 2 or not (ours.rate.any() and (ours.rate < 1).any()):
-        return 0.0
+        return Correlation()
     # One person shows no spread, but how often the simulator disagrees with them does.
     disagreement = (theirs.rate * (1 - ours.rate) + ours.rate * (1 - theirs.rate)) / 2
     among_people = np.where(theirs.shows_spread, theirs.spread, disagreement)
     if not (among_people.any() and 0 < theirs.rate.mean() < 1):
-        return 0.0
+        return Correlation()
     # Each as a share of its side's whole variance: trials that nearly all pass agree for that reason alone.
     first, second = (
         spread / (side.rate.mean() * (1 - side.rate.mean()))
         for spread, side in ((ours.spread, ours), (among_people, theirs))
     )
-    return max(0.0, 1 - float(first.mean() / second.mean()))
+    ratio = float(first.mean() / second.mean())
+    error = float((first - ratio * second).std(ddof=1) / np.sqrt(len(first)) / second.mean())
+    return Correlation(max(0.0, 1 - ratio), error)

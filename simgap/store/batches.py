@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from simgap.episode import SCORED
+from simgap.episode import MAIN_BATCH, SCORED
 from simgap.stats.looks import planned_looks
 from simgap.store.simulated import scratch_batches, stored_plans
 from simgap.study.cells import Planned, night_named
@@ -62,11 +62,12 @@ def batch_rows(episodes: pl.DataFrame, records: BatchRecords, named: Sequence[st
 def _claim_to_lead(row: Row) -> tuple[bool, ...]:
     """Errors hold a batch back only if they took half of it, or a bad night would hide behind the last good one."""
     is_played = row["planned"] is None or (row["tried"] == row["planned"] and row["coverage"] > 0.5)
-    return row["scored"] > 0, night_named(row["batch"]) is not None, is_played
+    is_proposal = row["designs"] > 0 and row["batch"] != MAIN_BATCH
+    return row["scored"] > 0, night_named(row["batch"]) is not None, not is_proposal, is_played
 
 
 def _with_extent(row: Row, plan: Planned | None, designs: list[list[int]]) -> Row:
-    cells = zip(row.pop("task_id"), row.pop("trial"), row.pop("is_scored"), strict=True)
+    cells = zip(played := row.pop("task_id"), row.pop("trial"), row.pop("is_scored"), strict=True)
     row |= {"designs": len(designs)}
     if plan is None:
         # A recorded run has no plan to fall short of.
@@ -76,7 +77,7 @@ def _with_extent(row: Row, plan: Planned | None, designs: list[list[int]]) -> Ro
     # Whoever cut a batch short may have done so for its result.
     if designs or len(tried) < planned:
         row["looks"] = sorted(set(planned_looks(len(task_ids), plan.trials)).union(*designs))
-    row |= {"planned": planned, "planned_tasks": len(task_ids), "tried": len(tried)}
+    row |= {"planned": planned, "unreached_tasks": sorted(task_ids - {*played}), "tried": len(tried)}
     return row | {"coverage": sum(tried) / planned, "complete": sum(tried) == planned}
 
 

@@ -12,6 +12,7 @@ from simgap.study.cells import Cell, Planned, Series
 
 _SCORED = f"status IN {SCORED}"
 _HUNG = re.compile(r"timeout|timed out", re.IGNORECASE)
+_UNAVAILABLE = re.compile(r"\b(429|502|503|529)\b|rate.?limit|overloaded|unavailable|connect", re.IGNORECASE)
 _OF_SERIES = "origin = 'simulated' AND benchmark = ? AND agent = ? AND simulator = ?"
 
 
@@ -64,25 +65,43 @@ def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str
 
 
 def batches_of(db: sqlite3.Connection, agent: str) -> list[str]:
-    """Those in which the agent was simulated, by their newest episode, the latest first."""
+    """Those in which the agent was simulated, the latest to begin first."""
     query = """SELECT batch FROM episodes WHERE origin = 'simulated' AND agent = ? AND NOT retracted
-        GROUP BY batch ORDER BY max(rowid) DESC"""
+        GROUP BY batch ORDER BY min(rowid) DESC"""
     return [row[0] for row in db.execute(query, [agent])]
 
 
-def has_episodes(db: sqlite3.Connection, batch: str, agent: str | None = None) -> bool:
-    query = "SELECT 1 FROM episodes WHERE batch = ? AND agent = coalesce(?, agent) AND NOT retracted"
-    return db.execute(query, [batch, agent]).fetchone() is not None
+def gated_batches(db: sqlite3.Connection, agent: str) -> set[str]:
+    return {row[0] for row in db.execute("SELECT batch FROM looks WHERE agent = ?", [agent])}
+
+
+def simulators_met(db: sqlite3.Connection, agent: str, batch: str | None) -> set[tuple[str, str]]:
+    """Each with its benchmark. Without a batch, in any."""
+    query = """SELECT DISTINCT benchmark, simulator FROM episodes
+        WHERE agent = ? AND batch = coalesce(?, batch) AND NOT retracted"""
+    return set(map(tuple, db.execute(query, [agent, batch])))
+
+
+def count_stored_since(db: sqlite3.Connection, moment: str, agents: Iterable[str]) -> int:
+    query = "SELECT count(*) FROM episodes WHERE stored_at > ? AND agent IN (SELECT value FROM json_each(?))"
+    return int(db.execute(query, [moment, json.dumps(list(agents))]).fetchone()[0])
+
+
+def has_episodes(db: sqlite3.Connection, batch: str) -> bool:
+    return db.execute("SELECT 1 FROM episodes WHERE batch = ?", [batch]).fetchone() is not None
 
 
 def erred_before(db: sqlite3.Connection) -> list[str]:
     """The cells that were tried again after an error that may be the agent's own doing, which an outage is not."""
     tries = (from_row(db, row).episode for row in db.execute("SELECT * FROM attempts WHERE status = 'error'"))
-    return [
-        one.episode_id
-        for one in tries
-        if one.reason.startswith("agent_") and (one.reason != "agent_provider_error" or _HUNG.search(one.detail or ""))
-    ]
+    return [one.episode_id for one in tries if one.reason.startswith("agent_") and not _is_outage(one)]
+
+
+def _is_outage(episode: Episode) -> bool:
+    """A hosted model's server errors are its provider's. Those of a team's own code or endpoint are the agent's."""
+    if episode.reason != "agent_provider_error" or _HUNG.search(detail := episode.detail or ""):
+        return False
+    return "model" in episode.players["agent"].configured or bool(_UNAVAILABLE.search(detail))
 
 
 def stored_agents(db: sqlite3.Connection) -> set[str]:

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from simgap.errors import InputError, bad_file
 from simgap.files.text import parse_toml, read_text
-from simgap.sources import code_digest
+from simgap.sources import code_digest, named_files_digest
 from simgap.study.persona_tables import read_personas
 from simgap.study.settings import Section, SimulatorSettings, Study
 
@@ -31,6 +31,7 @@ def load_study(path: Path) -> Study:
     for settings in (*study.agents.values(), *simulators.values(), study.judge):
         if settings and settings.callable:
             settings._code = code_digest(settings.callable, folder)
+            settings._files = named_files_digest(settings.callable, folder)
     return study.model_copy(update={"simulators": simulators})
 
 

@@ -17,6 +17,8 @@ Alert = Literal["shift", "low_coverage", "model_changed"]
 Persona = dict[str, str | int | float]
 # The column that says how often a persona is drawn.
 WEIGHT = "weight"
+# Among a side's stored settings. It may change within a batch, because a named file may be the code's own log.
+FILES = "files"
 
 _SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|auth|authorization|cookie|credentials?)$", re.IGNORECASE)
 # Labels that only look like keys.
@@ -105,12 +107,17 @@ class ModelSettings(Section):
     requests_per_minute: Positive | None = None
     timeout: Positive = 300
 
-    # A digest of the files of its `callable`. `load_study` sets it.
+    # Digests of its `callable`'s code, and of the other files that this names. `load_study` sets them.
     _code: str | None = None
+    _files: str | None = None
 
     @property
     def code(self) -> str | None:
         return self._code
+
+    @property
+    def files(self) -> Record:
+        return {FILES: self._files} if self._files else {}
 
     @property
     def played_by(self) -> str:

@@ -34,8 +34,9 @@ class Writer:
                 self._db.execute(f"DELETE FROM {name} WHERE episode_id IN (FROM outdated)")
             self._db.unregister("outdated")
             self._db.execute(UNUSED_TEXTS)
-        # Other tries at an episode are written afresh by every build.
-        self._db.execute("DELETE FROM core.players WHERE attempt <> 0")
+        # Other tries at an episode, and those of a retracted one, are written afresh by every build.
+        counted = "SELECT episode_id FROM core.episodes"
+        self._db.execute(f"DELETE FROM core.players WHERE attempt <> 0 OR episode_id NOT IN ({counted})")
 
     def append(self, table: type[Table], frame: pl.DataFrame) -> None:
         """`frame` comes from the table's own constructors, which have validated it."""

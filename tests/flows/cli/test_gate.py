@@ -6,6 +6,7 @@ import pytest
 
 from simgap.simulation.simulate import simulate_batch
 from simgap.upstream.packs import add_pack
+from tests.own_code import OwnStudy
 from tests.provider import Http, perfect, task_in
 from tests.support import PRICES, build, ingest, log, query, shared, stored, write_logs, write_study
 
@@ -86,7 +87,7 @@ def test_an_agent_that_raises_on_one_kind_of_task_is_never_let_through(gate, sim
     assert (status, found["undecided_because"], user["a_errors"], user["b_errors"]) == (3, "errors", 0, 6 * trials)
     assert [(task["task_id"], task["b_errors"]) for task in user["broken"]] == [(str(n), trials) for n in range(6)]
     lines = [line.split() for line in simgap("compare", "old", "new").out.splitlines()]
-    assert ["B:", "new", str(24 * trials), str(6 * trials)] in [line[:4] for line in lines]
+    assert ["B:", "new", "main", str(24 * trials), str(6 * trials)] in [line[:5] for line in lines]
 
 
 def test_an_agent_that_hangs_wherever_the_old_one_failed_is_not_better_and_those_tasks_are_broken(gate):
@@ -161,6 +162,7 @@ def test_a_run_uses_every_unchanged_batch_of_the_baseline_and_never_adds_to_it(g
         simulate_batch(workspace, batch)
     provider.version = "v2"
     simulate_batch(workspace, "another-model")
+    provider.version = "v1"
     study(4)
     status, found = gate([], "--run", "--margin", "0.6", sides=("bot@base", "bot@new"))
     (user,) = found["users"]
@@ -198,3 +200,63 @@ def test_trying_again_mends_an_outage_and_does_not_wipe_out_a_hang(gate, workspa
     provider.agent = perfect
     again, found = gate([], *words, sides=sides)
     assert (again, found["episodes_run"], found["users"][0]["b_errors"]) == (status, 3, status)
+
+
+def test_b_is_judged_by_its_newest_batch_and_never_by_results_that_are_out_of_date(gate, simgap, workspace, tmp_path):
+    logs = runs("old") + runs("new", batch="2026-01-01") + runs("new", (), batch="candidate", simulator="sim")
+    status, found = gate(logs)
+    assert (status, found["users"][0]["b"]["batches"]) == (1, ["candidate"])
+    ingest(workspace, write_logs(tmp_path / "later", runs("new", range(3), batch="later", trials=1)))
+    ran = simgap("compare", "old", "new", "--fail-if-worse")
+    assert ran.status == 2 and "newer than the results" in ran.err
+
+
+def test_what_one_side_lacks_is_taken_at_its_worst(gate):
+    logs = runs("old", tasks=range(8, 24), trials=8) + runs("new", range(8, 24), trials=8) + runs("whole", trials=8)
+    status, found = gate(logs + runs("whole", simulator="x"), "--allow-undecided")
+    assert (status, found["users"][0]["missing_tasks"]) == (3, 8)
+    assert gate([], sides=("old", "whole"))[0] == 0
+    status, found = gate([], "--allow-undecided", "--margin", "0.9", sides=("whole", "new"))
+    assert (status, [one["simulator"] for one in found["unscored"]]) == (3, ["x"])
+
+
+def test_tasks_that_no_judge_has_ruled_on_are_not_passed_unseen(gate, tau2):
+    status, found = gate(
+        runs("old", tasks=range(8), trials=20) + runs("new", range(2, 8), tasks=range(1, 8), trials=20)
+    )
+    assert (status, found["undecided_because"]) == (3, "missing_tasks") and "judge's verdict" in found["caveats"][0]
+
+
+def test_fewer_tasks_a_spent_budget_or_a_changed_simulator_is_no_pass(gate, workspace, provider):
+    def ran(batch, top, simulator=""):
+        write_study(workspace, provider, f"{top}\ntrials = 1\nconcurrency = 1", PRICES, f"{PRICES}\n{simulator}")
+        status, found = gate([], "--run", "--allow-undecided", "--margin", "0.45", sides=("bot@base", f"bot@{batch}"))
+        return status, found["undecided_because"]
+
+    write_study(workspace, provider, f"{(every := f'tasks = {list(range(12))}')}\ntrials = 1")
+    simulate_batch(workspace, "base")
+    assert ran("narrow", "tasks = [0, 1, 2, 3, 4]") == ran("poor", f"{every}\nbudget = 0.3") == (3, "missing_tasks")
+    assert ran("easier", every, "temperature = 0.1") == (3, "changed_simulator")
+
+
+def test_a_refused_proposal_is_neither_the_next_baseline_nor_the_studys_result(gate, workspace, provider):
+    write_study(workspace, provider, "tasks = [0, 1, 2, 3, 4, 5]\ntrials = 1")
+    simulate_batch(workspace, "base")
+    provider.agent = lambda _: "All done."
+    assert [gate([], "--run", sides=("bot", f"bot@{name}"))[0] for name in ("first", "second")] == [1, 1]
+    assert [row["batch"] for row in query(workspace, "FROM marts.success")] == ["base"]
+
+
+def test_batches_are_not_pooled_across_an_edit_of_the_agents_prompt_file(workspace):
+    study, prompt = OwnStudy(workspace), workspace.root / "prompts" / "system.md"
+    prompt.parent.mkdir()
+    agent = """
+        from pathlib import Path
+        def respond(messages, tools):
+            return (Path(__file__).parent / "prompts" / "system.md").read_text()"""
+    for batch, text in (("first", "Hello."), ("second", "Hello."), ("third", "Hi.")):
+        prompt.write_text(text)
+        study.run(agent, agents='callable = "agent.py:respond"', batch=batch)
+    build(workspace)
+    first, second, third = (row["files_version"] for row in query(workspace, "FROM core.episodes ORDER BY batch"))
+    assert first == second != third

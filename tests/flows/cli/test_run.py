@@ -177,3 +177,10 @@ def test_tasks_with_unjudged_assertions_leave_the_official_rate_whole(simgap, wo
     found = query(workspace, "SELECT episodes, unjudged, success_rate, database_episodes FROM marts.success")
     assert [tuple(row.values()) for row in found] == [(1, 2, 1, 3), (4, 2, 0.5, 6)]
     assert query(workspace, "FROM marts.history")[0]["complete"]
+
+
+def test_every_build_after_a_batch_is_retracted_passes_its_checks(simgap, workspace, provider):
+    write_study(workspace, provider, "tasks = [0, 1, 2]\ntrials = 1")
+    for batch in ("first", "second", "third"):
+        simulate_batch(workspace, batch)
+    assert [simgap(*words).status for words in (["retract", "--batch", "first"], ["build"])] == [0, 0]

@@ -1,5 +1,7 @@
 """Which batches, people and tasks a verdict rests on, with made-up outcomes whose truth is known."""
 
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -114,3 +116,15 @@ def test_errors_make_no_agent_better_and_no_night_a_shift(rng):
     last = last.with_columns(pl.col("trial") + 35, batch=pl.lit(night(7)))
     found = rows(sources_of([quiet, last]), "history")[-1]
     assert found["shift"] > 0.2 and not found["shift_flag"]
+
+
+def test_people_of_no_known_version_did_not_meet_one_that_came_after_them(rng):
+    def night_of(number, rates):
+        stored_at = pl.Series([datetime(2026, 1, 2 + number)] * 3600)
+        played = episodes(rng, rates, 60, batch=night(number), agent_version=f"v{number}", stored_at=stored_at)
+        return played.with_columns(pl.col("trial") + 60 * number)
+
+    frames = people(rng, RATES**2, 1000), night_of(0, RATES**2), night_of(1, RATES)
+    found = calibration(*frames)
+    assert (found["benchmark_verdict"], found["batch"]) == ("can_stand_in", night(0))
+    assert calibration(*frames, batches=[night(1)])["benchmark_verdict"] == "cannot_stand_in"

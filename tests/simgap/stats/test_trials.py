@@ -25,7 +25,7 @@ def test_a_transcript_that_ends_both_ways_is_a_stub_and_no_copy():
 def test_the_correlation_of_trials_is_recovered_from_people(rng, correlation):
     rates = Mess(tasks=2000).rates(rng)
     simulated, people = (Mess(correlation=one).play(rng, rates, 5).by_task(2000) for one in (correlation, 0))
-    assert correlation_of(simulated, people) == pytest.approx(correlation, abs=0.05)
+    assert correlation_of(simulated, people).value == pytest.approx(correlation, abs=0.05)
 
 
 def test_a_lasting_change_ends_a_pool_and_does_not_pass_for_drift(rng):
