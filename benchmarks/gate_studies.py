@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.mess import Mess, moved
 from simgap.stats.agent_difference import agent_difference
-from simgap.stats.drift import unchanged_around
+from simgap.stats.drift import FOR_A_BASELINE, unchanged_around
 from simgap.stats.gate import gate
 from simgap.stats.looks import Looks, planned_looks
 from simgap.stats.shift import BASELINE, shifts
@@ -23,7 +23,7 @@ def release(rng, mess=TIDY, by=0.0, wobble=0.0, trials=(TRIALS,), early=True, ch
         mess.play(rng, one, TRIALS, mess.stored, [mess.outage] * 2) for one in (moved(rng, rates, earlier), rates)
     )
     a = Outcomes(*(np.where(last.batch == mess.stored - 1, *columns) for columns in zip(last, stored, strict=True)))
-    pool = unchanged_around(a.by_batch(len(rates), mess.stored), mess.stored - 1)
+    pool = unchanged_around(a.by_batch(len(rates), mess.stored), mess.stored - 1, FOR_A_BASELINE)
     a = a._replace(batch=a.batch - pool.start).where(a.batch >= pool.start)
     b, size = mess.play(rng, new, trials[-1]), 0
     for designs, most in enumerate(trials, 1):

@@ -59,13 +59,14 @@ MESSES = {
     "A task's trials are one conversation": Mess(copies=1),
     "The same, in other words": Mess(copies=1, copies_show=False),
     "Half of the trials are copies": Mess(copies=0.5),
+    "Trials correlate at 0.07": Mess(correlation=0.07),
     "Trials correlate at 0.25": Mess(correlation=0.25),
     "The same, with one stored batch": Mess(correlation=0.25, stored=1),
     "The same, on 24 tasks": Mess(tasks=24, correlation=0.25, stored=1),
     "The provider drifts by 2 points a night": Mess(night_sd=0.18, stored=20, nights=20),
+    "Outages take 3% of all episodes": Mess(errors=(0.03, 0.03), outage=0.03),
     "Half of the failures time out": Mess(errors=(0.5, 0)),
-    "An outage takes a fifth of the episodes": Mess(errors=(0.2, 0.2), outage=0.2),
-    "Half of the failures time out, after an outage in the baseline": Mess(errors=(0.5, 0), outage=0.2),
+    "The same, and an outage took a fifth of the baseline": Mess(errors=(0.5, 0), outage=0.2),
 }
 
 

@@ -104,9 +104,6 @@ def main():
         ("ranking by people", "Order of two agents, by 10 people each"),
     ):
         line(title, *("{:.1%} / {:.0%}".format(*(f.result()[f"rejects {name}"] for f in pair)) for pair in agents))
-    print()
-    for tasks in (18, 50, 115):
-        print(f"False shift alarms a year, 4 series of {tasks} tasks: {studies.false_alarms_a_year(50, 4, tasks):.2f}")
 
 
 if __name__ == "__main__":

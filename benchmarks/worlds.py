@@ -35,11 +35,17 @@ class World(NamedTuple):
 
 
 def in_every_mess() -> Iterator[World]:
+    seen = set()
     for title, mess in MESSES.items():
+        # Only the gate has a baseline.
+        is_new = (for_others := mess._replace(stored=0, outage=0)) not in seen
+        seen.add(for_others)
         # Where nearly all pass, a simulator cannot be 5 points high.
         off = -0.05 if mess.shape[0] > 9 * mess.shape[1] else 0.05
         yield World("An unchanged agent", title, partial(agents.release, mess=mess), ("differs",))
         yield World("An agent at the margin", title, partial(agents.release, mess=mess, by=-0.05), ("passes",))
+        if not is_new:
+            continue
         perfect = partial(people.benchmark, mess=mess)
         yield World("A perfect simulator", title, perfect, ("rejected", "a level is off", "ece"))
         yield World("A simulator at the margin", title, partial(perfect, gap=off), ("accepted",))
@@ -69,6 +75,13 @@ def of_releases() -> Iterator[World]:
     yield world("20 points worse, on 20 tasks with one trial", "passes", mess=few, by=-0.2, trials=(1,))
     yield world("At the margin, and given twice the trials if undecided", "passes", by=-0.05, trials=(5, 10))
     yield world("At the margin, and A's earlier batches were 10 points worse, unseen", "passes", by=-0.05, earlier=-0.1)
+    yield world(
+        "6 points worse, and A's 19 earlier batches were as bad, unseen",
+        "passes",
+        by=-0.06,
+        earlier=-0.06,
+        mess=Mess(stored=20),
+    )
     yield World("Nights", "A night 10 points worse", agents.bad_night, least={"flagged": 0.95})
 
 
@@ -79,6 +92,7 @@ def of_simulators() -> Iterator[World]:
     plain, levels = people.benchmark, "a level is off"
     yield world("Perfect; 300 people, 20 trials", plain, "rejected", least={"says use": 0.75})
     yield world("Perfect; 120 people, 20 trials", plain, "rejected", people=120)
+    yield world("The same, with their draw on record", plain, "rejected", people=120, covered=115)
     yield world("Perfect; 300 people, 5 trials", plain, "rejected", trials=5)
     yield world(
         "Perfect; 120 people, 5 trials of one conversation",

@@ -18,7 +18,15 @@ from simgap.compare.sides import (
     numbered,
     with_unchanged,
 )
-from simgap.marts.sides import drift_around, looks_of, met_other_simulators, outcomes_of, unreached, was_tried
+from simgap.marts.sides import (
+    are_other_simulators,
+    drift_around,
+    looks_of,
+    outcomes_of,
+    unreached,
+    user_versions,
+    was_tried,
+)
 from simgap.stats.agent_difference import AgentDifference, agent_difference, moved_tasks
 from simgap.stats.gate import Cause, Outcome, gate
 from simgap.stats.holm import holm
@@ -133,7 +141,7 @@ def _missing(episodes: pl.DataFrame, a: Outcomes, b: Outcomes, due: set[str]) ->
 def _with_user(pair: _Pair, found: AgentDifference, p_value: float | None, margin: float, stored: Stored) -> WithUser:
     scored, verdict, episodes = found.scored, found.verdict(margin, p_value), pair.episodes.filter(was_tried)
     outcome, supported, cause = gate(found, verdict, margin, pair.missing)
-    if met_other_simulators(episodes.filter(is_b), episodes.filter(~is_b)):
+    if are_other_simulators(*(user_versions(episodes.filter(side)) for side in (is_b, ~is_b))):
         verdict, outcome, cause = "undecided", "undecided", "changed_simulator"
     elif cause == "too_little_data" and pair.unreached:
         cause = "missing_tasks"

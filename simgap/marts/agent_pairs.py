@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from simgap.marts.common import marks, spread
-from simgap.marts.sides import OUTCOME, looks_of, met_other_simulators, outcomes_of, unreached, was_tried
+from simgap.marts.panel import merged
+from simgap.marts.sides import OUTCOME, are_other_simulators, looks_of, outcomes_of, unreached, user_versions, was_tried
 from simgap.marts.step import mart
 from simgap.stats.agent_difference import AgentDifference, agent_difference, moved_tasks
 from simgap.stats.drift import Drift
@@ -58,17 +59,20 @@ def rows(
 ) -> Iterator[Row]:
     columns = dict.fromkeys((*USER, *OUTCOME, "task", "person", "user_version", "is_synthetic", "reward_trusted"))
     tried = current.filter(was_tried).select(*columns).filter(is_scored.any().over(USER))
-    used = batches.filter("in_marts").partition_by(SERIES, as_dict=True)
+    used = batches.filter("in_marts", pl.col("looks").is_not_null()).partition_by(SERIES, as_dict=True)
     for user, episodes in each(tried, "benchmark", "user_kind", "simulator"):
         agents = {key["agent"]: part for key, part in each(episodes, "agent")}
-        outcomes = {name: outcomes_of(part) for name, part in agents.items() if len(agents) > 1}
+        if len(agents) < 2:
+            continue
+        facts = {name: (outcomes_of(part), user_versions(part), marks(part)) for name, part in agents.items()}
         for first, second in combinations(agents, 2):
-            ours, theirs, key = outcomes[first], outcomes[second], user | marks(agents[first], agents[second])
+            (ours, our_versions, our_marks), (theirs, their_versions, their_marks) = facts[first], facts[second]
+            key = user | merged(our_marks, their_marks)
             series = [(user["benchmark"], agent, user["simulator"]) for agent in (first, second)]
             played = [used[one] for one in series if one in used]
             drift = max((drifts[one] for one in series if one in drifts), key=lambda one: one.variance, default=None)
             found = agent_difference(ours, theirs, looks_of(*played), len(unreached(*played)), drift)
-            doubt = OTHER_SIMULATOR if found and met_other_simulators(agents[first], agents[second]) else {}
+            doubt = OTHER_SIMULATOR if found and are_other_simulators(our_versions, their_versions) else {}
             for pair, sides, difference in (
                 ((first, second), (ours, theirs), found),
                 ((second, first), (theirs, ours), found and found.mirrored()),

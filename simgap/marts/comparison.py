@@ -133,7 +133,8 @@ class Comparison:
         levels = level_of(reference.successes[done], reference.episodes[done]) if reference else None
         between_people = spread_of_people(*people[:3], successes, trials)
         # The permutations allow for independent trials of tasks that were picked blind.
-        regress = regress_of(simulated.correlated(self.correlation.value), None if self._may_be_picked else trials)
+        correlation = min(1.0, self.correlation.value + self.correlation.error / 2) * bool(self.correlation.value)
+        regress = regress_of(simulated.correlated(correlation), None if self._may_be_picked else trials)
         gaps = {batches: self._gaps(people, side, batches) for batches, side in sides.items()}
         found = {batches: gap for batches, gap in gaps.items() if gap}
         if assumed is not None and errors:

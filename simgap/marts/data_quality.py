@@ -1,7 +1,7 @@
 """Reasons to doubt the other marts. The Great Expectations checkpoint adds its results to these rows."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, compress
 
 import polars as pl
 
@@ -194,9 +194,11 @@ def rows(
     cut_off = players.filter("scored", pl.col("faults").list.contains("cut_off"))["episode_id"]
     was_cut_off = pl.col("episode_id").is_in(cut_off.implode())
     for user, theirs in each(current.with_columns(has_participant=listed, was_cut_off=was_cut_off), *USER):
-        for name, raised, meaning in EPISODE_CHECKS:
-            if (found := theirs.filter(raised)).height:
-                yield user | _doubt(name, found, f"{found.height:,} of {theirs.height:,} episodes {meaning}")
+        # One query finds the few checks that are worth a query of their own.
+        are_raised = theirs.select(raised.any().alias(name) for name, raised, _ in EPISODE_CHECKS).row(0)
+        for name, raised, meaning in compress(EPISODE_CHECKS, are_raised):
+            found = theirs.filter(raised)
+            yield user | _doubt(name, found, f"{found.height:,} of {theirs.height:,} episodes {meaning}")
         doubted = theirs.select("episode_id", "is_synthetic", "verdict_doubts").explode("verdict_doubts").drop_nulls()
         for doubt, found in each(doubted, "verdict_doubts"):
             name, _, meaning = doubt["verdict_doubts"].partition(": ")

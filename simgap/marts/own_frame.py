@@ -31,7 +31,9 @@ def outcome_marts(episodes: pl.DataFrame, participants: pl.DataFrame | None, stu
     tasks = episodes.select("benchmark", "task_id", passes_idle=pl.lit(None, pl.Boolean), rules=pl.lit("tau1")).unique()
     tasks = tasks.with_columns(reward_basis=pl.lit(["DB"]))
     players = episodes.select("episode_id", *SERIES, scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
-    batches = pl.DataFrame(schema=dict.fromkeys((*SERIES, "batch"), pl.String) | {"in_marts": pl.Boolean})
+    batches = pl.DataFrame(
+        schema=dict.fromkeys((*SERIES, "batch"), pl.String) | {"in_marts": pl.Boolean, "looks": pl.Null}
+    )
     tables = {"batches": batches, "drifts": {}}
     tables |= {"episodes": episodes, "participant_attributes": _attributes(participants), "tasks": tasks}
     names = [name for name, step in STEPS.items() if step.from_outcomes]

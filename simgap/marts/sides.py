@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from simgap.marts.step import shared
-from simgap.stats.drift import Drift, drift_of, unchanged_around
+from simgap.stats.drift import FOR_A_BASELINE, FOR_A_VERDICT, Drift, drift_of, unchanged_around
 from simgap.stats.looks import Looks
 from simgap.stats.trials import Outcomes
 from simgap.study.cells import night_named
@@ -41,7 +41,8 @@ def outcomes_of(episodes: pl.DataFrame, batches: list[str] | None = None) -> Out
 def unchanged_batches(episodes: pl.DataFrame, batches: pl.DataFrame, anchor: str, on_trust: bool = False) -> list[str]:
     """Those of one series that ran as `anchor` did and score as it does, itself included, in the order of time.
 
-    Where a change could not be seen, nothing is pooled, or with `on_trust` a night is pooled with other nights.
+    By default they are a gate's baseline, and nothing is pooled where a change could not be seen. With `on_trust`,
+    such a night is pooled with other nights, and batches are parted only on strong evidence.
     """
     set_ups = episodes.filter(is_scored).select("batch", *SET_UP).unique()
     of_batch = {batch: set(rows) for batch, rows in set_ups.rows_by_key("batch").items()}
@@ -59,7 +60,8 @@ def unchanged_batches(episodes: pl.DataFrame, batches: pl.DataFrame, anchor: str
     if len(names) == 1:
         return names
     outcomes = outcomes_of(episodes.filter(pl.col("batch").is_in(names)), names)
-    return names[unchanged_around(outcomes.by_batch(int(outcomes.task.max()) + 1, len(names)), names.index(anchor))]
+    trials = outcomes.by_batch(int(outcomes.task.max()) + 1, len(names))
+    return names[unchanged_around(trials, names.index(anchor), FOR_A_VERDICT if on_trust else FOR_A_BASELINE)]
 
 
 def drift_around(episodes: pl.DataFrame, batches: pl.DataFrame, anchor: str) -> Drift:
@@ -103,7 +105,10 @@ def unreached(*sides: pl.DataFrame) -> set[str]:
     return {task_id for side in sides for tasks in side["unreached_tasks"].to_list() for task_id in tasks or ()}
 
 
-def met_other_simulators(first: pl.DataFrame, second: pl.DataFrame) -> bool:
-    """Both sides' episodes are known to be with different versions of the simulator."""
-    ours, theirs = (set(side.filter(is_scored)["user_version"].drop_nulls().unique()) for side in (first, second))
-    return bool(ours and theirs) and ours.isdisjoint(theirs)
+def user_versions(episodes: pl.DataFrame) -> set[str]:
+    return set(episodes.select(pl.col("user_version").filter(is_scored).unique().drop_nulls()).to_series())
+
+
+def are_other_simulators(first: set[str], second: set[str]) -> bool:
+    """From two sides' `user_versions`: they are known to have met different ones."""
+    return bool(first and second) and first.isdisjoint(second)

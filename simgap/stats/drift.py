@@ -10,8 +10,9 @@ from scipy.special import chdtrc, stdtr
 from simgap.stats.intervals import UNSEEN, Array
 from simgap.stats.trials import Trials
 
-# Batches are parted only on this much evidence, since a pool that is cut by chance moves a verdict by chance.
-_CHANGE = 0.001
+# The level at which batches are parted. A pool that is cut by chance moves a nightly verdict by chance, but costs a
+# gate only some episodes; and a baseline that holds its earlier, worse self lets a bad agent pass.
+FOR_A_VERDICT, FOR_A_BASELINE = 0.001, 0.04
 # A step whose square is this many times the median's is a change, and no part of the usual noise.
 _OUTLIER = 30
 _FEWEST_STEPS = 2
@@ -78,18 +79,18 @@ def drift_in(steps: Sequence[Step | None], level: float | None = None) -> Drift:
     return Drift(is_correlated, max(0.0, seen - float(variance[usual].mean())) / 2, freedom)
 
 
-def unchanged_around(batches: list[Trials], anchor: int) -> slice:
+def unchanged_around(batches: list[Trials], anchor: int, level: float = FOR_A_VERDICT) -> slice:
     """The run of batches around this one in which success does not change beyond noise. They are in time's order."""
     rates, has = np.array([one.rate for one in batches]), np.array([one.has for one in batches])
     steps = sorted(filter(None, (step_between(*pair) for pair in pairwise(batches))), key=lambda one: abs(one.mean))
     # Without the largest step, or among a few batches a change would excuse itself as drift.
     start, end, drift = 0, len(batches), drift_in(steps[:-1], _level_for(batches))
-    while end - start > 1 and (cut := _change(rates[start:end], has[start:end], drift)):
+    while end - start > 1 and (cut := _change(rates[start:end], has[start:end], drift, anchor - start, level)):
         start, end = (start + cut, end) if anchor >= start + cut else (start, start + cut)
     return slice(start, end)
 
 
-def _change(rates: Array, has: Array, drift: Drift) -> int | None:
+def _change(rates: Array, has: Array, drift: Drift, anchor: int, level: float) -> int | None:
     """The first batch after the clearest change."""
     sums, counts = rates.cumsum(axis=0), has.cumsum(axis=0)
     before, after = counts[:-1], counts[-1] - counts[:-1]
@@ -102,4 +103,7 @@ def _change(rates: Array, has: Array, drift: Drift) -> int | None:
     # The allowance for an unseen task falls as batches add up, like the rest of the noise.
     variance = (squares + UNSEEN**2 * shares / 2) / tasks**2 + drift.variance * shares
     p_values = 2 * stdtr(tasks - 1, -np.abs(mean) / np.sqrt(variance))
-    return int(p_values.argmin()) + 1 if p_values.min() * len(p_values) < _CHANGE else None
+    # A change near the anchor leaves the most of the pool wrong and has the least data, so it gets most of the level.
+    nearness = 1 / (np.abs(earlier - anchor - 0.5) + 0.5)
+    p_values = p_values * nearness.sum() / nearness
+    return int(p_values.argmin()) + 1 if p_values.min() < level else None

@@ -164,6 +164,12 @@ def _variances(influence: Array, tasks: Array, people: Array | None, part: Array
     if people is None:
         return by_task, task_count
     by_person, person_count = one_way(person_codes := codes(people))
-    by_both, _ = one_way(np.unique(person_codes * (task_codes.max() + 1) + task_codes, return_inverse=True)[1])
+    pairs = person_codes * (task_codes.max() + 1) + task_codes
+    if np.diff(np.sort(pairs)).all():
+        # As a rule nobody did a task twice, and each episode is a cluster of its own.
+        count = np.bincount(part, minlength=parts)
+        by_both = np.bincount(part, influence**2, parts) * count / np.maximum(count - 1, 1)
+    else:
+        by_both, _ = one_way(np.unique(pairs, return_inverse=True)[1])
     variances = np.maximum(by_task + by_person - by_both, np.maximum(by_task, by_person))
     return variances, np.minimum(task_count, person_count)

@@ -116,7 +116,7 @@ class Correlation(NamedTuple):
     @property
     def shown(self) -> float:
         """Or 0 where it may well be noise. With many trials, a small one that is not there would cost much power."""
-        return self.value if self.value > 1.28 * self.error else 0.0
+        return self.value if self.value > self.error else 0.0
 
 
 def correlation_of(simulated: Trials, people: Trials) -> Correlation:
