@@ -29,7 +29,9 @@ def release(rng, mess=TIDY, by=0.0, wobble=0.0, trials=(TRIALS,), early=True, ch
     for designs, most in enumerate(trials, 1):
         sizes = planned_looks(len(rates), most) if early else [len(rates) * most]
         for size in [one for one in sizes if one > size]:
-            found = agent_difference(b.where(slice(size)), a, Looks(tuple(sizes), size, designs), len(rates))
+            found = agent_difference(
+                b.where(slice(size)), a, Looks(tuple(sizes), size, designs), max(0, len(rates) - size)
+            )
             verdict = found.verdict(MARGIN) if found else "undecided"
             outcome = gate(found, verdict, MARGIN, np.empty(0)).outcome if found else "undecided"
             if outcome != "undecided":

@@ -12,7 +12,7 @@ from simgap.stats.trials import Trials
 
 # The level at which batches are parted. A pool that is cut by chance moves a nightly verdict by chance, but costs a
 # gate only some episodes; and a baseline that holds its earlier, worse self lets a bad agent pass.
-FOR_A_VERDICT, FOR_A_BASELINE = 0.001, 0.04
+FOR_A_VERDICT, FOR_A_BASELINE = 0.001, 0.06
 # A step whose square is this many times the median's is a change, and no part of the usual noise.
 _OUTLIER = 30
 _FEWEST_STEPS = 2
@@ -105,5 +105,6 @@ def _change(rates: Array, has: Array, drift: Drift, anchor: int, level: float) -
     p_values = 2 * stdtr(tasks - 1, -np.abs(mean) / np.sqrt(variance))
     # A change near the anchor leaves the most of the pool wrong and has the least data, so it gets most of the level.
     nearness = 1 / (np.abs(earlier - anchor - 0.5) + 0.5)
-    p_values = p_values * nearness.sum() / nearness
-    return int(p_values.argmin()) + 1 if p_values.min() < level else None
+    # Parting better batches from a baseline by chance would lower it, and help a bad agent.
+    levels = np.where((mean > 0) == (earlier <= anchor), level, FOR_A_VERDICT) * nearness / nearness.sum()
+    return int((p_values / levels).argmin()) + 1 if (p_values < levels).any() else None
