@@ -58,6 +58,7 @@ MESSES = {
     "The agent passes 95%": Mess(shape=(9.5, 0.5)),
     "A task's trials are one conversation": Mess(copies=1),
     "The same, in other words": Mess(copies=1, copies_show=False),
+    "In other words, with one stored batch": Mess(copies=1, copies_show=False, stored=1),
     "Half of the trials are copies": Mess(copies=0.5),
     "Trials correlate at 0.07": Mess(correlation=0.07),
     "Trials correlate at 0.25": Mess(correlation=0.25),

@@ -16,7 +16,7 @@ from simgap.stats.trials import Outcomes, Trials
 
 Verdict = Literal["better", "worse", "same", "undecided"]
 # Noise moves tasks both ways, so it is twice the squares of the moves against the mean. A few tasks may show less.
-_BOTH_WAYS = 6
+_BOTH_WAYS = 10
 # A task counts as fixed or broken when its success rate moves by this much.
 MOVED = 0.5
 
@@ -84,8 +84,7 @@ def _trial_noise(ours: Trials, theirs: Trials, is_correlated: bool | None) -> fl
     # One batch cannot show whether its trials are correlated. If they are, tasks move further, and as often each way.
     against = moves * moves.mean() <= 0
     seen = min(float(squares @ known), _BOTH_WAYS * float(moves**2 @ (against & known)))
-    # At most as if they correlated at a half.
-    return unknown + min(max(seen, least), least + float((ours.spread + theirs.spread) @ known))
+    return unknown + (seen + UNSEEN**2 if seen > least else least)
 
 
 @dataclass(frozen=True)

@@ -128,3 +128,11 @@ def test_people_of_no_known_version_did_not_meet_one_that_came_after_them(rng):
     found = calibration(*frames)
     assert (found["benchmark_verdict"], found["batch"]) == ("can_stand_in", night(0))
     assert calibration(*frames, batches=[night(1)])["benchmark_verdict"] == "cannot_stand_in"
+
+
+def test_trials_that_always_agree_in_other_words_make_no_agent_better(rng):
+    def verdict():
+        frames = [as_frame(Mess(copies=1, copies_show=False).play(rng, RATES, 5), agent=name) for name in "xy"]
+        return row(sources_of(frames), "agent_pairs", agent="x")["verdict"]
+
+    assert sum(verdict() in ("better", "worse") for _ in range(20)) <= 2
