@@ -103,7 +103,7 @@ def test_everything_follows_the_agent_and_the_reader_keeps_their_place(report):
     drawn(page)
     assert RIVAL in page.inner_text("#lead") and "Do not rely on mirror" not in page.inner_text("main")
     assert "With people: 87.5%" in page.inner_text("#answer") and "87.5%" in page.inner_text("#scorecard tbody tr")
-    assert page.inner_text("#notice") == f"The report has no episodes of mirror with {RIVAL}, so this shows blunt."
+    assert page.inner_text("#notice") == f"The report has no episodes of mirror with {RIVAL}, so this shows careful."
     assert page.inner_text("output").startswith("In the made-up model at θ = 1.00")
     assert page.input_value("#filter-outcome") == "failure" and page.locator(".results .success").count() == 0
     assert figure(page, "What goes wrong").locator("table").is_visible()
