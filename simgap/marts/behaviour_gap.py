@@ -22,6 +22,10 @@ from simgap.warehouse.table import column, count, high, label, low, number, rate
 # A person has at most so many times the mean number of conversations.
 MOST_TIMES_USUAL = 3
 
+# A cut conversation is never quite one that was short, and a thousand of them show it. This is the AUC that cutting
+# may add, for the share of turns that are cut.
+_CUT_SHOWS = 0.02
+
 
 class _Sample(NamedTuple):
     key: Row
@@ -62,7 +66,7 @@ def rows(behaviour_samples: list[_Sample]) -> Iterator[Row]:
         if not found.is_enough:
             yield row | {"reason": f"each side needs {FEWEST} conversations, of {FEWEST_CLUSTERS} people or tasks"}
             continue
-        auc, p_value = two_sample_test(found)
+        auc, p_value = two_sample_test(found, slack=_CUT_SHOWS * (1 - kept.sum() / lengths.sum()))
         row |= {"turns": lengths[found.is_simulated].mean(), "human_turns": lengths[~found.is_simulated].mean()}
         row |= {"compared_turns": kept.mean()}
         yield row | spread(auc, "auc") | {"p_value": p_value, "coverage": coverage(found)}

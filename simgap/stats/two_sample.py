@@ -140,8 +140,11 @@ def _held_out_scores(x: Array, labels: Array, person: Array, task: Array) -> Ite
             yield test, (x[test] @ fitted(x[train], labels[train])).round(9)
 
 
-def two_sample_test(found: Conversations, seed: int = 0) -> TwoSample:
-    """The p-value is from giving whole people, and whole tasks of the simulator, to the sides at random."""
+def two_sample_test(found: Conversations, seed: int = 0, slack: float = 0.0) -> TwoSample:
+    """The p-value is from giving whole people, and whole tasks of the simulator, to the sides at random.
+
+    It is for an AUC that is more than `slack` above chance.
+    """
     cluster = found.cluster
     of_cluster = np.bincount(cluster, found.is_simulated) > 0
     shuffled = np.random.default_rng(seed).permuted(np.tile(of_cluster, (PERMUTATIONS, 1)), axis=1)
@@ -152,7 +155,7 @@ def two_sample_test(found: Conversations, seed: int = 0) -> TwoSample:
     variance = max(clustered_variance(influence, found.task, found.person)[0], null.var() * 4 * auc * (1 - auc))
     clusters = found.fewest_clusters
     half = max(t_quantile(clusters) * float(np.sqrt(variance)), 1.5 / clusters)
-    p_value = (1 + int(np.count_nonzero(null >= auc - 1e-9))) / (1 + PERMUTATIONS)
+    p_value = (1 + int(np.count_nonzero(null >= auc - slack - 1e-9))) / (1 + PERMUTATIONS)
     return TwoSample(Estimate(auc, max(0.0, auc - half), min(1.0, auc + half)), p_value)
 
 
