@@ -33,5 +33,5 @@ def backfill(workspace: Path, simulator: str, first: date, last: date, budget: f
         named = simulate.with_options(task_run_name=f"simulate {batch}")
         outcome.nights.append(named(place, batch, simulator, failure_of(checks), part))
     if not any(night.tally.failure for night in outcome.nights):
-        outcome.judged = judged_if_asked(place, outcome, simulator)
+        outcome.judged = judged_if_asked(place, outcome, simulator, nights.budget)
     return conclude(place, outcome)

@@ -9,6 +9,7 @@ from simgap.judge.runner import Judged
 from simgap.preflight import failure_of
 from simgap.store.connection import open_store
 from simgap.store.simulated import save_scratch
+from simgap.study.cells import SharedBudget
 from simgap.workspace import Workspace
 from tasks.alert import alert
 from tasks.judge import judge
@@ -28,11 +29,13 @@ def run(workspace: Workspace, batch: str = MAIN_BATCH, simulator: str | None = N
     return conclude(workspace, outcome)
 
 
-def judged_if_asked(workspace: Workspace, outcome: Outcome, simulator: str | None) -> Judged | None:
+def judged_if_asked(
+    workspace: Workspace, outcome: Outcome, simulator: str | None, shared: SharedBudget | None = None
+) -> Judged | None:
     if outcome.interrupted or not workspace.study().judge:
         return None
     try:
-        return judge(workspace, simulator=simulator)
+        return judge(workspace, simulator=simulator, shared=shared)
     except SimgapError as error:
         return Judged(failure=str(error))
 

@@ -1,10 +1,11 @@
 """The one record that every source becomes. The store holds it as JSON, so add fields with defaults."""
 
+import operator
 from collections.abc import Container, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from simgap.jsontext import MAX_DEPTH, Record, parse, shown, too_deep
 
@@ -140,6 +141,9 @@ class Usage(Struct, omit_defaults=True):
     cost: float = 0.0
     unpriced_calls: int = 0
     seconds: float = 0.0
+
+    def since(self, earlier: "Usage") -> "Usage":
+        return Usage(*map(operator.sub, astuple(self), astuple(earlier)))
 
 
 class Player(Struct, omit_defaults=True):

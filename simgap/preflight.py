@@ -1,6 +1,7 @@
 """`simgap check`: a few small calls that prove each model of a study before it is paid for."""
 
 import asyncio
+import sqlite3
 from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
@@ -19,16 +20,19 @@ from simgap.jsontext import Record, digest, shown
 from simgap.judge.questions import Question
 from simgap.models.catalogue import model_info
 from simgap.models.failures import SET_UP_FAULTS
+from simgap.models.meter import BudgetSpent
 from simgap.models.model import Model, title_of
 from simgap.models.prices import prices_of
 from simgap.plain_text import safe
 from simgap.progress import console, progress
 from simgap.simulation.batch import pending_batch
+from simgap.simulation.billing import BilledMeter
+from simgap.simulation.budget import Budget
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import rules_for
 from simgap.simulation.estimate import agent_prompt_size
 from simgap.simulation.runner import changed_settings, stored_settings
-from simgap.store.charges import BilledTo, charge, charges
+from simgap.store.charges import Bill, BilledTo, charges
 from simgap.store.connection import open_store
 from simgap.store.simulated import latest_scored
 from simgap.study.cells import Cell, Part
@@ -54,8 +58,8 @@ class ModelCheck(Struct):
     price: str = ""
     # What failed, and the way out.
     problem: str | None = None
-    # The provider did not answer, which says nothing of the set-up.
-    is_outage: bool = False
+    # The provider did not answer or the budget ran out, which says nothing of the set-up.
+    is_unproven: bool = False
 
     def lines(self) -> Iterator[str]:
         yield f"FAILS: {self.problem}" if self.problem else f"OK: {self.title} {listed(self.works)}."
@@ -73,12 +77,12 @@ def check_study(workspace: Workspace) -> list[ModelCheck]:
     if not (models := [(role, name) for role, names in named.items() for name in names]):
         way_out = 'Add a table [agents.NAME] or [simulators.NAME], with model = "provider/name".'
         raise bad_file(workspace.study_file, None, f"names no model to check. {way_out}")
-    return _check_all(workspace, study, models, MAIN_BATCH)
+    return _check_all(workspace, study, models, MAIN_BATCH, Budget(None, 0, {}))
 
 
 def failure_of(checks: list[ModelCheck]) -> str | None:
     """What must be mended before a run. A provider that is down may be back by the time it is needed."""
-    return "\n".join(check.problem for check in checks if check.problem and not check.is_outage) or None
+    return "\n".join(check.problem for check in checks if check.problem and not check.is_unproven) or None
 
 
 def check_new_models(
@@ -109,13 +113,16 @@ def check_new_models(
             settings = study.settings_of(role, name)
             return bool(settings.model) and not (settings.is_scripted or _mark(workspace, role, settings).exists())
 
-        checks = _check_all(workspace, study, [one for one in wanted if one not in proven and is_new(*one)], batch)
+        new = [one for one in wanted if one not in proven and is_new(*one)]
+        checks = _check_all(workspace, study, new, batch, Budget(study.budget, pending.spent, {}))
     for check in checks:
         console.print(safe("\n".join(check.lines())))
     return checks
 
 
-def _check_all(workspace: Workspace, study: Study, models: list[tuple[Role, str]], batch: str) -> list[ModelCheck]:
+def _check_all(
+    workspace: Workspace, study: Study, models: list[tuple[Role, str]], batch: str, budget: Budget[Role]
+) -> list[ModelCheck]:
     if not models:
         return []
     packs = workspace.packs()
@@ -127,23 +134,35 @@ def _check_all(workspace: Workspace, study: Study, models: list[tuple[Role, str]
     retries = study.retries.model_copy(update={"attempts": min(ATTEMPTS, study.retries.attempts)})
     study = study.model_copy(update={"retries": retries})
 
-    async def each_in_turn() -> list[ModelCheck]:
-        # In turn, so that no limit on calls at once is broken, and each is on record before the next is paid for.
-        return [
-            _record(workspace, study, pack, batch, await _check(study, pack, workspace.root, *one)) for one in models
-        ]
+    async def each_in_turn(db: sqlite3.Connection) -> list[ModelCheck]:
+        # In turn, so that no limit on calls at once is broken.
+        checks = []
+        for role, name in models:
+            player = _player(study, pack, role, name)
+            agent, simulator = (
+                name if role == "agent" else next(iter(study.agents), ""),
+                name if role == "user" else None,
+            )
+            account = BilledTo(pack.name, agent, simulator, batch, pack.manifest.synthetic)
+            meter = BilledMeter(Bill(db, account, "check", player.played_by), player, budget)
+            checks.append(_marked(workspace, study, await _check(study, pack, workspace.root, role, name, meter)))
+            if player.usage.calls:
+                meter.settle(answered=True)
+        return checks
 
-    with progress("Checking models"):
-        return asyncio.run(each_in_turn())
+    with progress("Checking models"), open_store(workspace, create=True) as db:
+        return asyncio.run(each_in_turn(db))
 
 
-def _record(workspace: Workspace, study: Study, pack: Pack, batch: str, check: ModelCheck) -> ModelCheck:
+def _player(study: Study, pack: Pack, role: Role, name: str) -> Player:
+    settings = study.settings_of(role, name)
+    return Player(
+        settings.identity() | settings.sampling() if role == "judge" else stored_settings(study, pack, role, name)
+    )
+
+
+def _marked(workspace: Workspace, study: Study, check: ModelCheck) -> ModelCheck:
     settings = study.settings_of(check.role, check.name)
-    if check.player.usage.calls:
-        agent = check.name if check.role == "agent" else next(iter(study.agents), "")
-        simulator, synthetic = check.name if check.role == "user" else None, pack.manifest.synthetic
-        with open_store(workspace, create=True) as db:
-            charge(db, BilledTo(pack.name, agent, simulator, batch, synthetic), "check", check.player, answered=True)
     mark = _mark(workspace, check.role, settings)
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.unlink(missing_ok=True) if check.problem else mark.touch()
@@ -155,25 +174,26 @@ def _mark(workspace: Workspace, role: Role, settings: ModelSettings) -> Path:
     return workspace.scratch / "checked" / digest([role, settings.model, settings.api_base, settings.sampling()])
 
 
-async def _check(study: Study, pack: Pack, folder: Path, role: Role, name: str) -> ModelCheck:
+async def _check(study: Study, pack: Pack, folder: Path, role: Role, name: str, meter: BilledMeter) -> ModelCheck:
     settings = study.settings_of(role, name)
-    stored = settings.identity() | settings.sampling() if role == "judge" else stored_settings(study, pack, role, name)
-    check = ModelCheck(role, name, title_of(role, name, settings), Player(stored))
+    check = ModelCheck(role, name, title_of(role, name, settings), meter.player)
     current_cell.set(Cell(pack.name, name, "check", next(iter(pack.tasks)), 0, "check"))
     try:
         model = Model(role, name, study, folder)
         try:
-            await _try(model, study, pack, check)
+            await _try(model, study, pack, check, meter)
         except EpisodeOver as ending:
             # A model may ramble or slip once by chance, but hardly twice.
             if ending.reason.partition("_")[2] not in ("cut_off", "tool_call_as_text"):
                 raise
-            await _try(model, study, pack, check)
+            await _try(model, study, pack, check, meter)
             check.warnings.append(
                 f"its first try failed, and episodes in which that happens are not scored: {ending.detail}"
             )
     except SimgapError as error:
         check.problem = str(error)
+    except BudgetSpent:
+        check.problem, check.is_unproven = f"{check.title} was not checked to the end: the budget is spent.", True
     except EpisodeOver as ending:
         _explain(ending, check)
     check.price = _price(settings, check.player)
@@ -181,11 +201,11 @@ async def _check(study: Study, pack: Pack, folder: Path, role: Role, name: str) 
     return check
 
 
-async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck) -> None:
+async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck, meter: BilledMeter) -> None:
     check.works = []
     if model.role == "judge":
         question = Question("assertion", "", None, lambda: TO_JUDGE)
-        ruling = question.read((await model.reply(question.messages(), None, check.player)).said)
+        ruling = question.read((await model.reply(question.messages(), None, check.player, meter)).said)
         if ruling.verdict is None and "cut_off" in check.player.faults:
             raise EpisodeOver("error", "judge_cut_off", f"{model}: {SET_UP_FAULTS['cut_off']}")
         check.works.append("gave a verdict" if ruling.verdict else "answered")
@@ -195,7 +215,7 @@ async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck) -> Non
     environment = Environment(
         pack, replace(pack.tasks[cell.task_id], message_history=()), rules_for(pack, study.conversation)
     )
-    side = (Agent if model.role == "agent" else Simulator)(model, check.player, pack, cell)
+    side = (Agent if model.role == "agent" else Simulator)(model, check.player, meter, pack, cell)
     try:
         await (_try_agent if model.role == "agent" else _try_simulator)(side, environment, pack, check)
     finally:
@@ -236,7 +256,7 @@ def _simplest_tool(pack: Pack) -> str:
 def _explain(ending: EpisodeOver, check: ModelCheck) -> None:
     what = ending.reason.partition("_")[2]
     if what == "provider_error":
-        check.is_outage = True
+        check.is_unproven = True
         check.problem = f"{check.title}: no answer. Check api_base, and that the provider is up. {ending.detail}"
     elif what in SET_UP_FAULTS or ending.reason == DOMAIN_ERROR:
         check.problem = ending.detail

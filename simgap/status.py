@@ -16,7 +16,7 @@ from simgap.episode import MAIN_BATCH, SCORED
 from simgap.errors import InputError, SimgapError
 from simgap.simulation.batch import load_config, planned_cells
 from simgap.store.charges import charged
-from simgap.store.collected import VisitStatus, all_visits
+from simgap.store.collected import VisitStatus, places
 from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
 from simgap.store.people import stored_participants
@@ -103,7 +103,7 @@ def read_status(workspace: Workspace) -> Status:
             return int(db.execute(f"SELECT count(*) FROM {query}").fetchone()[0])
 
         collect = workspace.study().collect
-        visits = all_visits(db, collect.abandon_after_minutes if collect else 0)
+        visits = places(db, collect.abandon_after_minutes if collect else 0)
         failed = max(workspace.failed_checks.glob("*.json"), default=None)
         in_use = {series.benchmark for _, series in plans} | {visit.benchmark for visit, _ in visits}
         in_use |= {row[0] for row in db.execute("SELECT DISTINCT benchmark FROM episodes")}
@@ -154,10 +154,11 @@ def _behind(db: sqlite3.Connection, published: dict[str, tuple[Any, ...]]) -> tu
 
 def _recruited(visits: list[VisitStatus], settings: CollectSettings | None) -> Iterator[Recruited]:
     limits = settings.quotas if settings else {}
-    quotas = {(name, answer): most for name, places in limits.items() for answer, most in places.items()}
+    quotas = {(name, answer): most for name, given in limits.items() for answer, most in given.items()}
 
     def tally(group: str, theirs: list[VisitStatus], quota: int | None) -> Recruited:
-        finished, left = sum(visit.stage == "done" for visit, _ in theirs), sum(gone for _, gone in theirs)
+        finished = sum(visit.stage == "done" and not gone for visit, gone in theirs)
+        left = sum(gone for _, gone in theirs)
         return Recruited(group, finished, len(theirs) - finished - left, left, quota)
 
     if visits:

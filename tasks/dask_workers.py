@@ -19,7 +19,7 @@ from simgap.models.limits import strictest
 from simgap.simulation.batch import PendingBatch
 from simgap.simulation.dispatcher import Dispatcher, Tally
 from simgap.simulation.runner import EpisodeRunner
-from simgap.simulation.worker import work
+from simgap.simulation.worker import Worker
 from tasks.stage import stage
 
 try:
@@ -48,7 +48,7 @@ def simulation_worker(pickled: bytes, run_id: str, shard: int, shards: int) -> N
     async def play() -> None:
         runner = EpisodeRunner(config, series, shards)
         async with dask_channel(scheduler, run_id) as channel:
-            await work(runner, channel, shard)
+            await Worker(runner, channel, shard).work()
 
     asyncio.run(play())
 

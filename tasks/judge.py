@@ -1,10 +1,13 @@
 """Judge: get the rulings that are missing."""
 
 from simgap.judge.runner import Judged, get_rulings
+from simgap.study.cells import SharedBudget
 from simgap.workspace import Workspace
 from tasks.stage import stage
 
 
 @stage
-def judge(workspace: Workspace, retry_void: bool = False, simulator: str | None = None) -> Judged:
-    return get_rulings(workspace, retry_void, simulator)
+def judge(
+    workspace: Workspace, retry_void: bool = False, simulator: str | None = None, shared: SharedBudget | None = None
+) -> Judged:
+    return get_rulings(workspace, retry_void, simulator, shared)

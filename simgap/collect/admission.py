@@ -6,24 +6,20 @@ from collections import Counter
 
 from simgap.collect.assignment import assign
 from simgap.collect.setup import Setup
+from simgap.collect.spending import spent
 from simgap.collect.visit import save_visit
 from simgap.jsontext import digest
-from simgap.store.charges import charged
-from simgap.store.collected import Visit, VisitStatus, add_visit, all_visits
+from simgap.store.collected import Visit, VisitStatus, add_visit, erred_tasks, places
 from simgap.store.people import is_forgotten
 
 # Finished conversations, after which their real cost replaces the estimate.
 ENOUGH_TO_MEASURE = 20
 
 
-def spent(db: sqlite3.Connection) -> float:
-    return (charged(db, "agent") or (0.0,))[0]
-
-
 def is_open(db: sqlite3.Connection, setup: Setup, visits: list[VisitStatus] | None = None) -> bool:
     """Whether there is a place for one more person, and budget for them and for all who are under way."""
     settings = setup.settings
-    visits = all_visits(db, settings.abandon_after_minutes) if visits is None else visits
+    visits = places(db, settings.abandon_after_minutes) if visits is None else visits
     placed = [visit for visit, left in visits if visit.tasks and not left]
     finished, remaining = sum(visit.place for visit, _ in visits), sum(len(v.tasks) - v.place for v in placed)
     begun = finished + sum(visit.stage == "tasks" for visit, _ in visits)
@@ -45,7 +41,7 @@ def consent(db: sqlite3.Connection, setup: Setup, person: str, session: str) -> 
 
 def place(db: sqlite3.Connection, setup: Setup, visit: Visit, answers: dict[str, str]) -> None:
     """Assign tasks, or turn the person away. People who left hold neither a place nor their undone tasks."""
-    settings, visits = setup.settings, all_visits(db, setup.settings.abandon_after_minutes)
+    settings, visits = setup.settings, places(db, setup.settings.abandon_after_minutes)
     full = _full_quotas(setup, visits)
     is_over_quota = bool(full & answers.items())
     if is_over_quota or not is_open(db, setup, visits):
@@ -53,7 +49,11 @@ def place(db: sqlite3.Connection, setup: Setup, visit: Visit, answers: dict[str,
         visit.stage, visit.full_quotas = "turned_away", sorted(full) if is_over_quota else []
     else:
         visit.full_quotas = []
-        others = ((other.answers, other.tasks[: other.place] if left else other.tasks) for other, left in visits)
+        erred = erred_tasks(db)
+        held = ((other, other.tasks[: other.place] if left else other.tasks) for other, left in visits)
+        others = (
+            (other.answers, [t for t in tasks if (other.participant_id, t) not in erred]) for other, tasks in held
+        )
         visit.tasks = assign(setup.selection, settings.tasks_each, answers, others, random.Random())
         visit.stage, visit.answers, visit.benchmark, visit.agent = "tasks", answers, setup.pack.name, setup.agent.name
     save_visit(db, visit, None)
@@ -61,7 +61,7 @@ def place(db: sqlite3.Connection, setup: Setup, visit: Visit, answers: dict[str,
 
 def may_answer_again(db: sqlite3.Connection, setup: Setup, visit: Visit) -> bool:
     """Whether a place has opened since they were turned away. Until then, other answers must not get them in."""
-    visits = all_visits(db, setup.settings.abandon_after_minutes)
+    visits = places(db, setup.settings.abandon_after_minutes)
     still_full = visit.full_quotas and _full_quotas(setup, visits).issuperset(visit.full_quotas)
     return not still_full and is_open(db, setup, visits)
 
@@ -69,4 +69,4 @@ def may_answer_again(db: sqlite3.Connection, setup: Setup, visit: Visit) -> bool
 def _full_quotas(setup: Setup, visits: list[VisitStatus]) -> set[tuple[str, str]]:
     held = Counter(pair for visit, left in visits if visit.tasks and not left for pair in visit.answers.items())
     quotas = setup.settings.quotas.items()
-    return {(name, answer) for name, places in quotas for answer, most in places.items() if held[name, answer] >= most}
+    return {(name, answer) for name, limits in quotas for answer, most in limits.items() if held[name, answer] >= most}

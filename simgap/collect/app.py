@@ -28,7 +28,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_SCRIPTS = ("page.js", "chat.js", "actions.js", "drafts.js", "direction.js")
+_SCRIPTS = ("page.js", "chat.js", "actions.js", "drafts.js", "direction.js", "double_tap.js")
 _ASSETS = {"page.html": "text/html", "page.css": "text/css"} | dict.fromkeys(_SCRIPTS, "text/javascript")
 _NOT_OURS = "That is not a request of this study."
 

@@ -7,16 +7,19 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from simgap.agents.agent import Agent
+from simgap.collect.outage import Outage
 from simgap.collect.setup import Setup
+from simgap.collect.spending import ReplyMeter, Spending
 from simgap.collect.store_thread import StoreThread
 from simgap.collect.visit import Chat, save_visit
 from simgap.environment.environment import Environment
 from simgap.environment.rules import Rules
-from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, EpisodeOver, Player, Usage
+from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, SCORED, EpisodeOver
 from simgap.models.failures import ModelUnusable, describe
+from simgap.models.meter import BudgetSpent
 from simgap.plain_text import safe
 from simgap.progress import console, warn_once
 from simgap.simulation.cells import current_cell
@@ -38,10 +41,9 @@ class _Reply:
 
 
 class Replies:
-    def __init__(self, setup: Setup, rules: Rules, store: StoreThread) -> None:
+    def __init__(self, setup: Setup, rules: Rules, store: StoreThread, spending: Spending) -> None:
         self._setup, self._settings, self._rules, self._store = setup, setup.settings, rules, store
-        # Set when a call has no price or the store cannot be written. The study then closes.
-        self.cannot_count_spend = False
+        self._spending, self.outage = spending, Outage(spending, rules)
         self._under_way: dict[str, _Reply] = {}
         # By person: their task, its agent, and when that last answered. A team's own agent may keep state.
         self._agents: dict[str, tuple[str, Agent, float]] = {}
@@ -55,11 +57,9 @@ class Replies:
 
     def start(self, visit: Visit, chat: Chat) -> None:
         memory = replace(chat.memory, transcript=list(chat.memory.transcript), history=list(chat.memory.history))
-        chat, before = replace(chat, memory=memory), replace(chat.player.usage)
-        turn = asyncio.create_task(self._take_turn(visit, chat))
-        self._under_way[visit.participant_id] = _Reply(
-            turn, asyncio.create_task(self._see_through(visit, chat, before))
-        )
+        chat, meter = replace(chat, memory=memory), ReplyMeter(self._spending, chat.player)
+        turn = asyncio.create_task(self._take_turn(visit, chat, meter))
+        self._under_way[visit.participant_id] = _Reply(turn, asyncio.create_task(self._see_through(visit, chat, meter)))
 
     async def wait(self, person: str) -> None:
         """Until there is news of their reply, or for as long as a request may take."""
@@ -90,14 +90,17 @@ class Replies:
         idle = [person for person, (*_, used) in self._agents.items() if used < since and person not in self._under_way]
         await asyncio.gather(*map(self.close_agent, idle))
 
-    async def _take_turn(self, visit: Visit, chat: Chat) -> EpisodeOver | None:
+    async def _take_turn(self, visit: Visit, chat: Chat, meter: ReplyMeter) -> EpisodeOver | None:
         if len(chat.said) > self._settings.max_turns:
             return EpisodeOver("unfinished", "step_limit")
         current_cell.set(Cell(visit.benchmark, visit.agent, visit.participant_id, chat.task.id, 0, MAIN_BATCH))
         try:
             environment = Environment(self._setup.pack, chat.task, self._rules, chat.memory)
-            await environment.take_turn(await self._agent_of(visit.participant_id, chat))
+            await environment.take_turn(await self._agent_of(visit.participant_id, chat, meter))
             environment.hand_over()
+        except BudgetSpent:
+            # The study closes for them, as if between two turns.
+            return EpisodeOver("abandoned", "user_left")
         except EpisodeOver as ending:
             return ending
         except Exception as error:
@@ -105,37 +108,38 @@ class Replies:
             return EpisodeOver("error", reason, describe(error))
         return None
 
-    async def _agent_of(self, person: str, chat: Chat) -> Agent:
+    async def _agent_of(self, person: str, chat: Chat, meter: ReplyMeter) -> Agent:
         if person in self._agents and self._agents[person][0] == chat.task.id:
             agent = self._agents[person][1]
         else:
             await self.close_agent(person)
-            agent = Agent(self._setup.agent, chat.player, self._setup.pack, current_cell.get())
+            agent = Agent(self._setup.agent, chat.player, meter, self._setup.pack, current_cell.get())
         self._agents[person] = chat.task.id, agent, time.monotonic()
         # The chat is read from the store for every action.
-        agent.player, agent.history = chat.player, chat.memory.history
+        agent.player, agent.meter, agent.history = chat.player, meter, chat.memory.history
         return agent
 
-    async def _see_through(self, visit: Visit, chat: Chat, before: Usage) -> None:
+    async def _see_through(self, visit: Visit, chat: Chat, meter: ReplyMeter) -> None:
         reply = self._under_way[person := visit.participant_id]
         if ending := await self._ending_of(reply):
             await self.close_agent(person)
-        may_retry = bool(ending and ending.status == "error" and ending.reason != DOMAIN_ERROR)
+        self.outage.note(ending)
+        may_retry = bool(ending and ending.status not in SCORED and ending.reason != DOMAIN_ERROR)
         chat.state = "open" if ending is None else "failed" if may_retry else "over"
         ending = ending or EpisodeOver("abandoned", "user_left")
         chat.status, chat.reason, chat.detail = ending.status, ending.reason, ending.detail
         if chat.status == "error" and not reply.turn.cancelled():
             self._report(chat.reason, "failed", f"{', and its participant can try again' * may_retry}: {chat.detail}")
-        used = Usage(**{name: amount - getattr(before, name) for name, amount in asdict(chat.player.usage).items()})
-        if used.unpriced_calls and not self.cannot_count_spend:
-            self.cannot_count_spend = True
+        if meter.used.unpriced_calls and not self._spending.is_uncounted:
+            self._spending.is_uncounted = True
             console.print("The agent's calls come back without token counts, so the budget cannot be kept. Closed.")
         async with self._store.lock(person):
             try:
-                await self._store.run(save_visit, visit, chat, Player(self._setup.recorded, usage=used))
+                await self._store.run(save_visit, visit, chat)
+                await meter.settle(answered=chat.state != "failed")
             except sqlite3.Error as error:
                 # Going on would pay for replies that can be neither kept nor counted.
-                self.cannot_count_spend = True
+                self._spending.is_uncounted = True
                 warn_once(f"the store cannot be written, so the study is closed until a restart: {error}")
             finally:
                 del self._under_way[person]
@@ -147,6 +151,7 @@ class Replies:
         await asyncio.wait([reply.turn], timeout=patience)
         if not reply.turn.done():
             reply.is_slow = True
+            self.outage.note(EpisodeOver("error", "agent_timeout"))
             reply.slow_or_stored.set()
             advice = "Check its provider, or raise collect.slow_after_seconds if it needs longer."
             self._report(

@@ -21,6 +21,7 @@ _ENDINGS = {
     "step_limit": "This conversation has reached its limit of turns, so it ends here.",
     "too_many_errors": "This conversation has reached its limit, so it ends here.",
 }
+PAUSED = "The agent is not answering at the moment, so nobody can begin. Please try again in a few minutes."
 _PROLIFIC = "https://app.prolific.com/"
 _AGENT_FAILED = "The agent could not go on, so this conversation ends here. That is not your fault."
 
@@ -44,6 +45,10 @@ def done(settings: CollectSettings, code: str, text: str) -> Record:
 
 def full(settings: CollectSettings, person: str) -> Record:
     return _notice(settings, person, "The study is full", "Thank you for coming. There is no place left.")
+
+
+def paused() -> Record:
+    return {"screen": "notice", "title": "The study is paused", "text": PAUSED, "code": None, "url": None}
 
 
 def screened_out(settings: CollectSettings, person: str) -> Record:

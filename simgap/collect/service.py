@@ -14,6 +14,7 @@ from simgap.collect import admission, screens, tool_forms
 from simgap.collect.refused import Refused
 from simgap.collect.replies import Replies
 from simgap.collect.setup import Setup
+from simgap.collect.spending import Spending
 from simgap.collect.store_thread import StoreThread
 from simgap.collect.visit import Chat, SavedVisit, Visitor, add_survey, load_visit, record_abandoned, save_visit
 from simgap.environment.environment import Environment
@@ -29,7 +30,8 @@ class CollectService:
     def __init__(self, setup: Setup, db: sqlite3.Connection) -> None:
         self.setup, self._settings, self._store = setup, setup.settings, StoreThread(db)
         self._rules = rules_for(setup.pack, setup.study.conversation)
-        self._replies = Replies(setup, self._rules, self._store)
+        self._spending = Spending(setup, db, self._store)
+        self._replies = Replies(setup, self._rules, self._store, self._spending)
 
     async def screen(self, visitor: Visitor, wait: bool = False) -> Record:
         person, settings = visitor.person, self._settings
@@ -40,15 +42,18 @@ class CollectService:
                 return await self._screen_of(saved) | {"participant_code": self.setup.secrets.participant_code(person)}
             if await self._store.run(is_forgotten, person):
                 return screens.erased(settings, person)
-            is_open = not self._replies.cannot_count_spend and await self._store.run(admission.is_open, self.setup)
-            return screens.consent(settings) if is_open else screens.full(settings, person)
+            is_open = not self._spending.is_uncounted and await self._store.run(admission.is_open, self.setup)
+            if not is_open:
+                return screens.full(settings, person)
+            return screens.paused() if await self._replies.outage.goes_on() else screens.consent(settings)
 
     async def consent(self, visitor: Visitor, version: str = "") -> None:
         """`version` is the digest of the text that their page shows."""
         async with self._locked(visitor) as saved:
-            if saved is None and not self._replies.cannot_count_spend:
+            if saved is None and not self._spending.is_uncounted:
                 if version not in ("", digest(self._settings.consent)):
                     raise Refused(409, "This text has changed since you opened it. Please read it again.")
+                await self._refuse_in_outage()
                 await self._store.run(admission.consent, self.setup, *visitor)
 
     async def decline(self, visitor: Visitor) -> Record | None:
@@ -72,6 +77,7 @@ class CollectService:
             if await self._awaits_answers(saved.visit):
                 if any(given[name] not in screens.options_of(question) for name, question in questions.items()):
                     raise Refused(422, "Please choose an answer to each question.")
+                await self._refuse_in_outage()
                 await self._store.run(admission.place, self.setup, saved.visit, given)
             elif saved.visit.tasks and not answers.items() <= saved.visit.answers.items():
                 raise Refused(409, "You have already answered these questions, and your first answers stand.")
@@ -87,7 +93,7 @@ class CollectService:
                 return
             if not chat or chat.state != "open" or turn != len(chat.said):
                 raise Refused(409, "That was not sent, because the conversation had moved on. Please check it.")
-            if await self._closed_to(visit):
+            if self._closed_to(visit):
                 raise Refused(409, "That was not sent, because the study has closed.")
             self._environment(chat).add(Message("user", text))
             await self._ask_agent(visit, chat)
@@ -95,7 +101,7 @@ class CollectService:
     async def retry(self, visitor: Visitor, place: int) -> None:
         await self._stop_slow_reply(visitor, place)
         async with self._on_task(visitor, place) as (visit, chat):
-            if chat and chat.state == "failed" and not await self._closed_to(visit):
+            if chat and chat.state == "failed" and not self._closed_to(visit):
                 await self._ask_agent(visit, chat)
 
     async def end(self, visitor: Visitor, place: int, is_skip: bool = False) -> None:
@@ -130,7 +136,7 @@ class CollectService:
                 return
             if not chat or chat.state != "open" or turn != len(chat.calls):
                 raise Refused(409, "That was not done, because the conversation had moved on. Please check it.")
-            if await self._closed_to(visit):
+            if self._closed_to(visit):
                 raise Refused(409, "That was not done, because the study has closed.")
             if ending := self._environment(chat).run_own_call("user", Player(), name, arguments)[1]:
                 chat.state, chat.status, chat.reason, chat.detail = "over", ending.status, ending.reason, ending.detail
@@ -183,7 +189,7 @@ class CollectService:
         if visit.stage == "done":
             return screens.done(settings, code, "You have finished every task.")
         is_over, is_answering = chat and chat.state == "over", self._replies.is_under_way(person)
-        if not (is_over or is_answering) and await self._closed_to(visit):
+        if not (is_over or is_answering) and self._closed_to(visit):
             if not (visit.place or chat):
                 return screens.screened_out(settings, person)
             if not visit.cut_short:
@@ -201,7 +207,7 @@ class CollectService:
         return screen | {"state": "failed", "slow": True} if self._replies.is_slow(person) else screen
 
     async def _awaits_answers(self, visit: Visit) -> bool:
-        if visit.stage != "turned_away" or self._replies.cannot_count_spend:
+        if visit.stage != "turned_away" or self._spending.is_uncounted:
             return visit.stage == "questions"
         return await self._store.run(admission.may_answer_again, self.setup, visit)
 
@@ -231,11 +237,13 @@ class CollectService:
     def _has_changed_for(self, visit: Visit) -> bool:
         return (visit.benchmark, visit.agent) != (self.setup.pack.name, self.setup.agent.name)
 
-    async def _closed_to(self, visit: Visit) -> bool:
+    def _closed_to(self, visit: Visit) -> bool:
         """The budget is spent or cannot be kept, or the study now has another agent or benchmark."""
-        if self._has_changed_for(visit) or self._replies.cannot_count_spend:
-            return True
-        return await self._store.run(admission.spent) >= self._settings.budget
+        return self._has_changed_for(visit) or self._spending.is_over
+
+    async def _refuse_in_outage(self) -> None:
+        if await self._replies.outage.goes_on():
+            raise Refused(409, screens.PAUSED)
 
     def _new_chat(self, visit: Visit) -> Chat:
         task = self.setup.pack.tasks[visit.tasks[visit.place]]

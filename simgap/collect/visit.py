@@ -9,9 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simgap.environment.environment import ConversationState
-from simgap.episode import MAIN_BATCH, Call, Episode, Player, Status, Task
+from simgap.episode import Call, Episode, Player, Status, Task
 from simgap.jsontext import Record, digest
-from simgap.store.charges import BilledTo, charge
 from simgap.store.collected import COLLECTED, Visit, minutes_ago, session_hash
 from simgap.store.connection import now, transaction
 from simgap.store.rows import from_row, insert_row, to_row
@@ -80,13 +79,10 @@ def load_visit(db: sqlite3.Connection, person: str, session: str) -> SavedVisit 
     return SavedVisit(*_decoded(row), row["session"] == session_hash(session))
 
 
-def save_visit(db: sqlite3.Connection, visit: Visit, chat: Chat | None, spent: Player | None = None) -> None:
-    """In one transaction: the visit, the chat, what the agent just spent, and the episode if the chat is over."""
+def save_visit(db: sqlite3.Connection, visit: Visit, chat: Chat | None) -> None:
+    """In one transaction: the visit, the chat, and the episode if the chat is over."""
     body = chat and zstandard.compress(msgspec.json.encode(chat), 3)
     with transaction(db):
-        if spent:
-            account = BilledTo(visit.benchmark, visit.agent, None, MAIN_BATCH, visit.synthetic)
-            charge(db, account, "agent", spent, answered=bool(chat and chat.state != "failed"))
         values = msgspec.json.encode(visit).decode(), body, now(), visit.participant_id
         # No row means that they were forgotten while the agent was answering.
         kept = db.execute("UPDATE visitors SET visit = ?, chat = ?, seen_at = ? WHERE person = ?", values).rowcount

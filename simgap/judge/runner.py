@@ -14,15 +14,17 @@ from simgap.figures import dollars
 from simgap.judge.pending import OpenQuestions, check_judge
 from simgap.judge.prompts import Kind
 from simgap.judge.questions import Question, Ruling
-from simgap.models.failures import ModelUnusable
+from simgap.models.meter import BudgetSpent
 from simgap.models.model import Model
 from simgap.progress import progress
 from simgap.signals import stopping_on_signals
+from simgap.simulation.billing import BilledMeter
 from simgap.simulation.budget import Budget
 from simgap.simulation.dispatcher import GRACE_AFTER_SIGNAL
-from simgap.store.charges import BilledTo, charge
+from simgap.store.charges import Bill, BilledTo
 from simgap.store.connection import explained, now, open_store, transaction
-from simgap.store.simulated import spent_on
+from simgap.store.simulated import spent_by, spent_on
+from simgap.study.cells import SharedBudget
 from simgap.workspace import Workspace
 
 # Asking again would be paid for and end the same way.
@@ -43,12 +45,18 @@ class Judged(Struct):
     notes: Counter[str] = field(default_factory=Counter)
 
 
-def get_rulings(workspace: Workspace, retry_void: bool = False, simulator: str | None = None) -> Judged:
-    """Get the missing rulings, on every user's episodes or on one simulator's."""
+def get_rulings(
+    workspace: Workspace, retry_void: bool = False, simulator: str | None = None, shared: SharedBudget | None = None
+) -> Judged:
+    """Get the missing rulings, on every user's episodes or on one simulator's. A backfill gives its own budget."""
     with workspace.lock("run"), open_store(workspace, create=True) as db, progress("Judging") as advance:
         check_judge(workspace)
         questions = OpenQuestions(workspace, db, retry_void, simulator)
         runner = _Runner(Model("judge", "", workspace.study(), workspace.root), workspace, db, advance)
+        if shared:
+            runner.budgets |= dict.fromkeys(
+                shared.batches, Budget(shared.dollars, spent_by(db, shared.simulator, shared.batches), {}, True)
+            )
 
         async def both_rounds() -> None:
             await runner.ask_all(questions.first_round())
@@ -77,7 +85,7 @@ class _Runner:
         self.judged, study = Judged(), workspace.study()
         self._model, self._concurrency, self._advance = model, study.concurrency, advance
         self._db, self._store_file = db, workspace.store_file
-        self._budgets = {
+        self.budgets = {
             batch: Budget[Kind](study.budget, spent_on(db, batch) if study.budget else 0, {})
             for (batch,) in db.execute("SELECT DISTINCT batch FROM episodes").fetchall()
         }
@@ -101,16 +109,16 @@ class _Runner:
                 done.result()
 
         for question, account in questions:
-            budget = self._budgets[account.batch]
+            budget = self.budgets[account.batch]
             while asked and not self.stopped:
-                in_flight = [kind for kind, batch in asked.values() if batch == account.batch]
+                in_flight = [(kind, 0.0) for kind, batch in asked.values() if self.budgets[batch] is budget]
                 if len(asked) < self._concurrency and (not in_flight or budget.allows(question.kind, in_flight)):
                     break
                 await wait_for_one()
             if self.stopped:
                 break
             if budget.is_spent:
-                self._leave_open(f"the budget of {dollars(budget.limit)} for batch {account.batch} is spent")
+                self._leave_unpaid(account.batch)
             else:
                 asked[asyncio.create_task(self._ask(question, account))] = question.kind, account.batch
         waited = 0.0
@@ -123,9 +131,13 @@ class _Runner:
 
     async def _ask(self, question: Question, account: BilledTo) -> None:
         player, ruling, reply = Player(self._model.settings.identity()), None, ""
+        budget = self.budgets[account.batch]
+        meter = BilledMeter(Bill(self._db, account, "judge", player.played_by), player, budget)
         try:
-            reply = (await self._model.reply(question.messages(), None, player)).said
+            reply = (await self._model.reply(question.messages(), None, player, meter)).said
             ruling = question.read(reply)
+        except BudgetSpent:
+            self._leave_unpaid(account.batch)
         except EpisodeOver as ending:
             # A reply that the provider filtered was paid for too.
             if ending.reason in _FINAL or (ending.reason == "judge_request_refused" and player.usage.calls):
@@ -134,10 +146,11 @@ class _Runner:
                 )
             else:
                 self._leave_open(f"the provider failed ({ending.detail})")
-        except ModelUnusable as error:
+        except SimgapError as error:
             self._fail(str(error))
-        judged, usage, budget = self.judged, player.usage, self._budgets[account.batch]
-        budget.charge(question.kind, usage.cost, ruling is not None)
+        judged, usage = self.judged, player.usage
+        if ruling:
+            budget.learn(question.kind, usage.cost)
         judged.cost += usage.cost
         judged.unpriced_calls += usage.unpriced_calls
         if self._model.is_down:
@@ -145,7 +158,7 @@ class _Runner:
         if usage.unpriced_calls and budget.limit is not None:
             self._fail("the budget cannot be kept: the judge's calls came back without token counts or a cost.")
         try:
-            self._save(question, account, ruling, reply, player)
+            self._save(question, ruling, reply, meter)
         except SimgapError as error:
             self._fail(str(error))
             return
@@ -153,11 +166,11 @@ class _Runner:
             judged.ruled += ruling.verdict is not None
             judged.void += ruling.verdict is None
 
-    def _save(self, question: Question, account: BilledTo, ruling: Ruling | None, reply: str, player: Player) -> None:
+    def _save(self, question: Question, ruling: Ruling | None, reply: str, meter: BilledMeter) -> None:
         """Without a ruling, only the cost is stored, and the question stays open."""
         db, about = self._db, question.conversation
         with explained(self._store_file), transaction(db):
-            charge(db, account, "judge", player, answered=bool(ruling and ruling.verdict))
+            meter.settle(answered=bool(ruling and ruling.verdict))
             # The person may have been forgotten while the judge was reading their words.
             query = "SELECT 1 FROM episodes WHERE conversation = ?"
             if ruling and (about is None or db.execute(query, [about]).fetchone()):
@@ -167,6 +180,12 @@ class _Runner:
 
     def _fail(self, cause: str) -> None:
         self.judged.failure = self.judged.failure or cause
+
+    def _leave_unpaid(self, batch: str) -> None:
+        budget = self.budgets[batch]
+        self._leave_open(
+            f"the budget of {dollars(budget.limit)} for {'these nights' if budget.is_shared else f'batch {batch}'} is spent"
+        )
 
     def _leave_open(self, why: str) -> None:
         self.judged.unanswered += 1

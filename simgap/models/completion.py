@@ -27,6 +27,8 @@ class Backend(ABC):
 
     # Kept out of its errors.
     key: str | None = None
+    # The study names no key for it, and the environment has none that is meant for its address.
+    lacks_key = False
 
     @abstractmethod
     async def complete(

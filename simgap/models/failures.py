@@ -121,9 +121,10 @@ def wait_asked_for(error: BaseException | None) -> float:
     headers = getattr(error, "litellm_response_headers", None)
     headers = headers or getattr(getattr(error, "response", None), "headers", None)
     headers = headers or getattr(error, "headers", None) or {}
-    value = str(next((v for name, v in headers.items() if name.lower() == "retry-after"), "")).strip()
-    if re.fullmatch(r"\d+(\.\d+)?", value):
-        return float(value)
+    given = {name.lower(): str(value).strip() for name, value in headers.items()}
+    for name, seconds in (("retry-after-ms", 0.001), ("x-ms-retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := given.get(name, "")):
+            return float(value) * seconds
     try:
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     except ValueError:

@@ -8,7 +8,7 @@ import httpx
 
 from simgap.jsontext import Record, parse
 from simgap.models.failures import CallFailed
-from simgap.models.litellm_backend import api_key
+from simgap.models.keys import named_key
 from simgap.models.own_backend import OwnBackend
 from simgap.plain_text import without_keys
 from simgap.study.settings import ModelSettings
@@ -22,7 +22,7 @@ _ssl_context = cache(httpx.create_ssl_context)
 class HttpBackend(OwnBackend):
     def __init__(self, settings: ModelSettings, folder: Path) -> None:
         super().__init__(settings)
-        self.key = api_key(settings)
+        self.key = named_key(settings)
 
     async def answer(self, messages: list[Record], tools: list[Record]) -> Any:
         request: Record = {"messages": messages, "tools": tools}

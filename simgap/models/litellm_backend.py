@@ -1,17 +1,17 @@
 """One attempt at one call through LiteLLM."""
 
-import os
 import re
+from functools import cache, partial
 from pathlib import Path
 
-from simgap.errors import InputError
 from simgap.jsontext import Record
 from simgap.models import requests
 from simgap.models.catalogue import load_litellm, model_info, route_of
 from simgap.models.completion import Backend, Completion, completion_of
 from simgap.models.failures import CallFailed, complaint_of, kind_of
+from simgap.models.keys import NO_KEY, key_for
 from simgap.models.prices import declared_prices
-from simgap.models.replies import FLAWED_STOPS
+from simgap.models.replies import ABORTED, FLAWED_STOPS
 from simgap.study.settings import JudgeSettings, ModelSettings
 
 # Ollama's own default can be 4,096 tokens, which is less than a policy and its tools.
@@ -26,11 +26,12 @@ class LiteLLMBackend(Backend):
     def __init__(self, settings: ModelSettings, folder: Path | None = None) -> None:
         self._litellm, self._settings = load_litellm(), settings
         self._provider, _ = route_of(settings)
-        self.key, self._prices = api_key(settings), declared_prices(settings)
+        self.key, self._prices = key_for(settings), declared_prices(settings)
         self._refused, self._dropped = requests.known_refusals(settings), requests.dropped_by_litellm(settings)
         # Retries are ours: LiteLLM's own repeat bad requests and ignore Retry-After.
         self._request: Record = {"model": settings.model, "timeout": settings.timeout, "max_retries": 0}
         self._request |= settings.sampling()
+        self._over_responses = cache(partial(requests.goes_over_responses, settings))
         self._added: Record = {}
         self._context: int | None = None
         if self._provider in ("ollama", "ollama_chat"):
@@ -42,9 +43,8 @@ class LiteLLMBackend(Backend):
             self._request["api_base"] = settings.api_base
         if self.key:
             self._request["api_key"] = self.key
-        elif settings.api_base and self._provider == "openai" and not os.getenv("OPENAI_API_KEY"):
-            # Local servers want no key, but the client will not start without one.
-            self._request["api_key"] = "none"
+        if self.key == NO_KEY:
+            self.key, self.lacks_key = None, True
 
     async def complete(
         self, messages: list[Record], tools: list[Record] | None, default_temperature: float | None
@@ -52,7 +52,10 @@ class LiteLLMBackend(Backend):
         """A refusal that names a part of our own choosing is not billed, and the call is made again without it."""
         self._require_room_and_tools(messages, tools)
         # A copy: another conversation may learn of a refusal while this request is on its way.
-        refused = set(self._refused)
+        refused, dropped = set(self._refused), self._dropped
+        if self._over_responses(bool(tools)):
+            # LiteLLM's own field is then translated too, and holds each message's `phase`.
+            refused, dropped = refused - {requests.PROVIDER_FIELDS}, dropped | requests.CHAT_ONLY
         has_default = default_temperature is not None and "temperature" not in self._request
         while True:
             sent = requests.shaped(messages, refused, continues=not isinstance(self._settings, JudgeSettings))
@@ -69,7 +72,7 @@ class LiteLLMBackend(Backend):
         # Remembered only now that leaving them out has helped.
         self._refused |= refused
         return completion._replace(
-            left_out=self._dropped | ({"temperature"} if has_default and not with_default else set()),
+            left_out=dropped | ({"temperature"} if has_default and not with_default else set()),
             added=self._added | ({"first_user_message": sent[1]["content"]} if len(sent) > len(messages) else {}),
         )
 
@@ -86,8 +89,9 @@ class LiteLLMBackend(Backend):
         native = str((getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")).lower()
         if logged and (found := _STOP_REASON.findall(str(logged[-1].get("original_response")))):
             native = found[-1]
+        is_flawed = native in FLAWED_STOPS or ABORTED.search(native)
         completion = completion_of(message, response.model, usage, listed, self._prices)
-        return completion._replace(stop_reason=native if native in FLAWED_STOPS else choice.finish_reason)
+        return completion._replace(stop_reason=native if is_flawed else choice.finish_reason)
 
     def _require_room_and_tools(self, messages: list[Record], tools: list[Record] | None) -> None:
         """The two ways in which a call would succeed with a part of it silently missing."""
@@ -97,11 +101,3 @@ class LiteLLMBackend(Backend):
             size = round(TOKENIZER_MARGIN * self._litellm.token_counter(messages=messages, tools=tools))
             if size > self._context:
                 raise CallFailed("context_overflow", f"about {size:,} tokens, and num_ctx is {self._context:,}")
-
-
-def api_key(settings: ModelSettings) -> str | None:
-    if settings.api_key_env is None:
-        return None
-    if not (key := os.environ.get(settings.api_key_env, "").strip()):
-        raise InputError(f"the environment variable {settings.api_key_env} is not set. Export the key in it.")
-    return key

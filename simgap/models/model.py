@@ -1,14 +1,16 @@
 """A model in one role, under the one retry policy: repeat the call, never the conversation."""
 
 import asyncio
+import copy
 import random
 import re
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential
 
-from simgap.episode import EpisodeOver, Player, Role, fault
+from simgap.episode import EpisodeOver, Player, Role, Usage, fault
 from simgap.errors import InputError
 from simgap.jsontext import Record
 from simgap.models.completion import Backend, Completion
@@ -16,6 +18,7 @@ from simgap.models.failures import (
     LONGEST_WAIT,
     SET_UP_FAULTS,
     UNUSABLE,
+    CallFailed,
     Kind,
     ModelUnusable,
     complaint_of,
@@ -24,7 +27,8 @@ from simgap.models.failures import (
     wait_asked_for,
 )
 from simgap.models.limits import Limits
-from simgap.models.replies import Reply, flaw_of, read_reply
+from simgap.models.meter import BudgetSpent, Meter, NotRecorded
+from simgap.models.replies import ABORTED, FLAWED_STOPS, Reply, flaw_of, read_reply
 from simgap.registry import look_up
 from simgap.study.settings import ModelSettings, Study
 
@@ -32,6 +36,7 @@ from simgap.study.settings import ModelSettings, Study
 EMPTY_REPLY_ATTEMPTS = 3
 # Calls in a row that used up their retries, after which the provider is taken to be down.
 OUTAGE_AFTER = 25
+_NOT_THE_MODELS = BudgetSpent, NotRecorded
 
 
 class Model:
@@ -51,22 +56,36 @@ class Model:
     def is_down(self) -> bool:
         return self._given_up >= OUTAGE_AFTER
 
+    def without_retries(self) -> "Model":
+        once = copy.copy(self)
+        once._retries = self._retries.model_copy(update={"attempts": 1})
+        return once
+
     def __str__(self) -> str:
         return title_of(self.role, self.name, self.settings)
 
     async def reply(
-        self, history: list[Record], tools: list[Record] | None, player: Player, backend: Backend | None = None
+        self,
+        history: list[Record],
+        tools: list[Record] | None,
+        player: Player,
+        meter: Meter,
+        backend: Backend | None = None,
     ) -> Reply:
         """Raises EpisodeOver or ModelUnusable. Whatever was spent is added to `player` either way."""
         is_opening, backend = not player.usage.calls, backend or self.backend
         attempt = self._retrying(player, backend).wraps(self._attempt)
         for _ in range(EMPTY_REPLY_ATTEMPTS):
             try:
-                completion, reply = await attempt(history, tools, player, backend)
+                completion, reply = await attempt(history, tools, player, meter, backend)
+            except _NOT_THE_MODELS:
+                raise
             except Exception as error:
                 kind = kind_of(error)
                 self._given_up += kind == "transient"
                 detail = describe(error, [backend.key])
+                if kind == "bad_key" and backend.lacks_key:
+                    detail = f"It was sent none, as none is named for it. {detail}"
                 raise self._ending(kind, detail, complaint_of(error), player, is_opening) from None
             self._has_answered, self._given_up = True, 0
             flaw = flaw_of(completion, reply, tools)
@@ -83,15 +102,26 @@ class Model:
         raise fault(self.role, "invented_tool" if reply.calls else "no_reply")
 
     async def _attempt(
-        self, history: list[Record], tools: list[Record] | None, player: Player, backend: Backend
+        self, history: list[Record], tools: list[Record] | None, player: Player, meter: Meter, backend: Backend
     ) -> tuple[Completion, Reply]:
         async with self._limits.at_once, self._limits.per_minute:
+            # After the wait for a place, in which others may have spent the rest. A free side may still end its turn.
+            if meter.is_spent() and not _is_free(player.usage):
+                raise BudgetSpent
             started = time.perf_counter()
             # The client's own timeout is per read, so a body that trickles would never trip it. Own code has its own.
             async with asyncio.timeout(self.settings.timeout + 1 if self.settings.model else None):
                 # The default temperature is the pack's, so it comes with the episode.
                 completion = await backend.complete(history, tools, player.configured.get("temperature"))
-        _record(player, completion, time.perf_counter() - started)
+            before = replace(player.usage)
+            _record(player, completion, time.perf_counter() - started)
+            # Before the place is given up, so that the next call knows of this one's cost.
+            try:
+                await meter.record(player.usage.since(before))
+            except Exception as error:
+                raise NotRecorded(f"a call's cost cannot be stored. Check the disk, then run again. {error}") from None
+        if (reason := completion.stop_reason or "") not in FLAWED_STOPS and ABORTED.search(reason):
+            raise CallFailed("transient", f"the provider broke its reply off with `{reason}`")
         return completion, read_reply(completion.message, len(history))
 
     def _retrying(self, player: Player, backend: Backend) -> AsyncRetrying:
@@ -105,7 +135,8 @@ class Model:
             player.usage.retries += 1
 
         def is_passing(error: BaseException) -> bool:
-            return isinstance(error, Exception) and kind_of(error) == "transient" and backend.may_repeat
+            is_failure = isinstance(error, Exception) and not isinstance(error, _NOT_THE_MODELS)
+            return is_failure and kind_of(error) == "transient" and backend.may_repeat
 
         attempts = stop_after_attempt(self._retries.attempts)
         retry = retry_if_exception(is_passing)
@@ -139,6 +170,10 @@ class Model:
 def title_of(role: Role, name: str, settings: ModelSettings) -> str:
     title = f"{'simulator' if role == 'user' else role} {name}".strip()
     return f"{title} ({settings.model})" if settings.model else title
+
+
+def _is_free(usage: Usage) -> bool:
+    return usage.calls > 0 and not (usage.cost or usage.unpriced_calls)
 
 
 def _record(player: Player, completion: Completion, seconds: float) -> None:

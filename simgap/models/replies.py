@@ -21,7 +21,12 @@ FLAWED_STOPS: dict[str | None, Kind] = {
     "model_length": "context_overflow",
     "malformed_function_call": "invalid_arguments",
     "malformed_tool_use": "invalid_arguments",
+    "error_toxic": "content_filter",
 }
+# Any other stop reason in these words: the provider broke the reply off. LiteLLM calls them all `stop`.
+ABORTED = re.compile(
+    r"error|abort|cancel|fail|time.?out|insufficient|unexpected|too_many|missing|malformed_(response|model)", re.I
+)
 # How the chat templates of open models start a call.
 _CALL_MARKER = re.compile(
     r"<\W?tool.?calls?|<function[=_]|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>|to=functions\."

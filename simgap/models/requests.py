@@ -14,6 +14,10 @@ TEMPERATURE, GREETING_FIRST, CACHE, PROVIDER_FIELDS = (
 # Said for the user, where a provider will not have the agent speak first.
 FIRST_USER_MESSAGE = "Hello."
 
+# OpenAI's Responses API has none of these, and LiteLLM drops them there without a word.
+CHAT_ONLY = frozenset({"seed", "stop", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs"})
+
+_ANY_TOOLS = [{"type": "function", "function": {"name": "tool", "parameters": {"type": "object", "properties": {}}}}]
 _MESSAGE_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id"}
 # These adapters translate each message, and find Gemini's signatures and the like in LiteLLM's own field.
 _TRANSLATING = ("anthropic", "bedrock", "gemini", "vertex_ai", "vertex_ai_beta", "litellm_proxy")
@@ -43,6 +47,20 @@ def known_refusals(settings: ModelSettings) -> set[str]:
     return {part for part, is_refused in refused.items() if is_refused}
 
 
+def goes_over_responses(settings: ModelSettings, with_tools: bool) -> bool:
+    """Whether LiteLLM turns the call into one to the Responses API, as for some models with tools and reasoning."""
+    (provider, name), given = route_of(settings), settings.sampling()
+    route, _ = load_litellm().main.responses_api_bridge_check(
+        name,
+        provider,
+        tools=_ANY_TOOLS if with_tools else None,
+        reasoning_effort=given.get("reasoning_effort"),
+        reasoning_summary=given.get("reasoning_summary"),
+        api_base=settings.api_base,
+    )
+    return bool(route.get("mode") == "responses")
+
+
 def asks_for_caching(settings: ModelSettings) -> bool:
     """Anthropic caches only what a request marks. A study that places its own marks is left to."""
     return settings.prompt_caching and is_claude(settings) and not any(CACHE in name for name in settings.options)
@@ -55,11 +73,10 @@ def dropped_by_litellm(settings: ModelSettings) -> frozenset[str]:
         return frozenset()
     given = settings.sampling()
     known = given.keys() & litellm.constants.DEFAULT_CHAT_COMPLETION_PARAM_VALUES.keys() - {"extra_headers", "user"}
-    tools = [{"type": "function", "function": {"name": "tool", "parameters": {"type": "object", "properties": {}}}}]
     dropped = {
         name for name in known - {"drop_params"} if not name.endswith("_params") and not _is_sent(*route, given, name)
     }
-    return frozenset(dropped | (set() if _is_sent(*route, given | {"tools": tools}, "tools") else {"tools"}))
+    return frozenset(dropped | (set() if _is_sent(*route, given | {"tools": _ANY_TOOLS}, "tools") else {"tools"}))
 
 
 def _is_sent(provider: str, model: str, given: Record, name: str) -> bool:

@@ -8,6 +8,7 @@ from simgap.environment.turn import Turn
 from simgap.episode import Message, Player, Side
 from simgap.jsontext import Record
 from simgap.models.completion import Backend
+from simgap.models.meter import Meter
 from simgap.models.model import Model
 from simgap.models.replies import Reply
 
@@ -17,7 +18,8 @@ class ModelResponder:
 
     side: Side
 
-    def __init__(self, model: Model, player: Player, history: list[Record], context: Context) -> None:
+    def __init__(self, model: Model, player: Player, meter: Meter, history: list[Record], context: Context) -> None:
+        self.meter = meter
         self.player, self.history, self._model, self._context = player, history, model, context
         self._backend: Backend = model.backend.for_conversation(context)
         # Messages at the start of the history that the environment does not hold.
@@ -43,7 +45,7 @@ class ModelResponder:
             self._context.close()
 
     async def _reply(self, history: list[Record], tools: list[Record]) -> Reply:
-        return await self._model.reply(history, tools or None, self.player, self._backend)
+        return await self._model.reply(history, tools or None, self.player, self.meter, self._backend)
 
     def _read(self, messages: Sequence[Message]) -> None:
         """Add those that the history lacks."""

@@ -12,6 +12,7 @@ from simgap.errors import InputError, bad_file
 from simgap.grading.pack_checks import check_pack
 from simgap.jsontext import Record
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
+from simgap.simulation.budget import Expected
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings
 from simgap.store.connection import open_store
@@ -153,7 +154,7 @@ def estimate_costs(workspace: Workspace, pending: PendingBatch) -> dict[Series, 
     return costs
 
 
-def check_runnable(workspace: Workspace, pending: PendingBatch) -> dict[Series, float]:
+def check_runnable(workspace: Workspace, pending: PendingBatch) -> dict[Series, Expected]:
     """Refuse, before any money is spent, what could not work. Returns the costs that a budget starts from."""
     study = pending.config.study
     if study.dask is None and pending.missing:
@@ -168,7 +169,7 @@ def check_runnable(workspace: Workspace, pending: PendingBatch) -> dict[Series, 
             for player in study.players_of(side, name) if side in cost.unpriced else ():
                 if (settings := study.settings_of(*player)).model and (player[1] == name or not prices_of(settings)):
                     raise bad_file(workspace.study_file, study.table_of(*player), UNKNOWN_PRICE)
-    return {series: cost.dollars or 0.0 for series, cost in costs.items()}
+    return {series: Expected(cost.dollars or 0.0, cost.measured) for series, cost in costs.items()}
 
 
 def _task_ids(workspace: Workspace, config: RunConfig, pack: Pack, db: sqlite3.Connection) -> list[str]:

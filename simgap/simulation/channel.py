@@ -21,6 +21,9 @@ class Assignment(Struct):
 
     cells: tuple[Cell, ...] = ()
     end: bool = False
+    # The episodes whose last call is on record, and which may go on; and whether the budget allows no further call.
+    recorded: tuple[str, ...] = ()
+    is_spent: bool = False
 
 
 class Update(Struct):
@@ -32,6 +35,8 @@ class Update(Struct):
     episode: Episode | None = None
     unusable: str | None = None
     outage: str | None = None
+    # The conversation goes on, and `episode` has only what it has cost so far.
+    is_under_way: bool = False
 
 
 T = TypeVar("T", Assignment, Update)
@@ -44,6 +49,9 @@ class Channel(Protocol):
     async def send(self, address: str, message: Assignment | Update) -> None: ...
 
     async def receive(self, address: str, kind: type[T], timeout: float) -> T | None: ...
+
+    async def waiting(self, address: str, kind: type[T]) -> list[T]:
+        """All that has come already."""
 
 
 class LocalChannel:
@@ -62,3 +70,7 @@ class LocalChannel:
                 return message
         except TimeoutError:
             return None
+
+    async def waiting(self, address: str, kind: type[T]) -> list[T]:
+        queue = self._queues[address]
+        return [queue.get_nowait() for _ in range(queue.qsize())]

@@ -26,6 +26,9 @@ class DaskChannel:
         except TimeoutError:
             return None
 
+    async def waiting(self, address: str, kind: type[T]) -> list[T]:
+        return [msgspec.json.decode(one, type=kind) for one in await (await self._queue(address)).get(batch=True)]
+
     async def _queue(self, address: str) -> Any:
         if address not in self.queues:
             self.queues[address] = await distributed.Queue(f"simgap-{self._run_id}-{address}", self._client)

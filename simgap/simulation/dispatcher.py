@@ -3,19 +3,20 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 from msgspec import field as struct_field
 
-from simgap.episode import DOMAIN_ERROR, INTERRUPTED, SCORED, Episode
+from simgap.episode import DOMAIN_ERROR, INTERRUPTED, SCORED, Episode, Usage
 from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.models.failures import SET_UP_FAULTS
 from simgap.simulation.budget import Budget
 from simgap.simulation.channel import DISPATCHER, Assignment, Channel, Update
 from simgap.simulation.worker import HEARTBEAT
+from simgap.store.simulated import Try
 from simgap.study.cells import Cell, Series
 
 # Seconds that conversations under way get to finish, once the run is stopping.
@@ -51,6 +52,9 @@ class _Worker:
     last_received: float
     last_sent: float = 0.0
     cells: dict[str, Cell] = field(default_factory=dict)
+    # What it has yet to be told: the episodes whose calls are on record, and that the budget is spent.
+    recorded: list[str] = field(default_factory=list)
+    knows_spent: bool = False
 
 
 class Dispatcher:
@@ -58,7 +62,7 @@ class Dispatcher:
         self,
         cells: Iterable[Cell],
         budget: Budget[Series],
-        save: Callable[[Episode], None],
+        save: Callable[[list[Try]], None],
         concurrency: int,
         workers: int = 1,
     ) -> None:
@@ -67,6 +71,8 @@ class Dispatcher:
         self._places = [concurrency // workers + (worker < concurrency % workers) for worker in range(workers)]
         self._workers: dict[int, _Worker] = {}
         self._retired: set[str] = set()
+        # By the key of each try that is under way.
+        self._so_far: dict[str, Usage] = {}
         self._deadline: float | None = None
         self._excess_errors, self._most_errors = Counter[tuple[str, str]](), max(STOP_AFTER_ERRORS, concurrency)
 
@@ -85,14 +91,16 @@ class Dispatcher:
             await self._hand_out(channel)
             if update := await channel.receive(DISPATCHER, Update, 0.2):
                 last_update = time.monotonic()
-                await self._handle(update, channel)
+                await self._handle([update, *await channel.waiting(DISPATCHER, Update)], channel)
             elif time.monotonic() - last_update > WORKER_WAIT and channel.silence_limit:
                 self.fail(f"no Dask worker has answered for {WORKER_WAIT:.0f} s. Check the cluster.")
             await self._retire_silent_workers(channel)
             watch()
         await self._end(channel)
-        if self._pending and self._budget.is_spent:
+        if self._pending and not self._budget.covers(series := self._pending[0].series):
             limit, spent = dollars(self._budget.limit), dollars(self._budget.spent)
+            if not self._budget.is_spent:
+                spent += f", and an episode costs about {dollars(self._budget.expected(series).dollars)}"
             what, how = (
                 ("these nights", "Give a larger --budget")
                 if self._budget.is_shared
@@ -104,10 +112,15 @@ class Dispatcher:
     def _has_work(self) -> bool:
         if self._deadline is not None:
             return bool(self._in_flight()) and time.monotonic() < self._deadline
-        return bool(self._in_flight() or (self._pending and not self._budget.is_spent))
+        return bool(self._in_flight() or (self._pending and self._budget.covers(self._pending[0].series)))
 
     def _in_flight(self) -> list[Cell]:
         return [cell for worker in self._workers.values() for cell in worker.cells.values()]
+
+    def _costs_in_flight(self) -> Iterator[tuple[Series, float]]:
+        for worker in self._workers.values():
+            for episode_id, cell in worker.cells.items():
+                yield cell.series, self._so_far.get(worker.address + episode_id, Usage()).cost
 
     def _stop_within(self, seconds: float) -> None:
         self._deadline = min(time.monotonic() + seconds, self._deadline or float("inf"))
@@ -119,45 +132,71 @@ class Dispatcher:
                 self._deadline is None
                 and self._pending
                 and len(worker.cells) < self._places[number]
-                and self._budget.allows(self._pending[0].series, [cell.series for cell in self._in_flight()])
+                and self._budget.allows(self._pending[0].series, self._costs_in_flight())
             ):
                 cells.append(cell := self._pending.popleft())
                 worker.cells[cell.episode_id] = cell
-            if cells or time.monotonic() - worker.last_sent > HEARTBEAT:
-                worker.last_sent = time.monotonic()
-                await channel.send(worker.address, Assignment(tuple(cells)))
+            news = Assignment(tuple(cells), recorded=tuple(worker.recorded), is_spent=self._budget.is_spent)
+            if news != Assignment(is_spent=worker.knows_spent) or time.monotonic() - worker.last_sent > HEARTBEAT:
+                worker.last_sent, worker.recorded, worker.knows_spent = time.monotonic(), [], news.is_spent
+                await channel.send(worker.address, news)
 
-    async def _handle(self, update: Update, channel: Channel) -> None:
+    async def _handle(self, updates: list[Update], channel: Channel) -> None:
+        """All that came together is stored together, so that the disk is waited for once."""
+        for update in updates:
+            await self._hear(update, channel)
+        tries = [
+            Try(one.address + one.episode.episode_id, one.episode, one.is_under_way) for one in updates if one.episode
+        ]
+        for one in tries:
+            self._charge(one)
+        try:
+            if tries:
+                # In a thread: waiting for the disk must not hold up conversations in this process.
+                await asyncio.to_thread(self._save, tries)
+        except SimgapError as error:
+            self.fail(str(error))
+            self._stop_within(0)
+            return
+        for update in updates:
+            if (episode := update.episode) and not update.is_under_way:
+                self._count(_series_of(episode), episode)
+                if update.outage:
+                    self._give_up_on(_series_of(episode), update.outage)
+
+    async def _hear(self, update: Update, channel: Channel) -> None:
         worker = self._workers.get(update.worker)
         if update.address not in self._retired:
             if worker is None or worker.address != update.address:
                 await self._retire(update.worker, channel)
                 worker = self._workers[update.worker] = _Worker(update.address, 0)
             worker.last_received = time.monotonic()
-            if update.episode:
-                worker.cells.pop(update.episode.episode_id, None)
+            if (episode := update.episode) and update.is_under_way:
+                worker.recorded.append(episode.episode_id)
+            elif episode and (cell := worker.cells.pop(episode.episode_id, None)) and self._was_cut_short(episode):
+                self._pending.appendleft(cell)
         if update.unusable:
             self.fail(update.unusable)
-        if episode := update.episode:
-            series = Series(episode.benchmark, episode.agent, episode.simulator or "")
-            await self._record(series, episode)
-            if update.outage:
-                self._give_up_on(series, update.outage)
 
-    async def _record(self, series: Series, episode: Episode) -> None:
-        self._budget.charge(series, episode.known_cost, episode.status in SCORED)
-        self.tally.cost += episode.known_cost
-        self.tally.unpriced_calls += episode.unpriced_calls
-        if episode.unpriced_calls and self._budget.limit is not None:
+    def _was_cut_short(self, episode: Episode) -> bool:
+        return episode.reason == INTERRUPTED and self._budget.is_spent
+
+    def _charge(self, one: Try) -> None:
+        episode, series = one.episode, _series_of(one.episode)
+        total = Usage(cost=episode.known_cost, unpriced_calls=episode.unpriced_calls)
+        new = total.since(self._so_far.pop(one.key, Usage()))
+        self._budget.spent += new.cost
+        self.tally.cost += new.cost
+        self.tally.unpriced_calls += new.unpriced_calls
+        if one.is_under_way:
+            self._so_far[one.key] = total
+        elif episode.status in SCORED:
+            self._budget.learn(series, total.cost)
+        if new.unpriced_calls and self._budget.limit is not None:
             unknown = f"calls of {series.agent} with {series.simulator} came back without token counts or a cost"
             self.fail(f"the budget cannot be kept: {unknown}. Have them reported, or remove `budget`.")
-        try:
-            # In a thread: waiting for the disk must not hold up conversations in this process.
-            await asyncio.to_thread(self._save, episode)
-        except SimgapError as error:
-            self.fail(str(error))
-            self._stop_within(0)
-            return
+
+    def _count(self, series: Series, episode: Episode) -> None:
         if episode.status in SCORED:
             self.tally.scored += 1
         elif episode.reason != INTERRUPTED:
@@ -208,4 +247,8 @@ class Dispatcher:
             update = await channel.receive(DISPATCHER, Update, HEARTBEAT if self._in_flight() else 0.05)
             if update is None:
                 return
-            await self._handle(update, channel)
+            await self._handle([update, *await channel.waiting(DISPATCHER, Update)], channel)
+
+
+def _series_of(episode: Episode) -> Series:
+    return Series(episode.benchmark, episode.agent, episode.simulator or "")

@@ -27,7 +27,8 @@ class EpisodeCost(NamedTuple):
     dollars: float | None
     # What it would cost if nothing came from a provider's cache.
     uncached_dollars: float | None
-    measured: bool
+    # The earlier episodes that it rests on.
+    measured: int
     unpriced: tuple[Side, ...] = ()
 
 
@@ -40,7 +41,7 @@ def episode_cost(config: RunConfig, series: Series, earlier: Sequence[Episode]) 
             return unknown
         expected = fmean([cost.dollars or 0 for cost in costs], list(mix.values()))
         uncached = fmean([cost.uncached_dollars or 0 for cost in costs], list(mix.values()))
-        return EpisodeCost(expected, uncached, False)
+        return EpisodeCost(expected, uncached, 0)
     instruction = fmean(len(task.instruction) for task in pack.tasks.values())
     prompts: dict[Side, float] = {
         "agent": agent_prompt_size(pack),
@@ -63,8 +64,8 @@ def episode_cost(config: RunConfig, series: Series, earlier: Sequence[Episode]) 
             dollars += prices.cost(tokens)
             saved += prices.cost(Tokens(tokens.input, tokens.output)) - prices.cost(tokens)
     if unpriced:
-        return EpisodeCost(None, None, bool(earlier), tuple(unpriced))
-    return EpisodeCost(dollars, dollars + saved, bool(earlier))
+        return EpisodeCost(None, None, len(earlier), tuple(unpriced))
+    return EpisodeCost(dollars, dollars + saved, len(earlier))
 
 
 def agent_prompt_size(pack: Pack) -> int:

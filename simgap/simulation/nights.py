@@ -23,6 +23,7 @@ class Nights(NamedTuple):
     # A sentence for each cause, naming the nights and agents that it keeps from being run.
     left_out: list[str]
     days_without_batch: int
+    budget: SharedBudget
 
 
 def plan_nights(workspace: Workspace, simulator: str, first: date, last: date, budget: float | None = None) -> Nights:
@@ -52,6 +53,7 @@ def plan_nights(workspace: Workspace, simulator: str, first: date, last: date, b
         {batch: Part(agents, benchmarks, planned=tuple(plans), budget=shared) for batch, plans in planned.items()},
         [f"Not filled: {listed(sorted(nights), 31)}, for {cause}." for cause, nights in causes.items()],
         len(days) - len(batches),
+        shared,
     )
 
 

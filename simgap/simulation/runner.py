@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
+
+from msgspec.structs import replace
 
 from simgap.agents.agent import Agent
 from simgap.environment.environment import SOLO, Environment
 from simgap.environment.pack import Pack
-from simgap.episode import INTERRUPTED, SCORED, Episode, EpisodeOver, Player, Side
+from simgap.episode import INTERRUPTED, SCORED, Episode, EpisodeOver, Player, Side, Usage
 from simgap.jsontext import Record, digest
 from simgap.models.failures import ModelUnusable, describe
 from simgap.models.limits import Limits, endpoint
@@ -75,6 +78,31 @@ def changed_settings(old: Record, now: Record) -> list[str]:
     return sorted(key for key in keys if old.get(key) != now.get(key))
 
 
+class Books(Protocol):
+    """Where the cost of conversations under way is kept."""
+
+    is_spent: bool
+
+    async def record(self, so_far: Episode, wait: bool) -> None: ...
+
+
+@dataclass
+class _EpisodeMeter:
+    """Keeps a conversation on record as an interrupted try, which is what it will be if the process is killed."""
+
+    books: Books
+    has_budget: bool
+    interrupted: Episode
+
+    def is_spent(self) -> bool:
+        return self.books.is_spent
+
+    async def record(self, call: Usage) -> None:
+        if call.cost or (call.unpriced_calls and (call.input_tokens or self.has_budget)):
+            players = {side: replace(one, usage=replace(one.usage)) for side, one in self.interrupted.players.items()}
+            await self.books.record(replace(self.interrupted, players=players), wait=self.has_budget)
+
+
 class EpisodeRunner:
     def __init__(self, config: RunConfig, series: Iterable[Series], workers: int = 1) -> None:
         """One of `workers` runners at work together takes that share of every limit."""
@@ -95,7 +123,7 @@ class EpisodeRunner:
         """The model of this cell whose provider has stopped answering, if there is one."""
         return next((str(model) for pair in self._players(cell.series) if (model := self._models[pair]).is_down), None)
 
-    async def play(self, cell: Cell) -> Episode:
+    async def play(self, cell: Cell, books: Books) -> Episode:
         """Always returns an episode, even when cancelled, so that what was spent is on record."""
         pack, study = self._config.packs[cell.benchmark], self._config.study
         declared = study.simulators[cell.simulator]
@@ -107,10 +135,17 @@ class EpisodeRunner:
         if blend := players["user"].settings if declared.mix else None:
             players["user"] = Player(blend["mix"][member][1])
         agent_model, user_model = self._models["agent", cell.agent], self._models["user", member]
-        agent, user = (
-            Agent(agent_model, players["agent"], pack, cell, solo),
-            Simulator(user_model, players["user"], pack, cell),
+        begun = Episode(
+            episode_id=cell.episode_id,
+            **cell._asdict(),
+            status="error",
+            reason=INTERRUPTED,
+            players={"agent": players["agent"], "user": players["user"]},
+            synthetic=agent_model.settings.is_scripted or user_model.settings.is_scripted,
         )
+        meter = _EpisodeMeter(books, study.budget is not None, begun)
+        agent = Agent(agent_model, players["agent"], meter, pack, cell, solo)
+        user = Simulator(user_model, players["user"], meter, pack, cell)
         try:
             after_stop = study.conversation.finish_after_stop
             ending = await (work_alone(environment, agent) if solo else converse(environment, agent, user, after_stop))
@@ -128,18 +163,15 @@ class EpisodeRunner:
                 survey = await user.fill_in_survey()
         with suppress(asyncio.CancelledError):
             await asyncio.gather(agent.close(), user.close())
-        # It keeps what the member was sent, and the blend's settings as those that must not change under its name.
+        # Record the simulator that was drawn, but check the mix's own settings for changes.
         players["user"].asked_for = blend or players["user"].asked_for
-        return Episode(
-            episode_id=cell.episode_id,
-            **cell._asdict(),
+        return replace(
+            begun,
             status=ending.status,
             reason=ending.reason,
             detail=ending.detail,
             messages=tuple(environment.state.transcript),
             task=task,
-            players={"agent": players["agent"], "user": players["user"]},
             survey=survey,
             persona=user.persona | ({"member": member} if blend else {}),
-            synthetic=agent_model.settings.is_scripted or user_model.settings.is_scripted,
         )

@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from simgap.episode import Episode
 from simgap.progress import progress
 from simgap.signals import stopping_on_signals
 from simgap.simulation.batch import PendingBatch, check_runnable, pending_batch
@@ -15,9 +14,9 @@ from simgap.simulation.budget import Budget
 from simgap.simulation.channel import LocalChannel
 from simgap.simulation.dispatcher import Dispatcher, Tally
 from simgap.simulation.runner import EpisodeRunner
-from simgap.simulation.worker import work
+from simgap.simulation.worker import Worker
 from simgap.store.connection import explained, open_store
-from simgap.store.simulated import save_episode, save_plans
+from simgap.store.simulated import Ledger, Try, save_plans
 from simgap.study.cells import Part, Series
 from simgap.workspace import Workspace
 
@@ -43,14 +42,14 @@ def in_this_process(pending: PendingBatch) -> Iterator[tuple[int, Callable[[Disp
     async def dispatch(dispatcher: Dispatcher) -> Tally:
         channel = LocalChannel()
         async with asyncio.TaskGroup() as group:
-            group.create_task(work(EpisodeRunner(pending.config, pending.open_series), channel))
+            group.create_task(Worker(EpisodeRunner(pending.config, pending.open_series), channel).work())
             return await dispatcher.run(channel)
 
     yield 1, dispatch
 
 
 def play(
-    pending: PendingBatch, budget: Budget[Series], save: Callable[[Episode], None], start_workers: StartWorkers
+    pending: PendingBatch, budget: Budget[Series], save: Callable[[list[Try]], None], start_workers: StartWorkers
 ) -> Tally:
     """Play the missing episodes, until they are done, the budget is spent, or a signal comes."""
     with start_workers(pending) as (workers, dispatch):
@@ -75,11 +74,12 @@ def simulate_batch(
         budget = Budget(study.budget, pending.spent, check_runnable(workspace, pending), bool(part and part.budget))
         with open_store(workspace, create=True) as db, progress("Simulating", len(pending.missing)) as advance:
             save_plans(db, pending.planned)
+            ledger = Ledger(db)
 
-            def save(episode: Episode) -> None:
+            def save(tries: list[Try]) -> None:
                 with explained(workspace.store_file):
-                    save_episode(db, episode)
-                advance(1)
+                    ledger.save(tries)
+                advance(sum(not one.is_under_way for one in tries))
 
             if pending.missing and not failed_check:
                 tally = play(pending, budget, save, start_workers)

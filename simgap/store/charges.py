@@ -2,11 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-import msgspec
+from msgspec.structs import asdict, replace
 
-from simgap.episode import Player, Role
+from simgap.episode import Role, Usage
 from simgap.jsontext import Record
 
 # The role that a model played, or `check` for the calls that prove it.
@@ -28,17 +29,35 @@ class BilledTo(NamedTuple):
     is_synthetic: bool
 
 
-def charge(db: sqlite3.Connection, account: BilledTo, role: Purpose, player: Player, answered: bool) -> None:
-    """Add `player`'s usage to the totals. The cost of an attempt that was not answered counts as wasted."""
-    usage = msgspec.structs.asdict(player.usage)
-    amounts = usage | {"attempts": 1, "answered": answered, "wasted_cost": 0 if answered else player.usage.cost}
-    model = player.played_by
-    key = account.benchmark, account.agent, account.simulator or "", account.batch, role, model, account.is_synthetic
-    db.execute(
-        f"INSERT INTO charges VALUES ({', '.join('?' * (len(key) + len(_AMOUNTS)))})"
-        f" ON CONFLICT DO UPDATE SET {', '.join(f'{name} = {name} + excluded.{name}' for name in _AMOUNTS)}",
-        [*key, *(amounts[name] for name in _AMOUNTS)],
-    )
+@dataclass
+class Bill:
+    """One attempt at something. Each call is charged as it is made, and counts as wasted unless an answer comes."""
+
+    db: sqlite3.Connection
+    account: BilledTo
+    role: Purpose
+    model: str
+    charged: Usage = field(default_factory=Usage)
+
+    def charge(self, usage: Usage) -> None:
+        """`usage` is the attempt's whole so far."""
+        new = usage.since(self.charged)
+        self._add(asdict(new) | {"wasted_cost": new.cost})
+        self.charged = replace(usage)
+
+    def settle(self, usage: Usage, answered: bool) -> None:
+        self.charge(usage)
+        self._add({"attempts": 1, "answered": answered, "wasted_cost": -usage.cost * answered})
+
+    def _add(self, amounts: Record) -> None:
+        benchmark, agent, simulator, batch, is_synthetic = self.account
+        key = benchmark, agent, simulator or "", batch, self.role, self.model, is_synthetic
+        # Never below 0, to which rounding could bring the wasted cost.
+        sums = ", ".join(f"{name} = max(0, {name} + excluded.{name})" for name in _AMOUNTS)
+        self.db.execute(
+            f"INSERT INTO charges VALUES ({', '.join('?' * (len(key) + len(_AMOUNTS)))}) ON CONFLICT DO UPDATE SET {sums}",
+            [*key, *(amounts.get(name, 0) for name in _AMOUNTS)],
+        )
 
 
 def charges(db: sqlite3.Connection) -> Iterator[Record]:
@@ -48,5 +67,7 @@ def charges(db: sqlite3.Connection) -> Iterator[Record]:
 
 def charged(db: sqlite3.Connection, role: Purpose) -> tuple[float, bool] | None:
     """Known dollars, and whether any call had no price. None before the first call."""
-    cost, unpriced = db.execute("SELECT sum(cost), sum(unpriced_calls) FROM charges WHERE role = ?", [role]).fetchone()
+    # An agent's charges with a simulator are a search's or erased episodes', and no part of collecting.
+    where = "role = ? AND (role <> 'agent' OR simulator = '')"
+    cost, unpriced = db.execute(f"SELECT sum(cost), sum(unpriced_calls) FROM charges WHERE {where}", [role]).fetchone()
     return None if cost is None else (cost, unpriced > 0)

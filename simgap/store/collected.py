@@ -53,6 +53,23 @@ def all_visits(db: sqlite3.Connection, abandon_after_minutes: float = 0) -> list
     return [VisitStatus(visit, bool(silent) and visit.stage in ("questions", "tasks")) for visit, silent in visits]
 
 
+def places(db: sqlite3.Connection, abandon_after_minutes: float) -> list[VisitStatus]:
+    """As `all_visits`, but someone whose every task ended in an error counts as having left, and holds no place."""
+    erred = erred_tasks(db)
+    return [
+        VisitStatus(
+            visit, left or (visit.stage == "done" and all((visit.participant_id, t) in erred for t in visit.tasks))
+        )
+        for visit, left in all_visits(db, abandon_after_minutes)
+    ]
+
+
+def erred_tasks(db: sqlite3.Connection) -> set[tuple[str, str]]:
+    """Each with its participant."""
+    query = "SELECT participant_id, task_id FROM episodes WHERE origin = ? AND status = 'error'"
+    return set(map(tuple, db.execute(query, [COLLECTED])))
+
+
 def add_visit(db: sqlite3.Connection, visit: Visit, session: str) -> None:
     row = visit.participant_id, session_hash(session), msgspec.json.encode(visit).decode(), now(), now()
     db.execute("INSERT OR IGNORE INTO visitors VALUES (?, ?, ?, ?, ?, NULL)", row)

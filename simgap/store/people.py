@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from simgap.episode import task_id_for
 from simgap.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
-from simgap.store.charges import BilledTo, charge
+from simgap.store.charges import Bill, BilledTo
 from simgap.store.collected import all_visits
 from simgap.store.intents import record_intent
 from simgap.store.rows import Row, from_row
@@ -233,7 +233,7 @@ def _erase_simulated_on(db: sqlite3.Connection, task_ids: list[str]) -> None:
             episode = from_row(db, row).episode
             account = BilledTo(episode.benchmark, episode.agent, episode.simulator, ERASED_BATCH, episode.synthetic)
             for role, player in episode.players.items():
-                charge(db, account, role, player, answered=True)
+                Bill(db, account, role, player.played_by).settle(player.usage, answered=True)
         db.execute(f"DELETE FROM {table} WHERE {theirs}", given)
 
 

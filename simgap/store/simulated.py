@@ -3,10 +3,14 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from simgap.episode import INTERRUPTED, SCORED, Episode
 from simgap.store.connection import transaction
+from simgap.store.people import is_forgotten
 from simgap.store.rows import NAMES, from_row, insert_row, to_row
 from simgap.study.cells import Cell, Planned, Series
 
@@ -16,16 +20,47 @@ _UNAVAILABLE = re.compile(r"\b(429|502|503|529)\b|rate.?limit|overloaded|unavail
 _OF_SERIES = "origin = 'simulated' AND benchmark = ? AND agent = ? AND simulator = ?"
 
 
-def save_episode(db: sqlite3.Connection, episode: Episode) -> None:
+class Try(NamedTuple):
+    """One try at a cell, as it stands after a call or at its end."""
+
+    # The same from its first call to its end.
+    key: str
+    episode: Episode
+    is_under_way: bool = False
+
+
+class Ledger:
+    """Stores one run's tries. Until one ends, it is a row of `attempts` that has only its cost."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db, self._rows = db, dict[str, int]()
+
+    def save(self, tries: Iterable[Try]) -> None:
+        db, rows = self._db, dict(self._rows)
+        with transaction(db):
+            for key, episode, is_under_way in tries:
+                if key in rows:
+                    ours = [rows.pop(key), episode.episode_id]
+                    db.execute("DELETE FROM attempts WHERE attempt = ? AND episode_id = ?", ours)
+                _save_episode(db, episode)
+                if is_under_way:
+                    (rows[key],) = db.execute("SELECT last_insert_rowid()").fetchone()
+        # Only now, because a transaction that failed has changed nothing.
+        self._rows = rows
+
+
+def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:
     """A cell holds one episode, and a scored one is never replaced. Every other try is kept aside."""
+    if episode.task and episode.task.chat and is_forgotten(db, episode.task.chat):
+        # Its goal was erased while it was played.
+        episode = replace(episode, status="error", reason=INTERRUPTED, detail=None, messages=(), task=None, survey=None)
     row = to_row(episode, "simulated")
-    with transaction(db):
-        stored = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
-        if episode.reason == INTERRUPTED or (stored and stored["status"] in SCORED):
-            insert_row(db, "INSERT INTO attempts", row)
-            return
-        db.execute(f"INSERT INTO attempts ({NAMES}) SELECT {NAMES} FROM episodes WHERE episode_id = :episode_id", row)
-        insert_row(db, "INSERT OR REPLACE INTO episodes", row)
+    stored = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
+    if episode.reason == INTERRUPTED or (stored and stored["status"] in SCORED):
+        insert_row(db, "INSERT INTO attempts", row)
+        return
+    db.execute(f"INSERT INTO attempts ({NAMES}) SELECT {NAMES} FROM episodes WHERE episode_id = :episode_id", row)
+    insert_row(db, "INSERT OR REPLACE INTO episodes", row)
 
 
 def cell_statuses(db: sqlite3.Connection, batch: str) -> dict[Cell, str]:
@@ -51,10 +86,13 @@ def spent_on(db: sqlite3.Connection, batch: str) -> float:
     return float(db.execute(query, [batch]).fetchone()[0]) + sum(cost for cost, _ in spending(db, batch).values())
 
 
-def spent_by(db: sqlite3.Connection, simulator: str, batches: Iterable[str]) -> float:
-    """The known cost of every try at this simulator's episodes in these batches."""
+def spent_by(db: sqlite3.Connection, simulator: str, batches: Sequence[str]) -> float:
+    """The known cost of this simulator in these batches: every try at its episodes, their rulings, and its checks."""
+    query = """SELECT total(cost) FROM charges WHERE role IN ('judge', 'check') AND simulator = ?
+        AND batch IN (SELECT value FROM json_each(?))"""
+    (charged,) = db.execute(query, [simulator, json.dumps(batches)]).fetchone()
     costs = (item for batch in batches for item in spending(db, batch).items())
-    return sum(cost for series, (cost, _) in costs if series.simulator == simulator)
+    return float(charged) + sum(cost for series, (cost, _) in costs if series.simulator == simulator)
 
 
 def latest_scored(db: sqlite3.Connection, series: Series, limit: int, batch: str | None = None) -> list[Episode]:

@@ -16,14 +16,17 @@ from simgap.errors import SimgapError
 from simgap.figures import dollars
 from simgap.grading.verdict import Grader
 from simgap.jsontext import Record, digest
+from simgap.models.meter import BudgetSpent
 from simgap.models.model import Model
 from simgap.simulation.batch import PendingBatch, check_runnable
+from simgap.simulation.billing import BilledMeter
 from simgap.simulation.budget import Budget
 from simgap.simulation.runner import RunConfig
 from simgap.simulation.simulate import StartWorkers, play
-from simgap.store.charges import BilledTo, charge
+from simgap.store.charges import Bill, BilledTo
 from simgap.store.connection import explained, transaction
 from simgap.store.rows import from_row, insert_row, to_row
+from simgap.store.simulated import Try
 from simgap.study.cells import Cell, Series
 from simgap.tuning.evidence import texts_of
 from simgap.workspace import Workspace
@@ -52,6 +55,8 @@ class Trials:
     advance: Callable[[int], None]
     # Not tried again in this run, so that a candidate's score does not change from one look to the next.
     _erred: set[Cell] = field(default_factory=set)
+    # By the key of each try that is under way, and the role.
+    _bills: dict[tuple[str, str], Bill] = field(default_factory=dict)
 
     def episodes(self, changes: Record, cells: Sequence[tuple[str, int]]) -> pl.DataFrame:
         """Play each task and trial with these settings changed. Episodes that end in an error are left out."""
@@ -71,17 +76,20 @@ class Trials:
         key = digest([self.name, *study.judge.ruling_key(), prompt])
         if row := self.db.execute("SELECT reply FROM search_replies WHERE key = ?", [key]).fetchone():
             return str(row[0])
-        if study.budget is not None and spent_on_search(self.db, self.name) >= study.budget:
-            raise SimgapError(f"the budget of {dollars(study.budget)} for this search is spent. Raise it. {RESUME}")
         player, reply = Player(study.judge.identity()), None
+        bill = Bill(self.db, self._account(False), "judge", player.played_by)
+        meter = BilledMeter(bill, player, Budget(study.budget, spent_on_search(self.db, self.name), {}))
         try:
             model = Model("judge", "", study, self.workspace.root)
-            reply = asyncio.run(model.reply([{"role": "user", "content": prompt}], None, player)).said
+            reply = asyncio.run(model.reply([{"role": "user", "content": prompt}], None, player, meter)).said
+        except BudgetSpent:
+            spent = f"the budget of {dollars(study.budget)} for this search is spent"
+            raise SimgapError(f"{spent}. Raise it. {RESUME}") from None
         except EpisodeOver as ending:
             raise SimgapError(f"the judge proposed no prompt: {ending.detail or ending.reason}. {RESUME}") from None
         finally:
             with transaction(self.db):
-                charge(self.db, self._account(False), "judge", player, answered=reply is not None)
+                meter.settle(answered=reply is not None)
                 self.db.executemany("INSERT INTO search_replies VALUES (?, ?)", [(key, reply)] if reply else [])
         return reply
 
@@ -96,14 +104,19 @@ class Trials:
             raise SimgapError(" ".join(filter(None, [*problems, RESUME])))
         self._erred |= {cell for cell in cells if not self._stored(cell)}
 
-    def _save(self, episode: Episode) -> None:
-        is_scored = episode.status in SCORED
+    def _save(self, tries: list[Try]) -> None:
         with explained(self.workspace.store_file), transaction(self.db):
-            for role, player in episode.players.items():
-                charge(self.db, self._account(episode.synthetic), role, player, answered=is_scored)
-            if is_scored:
-                insert_row(self.db, "INSERT OR IGNORE INTO search_episodes", to_row(episode, "simulated"))
-        self.advance(1)
+            for key, episode, is_under_way in tries:
+                is_scored, account = episode.status in SCORED, self._account(episode.synthetic)
+                for role, player in episode.players.items():
+                    bill = self._bills.setdefault((key, role), Bill(self.db, account, role, player.played_by))
+                    if is_under_way:
+                        bill.charge(player.usage)
+                    else:
+                        self._bills.pop((key, role)).settle(player.usage, answered=is_scored)
+                if is_scored:
+                    insert_row(self.db, "INSERT OR IGNORE INTO search_episodes", to_row(episode, "simulated"))
+        self.advance(sum(not one.is_under_way for one in tries))
 
     def _account(self, synthetic: bool) -> BilledTo:
         benchmark, agent, _ = self.series

@@ -4,6 +4,7 @@ from simgap.environment.context import SimulatorContext
 from simgap.environment.pack import Pack
 from simgap.episode import STOP, Player
 from simgap.jsontext import Record, objects_in
+from simgap.models.meter import Meter
 from simgap.models.model import Model
 from simgap.models.replies import Reply
 from simgap.models.responder import ModelResponder
@@ -19,7 +20,7 @@ _UNFLIPPED = {"assistant": "user", "user": "assistant"}
 class Simulator(ModelResponder):
     side = "user"
 
-    def __init__(self, model: Model, player: Player, pack: Pack, cell: Cell) -> None:
+    def __init__(self, model: Model, player: Player, meter: Meter, pack: Pack, cell: Cell) -> None:
         settings = model.settings
         assert isinstance(settings, SimulatorSettings)
         seed, self._settings = cell.seed(settings.seed), settings
@@ -27,7 +28,7 @@ class Simulator(ModelResponder):
         self.persona = {name: str(value) for name, value in settings.persona.items()} | drawn
         context = SimulatorContext(pack, cell.task_id, cell.trial, seed, self.persona)
         prompt = filled_in(player.settings["prompt"], context.instruction, drawn)
-        super().__init__(model, player, [{"role": "system", "content": prompt}], context)
+        super().__init__(model, player, meter, [{"role": "system", "content": prompt}], context)
         self._own_opening = 1
 
     async def fill_in_survey(self) -> Record:

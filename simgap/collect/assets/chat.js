@@ -50,7 +50,7 @@ export function keepMessage(next) {
 
 export function setUpChat({place, tasks, instruction, tools}, act) {
   const text = find("#text"), dialog = find("#ending"), scroll = find("#scroll");
-  if (tools) setUpActions(tools, (name, answers, accepted) => act("tool", {turn: screen.calls, text: name, answers}, accepted));
+  if (tools) setUpActions(tools, (name, answers, accepted) => act("tool", () => ({turn: screen.calls, text: name, answers}), accepted));
   find("h1").textContent = `Task ${place + 1} of ${tasks}`;
   appendLines(find("#instruction"), instruction);
   foldedForRoom = document.body.classList.contains("short");

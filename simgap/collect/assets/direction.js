@@ -4,11 +4,14 @@ const MARKS = /[\u202a-\u202e\u2066-\u2069]/;
 const WORD = String.raw`[#$+]?[\p{sc=Latin}\d](?:[\p{sc=Latin}\d_.,:/@+-]*[\p{sc=Latin}\d%])?`;
 const LATIN_RUN = new RegExp(`(${WORD}(?: ${WORD})*)`, "u");
 
-// By most of its words. `dir="auto"` goes by the first letter, which may be an order number's.
-function directionOf(text) {
-  const words = text.split(/\s+/).filter((word) => RIGHT_TO_LEFT.test(word) || (/\p{L}/u.test(word) && !/[\d@_]/.test(word)));
-  const count = words.filter((word) => RIGHT_TO_LEFT.test(word)).length;
-  return count && 2 * count >= words.length ? "rtl" : "ltr";
+// By its first word, unless most of the others are against that. `dir="auto"` goes by the first letter, which may be an
+// order number's. Names say nothing of the language around them. What a person typed stays as their box showed it.
+function directionOf(text, isTyped) {
+  const isRightToLeft = (word) => RIGHT_TO_LEFT.test(word);
+  const [first = "", ...rest] = text.split(/\s+/).filter((word) => isRightToLeft(word) || (/\p{L}/u.test(word) && !/[\d@_]/.test(word)));
+  const words = [first, ...rest.filter((word) => isRightToLeft(word) || !/\p{Lu}/u.test(word))];
+  const lead = 2 * words.filter(isRightToLeft).length - words.length;
+  return (isRightToLeft(first) ? isTyped || lead >= 0 : lead > 0) ? "rtl" : "ltr";
 }
 
 // Left to itself, a browser shows 555-123-2002 in Arabic as 2002-123-555, and #W1 as W1#.
@@ -24,7 +27,7 @@ function isolateIds(block) {
 
 export function setDirections(root) {
   for (const block of root.querySelectorAll("p, h1, h2, h3, h4, h5, h6, ul, ol, table, th, td, legend, label, .line")) {
-    block.dir = directionOf(block.textContent);
+    block.dir = directionOf(block.textContent, root.matches(".mine"));
     if (block.dir === "rtl") isolateIds(block);
   }
 }

@@ -1,12 +1,14 @@
 // The server holds all state. This page shows the screen that it is sent, and repeats any request that got no answer.
 import {keepMessage, setUpChat, updateChat} from "./chat.js";
+import {shieldLastTap} from "./double_tap.js";
 import {setDirections} from "./direction.js";
 import {drafts} from "./drafts.js";
 
 const main = document.querySelector("main"), find = (selector) => document.querySelector(selector), problem = find("#problem");
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 const SHARED = {screen: "shared"};
-let shown = null, screen = null, busy = false, watching = false, requests = 0;
+let shown = null, screen = null, busy = false, watching = false, requests = 0, lastAction = Promise.resolve();
+const pending = new Set();
 
 // Answers with `next`, a screen, or with `refusal`, words for the participant.
 async function request(path, body) {
@@ -36,12 +38,21 @@ async function answerIn(response) {
   return {refusal: isOurs ? await response.text() : `That was refused (error ${status}). Please try again.`, status};
 }
 
-async function act(name, body = {}, accepted = () => {}, refused = () => {}) {
-  if (busy) return;
+// Actions go one after another, and a second press of the same button is not another. A `body` that is a function is
+// asked for when its turn comes.
+function act(name, body = {}, accepted = () => {}, refused = () => {}) {
+  const {place} = screen, key = typeof body === "function" ? body : JSON.stringify([name, place, body]);
+  if (pending.has(key)) return;
+  pending.add(key);
+  problem.textContent = "";
+  const go = () => send(name, {place, ...(typeof body === "function" ? body() : body)}, accepted, refused);
+  lastAction = lastAction.then(go, go).finally(() => pending.delete(key));
+}
+
+async function send(name, body, accepted, refused) {
   busy = true;
   requests++;
-  problem.textContent = "";
-  let {next, refusal, status} = await request(name, {place: screen.place, ...body});
+  let {next, refusal, status} = await request(name, body);
   if (status) refused();
   else accepted();
   // A refusal often means that this page is out of date.
@@ -137,6 +148,7 @@ const SET_UP = {
 function showSurvey({ending, questions}) {
   const after = find("#after");
   after.hidden = false;
+  shieldLastTap();
   after.querySelector("h2").textContent = ending;
   after.querySelector("p").hidden = !questions.length;
   fillQuestions(after, questions, false, "next");
@@ -168,6 +180,7 @@ function show(next) {
     problem.textContent = "";
     main.replaceChildren(document.getElementById(next.screen).content.cloneNode(true));
     SET_UP[next.screen](next);
+    shieldLastTap();
     find("h1").focus();
   }
   if (next.screen === "task") updateChat(next, before);

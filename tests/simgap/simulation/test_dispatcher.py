@@ -38,9 +38,9 @@ def test_the_cells_of_a_worker_that_falls_silent_go_to_another():
 
     async def run():
         await channel.send(DISPATCHER, Update(0, "dead"))
-        dispatcher = Dispatcher(CELLS, Budget(None, 0, {}), saved.append, concurrency=8, workers=2)
+        dispatcher = Dispatcher(CELLS, Budget(None, 0, {}), saved.extend, concurrency=8, workers=2)
         await asyncio.wait_for(asyncio.gather(dispatcher.run(channel), faithful()), 30)
         return await channel.receive("dead", Assignment, 1)
 
     assert len(asyncio.run(run()).cells) == 4
-    assert sorted(episode.episode_id for episode in saved) == sorted(cell.episode_id for cell in CELLS)
+    assert sorted(one.episode.episode_id for one in saved) == sorted(cell.episode_id for cell in CELLS)

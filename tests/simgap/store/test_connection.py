@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from simgap.errors import SimgapError
 from simgap.store.connection import open_store
-from simgap.store.simulated import save_episode
+from simgap.store.simulated import Ledger, Try
 from tests.support import contents, episode, stored, truth
 
 
@@ -14,8 +14,8 @@ def test_an_episode_comes_back_as_it_went_in_and_a_scored_one_is_never_replaced(
     first = replace(episode(0, "Hé\x00llo", *truth(0), survey={"a": 1.0}), benchmark="b", agent="a", simulator="s")
     late = replace(first, status="error")
     with open_store(workspace, create=True) as db:
-        save_episode(db, first)
-        save_episode(db, late)
+        Ledger(db).save([Try("", first)])
+        Ledger(db).save([Try("", late)])
     assert (stored(workspace), stored(workspace, "attempts")) == ([first], [late])
 
 

@@ -9,7 +9,7 @@ from simgap.environment.pack import Pack
 from simgap.errors import InputError
 from simgap.jsontext import digest
 from simgap.store.connection import open_store
-from simgap.store.simulated import save_episode
+from simgap.store.simulated import Ledger, Try
 from simgap.upstream.download import pins
 from simgap.upstream.packs import add_packs, has_own_wording
 from simgap.upstream.tau2_agent import agent_files
@@ -107,7 +107,7 @@ def test_a_pack_in_our_wording_is_replaced_until_episodes_rest_on_it_and_then_th
     old, new = (str(write_tau2_checkout(tmp_path / str(source), source)) for source in (False, True))
     assert [has_own_wording(*add_packs(workspace, source)) for source in (old, new, old)] == [True, False, True]
     with open_store(workspace, create=True) as db:
-        save_episode(db, replace(episode(0, "Hi", "Hello"), benchmark="tau2-retail"))
+        Ledger(db).save([Try("", replace(episode(0, "Hi", "Hello"), benchmark="tau2-retail"))])
     with pytest.raises(InputError, match=r"differs in its tool definitions and agent prompt.*--name.*tau2-retail-v2"):
         add_packs(workspace, new)
     add_packs(workspace, new, "tau2-retail-v2")
