@@ -69,7 +69,13 @@ def measure(folder):
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = next(line for line in server.stdout if line.startswith("Open ")).split()[1]
-            with httpx.Client(base_url=f"{address}api/", trust_env=False, timeout=300) as http:
+            base, _, token = address.partition("?token=")
+
+            def with_token(request):
+                request.url = request.url.copy_add_param("token", token)
+                return request
+
+            with httpx.Client(base_url=f"{base}api/", auth=with_token, trust_env=False, timeout=300) as http:
                 first = http.get("episodes").json()
                 print(f"{first['total']:,} episodes. First page {time.perf_counter() - started:.1f} s after the start")
                 http.get("episodes", params={"q": SEARCHES[0]}).raise_for_status()

@@ -9,7 +9,7 @@ from prefect import flow
 
 from schemas.core import PER_EPISODE, Episodes
 from simgap.behaviour.difficulty import load_difficulty
-from simgap.core.references import References, load_references, workers_references
+from simgap.core.references import References, for_workers, load_references
 from simgap.core.reuse import inputs_of, remember, reusable
 from simgap.core.shards import Shards
 from simgap.findings.summary import Summary
@@ -33,8 +33,8 @@ from tasks.publish import publish, report
 
 
 @flow(name="simgap-build", flow_run_name="{workspace.name} build", persist_result=False)
-def build(workspace: Workspace) -> Summary:
-    """Turn everything in the store into a published warehouse, and its report."""
+def build(workspace: Workspace, full: bool = False) -> Summary:
+    """Turn everything in the store into a published warehouse, and its report. With `full`, reuse no verdict."""
     verify_suites(workspace.expectations)
     with _locked_snapshot(workspace) as store, ThreadPoolExecutor(1) as background:
         charts = background.submit(prepare_charts, workspace)
@@ -42,15 +42,15 @@ def build(workspace: Workspace) -> Summary:
             uncounted = left_out(store)
             study, packs = workspace.study(), workspace.packs()
             references = load_references(workspace, study, packs, store)
-            load = partial(workers_references, workspace, study, packs, references.words, references.rulings.criteria)
+            load = partial(for_workers, workspace, study, references)
             settings = _mart_settings(workspace, study, references, uncounted)
             inputs = inputs_of(workspace, study, references, uncounted.copies)
-            kept, new = reusable(workspace, inputs)
+            kept, new = reusable(workspace, inputs, full)
 
             with writing(draft := draft_of(kept is not None)) as writer:
                 if kept is not None:
                     writer.keep_only((Episodes, *PER_EPISODE), kept.outdated)
-                with closing(Shards(references, load, len(new), study.scheduler_for_builds)) as shards:
+                with closing(Shards(references, load, len(new), study.dask_for_builds)) as shards:
                     graded = grade(new, store, packs, shards, writer)
                     verdicts = attribute(graded, kept.verdicts if kept else None, shards, writer)
                 tables = aggregate(verdicts, store, study, packs, writer)

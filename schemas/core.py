@@ -58,7 +58,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
         "in an ingested episode, or behind a `url` with no `version`."
     )
     user_version: str = label("The same for the simulator, with the study's `[conversation]` settings.")
-    files_version: str = label("A hash of the prompts and other text files that either side's own code names.")
+    files_version: str = label("A hash of the prompts and other text files that either side's own code names or reads.")
     conversation_hash: str = column("Equal for identical conversations, which are one piece of evidence.")
     user_turns: int = count("Messages from the user to the agent.")
     empty_user_turns: int = count("Those with no text.")

@@ -9,6 +9,7 @@ from great_expectations import expectations as gxe
 from great_expectations.expectations.expectation import Expectation
 
 _USED = "FROM core.episodes WHERE in_marts"
+_NOT_GRADED = "(status = 'error' AND verdict_doubts NOT NULL)"
 _SCRATCH = "SELECT batch FROM core.batches WHERE scratch"
 _EVERYONE = "WHERE attribute = 'all'"
 # Matching calls to messages is slow, and those of older episodes were matched by the build that wrote them.
@@ -18,7 +19,10 @@ _NEW_MESSAGES, _NEW_CALLS = (f"(FROM {table} WHERE {_NEW})" for table in ("stora
 # Each is what is counted: the number expected, and the number in the warehouse.
 _AGAINST_THE_STORE = {
     "episodes": ("episodes FROM tally", "count(*) FROM core.episodes"),
-    "scored episodes": ("scored FROM tally", "count(success) + count_if(unjudged OR ungraded) FROM core.episodes"),
+    "scored episodes": (
+        "scored FROM tally",
+        f"count(success) + count_if(unjudged OR ungraded OR {_NOT_GRADED}) FROM core.episodes",
+    ),
     "participants": ("participants FROM tally", "count(*) FROM core.participants"),
     "paid tries": ("tries FROM tally", "count(*) FROM core.players WHERE role = 'agent'"),
     "user turns": (

@@ -22,6 +22,7 @@ from simgap.participants import REVOKED, YES, person_key
 from simgap.store.charges import BilledTo
 from simgap.store.connection import open_store
 from simgap.store.counted import left_out
+from simgap.store.forms import every_form
 from simgap.store.people import is_forgotten, stored_participants
 from simgap.store.rows import Stored, from_row
 from simgap.study.settings import JudgeSettings
@@ -67,7 +68,10 @@ def make_tasks(
     with workspace.lock("run"), open_store(workspace, create=not dry_run) as db:
         source = _source(db, name, source, pack)
         tasks: list[Record] = read_json(pack.path("tasks.json")) if pack else []
-        chats, done = list(_chats(db, source, limit)), {task.get("chat") for task in tasks}
+        chats, done = (
+            list(_chats(db, source, limit)),
+            every_form(db, filter(None, (task.get("chat") for task in tasks))),
+        )
         made = MadeTasks(source, sorted({chat.episode.agent for chat in chats}), len(tasks))
         new = [chat for chat in chats if chat.episode.episode_id not in done]
         writer = judge if judge and judge.allow_human_text else None

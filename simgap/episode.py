@@ -157,6 +157,8 @@ class Player(Struct, omit_defaults=True):
     faults: list[str] = field(default_factory=list)
     # The settings that the study asked for, where the model could not be sent exactly those.
     asked_for: dict[str, Any] | None = None
+    # A digest of each file that a team's own code had read by the end, under its path.
+    read_files: dict[str, str] = field(default_factory=dict)
 
     @property
     def configured(self) -> dict[str, Any]:

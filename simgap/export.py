@@ -15,6 +15,7 @@ from simgap.store.counted import left_out
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, quoted
 from simgap.warehouse.paths import absolute
+from simgap.warehouse.shareable import share
 from simgap.workspace import Workspace
 
 
@@ -58,6 +59,7 @@ def export_marts(workspace: Workspace, folder: Path, suffix: str) -> int:
         folder.mkdir()
         query = "SELECT table_name, list([column_name, data_type] ORDER BY column_index) FROM duckdb_columns()"
         marts = db.execute(f"{query} WHERE schema_name = 'marts' GROUP BY ALL").fetchall()
+        share(db)
         for name, columns in marts:
             cells = ", ".join(_cell(column, suffix == "csv" and kind == "VARCHAR") for column, kind in columns)
             target = quoted(absolute(folder / f"{name}.{suffix}"))

@@ -1,5 +1,6 @@
 """The people in a study: their ids, their attributes, and how both are spelt so that they compare equal."""
 
+import hmac
 import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -15,10 +16,14 @@ NO_ANSWER = "Prefer not to say"
 # As people and programs write that a cell has no value, in lower case.
 BLANKS = {"", "-", "–", "—", "n/a", "#n/a", "<na>", "nan", "null"}
 YES = ("true", "yes", "1")
+MIN_GROUP = 5
+TOO_FEW = f"fewer than {MIN_GROUP} people"
+CROSSED = " × "
 AGE_BANDS = ((18, 34, "18–34"), (35, 54, "35–54"), (55, 120, "55+"))
 
 # A word processor curls some people's quotes and not others'.
 _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_WHOLE_NUMBER = re.compile(r"^(\d+)\.0+$")
 _ALIASES = {
     "country_of_residence": "country",
     "highest_education_level_completed": "education",
@@ -45,8 +50,14 @@ class ParticipantTable(NamedTuple):
 
 
 def person_key(participant_id: str) -> str:
-    """Ids join whatever their case and spacing."""
-    return tidy(participant_id).casefold()
+    """Ids join whatever their case and spacing. pandas writes `7.0` for 7 once a column has a gap."""
+    key = tidy(participant_id).casefold()
+    return _WHOLE_NUMBER.sub(r"\1", key) if key.endswith("0") else key
+
+
+def keyed_hash(key: bytes, id_: str) -> str:
+    """Without the key, nobody can confirm a guess at the id."""
+    return hmac.new(key, id_.encode(), "sha256").hexdigest()[:24]
 
 
 def file_key(name: str) -> str:

@@ -69,9 +69,10 @@ class ModelCheck(Struct):
 def check_study(workspace: Workspace) -> list[ModelCheck]:
     """Every agent, simulator and judge that the study would call."""
     study = workspace.study().to_run()
+    users = (name for one in study.simulators_to_run() for _, name in study.players_of("user", one))
     named: dict[Role, list[str]] = {
         "agent": [*study.agents],
-        "user": [name for name, user in study.simulators.items() if not (user.solo or user.mix)],
+        "user": [name for name in dict.fromkeys(users) if not study.simulators[name].solo],
         "judge": [""] * bool(study.judge),
     }
     if not (models := [(role, name) for role, names in named.items() for name in names]):

@@ -5,8 +5,10 @@ import hashlib
 import importlib.util
 import os
 import re
+import sys
+import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, product
@@ -15,9 +17,22 @@ from pathlib import Path
 from simgap.files.text import read_text
 from simgap.jsontext import digest
 
-_PROMPTS = (".txt", ".md", ".prompt", ".j2", ".jinja", ".jinja2", ".tmpl", ".xml", ".yaml", ".yml", ".toml", ".json")
+PROMPT_SUFFIXES = (
+    ".txt",
+    ".md",
+    ".prompt",
+    ".j2",
+    ".jinja",
+    ".jinja2",
+    ".tmpl",
+    ".xml",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".json",
+)
 # A folder of data must not slow every command down.
-_MOST_FILES, _MOST_BYTES = 200, 1 << 20
+_MOST_FILES, MOST_BYTES = 200, 1 << 20
 
 
 def python_files(file: Path, *roots: Path) -> list[Path]:
@@ -39,17 +54,57 @@ def code_digest(reference: str, folder: Path) -> str | None:
 
 def named_files_digest(reference: str, folder: Path) -> str | None:
     """Of the prompts and settings that a `callable`'s code names, as files or by their folder, if any."""
+    return _named_digest(_own_files(reference, folder) or (), folder)
+
+
+def imported_digest(files: Collection[Path], folder: Path) -> str:
+    """Of all that these files import from elsewhere, and the files that any of them names.
+
+    Call once they have run, because they may add to the path that modules are found on.
+    """
+    own, installed = list(files), dict[str, object]()
+    for file in own:
+        for level, name in _imports(read_text(file)):
+            top = name.partition(".")[0]
+            for place in file.parents[level - 1 : level] if level else _places_of(top):
+                if is_installed(place):
+                    installed[top] = installed.get(top) or _stamps(place, top)
+                else:
+                    own += [module for module in _files_of(place, name) if module not in own]
+    return digest([[read_text(file) for file in own], installed, _named_digest(own, folder)])
+
+
+def is_installed(path: Path) -> bool:
+    """It is Python's, a library's or simgap's own."""
+    is_a_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_a_library or any(map(path.is_relative_to, (sysconfig.get_path("stdlib"), Path(__file__).parent)))
+
+
+def _places_of(module: str) -> list[Path]:
+    """The folders that hold this top-level module."""
+    with suppress(ImportError, ValueError):
+        if module not in (*sys.stdlib_module_names, "simgap") and (spec := importlib.util.find_spec(module)):
+            return [Path(one).parent for one in spec.submodule_search_locations or filter(None, [spec.origin])]
+    return []
+
+
+def _stamps(place: Path, module: str) -> list[int]:
+    """Installing a library again gives its files new times, which are far quicker to read than they are."""
+    return sorted(path.stat().st_mtime_ns for path in (*place.glob(f"{module}.*"), *(place / module).rglob("*.py")))
+
+
+def _named_digest(files: Iterable[Path], folder: Path) -> str | None:
     named: set[Path] = set()
-    for file in _own_files(reference, folder) or ():
+    for file in files:
         for root, name in product({folder.resolve(), file.parent}, _texts(read_text(file))):
             with suppress(OSError, ValueError):
                 path = (root / name).resolve()
                 inside = islice(path.rglob("*"), _MOST_FILES) if root in path.parents and path.is_dir() else [path]
-                named |= {one for one in inside if one.suffix in _PROMPTS and one.is_file()}
+                named |= {one for one in inside if one.suffix in PROMPT_SUFFIXES and one.is_file()}
     contents = []
     for path in sorted(named):
         with suppress(OSError), path.open("rb") as opened:
-            contents.append(hashlib.sha256(opened.read(_MOST_BYTES)).hexdigest())
+            contents.append(hashlib.sha256(opened.read(MOST_BYTES)).hexdigest())
     return digest(contents) if contents else None
 
 

@@ -63,13 +63,19 @@ class Workers(Generic[State]):
 
     def __init__(self, setup: Callable[[], State]) -> None:
         self._count = min(MOST_WORKERS, os.cpu_count() or 1)
-        self._setup = pickle.dumps(setup)
+        self._setup = setup
         self._pool: ProcessPoolExecutor | None = None
+
+    @property
+    def has_started(self) -> bool:
+        return self._pool is not None
 
     def each(self, work: Callable[[State, Piece], Result], pieces: Iterable[Piece]) -> Iterator[Callable[[], Result]]:
         if self._pool is None:
             os.environ.update(_MALLOC | os.environ)
-            self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start, (self._setup,))
+            self._pool = ProcessPoolExecutor(
+                self._count, multiprocessing.get_context("spawn"), _start, (pickle.dumps(self._setup),)
+            )
         pending = deque[Callable[[], Result]]()
         for piece in pieces:
             pending.append(_explained(self._pool.submit, _work_on, work, piece).result)

@@ -6,9 +6,12 @@ from prefect.artifacts import create_markdown_artifact
 
 from simgap.behaviour.words import WordLists
 from simgap.findings.markdown import as_markdown
+from simgap.findings.sharing import shareable
 from simgap.findings.summary import Summary, summarise
 from simgap.report.writing import WITH_PEOPLE, write_report
+from simgap.warehouse.connection import connect
 from simgap.warehouse.draft import swap
+from simgap.warehouse.shareable import share
 from simgap.workspace import Workspace
 from tasks.stage import stage
 
@@ -17,7 +20,9 @@ from tasks.stage import stage
 def publish(draft: Path, warehouse: Path, words: WordLists | None = None) -> Summary:
     summary = summarise(draft, words)
     swap(draft, warehouse)
-    create_markdown_artifact(as_markdown(summary), key="simgap-summary", description="What the marts say")
+    with connect(warehouse) as db:
+        text = as_markdown(shareable(summary, share(db)))
+    create_markdown_artifact(text, key="simgap-summary", description="What the marts say")
     return summary
 
 

@@ -9,7 +9,7 @@ from tasks.stage import stage
 
 @stage
 def search(workspace: Workspace, asked: steps.Request) -> Tuning:
-    return steps.choose(workspace, asked, workers_for(workspace))
+    return steps.choose(workspace, asked, workers_for)
 
 
 @stage

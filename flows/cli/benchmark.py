@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import WorkspaceOption, checked_workspace, workspace_of
+from flows.cli.options import WorkspaceOption, checked_workspace, local, workspace_of
 from flows.cli.terminal import say
 from simgap.catalogue import PACKS
 from simgap.errors import InputError
@@ -35,7 +35,7 @@ def new(
     """Write a small pack that runs, to edit into your own domain."""
     from simgap.upstream.packs import write_new_pack
 
-    write_new_pack(folder)
+    write_new_pack(local(folder))
     say(f"Wrote a made-up bicycle hire to {folder}: domain.py, db.json, policy.md, tasks.json and pack.json.")
     say('Edit them. Once the data is your own, set "synthetic" to false in pack.json.')
     say(f"Next: simgap benchmark add {shlex.quote(str(folder))} --allow-code")
@@ -123,7 +123,8 @@ def _list_weak_tasks(pack: Pack) -> None:
     from simgap.grading.verdict import Grader
 
     if pack.manifest.chats_of:
-        say("  They are chats' goals, with no ground truth, and are never graded.")
+        graded = sum(bool(task.reward_basis) for task in pack.tasks.values())
+        say(f"  They are chats' goals. Only the {graded:,} with assertions or another ground truth are graded.")
         return
     grader = Grader(pack)
     found = {task.id: weakness_of(grader, task) for task in pack.tasks.values()}

@@ -8,7 +8,7 @@ from typing import IO, Annotated, cast
 
 import typer
 
-from flows.cli.options import WorkspaceOption, workspace_of
+from flows.cli.options import WorkspaceOption, local, workspace_of
 from flows.cli.terminal import say
 from simgap.errors import InputError
 from simgap.files.atomic import new_file
@@ -52,7 +52,7 @@ def export(
             raise InputError(f"--format {output} needs the name of a new file or folder")
         export.export_chat_logs(place, sys.stdout.buffer)
         return
-    with new_file(target) as partial:
+    with new_file(local(target)) as partial:
         if output is Format.chat_logs:
             with gzip.open(partial, "wb") if suffix == ".gz" else partial.open("wb") as file:
                 what = f"{export.export_chat_logs(place, cast(IO[bytes], file)):,} episodes"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flows.cli.options import WorkspaceOption, checked_workspace, named
+from flows.cli.options import EncodingOption, WorkspaceOption, checked_workspace, named
 from flows.cli.pipeline import started
 from flows.cli.terminal import print_summary, say
 from simgap.catalogue import RUNS, USI, USI_PATTERNS
@@ -68,6 +68,7 @@ def ingest(
     redact_pattern: Annotated[
         list[str] | None, typer.Option(metavar="REGEX", help="Redact, and take this out as well. Repeat it.")
     ] = None,
+    encoding: EncodingOption = None,
     no_build: NoBuild = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -87,13 +88,14 @@ def ingest(
         raise InputError("give at least one file of episodes, or --participants")
     place = checked_workspace(context, workspace)
     # What can be refused at a glance is refused before the wait for Prefect.
-    options = Options(tuple(field or ()), tuple(role or ()), redact, tuple(redact_pattern or ()))
+    options = Options(tuple(field or ()), tuple(role or ()), redact, tuple(redact_pattern or ()), encoding)
     layout, _ = options.layout(), options.redactor(place)
-    for found in find_files(paths or ()):
-        if found.named:
-            format_of(found.path, layout)
-    if participants:
-        read_participants(participants)
+    with options.decoding(paths or (), participants):
+        for found in find_files(paths or ()):
+            if found.named:
+                format_of(found.path, layout)
+        if participants:
+            read_participants(participants)
     flags = Names(benchmark, agent, simulator, human, None, batch, trust_reward)
     _ingest(place, paths or [], flags, participants, no_build, options)
 
@@ -145,7 +147,6 @@ def _ingest(
     for what, changes in (("Episodes", ingested.episodes), ("Participants", ingested.participants)):
         if changes:
             say(f"{what}: {', '.join(f'{count:,} {change}' for change, count in changes.items())}.")
-    _warn_of_unredacted_goals(workspace, ingested)
     if summary:
         print_summary(summary, workspace.warehouse)
     else:
@@ -154,17 +155,6 @@ def _ingest(
         more = f"\n  and {len(aside) - LISTED:,} more, listed in core.set_aside" if len(aside) > LISTED else ""
         listed = "".join(f"\n  {line}" for line in aside[:LISTED])
         raise SimgapError(f"{len(aside):,} set aside; the rest is stored. Mend and ingest again:{listed}{more}")
-
-
-def _warn_of_unredacted_goals(workspace: Workspace, ingested: Ingested) -> None:
-    """A pack's goals are the team's to edit, so an ingest does not rewrite them."""
-    from simgap.ingestion import staging
-
-    benchmarks = {kind.benchmark for file in ingested.files for kind in file.kinds}
-    for name, pack in workspace.packs().items() if ingested.episodes[staging.REDACTED] else ():
-        if pack.manifest.chats_of in benchmarks:
-            goals = f"The goals in {workspace.benchmarks / name / 'tasks.json'} were made before, and are not redacted"
-            say(f"{goals}; nor are episodes simulated on them. Edit them before the next run.", "yellow")
 
 
 def _print_reading(ingested: Ingested) -> None:

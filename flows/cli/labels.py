@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import WorkspaceOption, checked_workspace, named
+from flows.cli.options import EncodingOption, WorkspaceOption, checked_workspace, named
 from flows.cli.pipeline import rebuild
 from flows.cli.terminal import say
 from simgap.files.atomic import new_file
+from simgap.files.text import encoded_in
 from simgap.findings.sentences import label_agreement
 
 app = typer.Typer(no_args_is_help=True, help="Have people label who caused each failure.", rich_markup_mode=None)
@@ -46,6 +47,7 @@ def import_labels(
     labeller: Annotated[
         str | None, typer.Option(callback=named, help="Who labelled rows that name nobody. Default: the file's name.")
     ] = None,
+    encoding: EncodingOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Add labels, then update the results. They override the rules and the judge, and measure them."""
@@ -53,7 +55,8 @@ def import_labels(
     from simgap.warehouse.connection import connect, records
 
     place = checked_workspace(context, workspace)
-    changes = store_labels(place, file, labeller or file.stem)
+    with encoded_in(encoding, [file]):
+        changes = store_labels(place, file, labeller or file.stem)
     say(f"Labels: {', '.join(f'{count:,} {what}' for what, count in changes.items())}.")
     rebuild(place)
     with connect(place.warehouse) as db:

@@ -1,12 +1,13 @@
 """Flags that several commands take."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from simgap.errors import SimgapError
+from simgap.errors import InputError, SimgapError
 from simgap.plain_text import safe
 from simgap.warehouse.paths import absolute
 from simgap.workspace import Workspace
@@ -25,6 +26,9 @@ WorkspaceOption = Annotated[
     Path | None,
     typer.Option("--workspace", "-w", metavar="DIR", help="The study's folder. Default: the current one."),
 ]
+EncodingOption = Annotated[
+    str | None, typer.Option("--encoding", metavar="NAME", help="Of the files that are not Unicode, such as cp1250.")
+]
 BatchOption = Annotated[
     str, typer.Option("--batch", metavar="NAME", callback=named, help="The name of this pass over the study.")
 ]
@@ -32,7 +36,14 @@ BatchOption = Annotated[
 
 def folder_of(context: typer.Context, given: Path | None) -> Path | None:
     """--workspace may stand before the command or after it."""
-    return given or context.obj
+    return local(folder) if (folder := given or context.obj) else None
+
+
+def local(path: Path) -> Path:
+    """A path has lost the second slash of an address, and would be made as a folder named `s3:`."""
+    if (found := re.match(r"([A-Za-z][\w+.-]+):(/|$)", path.as_posix())) and not Path(f"{found[1]}:").exists():
+        raise InputError(f"{found[1]}:// is an address, and simgap works only on a local disk. Give a local path.")
+    return path
 
 
 def workspace_of(context: typer.Context, given: Path | None) -> Workspace:

@@ -98,14 +98,18 @@ def judge(
         tell(place, lambda: flow(place, retry_void))
 
 
-def build(context: typer.Context, workspace: WorkspaceOption = None) -> None:
+def build(
+    context: typer.Context,
+    full: Annotated[bool, typer.Option("--full", help="Grade every episode again, and reuse nothing.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
     """Update the results and the report from what is stored. Calls no model."""
-    rebuild(checked_workspace(context, workspace))
+    rebuild(checked_workspace(context, workspace), full)
 
 
-def rebuild(workspace: Workspace) -> None:
+def rebuild(workspace: Workspace, full: bool = False) -> None:
     with started("build", recorded=False) as flow:
-        summary = flow(workspace)
+        summary = flow(workspace, full)
     print_summary(summary, workspace.warehouse)
 
 

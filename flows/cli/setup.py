@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import WorkspaceOption, finish_interrupted, folder_of
+from flows.cli.options import WorkspaceOption, finish_interrupted, folder_of, local
 from flows.cli.pipeline import started, tell
 from flows.cli.terminal import say
 from simgap.demo import BENCHMARK
@@ -23,7 +23,7 @@ def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
     """Try simgap offline, on a synthetic study. DIR defaults to simgap-demo."""
     from simgap.models.catalogue import load_litellm
 
-    place = Workspace(folder or folder_of(context, workspace) or Path("simgap-demo"))
+    place = Workspace(local(folder or folder_of(context, workspace) or Path("simgap-demo")))
     finish_interrupted(place)
     packs = set(place.packs())
     if packs != {BENCHMARK} and (packs or place.study_file.exists() or place.store_file.exists()):
@@ -42,7 +42,7 @@ def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
 
 def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOption = None) -> None:
     """Start a study: a folder with a commented study.toml. DIR defaults to the current folder."""
-    place = Workspace(folder or folder_of(context, workspace) or Path())
+    place = Workspace(local(folder or folder_of(context, workspace) or Path()))
     finish_interrupted(place)
     if place.study_file.exists():
         say(f"{place.study_file} is already there, and was left as it is. `simgap status` shows that study.")

@@ -36,7 +36,7 @@ def show(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print one episode: what was said, and why it passed or failed."""
-    from simgap.warehouse.connection import connect, quoted, records, records_if_built
+    from simgap.warehouse.connection import connect, quoted, records
 
     with connect(workspace_of(context, workspace).warehouse) as db:
         # Literals, because binding a parameter makes DuckDB import pandas, which takes a second.
@@ -51,7 +51,7 @@ def show(
             raise InputError(f'{episode}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
         row = found[0]
         messages, calls, evidence, differences, violations, rulings = (
-            records_if_built(db, f"FROM core.{name} WHERE episode_id = {quoted(row['episode_id'])} ORDER BY 2, 3")
+            records(db, f"FROM core.{name} WHERE episode_id = {quoted(row['episode_id'])} ORDER BY 2, 3")
             for name in _PARTS
         )
     _heading(row)

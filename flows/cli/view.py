@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import getpass
+import html
+import secrets
 import socket
 import threading
 from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlencode
 
@@ -50,13 +54,19 @@ def view(
     with closing(Viewer(place, labeller)) as viewer:
         _describe(viewer, labeller)
         opened = dict(zip(("episode", "beside"), (viewer.episode(one)["episode_id"] for one in episodes), strict=False))
-        with _listening(port) as listener:
-            address = f"http://{HOST}:{listener.getsockname()[1]}/" + f"#{urlencode(opened)}" * bool(opened)
+        token, fragment = secrets.token_urlsafe(24), f"#{urlencode(opened)}" if opened else ""
+        with _listening(port) as listener, TemporaryDirectory() as private:
+            address = f"http://{HOST}:{listener.getsockname()[1]}/?token={token}{fragment}"
             print(f"Open {address}\nCtrl-C stops it. Builds and runs can go on meanwhile.", flush=True)
             if show:
+                # By way of a file that only this account can read, because every account sees a browser's arguments.
+                page = Path(private, "simgap-view.html")
+                page.write_text(
+                    f'<meta http-equiv="refresh" content="0; url={html.escape(address)}">', encoding="utf-8"
+                )
                 # Some browsers' commands return only when they are closed.
-                threading.Thread(target=open_in_browser, args=[address], daemon=True).start()
-            serve(create_app(viewer), listener)
+                threading.Thread(target=open_in_browser, args=[page.as_uri()], daemon=True).start()
+            serve(create_app(viewer, token), listener)
 
 
 def _describe(viewer: Viewer, labeller: str) -> None:
@@ -64,7 +74,7 @@ def _describe(viewer: Viewer, labeller: str) -> None:
     if snapshot.build["synthetic"]:
         say(SYNTHETIC, "bold yellow")
     people = " People's transcripts are among them." * snapshot.episodes["simulator"].has_nulls()
-    say(f"Serving {snapshot.episodes.height:,} episodes to this machine only.{people}")
+    say(f"Serving {snapshot.episodes.height:,} episodes on this machine, to whoever has the address below.{people}")
     if viewer.can_label:
         say(f"Labels are stored as {labeller}'s. `simgap build` puts them into the figures.")
 

@@ -29,8 +29,11 @@ DECLINES_CLUES = (
     "t allowed",
 )
 QUOTED_CHARACTERS = 120
+# A message with more new ones is a pasted file, and each would be sought in the whole conversation.
+MOST_IDENTIFIERS = 200
 
-_IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
+# An address is tried only from the start of a run of its characters, or a long token would take its length squared.
+_IDENTIFIER = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
 _DOLLARS = re.compile(r"\$ ?(\d[\d,]*(?:\.\d+)?)")
 # As `@|_\d|\d{5}`, but a search can skip to its first character.
 _MAY_IDENTIFY = re.compile(r"[@\d](?:(?<=@)|(?<=_\d)|\d{4})")
@@ -66,22 +69,28 @@ def identifiers(text: str | None) -> set[str]:
     if not (text and _MAY_IDENTIFY.search(text)):
         return set()
     # Plain words are nearly all of a text, and the pattern is slow on them.
-    return set(chain.from_iterable(map(_in_word, filterfalse(str.isalpha, text.split()))))
+    words = filterfalse(str.isalpha, text.split())
+    return set(chain.from_iterable((_in_word if len(word) > 200 else _in_short_word)(word) for word in words))
 
 
-@lru_cache(maxsize=1 << 14)
 def _in_word(word: str) -> list[str]:
     return _IDENTIFIER.findall(word.lower()) if _MAY_IDENTIFY.search(word) else []
 
 
+_in_short_word = lru_cache(maxsize=1 << 14)(_in_word)
+
+
 def invented_identifiers(messages: Sequence[Message], instruction: str) -> Iterator[tuple[int, str]]:
     """Each one that the user gave and that is in neither instruction nor conversation, with its position."""
-    known = instruction.lower()
+    known, seen = instruction.lower(), set[str]()
     for position, message in enumerate(messages):
-        if message.role == "user":
-            for given in sorted(identifiers(message.content)):
-                if given not in known and not any(given in m.content.lower() for m in reversed(messages[:position])):
-                    yield position, given
+        if message.role == "user" and (new := identifiers(message.content) - seen):
+            seen |= new
+            if len(new) > MOST_IDENTIFIERS:
+                continue
+            unknown = sorted(given for given in new if given not in known)
+            before = "\0".join(m.content for m in messages[:position]).lower() if unknown else ""
+            yield from ((position, given) for given in unknown if given not in before)
 
 
 def consents_and_stops(episode: Episode) -> bool:

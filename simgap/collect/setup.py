@@ -4,13 +4,14 @@ import sqlite3
 from dataclasses import dataclass
 
 from simgap.environment.pack import Pack
+from simgap.episode import Player
 from simgap.errors import InputError, bad_file
 from simgap.grading.pack_checks import check_pack
 from simgap.jsontext import Record
 from simgap.models.model import Model
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.estimate import agent_prompt_size, typical_tokens
-from simgap.simulation.runner import changed_settings, stored_settings
+from simgap.simulation.runner import changes_since, stored_settings
 from simgap.store.collected import all_visits, latest_collected
 from simgap.study.secrets import Secrets, load_secrets, make_secrets
 from simgap.study.settings import CollectSettings, Study
@@ -60,8 +61,8 @@ def prepare(workspace: Workspace, db: sqlite3.Connection) -> Setup:
     if (prices := prices_of(study.agents[name])) is None:
         raise bad_file(workspace.study_file, f"agents.{name}", UNKNOWN_PRICE)
     recorded, earlier = stored_settings(study, pack, "agent", name), latest_collected(db, pack.name, name)
-    old = earlier.players["agent"].configured if earlier else recorded
-    if changed := changed_settings(old, recorded):
+    old = earlier.players["agent"] if earlier else Player(recorded)
+    if changed := changes_since(old, recorded, agent.settings, workspace.root):
         cause = f"people have talked to it under other settings ({', '.join(changed)}). Put them back, or rename it."
         raise bad_file(workspace.study_file, f"agents.{name}", cause)
     visits = all_visits(db, settings.abandon_after_minutes)

@@ -188,7 +188,7 @@ def _estimate(found: AgentDifference) -> Row:
 def _unscored(pairs: list[_Pair], study: Study) -> Iterator[Unscored]:
     """B need not have met a simulator, or a benchmark, that the study no longer runs."""
     for key, episodes, a, b, found, *_ in pairs:
-        is_run = key["simulator"] in study.simulators and key["benchmark"] in study.benchmark
+        is_run = key["simulator"] in study.simulators_to_run() and key["benchmark"] in study.benchmark
         is_due = is_run or not study.simulators or episodes["is_b"].any()
         if key["simulator"] and not found and not episodes["is_b"].all() and is_due:
             yield Unscored(key["benchmark"], key["simulator"], int(a.erred.sum()), int(b.erred.sum()))

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from functools import partial
 
 import polars as pl
 
 from simgap.compare.sides import COLUMNS, Side, Stored, read_warehouse
 from simgap.core.grading import graded
-from simgap.core.references import load_references
+from simgap.core.references import for_workers, load_references
 from simgap.core.shards import Shards
 from simgap.core.tables import with_erred, without_unjudged_tasks
 from simgap.errors import SimgapError
@@ -46,7 +47,7 @@ class Unpublished:
             kept = self._graded.filter(~pl.col("unjudged")).join(ours, on=ours.columns, how="semi")
             new = ours.join(kept, on="episode_id", how="anti")["episode_id"]
             references = load_references(workspace, study, packs, store)
-            with closing(Shards(references, lambda: references, 0)) as shards:
+            with closing(Shards(references, partial(for_workers, workspace, study, references), 0)) as shards:
                 made = [frames["graded"].select(_GRADED) for frames in shards.each("Grading", graded, new, self._types)]
             self._graded = pl.concat([kept, *made])
             episodes = with_erred(without_unjudged_tasks(self._graded, ()), store)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
 from simgap.attribution.signs import consents_and_stops, hangs_up, invented_identifiers, volunteers_identity
 from simgap.attribution.violations import Violation, violations
@@ -16,13 +17,15 @@ from simgap.core.references import References
 from simgap.core.versions import versions_of
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
-from simgap.episode import OUT_OF_SCOPE, SCORED, Episode, exchanges
+from simgap.episode import DOMAIN_ERROR, OUT_OF_SCOPE, SCORED, Episode, exchanges
+from simgap.errors import InputError
 from simgap.grading.audit import audited
 from simgap.grading.replay import replay_episode
 from simgap.grading.task_versions import task_version
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
 from simgap.judge.rulings import RulingLookup
+from simgap.plain_text import without_keys
 from simgap.store.rows import Stored, from_row
 from simgap.warehouse.frames import USER, Row
 
@@ -34,6 +37,10 @@ _UNCOUNTED_RULINGS = (
     "uncounted_rulings: rest on a recorded judge's pass, stored without how many assertions it ruled on. "
     "Ingest their file again, so that a judge who skipped some does not count"
 )
+_NOT_GRADED = (
+    "not_graded: cannot be graded, and count as errors: the pack's code fails on their calls, or it has lost their "
+    "task. `simgap show` has the cause"
+)
 
 
 def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] | pl.DataFrame]:
@@ -43,10 +50,11 @@ def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] |
         made = list(_calls(grader, episode))
         try:
             verdict, broken = _verdict(grader, episode)
-        except DomainBug as bug:
-            way_out = "The store and the old warehouse are as they were. Mend the pack's code, then `simgap build`."
-            where = f"episode {episode.episode_id}, of {episode.benchmark} task {episode.task_id}"
-            raise DomainBug(f"{where}, cannot be graded: {bug}\n{way_out}") from None
+        except (DomainBug, InputError) as error:
+            _require_sound_pack(grader, episode.task_id)
+            episode = replace(episode, status="error", reason=DOMAIN_ERROR, detail=without_keys(str(error)))
+            stored, broken = stored._replace(episode=episode), []
+            verdict = _verdict(grader, episode)[0] | {"verdict_doubts": [_NOT_GRADED]}
         if verdict.get("success") and grader and _is_uncounted(rulings, grader, stored):
             verdict["verdict_doubts"].append(_UNCOUNTED_RULINGS)
         verdicts.append(_facts(packs, stored, made, grader.pack.domain.writing if grader else None) | verdict)
@@ -66,6 +74,16 @@ def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] |
         "writing": writing(messages, references.words.lists),
         "rulings": [row for stored in shard for row in _rulings(rulings, stored)],
     }
+
+
+def _require_sound_pack(grader: Grader | None, task_id: str) -> None:
+    """One episode's odd call must not stop every build. But code that fails on its own ground truth grades nothing."""
+    try:
+        if grader and (task := grader.pack.tasks.get(task_id)):
+            grader.target(task)
+    except DomainBug as bug:
+        way_out = "The store and the old warehouse are as they were. Mend the pack's code, then `simgap build`."
+        raise DomainBug(f"task {task_id} cannot be graded: {bug}\n{way_out}") from None
 
 
 def uncounted_players(store: sqlite3.Connection, packs: Mapping[str, Pack]) -> Iterator[Row]:

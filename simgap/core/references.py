@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -41,7 +42,16 @@ def load_references(
     return References(packs, RulingLookup(workspace, study, packs, store), words, store)
 
 
-def workers_references(
+def for_workers(
+    workspace: Workspace, study: Study, references: References, with_people: bool
+) -> Callable[[], References]:
+    """What a worker is sent. A pack of chats' goals, and its criteria, hold what people wanted."""
+    packs = {name: pack for name, pack in references.packs.items() if with_people or not pack.manifest.chats_of}
+    criteria = {name: one for name, one in references.rulings.criteria.items() if name in packs}
+    return partial(_workers_references, workspace, study, packs, references.words, criteria)
+
+
+def _workers_references(
     workspace: Workspace, study: Study, packs: Mapping[str, Pack], words: WordLists, criteria: dict[str, Criteria]
 ) -> References:
     """The build's own, with an empty store that each shard fills. The real one has moved on since the snapshot."""

@@ -38,10 +38,11 @@ class Inputs(NamedTuple):
 
 def inputs_of(workspace: Workspace, study: Study, references: References, copies: Collection[str]) -> Inputs:
     packs = digest_of_files(sorted(path for path in workspace.benchmarks.glob("*/*") if path.is_file()))
+    imported = [pack.outside_digest() for pack in references.packs.values() if pack.has_code]
     judge = study.judge and [*study.judge.ruling_key(), repr(references.rulings.criteria)]
     usi = references.words.usi
     libraries = [version(name) for name in ("polars", "duckdb", "msgspec")]
-    shared = digest([code_version(), libraries, packs, references.words.version, usi and usi.version, judge])
+    shared = digest([code_version(), libraries, packs, imported, references.words.version, usi and usi.version, judge])
     return Inputs(shared, _fingerprints(references.store, copies))
 
 
@@ -53,10 +54,10 @@ class Kept(NamedTuple):
     outdated: pl.Series
 
 
-def reusable(workspace: Workspace, inputs: Inputs) -> tuple[Kept | None, pl.Series]:
+def reusable(workspace: Workspace, inputs: Inputs, full: bool = False) -> tuple[Kept | None, pl.Series]:
     """What still holds of the last build, or None to start afresh; and the episodes that are left to grade."""
     warehouse, afresh = workspace.warehouse, (None, inputs.episodes["episode_id"])
-    if not warehouse.exists() or warehouse.with_name(f"{warehouse.name}.wal").exists():
+    if full or not warehouse.exists() or warehouse.with_name(f"{warehouse.name}.wal").exists():
         return afresh
     try:
         before = pl.read_parquet(_path(workspace, inputs), glob=False)

@@ -12,10 +12,13 @@ def versions_of(episode: Episode) -> dict[str, str | None]:
     agent, user = (episode.players.get(side) for side in ("agent", "user"))
     options = [agent.configured.get(name) for name in _CONVERSATION] if agent else []
     files = [player.configured.get(FILES) for player in episode.players.values()]
+    read = [player.read_files for player in episode.players.values()]
+    # The count comes first, so that a batch's largest is that of the episodes by which all files had been read.
+    of_files = f"{sum(map(len, read)):04}-{digest([files, read])[:12]}" if any(files) or any(read) else None
     return {
         "agent_version": _version(agent),
         "user_version": _version(user, *options),
-        "files_version": digest(files)[:12] if any(files) else None,
+        "files_version": of_files,
     }
 
 

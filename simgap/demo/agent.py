@@ -20,7 +20,7 @@ Turns = Generator[str | Action, str, T]
 _EASY, _PLAIN, _FAIR, _HARD, _HARDEST = DIFFICULTIES
 SLIPS = {"cancel": _EASY, "return": _PLAIN, "address": _FAIR, "count": _FAIR, 1: _PLAIN, 2: _HARD, 3: _HARDEST}
 
-_EMAIL = re.compile(r"\S+@\S+\.com")
+_EMAIL = re.compile(r"(?<!\S)[^\s@]++@\S+\.com")
 _ORDER = re.compile(r"#D\d+", re.IGNORECASE)
 _ADDRESS = re.compile(r"to (\d+ [A-Za-z ]+), (\w+), (\w\w) (\d{5})")
 

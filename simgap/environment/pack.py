@@ -20,12 +20,12 @@ from simgap.environment.domain import Domain, DomainBug, Result, find_domain
 from simgap.environment.outcomes import Outcomes
 from simgap.environment.own_domain import load_domain
 from simgap.environment.rules import RULES
-from simgap.episode import CHECKS, Episode, Message, Side, Task, starts_with
+from simgap.episode import ASSERTIONS, CHECKS, Episode, Message, Side, Task, starts_with
 from simgap.errors import InputError, bad_file
 from simgap.files.text import read_json, read_text
 from simgap.jsontext import Record, spelling
 from simgap.registry import REGISTRY
-from simgap.sources import python_files
+from simgap.sources import imported_digest, python_files
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Manifest(msgspec.Struct, frozen=True):
     domain: str
     rules: str = "tau2"
     synthetic: bool = False
-    # The benchmark of the chats that its tasks were made from. Such tasks have no ground truth, and are never graded.
+    # The benchmark of the chats that its tasks were made from. Such a task is graded only on what the team adds.
     chats_of: str | None = None
 
 
@@ -108,6 +108,13 @@ class Pack:
             raise bad_file(self.folder / "pack.json", None, cause)
         return domain
 
+    def outside_digest(self) -> str | None:
+        """Of the code and files beyond the pack that its verdicts rest on. None if it cannot be loaded."""
+        with suppress(InputError):
+            if self.domain.tools:
+                return imported_digest([self.folder / name for name in self.sources], self.folder)
+        return None
+
     def require_permission(self) -> None:
         if self.has_code and not self.code_is_allowed:
             command = f"simgap benchmark add {shlex.quote(str(self.folder))} --allow-code"
@@ -127,8 +134,8 @@ class Pack:
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
-        path = self.path("tasks.json")
-        tasks = _converted(path, [_with_basis(_flat(task)) for task in _read(path, list[Record])], list[Task])
+        path, with_basis = self.path("tasks.json"), _with_what_it_has if self.manifest.chats_of else _with_basis
+        tasks = _converted(path, [with_basis(_flat(task)) for task in _read(path, list[Record])], list[Task])
         if not tasks:
             raise bad_file(path, None, "holds no tasks")
         task_id, count = Counter(task.id for task in tasks).most_common(1)[0]
@@ -222,7 +229,7 @@ class Pack:
 
     def can_grade(self, episode: Episode) -> bool:
         if self.manifest.chats_of:
-            return False
+            return episode.task_id in self.tasks and bool(self.tasks[episode.task_id].reward_basis)
         if (task := episode.task) is None:
             return episode.task_id in self.tasks
         # Store format 1 kept neither a task's checks nor the customer's calls.
@@ -296,6 +303,12 @@ def _with_basis(task: Record) -> Record:
     if not task.get("env_assertions"):
         return task
     return {"reward_basis": [*["DB"] * bool(task.get("actions")), "COMMUNICATE", CHECKS], "actions": []} | task
+
+
+def _with_what_it_has(task: Record) -> Record:
+    """A chat's goal has no ground truth until the team writes some in, and is then graded on that alone."""
+    parts = {"actions": "DB", "outputs": "COMMUNICATE", "env_assertions": CHECKS, "assertions": ASSERTIONS}
+    return {"actions": [], "reward_basis": [part for key, part in parts.items() if task.get(key)]} | task
 
 
 def _read(path: Path, shape: type[T]) -> T:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from simgap.files.text import open_bytes
+from simgap.files.text import has_named_encoding, open_bytes
 from simgap.jsontext import Json
 
 BLOCK = 1 << 19
@@ -37,6 +37,8 @@ def json_blocks(path: Path) -> Iterator[Block]:
 
     A wrong cut is always noticed: a block that ends inside a record is not JSON.
     """
+    if has_named_encoding(path):
+        raise Irregular
     with open_bytes(path) as file:
         listed, text = _LIST.match(file.read(1024)), b""
         file.seek(listed.start(1) if listed else 0)

@@ -34,7 +34,7 @@ class Unreadable(NamedTuple):
     cause: str
 
 
-_NOT_UTF8 = Unreadable("is not UTF-8 text; save the file as UTF-8")
+_NOT_UTF8 = Unreadable("is not UTF-8 text; save the file as UTF-8, or name its encoding with --encoding")
 
 
 class NotJson(InputError):

@@ -2,8 +2,6 @@
 
 import csv
 import io
-import json
-import logging
 import re
 import warnings
 import zipfile
@@ -15,15 +13,12 @@ from typing import NamedTuple
 from simgap.errors import InputError, bad_file
 from simgap.files import limits
 from simgap.files.data_frames import quotes_header, without_bare_na, without_na, without_row_names
-from simgap.files.text import open_bytes
+from simgap.files.text import open_bytes, open_text, undecodable
 from simgap.plain_text import tidy
 
 Rows = Iterable[tuple[int, list[str]]]
 IsHeader = Callable[[list[str]], bool]
 FromHeader = Callable[[Rows], list[tuple[int, list[str]]]]
-
-# It logs a warning about an empty file, for which we have an error of our own.
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 class Sheet(NamedTuple):
@@ -44,18 +39,15 @@ def read_table(path: Path, is_header: IsHeader, titled: bool = True) -> Sheet | 
         raise bad_file(path, None, "is an old .xls file, or has a password. Save it as XLSX or CSV.")
     if content.startswith(b"PK\x03\x04"):
         return _workbook(path, content, partial(_from_header, is_header=is_header, titled=titled))
-    return _delimited(path, content, partial(_from_header, is_header=is_header, titled=titled))
+    return _delimited(path, partial(_from_header, is_header=is_header, titled=titled))
 
 
-def _delimited(path: Path, content: bytes, from_header: FromHeader) -> Sheet | None:
-    from bs4.dammit import UnicodeDammit
-
-    decoded = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), "cp1252"])
-    text = decoded.unicode_markup or ""
-    guess = "read as Windows-1252; check any accents" if text and len(decoded.tried_encodings) > 1 else None
-    # Any other guess is likely wrong, and so is this one for damaged UTF-16, which has a zero in each Latin letter.
-    if guess and (decoded.original_encoding != "cp1252" or "\0" in text[:2]):
-        raise bad_file(path, None, "its encoding is neither UTF-8, UTF-16 nor Windows-1252. Save it as UTF-8.")
+def _delimited(path: Path, from_header: FromHeader) -> Sheet | None:
+    with open_text(path, newline="") as file:
+        text = file.read()
+    # UTF-16 without its mark has a zero in each Latin letter, and would pass for UTF-8.
+    if re.match(r"\0*(?:[^\0]\0+){2}", text):
+        raise bad_file(path, None, undecodable(path))
     # csv.Sniffer fails under a title row and on a table of one column, so take the delimiter that gives a header.
     for delimiter in ",;\t|":
         if rows := from_header(_lines(path, text, delimiter, strict=False)):
@@ -66,7 +58,7 @@ def _delimited(path: Path, content: bytes, from_header: FromHeader) -> Sheet | N
             rows = from_header(_lines(path, marked, delimiter, strict=True)) or rows
             rows = without_row_names(rows, quotes_header(body))
             rows, note = without_na(rows) if marked == body else (rows, None)
-            return Sheet(rows, "; ".join(filter(None, (guess, note))) or None)
+            return Sheet(rows, note)
     return None
 
 

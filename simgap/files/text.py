@@ -1,5 +1,6 @@
 """Opening users' files: gzip and the encoding are recognised by content, and errors name the file."""
 
+import codecs
 import gzip
 import hashlib
 import io
@@ -7,17 +8,25 @@ import json
 import re
 import tomllib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from types import MappingProxyType
 from typing import IO, cast
 
-from simgap.errors import bad_file
+from simgap.errors import InputError, bad_file
 from simgap.files import limits
 from simgap.jsontext import Json
 
 _TOO_LARGE = f"is over the limit of {limits.FILE_BYTES >> 30} GiB. Split it."
-_NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8."
+_NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8"
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8: "utf-8-sig",
+}  # fmt: skip
+# By path: the files whose encoding `--encoding` gives.
+_named: ContextVar[Mapping[Path, str]] = ContextVar("named", default=MappingProxyType({}))
 # TOML's four kinds of string and its comments, which are passed over, and the marks that give it its shape.
 _TOML_TOKEN = re.compile(
     r'"""(?:\\[\s\S]|[^"\\]|"(?!""))*+"{0,5}|"(?:\\.|[^"\\\n])*+"?|'
@@ -59,16 +68,36 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
 
 
 @contextmanager
-def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
-    """UTF-8, or UTF-16 if a byte order mark says so."""
-    with open_bytes(path) as file:
-        # Three bytes hold any mark. Given four, it would take a log that a crash filled with zeros for UTF-32.
-        encoding = json.detect_encoding(file.read(3))
-        file.seek(0)
+def encoded_in(encoding: str | None, paths: Iterable[Path]) -> Iterator[None]:
+    """Within, those of these files that are not Unicode are read in this encoding. One command may bring both kinds."""
+    if encoding:
         try:
-            yield io.TextIOWrapper(cast(IO[bytes], file), encoding, errors)
+            b"text".decode(encoding, "replace")
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding {encoding}: there is no such encoding. Give one such as cp1250.") from None
+    token = _named.set({path: encoding for path in paths if not _is_unicode(path)} if encoding else {})
+    try:
+        yield
+    finally:
+        _named.reset(token)
+
+
+def has_named_encoding(path: Path) -> bool:
+    return path in _named.get()
+
+
+@contextmanager
+def open_text(path: Path, errors: str = "strict", newline: str | None = None) -> Iterator[IO[str]]:
+    """UTF-8, or what a byte order mark or `--encoding` says."""
+    with open_bytes(path) as file:
+        start = file.read(4)
+        file.seek(0)
+        marked = (encoding for mark, encoding in _MARKS.items() if start.startswith(mark))
+        encoding = next(marked, None) or _named.get().get(path, "utf-8")
+        try:
+            yield io.TextIOWrapper(cast(IO[bytes], file), encoding, errors, newline)
         except UnicodeError:
-            raise bad_file(path, None, _NOT_UTF8) from None
+            raise bad_file(path, None, undecodable(path)) from None
 
 
 def read_text(path: Path) -> str:
@@ -77,7 +106,22 @@ def read_text(path: Path) -> str:
             return file.read()
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
-            raise bad_file(path, f"line {line}", _NOT_UTF8) from None
+            raise bad_file(path, f"line {line}", f"{_NOT_UTF8}.") from None
+
+
+def undecodable(path: Path) -> str:
+    if named := _named.get().get(path):
+        return f"is not {named} text. Check --encoding."
+    return f"{_NOT_UTF8}, or name its encoding with --encoding, such as cp1252 or cp1250."
+
+
+def _is_unicode(path: Path) -> bool:
+    try:
+        with open_text(path) as file:
+            # Zeros are UTF-16 or UTF-32 without its mark, which passes for UTF-8.
+            return not any("\0" in block for block in iter(lambda: file.read(1 << 20), ""))
+    except InputError:
+        return False
 
 
 def first_character(path: Path) -> str:

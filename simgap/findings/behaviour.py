@@ -12,7 +12,7 @@ from simgap.behaviour.writing import by_turn, users_words
 from simgap.figures import Row, p_value, percent
 from simgap.findings.finding import Finding, Quote, from_row
 from simgap.findings.sentences import ALPHA
-from simgap.warehouse.connection import quoted, records, records_if_built
+from simgap.warehouse.connection import quoted, records
 
 MOST_HABITS, LONGEST_QUOTE = 3, 160
 GAPS_QUERY = "FROM marts.behaviour_gap ORDER BY auc NULLS LAST, simulator"
@@ -39,7 +39,7 @@ def worth_naming(differences: list[Row]) -> list[Row]:
 def giveaways(db: duckdb.DuckDBPyConnection, words: WordLists | None = None) -> list[Row]:
     """The rows to name for each simulator; its first habit with a turn of each side."""
     by_simulator: dict[tuple[str, ...], list[Row]] = {}
-    for row in records_if_built(db, _DIFFERENCES):
+    for row in records(db, _DIFFERENCES):
         by_simulator.setdefault((row["benchmark"], row["agent"], row["simulator"]), []).append(row)
     chosen = list(map(worth_naming, by_simulator.values()))
     firsts = [row for named in chosen for row in named[:1] if row["habit"] not in _OF_LENGTH]

@@ -61,6 +61,10 @@ class Finding(Struct):
     user_kind: str | None = None
     group_name: str | None = None
     rule: str | None = None
+    # Each attribute and group whose figures the claim gives, and the claim for readers who must not have them.
+    of_groups: list[tuple[str, str]] = []
+    without_figures: str = ""
+    names_small_group: bool = False
 
     @property
     def text(self) -> str:
@@ -72,6 +76,13 @@ def from_row(kind: Kind, row: Row, claim: str, *caveats: str | None, **fields: A
     copied = {name: row[name] for name in _COPIED if row.get(name) is not None}
     numbers = {name: value for name, value in row.items() if type(value) in (int, float) and math.isfinite(value)}
     return Finding(kind, claim, list(filter(None, caveats)), numbers=numbers, **copied | fields)
+
+
+def about_groups(rows: Iterable[Row], without_figures: str) -> dict[str, Any]:
+    """A finding's fields for a claim that gives figures from these rows."""
+    names = ("group_name", "reference_group")
+    groups = [(row["attribute"], row[name]) for row in rows for name in names if row.get(name)]
+    return {"of_groups": groups, "without_figures": without_figures}
 
 
 def next_steps(findings: Iterable[Finding]) -> list[str]:

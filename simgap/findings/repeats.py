@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from simgap.findings.finding import Finding
 
 LISTED = 5
-_COUNT = re.compile(r"[\d,]+ (of (its )?[\d,]+ )?(planned |ingested )?episodes")
+_COUNT = re.compile(r"(?<![\d,])[\d,]++ (of (its )?[\d,]+ )?(planned |ingested )?episodes")
 _EXAMPLE = re.compile(r" \(simgap show \w+\)(?=\.$)")
 
 

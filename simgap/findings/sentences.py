@@ -4,10 +4,10 @@ import math
 import shlex
 
 from simgap.figures import Row, gap_interval, interval, listed, p_value, percent, points, series_name
-from simgap.findings.finding import Finding, Kind, from_row
+from simgap.findings.finding import Finding, Kind, about_groups, from_row
+from simgap.participants import CROSSED
 
 ALPHA = 0.05
-CROSSED = " × "
 _INGEST_AGAIN = "`simgap retract` the file that makes figures unreliable, then ingest a corrected one."
 # The checks of `marts.data_quality` that make all of a user's figures unreliable: why, and what to do.
 UNRELIABLE = {
@@ -39,8 +39,7 @@ def success_rate(row: Row) -> Finding:
         return from_row("success", row, f"With {name}: no episode is scored, so there is no rate.", *caveats)
     if not row["reward_trusted"] and row["lenient_success_rate"] != row["success_rate"]:
         caveats.append(f"{name}: {percent(row['lenient_success_rate'])} if list order and number format are forgiven.")
-    # A warehouse of the first release lacks this column.
-    ours, upstream = percent(row["success_rate"]), row.get("upstream_success_rate")
+    ours, upstream = percent(row["success_rate"]), row["upstream_success_rate"]
     if upstream is not None and percent(upstream) != ours:
         caveats.append(
             f"{name}: τ-bench itself would report {percent(upstream)}, because it counts episodes that ended in an "
@@ -97,8 +96,12 @@ def worst_group(rows: list[Row]) -> Finding:
     if not found:
         rated = [row for row in rows if row["success_rate"] is not None]
         row = min(rated, key=lambda row: (CROSSED in row["attribute"], row["success_rate"]))
-        claim = f"Lowest group: {row['attribute']} {row['group_name']} ({percent(row['success_rate'])})."
-        return from_row("groups", row, claim, "No gap between groups is distinguishable from noise.")
+        lowest = f"Lowest group: {row['attribute']} {row['group_name']}"
+        claim, noise = (
+            f"{lowest} ({percent(row['success_rate'])}).",
+            "No gap between groups is distinguishable from noise.",
+        )
+        return from_row("groups", row, claim, noise, **about_groups([row], f"{lowest}."))
     row = max(found, key=lambda row: abs(row["adjusted_gap"]))
     sign = 1 if row["adjusted_gap"] > 0 else -1
     better, worse = (row["group_name"], row["reference_group"])[::sign]
@@ -110,7 +113,8 @@ def worst_group(rows: list[Row]) -> Finding:
         "That is beyond noise."
     )
     step = 'To see what goes wrong for each group: `simgap sql "FROM marts.error_types"`.'
-    return from_row("groups", row, claim, group_name=worse, next_step=step)
+    plain = f"Fares worst: {row['attribute']} {worse}, below {better} on the same {same}. That is beyond noise."
+    return from_row("groups", row, claim, group_name=worse, next_step=step, **about_groups([row], plain))
 
 
 def interaction(row: Row) -> Finding:
@@ -135,7 +139,8 @@ def persona_gap(row: Row, margin: float) -> Finding:
         times = max(2, math.ceil(((row["ci_high"] - row["ci_low"]) / 2 / margin) ** 2))
         more = f"Settling it takes at least {times} times the tasks, people and trials, and so their cost."
     claim = f"Success for {row['group_name']} minus {row['reference_group']} is {gaps}. {verdict}."
-    return from_row("groups", row, claim, more)
+    plain = f"{row['group_name']} against {row['reference_group']}, among people and as personas. {verdict}."
+    return from_row("groups", row, claim, more, **about_groups([row], plain))
 
 
 def agent_ranking(row: Row, in_terminal: bool) -> Finding:
@@ -198,7 +203,13 @@ def data_quality(row: Row) -> Finding:
     about = f"{series_name(row)}: " if row["agent"] else ""
     example = f" (simgap show {row['example_episode_id'][:10]})" if row["example_episode_id"] else ""
     kind: Kind = "note" if row["severity"] == "info" else "warning"
-    return from_row(kind, row, f"{about}{row['detail']}{example}.", in_terminal=kind == "warning")
+    return from_row(
+        kind,
+        row,
+        f"{about}{row['detail']}{example}.",
+        in_terminal=kind == "warning",
+        names_small_group=row["check_name"] == "no_reference_group",
+    )
 
 
 def unreliable_figures(row: Row) -> Finding:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 from simgap.figures import Row, dollars, gap_interval, listed, points
-from simgap.findings.finding import Finding, from_row
-from simgap.findings.sentences import ALPHA, CROSSED
+from simgap.findings.finding import Finding, about_groups, from_row
+from simgap.findings.sentences import ALPHA
+from simgap.participants import CROSSED
 
 _STEP_AFTER_VERDICT = {
     "can_stand_in": "Compare with people again when the agent or a simulator's model changes.",
@@ -150,15 +151,17 @@ def group_verdicts(everyone: Row, groups: list[Row], only_simulator: bool) -> It
     if rejected and not only_simulator:
         # One that fails for everyone needs no list of groups.
         if off and CROSSED not in (row := off[0])["attribute"]:
-            claim = (
+            widest = (
                 f"{name} is off for people as a whole. Of the groups where that shows, its gap is widest for "
-                f"{row['attribute']} {row['group_name']}: {points(row['signed_gap'])} points "
-                f"(95% interval {gap_interval(row, 'gap_')})."
+                f"{row['attribute']} {row['group_name']}"
             )
-            yield from_row("groups", row, claim, in_terminal=False)
+            claim = f"{widest}: {points(row['signed_gap'])} points (95% interval {gap_interval(row, 'gap_')})."
+            yield from_row("groups", row, claim, in_terminal=False, **about_groups([row], f"{widest}."))
     elif off:
-        named = [f"{row['attribute']} {row['group_name']} ({points(row['signed_gap'])})" for row in off]
-        yield from_row("groups", off[0], f"{name} cannot stand in for {listed(named, 4)}.", in_terminal=not rejected)
+        named = [f"{row['attribute']} {row['group_name']}" for row in off]
+        with_gaps = [f"{group} ({points(row['signed_gap'])})" for group, row in zip(named, off, strict=True)]
+        claim, plain = (f"{name} cannot stand in for {listed(one, 4)}." for one in (with_gaps, named))
+        yield from_row("groups", off[0], claim, in_terminal=not rejected, **about_groups(off, plain))
     elif groups:
         claim = f"{name} is not shown to be off for any one group, which may only mean too little data."
         yield from_row("groups", everyone, claim, examples=[], in_terminal=False)

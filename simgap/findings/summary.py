@@ -11,7 +11,7 @@ from simgap.figures import Row, gap_interval, interval, percent, points
 from simgap.findings import behaviour, failures, history, sentences, standing_in, tuning
 from simgap.findings.decision import decide
 from simgap.findings.finding import Finding, Table, from_row
-from simgap.warehouse.connection import connect, records_if_built
+from simgap.warehouse.connection import connect, records
 
 # Past this many agents with people, the terminal shows only the best-studied one in full.
 IN_FULL = 3
@@ -75,7 +75,7 @@ def summarise(path: Path, words: WordLists | None = None) -> Summary:
     `words` are the study's word lists, by which a turn is chosen to show a habit.
     """
     with connect(path) as db:
-        marts = {name: records_if_built(db, query) for name, query in _QUERIES.items()}
+        marts = {name: records(db, query) for name, query in _QUERIES.items()}
         marts["giveaways"] = behaviour.giveaways(db, words)
     findings = [finding for theirs in _split(marts, "benchmark").values() for finding in _of_benchmark(theirs)]
     findings += map(sentences.data_quality, marts["quality"])

@@ -1,11 +1,11 @@
 """Whether tuning helped. From the `test` rows of `marts.tuning`."""
 
-import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
 from simgap.figures import Row, percent, points
 from simgap.findings.finding import Finding, Table, from_row
+from simgap.jsontext import shown
 
 QUERY = "FROM marts.tuning WHERE split = 'test' ORDER BY test_use DESC, simulator, measure"
 FEW_PEOPLE = 50
@@ -76,10 +76,10 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
         times = f"These test people have now been used {row['test_use']} times"
         caveats.append(f"{times}, so `better` needed stronger evidence.")
     step = {
-        "better": f"Review and commit tuned/{name}. `simgap backfill {shlex.quote(name)}` and each night now run it.",
-        "worse": f"Keep {baseline}, and delete tuned/{name} so that runs do not pay for it.",
-        "cannot tell": f"Keep {baseline} until more people settle it. Runs pay for {name} too, unless you delete "
-        f"tuned/{name}.",
+        "better": f"Review and commit tuned/{name}. To run it from now on, put tuned = [{shown(name)}] at the top of "
+        "study.toml.",
+        "worse": f"Keep {baseline}. No run pays for {name} unless you name it.",
+        "cannot tell": f"Keep {baseline} until more people settle it. No run pays for {name} unless you name it.",
     }[verdict]
     return from_row("tuning", row, claim, *caveats, next_step=step)
 

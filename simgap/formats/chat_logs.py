@@ -100,7 +100,7 @@ def read(record: Record, source: SourceFile) -> Recorded:
         persona={name: str(value) for name, value in (log.persona or {}).items()},
         synthetic=bool(log.synthetic),
     )
-    return Recorded(episode, names)
+    return Recorded(episode, names, record_id=label(log.id))
 
 
 def _task_id(log: _Log, record: Record) -> str:

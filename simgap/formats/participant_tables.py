@@ -5,6 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from simgap.errors import bad_file
+from simgap.figures import listed
+from simgap.files.data_frames import Lines
 from simgap.files.tables import read_table
 from simgap.participants import (
     BLANKS,
@@ -22,6 +24,7 @@ from simgap.participants import (
 )
 
 _NO_ANSWER = BLANKS | {REVOKED, "data_expired", NO_ANSWER.lower()}
+_NO_AGE = _NO_ANSWER | {"na", "none"}
 # A Prolific export's columns about the submission. They say nothing of who the person is.
 _PROLIFIC = {
     "submission_id", "status", "started_at", "completed_at", "reviewed_at", "archived_at", "time_taken",
@@ -31,7 +34,7 @@ _KEPT_STATUSES = {"APPROVED", "AWAITING REVIEW", "PARTIALLY APPROVED", "ACTIVE"}
 _UNWANTED_STATUSES = {"REJECTED", "RETURNED", "TIMED OUT", "SCREENED OUT"}
 _UNWANTED = "rejected, returned, timed out or screened out"
 # With its folder, if it has one: two people's logs may share a name.
-_LOG_FILE = re.compile(r"(?:[^\s;,|/\\]+[/\\])?[^\s;,|/\\]+\.jsonl?(?=(?:\.gz)?(?:[\s;,|]|$))", re.IGNORECASE)
+_LOG_FILE = re.compile(r"(?<![^\s;,|/\\])(?:[^\s;,|/\\]++[/\\])?[^\s;,|/\\]+\.jsonl?(?=(?:\.gz)?(?:[\s;,|]|$))", re.IGNORECASE)
 
 
 def read_participants(path: Path) -> ParticipantTable:
@@ -51,7 +54,9 @@ def read_participants(path: Path) -> ParticipantTable:
     )
     ignored = {name for name in header if is_prolific and undotted[name] in _PROLIFIC}
     unwanted = bool(is_prolific) and sum(status in _UNWANTED_STATUSES for status in statuses)
+    rows, of_ages = _without_unusable_ages(path, header, rows)
     notes = [
+        of_ages,
         sheet.guess,
         unwanted and f"{unwanted:,} submissions are {_UNWANTED}; their transcripts still count",
     ]
@@ -65,6 +70,22 @@ def read_participants(path: Path) -> ParticipantTable:
     if not table.people:
         raise bad_file(path, None, "has a header but no participants")
     return table
+
+
+def _without_unusable_ages(path: Path, header: list[str], rows: Lines) -> tuple[Lines, str | None]:
+    """People mistype their age. A column in which most are unusable is something else, such as years of birth."""
+    at, usable, causes = header.index("age") if "age" in header else len(header), 0, dict[int, str]()
+    for line, cells in rows:
+        if len(header) > at < len(cells) and cells[at].casefold() not in _NO_AGE and attribute_names(cells) != header:
+            try:
+                usable += bool(age_band(cells[at]))
+            except ValueError as error:
+                causes[line] = str(error)
+    if len(causes) > usable:
+        raise bad_file(path, f"line {min(causes)}", causes[min(causes)])
+    kept = [(line, [*cells[:at], "", *cells[at + 1 :]] if line in causes else cells) for line, cells in rows]
+    where = listed([str(line) for line in causes], 10)
+    return kept, f"the age on line {where} is not one from 18 to 120, and counts as unknown" if causes else None
 
 
 def _by_column(header: list[str], cells: list[str], ignored: set[str]) -> dict[str, str]:
@@ -81,6 +102,7 @@ def _add(table: ParticipantTable, row: dict[str, str], lines: dict[str, int], li
     if participant_id.casefold() in ("total", "totals"):
         raise ValueError("is a row of totals, and not a person. Remove it.")
     key, attributes = person_key(participant_id), {}
+    participant_id = key if key.isdigit() else participant_id
     for name, value in row.items():
         if logs := _LOG_FILE.findall(value):
             for log in logs:
@@ -90,7 +112,7 @@ def _add(table: ParticipantTable, row: dict[str, str], lines: dict[str, int], li
                     )
         elif value.casefold() == REVOKED:
             attributes[REVOKED] = "true"
-        elif value.casefold() not in _NO_ANSWER and (name, value.casefold()) not in (("age", "na"), ("age", "none")):
+        elif value.casefold() not in (_NO_AGE if name == "age" else _NO_ANSWER):
             attributes[name] = age_band(value) if name == "age" else value
     held = table.people.setdefault(key, Person(participant_id, attributes)).attributes
     for name, value in attributes.items():

@@ -34,6 +34,8 @@ class Recorded(NamedTuple):
     names: Names
     # The episode if its user is a simulator, where that changes how the record is read.
     if_simulated: Episode | None = None
+    # The log's own id for the conversation, which stays when that goes on or is edited.
+    record_id: str | None = None
 
 
 class Note(NamedTuple):

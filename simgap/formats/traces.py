@@ -223,7 +223,7 @@ def _together(layout: Layout, paths: Sequence[Path]) -> Together:
 
 
 def _read(record: Record, source: SourceFile) -> Recorded:
-    episode, names, _ = chat_logs.read(record, source)
+    episode, names, *_ = chat_logs.read(record, source)
     # By its first call, so that a later export in which it has gone on completes it.
     return Recorded(replace(episode, episode_id=digest(["trace", record["first_call"]])), names)
 

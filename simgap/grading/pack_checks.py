@@ -8,7 +8,7 @@ from simgap.environment.database import Database
 from simgap.environment.domain import BrokenContract, DomainBug, Result
 from simgap.environment.pack import Pack
 from simgap.environment.tools import Tool
-from simgap.episode import CHECKS, Task
+from simgap.episode import ASSERTIONS, CHECKS, Task
 from simgap.errors import bad_file
 from simgap.jsontext import Json, Record, same, shown
 
@@ -36,6 +36,11 @@ def examine_pack(pack: Pack) -> list[str]:
         *(
             f"{name} reads the clock, so a verdict may change with the day. Keep the date in db.json."
             for name in clocks
+        ),
+        *(
+            f'no judge will rule on the assertions of task {task.id}, unless its reward_basis has "{ASSERTIONS}".'
+            for task in pack.tasks.values()
+            if task.assertions and ASSERTIONS not in task.reward_basis
         ),
         *(warning for tool in pack.domain.tools.values() if (warning := _probe(pack, tool))),
     ]

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from simgap.environment.database import Database
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
@@ -34,6 +36,9 @@ class Grader:
 
     def task_of(self, episode: Episode) -> Task:
         task = episode.task or self.pack.tasks.get(episode.task_id)
+        if task and self.pack.manifest.chats_of and (ours := self.pack.tasks.get(episode.task_id)):
+            # Its assertions are as often written after a run as before one.
+            return replace(ours, instruction=task.instruction)
         if task is None:
             raise InputError(f"{self.pack.name} has no task {episode.task_id!r}, and the episode embeds none")
         return task
@@ -76,7 +81,7 @@ class Grader:
     def differs_from_pack(self, episode: Episode) -> bool:
         """Whether the embedded task asks for other writes, outputs or assertions than the pack's task of that id."""
         ours, theirs = self.pack.tasks.get(episode.task_id), episode.task
-        if ours is None or theirs is None:
+        if ours is None or theirs is None or self.pack.manifest.chats_of:
             return False
         return self._demands(ours) != self._demands(theirs)
 

@@ -3,16 +3,11 @@
 import sqlite3
 from collections.abc import Callable
 
-from simgap.participants import ParticipantTable, Person, person_key
-from simgap.store.people import forgotten_hash, forgotten_marks, is_forgotten
+from simgap.participants import ParticipantTable, Person, keyed_hash, person_key
+from simgap.store.people import forgotten_hash, forgotten_marks, id_key, is_forgotten
 from simgap.study.secrets import PROLIFIC_ID, Secrets
 
 _MASKED = "redacted-"
-
-
-def masked(mark: str) -> str:
-    """What stands for the id whose `forgotten_hash` this is."""
-    return f"{_MASKED}{mark[:20]}"
 
 
 class Aliases:
@@ -29,13 +24,13 @@ class Aliases:
             "SELECT participant_id FROM episodes WHERE participant_id NOT NULL UNION SELECT person FROM participants"
         )
         self._as_given = {person_key(id_) for (id_,) in db.execute(query) if id_}
-        self._forgotten = forgotten_marks(db)
+        self._forgotten, self._key = forgotten_marks(db), id_key(db)
         self._may_be_masked = is_personal or self._forgotten or any(id_.startswith(_MASKED) for id_ in self._as_given)
         # People who were stored before their id was redacted, with what now stands for it.
         self._renamed: dict[str, str] = {}
 
     def of(self, participant_id: str) -> str:
-        if self._may_be_masked and (mask := self._mask(participant_id)):
+        if self._may_be_masked and (mask := self.masked(participant_id)):
             return mask
         if self._secrets is None:
             return participant_id
@@ -47,8 +42,15 @@ class Aliases:
         earlier = key in self._as_given or is_forgotten(self._db, key)
         return hashed if PROLIFIC_ID.fullmatch(key) and not earlier else participant_id
 
-    def _mask(self, participant_id: str) -> str | None:
-        mask = masked(mark := forgotten_hash(participant_id))
+    def mask_for(self, mark: str) -> str:
+        """What stands for the id whose `forgotten_hash` this is."""
+        return _MASKED + keyed_hash(self._key, _unkeyed(mark))
+
+    def masked(self, participant_id: str) -> str | None:
+        """None for an id that is stored as it is."""
+        mask = self.mask_for(mark := forgotten_hash(participant_id))
+        if forgotten_hash(_unkeyed(mark)) in self._forgotten:
+            return _unkeyed(mark)
         if mask in self._as_given or forgotten_hash(mask) in self._forgotten:
             return mask
         key = person_key(participant_id)
@@ -68,10 +70,15 @@ class Aliases:
                 ("participants", "person = mask_of(person), participant_id = mask_of(person)", "person"),
                 ("file_owners", "person = mask_of(person)", "person"),
             ):
-                db.execute(f"UPDATE {table} SET {changes} WHERE mask_of({column}) IS NOT NULL")
+                db.execute(f"UPDATE OR REPLACE {table} SET {changes} WHERE mask_of({column}) IS NOT NULL")
         return bool(self._renamed)
 
     def table(self, table: ParticipantTable) -> ParticipantTable:
         ids = {key: self.of(person.participant_id) for key, person in table.people.items()}
         people = {person_key(ids[key]): Person(ids[key], person.attributes) for key, person in table.people.items()}
         return table._replace(people=people, files={file: person_key(ids[key]) for file, key in table.files.items()})
+
+
+def _unkeyed(mark: str) -> str:
+    """A store of format 4 or earlier knew them by this, and keeps out those whom it forgot under it."""
+    return f"{_MASKED}{mark[:20]}"

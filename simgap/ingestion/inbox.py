@@ -7,7 +7,7 @@ from simgap.files.text import checksum, starts_like_json
 from simgap.formats.episodes import format_of
 from simgap.formats.recorded import Names
 from simgap.ingestion.paths import files_in, is_run_header
-from simgap.ingestion.staging import has_file
+from simgap.ingestion.staging import is_up_to_date
 from simgap.ingestion.storing import ingest_files
 from simgap.store.connection import open_store
 from simgap.workspace import Workspace
@@ -21,7 +21,7 @@ def ingest_inbox(workspace: Workspace) -> list[str]:
     for path in sorted(files_in(folder), key=lambda path: path.stat().st_mtime):
         try:
             with open_store(workspace) as db:
-                if is_run_header(path) or has_file(db, checksum(path)):
+                if is_run_header(path) or is_up_to_date(db, checksum(path)):
                     continue
             episodes = starts_like_json(path) or _holds_episodes(path)
             ingested = ingest_files(workspace, [path] if episodes else [], Names(), None if episodes else path)

@@ -1,8 +1,13 @@
 """The flags of an ingest that say how to read its files, as they were typed."""
 
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
+from simgap.files.text import encoded_in
 from simgap.formats.layout import Layout, layout_of
+from simgap.ingestion.paths import find_files
 from simgap.ingestion.redaction import Redactor, redactor_of
 from simgap.workspace import Workspace
 
@@ -15,9 +20,14 @@ class Options:
     # None leaves it to the study.
     redact: bool | None = None
     patterns: tuple[str, ...] = ()
+    encoding: str | None = None
 
     def layout(self) -> Layout:
         return layout_of(self.fields, self.roles)
+
+    def decoding(self, paths: Iterable[Path], participants: Path | None) -> AbstractContextManager[None]:
+        files = [one.path for one in find_files(paths)] if self.encoding else []
+        return encoded_in(self.encoding, [*files, *filter(None, [participants])])
 
     def redactor(self, workspace: Workspace) -> Redactor | None:
         return redactor_of(workspace.study().redaction, self.redact, self.patterns)

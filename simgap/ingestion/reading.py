@@ -11,14 +11,17 @@ from simgap.episode import Episode
 from simgap.errors import InputError
 from simgap.files.json_blocks import Block, Irregular, json_blocks
 from simgap.files.json_records import Unreadable, json_records
-from simgap.files.text import checksum_and_size
+from simgap.files.text import checksum_and_size, has_named_encoding
+from simgap.formats import tau_results
 from simgap.formats.episodes import AS_GIVEN, Reading, format_of, formats_for, read_episode, read_episodes
 from simgap.formats.layout import Layout
-from simgap.formats.recorded import Format, Names, Note, SourceFile, Together
+from simgap.formats.recorded import Format, Names, Note, Recorded, SourceFile, Together
 from simgap.ingestion.labelling import SAMPLE, Labeller, labeller_of
 from simgap.ingestion.pack_choice import Packs
 from simgap.ingestion.redaction import Redactor
+from simgap.store.forms import thread_of
 from simgap.store.rows import Row, to_row
+from simgap.study.settings import DaskSettings
 from simgap.workers import Pool, Workers, cluster_pool
 
 # In bytes. Workers start when all files together reach the first; a file over the second is cut into blocks.
@@ -52,6 +55,8 @@ class Opened(NamedTuple):
 
     def row_of(self, found: Reading, packs: Packs) -> Outcome:
         episode = self.labeller.label(found, packs)
+        record_id = found.record_id if isinstance(found, Recorded) else None
+        thread = thread_of(record_id, episode) if record_id and isinstance(episode, Episode) else None
         if self.how.redactor and isinstance(episode, Episode):
             episode = self.how.redactor.episode(episode, packs.get(episode.benchmark))
         if not isinstance(episode, Episode):
@@ -61,7 +66,7 @@ class Opened(NamedTuple):
         # A chat in which the customer never spoke is an error, and has no reward to trust either.
         is_chat = episode.lacks_task_or_reward or not episode.task_id
         ungraded = is_chat and not (pack and pack.can_grade(episode))
-        return to_row(episode, "ingested") | {"ungraded": ungraded}
+        return to_row(episode, "ingested") | {"ungraded": ungraded, "thread": thread}
 
 
 def read_files(
@@ -70,20 +75,29 @@ def read_files(
     packs: Packs,
     layout: Layout = AS_GIVEN,
     redactor: Redactor | None = None,
-    scheduler: str | None = None,
+    dask: DaskSettings | None = None,
 ) -> Generator[Callable[[], Opened], None, None]:
     """For each file, a function that opens it or raises what is wrong with it. Its rows may raise too.
 
-    With a Dask `scheduler`, its workers are sent the blocks of large files. Never with a `redactor`: the words that it
-    is to take out must not leave this machine.
+    Dask's workers are sent the blocks of large files, but only with the study's leave where these may be people's.
+    Never with a `redactor`: the words that it is to take out must not leave this machine.
     """
     how = _ReadOptions(flags, layout, redactor)
     open_here = partial(_opened_here, how, packs, cache(partial(_read_together, paths, layout)))
     setup: Callable[[], Packs] = partial(dict, packs)
+    if any(map(has_named_encoding, paths)):
+        # Only this process knows of it.
+        yield from (partial(open_here, path) for path in paths)
+        return
+    cluster: Pool[Packs] | None = None
     is_for_dask = not redactor and any(_size(path) >= WORTH_DASK for path in paths)
-    if scheduler and is_for_dask and (cluster := cluster_pool(setup, scheduler)):
+    if dask and is_for_dask and (dask.allow_human_text or any(_is_simulated(path, how) for path in paths)):
+        cluster = cluster_pool(setup, dask.scheduler)
+    if dask and cluster:
         with closing(cluster):
-            yield from (partial(_read_on_cluster, cluster, packs, partial(open_here, path)) for path in paths)
+            for path in paths:
+                here, may_leave = partial(open_here, path), dask.allow_human_text or _is_simulated(path, how)
+                yield partial(_read_on_cluster, cluster, packs, here) if may_leave else here
         return
     if sum(map(_size, paths)) < WORTH_WORKERS:
         yield from (partial(open_here, path) for path in paths)
@@ -91,6 +105,11 @@ def read_files(
     with closing(Workers(setup)) as workers:
         for path, result in zip(paths, workers.each(partial(_read_up_to, SMALL_FILE, how), paths), strict=True):
             yield partial(_completed, workers, packs, result, partial(open_here, path))
+
+
+def _is_simulated(path: Path, how: _ReadOptions) -> bool:
+    """By a flag or by τ-bench's name for it. Otherwise any of its records may be a person's."""
+    return bool(how.flags.simulator or (tau_results.names_in(path.name).simulator and not how.flags.human))
 
 
 def _size(path: Path) -> int:

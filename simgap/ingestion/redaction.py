@@ -14,14 +14,15 @@ from simgap.errors import InputError
 from simgap.files.json_records import Unreadable
 from simgap.grading.verdict import Grader
 from simgap.ingestion.personal_data import personal_data
-from simgap.jsontext import Json, digest, parse, shown, too_deep
-from simgap.participants import ParticipantTable
+from simgap.jsontext import Json, Record, digest, parse, shown, too_deep
+from simgap.participants import ParticipantTable, keyed_hash
 from simgap.study.settings import RedactionSettings
 
 # Besides messages and the task, the fields of an episode that can hold a person's words.
 _TEXTS = ("goal", "detail", "reason", "cohort", "reward_fault", "survey", "persona", "recorded_settings")
 # The length at which a reason for setting a record aside is cut off.
 _CUT = 300
+_HASHED_TASK = re.compile(r"(chat|task)-[0-9a-f]{16,}")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Redactor:
     regions: tuple[str, ...]
     # The team's own, each with the word that stands for what it matches.
     patterns: tuple[tuple[str, re.Pattern[str]], ...] = ()
+    # The store's own, for the hashes that stand for ids.
+    key: bytes = b""
+
+    @property
+    def version(self) -> str:
+        return digest([self.regions, [(name, pattern.pattern) for name, pattern in self.patterns]])
 
     def text(self, text: str) -> str:
         """JSON stays JSON."""
@@ -71,18 +78,29 @@ class Redactor:
         return table._replace(people={key: one._replace(attributes=self.value(one.attributes)) for key, one in people})
 
     def episode(self, episode: Episode, pack: Pack | None) -> Episode | Unreadable:
+        redacted = self.anyway(episode)
+        if episode.task and not redacted.task:
+            return Unreadable("a pattern to redact matches the names of its task's fields. Make it narrower.")
+        is_changed = replace(episode, redacted=True) != redacted
+        if pack and is_changed and _success(pack, redacted) != _success(pack, episode):
+            return Unreadable(f"redacting it would change its verdict on {pack.name}. Ingest it with --no-redact.")
+        return redacted
+
+    def anyway(self, episode: Episode) -> Episode:
+        """Whatever that does to its verdict."""
         changes = {name: self.value(value) for name in _TEXTS if (value := getattr(episode, name))}
-        if self.finds_any(episode.task_id):
-            changes["task_id"] = f"task-{digest(episode.task_id)}"
+        if not _HASHED_TASK.fullmatch(episode.task_id) and self.finds_any(episode.task_id):
+            changes["task_id"] = f"task-{keyed_hash(self.key, episode.task_id)}"
         try:
             if episode.task:
-                changes["task"] = msgspec.convert(self.value(msgspec.to_builtins(episode.task)), Task)
+                changes["task"] = msgspec.convert(self.task(msgspec.to_builtins(episode.task)), Task)
         except msgspec.ValidationError:
-            return Unreadable("a pattern to redact matches the names of its task's fields. Make it narrower.")
-        redacted = replace(episode, messages=tuple(map(self._message, episode.messages)), **changes)
-        if pack and redacted != episode and _success(pack, redacted) != _success(pack, episode):
-            return Unreadable(f"redacting it would change its verdict on {pack.name}. Ingest it with --no-redact.")
-        return replace(redacted, redacted=True)
+            changes["task"] = None
+        return replace(episode, messages=tuple(map(self._message, episode.messages)), redacted=True, **changes)
+
+    def task(self, task: Record) -> Record:
+        """A hash that ties a task to its chat may look like a number."""
+        return dict(self.value(task)) | ({name: task[name] for name in ("id", "chat")} if task.get("chat") else {})
 
     def _message(self, message: Message) -> Message:
         content = self.text(message.content)

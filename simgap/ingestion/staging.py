@@ -1,9 +1,8 @@
 """What an ingest writes to the store. Files are staged first, so a bad one changes nothing."""
 
-import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -14,6 +13,8 @@ from simgap.formats.recorded import Names, SourceFile
 from simgap.ingestion.redaction import Redactor
 from simgap.ingestion.twins import IncomingRecord, ids_for, is_another_run, party_of
 from simgap.store.connection import now, transaction
+from simgap.store.counted import release
+from simgap.store.people import forgotten_marks, without_quotations
 from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, body_of, from_row, to_row
 from simgap.store.texts import delete_unused_texts, save_texts
 
@@ -34,7 +35,7 @@ class Staging:
         self._db.row_factory = sqlite3.Row
         self._db.execute("PRAGMA page_size = 65536").execute(_CACHE)
         # Until `settle_ids`, an episode has its record's id, which its twins share.
-        self._db.execute(f"CREATE TABLE episodes ({NAMES}, party, PRIMARY KEY (episode_id, party))")
+        self._db.execute(f"CREATE TABLE episodes ({NAMES}, thread, party, PRIMARY KEY (episode_id, party))")
         self._db.execute("CREATE TABLE sources (episode_id, party, checksum, place)")
         self._db.execute("CREATE TABLE texts (digest PRIMARY KEY, text)")
         # Digests of the file that is being read. Asking the database about each would take a tenth of an ingest.
@@ -53,11 +54,14 @@ class Staging:
             save_texts(self._db, new)
             if len(self._saved) < _MOST_REMEMBERED:
                 self._saved.update(text.digest for text in new)
-        insert = f"INSERT OR IGNORE INTO episodes ({NAMES}, party) VALUES ({PLACES}, :party)"
+        insert = f"INSERT OR IGNORE INTO episodes ({NAMES}, thread, party) VALUES ({PLACES}, :thread, :party)"
         return self._db.execute(insert, row | {"party": party}).rowcount == 1
 
     def episode_of(self, row: Row | sqlite3.Row) -> Episode:
         return from_row(self._db, row).episode
+
+    def values_of(self, column: str) -> Iterator[str]:
+        return (value for (value,) in self._db.execute(f"SELECT {column} FROM episodes WHERE {column} NOT NULL"))
 
     def earlier_versions(self, db: sqlite3.Connection, source: SourceFile) -> set[str]:
         """The checksums that this file had before it was edited. Another run saved over it shares few conversations."""
@@ -99,26 +103,30 @@ class Staging:
                         self._db.execute(f"UPDATE {table} SET episode_id = ? WHERE {one}", values)
 
     def merge_into(
-        self, db: sqlite3.Connection, redactor: Redactor | None = None, unredact: bool = False
+        self, db: sqlite3.Connection, just_redacted: Collection[str] = (), unredact: bool = False
     ) -> Counter[str]:
         """An episode that is stored redacted stays so, unless `unredact`."""
-        by_id, changes = f"SELECT {NAMES}, {{}} FROM episodes WHERE episode_id = ?", Counter[str]()
+        by_id, changes = (
+            f"SELECT {NAMES}, thread, {{}} FROM episodes WHERE episode_id = ?",
+            Counter({REDACTED: len(just_redacted)}),
+        )
         db.execute(_CACHE)
         self._db.execute("CREATE TABLE merged (episode_id PRIMARY KEY)")
         for key in self._db.execute("SELECT episode_id FROM episodes"):
             if stored := db.execute(by_id.format("retracted"), key).fetchone():
                 staged = self._db.execute(by_id.format("party"), key).fetchone()
-                changes[_merge(db, stored, staged, self.episode_of, redactor, unredact)] += 1
+                changes[_merge(db, stored, staged, self.episode_of, unredact)] += key[0] not in just_redacted
                 self._db.execute("INSERT INTO merged VALUES (?)", key)
-        if changes:
+        if changes.total():
             # Or the words that were redacted from a stored episode would come back with its copy's texts.
             delete_unused_texts(self._db, ["episodes WHERE episode_id NOT IN merged"])
         save_texts(db, self._db.execute("SELECT digest, text FROM texts"))
-        insert = f"INSERT INTO episodes ({NAMES}) VALUES ({', '.join('?' * len(COLUMNS))})"
-        added = db.executemany(f"{insert} ON CONFLICT DO NOTHING", self._db.execute(f"SELECT {NAMES} FROM episodes"))
+        insert = f"INSERT INTO episodes ({NAMES}, thread) VALUES ({'?, ' * len(COLUMNS)}?) ON CONFLICT DO NOTHING"
+        added = db.executemany(insert, self._db.execute(f"SELECT {NAMES}, thread FROM episodes"))
         changes = Counter(new=added.rowcount) + changes
         sources = self._db.execute("SELECT episode_id, checksum, place FROM sources ORDER BY episode_id, rowid")
-        db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?, ?)", sources)
+        held_again = "ON CONFLICT DO UPDATE SET replaced_by = NULL WHERE replaced_by NOT NULL"
+        db.executemany(f"INSERT INTO sources VALUES (?, ?, ?, NULL) {held_again}", sources)
         return changes
 
     def release_replaced(self, db: sqlite3.Connection, sources: Collection[SourceFile], flags: Names) -> int:
@@ -131,19 +139,15 @@ class Staging:
             return 0
         self._db.execute("CREATE INDEX sources_by_file ON sources (checksum)")
         of_file, retracted = "SELECT episode_id, place FROM sources WHERE checksum = ?", 0
-        retract = """UPDATE episodes SET retracted = 1 WHERE episode_id = ?1 AND NOT retracted AND NOT EXISTS (
-            SELECT 1 FROM sources JOIN files USING (checksum) WHERE episode_id = ?1 AND NOT files.retracted
-        )"""
         for checksum in known:
             staged = self._db.execute(of_file, [checksum]).fetchall()
             ids, places = {row["episode_id"] for row in staged}, {row["place"] for row in staged}
-            for episode_id, place in db.execute(of_file, [checksum]).fetchall():
+            for episode_id, place in db.execute(f"{of_file} AND replaced_by IS NULL", [checksum]).fetchall():
                 if episode_id in ids or place not in places:
                     continue
                 stored = db.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
                 if not is_another_run(db, stored, [file.path for file in files[checksum]], flags):
-                    db.execute("DELETE FROM sources WHERE episode_id = ? AND checksum = ?", [episode_id, checksum])
-                    retracted += db.execute(retract, [episode_id]).rowcount
+                    retracted += release(db, checksum, {episode_id: ""})
         return retracted
 
     def close(self) -> None:
@@ -157,26 +161,29 @@ def _by_checksum(sources: Iterable[SourceFile]) -> dict[str, list[SourceFile]]:
     return files
 
 
-def save_file(db: sqlite3.Connection, source: SourceFile, owned_by_file: bool = False) -> None:
-    """Ingesting a retracted file again brings it back."""
-    db.execute(
-        "INSERT INTO files VALUES (?, ?, ?, ?, 0) ON CONFLICT DO UPDATE SET retracted = 0 WHERE retracted",
-        (source.checksum, str(source.path.resolve()), now(), owned_by_file),
-    )
+def save_file(
+    db: sqlite3.Connection, source: SourceFile, redactor: Redactor | None, owned_by_file: bool = False
+) -> None:
+    """Ingesting a retracted file again brings it back. One that has moved is known by its new path from then on."""
+    path, redaction = str(source.path.resolve()), redactor and redactor.version
+    known = db.execute("SELECT path, retracted, redaction FROM files WHERE checksum = ?", [source.checksum]).fetchone()
+    if known is None:
+        db.execute(
+            "INSERT INTO files VALUES (?, ?, ?, ?, 0, ?)", (source.checksum, path, now(), owned_by_file, redaction)
+        )
+        return
+    # The folder of a file that names no participant says whose it is.
+    state = known["path"] if owned_by_file or Path(known["path"]).exists() else path, 0, redaction
+    if tuple(known) != state:
+        db.execute(
+            "UPDATE files SET path = ?, retracted = ?, redaction = ? WHERE checksum = ?", [*state, source.checksum]
+        )
 
 
-def retract_superseded(db: sqlite3.Connection, source: SourceFile, earlier_versions: Collection[str]) -> int:
-    """After a file is edited, retract its earlier records whose conversations it now holds under other ids."""
-    if not earlier_versions:
-        return 0
-    now_there = "SELECT episode_id FROM sources WHERE checksum = :checksum"
-    earlier = "checksum IN (SELECT value FROM json_each(:earlier))"
-    query = f"""
-        UPDATE episodes SET retracted = 1 WHERE NOT retracted AND episode_id NOT IN ({now_there})
-        AND episode_id IN (SELECT episode_id FROM sources WHERE {earlier})
-        AND (conversation, batch) IN (SELECT conversation, batch FROM episodes WHERE episode_id IN ({now_there}))
-    """
-    return db.execute(query, {"checksum": source.checksum, "earlier": json.dumps([*earlier_versions])}).rowcount
+def is_up_to_date(db: sqlite3.Connection, checksum: str) -> bool:
+    """It is stored, and no other version has replaced any of it since."""
+    replaced = db.execute("SELECT 1 FROM sources WHERE checksum = ? AND replaced_by NOT NULL", [checksum]).fetchone()
+    return has_file(db, checksum) and not replaced
 
 
 def has_file(db: sqlite3.Connection, checksum: str) -> bool:
@@ -186,6 +193,8 @@ def has_file(db: sqlite3.Connection, checksum: str) -> bool:
 def save_set_aside(db: sqlite3.Connection, path: Path, records: list[tuple[str, str]]) -> None:
     """The latest reading of a path replaces the one before, so mending a file clears its entries."""
     key = str(path.resolve())
+    if records and forgotten_marks(db):
+        records = [(place, without_quotations(reason)) for place, reason in records]
     stored = db.execute("SELECT place, reason FROM set_aside WHERE path = ? ORDER BY rowid", [key])
     if list(map(tuple, stored)) != records:
         db.execute("DELETE FROM set_aside WHERE path = ?", [key])
@@ -197,33 +206,28 @@ def _merge(
     stored: sqlite3.Row,
     staged: sqlite3.Row,
     episode_of: Callable[[sqlite3.Row], Episode],
-    redactor: Redactor | None,
     unredact: bool,
 ) -> str:
-    row, is_corrected, is_redacted = dict(staged), False, False
+    row, is_corrected = dict(staged), False
     # Another copy of the conversation may lack the participant, task, reward, survey or settings that this one had.
     if _content(stored) != _content(row):
         old, new = from_row(db, stored).episode, episode_of(staged)
         if old.redacted and not (new.redacted or unredact):
             new = replace(old, **{name: getattr(new, name) for name in (*LABELS, "source_file")})
+        elif old.redacted and not unredact and len(old.messages) == len(new.messages):
+            # It may have been redacted with more patterns than these.
+            new = replace(new, messages=old.messages, goal=old.goal or new.goal)
         # An earlier export of a trace has less of its conversation.
         if old.reason == new.reason == "log_end" and old.messages[: len(new.messages)] == new.messages:
             new = replace(new, messages=old.messages)
         kept = {name: getattr(old, name) for name in _KEPT if getattr(new, name) in (None, {})}
-        if redactor and not old.redacted and isinstance(other := redactor.episode(old, None), Episode):
-            kept = {name: getattr(other, name) for name in kept}
         new = replace(new, synthetic=old.synthetic or new.synthetic, **kept)
         row = to_row(new, "ingested")
         filled_in = {name: getattr(new, name) for name in _FILLED_IN if getattr(old, name) in (None, {})}
         is_corrected = _content(body_of(replace(old, redacted=new.redacted, **filled_in))) != _content(row)
-        is_redacted = is_corrected and new.redacted and len(new.messages) == len(old.messages)
-        if is_redacted and stored["conversation"] != row["conversation"]:
-            # A ruling quotes the conversation that it is about.
-            db.execute("DELETE FROM rulings WHERE conversation = ?", [stored["conversation"]])
     if row["user_kind"] == "human":
         row["participant_id"] = row["participant_id"] or stored["participant_id"]
     changes = {
-        REDACTED: is_redacted,
         "restored": stored["retracted"],
         "relabelled": any(stored[name] != row[name] for name in LABELS),
         "corrected": is_corrected,
@@ -236,6 +240,8 @@ def _merge(
         columns += ("source_file",) * changes["relabelled"]
         assignments = ", ".join(f"{name} = :{name}" for name in columns)
         db.execute(f"UPDATE episodes SET {assignments}, retracted = 0 WHERE episode_id = :episode_id", row)
+    if staged["thread"] and not stored["thread"]:
+        db.execute("UPDATE episodes SET thread = ? WHERE episode_id = ?", [staged["thread"], stored["episode_id"]])
     return change or "unchanged"
 
 

@@ -4,6 +4,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -15,25 +16,27 @@ from simgap.formats.episodes import UnknownFormat
 from simgap.formats.participant_tables import read_participants
 from simgap.formats.recorded import Format, Names, Note, SourceFile
 from simgap.grading.verdict import Grader, agrees_with, known_fault
-from simgap.ingestion.aliases import Aliases, masked
+from simgap.ingestion.aliases import Aliases
+from simgap.ingestion.edits import REPLACED, follow_edit
 from simgap.ingestion.options import Options
 from simgap.ingestion.paths import Found, find_files, is_run_header
 from simgap.ingestion.reading import Opened, read_files
 from simgap.ingestion.redaction import Redactor
-from simgap.ingestion.staging import REDACTED, Staging, has_file, retract_superseded, save_file, save_set_aside
+from simgap.ingestion.staging import Staging, has_file, save_file, save_set_aside
+from simgap.ingestion.stored_words import StoredWords
 from simgap.progress import progress
 from simgap.store.connection import explained, open_store, transaction
 from simgap.store.erasing import finish_erasing
-from simgap.store.intents import record_intent
-from simgap.store.people import ParticipantIndex, erase_people, forgotten_hash, link_logs, save_participants
+from simgap.store.intents import intents, record_intent
+from simgap.store.people import ParticipantIndex, erase_people, forgotten_hash, id_key, link_logs, save_participants
 from simgap.store.rows import Row
 from simgap.study.secrets import load_secrets
 from simgap.workspace import Workspace
 
 WHOLE_FILE = "whole file"
 _NO_EPISODES = "no episodes in a format that simgap reads"
+KEPT = "{:,} episodes that were ingested from the same path before are not in it now, and still count."
 ERASED = "of forgotten people erased"
-REPLACED = "old ones replaced by their corrected record"
 
 
 class Kind(Struct, frozen=True):
@@ -59,6 +62,8 @@ class FileRead(Struct):
     # Those left out of that, by the known fault of their source that explains why it does not.
     known_faults: Counter[str] = field(default_factory=Counter)
     source: SourceFile | None = None
+    # Its conversations may lie in several files, so what it lacks says nothing.
+    is_of_many: bool = False
     owned_by_file: bool = False
     owner: str | None = None
     notes: list[Note] = field(default_factory=list)
@@ -99,7 +104,8 @@ def ingest_files(
     """A bad record is set aside, and so is a bad file met in a folder. A bad file that was named stops everything."""
     redactor = (options := options or Options()).redactor(workspace)
     try:
-        return _ingest(workspace, paths, flags, participants, options, redactor)
+        with options.decoding(paths, participants):
+            return _ingest(workspace, paths, flags, participants, options, redactor)
     except InputError as error:
         if not redactor:
             raise
@@ -117,14 +123,18 @@ def _ingest(
     redactor: Redactor | None,
 ) -> Ingested:
     table = read_participants(participants) if participants else None
-    table = redactor.table(table) if table and redactor else table
+    if redactor:
+        with open_store(workspace, create=True) as db:
+            redactor = replace(redactor, key=id_key(db))
+        table = table and redactor.table(table)
     files, passed_over = list[FileRead](), dict[Path, str]()
     found = [one for one in find_files(paths, passed_over) if not (participants and one.path.samefile(participants))]
     # A pack of chats' goals grades nothing, so more chats come in as they did before it was made.
     packs = {name: pack for name, pack in workspace.packs().items() if not pack.manifest.chats_of}
     graders = {name: Grader(pack) for name, pack in packs.items()}
-    scheduler = workspace.study().scheduler_for_builds
-    reading = read_files([one.path for one in found], flags, packs, options.layout(), redactor, scheduler)
+    reading = read_files(
+        [one.path for one in found], flags, packs, options.layout(), redactor, workspace.study().dask_for_builds
+    )
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
         with closing(reading), open_store(workspace) as db, explained(Path("the temporary folder")):
             aliases = Aliases(db, load_secrets(workspace.secrets_file), redactor.finds_any if redactor else None)
@@ -152,22 +162,25 @@ def _ingest(
             raise InputError("\n  ".join(causes + [f"{path}: passed over: {why}" for path, why in passed_over.items()]))
 
         with open_store(workspace, create=True) as db, transaction(db):
-            renamed, earlier = aliases.rename_stored(db), _set_aside(db, files) if redactor else set()
-            episodes, people = _save(db, staging, files, flags, redactor, options.redact is False), Counter[str]()
+            redacted, earlier = set[str](), set[str]()
+            if redactor:
+                given, earlier = [*(file.path for file in files), *filter(None, [participants])], _set_aside(db, files)
+                stored_words = StoredWords(workspace, db, redactor, aliases)
+                redacted = stored_words.redact(given, staging.values_of("episode_id"), staging.values_of("thread"))
+            renamed, people = aliases.rename_stored(db), Counter[str]()
+            episodes = _save(db, staging, files, flags, redactor, redacted, options.redact is False)
             # The old words are still in the warehouse, and in the store's free pages.
-            was_stored = renamed or episodes[REDACTED] or (earlier and earlier - _set_aside(db, files))
-            if was_stored:
+            if renamed or (earlier and earlier - _set_aside(db, files)):
                 record_intent(workspace, "published")
             forgotten_meanwhile = reader.index.forgotten_since(db)
             if redactor:
-                forgotten_meanwhile |= {forgotten_hash(masked(mark)) for mark in forgotten_meanwhile}
+                forgotten_meanwhile |= {forgotten_hash(aliases.mask_for(mark)) for mark in forgotten_meanwhile}
             if table and participants:
-                save_file(db, source := SourceFile(participants, checksum(participants)))
+                save_file(db, source := SourceFile(participants, checksum(participants)), redactor)
                 people = save_participants(db, table, source.checksum)
                 episodes += Counter({ERASED: link_logs(workspace, db)})
-            late = erase_people(workspace, db, forgotten_meanwhile)
-            episodes += Counter({ERASED: late.episodes})
-        if episodes[ERASED] or late.had_row or was_stored:
+            episodes += Counter({ERASED: erase_people(workspace, db, forgotten_meanwhile).episodes})
+        if intents(workspace, "published"):
             finish_erasing(workspace)
     return Ingested(files, passed_over, episodes, people, table.guess if table else None, bool(redactor))
 
@@ -183,18 +196,24 @@ def _save(
     files: list[FileRead],
     flags: Names,
     redactor: Redactor | None,
+    redacted: set[str],
     unredact: bool,
 ) -> Counter[str]:
     versions = {file.source: staging.earlier_versions(db, file.source) for file in files if file.source}
     staging.settle_ids(db, versions, flags)
-    changes = sum((file.skipped for file in files), staging.merge_into(db, redactor, unredact))
+    changes = sum((file.skipped for file in files), staging.merge_into(db, redacted, unredact))
     changes += Counter({REPLACED: staging.release_replaced(db, versions, flags)})
     for file in files:
         save_set_aside(db, file.path, file.set_aside)
         # The path of a file that holds only forgotten people may name them.
         if file.source and (file.kinds or file.has_parts):
-            save_file(db, file.source, file.owned_by_file)
-            changes += Counter({REPLACED: retract_superseded(db, file.source, versions[file.source])})
+            save_file(db, file.source, redactor, file.owned_by_file)
+    for file in files:
+        if file.source and file.kinds and not file.is_of_many:
+            retracted, kept = follow_edit(db, file.source, versions[file.source])
+            changes += retracted
+            if kept:
+                file.notes.append(Note(KEPT, kept))
     return changes
 
 
@@ -211,6 +230,7 @@ class _Reader(Struct):
     def read(self, opened: Opened) -> FileRead:
         source, file_format = opened.labeller.source, opened.format
         file = FileRead(path := source.path, source=source, owned_by_file=opened.format.owned_by_file)
+        file.is_of_many = bool(file_format.together)
         if file.owned_by_file:
             file.owner = self.index.owner_of(path, path.resolve().parent in self.personal_folders)
         with self.staging.one_file():

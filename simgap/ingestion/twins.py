@@ -67,7 +67,8 @@ def is_another_run(db: sqlite3.Connection, stored: sqlite3.Row, paths: Collectio
 
 def _relabels(db: sqlite3.Connection, arrival: IncomingRecord, stored: sqlite3.Row, flags: Names) -> bool:
     """The episode came from the same file, and no other file still gives it its old labels."""
-    query = "SELECT checksum, retracted FROM sources JOIN files USING (checksum) WHERE episode_id = ?"
+    query = """SELECT checksum, retracted OR replaced_by NOT NULL FROM sources JOIN files USING (checksum)
+        WHERE episode_id = ?"""
     sources = db.execute(query, [stored["episode_id"]]).fetchall()
     is_ours = [checksum in arrival.checksums for checksum, _ in sources]
     is_held = any(not (ours or retracted) for ours, (_, retracted) in zip(is_ours, sources, strict=True))

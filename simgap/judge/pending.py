@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED
 from simgap.errors import bad_file
@@ -86,7 +87,11 @@ class OpenQuestions:
         """Who caused each failure, and whether users met each criterion. Both need the first round's rulings."""
         for stored, candidate in self._episodes(lambda candidate: candidate.for_source or candidate.for_fidelity):
             grader = self._rulings.grader(episode := self._rulings.with_assertions_ruled(stored))
-            verdict = grader and grader.grade(episode)
+            try:
+                verdict = grader and grader.grade(episode)
+            except DomainBug:
+                # The build says so.
+                continue
             if candidate.for_source and verdict and verdict.success is False:
                 yield from self._open(stored, [self._rulings.source(episode, stored.conversation)])
             if candidate.for_fidelity:

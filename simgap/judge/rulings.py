@@ -45,7 +45,7 @@ class RulingLookup:
         name = episode.benchmark
         if episode.trust_reward and not (name in self._packs and self._packs[name].can_grade(episode)):
             return None
-        if name in self._packs and self._packs[name].manifest.chats_of:
+        if name in self._packs and self._packs[name].manifest.chats_of and not self._packs[name].can_grade(episode):
             return None
         if name not in self._graders:
             self._graders[name] = Grader(pack_named(name, self._packs))

@@ -183,9 +183,8 @@ class _Runner:
 
     def _leave_unpaid(self, batch: str) -> None:
         budget = self.budgets[batch]
-        self._leave_open(
-            f"the budget of {dollars(budget.limit)} for {'these nights' if budget.is_shared else f'batch {batch}'} is spent"
-        )
+        what = "these nights" if budget.is_shared else f"batch {batch}"
+        self._leave_open(f"the budget of {dollars(budget.limit)} for {what} is spent")
 
     def _leave_open(self, why: str) -> None:
         self.judged.unanswered += 1

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgap.marts.common import TOO_FEW, adjust, spread
+from simgap.marts.common import adjust, spread
 from simgap.marts.comparison import Comparison, Tests
 from simgap.marts.cost import EpisodeCosts
 from simgap.marts.evidence import OTHER_AGENT, Evidence, Evidences, draw_of, turn_of
@@ -23,6 +23,7 @@ from simgap.marts.verdicts import (
     verdicts_of,
     with_all_lost_failed,
 )
+from simgap.participants import TOO_FEW
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.intervals import ALPHA, Array, clustered_rates, widest
 from simgap.stats.waves import Turn

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import ALL, CROSSED, spread
+from simgap.marts.common import ALL, spread
 from simgap.marts.panel import Panel, merged
 from simgap.marts.persona_disparities import Setup
 from simgap.marts.step import mart
+from simgap.participants import CROSSED
 from simgap.stats.calibration import signed_gap
 from simgap.stats.intervals import Estimate
 from simgap.study.settings import Study

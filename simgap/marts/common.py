@@ -5,15 +5,13 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from simgap.marts.step import shared
+from simgap.participants import CROSSED, MIN_GROUP
 from simgap.stats.holm import holm
 from simgap.stats.intervals import Array, Estimate, clustered_rate
 from simgap.study.settings import Study
 from simgap.warehouse.frames import GROUP, USER, Row, each, is_scored
 
 ALL = "all"
-MIN_GROUP = 5
-TOO_FEW = f"fewer than {MIN_GROUP} people"
-CROSSED = " × "
 # A column with more values than this is an id or free text, unless several of them are common.
 MAX_GROUPS = 12
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import ALL, MIN_GROUP, TOO_FEW, groups, marks, provenance, spread, task_slots
+from simgap.marts.common import ALL, groups, marks, provenance, spread, task_slots
 from simgap.marts.panel import merged
 from simgap.marts.tuning import TunedOn
+from simgap.participants import MIN_GROUP, TOO_FEW
 from simgap.stats.intervals import Array, Difference, clustered_means
 from simgap.warehouse.frames import AGENT, Row, each, is_human
 from simgap.warehouse.keys import FromBatches, PerGroup, PerUser

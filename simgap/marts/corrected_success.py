@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simgap.marts.common import TOO_FEW, spread
+from simgap.marts.common import spread
 from simgap.marts.evidence import draw_of
 from simgap.marts.panel import Group, Panel, Runs, merged
 from simgap.marts.step import mart
+from simgap.participants import TOO_FEW
 from simgap.stats.calibration import LEVELS
 from simgap.stats.correction import corrected_success
 from simgap.stats.intervals import MIN_TASKS, Array, wilson

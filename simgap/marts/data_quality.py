@@ -7,12 +7,12 @@ import polars as pl
 
 from simgap.attribution.source import JUDGED
 from simgap.episode import CHAT_TASK
-from simgap.marts.common import CROSSED, TOO_FEW
 from simgap.marts.disparities import large_enough, reference_of, same_answer
 from simgap.marts.hang_ups import HANGS_UP, HangUps
 from simgap.marts.panel import Panel
 from simgap.marts.pooling import mixed_settings, mixed_task_versions
 from simgap.marts.step import mart
+from simgap.participants import CROSSED, TOO_FEW
 from simgap.store.counted import LeftOut
 from simgap.study.settings import Study
 from simgap.warehouse.frames import AGENT, SERIES, USER, Row, each, is_human, is_scored

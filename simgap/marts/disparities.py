@@ -2,10 +2,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from simgap.marts.common import CROSSED, MIN_GROUP, TOO_FEW, adjust, in_every_reading, spread
+from simgap.marts.common import adjust, in_every_reading, spread
 from simgap.marts.panel import Group, Panel, People
 from simgap.marts.step import mart
-from simgap.participants import answer_key
+from simgap.participants import CROSSED, MIN_GROUP, TOO_FEW, answer_key
 from simgap.stats.disparity import compare_groups, in_both
 from simgap.stats.intervals import MIN_TASKS, Array
 from simgap.study.settings import AnalysisSettings, Study

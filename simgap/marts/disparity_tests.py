@@ -9,10 +9,11 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import ALL, CROSSED, MIN_GROUP, TOO_FEW, adjust, in_every_reading, spread
+from simgap.marts.common import ALL, adjust, in_every_reading, spread
 from simgap.marts.disparities import FEW_SHARED, large_enough, reference_of, share_enough
 from simgap.marts.panel import Panel, People
 from simgap.marts.step import mart
+from simgap.participants import CROSSED, MIN_GROUP, TOO_FEW
 from simgap.stats.calibration import level_of
 from simgap.stats.gee import Fit, Unfit, fit_gee, informative
 from simgap.stats.intervals import Array

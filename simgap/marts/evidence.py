@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import MIN_GROUP
 from simgap.marts.panel import Panel, Runs
 from simgap.marts.sides import OUTCOME, SET_UP, outcomes_of, unchanged_batches, was_tried
 from simgap.marts.step import shared
+from simgap.participants import MIN_GROUP
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.intervals import Array
 from simgap.stats.trials import Outcomes

@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from simgap.behaviour.features import STYLE
-from simgap.marts.common import TOO_FEW, spread, task_slots
+from simgap.marts.common import spread, task_slots
 from simgap.marts.contrast import EVERYONE, task_means
 from simgap.marts.panel import Group, Panel, Runs, merged
 from simgap.marts.step import mart
 from simgap.marts.style import change_in
 from simgap.marts.usi import Sample
+from simgap.participants import TOO_FEW
 from simgap.stats import resampling
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.intervals import Array, Estimate, mean_difference, widest

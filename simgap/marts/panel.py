@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import ALL, MIN_GROUP, groups, marks, provenance
+from simgap.marts.common import ALL, groups, marks, provenance
 from simgap.marts.sides import OUTCOME, SET_UP, is_lost, outcomes_of, was_tried
 from simgap.marts.step import shared
 from simgap.marts.tuning import TunedOn
+from simgap.participants import MIN_GROUP
 from simgap.stats.calibration import Counts, level_of
 from simgap.stats.drift import Drift
 from simgap.stats.intervals import Array, Estimate, clustered_rate

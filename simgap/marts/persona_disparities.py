@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from simgap.jsontext import parse
-from simgap.marts.common import CROSSED, TOO_FEW, adjust, in_every_reading, spread
+from simgap.marts.common import adjust, in_every_reading, spread
 from simgap.marts.disparities import enough_in_common, large_enough, reference_of, same_answer, side_by_side
 from simgap.marts.panel import Group, Panel, Runs, merged, pooled
 from simgap.marts.step import mart, shared
-from simgap.participants import age_band, attribute_name
+from simgap.participants import CROSSED, TOO_FEW, age_band, attribute_name
 from simgap.stats.disparity import compare_groups, in_both
 from simgap.stats.intervals import ALPHA
 from simgap.study.settings import AnalysisSettings, Study

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgap.marts.common import MIN_GROUP
 from simgap.marts.panel import Panel, People, merged
 from simgap.marts.robustness import on_common_tasks
 from simgap.marts.step import mart
+from simgap.participants import MIN_GROUP
 from simgap.stats.intervals import MIN_TASKS, Array
 from simgap.stats.robustness import between_people, compare_rankings
 from simgap.warehouse.frames import Row

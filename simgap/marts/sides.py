@@ -44,7 +44,8 @@ def unchanged_batches(episodes: pl.DataFrame, batches: pl.DataFrame, anchor: str
     By default they are a gate's baseline, and nothing is pooled where a change could not be seen. With `on_trust`,
     such a night is pooled with other nights, and batches are parted only on strong evidence.
     """
-    set_ups = episodes.filter(is_scored).select("batch", *SET_UP).unique()
+    set_ups = episodes.filter(is_scored).select("batch", *SET_UP)
+    set_ups = set_ups.with_columns(pl.col("files_version").max().over("batch")).unique()
     of_batch = {batch: set(rows) for batch, rows in set_ups.rows_by_key("batch").items()}
     ours = of_batch.get(anchor, set())
     is_known = bool(ours) and all(agent and user for agent, user, *_ in ours)

@@ -40,6 +40,9 @@ class Backend(ABC):
         """Whether the last call can be made again without doing anything twice."""
         return True
 
+    def files_read(self) -> dict[str, str]:
+        return {}
+
     def for_conversation(self, context: Context) -> "Backend":
         """One that keeps nothing between its calls serves every conversation itself."""
         return self

@@ -15,6 +15,7 @@ Kind = Literal[
     "transient", "refused", "content_filter", "context_overflow", "invalid_arguments", "crashed",
     "cut_off", "tool_call_as_text", "timeout", "no_endpoint",
     "bad_key", "no_credit", "spend_limit", "daily_quota", "no_model", "missing_package", "no_tools", "wrong_shape",
+    "edited",
 ]  # fmt: skip
 
 # Every call will fail until the user acts, so the run stops. Each has its cause and the way out.
@@ -28,6 +29,8 @@ UNUSABLE: dict[Kind, str] = {
     "missing_package": 'LiteLLM lacks a package for it. Install it; for Vertex AI, pip install "litellm[google]".',
     "no_tools": "its server takes no tools. Use a model that has them, and start the server with its tool parser "
     "(vLLM: --enable-auto-tool-choice --tool-call-parser NAME; llama.cpp: --jinja).",
+    "edited": "a file that it reads was edited during the run. Put it back, or start a new batch with --batch. "
+    "If it is no part of what it says, list it in ignore_files.",
     "wrong_shape": "it returned the wrong shape. Expected text, a chat message (a dict with `content`, or with "
     "`tool_calls` that each have a `function` with `name` and `arguments`), or a chat completion.",
 }
@@ -133,7 +136,7 @@ def wait_asked_for(error: BaseException | None) -> float:
 
 def _seconds(duration: str) -> float:
     units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-    return sum(float(n) * units[unit] for n, unit in re.findall(r"(\d+(?:\.\d+)?) ?(ms|h|m|s)", duration.lower()))
+    return sum(float(n) * units[unit] for n, unit in re.findall(r"(?<!\d)(\d++(?:\.\d+)?) ?(ms|h|m|s)", duration.lower()))
 
 
 def describe(error: BaseException, keys: Iterable[str | None] = ()) -> str:

@@ -87,7 +87,7 @@ class Model:
                 if kind == "bad_key" and backend.lacks_key:
                     detail = f"It was sent none, as none is named for it. {detail}"
                 raise self._ending(kind, detail, complaint_of(error), player, is_opening) from None
-            self._has_answered, self._given_up = True, 0
+            self._has_answered, self._given_up, player.read_files = True, 0, backend.files_read()
             flaw = flaw_of(completion, reply, tools)
             if flaw == "cut_off" and self.settings.keeps_cut_off_text and reply.said.strip():
                 player.faults.append(flaw)

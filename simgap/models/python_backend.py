@@ -1,6 +1,7 @@
 """A team's own Python as a side or a judge: a function, or a class with one instance a conversation."""
 
 import asyncio
+import copy
 import inspect
 import traceback
 from collections.abc import Callable
@@ -13,18 +14,24 @@ from simgap.jsontext import Record
 from simgap.models.failures import CallFailed, describe, status_of
 from simgap.models.loading import load_callable, takes_context
 from simgap.models.own_backend import OwnBackend
+from simgap.models.read_files import ReadFiles
 from simgap.models.threads import OwnThread, Raised, on_shared_loop
 from simgap.sources import own_frames
 from simgap.study.settings import JudgeSettings, ModelSettings
 
 CLOSE_SECONDS = 5
 _NETWORK = {"ConnectionError", "TimeoutError", "APIConnectionError", "TransportError", "Timeout", "URLError"}
+_at_loading: dict[tuple[object, ...], ReadFiles] = {}
 
 
 class PythonBackend(OwnBackend):
     def __init__(self, settings: ModelSettings, folder: Path) -> None:
         super().__init__(settings)
-        self._code = load_callable(str(settings.callable), folder, settings.code, isinstance(settings, JudgeSettings))
+        self._files, reference = ReadFiles(settings, folder), str(settings.callable)
+        with self._files.watching():
+            self._code = load_callable(reference, folder, settings.code, isinstance(settings, JudgeSettings))
+        loaded = reference.rpartition(":")[0], folder.resolve(), settings.code
+        self._files.take_over(_at_loading.setdefault(loaded, copy.deepcopy(self._files)))
         self._takes_context = takes_context(self._code)
         self._instance: Any = None
         self._thread: OwnThread | None = None
@@ -32,15 +39,23 @@ class PythonBackend(OwnBackend):
     async def answer(self, messages: list[Record], tools: list[Record]) -> Any:
         given = {"context": self.context} if self._takes_context else {}
         try:
-            if not inspect.isclass(self._code):
-                return await self._call(partial(self._code, messages, tools, **given))
-            if self._instance is None:
-                self._instance = await self._call(partial(self._code, *given.values()))
-            return await self._call(partial(self._instance.respond, messages, tools))
+            with self._files.watching():
+                if not inspect.isclass(self._code):
+                    answer = await self._call(partial(self._code, messages, tools, **given))
+                else:
+                    if self._instance is None:
+                        self._instance = await self._call(partial(self._code, *given.values()))
+                    answer = await self._call(partial(self._instance.respond, messages, tools))
         except Raised as raised:
             if outage := _outage_in(raised.error):
                 raise outage from None
             raise CallFailed("crashed", _with_place(raised.error)) from None
+        if edited := self._files.edited():
+            raise CallFailed("edited", f"({', '.join(edited)})")
+        return answer
+
+    def files_read(self) -> dict[str, str]:
+        return self._files.digests()
 
     async def close(self) -> None:
         try:

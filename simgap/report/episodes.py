@@ -9,8 +9,8 @@ import duckdb
 from simgap.attribution.flags import ERROR_TYPES
 from simgap.episode import CHAT_ID_LENGTH, CHAT_TASK
 from simgap.figures import Row
-from simgap.marts.common import CROSSED, MIN_GROUP
-from simgap.warehouse.connection import records, records_if_built
+from simgap.participants import CROSSED, MIN_GROUP
+from simgap.warehouse.connection import records
 from simgap.warehouse.messages import messages_of
 
 OUTCOMES = ("success", "failure", "error", "abandoned", "unjudged", "ungraded")
@@ -40,14 +40,7 @@ def create_listing(db: duckdb.DuckDBPyConnection, *, every_attribute: bool) -> N
     large = f"SELECT attribute, value FROM answers GROUP BY ALL HAVING count(*) >= {MIN_GROUP}"
     shown = "SELECT DISTINCT attribute, group_name AS value FROM marts.disparities WHERE success_rate NOT NULL"
     errors = ", ".join(f"if({name}, '{name}', NULL)" for name in ERROR_TYPES)
-    # A warehouse of the first release has neither policy rules nor personas.
     rules = "SELECT episode_id, list_sort(list(DISTINCT rule)) AS rules FROM core.policy_violations GROUP BY ALL"
-    rules = (
-        rules
-        if records_if_built(db, "FROM core.policy_violations LIMIT 1")
-        else "SELECT '' AS episode_id, [''] AS rules"
-    )
-    persona = "persona" if "persona" in db.table("core.episodes").columns else "NULL"
     db.execute(f"""
         CREATE OR REPLACE TEMP VIEW listing AS
         WITH answers AS (
@@ -65,7 +58,7 @@ def create_listing(db: duckdb.DuckDBPyConnection, *, every_attribute: bool) -> N
         ),
         played AS (
             SELECT played, unnest(map_entries(try_cast(played::JSON AS MAP(VARCHAR, VARCHAR))), recursive := true)
-            FROM (SELECT DISTINCT {persona}::VARCHAR AS played FROM core.episodes)
+            FROM (SELECT DISTINCT persona AS played FROM core.episodes)
         ),
         of_personas AS (
             SELECT played, list_sort(list(attribute || ': ' || named.value)) AS groups
@@ -81,7 +74,7 @@ def create_listing(db: duckdb.DuckDBPyConnection, *, every_attribute: bool) -> N
             list_filter([{errors}], lambda name: name NOT NULL) AS errors, error_source AS source,
             coalesce(rules, []) AS rules, coalesce(of_people.groups, of_personas.groups, []) AS groups
         FROM core.episodes LEFT JOIN ({rules}) USING (episode_id) LEFT JOIN of_people USING (participant_id)
-        LEFT JOIN of_personas ON played = {persona}
+        LEFT JOIN of_personas ON played = persona
     """)
 
 
@@ -99,7 +92,7 @@ def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> 
         for row in records(db, query)
     }
     for name, query in queries.items():
-        for row in records_if_built(db, query):
+        for row in records(db, query):
             episode = episodes[row.pop("episode_id")]
             if len(episode[name]) >= limits.rows:
                 episode["omitted"][name] += 1

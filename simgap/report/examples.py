@@ -112,6 +112,8 @@ def _read(db: duckdb.DuckDBPyConnection, after: int, count: int, with_people: bo
     with memory_limited(db, READING_MB + ranked // RANKED_IN_A_MB):
         episodes = read_episodes(db, f"episode_id IN (SELECT episode_id {next_ones})", LIMITS)
     for episode in episodes.values():
+        # A provider's own words name accounts and keys, and a traceback the team's files. `reason` says what happened.
+        episode.pop("detail", None)
         # A labeller's notes are a person's text too.
         if episode.get("source_origin") == "labels" and not with_people:
             episode["source_reason"] = ""

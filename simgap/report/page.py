@@ -16,12 +16,14 @@ from simgap.episode import CHAT_TASK
 from simgap.errors import SimgapError
 from simgap.figures import SYNTHETIC, Row
 from simgap.findings.finding import Finding
+from simgap.findings.sharing import shareable
 from simgap.findings.summary import Summary, summarise
 from simgap.report import answer, sources
 from simgap.report.examples import examples
 from simgap.report.script_data import as_columns, script_data, shown
 from simgap.report.tables import choose_series, read_tables
 from simgap.warehouse.connection import NO_SPILL, connect, records
+from simgap.warehouse.shareable import share
 
 # In bytes: the whole file, which must stay under 15 MB, and the figures' share. Episodes fill the rest.
 MOST_BYTES, FIGURES = 14_900_000, 6_000_000
@@ -40,7 +42,7 @@ def render(warehouse: Path, charts: str, with_people: bool = False, summary: Sum
     if summary is None:
         summary = summarise(warehouse)
     with connect(warehouse, NO_SPILL) as db:
-        data, findings, whole = _figures(db, list(filter(answer.is_drawn, summary)))
+        data, findings, whole = _figures(db, list(filter(answer.is_drawn, shareable(summary, share(db)))))
         data["questions"] = answer.QUESTIONS
         (build,) = records(db, _BUILD)
         page = partial(_page, charts, build, findings, whole)

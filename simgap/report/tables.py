@@ -3,7 +3,7 @@
 import duckdb
 
 from simgap.figures import Row
-from simgap.warehouse.connection import records_if_built
+from simgap.warehouse.connection import records
 
 BATCHES = 120
 _OURS = "t SEMI JOIN chosen ON (t.benchmark, t.agent) = (chosen.benchmark, chosen.agent)"
@@ -11,7 +11,6 @@ _USERS = f"{_OURS} AND (t.simulator IS NULL OR t.simulator = chosen.simulator)"
 _EVERYONE = f"{_USERS} WHERE attribute = 'all'"
 _SERIES = "benchmark, agent, simulator"
 
-# Groups without figures are left out: the name of a very small one may be all that it takes to know who is in it.
 _QUERIES = {
     "success": f"FROM marts.success {_USERS} ORDER BY user_kind, simulator",
     "calibration": f"FROM marts.calibration {_USERS} WHERE ece IS NOT NULL ORDER BY attribute, group_name, simulator",
@@ -61,4 +60,4 @@ def choose_series(db: duckdb.DuckDBPyConnection, most: int) -> list[tuple[str, s
 
 def read_tables(db: duckdb.DuckDBPyConnection, most_rows: int) -> dict[str, list[Row]]:
     """Of the chosen series."""
-    return {name: records_if_built(db, f"{query} LIMIT {most_rows}") for name, query in _QUERIES.items()}
+    return {name: records(db, f"{query} LIMIT {most_rows}") for name, query in _QUERIES.items()}

@@ -7,14 +7,14 @@ from itertools import count, product
 from msgspec import Struct
 
 from simgap.environment.pack import Pack
-from simgap.episode import MAIN_BATCH, SCORED
+from simgap.episode import MAIN_BATCH, SCORED, Player
 from simgap.errors import InputError, bad_file
 from simgap.grading.pack_checks import check_pack
-from simgap.jsontext import Record
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
+from simgap.progress import warn_once
 from simgap.simulation.budget import Expected
 from simgap.simulation.estimate import EpisodeCost, episode_cost
-from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings
+from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings, changes_since
 from simgap.store.connection import open_store
 from simgap.store.simulated import (
     cell_statuses,
@@ -62,7 +62,11 @@ def pending_batch(
 ) -> PendingBatch:
     config = load_config(workspace, simulator)
     with open_store(workspace) as db:
-        asked = part.planned if part and part.planned is not None else planned_cells(workspace, config, db, batch)
+        asked = (
+            part.planned
+            if part and part.planned is not None
+            else planned_cells(workspace, config, db, batch, simulator)
+        )
         planned = [one for one in asked if simulator in (None, one.series.simulator)]
         planned = [one for one in planned if part is None or part.has(one.series)]
         if is_retracted(db, batch):
@@ -107,10 +111,12 @@ def other_batch(workspace: Workspace, batch: str) -> str | None:
     return None if batch in batches else max(nights, key=nights.__getitem__) if last_run in nights else last_run
 
 
-def planned_cells(workspace: Workspace, config: RunConfig, db: sqlite3.Connection, batch: str) -> list[Planned]:
+def planned_cells(
+    workspace: Workspace, config: RunConfig, db: sqlite3.Connection, batch: str, simulator: str | None = None
+) -> list[Planned]:
     study = config.study
     task_ids = {name: _task_ids(workspace, config, pack, db) for name, pack in config.packs.items()}
-    series = (Series(*names) for names in product(config.packs, study.agents, study.simulators))
+    series = (Series(*names) for names in product(config.packs, study.agents, study.simulators_to_run(simulator)))
     return [Planned(batch, one, task_ids[one.benchmark], study.trials) for one in series]
 
 
@@ -119,7 +125,7 @@ def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig
     for what, given, example in (
         ("benchmark", study.benchmark, 'benchmark = "tau1-retail"'),
         ("agent", study.agents, 'a table [agents.NAME] with model = "provider/name"'),
-        ("simulator", study.simulators, 'a table [simulators.NAME] with model = "provider/name"'),
+        ("simulator", study.simulators_to_run(simulator), 'a table [simulators.NAME] with model = "provider/name"'),
     ):
         if not given:
             raise bad_file(workspace.study_file, None, f"names no {what} to run. Add {example}.")
@@ -138,6 +144,9 @@ def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig
             if pack.user_tool_definitions and user.model and not user.flips_roles:
                 cause = f"has flip_roles = false, so it cannot call the customer's tools that {pack.name} has"
                 raise bad_file(workspace.study_file, f"simulators.{name}", cause)
+    if study.dask and not study.dask.allow_human_text and any(pack.manifest.chats_of for pack in chosen.values()):
+        warn_once("goals from people's chats are played on this machine, unless [dask] has allow_human_text = true.")
+        study = study.model_copy(update={"dask": None})
     return RunConfig(study, chosen, workspace.root.absolute())
 
 
@@ -194,17 +203,19 @@ def _refuse_changed_settings(
     db: sqlite3.Connection,
 ) -> None:
     """One name means one thing within a batch, whoever it is paired with."""
-    before: dict[tuple[str, ...], Record] = {}
+    before: dict[tuple[str, ...], Player] = {}
     for one in stored:
         for episode in latest_scored(db, one, 1, batch):
-            before |= {(one.benchmark, side, name): episode.players[side].configured for side, name in one.sides}
+            before |= {(one.benchmark, side, name): episode.players[side] for side, name in one.sides}
     for one in series:
         for side, name in one.sides:
             now, place = config.settings_of(one)[side], config.study.table_of(side, name)
-            old = before.get((one.benchmark, side, name), now)
-            if changed := changed_settings(old, now):
+            old = before.get((one.benchmark, side, name), Player(now))
+            if changed := changes_since(old, now, config.study.settings_of(side, name), config.folder):
                 cause = (
                     f"batch {batch} has episodes made under this name with other settings ({', '.join(changed)}). "
                     "Put them back, give the new ones a new name, or start a new batch with --batch."
                 )
+                if set(changed) & old.read_files.keys():
+                    cause += " If a file is no part of what it says, list it in ignore_files."
                 raise ChangedSettings(f"{workspace.study_file}: {place}: {cause}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from simgap.errors import InputError
 from simgap.figures import listed
 from simgap.simulation.batch import load_config
-from simgap.simulation.runner import RunConfig, changed_settings, stored_settings
+from simgap.simulation.runner import RunConfig, changes_since, stored_settings
 from simgap.store.connection import open_store
 from simgap.store.simulated import is_retracted, latest_scored, stored_plans
 from simgap.study.cells import Part, Planned, SharedBudget, night_named
@@ -82,6 +82,6 @@ def _why_not(db: sqlite3.Connection, config: RunConfig, largest: Planned, plans:
         return f"the pack no longer has task {listed(gone)}"
     now = stored_settings(config.study, pack, "agent", agent)
     for episode in (one for plan in plans for one in latest_scored(db, plan.series, 1, plan.batch)):
-        if changed := changed_settings(episode.players["agent"].configured, now):
+        if changed := changes_since(episode.players["agent"], now, config.study.agents[agent], config.folder):
             return f"the agent has changed since ({', '.join(changed)}), so its episodes would not be that night's"
     return None

@@ -17,10 +17,11 @@ from simgap.jsontext import Record, digest
 from simgap.models.failures import ModelUnusable, describe
 from simgap.models.limits import Limits, endpoint
 from simgap.models.model import Model
+from simgap.models.read_files import edited_since
 from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import converse, rules_for, work_alone
 from simgap.study.cells import Cell, Series
-from simgap.study.settings import FILES, Study
+from simgap.study.settings import FILES, ModelSettings, Study
 from simgap.users.personas import draw_member
 from simgap.users.prompts import user_prompt_template
 from simgap.users.simulator import Simulator
@@ -70,6 +71,11 @@ def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
     given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
     options = study.conversation.model_dump() | {"max_steps": rules.max_steps, "run_all_calls": rules.run_all_calls}
     return played_by | agent.sampling() | agent.files | given | options
+
+
+def changes_since(player: Player, now: Record, settings: ModelSettings, folder: Path) -> list[str]:
+    """The settings, and the files that its code reads, in which a side is no longer the one that played."""
+    return changed_settings(player.configured, now) + edited_since(player.read_files, settings, folder)
 
 
 def changed_settings(old: Record, now: Record) -> list[str]:

@@ -20,10 +20,9 @@ from simgap.store.simulated import Ledger, Try, save_plans
 from simgap.study.cells import Part, Series
 from simgap.workspace import Workspace
 
-# Starts workers. Yields their number, and a function that runs a dispatcher against them.
-StartWorkers = Callable[
-    [PendingBatch], AbstractContextManager[tuple[int, Callable[[Dispatcher], Coroutine[Any, Any, Tally]]]]
-]
+# How many workers there are, and a function that runs a dispatcher against them.
+Started = tuple[int, Callable[[Dispatcher], Coroutine[Any, Any, Tally]]]
+StartWorkers = Callable[[PendingBatch], AbstractContextManager[Started]]
 
 
 class Simulated(Struct):
@@ -38,7 +37,7 @@ class Simulated(Struct):
 
 
 @contextmanager
-def in_this_process(pending: PendingBatch) -> Iterator[tuple[int, Callable[[Dispatcher], Coroutine[Any, Any, Tally]]]]:
+def in_this_process(pending: PendingBatch) -> Iterator[Started]:
     async def dispatch(dispatcher: Dispatcher) -> Tally:
         channel = LocalChannel()
         async with asyncio.TaskGroup() as group:

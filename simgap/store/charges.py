@@ -54,9 +54,9 @@ class Bill:
         key = benchmark, agent, simulator or "", batch, self.role, self.model, is_synthetic
         # Never below 0, to which rounding could bring the wasted cost.
         sums = ", ".join(f"{name} = max(0, {name} + excluded.{name})" for name in _AMOUNTS)
+        row = [*key, *(amounts.get(name, 0) for name in _AMOUNTS)]
         self.db.execute(
-            f"INSERT INTO charges VALUES ({', '.join('?' * (len(key) + len(_AMOUNTS)))}) ON CONFLICT DO UPDATE SET {sums}",
-            [*key, *(amounts.get(name, 0) for name in _AMOUNTS)],
+            f"INSERT INTO charges VALUES ({', '.join('?' * len(row))}) ON CONFLICT DO UPDATE SET {sums}", row
         )
 
 

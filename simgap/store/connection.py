@@ -1,5 +1,6 @@
 """Opening the store, and changing it all at once or not at all."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,7 +11,7 @@ from filelock import FileLock
 
 from simgap.errors import SimgapError
 from simgap.files.atomic import replacing
-from simgap.store.versions import migrate
+from simgap.store.versions import MIGRATIONS, migrate
 from simgap.workspace import Workspace
 
 # A large ingest writes in one transaction, and a run beside it must outwait that.
@@ -24,9 +25,9 @@ def open_store(workspace: Workspace, *, create: bool = False) -> Iterator[sqlite
     with explained(path):
         if create and not path.exists():
             _create(workspace)
-        # Absolute, because SQLite takes a name that starts with `file:` for a URI.
-        where = path.absolute() if path.exists() else ":memory:"
-        with closing(sqlite3.connect(where, BUSY_SECONDS, isolation_level=None, check_same_thread=False)) as db:
+        is_writable = not path.exists() or all(os.access(one, os.W_OK) for one in (path, path.parent))
+        where = path.absolute().as_uri() if path.exists() else ":memory:"
+        with closing(_connect(where) if is_writable else _read_only(path)) as db:
             db.row_factory = sqlite3.Row
             # A committed episode must survive a power cut, not only a crash.
             db.execute("PRAGMA synchronous = FULL")
@@ -71,6 +72,23 @@ def explained(path: Path) -> Iterator[None]:
 
 def now() -> str:
     return datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="microseconds")
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    """SQLite would make a log and its index just to read. Where there is no log, the file alone is the whole store."""
+    has_log = Path(f"{path}-wal").exists()
+    db = _connect(f"{path.absolute().as_uri()}?{'mode=ro' if has_log else 'immutable=1'}")
+    if db.execute("PRAGMA user_version").fetchone()[0] >= len(MIGRATIONS):
+        return db
+    # One of an earlier format is brought up to date in a temporary copy.
+    with closing(db):
+        db.backup(copy := _connect(""))
+    migrate(copy, path)
+    return copy.execute("PRAGMA query_only = ON").connection
 
 
 def _create(workspace: Workspace) -> None:

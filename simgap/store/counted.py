@@ -3,16 +3,20 @@
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from simgap.participants import person_key
 from simgap.store.connection import transaction
+from simgap.store.forms import grown
+
+_IS_HELD = "EXISTS (SELECT 1 FROM holdings WHERE holdings.episode_id = episodes.episode_id)"
 
 
 class LeftOut(NamedTuple):
     retracted: set[str]
-    # Copies of a conversation under another id, as when a second file numbers its trials differently.
+    # Copies of a conversation under another id, as when a second file numbers its trials differently; and
+    # chats that a later export has with more turns.
     copies: set[str]
     # Conversations that are in more than one file, under one id or several.
     repeated: int
@@ -43,7 +47,7 @@ def left_out(db: sqlite3.Connection) -> LeftOut:
             iif(user_kind = 'human', '', batch), participant_id
         ))
         FROM episodes e LEFT JOIN sources s ON s.episode_id = e.episode_id
-            AND EXISTS (SELECT 1 FROM files f WHERE f.checksum = s.checksum AND NOT f.retracted)
+            AND replaced_by IS NULL AND EXISTS (SELECT 1 FROM files f WHERE f.checksum = s.checksum AND NOT f.retracted)
         WHERE conversation IN repeated AND NOT retracted AND EXISTS (SELECT 1 FROM sources)
         GROUP BY conversation, benchmark HAVING count(DISTINCT coalesce(checksum, '')) > 1
     """
@@ -61,7 +65,8 @@ def left_out(db: sqlite3.Connection) -> LeftOut:
                 )
                 copies |= {copy.episode_id for file in by_file for copy in file} - {copy.episode_id for copy in kept}
                 repeated += len(kept)
-    return LeftOut(retracted, copies, repeated, conflicting)
+    shorter = {short for short, _ in grown(db)} - copies
+    return LeftOut(retracted, copies | shorter, repeated + len(shorter), conflicting)
 
 
 def _by_identity(copies: list[_Copy]) -> Iterator[list[list[_Copy]]]:
@@ -78,15 +83,11 @@ def _by_identity(copies: list[_Copy]) -> Iterator[list[list[_Copy]]]:
 def retract_files(db: sqlite3.Connection, checksums: Iterable[str], retracted: bool) -> Counter[str]:
     """An episode is retracted only when every file that holds it is."""
     changed = Counter[str]()
-    elsewhere = """EXISTS (
-        SELECT 1 FROM sources JOIN files USING (checksum)
-        WHERE sources.episode_id = episodes.episode_id AND NOT files.retracted
-    )"""
     with transaction(db):
         for checksum in checksums:
             db.execute("UPDATE files SET retracted = ? WHERE checksum = ?", [retracted, checksum])
             changed["episodes"] += db.execute(
-                f"""UPDATE episodes SET retracted = ?1 WHERE retracted <> ?1 AND {elsewhere} <> ?1
+                f"""UPDATE episodes SET retracted = ?1 WHERE retracted <> ?1 AND {_IS_HELD} <> ?1
                 AND episode_id IN (SELECT episode_id FROM sources WHERE checksum = ?2)""",
                 [retracted, checksum],
             ).rowcount
@@ -98,5 +99,15 @@ def retract_files(db: sqlite3.Connection, checksums: Iterable[str], retracted: b
 
 def retract_batch(db: sqlite3.Connection, batch: str, retracted: bool) -> Counter[str]:
     with transaction(db):
-        query = "UPDATE episodes SET retracted = ?1 WHERE batch = ?2 AND retracted <> ?1"
+        # What no file holds any more does not come back with its batch.
+        query = f"""UPDATE episodes SET retracted = ?1 WHERE batch = ?2 AND retracted <> ?1
+            AND (?1 OR origin <> 'ingested' OR {_IS_HELD})"""
         return Counter(episodes=db.execute(query, [retracted, batch]).rowcount)
+
+
+def release(db: sqlite3.Connection, checksum: str, successors: Mapping[str, str]) -> int:
+    """The file no longer stands for these episodes. Retracts and counts those that no other file holds."""
+    given = [(new, old, checksum) for old, new in successors.items()]
+    db.executemany("UPDATE sources SET replaced_by = ? WHERE episode_id = ? AND checksum = ?", given)
+    query = f"UPDATE episodes SET retracted = 1 WHERE episode_id = ? AND NOT retracted AND NOT {_IS_HELD}"
+    return db.executemany(query, [[old] for old in successors]).rowcount

@@ -23,7 +23,7 @@ def excerpt_for(db: sqlite3.Connection, episodes: list[Row]) -> Excerpt:
 
     digests = {digest for episode in episodes for digest in digests_in(episode["texts"])}
     found = {table: rows(table, key, {one[key] for one in episodes}) for table, key in _ABOUT_EPISODES.items()}
-    files = rows("files", "checksum", {checksum for _, checksum, _ in found["sources"]})
+    files = rows("files", "checksum", {checksum for _, checksum, *_ in found["sources"]})
     return found | {"files": files, "texts": [tuple(load_packed(db, digest)) for digest in digests]}
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -13,12 +14,14 @@ from simgap.episode import task_id_for
 from simgap.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
 from simgap.store.charges import Bill, BilledTo
 from simgap.store.collected import all_visits
+from simgap.store.forms import every_form
 from simgap.store.intents import record_intent
 from simgap.store.rows import Row, from_row
 from simgap.workspace import Workspace
 
 # The batch under which `marts.cost` keeps what erased episodes had cost.
 ERASED_BATCH = "erased"
+_QUOTATION = re.compile(r"""(?:(?<!\w)['"]|(?<=keys: )).*""", re.DOTALL)
 
 
 def stored_participants(db: sqlite3.Connection) -> dict[str, Person]:
@@ -53,7 +56,7 @@ class ParticipantIndex:
         self._owners |= table.files if table else {}
 
     def has_forgotten(self, id_: str | None) -> bool:
-        return bool(self._forgotten and id_ and forgotten_hash(id_) in self._forgotten)
+        return bool(self._forgotten and id_ and not self._forgotten.isdisjoint(_marks_of(id_)))
 
     def forgotten_since(self, db: sqlite3.Connection) -> set[str]:
         """The hashes that `forget` has added since this was made, whose people it has not been keeping out."""
@@ -72,7 +75,7 @@ class ParticipantIndex:
     def excludes(self, person: str | None, row: Row, path: Path) -> bool:
         if self.excludes_owner(person, path) or self.has_forgotten(row["episode_id"]):
             return True
-        return not person and self.has_forgotten(row["conversation"])
+        return not person and any(self.has_forgotten(row.get(name)) for name in ("conversation", "thread"))
 
     def _listed_owner(self, path: Path) -> str | None:
         """Empty when no table names the file, and None when its participant was forgotten."""
@@ -145,9 +148,16 @@ def erase_people(workspace: Workspace, db: sqlite3.Connection, marks: Collection
         if any(map(is_marked, _possible_ids(Path(path), reason)))
     ]
     db.executemany("DELETE FROM set_aside WHERE rowid = ?", aside)
-    if episodes or tables or visited or aside:
+    # Nothing says whose a record is that could not be read, so none may go on being quoted.
+    db.create_function("unquoted", 1, without_quotations)
+    quoted = db.execute("UPDATE set_aside SET reason = unquoted(reason) WHERE reason <> unquoted(reason)").rowcount
+    if episodes or tables or visited or aside or quoted:
         record_intent(workspace, "published")
     return Erased(episodes, bool(tables or visited), sorted(files | tables))
+
+
+def without_quotations(reason: str) -> str:
+    return _QUOTATION.sub("…", reason)
 
 
 def _possible_ids(path: Path, reason: str) -> Iterator[str]:
@@ -166,6 +176,10 @@ def _keep_out(db: sqlite3.Connection, file: str) -> None:
 
 def forgotten_marks(db: sqlite3.Connection) -> set[str]:
     return {row[0] for row in db.execute("SELECT mark FROM forgotten")}
+
+
+def id_key(db: sqlite3.Connection) -> bytes:
+    return bytes(db.execute("SELECT key FROM id_key").fetchone()[0])
 
 
 def is_forgotten(db: sqlite3.Connection, participant_id: str) -> bool:
@@ -191,29 +205,29 @@ def link_logs(workspace: Workspace, db: sqlite3.Connection) -> int:
 
 
 def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str]]:
-    """Delete these episodes and their copies without a participant, and keep them out of later ingests."""
+    """Delete these episodes, their other forms and their unnamed copies, and keep them out of later ingests."""
     query = """
         WITH theirs AS (
-            SELECT episode_id, conversation FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?))
+            SELECT episode_id, conversation, thread FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?))
         )
-        SELECT * FROM theirs UNION SELECT episode_id, conversation FROM episodes
+        SELECT * FROM theirs UNION SELECT episode_id, conversation, thread FROM episodes
         WHERE origin = 'ingested' AND participant_id IS NULL AND conversation IN (SELECT conversation FROM theirs)
     """
     # Overwrites what is deleted, so that little is left even before the store is rewritten.
     db.execute("PRAGMA secure_delete = ON")
-    to_erase = db.execute(query, [json.dumps(episode_ids)]).fetchall()
+    to_erase = db.execute(query, [json.dumps(list(every_form(db, episode_ids)))]).fetchall()
     files: dict[str, str] = {}
-    for episode_id, conversation in to_erase:
+    for episode_id, conversation, thread in to_erase:
         query = "SELECT checksum, path FROM sources JOIN files USING (checksum) WHERE episode_id = ?"
         files |= dict(map(tuple, db.execute(query, [episode_id])))
         db.executemany(
             "INSERT OR IGNORE INTO forgotten VALUES (?)",
-            [[forgotten_hash(episode_id)], [forgotten_hash(conversation)]],
+            [[forgotten_hash(id_)] for id_ in (episode_id, conversation, thread) if id_],
         )
         db.execute("DELETE FROM rulings WHERE conversation = ?", [conversation])
         for table in ("episodes", "sources", "labels"):
             db.execute(f"DELETE FROM {table} WHERE episode_id = ?", [episode_id])
-    _erase_simulated_on(db, [task_id_for(episode_id) for episode_id, _ in to_erase])
+    _erase_simulated_on(db, [task_id_for(episode_id) for episode_id, *_ in to_erase])
     emptied = "DELETE FROM files WHERE checksum = ?1 AND NOT EXISTS (SELECT 1 FROM sources WHERE checksum = ?1)"
     for checksum, path in files.items():
         if db.execute(emptied, [checksum]).rowcount:
@@ -238,4 +252,14 @@ def _erase_simulated_on(db: sqlite3.Connection, task_ids: list[str]) -> None:
 
 
 def forgotten_hash(id_: str) -> str:
-    return hashlib.sha256(f"forgotten {person_key(id_)}".encode()).hexdigest()
+    return _mark(person_key(id_))
+
+
+def _marks_of(id_: str) -> list[str]:
+    """A store of format 4 or earlier may have forgotten 7 as `7.0`."""
+    key = person_key(id_)
+    return [_mark(key), _mark(f"{key}.0")] if key.isdigit() else [_mark(key)]
+
+
+def _mark(key: str) -> str:
+    return hashlib.sha256(f"forgotten {key}".encode()).hexdigest()

@@ -1,5 +1,9 @@
 """The store's versions. A released migration is never edited: a change is a new one at the end."""
 
+import hashlib
+import hmac
+import re
+import secrets
 import sqlite3
 from pathlib import Path
 
@@ -137,7 +141,51 @@ def batch_tables(db: sqlite3.Connection) -> None:
     )""")
 
 
-MIGRATIONS = (first_tables, tuning_tables, shared_texts, batch_tables)
+def edits_and_keyed_ids(db: sqlite3.Connection) -> None:
+    for statement in (
+        # Set once the file's path no longer holds the episode: to the one that took its place, or else empty.
+        "ALTER TABLE sources ADD COLUMN replaced_by TEXT",
+        "CREATE INDEX replaced_sources ON sources (replaced_by) WHERE replaced_by <> ''",
+        """CREATE VIEW holdings AS SELECT episode_id, checksum FROM sources JOIN files USING (checksum)
+            WHERE replaced_by IS NULL AND NOT retracted""",
+        # See simgap.store.forms.
+        "ALTER TABLE episodes ADD COLUMN thread TEXT",
+        "CREATE INDEX episodes_by_thread ON episodes (thread) WHERE thread NOT NULL",
+        # A digest of the settings with which all that came from the file has been redacted.
+        "ALTER TABLE files ADD COLUMN redaction TEXT",
+    ):
+        db.execute(statement)
+    _key_ids(db)
+
+
+def _key_ids(db: sqlite3.Connection) -> None:
+    """Redacted ids get a key, and `7.0` becomes the person `7`."""
+    db.execute("CREATE TABLE id_key (key BLOB NOT NULL)")
+    db.execute("INSERT INTO id_key VALUES (?)", [key := secrets.token_bytes(32)])
+
+    def renamed(id_: str) -> str:
+        if re.fullmatch(r"redacted-[0-9a-f]{20}", id_):
+            return f"redacted-{hmac.new(key, id_.encode(), 'sha256').hexdigest()[:24]}"
+        return re.sub(r"^(\d+)\.0+$", r"\1", id_)
+
+    def mark(id_: str) -> str:
+        return hashlib.sha256(f"forgotten {id_}".encode()).hexdigest()
+
+    query = "SELECT participant_id FROM episodes WHERE participant_id NOT NULL UNION SELECT person FROM participants"
+    names = {old: new for (old,) in db.execute(query) if (new := renamed(old)) != old}
+    db.execute("PRAGMA secure_delete = ON")
+    db.create_function("renamed", 1, names.get)
+    for table, changes, column in (
+        ("episodes", "participant_id = renamed(participant_id)", "participant_id"),
+        ("participants", "person = renamed(person), participant_id = renamed(person)", "person"),
+        ("file_owners", "person = renamed(person)", "person"),
+    ):
+        db.execute(f"UPDATE OR REPLACE {table} SET {changes} WHERE {column} NOT NULL AND renamed({column}) NOT NULL")
+    marks = [(mark(new), mark(old)) for old, new in names.items()]
+    db.executemany("UPDATE OR IGNORE splits SET person = ? WHERE person = ?", marks)
+
+
+MIGRATIONS = (first_tables, tuning_tables, shared_texts, batch_tables, edits_and_keyed_ids)
 
 
 def migrate(db: sqlite3.Connection, path: Path) -> None:

@@ -32,6 +32,9 @@ def load_study(path: Path) -> Study:
         if settings and settings.callable:
             settings._code = code_digest(settings.callable, folder)
             settings._files = named_files_digest(settings.callable, folder)
+    if unknown := sorted(set(study.tuned) - simulators.keys()):
+        raise bad_setting(path, ["tuned"], f"there is no tuned/{unknown[0]}/simulator.toml. Take it off the list.")
+    study._not_kept = frozenset(tuned.keys() - study.simulators.keys() - set(study.tuned))
     return study.model_copy(update={"simulators": simulators})
 
 

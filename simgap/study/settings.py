@@ -106,6 +106,7 @@ class ModelSettings(Section):
     concurrency: Count | None = None
     requests_per_minute: Positive | None = None
     timeout: Positive = 300
+    ignore_files: list[Name] = []
 
     # Digests of its `callable`'s code, and of the other files that this names. `load_study` sets them.
     _code: str | None = None
@@ -261,6 +262,7 @@ class DaskSettings(Section):
     scheduler: Name
     shards: Count | None = None
     simulation_only: bool = False
+    allow_human_text: bool = False
 
 
 class AnalysisSettings(Section):
@@ -366,6 +368,7 @@ class Study(Section):
 
     agents: dict[Name, AgentSettings] = {}
     simulators: dict[Name, SimulatorSettings] = {}
+    tuned: list[Name] = []
     judge: JudgeSettings | None = None
     conversation: ConversationSettings = ConversationSettings()
     retries: RetrySettings = RetrySettings()
@@ -377,11 +380,17 @@ class Study(Section):
     redaction: RedactionSettings = RedactionSettings()
     report: ReportSettings = ReportSettings()
     sweep: SweepSettings = SweepSettings()
+    # Simulators from `simgap tune` that `tuned` does not list. `load_study` sets them.
+    _not_kept: frozenset[str] = frozenset()
+
+    def simulators_to_run(self, named: str | None = None) -> list[str]:
+        """A tuned simulator that the study has not kept runs only when a command names it."""
+        return [name for name in self.simulators if name == named or name not in self._not_kept]
 
     @property
-    def scheduler_for_builds(self) -> str | None:
-        """The Dask scheduler whose workers also read files and grade."""
-        return self.dask.scheduler if self.dask and not self.dask.simulation_only else None
+    def dask_for_builds(self) -> DaskSettings | None:
+        """The cluster whose workers also read files and grade."""
+        return self.dask if self.dask and not self.dask.simulation_only else None
 
     def settings_of(self, role: Role, name: str) -> ModelSettings:
         settings = self.judge if role == "judge" else self.agents[name] if role == "agent" else self.simulators[name]
@@ -412,7 +421,7 @@ class Study(Section):
             raise ValueError(f"{own[0]} is its own baseline")
         return simulators
 
-    @field_validator("benchmark", "batches", mode="before")
+    @field_validator("benchmark", "batches", "tuned", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value

@@ -11,7 +11,7 @@ from simgap.store.tunings import Tuning
 from simgap.workspace import Workspace
 
 _HEADER = """\
-# Written by `simgap tune`. The study takes this table as if study.toml had it. To stop running it, delete this folder.
+# Written by `simgap tune`. To run it with the others, list its name under `tuned` in study.toml.
 # The test was scored on these settings. Give an edited copy another name.
 
 """

@@ -11,7 +11,7 @@ from msgspec import Struct
 from simgap.errors import InputError, SimgapError
 from simgap.plain_text import safe
 from simgap.report import sources
-from simgap.view.guard import HEADERS, refusal
+from simgap.view.guard import HEADERS, refusal, token_refusal
 from simgap.view.viewer import Viewer
 
 BODY_BYTES = 32 * 1024
@@ -25,7 +25,7 @@ class Label(Struct, forbid_unknown_fields=True):
     note: str = ""
 
 
-def create_app(viewer: Viewer) -> FastAPI:
+def create_app(viewer: Viewer, token: str) -> FastAPI:
     app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None)
     assets = {
         "": (sources.asset("simgap.view", "page.html"), "text/html"),
@@ -36,6 +36,7 @@ def create_app(viewer: Viewer) -> FastAPI:
     @app.middleware("http")
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         refused = refusal(request.method, request.scope["path"], request.headers)
+        refused = refused or token_refusal(request.scope["path"], request.query_params.get("token", ""), token)
         response = PlainTextResponse(refused, 403) if refused else await answer(request)
         response.headers.update(HEADERS)
         return response

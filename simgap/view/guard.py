@@ -1,5 +1,6 @@
-"""Keeping other sites out. Any page that is open in the browser can send requests to loopback."""
+"""Keeping other sites and other accounts out. Both can send requests to loopback."""
 
+import hmac
 import re
 from collections.abc import Mapping
 
@@ -32,3 +33,10 @@ def refusal(method: str, path: str, headers: Mapping[str, str]) -> str | None:
     if method != "GET" and (origin is None or headers.get("content-type") != "application/json"):
         return "simgap view takes labels only from its own page. To add them from a file, use `simgap labels import`."
     return None
+
+
+def token_refusal(path: str, given: str, token: str) -> str | None:
+    """The token goes with each request. A cookie would also be sent to every other port of this machine."""
+    if path in ("/page.css", "/page.js") or hmac.compare_digest(given.encode(errors="replace"), token.encode()):
+        return None
+    return "simgap view needs its token, which is new at each start. Open the whole address that it printed."

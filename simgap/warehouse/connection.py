@@ -57,17 +57,13 @@ def memory_limited(db: duckdb.DuckDBPyConnection, megabytes: int) -> Iterator[No
 
 
 def records(db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
-    result = db.execute(query, parameters or None)
+    try:
+        result = db.execute(query, parameters or None)
+    except (duckdb.CatalogException, duckdb.BinderException) as error:
+        way_out = "If an earlier release built it, run `simgap build`."
+        raise SimgapError(f"the warehouse lacks something that simgap reads. {way_out} DuckDB said: {error}") from None
     names = [column[0] for column in result.description]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
-
-
-def records_if_built(db: duckdb.DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
-    """No rows from a table that the warehouse lacks because an earlier release built it."""
-    try:
-        return records(db, query)
-    except duckdb.CatalogException:
-        return []
 
 
 def quoted(text: str) -> str:

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from simgap.episode import CHAT_TASK
 from simgap.warehouse.connection import STORAGE, connect, quoted
 from simgap.warehouse.paths import absolute, is_misread
+from simgap.warehouse.shareable import share
 
 # Any other table of `core` is copied only for simulated episodes, or else left empty. So a new one cannot leak.
 _WHOLE = ("batches", "build", "players")
@@ -15,14 +16,9 @@ _OF_A_CHAT = f"starts_with(task_id, '{CHAT_TASK}')"
 _SIMULATED = f"""episode_id IN (
     SELECT episode_id FROM warehouse.core.episodes WHERE user_kind = 'simulated' AND NOT {_OF_A_CHAT}
 )"""
-# A row about a group of one is a person's row, even without figures.
-_LARGE = """(group_name = 'all' OR EXISTS (
-    FROM warehouse.marts.disparities d WHERE d.participants >= 5
-    AND (d.benchmark, d.agent, d.attribute, d.group_name) = (t.benchmark, t.agent, t.attribute, t.group_name)
-))"""
-# A labeller's notes are a person's text too.
+# A labeller's notes are a person's text too, and a provider's error names accounts and keys.
 _BLANKED = {
-    "core.episodes": "if(source_origin = 'labels', NULL, source_reason) AS source_reason",
+    "core.episodes": "if(source_origin = 'labels', NULL, source_reason) AS source_reason, NULL AS detail",
     "core.attributions": "if(layer = 'labels', '', reason) AS reason",
     "marts.behaviour_differences": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id, "
     "NULL AS human_episode_id",
@@ -49,7 +45,9 @@ def _copy(warehouse: Path, target: Path) -> None:
             SELECT schema_name, table_name, list(column_name) FROM duckdb_columns()
             SEMI JOIN duckdb_tables() USING (table_oid) WHERE database_name = 'warehouse' GROUP BY ALL
         """
-        for schema, table, columns in db.execute(query).fetchall():
+        tables = db.execute(query).fetchall()
+        share(db)
+        for schema, table, columns in tables:
             blanked = f" REPLACE ({_BLANKED[name]})" if (name := f"{schema}.{table}") in _BLANKED else ""
             rows = f"SELECT *{blanked} FROM {schema}.{table} t WHERE {_kept(schema, table, columns)}"
             db.execute(f"INSERT INTO public.{schema}.{table} {rows}")
@@ -63,6 +61,4 @@ def _kept(schema: str, table: str, columns: list[str]) -> str:
         return f"text_id IN (SELECT text_id FROM warehouse.storage.messages WHERE {_SIMULATED})"
     if schema != "marts":
         return "true" if table in _WHOLE else _SIMULATED if "episode_id" in columns and table != "labels" else "false"
-    if "stratum" in columns:
-        return f"{_LARGE} AND (stratum = 'all' OR beta IS NOT NULL)"
-    return _LARGE if {"attribute", "group_name"} <= set(columns) else "true"
+    return "true"

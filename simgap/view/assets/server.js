@@ -1,18 +1,19 @@
 // The server, as a source for the list and the reader.
-async function ask(path, options) {
-  const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Error("The viewer does not answer. Start it again with `simgap view`, then reload.");
+async function ask(path, asked, options) {
+  const token = new URLSearchParams(location.search).get("token");
+  const response = await fetch(`api/${path}?${new URLSearchParams({...asked, token})}`, options).catch(() => {
+    throw new Error("The viewer does not answer. Start it again with `simgap view`, and open its new address.");
   });
   if (response.ok) return response.json();
   const cause = await response.text();
   throw new Error(`Not done: ${cause}`);
 }
 
-const readServed = (id) => ask(`episode?${new URLSearchParams({id})}`);
-const storeLabel = (label) => ask("label", {method: "POST", headers: {"Content-Type": "application/json"}, body: JSON.stringify(label)});
+const readServed = (id) => ask("episode", {id});
+const storeLabel = (label) => ask("label", {}, {method: "POST", headers: {"Content-Type": "application/json"}, body: JSON.stringify(label)});
 
 async function listServed(view) {
-  const found = await ask(`episodes?${new URLSearchParams(view)}`);
+  const found = await ask("episodes", view);
   describe(found.study);
   const count = found.total ? `${counted(found.total, "episode")}${found.total < found.study.episodes ? ` of ${whole(found.study.episodes)}` : ""}.` : "There is no such episode.";
   const advice = found.by_id ? " Found by its id, whatever the filters." : !found.total && " Remove a filter, or search for fewer words.";

@@ -200,7 +200,8 @@ def test_a_teams_own_agent_that_is_stuck_can_be_tried_again(workspace):
         wait_for(lambda: "Here I am." in json.dumps(person.screen()), 30)
 
 
-def test_in_a_shared_browser_a_link_or_a_code_opens_only_its_own_persons_part(serve, workspace):
+def test_in_a_shared_browser_a_link_or_a_code_opens_only_its_own_persons_part(serve, workspace, provider):
+    provider.agent = lambda _: "Go on."
     browser = Browser(link := serve()).begin()
     first = browser.say("the first's words")
     browser.http.get(f"{link}&PROLIFIC_PID={PID}")

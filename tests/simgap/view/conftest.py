@@ -19,11 +19,16 @@ def study(built, tmp_path):
 @pytest.fixture
 def viewer(study):
     """Its address. Labels are stored as `tester`'s."""
-    with closing(Viewer(study, "tester")) as viewer, served(create_app(viewer)) as address:
-        yield address
+    with closing(Viewer(study, "tester")) as viewer, served(create_app(viewer, "open-sesame")) as address:
+        yield f"{address}?token=open-sesame"
 
 
 @pytest.fixture
 def http(viewer):
-    with httpx.Client(base_url=viewer, trust_env=False, verify=NO_TLS, timeout=60) as client:
+    def with_token(request):
+        request.url = request.url.copy_merge_params(httpx.URL(viewer).params)
+        return request
+
+    base = viewer.partition("?")[0]
+    with httpx.Client(base_url=base, auth=with_token, trust_env=False, verify=NO_TLS, timeout=60) as client:
         yield client

@@ -1,0 +1,147 @@
+"""The marts as they may be passed on: without any figure from which those of a few people could be worked out.
+
+Hiding a small group is not enough, because everyone's figures minus the other groups' give it back. So the groups that
+are shown must leave nobody over, or at least `MIN_GROUP` people.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import duckdb
+import polars as pl
+
+from simgap.episode import SCORED
+from simgap.participants import CROSSED, MIN_GROUP, TOO_FEW
+from simgap.warehouse.connection import quoted
+
+# A transcript that names nobody is a person of their own.
+_PEOPLE = f"""
+    SELECT benchmark, agent, coalesce(participant_id, episode_id) AS person, bool_or(success NOT NULL) AS is_scored
+    FROM core.episodes WHERE user_kind = 'human' AND status IN {SCORED} GROUP BY ALL"""
+_REFERENCES = "SELECT DISTINCT benchmark, agent, attribute, reference_group FROM marts.disparities"
+
+
+class Group(NamedTuple):
+    benchmark: str
+    agent: str
+    attribute: str
+    group_name: str
+
+
+def share(db: duckdb.DuckDBPyConnection) -> set[Group]:
+    """From now on, `marts` on this connection has only such rows. Returns the large groups that it withholds."""
+    query = """SELECT table_name, list(column_name) FROM duckdb_columns()
+        WHERE (database_name, schema_name) = ('warehouse', 'marts') GROUP BY ALL"""
+    marts = {name: set(columns) for name, columns in db.execute(query).fetchall()}
+    found = list(_groups(db, [name for name, columns in marts.items() if {"agent", "attribute"} <= columns]))
+    types = dict.fromkeys(Group._fields, pl.String()) | dict.fromkeys(("is_open", "is_withheld"), pl.Boolean())
+    frame = pl.DataFrame([(*group, is_open, is_withheld) for group, is_open, is_withheld in found], types, orient="row")
+    db.execute("CREATE SCHEMA memory.marts").register("found", frame).execute(
+        "CREATE TABLE memory.main.groups AS FROM found"
+    )
+    for name, columns in marts.items():
+        if rows := _rows(name, columns):
+            db.execute(f"CREATE VIEW memory.marts.{name} AS {rows}")
+    db.execute("SET search_path = 'memory.marts,warehouse.marts,warehouse.core,warehouse.storage'")
+    return {group for group, _, is_withheld in found if is_withheld}
+
+
+def _rows(mart: str, columns: set[str]) -> str | None:
+    """None for a mart that says nothing of groups of people."""
+    table = f"warehouse.marts.{mart}"
+    if mart == "data_quality":
+        # It names the small group that the study chose.
+        return f"FROM {table} WHERE check_name <> 'no_reference_group'"
+    if mart == "persona_success" or not {"agent", "attribute"} <= columns:
+        return None
+    if "group_name" not in columns:
+        return f"FROM {table} t WHERE NOT {_withholds('t.attribute')}"
+    kept, cells = _is_open("t"), "*"
+    if "stratum" in columns:
+        crossing = f"t.attribute || '{CROSSED}' || t.stratum_attribute"
+        is_whole = f"NOT ({_withholds(crossing)} OR {_withholds('t.stratum_attribute')})"
+        kept += f" AND (stratum = 'all' OR beta NOT NULL AND {is_whole})"
+    elif "reason" in columns:
+        # Some figures rest on only a part of a group, such as those who did the hardest tasks.
+        keys = sorted({"benchmark", "agent", "attribute", "simulator"} & columns)
+        same = " AND ".join(f"t.{key} IS NOT DISTINCT FROM few.{key}" for key in keys)
+        kept += (
+            f" AND NOT EXISTS (FROM {table} few WHERE {same} AND few.reason = {quoted(TOO_FEW)} AND {_is_open('few')})"
+        )
+    if "best_minus_worst" in columns:
+        cells += f" REPLACE (if({_withholds('t.attribute')}, NULL, best_minus_worst) AS best_minus_worst)"
+    return f"SELECT {cells} FROM {table} t WHERE attribute = 'all' OR {kept}"
+
+
+def _is_open(row: str) -> str:
+    same = " AND ".join(f"g.{key} = {row}.{key}" for key in Group._fields)
+    return f"EXISTS (FROM memory.main.groups g WHERE is_open AND {same})"
+
+
+def _withholds(attribute: str) -> str:
+    same = f"g.benchmark = t.benchmark AND g.agent = t.agent AND g.attribute = {attribute}"
+    return f"EXISTS (FROM memory.main.groups g WHERE is_withheld AND {same})"
+
+
+class _People(NamedTuple):
+    """Those who met one agent."""
+
+    everyone: set[str]
+    # Marts of success rest on these alone, and marts of writing on everyone.
+    scored: set[str]
+
+    def are_too_few(self, some: set[str]) -> bool:
+        return any(0 < count < MIN_GROUP for count in (len(some), len(some & self.scored)))
+
+
+def _groups(db: duckdb.DuckDBPyConnection, marts: list[str]) -> Iterator[tuple[Group, bool, bool]]:
+    """Each group, whether it is shown, and whether it is large enough and withheld all the same."""
+    answers = defaultdict[str, dict[str, str]](dict)
+    for person, attribute, value in db.execute(
+        "SELECT participant_id, attribute, value FROM core.participant_attributes"
+    ).fetchall():
+        answers[attribute][person] = value
+    met = defaultdict[tuple[str, str], _People](lambda: _People(set(), set()))
+    for benchmark, agent, person, is_scored in db.execute(_PEOPLE).fetchall() if answers else ():
+        met[benchmark, agent].everyone.add(person)
+        met[benchmark, agent].scored.update([person] if is_scored else [])
+    references = {
+        tuple(key): name for *key, name in db.execute(f"{_REFERENCES} WHERE reference_group NOT NULL").fetchall()
+    }
+    used = " UNION ".join(f"SELECT benchmark, agent, attribute FROM marts.{name}" for name in marts)
+    for benchmark, agent, attribute in db.execute(used).fetchall():
+        people, parts = met[benchmark, agent], attribute.split(CROSSED)
+        groups = _members(people, [answers[part] for part in parts])
+        large = {name for name, theirs in groups.items() if not people.are_too_few(theirs)}
+        if len(parts) == 1:
+            shown = _to_show(people, groups, large, references.get((benchmark, agent, attribute)))
+        else:
+            # Its cells add up along rows and columns, so one gap among them could be filled in from several sides.
+            margins = (theirs for part in parts for theirs in _members(people, [answers[part]]).values())
+            placed = set[str]().union(*groups.values())
+            is_safe = large == groups.keys() and not any(
+                people.are_too_few(one - placed) for one in (people.everyone, *margins)
+            )
+            shown = large if is_safe and _margins_are_shown(people, [answers[part] for part in parts]) else set()
+        for name in groups:
+            yield Group(benchmark, agent, attribute, name), name in shown, name in large - shown
+
+
+def _members(people: _People, answers: list[dict[str, str]]) -> dict[str, set[str]]:
+    groups = defaultdict[str, set[str]](set)
+    for person in people.everyone.intersection(*answers):
+        groups[CROSSED.join(given[person] for given in answers)].add(person)
+    return groups
+
+
+def _margins_are_shown(people: _People, answers: list[dict[str, str]]) -> bool:
+    return not any(people.are_too_few(people.everyone - given.keys()) for given in answers)
+
+
+def _to_show(people: _People, groups: dict[str, set[str]], large: set[str], reference: str | None) -> set[str]:
+    """The smallest go first, and last of all the one that the others are compared with."""
+    shown = sorted(large, key=lambda name: (name == reference, len(groups[name]), name))
+    while shown and people.are_too_few(people.everyone.difference(*(groups[name] for name in shown))):
+        del shown[0]
+    return set(shown)
