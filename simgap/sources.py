@@ -77,7 +77,9 @@ def imported_digest(files: Collection[Path], folder: Path) -> str:
 def is_installed(path: Path) -> bool:
     """It is Python's, a library's or simgap's own."""
     is_a_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return is_a_library or any(map(path.is_relative_to, (sysconfig.get_path("stdlib"), Path(__file__).parent)))
+    return (
+        is_a_library or path.is_relative_to(sysconfig.get_path("stdlib")) or path.is_relative_to(Path(__file__).parent)
+    )
 
 
 def _places_of(module: str) -> list[Path]:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import httpx
@@ -109,6 +110,7 @@ class Reader:
 
     def follow(self):
         self._monkeypatch.setattr("uvicorn.Server.main_loop", lambda server: self._serve_one_visit(server))
+        self._monkeypatch.setattr("flows.cli.view.secrets", SimpleNamespace(token_urlsafe=lambda _: "printed"))
         self._monkeypatch.setattr("webbrowser.open", lambda address: None)
         to_type = lines_to_type(self.page)
         for step in steps_in(text_of(self.page)):
@@ -148,4 +150,5 @@ class Reader:
     async def _serve_one_visit(self, server):
         """In place of waiting for Ctrl-C."""
         port = server.servers[0].sockets[0].getsockname()[1]
-        await asyncio.to_thread(self.visit, f"http://127.0.0.1:{port}/")
+        query = "?token=printed" if self.typed[-1].startswith("simgap view") else ""
+        await asyncio.to_thread(self.visit, f"http://127.0.0.1:{port}/" + query)

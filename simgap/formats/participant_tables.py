@@ -34,7 +34,9 @@ _KEPT_STATUSES = {"APPROVED", "AWAITING REVIEW", "PARTIALLY APPROVED", "ACTIVE"}
 _UNWANTED_STATUSES = {"REJECTED", "RETURNED", "TIMED OUT", "SCREENED OUT"}
 _UNWANTED = "rejected, returned, timed out or screened out"
 # With its folder, if it has one: two people's logs may share a name.
-_LOG_FILE = re.compile(r"(?<![^\s;,|/\\])(?:[^\s;,|/\\]++[/\\])?[^\s;,|/\\]+\.jsonl?(?=(?:\.gz)?(?:[\s;,|]|$))", re.IGNORECASE)
+_LOG_FILE = re.compile(
+    r"(?<![^\s;,|/\\])(?:[^\s;,|/\\]++[/\\])?[^\s;,|/\\]+\.jsonl?(?=(?:\.gz)?(?:[\s;,|]|$))", re.IGNORECASE
+)
 
 
 def read_participants(path: Path) -> ParticipantTable:

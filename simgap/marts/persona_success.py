@@ -5,7 +5,7 @@ import polars as pl
 from simgap.jsontext import parse
 from simgap.marts.common import provenance, rate_of, spread
 from simgap.marts.step import mart
-from simgap.warehouse.frames import GROUP, SERIES, Row, each, is_scored
+from simgap.warehouse.frames import GROUP, SERIES, Row, each, is_human, is_scored
 from simgap.warehouse.keys import FromBatches, PerSimulator
 from simgap.warehouse.table import column, count, high, low, rate
 
@@ -25,7 +25,7 @@ class PersonaSuccess(PerSimulator, FromBatches, name="marts.persona_success", gr
 
 @mart(PersonaSuccess)
 def rows(current: pl.DataFrame) -> Iterator[Row]:
-    played = current.filter(is_scored, pl.col("persona").is_not_null())
+    played = current.filter(is_scored, ~is_human, pl.col("persona").is_not_null())
     traits = [(text, *trait) for text in played["persona"].unique().sort() for trait in parse(text).items()]
     groups = pl.DataFrame(traits, dict.fromkeys(("persona", *GROUP), pl.String), orient="row")
     for key, episodes in each(played.join(groups, on="persona", maintain_order="left"), *SERIES, *GROUP):

@@ -136,7 +136,9 @@ def wait_asked_for(error: BaseException | None) -> float:
 
 def _seconds(duration: str) -> float:
     units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-    return sum(float(n) * units[unit] for n, unit in re.findall(r"(?<!\d)(\d++(?:\.\d+)?) ?(ms|h|m|s)", duration.lower()))
+    return sum(
+        float(n) * units[unit] for n, unit in re.findall(r"(?<!\d)(\d++(?:\.\d+)?) ?(ms|h|m|s)", duration.lower())
+    )
 
 
 def describe(error: BaseException, keys: Iterable[str | None] = ()) -> str:

@@ -74,7 +74,7 @@ def create_listing(db: duckdb.DuckDBPyConnection, *, every_attribute: bool) -> N
             list_filter([{errors}], lambda name: name NOT NULL) AS errors, error_source AS source,
             coalesce(rules, []) AS rules, coalesce(of_people.groups, of_personas.groups, []) AS groups
         FROM core.episodes LEFT JOIN ({rules}) USING (episode_id) LEFT JOIN of_people USING (participant_id)
-        LEFT JOIN of_personas ON played = persona
+        LEFT JOIN of_personas ON played = persona AND simulator NOT NULL
     """)
 
 

@@ -75,7 +75,7 @@ def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
 
 def changes_since(player: Player, now: Record, settings: ModelSettings, folder: Path) -> list[str]:
     """The settings, and the files that its code reads, in which a side is no longer the one that played."""
-    return changed_settings(player.configured, now) + edited_since(player.read_files, settings, folder)
+    return changed_settings(player.configured, now) or edited_since(player.read_files, settings, folder)
 
 
 def changed_settings(old: Record, now: Record) -> list[str]:

@@ -270,5 +270,9 @@ def _permuted(
     at = slice(reached[0], reached[-1] + 1)
     rng = np.random.default_rng([seed, successes, people, trials, fixed + 1, tasks])
     simulated = rng.hypergeometric(successes, people + trials - successes, trials, (tasks, draws))
-    totals = table[:, at][simulated - splits[0]].sum(axis=0)
+    # By how many tasks fell each way, since a row for each task in each draw would take gigabytes.
+    ways = (simulated - splits[0]) * draws + np.arange(draws)
+    totals = np.tensordot(
+        np.bincount(ways.ravel(), minlength=len(splits) * draws).reshape(-1, draws).T, table[:, at], 1
+    )
     return at, np.ascontiguousarray(np.moveaxis(totals, 0, 2), np.float32)

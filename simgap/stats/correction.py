@@ -38,11 +38,11 @@ def corrected_success(
     weights = (stratum_size / drawn / len(predicted))[stratum]
     # Unequal weights leave fewer tasks' worth of evidence about the spread (Kish).
     clusters = max(2, min(clusters, round(1 / (weights @ weights))))
-    every = np.vstack([weights, _leave_one_out(weights, stratum, drawn)])
     # As this nears 1, the choice of tasks stops being a source of error, and only their episodes are.
     sampled = (drawn / stratum_size)[stratum]
 
-    mean_y, mean_f, mean_product, mean_square = (every @ np.transpose([y, f, y * f, f * f])).T
+    means = (_with_each_left_out(values, weights, stratum, drawn) for values in (y, f, y * f, f * f))
+    mean_y, mean_f, mean_product, mean_square = means
     # The least-squares slope. ppi-python divides by the variance over all tasks: the same in the limit, but noisier.
     covariance, spread = mean_product - mean_y * mean_f, mean_square - mean_f**2
     slope = np.where(spread > 1e-9, covariance / np.maximum(spread, 1e-9), 0).clip(0, 1)
@@ -80,13 +80,15 @@ def corrected_success(
     )
 
 
-def _leave_one_out(weights: Array, stratum: Array, drawn: Array) -> Array:
-    """Row i has the weights without task i. Its stratum takes up its weight, or all tasks where it was alone."""
-    takes_over = (stratum[:, None] == stratum) | (drawn[stratum] == 1)[:, None]
-    rest = weights * (1 - np.eye(len(weights)))
-    share = rest * takes_over
-    replicates: Array = rest + share * (weights / share.sum(axis=1))[:, None]
-    return replicates
+def _with_each_left_out(values: Array, weights: Array, stratum: Array, drawn: Array) -> Array:
+    """The weighted mean, then that without each task. Its stratum takes up its weight, or all where it was alone."""
+
+    def of_the_others(terms: Array) -> Array:
+        return np.where(drawn > 1, np.bincount(stratum, terms), terms.sum())[stratum] - terms
+
+    terms = weights * values
+    changes: Array = np.concatenate([[0], weights * of_the_others(terms) / of_the_others(weights) - terms])
+    return float(terms.sum()) + changes
 
 
 def _interval(value: float, variance: float, clusters: int, episodes: int) -> Estimate:

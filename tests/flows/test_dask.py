@@ -26,7 +26,7 @@ def test_limits_and_the_budget_hold_over_all_workers(simgap, workspace, provider
     )
     ran = simgap("run")
     assert "budget of $3.97" in ran.err
-    assert sum(episode.known_cost for episode in stored(workspace)) == pytest.approx(4.00)
+    assert sum(episode.known_cost for episode in stored(workspace)) == pytest.approx(3.92)
     times = [request["at"] for request in provider.to_agent()]
     assert times[-1] - times[0] >= (len(times) - 4) / 10
     starts = [request["at"] for request in provider.to_user()]

@@ -9,6 +9,8 @@ from simgap.simulation.batch import other_batch
 from simgap.simulation.simulate import simulate_batch
 from tests.support import PRICES, query, stored, write_study
 
+# The call that checks the new simulator.
+CHECKS = 0.02
 RANGE = ("backfill", "new", "--from", "2020-01-01", "--to", "2020-01-05")
 # Two calls a side.
 EPISODE = 4 * 0.02
@@ -43,10 +45,10 @@ def test_each_night_gets_its_own_tasks_under_one_budget_and_a_changed_agent_is_n
     assert "Not filled: 2020-01-01, for bot on demo-retail: the agent has changed since (top_p)" in dry
     assert provider.requests == provider.checks == []
 
-    stopped = simgap(*RANGE, "--budget", 2.5 * EPISODE)
+    stopped = simgap(*RANGE, "--budget", 3.5 * EPISODE + CHECKS)
     assert stopped.status == 1 and "for these nights is spent" in stopped.err
     assert "1 earlier nights were not reached" in stopped.err and filled(workspace).total() == 3
-    assert simgap(*RANGE, "--budget", 2.5 * EPISODE).status == 1 and filled(workspace).total() == 3
+    assert simgap(*RANGE, "--budget", 3.5 * EPISODE + CHECKS).status == 1 and filled(workspace).total() == 3
 
     ran = simgap(*RANGE, "--budget", 5)
     assert "4 new episodes. Cost: $0.32" in ran.out and len(provider.requests) == 4 * 7

@@ -133,8 +133,8 @@ def test_a_search_stops_at_its_budget_or_a_refusal_and_goes_on_without_paying_tw
     point_at(workspace, provider, "budget = 0.49\nconcurrency = 1")
     stopped = simgap("tune", "stiff", "--name", "new", "--prompt", "--episodes", 60)
     assert stopped.status == 1 and "budget" in stopped.err and "goes on from there" in stopped.err
-    # A call costs 2 cents. The episode that crosses the budget is played to its end, which takes three calls at most.
-    assert 25 <= len(provider.requests) <= 24 + 3 and not workspace.tuned.exists()
+    # A call costs 2 cents. No episode of three calls is begun that the rest would not cover.
+    assert 25 - 3 <= len(provider.requests) <= 25 and not workspace.tuned.exists()
     assert f"calls have cost ${0.02 * len(provider.requests):.2f} so far" in stopped.out
 
     point_at(workspace, provider)
@@ -186,9 +186,12 @@ def test_a_mix_is_measured_on_stored_episodes_and_then_draws_a_member_for_each_n
     (gap,) = query(workspace, "FROM marts.tuning WHERE split = 'test' AND measure = 'absolute_gap'")
     assert gap["value"] < gap["baseline_value"] / 2
 
+    assert "blend" not in simgap("run", "--batch", "new", "--dry-run").out and "unless you name it" in ran.out
     assert simgap("backfill", "blend", "--batch", "new").status == 0
     assert {request["model"] for request in provider.to_user()} == {"sim", "low"}
     assert {one.simulator for one in stored(workspace) if one.batch == "new"} == {"blend"}
+    workspace.study_file.write_text('tuned = ["blend"]\n' + workspace.study_file.read_text())
+    assert "blend" in simgap("run", "--batch", "newer", "--dry-run").out
 
 
 def test_a_tuned_simulators_calibration_rests_on_the_test_people_alone(simgap, workspace, provider):

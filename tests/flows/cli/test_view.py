@@ -26,6 +26,15 @@ def test_it_serves_two_episodes_on_loopback_until_ctrl_c_and_refuses_bad_input(s
         address = httpx.URL(command.output.partition("Open ")[2].split()[0])
         assert (address.host, address.fragment) == ("127.0.0.1", f"episode={first}&beside={second}")
         assert "12 episodes" in command.output and "People's transcripts" in command.output
-        assert httpx.get(address.join("api/episodes?q=ahead"), trust_env=False, verify=NO_TLS).json()["total"] == 12
+        with httpx.Client(trust_env=False, verify=NO_TLS) as http:
+            episodes, label = address.join("api/episodes?q=ahead"), address.join("api/label")
+            assert http.get(episodes.copy_merge_params(address.params)).json()["total"] == 12
+            # Another account knows the port, and can send any header.
+            theirs = {
+                "json": {"episode_id": first, "source": "user"},
+                "headers": {"Origin": f"http://{address.netloc.decode()}"},
+            }
+            tries = [http.get(one) for one in (episodes, episodes.copy_add_param("token", "é"), address.join("/"))]
+            assert [one.status_code for one in (*tries, http.post(label, **theirs))] == [403] * 4
         command.send(signal.SIGINT)
         assert command.wait() == 0 and "ahead" not in command.output and "Traceback" not in command.output

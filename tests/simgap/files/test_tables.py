@@ -2,35 +2,50 @@ import pytest
 
 from simgap.errors import InputError
 from simgap.files.tables import read_table
+from simgap.files.text import encoded_in
 
-TEXT = "id;country\r\n1;Côte d’Ivoire\r\n"
+TEXT = "id;city\r\n1;Łódź\r\n"
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content):
+    def read(content, encoding=None):
         (path := tmp_path / "table.csv").write_bytes(content)
-        return read_table(path, lambda cells: "id" in cells)
+        with encoded_in(encoding, [path]):
+            return read_table(path, lambda cells: "id" in cells)
 
     return read
 
 
-@pytest.mark.parametrize("mark", ["", "\ufeff"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
-def test_unicode_is_read_without_a_guess(read, mark, encoding):
-    assert read((mark + TEXT).encode(encoding)) == ([(1, ["id", "country"]), (2, ["1", "Côte d’Ivoire"])], None)
+ROWS = [(1, ["id", "city"]), (2, ["1", "Łódź"])], None
 
 
-def test_windows_1252_is_read_and_announced_as_a_guess(read):
-    assert read(TEXT.encode("cp1252")) == (read(TEXT.encode()).rows, "read as Windows-1252; check any accents")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("named", [None, "cp1252"])
+def test_unicode_is_read_as_it_says_whatever_encoding_is_named_for_other_files(read, encoding, named):
+    assert read(TEXT.encode(encoding), named) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "iso-8859-2", "utf-16-le", "utf-16-be"])
+def test_any_other_encoding_is_refused_until_it_is_named(read, encoding):
+    with pytest.raises(InputError, match=r"table.csv: is not UTF-8 text.*--encoding"):
+        read(TEXT.encode(encoding))
+    assert read(TEXT.encode(encoding), encoding) == ROWS
 
 
 @pytest.mark.parametrize(
-    "content", [TEXT.encode("utf-16")[:-1], "id;city\n1;東京、大阪。\n".encode("shift_jis")], ids=["cut", "japanese"]
+    ("content", "named", "message"),
+    [
+        (TEXT.encode("utf-16")[:-1], None, "is not UTF-8"),
+        ("id;city\n1;Łodz\n".encode("utf-16-le"), None, "is not UTF-8"),
+        (TEXT.encode("cp1250"), "ascii", "is not ascii text"),
+        (b"id", "cp9999", "no such encoding"),
+        (b"id", "base64", "no such encoding"),
+    ],
 )
-def test_no_other_encoding_is_guessed(read, content):
-    with pytest.raises(InputError, match=r"table.csv: its encoding is neither"):
-        read(content)
+def test_what_cannot_be_decoded_is_refused(read, content, named, message):
+    with pytest.raises(InputError, match=message):
+        read(content, named)
 
 
 @pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf"])

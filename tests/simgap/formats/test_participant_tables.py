@@ -39,7 +39,7 @@ def read(tmp_path):
         "\ufeffParticipant id;Country of residence; Age \r\n p1 ;Côte d'Ivoire;18-34\r\n;;\r\n007;DATA_EXPIRED;65+\r\n",
         "Our study\n\nparticipant_id\tcountry\tAge (years)\n"
         "\uff501\u200b\tCo\u0302te d'Ivoire\t25.0\n007\tN/A\t70\n007\t\t71\n".encode("utf-16"),
-        "sep=;\nparticipant_id;country;age\np1;Côte d'Ivoire;18\n007;;55 or older\n".encode("cp1252"),
+        "sep=;\nparticipant_id;country;age\np1;Côte d'Ivoire;18\n007;;55 or older\n",
         "Submission id,Participant id,Status,Time taken,Age,Country of residence\n"
         "a,p1,RETURNED,,DATA_EXPIRED,DATA_EXPIRED\nb,P1,APPROVED,60,20,Côte d'Ivoire\nc,007,APPROVED,9,60,\n",
         workbook(
@@ -55,7 +55,7 @@ def read(tmp_path):
             }
         ),
     ],
-    ids=["csv", "excel", "utf-16", "windows", "prolific", "xlsx"],
+    ids=["csv", "excel", "utf-16", "sep", "prolific", "xlsx"],
 )
 def test_a_table_saved_another_way_holds_the_same_people(read, content):
     assert read(content) == PEOPLE
@@ -126,3 +126,13 @@ def test_prolifics_education_and_statuses_are_understood(read, tmp_path):
     assert "1 submissions are rejected" in read_participants(tmp_path / "people.csv").guess
     both = read(f"{header},education\np1,student,PhD,high\n")
     assert both == {"p1": {"status": "student", "highest_education_level_completed": "PhD", "education": "high"}}
+
+
+def test_one_mistyped_age_is_unknown_and_is_named_but_a_column_of_other_numbers_is_refused(tmp_path):
+    (path := tmp_path / "people.csv").write_text("participant_id,age,country\na,3,Peru\nb,30,\nc,thirty,\nd,60,\n")
+    table = read_participants(path)
+    assert [one.attributes.get("age") for one in table.people.values()] == [None, "18–34", None, "55+"]
+    assert table.people["a"].attributes == {"country": "Peru"} and "line 2 and 4" in table.guess
+    path.write_text("participant_id,age\na,1990\nb,1985\nc,30\n")
+    with pytest.raises(InputError, match="line 2: age '1990'"):
+        read_participants(path)

@@ -1,4 +1,6 @@
+import hashlib
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -6,15 +8,18 @@ import phonenumbers
 import pytest
 import zstandard
 
+from simgap.chat_tasks import make_tasks
 from simgap.errors import InputError
 from simgap.formats.recorded import Names
 from simgap.ingestion.inbox import ingest_inbox
 from simgap.ingestion.options import Options
 from simgap.ingestion.redaction import redactor_of
 from simgap.ingestion.storing import ingest_files
+from simgap.simulation.simulate import simulate_batch
 from simgap.study.settings import RedactionSettings
 from simgap.withdraw import forget
-from tests.support import build, contents, log, query, said, stored, truth, write_logs
+from simgap.workspace import Workspace
+from tests.support import ROOT, build, contents, log, query, said, stored, truth, write_logs, write_study
 
 REDACTOR = redactor_of(RedactionSettings(), True)
 MAIL, PHONE, CARD = "ana.o'neil+shop@mail.example.org", "(415) 555-2671", "4111 1111 1111 1111"
@@ -173,10 +178,85 @@ def test_redacting_never_changes_a_verdict_unseen(workspace, tmp_path):
     assert len(stored(workspace)) == 1
 
 
-def test_redacting_chats_whose_goals_are_already_tasks_says_that_those_keep_the_old_words(simgap, tmp_path):
-    path = write_logs(tmp_path / "chats.jsonl", [{"messages": said(MAIL, "Done."), "goal": f"Change {MAIL}"}])
-    ingest = "ingest", path, "--benchmark", "shop", "--agent", "bot", "--human", "--no-build"
-    simgap(*ingest)
-    simgap("benchmark", "from-chats", "shop")
-    assert "are not redacted" not in " ".join(simgap(*ingest).out.split())
-    assert "were made before, and are not redacted" in " ".join(simgap(*ingest, "--redact").out.split())
+def chats(workspace, path, logs, **options):
+    return ingest_files(workspace, [write_logs(path, logs)], Names("shop", "bot", human=True), None, Options(**options))
+
+
+def chat(number, words=MAIL, **fields):
+    return {"messages": said(f"Chat {number}: {words}", "Done."), "participant_id": f"p{number}", **fields}
+
+
+def test_redacting_a_file_that_has_changed_reaches_every_version_of_it_and_its_copies(workspace, tmp_path):
+    path, longer = tmp_path / "chats.jsonl", chat(1) | {"messages": chat(1)["messages"] + said("More.", "Yes.")}
+    chats(workspace, path, [chat(0, participant_id=MAIL), chat(1), chat(2), chat(3)])
+    chats(workspace, tmp_path / "copy.jsonl", [chat(2, trial=1)])
+    chats(workspace, path, [longer, chat(2), chat(3), chat(4)])
+    build(workspace, report=True)
+    chats(workspace, path, [longer, chat(2), chat(3), chat(4), chat(5)], redact=True)
+    build(workspace)
+    assert leaks(workspace) == [] and len(stored(workspace)) == 8
+    assert len(query(workspace, "FROM core.episodes")) == 6
+
+
+def test_redacting_reaches_goals_and_what_was_simulated_on_them_and_keeps_the_teams_edits(
+    workspace, provider, tmp_path
+):
+    logs = [chat(0, goal=f"Change {MAIL}")]
+    chats(workspace, path := tmp_path / "chats.jsonl", logs)
+    make_tasks(workspace, "shop")
+    (goals := workspace.benchmarks / "shop" / "tasks.json").write_text(goals.read_text().replace("Change", "Edited"))
+    provider.user = lambda request: "###STOP###" if len(request["messages"]) > 2 else request["messages"][0]["content"]
+    write_study(workspace, provider, "trials = 1")
+    workspace.study_file.write_text(workspace.study_file.read_text().replace("demo-retail", "shop"))
+    assert simulate_batch(workspace, "main").tally.scored == 1
+    build(workspace)
+    chats(workspace, path, logs, redact=True)
+    build(workspace)
+    assert leaks(workspace) == [] and "Edited [email]" in goals.read_text()
+    assert simulate_batch(workspace, "main").done_before == 1
+    assert forget(workspace, "p0").episodes == 1 and stored(workspace) == []
+
+
+def test_a_later_ingest_with_fewer_patterns_brings_no_words_back(workspace, tmp_path):
+    logs = [chat(0, "order W2378156")]
+    for options in ({"patterns": (r"W\d{7}",)}, {"redact": True}, {}):
+        chats(workspace, tmp_path / "chats.jsonl", logs, **options)
+        assert "W2378156" not in str(stored(workspace))
+
+
+def test_a_stored_episode_whose_verdict_redaction_would_change_loses_its_words_and_stops_counting(workspace, tmp_path):
+    order, flags = truth(0)[-1][1]["order_id"], Names("demo-retail", "bot", "sim")
+    path = write_logs(tmp_path / "logs.jsonl", [log(0), log(0, succeeds=False)])
+    for options in (Options(), Options(patterns=(order,))):
+        ingest_files(workspace, [path], flags, None, options)
+    build(workspace)
+    assert order not in str(stored(workspace)) and len(query(workspace, "FROM core.episodes")) == 1
+    ingest_files(workspace, [path], flags, None, Options(redact=False))
+    build(workspace)
+    assert query(workspace, "SELECT episodes, successes FROM marts.success") == [{"episodes": 2, "successes": 1}]
+
+
+def test_the_hash_of_an_address_differs_from_one_workspace_to_the_next(workspace, tmp_path):
+    (other := Workspace(tmp_path / "other")).root.mkdir()
+    for place in (workspace, other):
+        chats(place, tmp_path / "chats.jsonl", [chat(0, participant_id=MAIL, task_id=MAIL)], redact=True)
+    (first,), (second,) = stored(workspace), stored(other)
+    assert first.participant_id != second.participant_id and first.task_id != second.task_id
+
+
+def test_ids_that_an_earlier_format_hashed_get_a_key_and_stay_the_same_people(workspace, tmp_path):
+    shutil.unpack_archive(ROOT / "tests" / "frozen" / "store-3.zip", workspace.root)
+    unkeyed = {
+        who: f"redacted-{hashlib.sha256(f'forgotten {who}'.encode()).hexdigest()[:20]}"
+        for who in ("a@b.org", "c@d.org")
+    }
+    with closing(sqlite3.connect(workspace.store_file)) as db, db:
+        theirs = db.execute(
+            "UPDATE episodes SET participant_id = ? WHERE user_kind = 'human'", [unkeyed["a@b.org"]]
+        ).rowcount
+        for id_ in (unkeyed["c@d.org"], "7.0"):
+            db.execute("INSERT INTO forgotten VALUES (?)", [hashlib.sha256(f"forgotten {id_}".encode()).hexdigest()])
+    assert unkeyed["a@b.org"] not in str(stored(workspace))
+    logs = [chat(n, "hi", participant_id=who) for n, who in enumerate(("a@b.org", "c@d.org", "7"))]
+    assert chats(workspace, tmp_path / "new.jsonl", logs).episodes == {"new": 1, "of forgotten people kept out": 2}
+    assert forget(workspace, "a@b.org").episodes == theirs + 1

@@ -92,11 +92,11 @@ def test_a_budget_stops_new_episodes_evenly_and_holds_across_runs(workspace, pro
         write_study(workspace, provider, top, PRICES, PRICES, second_simulator(provider, PRICES))
         return simulate_batch(workspace, "main")
 
-    first = budget(0.62)
+    first = budget(0.70)
     assert first.tally.cost == pytest.approx(0.64)
     assert set(Counter((e.simulator, e.task_id) for e in stored(workspace)).values()) == {1}
-    assert "budget of $0.62" in first.tally.notes[0]
-    assert budget(0.62).tally.cost == 0
+    assert "budget of $0.70 for this batch is spent ($0.64, and an episode costs about $0.08)" in first.tally.notes[0]
+    assert budget(0.70).tally.cost == 0
     assert budget(100).missing == 0
 
 

@@ -133,7 +133,7 @@ def test_another_site_in_the_same_browser_can_link_to_it_and_do_no_more(viewer, 
     }"""
     with served(site) as elsewhere:
         page.goto(elsewhere)
-        assert page.evaluate(tries, [viewer, failure]) == ["rejected"] * 4
+        assert page.evaluate(tries, [viewer.partition("?")[0], failure]) == ["rejected"] * 4
         assert page.frames[1].locator("#episodes").count() == 0 and labels(study) == {}
         page.click("a")
     assert listed(page)
