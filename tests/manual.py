@@ -150,5 +150,5 @@ class Reader:
     async def _serve_one_visit(self, server):
         """In place of waiting for Ctrl-C."""
         port = server.servers[0].sockets[0].getsockname()[1]
-        query = "?token=printed" if self.typed[-1].startswith("simgap view") else ""
+        query = "?token=printed" if sys.argv[1] == "view" else ""
         await asyncio.to_thread(self.visit, f"http://127.0.0.1:{port}/" + query)

@@ -89,9 +89,8 @@ class Provider:
 
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                answer = provider._answer(
-                    request | {"at": time.monotonic(), "key": self.headers["Authorization"], "path": self.path}
-                )
+                about = {"key": self.headers["Authorization"], "path": self.path, "headers": dict(self.headers)}
+                answer = provider._answer(request | about | {"at": time.monotonic()})
                 if answer is DROP:
                     self.close_connection = True
                     return

@@ -4,6 +4,9 @@ import os
 import shutil
 from unittest.mock import patch
 
+import pytest
+from distributed import Client
+
 from simgap import dask_pool
 from simgap.core import shards
 from simgap.files import json_blocks
@@ -26,6 +29,29 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(reading, "WORTH_DASK", 0)
     monkeypatch.setattr(json_blocks, "BLOCK", 2000)
     monkeypatch.setattr(shards, "SHARD", 4)
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_peoples_words_reach_a_cluster_only_where_the_study_allows_it(workspace, tmp_path, monkeypatch, allowed):
+    small_pieces(monkeypatch)
+    theirs = [log(task, participant_id=task) for task in range(12)]
+    for one in theirs:
+        one["messages"][0]["content"] += " My quokka is ill."
+    logs = write_logs(tmp_path / "logs", [*theirs, *(log(task, simulator="sim") for task in range(12))])
+    sent, submit = [], Client.submit
+
+    def listen(client, *given, **named):
+        sent.extend(given[1:])
+        return submit(client, *given, **named)
+
+    with dask_cluster(tmp_path, 1) as (setting, _), patch.object(Client, "submit", listen):
+        workspace.study_file.write_text(setting + ("\nallow_human_text = true" if allowed else ""))
+        ingest(workspace, logs, agent="bot")
+        build(workspace)
+    assert len(tables(workspace)["core.episodes"]) == 24 and sent
+    # A file travels as text, and a stored episode compressed, beside its kind.
+    payloads = [one for one in sent if isinstance(one, bytes)]
+    assert [any(word in one for one in payloads) for word in (b"quokka", b"\x05human")] == [allowed] * 2
 
 
 def test_a_cluster_gives_the_tables_of_one_machine_though_a_worker_is_killed_in_each_stage(
@@ -51,7 +77,7 @@ def test_a_cluster_gives_the_tables_of_one_machine_though_a_worker_is_killed_in_
                 worker.wait()
             return result(pool, future)
 
-        spread.study_file.write_text(setting)
+        spread.study_file.write_text(f"{setting}\nallow_human_text = true")
         with patch.object(dask_pool.DaskPool, "_result", kill_one_with_work_in_hand):
             assert ingest(spread, path, agent="bot").episodes["new"] == 48
             build(spread)

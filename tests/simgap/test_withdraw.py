@@ -43,6 +43,22 @@ def test_a_forgotten_person_leaves_no_trace_and_stays_out(workspace, tmp_path):
     assert [row["participant_id"] for row in query(workspace, "FROM core.episodes")] == ["other", "other"]
 
 
+@pytest.mark.parametrize(("in_logs", "in_table"), [(7, "7.0"), (7.0, "7"), ("7", "7.00")])
+def test_forgetting_reaches_what_was_set_aside_and_a_row_whose_id_a_spreadsheet_made_a_float(
+    workspace, tmp_path, in_logs, in_table
+):
+    broken = {"task_id": 1, "participant_id": in_logs, "messages": [{"role": "my quokka is ill", "content": "?"}]}
+    logs = [log(0, participant_id=in_logs), broken, *(log(task, participant_id=8) for task in range(9))]
+    (table := tmp_path / "table.csv").write_text(f"participant_id,country\n{in_table},Wombatland\n8.0,Elsewhere\n")
+    ingest(workspace, write_logs(tmp_path / "logs", logs), participants=table, agent="bot")
+    assert "quokka" in built(workspace, "reason", "core.set_aside")[0]
+    forget(workspace, "7")
+    assert built(workspace, "value", "core.participant_attributes") == ["Elsewhere"]
+    everything = b"".join(filter(None, contents(workspace.root).values()))
+    assert b"quokka" not in everything and b"Wombatland" not in everything
+    assert "quokka" not in repr(query(workspace, "FROM core.set_aside"))
+
+
 def test_forgetting_reaches_unnamed_copies_and_logs_that_a_later_table_shows_to_be_theirs(workspace, tmp_path):
     for folder, task in (("x", 0), ("y", 1)):
         write_chat_app_log(tmp_path / folder / "same-name.json", task)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.chats import CUSTOMERS, chat, ingest_chats, write_chat_study
 from tests.provider import Http
-from tests.support import build, contents, ingest, query, said, stored, write_logs
+from tests.support import PRICES, build, contents, ingest, query, said, stored, write_logs
 
 
 def tasks_of(workspace, name="shop"):
@@ -132,3 +132,17 @@ def test_forgetting_a_customer_erases_their_goal_and_what_a_simulator_made_of_it
 def test_without_chats_it_says_how_to_add_them(simgap, words):
     ran = simgap("benchmark", "from-chats", "shop", *words)
     assert ran.status == 2 and "simgap ingest" in ran.err
+
+
+def test_assertions_on_a_chats_task_are_judged_even_when_written_after_the_run(simgap, workspace, provider):
+    ingest_chats(workspace, map(chat, range(3)))
+    simgap("benchmark", "from-chats", "shop")
+    write_chat_study(workspace, more=f'[judge]\nmodel = "openai/judge"\napi_base = "{provider.url}"\n{PRICES}')
+    simgap("run")
+    tasks = tasks_of(workspace)
+    tasks[0]["assertions"] = ["The agent finds the parcel."]
+    (workspace.benchmarks / "shop" / "tasks.json").write_text(json.dumps(tasks))
+    provider.judge = lambda _: json.dumps({"verdict": "not_met", "reason": "It does not.", "evidence": []})
+    ran = simgap("run")
+    rows = query(workspace, "SELECT task_id, success FROM core.episodes WHERE simulator = 'stiff' AND success NOT NULL")
+    assert rows == [{"task_id": tasks[0]["id"], "success": False}], ran

@@ -1,18 +1,24 @@
 import csv
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 import pytest
 
 from schemas.dictionary import published_tables
+from simgap.errors import SimgapError
+from simgap.findings.summary import summarise
 from simgap.warehouse.connection import PUBLISHED
 from simgap.warehouse.messages import StoredMessages, StoredTexts
 from tests.commands import Command
-from tests.support import contents, log, query, said, stored, truth, write_logs
+from tests.support import ROOT, contents, log, query, said, stored, truth, write_logs
 
 HOSTILE = "=1+1 [bold]x[/bold] \x1b[2J'); DROP TABLE x; --"
 
@@ -125,3 +131,52 @@ def test_help_gives_each_command_a_whole_sentence(simgap, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     listed = simgap("--help").out.partition("Commands:\n")[2].splitlines()
     assert len(listed) > 20 and [line for line in listed if line.endswith("...") or not line.endswith(".")] == []
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("init", "s3://bucket/study"), ("-w", "gs://bucket/study", "init"), ("benchmark", "new", "s3://bucket/pack")],
+    ids=" ".join,
+)
+def test_an_address_is_not_made_into_a_local_folder(simgap, workspace, words):
+    before, ran = contents(workspace.root), simgap(*words)
+    assert ran.status == 2 and "only on a local disk" in ran.err and contents(workspace.root) == before
+
+
+@pytest.mark.parametrize("frozen", [None, "store-3.zip"])
+def test_a_read_only_workspace_gives_its_status_and_its_exports(built, simgap, workspace, frozen):
+    with TemporaryDirectory() as shared:
+        Path(shared).chmod(0o777)
+        study = Path(shutil.copytree(workspace.root, Path(shared, "study")))
+        if frozen:
+            shutil.unpack_archive(ROOT / "tests" / "frozen" / frozen, study)
+        for path in (study, *study.rglob("*")):
+            path.chmod(0o555)
+        before = contents(study)
+        # Whatever these import is loaded first, since another account may not be able to read it.
+        for words in (["status"], ["export"], ["export", "marts", "--format", "csv"]):
+            simgap(*words)
+        with as_another_account():
+            assert simgap("-w", study, "status").status == 0
+            assert simgap("-w", study, "export").out.count("\n") == (20 if frozen else 1)
+            assert simgap("-w", study, "export", Path(shared, "marts"), "--format", "csv").status == 0
+            refused = simgap("-w", study, "retract", "--batch", "main")
+        assert refused.status != 0 and "Traceback" not in refused.err and contents(study) == before
+
+
+@contextmanager
+def as_another_account():
+    """Permissions do not bind root."""
+    is_root = os.getuid() == 0
+    os.setresuid(65534, 65534, 0) if is_root else None
+    try:
+        yield
+    finally:
+        os.setresuid(0, 0, 0) if is_root else None
+
+
+def test_a_query_that_names_no_table_of_the_warehouse_is_an_error_and_not_an_empty_finding(built, workspace):
+    with duckdb.connect(workspace.warehouse) as db:
+        db.execute("ALTER TABLE marts.calibration RENAME TO calibratoin")
+    with pytest.raises(SimgapError, match="calibration"):
+        summarise(workspace.warehouse)

@@ -82,3 +82,19 @@ def test_fields_roles_and_redaction_reach_the_store_and_what_was_guessed_is_prin
         out.split()
     )
     assert [one.content for one in stored(workspace)[0].messages] == ["I am [email] in [redacted]", "Hello"]
+
+
+def test_files_that_are_not_unicode_are_refused_by_name_until_their_encoding_is_given(simgap, workspace, tmp_path):
+    people, chats = tmp_path / "people.csv", tmp_path / "chats.csv"
+    people.write_bytes("participant_id,city\np1,Łódź\n".encode("cp1250"))
+    rows = "conversation_id,participant_id,role,content\n{0},p1,user,Zażółć {0}\n{0},p1,assistant,Tak\n"
+    chats.write_bytes(rows.format(1).encode("cp1250"))
+    (unicode := tmp_path / "more.csv").write_bytes(rows.format(2).encode())
+    words = ("ingest", unicode, "--agent", "bot", "--benchmark", "shop")
+    for more in ([chats], ["--participants", people]):
+        ran = simgap(*words, *more)
+        assert ran.status == 2 and more[-1].name in ran.err and "--encoding" in ran.err
+    assert "no such encoding" in simgap(*words, "--encoding", "klingon").err
+    assert simgap(*words, chats, "--participants", people, "--encoding", "cp1250").status == 0
+    assert sorted(one.messages[0].content for one in stored(workspace)) == ["Zażółć 1", "Zażółć 2"]
+    assert [row["value"] for row in query(workspace, "FROM core.participant_attributes")] == ["Łódź"]

@@ -186,12 +186,12 @@ def test_a_mix_is_measured_on_stored_episodes_and_then_draws_a_member_for_each_n
     (gap,) = query(workspace, "FROM marts.tuning WHERE split = 'test' AND measure = 'absolute_gap'")
     assert gap["value"] < gap["baseline_value"] / 2
 
-    assert "blend" not in simgap("run", "--batch", "new", "--dry-run").out and "unless you name it" in ran.out
+    assert 'tuned = ["blend"]' in ran.out and "32 of 32 episodes" in simgap("run", "--batch", "new", "--dry-run").out
     assert simgap("backfill", "blend", "--batch", "new").status == 0
     assert {request["model"] for request in provider.to_user()} == {"sim", "low"}
     assert {one.simulator for one in stored(workspace) if one.batch == "new"} == {"blend"}
     workspace.study_file.write_text('tuned = ["blend"]\n' + workspace.study_file.read_text())
-    assert "blend" in simgap("run", "--batch", "newer", "--dry-run").out
+    assert "48 of 48 episodes" in simgap("run", "--batch", "newer", "--dry-run").out
 
 
 def test_a_tuned_simulators_calibration_rests_on_the_test_people_alone(simgap, workspace, provider):

@@ -41,3 +41,9 @@ def test_an_identifier_is_found_on_its_own_among_words(given):
 )
 def test_a_value_is_mentioned_only_as_a_whole_word(text, value, found):
     assert mentions(text, value) is found
+
+
+@pytest.mark.parametrize("piece", ["a1b2c3_9", "a.", "1", "a_", "QUJD+/9x"])
+def test_a_token_of_megabytes_is_searched_in_one_pass(piece):
+    """At a cost that grows with the square, this would take hours."""
+    assert "ada@example.test" in identifiers(f"{piece * 500_000}_12345 ada@example.test")

@@ -273,3 +273,18 @@ def test_those_who_do_not_complete_get_a_way_back_but_never_the_completion_code(
     assert Browser(link).post("decline").json()["url"] == "https://panel.test/no"
     unpaid = Browser(link).begin(dialect="A").screen()
     assert unpaid["url"] is None and "submission" not in unpaid["text"]
+
+
+def test_nobody_new_is_admitted_during_an_outage_and_errors_hold_no_place_in_a_quota(serve, provider):
+    link = serve(f"{DIALECT}\nquotas.dialect.A = 1")
+    first = Browser(link).begin(dialect="A")
+    provider.agent = lambda _: Http(503)
+    for place in range(2):
+        assert first.say()["state"] == "failed"
+        for action in ("end", "next"):
+            first.post(action, place=place)
+    assert first.screen()["code"]
+    assert Browser(link).begin(dialect="B").screen()["title"] == "The study is paused"
+    provider.agent = lambda _: "Back again."
+    assert Browser(link).begin(dialect="A").screen()["screen"] == "task"
+    assert Browser(link).begin(dialect="A").screen()["screen"] == "notice"

@@ -1,5 +1,6 @@
 """The study app's page, in a real browser."""
 
+import json
 import shutil
 
 import pytest
@@ -198,6 +199,56 @@ def test_right_to_left_text_reads_from_the_right_around_an_id_that_reads_from_th
     talk(page, "W123 לא הגיעה\nThank you")
     assert drawn(".mine", "W123", "הגיעה") == ["הגיעה", "W123"] and drawn(".mine", "you", "Thank") == ["Thank", "you"]
     assert page.inner_text(".message >> nth=-1") == "\u2067בבקשה\u2069 is how to ask"
+
+
+def test_a_latin_name_does_not_turn_an_arabic_sentence_around(serve, provider, tab):
+    provider.agent = in_turn("مرحبا John Smith")
+    page = tab(serve())
+    page.click("#agree")
+    talk(page, "اسمي John Smith")
+    for selector, arabic in ((".mine", "اسمي"), (".message", "مرحبا")):
+        places = [page.locator(selector).last.evaluate(LEFT_OF, piece) for piece in ("John", "Smith", arabic)]
+        assert places == sorted(places)
+
+
+def test_on_a_phone_the_directions_show_beside_a_long_instruction(serve, workspace, tab):
+    path = workspace.benchmarks / "demo-retail" / "tasks.json"
+    path.write_text(
+        json.dumps([task | {"instruction": "You want a lamp. " * 90} for task in json.loads(path.read_text())])
+    )
+    page = tab(serve())
+    page.click("#agree")
+    page.wait_for_selector("#text")
+    assert page.get_by_text("Play this customer").evaluate(f"(one) => (one.id = 'told', ({IS_IN_VIEW})('#told'))")
+    in_view(page, "#text")
+
+
+def test_the_second_tap_of_a_double_tap_ticks_nothing_on_the_next_screen(serve, tab):
+    page = tab(serve(f"questions.n = {{ text = 'Which?', options = {[str(n) for n in range(30)]} }}"))
+    # The shield lifts by the page's clock, which then waits for this test however busy the machine is.
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
+    box = page.locator("#agree").bounding_box()
+    spot = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.click(*spot)
+    page.wait_for_selector("input[type=radio]")
+    page.mouse.click(*spot)
+    assert page.locator(":checked").count() == 0
+    page.clock.run_for(5000)
+    page.mouse.click(*spot)
+    assert page.locator(":checked").count() == 1
+
+
+def test_an_action_chosen_while_a_request_is_pending_is_done_after_it(serve, provider, tab, workspace):
+    page, held = tab(serve()), []
+    page.click("#agree")
+    talk(page, "ticket 0")
+    page.route("**/api/say", held.append)
+    send(page, "One more thing")
+    click(page, "#end", "#leave")
+    held[0].continue_()
+    page.wait_for_selector("#after:not([hidden])")
+    assert words_of(wait_for(lambda: stored(workspace))[0])[:2] == ["ticket 0", "One more thing"]
 
 
 def test_with_a_phones_keyboard_open_the_latest_reply_the_wait_and_the_box_stay_in_view(serve, hang, provider, tab):

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import shutil
 
@@ -8,7 +9,7 @@ import simgap as api
 from simgap.environment.pack import Pack
 from simgap.upstream.packs import add_pack
 from tests.own_code import OwnStudy, write_bikes
-from tests.support import build, ingest, query, said, write_logs
+from tests.support import SIMGAP, build, ingest, process, query, said, write_logs
 
 EXTENDED = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 2}), "Done.")}
 LEAVES_A_MARK = "open(__file__ + '.ran', 'w').close()\n"
@@ -125,6 +126,48 @@ def test_editing_the_domain_regrades_and_another_database_needs_another_name(sim
     assert query(workspace, "SELECT success FROM core.episodes") == [{"success": True}]
     (source.parent / "policy.md").write_text("Be kind.")
     assert "differs in its policy" in simgap("benchmark", "add", "bikes", "--allow-code").err
+
+
+def test_editing_a_module_that_the_domain_imports_from_outside_the_pack_regrades(workspace, tmp_path):
+    (shared_code := tmp_path / "company").mkdir()
+    (rules := shared_code / "hire_rules.py").write_text("def extended(days): return days\n")
+    source = (folder := write_bikes(workspace, "import hire_rules")) / "domain.py"
+    source.write_text(source.read_text().replace("+= days", "+= hire_rules.extended(days)"))
+    once = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 1}), "Done.")}
+    logs = write_logs(workspace.root / "logs.jsonl", [once | {"agent": "a", "simulator": "s", "benchmark": "bikes"}])
+
+    def passes_after(*words):
+        # Python imports a module once in a process.
+        with process(SIMGAP, *words, cwd=workspace.root, env=os.environ | {"PYTHONPATH": str(shared_code)}) as command:
+            assert command.wait(120) == 0, command.stdout.read()
+        return workspace.warehouse.exists() and [row["success"] for row in query(workspace, "FROM core.episodes")]
+
+    passes_after("benchmark", "add", folder, "--allow-code")
+    assert passes_after("ingest", logs) == [False]
+    rules.write_text("def extended(days): return max(days, 7)\n")
+    assert passes_after("build") == [True]
+
+
+def test_a_full_build_grades_again_what_no_file_shows_to_have_changed(simgap, workspace, monkeypatch):
+    source = (folder := write_bikes(workspace, "import os")) / "domain.py"
+    source.write_text(source.read_text().replace("+= days", "+= int(os.getenv('DAYS', days))"))
+    add_pack(workspace, folder, allow_code=True)
+    once = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 1}), "Done.")}
+    ingest(workspace, write_logs(workspace.root / "logs.jsonl", [once]), agent="a", simulator="s")
+    build(workspace)
+    monkeypatch.setenv("DAYS", "7")
+    assert simgap("build", "--full").status == 0
+    assert query(workspace, "SELECT success FROM core.episodes") == [{"success": True}]
+
+
+def test_a_stored_call_that_the_domain_fails_on_is_one_error_and_stops_no_build(workspace):
+    OwnStudy(workspace, "@simgap.tool(writes=True)\ndef void(db, rental_id: str): del db['rentals'][rental_id]")
+    odd = {"task_id": "extend", "trial": 1, "messages": said("Yes.", ("void", {"rental_id": "R9"}), "Done.")}
+    ingest(workspace, write_logs(workspace.root / "logs.jsonl", [EXTENDED, odd]), agent="a", simulator="s")
+    build(workspace, gate=True, report=True)
+    rows = query(workspace, "SELECT success, reason FROM core.episodes ORDER BY trial")
+    assert [row["success"] for row in rows] == [True, None] and rows[1]["reason"] == "domain_error"
+    assert query(workspace, "FROM marts.data_quality WHERE check_name = 'not_graded' AND NOT passed")
 
 
 def test_a_pack_travels_with_the_files_that_it_imports_and_needs_no_folder(workspace):

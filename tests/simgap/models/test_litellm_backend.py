@@ -258,6 +258,42 @@ def test_a_minutes_limit_is_neither_an_overflow_nor_a_lack_of_credit(play, speak
     assert (episode.status, episode.players["agent"].usage.retries) == ("finished", 1)
 
 
+def chat(text, stop="stop"):
+    return {"choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": stop}]}
+
+
+@pytest.mark.parametrize(
+    ("model", "aborted", "done"),
+    [
+        ("deepseek/deepseek-chat", chat("I wi", "insufficient_system_resource"), chat("All done")),
+        ("openai/local", chat("I wi", "abort"), chat("All done")),
+        (GEMINI, gemini({"text": "I wi"}, stop="MALFORMED_RESPONSE"), gemini({"text": "All done"})),
+        (GEMINI, gemini({"text": "I wi"}, stop="UNEXPECTED_TOOL_CALL"), gemini({"text": "All done"})),
+    ],
+)
+def test_a_reply_that_the_provider_broke_off_is_paid_for_and_asked_for_again(play, speak, model, aborted, done):
+    speak(aborted, done)
+    episode = play(model, "", agent=KEY)
+    assert [one.content for one in episode.messages if one.role == "assistant"] == ["All done"]
+    assert (episode.players["agent"].usage.calls, episode.players["agent"].usage.retries) == (2, 1)
+
+
+def test_over_the_responses_api_a_dropped_seed_is_recorded_and_the_phase_goes_back(play, speak):
+    def response(text, phase, *more):
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        said = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": content}
+        about = {"id": "r", "object": "response", "created_at": 0, "status": "completed", "model": "gpt-5.4"}
+        usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
+        return about | {"output": [said | {"phase": phase}, *more], "usage": usage}
+
+    call = {"type": "function_call", "id": "f", "call_id": "c", "name": TOOL, "arguments": json.dumps(ARGUMENTS)}
+    requests = speak(response("Looking.", "commentary", call), response("All done", "final_answer"))
+    agent = play("openai/gpt-5.4", agent='seed = 7\nreasoning_effort = "low"').players["agent"]
+    assert requests[0]["path"].endswith("/responses") and "seed" not in requests[0]
+    assert agent.configured["seed"] == 7 and "seed" not in agent.settings
+    assert [one.get("phase") for one in requests[1]["input"] if one.get("role") == "assistant"] == ["commentary"]
+
+
 def test_a_missing_extra_stops_the_run_and_is_named(play, monkeypatch):
     monkeypatch.setitem(sys.modules, "google", None)
     episode = play("vertex_ai/gemini-3.5-flash", agent='options = { vertex_project = "p", vertex_location = "l" }')

@@ -43,8 +43,9 @@ def test_a_call_that_hangs_times_out_and_is_made_again(play, provider):
     assert episode.players["agent"].usage.retries >= 1
 
 
-def test_retry_after_is_honoured(play, provider):
-    provider.agent = in_turn(Http(429, headers={"Retry-After": "1"}))
+@pytest.mark.parametrize("headers", [{"Retry-After": "1"}, {"retry-after-ms": "1000"}], ids=str)
+def test_retry_after_is_honoured(play, provider, headers):
+    provider.agent = in_turn(Http(429, headers=headers))
     play()
     first, second, *_ = provider.to_agent()
     assert second["at"] - first["at"] >= 1

@@ -193,6 +193,51 @@ def test_an_edit_to_a_sides_code_or_to_a_file_that_it_imports_needs_a_new_name_o
         study.run(agent)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def Agent(messages, tools): return open(os.environ['PROMPT']).read()",
+        "PROMPT = Path(os.environ['PROMPT']).read_text()\ndef Agent(messages, tools): return PROMPT",
+        "async def Agent(messages, tools): return Path(os.environ['PROMPT']).read_text()",
+    ],
+    ids=["each call", "on import", "async"],
+)
+def test_an_edit_to_a_file_that_a_side_reads_needs_a_new_name_or_batch(workspace, tmp_path, monkeypatch, code):
+    study, agent = OwnStudy(workspace), f"import os\nfrom pathlib import Path\n{code}"
+    (prompt := tmp_path / "elsewhere.txt").write_text("Be brief.")
+    monkeypatch.setenv("PROMPT", str(prompt))
+    study.run(agent)
+    prompt.write_text("Be kind.")
+    with pytest.raises(InputError, match=r"agents.bot: .*other settings \(.*elsewhere.txt\)"):
+        study.run(agent, top='tasks = ["extend"]\ntrials = 2')
+    ignoring = 'callable = "agent.py:Agent"\nignore_files = ["*/elsewhere.txt"]'
+    assert len(study.run(agent, top='tasks = ["extend"]\ntrials = 2', agents=ignoring)) == 2
+
+
+def test_an_edit_during_a_run_stops_it_and_a_sides_own_log_is_no_edit(workspace, tmp_path, monkeypatch):
+    agent = """
+        import os, pathlib
+        def Agent(messages, tools):
+            with open(os.environ["LOG"], "a") as log:
+                log.write(".")
+            return pathlib.Path(os.environ["LOG"]).read_text() + pathlib.Path(os.environ["PROMPT"]).read_text()
+    """
+    editor = """
+        import os
+        def Customer(messages, tools, context):
+            if context.trial == 2:
+                os.system("echo Edited > $PROMPT")
+            return "###STOP###" if any(one["role"] == "user" for one in messages) else "Hi."
+    """
+    (tmp_path / "prompt.md").write_text("Be brief.")
+    for name, file in (("PROMPT", "prompt.md"), ("LOG", "log.txt")):
+        monkeypatch.setenv(name, str(tmp_path / file))
+    study = OwnStudy(workspace)
+    episodes = study.run(agent, editor, top='tasks = ["extend"]\ntrials = 5\nconcurrency = 1')
+    assert sorted(one.trial for one in episodes if one.status == "finished") == [0, 1]
+    assert "edited during the run" in study.tally.failure and "log.txt" not in study.tally.failure
+
+
 def test_usage_is_priced_by_the_model_that_it_names_and_a_function_can_judge_it(workspace):
     agent = """
         def Agent(messages, tools):

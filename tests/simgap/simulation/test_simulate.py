@@ -95,7 +95,7 @@ def test_a_budget_stops_new_episodes_evenly_and_holds_across_runs(workspace, pro
     first = budget(0.70)
     assert first.tally.cost == pytest.approx(0.64)
     assert set(Counter((e.simulator, e.task_id) for e in stored(workspace)).values()) == {1}
-    assert "budget of $0.70 for this batch is spent ($0.64, and an episode costs about $0.08)" in first.tally.notes[0]
+    assert "budget of $0.70 for this batch is spent ($0.64, and an episode costs about $0.08" in first.tally.notes[0]
     assert budget(0.70).tally.cost == 0
     assert budget(100).missing == 0
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -16,3 +18,16 @@ def test_the_plain_corrected_estimate_is_ppi_pythons(rng):
     # With each fitting its own λ: within a tenth of the standard error, which is 0.023.
     assert ours.corrected.value == pytest.approx(ppi_mean_pointestimate(*theirs).item(), abs=0.0023)
     assert ours.corrected[1:] == pytest.approx(np.ravel(ppi_mean_ci(*theirs, alpha=0.05)), abs=0.002)
+
+
+def test_memory_grows_with_the_tasks_and_not_with_their_square(rng):
+    def peak(tasks):
+        foretold, task = rng.random(tasks), np.arange(tasks)
+        tracemalloc.start()
+        try:
+            corrected_success((rng.random(tasks) < foretold).astype(float), task, task, foretold)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(4000) < 6 * peak(1000)
