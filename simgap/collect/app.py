@@ -101,7 +101,8 @@ def create_app(service: CollectService, url: str | None = None) -> FastAPI:
         if "{" in prolific_id + submission:
             raise Refused(400, "This link still has Prolific's placeholders in it. Please open it from Prolific.")
         # Redirect, or the address with the token and the id would stay in the browser's history.
-        response = RedirectResponse("./", 303, HEADERS)
+        # The plain link is everyone's, so the page asks before it goes on with an earlier person's part.
+        response = RedirectResponse("./" if prolific_id or "new" in query else "./#anyone", 303, HEADERS)
         sessions.enter(request, response, prolific_id, submission, is_new="new" in query)
         return response
 

@@ -6,7 +6,7 @@ import {drafts} from "./drafts.js";
 
 const main = document.querySelector("main"), find = (selector) => document.querySelector(selector), problem = find("#problem");
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-const SHARED = {screen: "shared"};
+const SHARED = {screen: "shared"}, AGAIN = {screen: "again"};
 let shown = null, screen = null, busy = false, watching = false, requests = 0, lastAction = Promise.resolve();
 const pending = new Set();
 
@@ -80,7 +80,7 @@ async function watch() {
 
 // A tab that comes back into view must not go on showing someone who has left this browser, or was erased.
 async function check() {
-  if (document.hidden || busy || !screen || screen === SHARED) return;
+  if (document.hidden || busy || !screen || screen === SHARED || screen === AGAIN) return;
   const before = screen, {next} = await request("screen");
   if (next && !busy && before === screen && (next === SHARED || next.erased || keyOf(next) === shown)) show(next);
 }
@@ -133,6 +133,14 @@ const SET_UP = {
     };
     find("#anew").onclick = () => act("switch");
   },
+  again() {
+    find("#same").onclick = () => {
+      history.replaceState(null, "", "./");
+      screen = null;
+      watch();
+    };
+    find("#anew").onclick = () => act("switch");
+  },
   consent({html, version}) {
     find(".prose").innerHTML = html;
     setDirections(find(".prose"));
@@ -160,17 +168,20 @@ function keyOf({visit, screen, place, version, text, questions}) {
   return JSON.stringify([visit, screen, place, version, text, screen === "questions" && questions]);
 }
 
-function show(next) {
+function show(sent) {
+  const next = location.hash && sent.participant_code ? AGAIN : sent, isNobodys = next === SHARED || next === AGAIN;
   const key = keyOf(next), before = key === shown ? screen : null;
   [shown, screen] = [key, next];
-  if (next !== SHARED) {
-    if (history.state?.visit !== next.visit) history.replaceState({visit: next.visit}, "");
+  if (next !== AGAIN && (location.hash || (!isNobodys && history.state?.visit !== next.visit))) {
+    history.replaceState({visit: next.visit}, "", "./");
+  }
+  if (!isNobodys) {
     if (next.erased) drafts.clear();
     drafts.belongTo(next.visit);
     keepMessage(next);
     keepAnswers(key);
   }
-  find("#kept").value = next === SHARED ? "" : drafts.get("unsent") ?? "";
+  find("#kept").value = isNobodys ? "" : drafts.get("unsent") ?? "";
   find("#unsent label").textContent = drafts.get("isUnsure") ? "This may not have been stored" : "This was not stored";
   find("#unsent").hidden = !find("#kept").value;
   find("#participant").textContent = next.participant_code ?? "";

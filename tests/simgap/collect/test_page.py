@@ -160,6 +160,8 @@ def test_a_stale_tab_says_only_what_is_so_and_keeps_what_was_typed(serve, provid
     typing = declining
     click(page, "#end", "#leave", "legend")
     late, later = tab(link), tab(link)
+    for one in (late, later):
+        click(one, "#same", "legend")
     click(page, "text=Continue", "text=Task 2 of 2")
     send(typing, "A long message")
     typing.wait_for_selector("#problem:has-text('not sent')")
@@ -173,6 +175,18 @@ def test_a_stale_tab_says_only_what_is_so_and_keeps_what_was_typed(serve, provid
     assert later.is_visible("#kept")
     (episode,) = stored(workspace)
     assert (list(episode.survey.values()), words_of(episode)) == (["Yes - Task completed"], ["yes", "###STOP###"])
+
+
+def test_the_next_person_to_open_the_plain_link_is_not_taken_for_the_first(serve, tab, workspace):
+    first = tab(link := serve())
+    first.click("#agree")
+    talk(first, "ticket 0")
+    code, second = first.inner_text("#participant"), tab(link)
+    second.reload()
+    second.wait_for_selector("#same")
+    assert code not in second.content() and "ticket 0" not in second.content()
+    click(second, "#anew", "#agree", "#text")
+    assert second.inner_text("#participant") != code and second.locator(".mine").count() == 0
 
 
 def test_a_person_erased_in_mid_chat_is_told_so(serve, tab, workspace):
