@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := --quiet --constraint constraints.txt --editable ".[dask,test,lint]"
 
-.PHONY: install demo test lint docs benchmarks constraints
+.PHONY: install demo test quick lint docs benchmarks constraints
 
 install: .venv/installed
 
@@ -21,6 +21,10 @@ demo: install
 # Three, because many tests wait on servers and clocks.
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+
+# After a change. `-m prefect` picks the tests that run against a real server.
+quick: install
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

@@ -8,11 +8,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from simgap.attribution.explain import explain
+from simgap.attribution.explain import Replayed
 from simgap.environment.pack import Pack
 from simgap.formats.episodes import format_of, read_episodes
-from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
+from simgap.origins import SourceFile
 from simgap.stats.intervals import wilson
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -48,7 +48,7 @@ def labels():
 
 
 if __name__ == "__main__":
-    sources = {key: explain(*failure).finding.source for key, failure in real_failures().items()}
+    sources = {key: Replayed(*failure).explanation.finding.source for key, failure in real_failures().items()}
     counts = Counter(sources.values())
     undetermined = counts["undetermined"] / len(sources)
     print(f"{len(sources)} failures: {dict(counts.most_common())}; {undetermined:.1%} undetermined")

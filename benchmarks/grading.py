@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from simgap.environment.pack import Pack
 from simgap.episode import Call, Episode, Message
 from simgap.formats.episodes import format_of, read_episodes
-from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
+from simgap.origins import SourceFile
 from simgap.upstream.packs import add_pack, write_new_pack
 from simgap.workspace import Workspace
 

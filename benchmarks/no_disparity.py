@@ -14,9 +14,9 @@ from frames import outcomes, sources_of
 from simgap.demo.files import write_pack
 from simgap.demo.population import chat_logs, participants
 from simgap.formats import chat_logs as reader
-from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
 from simgap.marts.registry import computed
+from simgap.origins import SourceFile
 from simgap.participants import age_band
 
 SEEDS = 200

@@ -16,7 +16,7 @@ import msgspec
 import psutil
 
 from simgap.formats.episodes import format_of, read_episodes
-from simgap.formats.recorded import SourceFile
+from simgap.origins import SourceFile
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 SIMGAP = Path(sys.executable).with_name("simgap")

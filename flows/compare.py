@@ -66,7 +66,7 @@ def _play(run: SequentialRun, look: int, found: Comparison | None, tallies: list
         notes += simulated.tally.notes
         if simulated.tally.failure or simulated.tally.interrupted:
             raise Incomplete(Outcome(simulated, checks, spent=[*tallies]))
-    if workspace.study().judge:
+    if workspace.study.judge:
         judged = judge(workspace, simulator=simulator)
         tallies.append(Tally(cost=judged.cost, unpriced_calls=judged.unpriced_calls))
         if judged.failure or judged.interrupted:

@@ -13,7 +13,7 @@ def next_runs(workspace: Workspace, after: datetime) -> list[datetime]:
     """In the study's time zone. Refuses a line that Prefect cannot run."""
     from prefect.server.schemas.schedules import CronSchedule
 
-    settings, cause = workspace.study().schedule, 'is not a cron line such as "0 2 * * *" or "@daily"'
+    settings, cause = workspace.study.schedule, 'is not a cron line such as "0 2 * * *" or "@daily"'
     try:
         schedule = CronSchedule(cron=settings.cron, timezone=settings.timezone)
         cause = "never fires: no date fits it"

@@ -11,6 +11,8 @@ from tasks.demo import label_demo, write_demo
 def demo(workspace: Workspace) -> Outcome:
     """The whole pipeline, offline, on the built-in synthetic study."""
     logs, participants = write_demo(workspace)
+    # With the study that has just been written.
+    workspace = Workspace(workspace.root)
     ingest(workspace, [logs], participants=participants, then_build=False)
     label_demo(workspace)
     return run(workspace)

@@ -3,10 +3,11 @@ from pathlib import Path
 from prefect import flow
 
 from flows.build import build
+from flows.launcher import runnable
 from simgap.findings.summary import Summary
-from simgap.formats.recorded import Names
 from simgap.ingestion.options import Options
 from simgap.ingestion.storing import Ingested
+from simgap.origins import Names
 from simgap.workspace import Workspace
 from tasks.ingest import store_files
 
@@ -22,4 +23,4 @@ def ingest(
 ) -> tuple[Ingested, Summary | None]:
     """Store recorded episodes and participants, then build."""
     ingested = store_files(workspace, paths, flags or Names(), participants, options)
-    return ingested, build(workspace) if then_build else None
+    return ingested, runnable(build)(workspace) if then_build else None

@@ -24,7 +24,7 @@ def nightly(workspace: Path) -> None:
     resume_erasing(place)
     problems = read_inbox(place)
     try:
-        run(place, night_of(flow_run.scheduled_start_time, datetime.now(UTC), place.study().schedule.timezone))
+        run(place, night_of(flow_run.scheduled_start_time, datetime.now(UTC), place.study.schedule.timezone))
     except SimgapError as error:
         problems.append(str(error))
     if problems:

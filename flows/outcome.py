@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from prefect import get_run_logger
-from prefect.artifacts import create_markdown_artifact
 
 from simgap.episode import Usage
 from simgap.errors import SimgapError
@@ -18,6 +17,7 @@ from simgap.plain_text import safe
 from simgap.preflight import ModelCheck
 from simgap.simulation.dispatcher import Tally
 from simgap.simulation.simulate import Simulated
+from tasks.stage import show_in_prefect
 
 
 class Outcome(Struct):
@@ -128,4 +128,4 @@ def announce(outcome: Outcome) -> None:
     for line in news:
         get_run_logger().info(safe(line))
     lines = [*news, *outcome.problems()]
-    create_markdown_artifact("\n\n".join(map(escaped, lines)), key="simgap-run", description="How the run went")
+    show_in_prefect("\n\n".join(map(escaped, lines)), key="simgap-run", description="How the run went")

@@ -32,7 +32,7 @@ def run(workspace: Workspace, batch: str = MAIN_BATCH, simulator: str | None = N
 def judged_if_asked(
     workspace: Workspace, outcome: Outcome, simulator: str | None, shared: SharedBudget | None = None
 ) -> Judged | None:
-    if outcome.interrupted or not workspace.study().judge:
+    if outcome.interrupted or not workspace.study.judge:
         return None
     try:
         return judge(workspace, simulator=simulator, shared=shared)

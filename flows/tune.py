@@ -24,10 +24,12 @@ def tune(
     """Make a simulator that is closer to people, run it, and score it on people that the search never saw."""
     asked = Request(simulators, name, method, benchmark, agent, episodes)
     tuning = search(workspace, asked)
+    # With the simulator that the search has written.
+    workspace = Workspace(workspace.root)
     if method != "mix" and tuning.verdict is None:
         batch, part = to_simulate(workspace, prepare(workspace, asked).evidence, tuning.baseline)
         outcome = Outcome(simulated := simulate(workspace, batch, name, None, part))
-        if workspace.study().judge and not (outcome.interrupted or simulated.tally.failure):
+        if workspace.study.judge and not (outcome.interrupted or simulated.tally.failure):
             outcome.judged = judge(workspace, simulator=name)
         # The test is scored only once, and a missing ruling would count in the simulator's favour.
         lacks_rulings = outcome.judged and (outcome.judged.failure or outcome.judged.unanswered)

@@ -12,8 +12,8 @@ from simgap.warehouse.keys import PerBatch, PerEpisode, PerSimulator, PerUser, W
 from simgap.warehouse.table import Table, column, count, label, rate
 
 
-class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
-    """A graded episode, before its failure is attributed."""
+class Graded(PerEpisode, PerUser):
+    """What is stored of an episode, and its verdict."""
 
     task_id: str = column("The benchmark task's id. Empty for a chat that has no task.")
     trial: int = count("The trial number. A recorded file's may repeat or be a running index.")
@@ -73,7 +73,7 @@ class Graded(PerEpisode, PerUser, name="graded", grain=["episode_id"]):
     hung_up: bool = column("The user's first or second message ended the chat, before any write.", null=True)
 
 
-class Attributed(PerEpisode, name="attributed", grain=["episode_id"]):
+class Attributed(Table):
     """The error flags and the source of a failed episode."""
 
     argument_error: bool = column("A write matches a ground-truth action but for its arguments.", null=True)
@@ -87,7 +87,11 @@ class Attributed(PerEpisode, name="attributed", grain=["episode_id"]):
     source_positions: list[int] = column("The messages that show it.", null=True)
 
 
-class Episodes(Attributed, Graded, name="core.episodes"):
+class Scored(Attributed, Graded, name="scored", grain=["episode_id"]):
+    """An episode, with all that depends on it alone."""
+
+
+class Episodes(Scored, name="core.episodes"):
     """One row per episode, of every batch that is not retracted. Filter on `in_marts` to reproduce a mart."""
 
     episode_id: str = column("Stable id: from its batch, sides, task and trial, or if ingested its content.")
@@ -247,6 +251,7 @@ class Build(Table, name="core.build"):
     """One row: the build that made this file."""
 
     built_at: datetime = column("When, in UTC.")
+    schema_version: int = count("Rises when tables change. A release reads only a warehouse of its own.")
     simgap_version: str = column("The release that built it.")
     episodes: int = count("Episodes in the store at the time, retracted ones and copies included.")
 
@@ -285,9 +290,10 @@ def _share(what: str) -> Any:
 
 
 class Features(PerEpisode, name="core.features", grain=["episode_id"]):
-    """One row per episode in which the user said something of their own: the features behind style and USI."""
+    """One row per episode in which the user said something of their own: the 19 features behind `marts.usi`. With
+    `usi_patterns`, they follow its authors' patterns and conventions."""
 
-    turns: float = count("The user's messages that have words, a suggested opener included.")
+    word_lists: str = column("The version of the word lists or patterns.")
     polite: float = _share("have a polite word")
     short: float = _share("have at most 3 words")
     dash: float = _share("have an em or en dash")
@@ -307,41 +313,11 @@ class Features(PerEpisode, name="core.features", grain=["episode_id"]):
     emotional: float = _share("are emotional")
     accusing: float = _share("accuse the agent")
     pivot: float = _share("change course")
-    question: float = _share("have a question mark")
-    agent_words: float = count("Words in each of the agent's replies.", null=True)
-    agent_question: float = rate("The share of the agent's replies that have a question mark.")
-    agent_polite: float = rate("The share of them that have a polite word.")
-
-
-class UsiPublished(PerEpisode, name="core.usi_published", grain=["episode_id"]):
-    """With `usi_patterns`, one row per episode in which the user said something: USI's features by its authors'
-    patterns and conventions. `marts.usi` then rests on these, and not on `core.features`."""
-
-    word_lists: str = column("The version of the patterns.")
-    polite: float = _share("match `POLITE_PATTERNS`")
-    short: float = _share("have at most 3 words")
-    dash: float = _share("match `EMDASH_RE`")
-    acknowledgement: float = _share("match `ACK_ONLY_RE`")
-    length_variation: float = count("The population SD ÷ the mean of words a turn.")
-    repetition: float = rate("1 if some three words in a row come more than 10 times.")
-    agent_voice: float = rate("1 if any turn matches `ID_CONFUSE_RE`.")
-    front_loading: float = rate("The share of words in the first two turns.")
-    words: float = count("Words a turn.")
-    opening_words: float = count("Words in the first turn.")
-    identifiers: float = count("Matches of `ID_DENSITY_RE` a turn.")
-    uncertain: float = _share("match `UNCERTAINTY_RE`")
-    certain: float = _share("match `CERTAINTY_RE`")
-    pushback: float = _share("match `PUSHBACK_Q_RE`")
-    clarifying: float = _share("match `CLARIFY_Q_RE`, and do not push back")
-    information_question: float = _share("match `INFO_Q_RE`, and neither of those")
-    emotional: float = _share("match `EMOTION_PATTERNS`")
-    accusing: float = _share("match `ACCUSATION_RE`")
-    pivot: float = _share("match `PIVOT_RE`")
 
 
 class Writing(PerEpisode, name="core.writing", grain=["episode_id"]):
     """One row per episode in which the user said something of their own: how they wrote, without stop tokens or markup.
-    `marts.behaviour_gap` rests on it."""
+    `marts.style` and `marts.behaviour_gap` rest on it."""
 
     turns: float = count("The user's messages.")
     words: float = count("Words a turn.")
@@ -369,6 +345,11 @@ class Writing(PerEpisode, name="core.writing", grain=["episode_id"]):
     emotional: float = _share("are emotional or accusing")
     pivot: float = _share("change course")
     agent_voice: float = _share("speak as the agent")
+    polite: float = _share("have a polite word")
+    suggested_turns: int = count("Opening lines that a study suggested. `turns` leaves them out.")
+    agent_words: float = count("Words in each of the agent's replies.", null=True)
+    agent_question: float = rate("The share of the agent's replies that have a question mark.")
+    agent_polite: float = rate("The share of them that have a polite word.")
     turn_words: list[int] = column("The words in each turn, by which sides are compared on the same turns.")
     turn_letters: list[int] = column("The letters in each turn.")
     turn_sentences: list[int] = column("The sentences in each turn.")
@@ -406,7 +387,6 @@ PER_EPISODE = (
     Attributions,
     Rulings,
     Features,
-    UsiPublished,
     Writing,
     Violations,
 )
@@ -415,6 +395,5 @@ TABLES: tuple[type[Table], ...] = (
     ExpectationResults,
 )  # fmt: skip
 # By the names that the library knows them by.
-_STEPS: tuple[type[Table], ...] = (Graded, Attributed)
-CONTRACTS = {table.short_name(): table for table in _STEPS + TABLES}
+CONTRACTS: dict[str, type[Table]] = {table.short_name(): table for table in TABLES} | {"scored": Scored}
 TYPES = {name: table.types() for name, table in CONTRACTS.items()}

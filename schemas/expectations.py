@@ -13,7 +13,9 @@ _NOT_GRADED = "(status = 'error' AND verdict_doubts NOT NULL)"
 _SCRATCH = "SELECT batch FROM core.batches WHERE scratch"
 _EVERYONE = "WHERE attribute = 'all'"
 # Matching calls to messages is slow, and those of older episodes were matched by the build that wrote them.
-_NEW = "episode_id IN (SELECT episode_id FROM core.episodes WHERE epoch(stored_at) >= (SELECT new_since FROM tally))"
+_NEW = (
+    "episode_id IN (SELECT episode_id FROM core.episodes WHERE stored_at >= (SELECT new_since::TIMESTAMP FROM tally))"
+)
 _NEW_MESSAGES, _NEW_CALLS = (f"(FROM {table} WHERE {_NEW})" for table in ("storage.messages", "core.tool_calls"))
 
 # Each is what is counted: the number expected, and the number in the warehouse.

@@ -11,9 +11,10 @@ import polars as pl
 from cachetools import LRUCache, cached
 from pydantic import ValidationError
 
-from simgap.attribution.explain import explain
+from simgap.attribution.explain import Replayed
 from simgap.attribution.flags import Evidence
 from simgap.environment.pack import Pack
+from simgap.episode import SCORED
 from simgap.errors import InputError
 from simgap.formats.episodes import read_record
 from simgap.grading.verdict import Grader
@@ -41,7 +42,7 @@ def mart(name: str, workspace: str | PathLike[str] = ".") -> pl.DataFrame:
     resume_erasing(place := Workspace.holding(path))
     if place.awaits_rebuild:
         raise InputError(f"{place.warehouse} was deleted to erase a person. Make a new one with `simgap build`.")
-    with connect(path / "warehouse.duckdb" if path.is_dir() else path) as db:
+    with connect(path / "warehouse.duckdb" if path.is_dir() else path, any_schema=True) as db:
         tables = [name for name, _ in db.execute(PUBLISHED).fetchall()]
         if name not in tables:
             raise InputError(f"there is no table {name}. There are: {', '.join(sorted(tables))}")
@@ -54,12 +55,13 @@ def grade(record: Mapping[str, Any], pack: str | PathLike[str], allow_code: bool
     A pack with code of its own needs `allow_code`, unless it has been added to its workspace.
     """
     episode, grader = read_record(dict(record)), _grader_of(Path(pack).resolve(), allow_code)
-    if (verdict := grader.grade(episode)) is None:
+    if episode.status not in SCORED:
         return Grade(None, episode.status)
+    verdict = (replayed := Replayed(grader, episode)).verdict
     found = Grade(verdict.success, episode.status, verdict.state_match, verdict.outputs_match)
     if verdict.success is not False:
         return found
-    evidence, _, finding, _ = explain(grader, episode)
+    evidence, _, finding = replayed.explanation
     return found._replace(errors=tuple(evidence), source=finding.source, reason=finding.reason)
 
 

@@ -1,7 +1,6 @@
 """A pack with a task for each production chat's goal, so that simulators can play the same customers."""
 
 import shutil
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -10,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from simgap.environment.pack import Pack, check_name, permission_file
-from simgap.episode import SCORED, Episode, task_id_for
+from simgap.episode import Episode, task_id_for
 from simgap.errors import InputError
 from simgap.figures import listed
 from simgap.files.atomic import replacing, write_json
@@ -18,20 +17,20 @@ from simgap.files.text import read_json
 from simgap.jsontext import Record
 from simgap.judge.questions import Question, Ruling, goal_question, repeats_wording
 from simgap.judge.runner import Judged, ask_judge
-from simgap.participants import REVOKED, YES, person_key
+from simgap.participants import person_key
 from simgap.store.charges import BilledTo
-from simgap.store.connection import open_store
-from simgap.store.counted import left_out
+from simgap.store.connection import Store, open_store
+from simgap.store.episodes import benchmarks_with_chats, peoples_chats
 from simgap.store.forms import every_form
-from simgap.store.people import is_forgotten, stored_participants
-from simgap.store.rows import Stored, from_row
+from simgap.store.people import is_forgotten, revoked_consent
+from simgap.store.rows import Stored
+from simgap.store.rulings import stored_ruling
 from simgap.study.settings import JudgeSettings
 from simgap.workspace import Workspace
 
 DEFAULT_POLICY = "You are a support agent. Help the customer with what they ask.\n"
 # A system prompt that fewer people's chats share may be about one of them.
 SHARED_BY = 5
-_CHATS = f"FROM episodes WHERE user_kind = 'human' AND status IN {SCORED} AND NOT retracted"
 
 
 class MadeTasks(Struct):
@@ -62,7 +61,7 @@ def make_tasks(
 ) -> MadeTasks:
     """Tasks that the pack has already stay as they are, edits included."""
     check_name(name)
-    packs, judge = workspace.packs(), workspace.study().judge
+    packs, judge = workspace.packs(), workspace.study.judge
     if (pack := packs.get(name)) and not pack.manifest.chats_of:
         raise InputError(f"{name} is a pack with tasks of its own. Give another name, with --from {name}.")
     with workspace.lock("run"), open_store(workspace, create=not dry_run) as db:
@@ -91,8 +90,8 @@ def make_tasks(
     return made
 
 
-def _source(db: sqlite3.Connection, name: str, given: str | None, pack: Pack | None) -> str:
-    known = [row[0] for row in db.execute(f"SELECT DISTINCT benchmark {_CHATS} ORDER BY 1")]
+def _source(db: Store, name: str, given: str | None, pack: Pack | None) -> str:
+    known = benchmarks_with_chats(db)
     if not known:
         raise InputError(
             "there are no people's chats yet. Add some: `simgap ingest FILE --human --agent A --benchmark B`."
@@ -105,23 +104,19 @@ def _source(db: sqlite3.Connection, name: str, given: str | None, pack: Pack | N
     return source
 
 
-def _chats(db: sqlite3.Connection, source: str, limit: int | None) -> Iterator[Stored]:
-    """Ids are hashes, so the first by id are a random sample, and a larger limit keeps a smaller one's chats."""
-    people, copies = stored_participants(db), left_out(db).copies
-    revoked = {key for key, person in people.items() if person.attributes.get(REVOKED, "").lower() in YES}
-    rows = db.execute(f"SELECT * {_CHATS} AND benchmark = ? ORDER BY episode_id", [source])
-    usable = (r for r in rows if r["episode_id"] not in copies and person_key(r["participant_id"] or "") not in revoked)
-    return (from_row(db, row) for row in islice(usable, limit))
+def _chats(db: Store, source: str, limit: int | None) -> Iterator[Stored]:
+    """A random sample, in which a larger limit keeps a smaller one's chats."""
+    revoked, chats = revoked_consent(db), peoples_chats(db, benchmark=source)
+    return islice((chat for chat in chats if person_key(chat.episode.participant_id or "") not in revoked), limit)
 
 
-def _ruling(db: sqlite3.Connection, judge: JudgeSettings, chat: Stored) -> Ruling | None:
+def _ruling(db: Store, judge: JudgeSettings, chat: Stored) -> Ruling | None:
     key = goal_question(judge, chat.episode, chat.conversation).key
-    row = db.execute("SELECT ruling FROM rulings WHERE key = ?", [key]).fetchone()
-    return msgspec.json.decode(row[0], type=Ruling) if row else None
+    return msgspec.json.decode(text, type=Ruling) if (text := stored_ruling(db, key)) else None
 
 
 def _open_questions(
-    db: sqlite3.Connection, judge: JudgeSettings, chats: list[Stored], retry_void: bool
+    db: Store, judge: JudgeSettings, chats: list[Stored], retry_void: bool
 ) -> Iterator[tuple[Question, BilledTo]]:
     for chat in {chat.conversation: chat for chat in chats if not _logged_goal(chat.episode)}.values():
         if (ruling := _ruling(db, judge, chat)) is None or (retry_void and ruling.verdict is None):
@@ -134,7 +129,7 @@ def _logged_goal(episode: Episode) -> str:
     return (episode.goal or "").strip()
 
 
-def _task(db: sqlite3.Connection, chat: Stored, judge: JudgeSettings | None, made: MadeTasks) -> Record | None:
+def _task(db: Store, chat: Stored, judge: JudgeSettings | None, made: MadeTasks) -> Record | None:
     episode = chat.episode
     if is_forgotten(db, episode.episode_id):
         return None

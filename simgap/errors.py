@@ -15,5 +15,9 @@ class InputError(SimgapError):
     exit_status = 2
 
 
+class Unreachable(SimgapError):
+    """Something on the network did not answer, and may if it is asked again."""
+
+
 def bad_file(path: Path | str, place: str | None, cause: str) -> InputError:
     return InputError(f"{path}: {place}: {cause}" if place else f"{path}: {cause}")

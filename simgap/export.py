@@ -11,8 +11,7 @@ from simgap.episode import Episode
 from simgap.formats import chat_logs, tau_results
 from simgap.plain_text import FORMULA_START
 from simgap.store.connection import snapshot
-from simgap.store.counted import left_out
-from simgap.store.rows import from_row
+from simgap.store.episodes import counted_episodes
 from simgap.warehouse.connection import connect, quoted
 from simgap.warehouse.paths import absolute
 from simgap.warehouse.shareable import share
@@ -77,8 +76,5 @@ def _cell(column: str, guarded: bool) -> str:
 def _episodes(workspace: Workspace) -> Iterator[Episode]:
     synthetic = {name for name, pack in workspace.packs().items() if pack.manifest.synthetic}
     with snapshot(workspace) as db:
-        skipped = left_out(db).copies
-        for row in db.execute("SELECT * FROM episodes WHERE NOT retracted"):
-            if row["episode_id"] not in skipped:
-                episode = from_row(db, row).episode
-                yield msgspec.structs.replace(episode, synthetic=True) if episode.benchmark in synthetic else episode
+        for episode, *_ in counted_episodes(db):
+            yield msgspec.structs.replace(episode, synthetic=True) if episode.benchmark in synthetic else episode

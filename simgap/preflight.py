@@ -1,7 +1,6 @@
 """`simgap check`: a few small calls that prove each model of a study before it is paid for."""
 
 import asyncio
-import sqlite3
 from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
@@ -28,12 +27,11 @@ from simgap.progress import console, progress
 from simgap.simulation.batch import pending_batch
 from simgap.simulation.billing import BilledMeter
 from simgap.simulation.budget import Budget
-from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import rules_for
 from simgap.simulation.estimate import agent_prompt_size
 from simgap.simulation.runner import changed_settings, stored_settings
 from simgap.store.charges import Bill, BilledTo, charges
-from simgap.store.connection import open_store
+from simgap.store.connection import Store, open_store
 from simgap.store.simulated import latest_scored
 from simgap.study.cells import Cell, Part
 from simgap.study.settings import ModelSettings, Study
@@ -68,7 +66,7 @@ class ModelCheck(Struct):
 
 def check_study(workspace: Workspace) -> list[ModelCheck]:
     """Every agent, simulator and judge that the study would call."""
-    study = workspace.study().to_run()
+    study = workspace.study.to_run()
     users = (name for one in study.simulators_to_run() for _, name in study.players_of("user", one))
     named: dict[Role, list[str]] = {
         "agent": [*study.agents],
@@ -135,7 +133,7 @@ def _check_all(
     retries = study.retries.model_copy(update={"attempts": min(ATTEMPTS, study.retries.attempts)})
     study = study.model_copy(update={"retries": retries})
 
-    async def each_in_turn(db: sqlite3.Connection) -> list[ModelCheck]:
+    async def each_in_turn(db: Store) -> list[ModelCheck]:
         # In turn, so that no limit on calls at once is broken.
         checks = []
         for role, name in models:
@@ -178,7 +176,6 @@ def _mark(workspace: Workspace, role: Role, settings: ModelSettings) -> Path:
 async def _check(study: Study, pack: Pack, folder: Path, role: Role, name: str, meter: BilledMeter) -> ModelCheck:
     settings = study.settings_of(role, name)
     check = ModelCheck(role, name, title_of(role, name, settings), meter.player)
-    current_cell.set(Cell(pack.name, name, "check", next(iter(pack.tasks)), 0, "check"))
     try:
         model = Model(role, name, study, folder)
         try:
@@ -212,7 +209,7 @@ async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck, meter:
         check.works.append("gave a verdict" if ruling.verdict else "answered")
         check.warnings += [] if ruling.verdict else [f"it gave no verdict that can be used. {ruling.reason}"]
         return
-    cell = current_cell.get()
+    cell = Cell(pack.name, model.name, "check", next(iter(pack.tasks)), 0, "check")
     environment = Environment(
         pack, replace(pack.tasks[cell.task_id], message_history=()), rules_for(pack, study.conversation)
     )

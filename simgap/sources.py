@@ -17,20 +17,7 @@ from pathlib import Path
 from simgap.files.text import read_text
 from simgap.jsontext import digest
 
-PROMPT_SUFFIXES = (
-    ".txt",
-    ".md",
-    ".prompt",
-    ".j2",
-    ".jinja",
-    ".jinja2",
-    ".tmpl",
-    ".xml",
-    ".yaml",
-    ".yml",
-    ".toml",
-    ".json",
-)
+_TEXT_FILE = re.compile(r"\.(txt|md|prompty?|j2|jinja2?|tmpl|xml|ya?ml|toml|jsonl?|[ct]sv|ini|cfg)")
 # A folder of data must not slow every command down.
 _MOST_FILES, MOST_BYTES = 200, 1 << 20
 
@@ -102,7 +89,7 @@ def _named_digest(files: Iterable[Path], folder: Path) -> str | None:
             with suppress(OSError, ValueError):
                 path = (root / name).resolve()
                 inside = islice(path.rglob("*"), _MOST_FILES) if root in path.parents and path.is_dir() else [path]
-                named |= {one for one in inside if one.suffix in PROMPT_SUFFIXES and one.is_file()}
+                named |= {one for one in inside if _TEXT_FILE.fullmatch(one.suffix) and one.is_file()}
     contents = []
     for path in sorted(named):
         with suppress(OSError), path.open("rb") as opened:
@@ -170,4 +157,6 @@ def _imports(source: str) -> list[tuple[int, str]]:
                 found += [(0, one.name) for one in node.names]
             elif isinstance(node, ast.ImportFrom):
                 found += [(node.level, f"{node.module or ''}.{one.name}") for one in node.names]
+            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+                found += [(0, str(one.value)) for one in node.args[:1] if isinstance(one, ast.Constant)]
     return found

@@ -1,6 +1,5 @@
 """Where a study stands, read from the store itself so that it is true in the middle of a run."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,8 +16,9 @@ from simgap.errors import InputError, SimgapError
 from simgap.simulation.batch import load_config, planned_cells
 from simgap.store.charges import charged
 from simgap.store.collected import VisitStatus, places
-from simgap.store.connection import snapshot
+from simgap.store.connection import Store, snapshot
 from simgap.store.counted import left_out
+from simgap.store.episodes import count_episodes, distinct, live_columns
 from simgap.store.people import stored_participants
 from simgap.store.simulated import cell_statuses, is_retracted, last_planned_batch, spending, stored_plans
 from simgap.study.cells import Planned, Series
@@ -80,7 +80,7 @@ class Status(Struct):
 def read_status(workspace: Workspace) -> Status:
     published: dict[str, tuple[Any, ...]] = {}
     published_at, made_up = None, {name for name, pack in workspace.packs().items() if pack.manifest.synthetic}
-    with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse) as warehouse:
+    with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse, any_schema=True) as warehouse:
         query = f"SELECT episode_id, strftime(stored_at, '%Y-%m-%dT%H:%M:%S.%f'), {_LABELS} FROM core.episodes"
         published = {row[0]: row for row in warehouse.execute(query).fetchall()}
         published_at = warehouse.execute("SELECT built_at FROM core.build").fetchall()[0][0]
@@ -99,27 +99,24 @@ def read_status(workspace: Workspace) -> Status:
             except InputError as error:
                 why_no_plan = str(error)
 
-        def count(query: str) -> int:
-            return int(db.execute(f"SELECT count(*) FROM {query}").fetchone()[0])
-
-        collect = workspace.study().collect
+        collect = workspace.study.collect
         visits = places(db, collect.abandon_after_minutes if collect else 0)
         failed = max(workspace.failed_checks.glob("*.json"), default=None)
         in_use = {series.benchmark for _, series in plans} | {visit.benchmark for visit, _ in visits}
-        in_use |= {row[0] for row in db.execute("SELECT DISTINCT benchmark FROM episodes")}
+        in_use |= set(distinct(db, "benchmark"))
         unpublished, withdrawn = _behind(db, published)
         return Status(
             progress=_progress(db, list(plans.values())),
             latest_batch=last_planned_batch(db),
             why_no_plan=why_no_plan,
-            budget=workspace.study().budget,
+            budget=workspace.study.budget,
             judging=charged(db, "judge"),
             checking=charged(db, "check"),
             collecting=charged(db, "agent"),
             recruited=list(_recruited(visits, collect)),
             turned_away=sum(visit.stage == "turned_away" for visit, _ in visits),
-            human=count("episodes WHERE user_kind = 'human' AND NOT retracted"),
-            recorded=count("episodes WHERE user_kind = 'simulated' AND origin = 'ingested' AND NOT retracted"),
+            human=count_episodes(db, user_kind="human"),
+            recorded=count_episodes(db, user_kind="simulated", origin="ingested"),
             participants=len(stored_participants(db)),
             published_at=published_at,
             unpublished=unpublished,
@@ -129,7 +126,7 @@ def read_status(workspace: Workspace) -> Status:
         )
 
 
-def _progress(db: sqlite3.Connection, plans: list[Planned]) -> list[Progress]:
+def _progress(db: Store, plans: list[Planned]) -> list[Progress]:
     rows = []
     for batch, of_batch in groupby(sorted(plans), lambda plan: plan.batch):
         statuses, spent = cell_statuses(db, batch), spending(db, batch)
@@ -143,10 +140,10 @@ def _progress(db: sqlite3.Connection, plans: list[Planned]) -> list[Progress]:
     return rows
 
 
-def _behind(db: sqlite3.Connection, published: dict[str, tuple[Any, ...]]) -> tuple[int, int]:
+def _behind(db: Store, published: dict[str, tuple[Any, ...]]) -> tuple[int, int]:
     """By the episodes themselves, and not by the clock: one that is stored during a build is not in that build."""
-    stored = db.execute(f"SELECT episode_id, stored_at, {_LABELS} FROM episodes WHERE NOT retracted")
-    is_current = {row[0]: tuple(row) == published.get(row[0]) for row in stored}
+    stored = live_columns(db, ["episode_id", "stored_at", _LABELS])
+    is_current = {row[0]: row == published.get(row[0]) for row in stored}
     copies = set() if all(is_current.values()) else left_out(db).copies
     counted = is_current.keys() - copies
     return sum(not is_current[episode_id] for episode_id in counted), len(published.keys() - counted)

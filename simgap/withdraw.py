@@ -3,7 +3,6 @@
 Neither is a Prefect task, because Prefect would keep the participant's id among its records.
 """
 
-import sqlite3
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -13,14 +12,16 @@ import duckdb
 from simgap.collect.codes import SHARED_CODE, Codes, is_shared_code
 from simgap.errors import InputError, SimgapError
 from simgap.files.text import checksum
-from simgap.ingestion.aliases import Aliases
 from simgap.ingestion.paths import files_in
 from simgap.participants import person_key
-from simgap.store.connection import open_store, transaction
+from simgap.store.aliases import Aliases
+from simgap.store.connection import Store, open_store, transaction
 from simgap.store.counted import retract_batch, retract_files
+from simgap.store.episodes import distinct
 from simgap.store.erasing import finish_erasing
+from simgap.store.files import save_set_aside, set_aside, stored_files
 from simgap.store.intents import intents, record_intent
-from simgap.store.people import Erased, erase_people, forgotten_hash, is_forgotten
+from simgap.store.people import Erased, erase_people, forgotten_hash, is_forgotten, stored_ids
 from simgap.study.secrets import load_secrets
 from simgap.warehouse.connection import connect
 from simgap.workspace import Workspace
@@ -56,11 +57,12 @@ def begin_forgetting(workspace: Workspace, participant_id: str) -> tuple[Erased,
     return erased, begun
 
 
-def _refuse_shared_code(workspace: Workspace, db: sqlite3.Connection, given: str) -> None:
-    if not is_shared_code(workspace.study().collect, given):
-        return
-    ids = db.execute("SELECT participant_id FROM episodes UNION SELECT person FROM participants")
-    if person_key(given) not in (person_key(id_) for (id_,) in ids if id_):
+def _refuse_shared_code(workspace: Workspace, db: Store, given: str) -> None:
+    collect = None
+    # A mistake in the study must not keep anyone from being erased.
+    with suppress(InputError):
+        collect = workspace.study.collect
+    if is_shared_code(collect, given) and person_key(given) not in stored_ids(db):
         raise InputError(f"{given} {SHARED_CODE} Nothing was erased.")
 
 
@@ -69,18 +71,17 @@ def _is_published(workspace: Workspace, participant_id: str) -> bool:
         SELECT coalesce(participant_id, episode_id) FROM core.episodes WHERE user_kind = 'human'
         UNION SELECT participant_id FROM core.participants
     """
-    with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse) as db:
+    with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse, any_schema=True) as db:
         return person_key(participant_id) in (person_key(id_) for (id_,) in db.execute(query).fetchall())
     return False
 
 
 def retract(workspace: Workspace, file: Path | None, batch: str | None, undo: bool) -> Counter[str]:
     with open_store(workspace) as db:
-        batches = [row[0] for row in db.execute("SELECT DISTINCT batch FROM episodes ORDER BY 1")]
+        batches = distinct(db, "batch")
         # A retracted file's bad records are no longer worth a warning.
-        cleared = (
-            file and not undo and db.execute("DELETE FROM set_aside WHERE path = ?", [str(file.resolve())]).rowcount
-        )
+        if (cleared := file and not undo and set_aside(db, file)) and file:
+            save_set_aside(db, file, [])
         if file and ((checksums := _stored_files(db, file)) or cleared):
             return retract_files(db, checksums, not undo)
         if (name := batch or str(file)) in batches:
@@ -89,9 +90,9 @@ def retract(workspace: Workspace, file: Path | None, batch: str | None, undo: bo
     raise InputError(f"{what}. The batches are: {', '.join(batches[-10:]) or 'none'}.")
 
 
-def _stored_files(db: sqlite3.Connection, given: Path) -> list[str]:
+def _stored_files(db: Store, given: Path) -> list[str]:
     """By content where the file is still there; else by where it was, or by its name alone."""
-    stored = {row["checksum"]: Path(row["path"]) for row in db.execute("SELECT checksum, path FROM files")}
+    stored = stored_files(db)
     present = map(checksum, files_in(given) if given.is_dir() else [given] if given.is_file() else [])
     if found := [one for one in present if one in stored]:
         return found

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,8 @@ class Workspace:
     # Locks and drafts. Beside the warehouse, because a swap is atomic only within one file system.
     scratch = _PathIn(".simgap")
     draft = _PathIn(".simgap/draft")
+    # Left by `simgap sweep` and the demo. With it, the results have the made-up model.
+    swept = _PathIn(".simgap/swept")
     # Left by an erasure that deleted the warehouse, until a build publishes another.
     rebuild_due = _PathIn(".simgap/rebuild-due")
 
@@ -79,6 +82,10 @@ class Workspace:
     def word_lists_file(self, study: Study) -> Path | None:
         return self.root / named if (named := study.analysis.word_lists) else None
 
+    def mark_swept(self) -> None:
+        self.scratch.mkdir(exist_ok=True)
+        self.swept.touch()
+
     def delete_derived(self) -> None:
         """Delete the rows that the next build would reuse."""
         for path in self.scratch.glob("derived-*"):
@@ -88,10 +95,16 @@ class Workspace:
         if not (self.study_file.exists() or self.store_file.exists() or self.packs()):
             raise InputError(f"{self.root} is not a workspace. Make one with `simgap init`, or give --workspace.")
 
+    @cached_property
     def study(self) -> Study:
+        """Read once, so that all steps of a command follow the same settings. A new `Workspace` reads it again."""
         from simgap.study.load import load_study
 
         return load_study(self.study_file)
+
+    def check_study(self) -> None:
+        """Raises now what is wrong with it."""
+        _ = self.study
 
     def packs(self) -> dict[str, Pack]:
         from simgap.environment.pack import Pack

@@ -1,26 +1,33 @@
 """Aggregate: the rest of `core`, from every episode's verdict and the store's small tables."""
 
-import sqlite3
 from collections.abc import Mapping
 
 import polars as pl
 
 from schemas import core
 from simgap.core import tables
+from simgap.core.building import Build
+from simgap.core.scoring import uncounted_players
 from simgap.environment.pack import Pack
 from simgap.store.batches import batch_records, batch_rows
+from simgap.store.connection import Store
 from simgap.study.settings import Study
+from simgap.warehouse.draft import writing
 from simgap.warehouse.frames import Frames
 from simgap.warehouse.writing import Writer
 from tasks.stage import stage
 
 
 @stage
-def aggregate(
-    verdicts: pl.DataFrame, store: sqlite3.Connection, study: Study, packs: Mapping[str, Pack], writer: Writer
-) -> Frames:
+def aggregate(build: Build, verdicts: pl.DataFrame) -> Frames:
     """Returns the `core` tables that marts can rest on, without their transcripts."""
+    with writing(build.draft) as writer:
+        return _aggregate(verdicts, build.store, build.workspace.study, build.references.packs, writer)
+
+
+def _aggregate(verdicts: pl.DataFrame, store: Store, study: Study, packs: Mapping[str, Pack], writer: Writer) -> Frames:
     episodes = tables.with_erred(tables.without_unjudged_tasks(verdicts, core.Attributed.types()), store)
+    writer.append(core.Players, core.Players.from_rows(uncounted_players(store, packs)))
     people, answers = tables.participant_rows(store, core.Participants.types())
     participants = core.Participants.from_rows(people)
     batches = core.Batches.from_rows(batch_rows(episodes, batch_records(store), study.batches))
@@ -44,7 +51,6 @@ def aggregate(
         "players": writer.read(core.Players),
         "surveys": writer.read(core.Surveys, of=current),
         "features": writer.read(core.Features, of=current),
-        "usi_published": writer.read(core.UsiPublished, of=current),
         "writing": writer.read(core.Writing, of=current),
         "rulings": writer.read(core.Rulings, "subject", "positions"),
         "violations": writer.read(core.Violations, "detail", of=current),

@@ -1,47 +1,47 @@
 """Check: Great Expectations on the draft. One that fails a critical expectation is never published."""
 
 import json
-import sqlite3
-import time
-from collections.abc import Collection
 from pathlib import Path
 
-import polars as pl
-from prefect.artifacts import create_markdown_artifact
+from great_expectations import ExpectationSuite
 
-from schemas.checker import in_checker
+from schemas import expectations
 from schemas.core import ExpectationResults
+from schemas.dictionary import published_tables
+from simgap.core.building import Build
 from simgap.core.tables import tally
 from simgap.errors import SimgapError
 from simgap.findings.markdown import escaped
 from simgap.marts.data_quality import DataQuality
+from simgap.marts.registry import MARTS
 from simgap.store.connection import now
+from simgap.warehouse.checkpoint import quality_rows, run_checkpoint
 from simgap.warehouse.draft import writing
-from tasks.stage import stage
+from simgap.warehouse.frames import Frames
+from simgap.warehouse.suites import load_suites
+from simgap.workspace import Workspace
+from tasks.stage import show_in_prefect, stage
 
 
 class GateFailed(SimgapError):
     pass
 
 
-def verify_suites(folder: Path) -> None:
+def verify_suites(workspace: Workspace) -> None:
     """So that a fault in one of the workspace's own suites stops the build before any work."""
-    if folder.is_dir():
-        in_checker("verify_suites", folder)
+    _suites(workspace)
 
 
 @stage
-def count_stored(
-    store: sqlite3.Connection, copies: Collection[str], warehouse: Path, graded: pl.DataFrame
-) -> dict[str, int]:
-    oldest = graded.select(pl.col("stored_at").min().dt.epoch("s").fill_null(int(time.time()))).item()
-    return tally(store, copies, warehouse, oldest)
-
-
-@stage
-def check(draft: Path, own_suites: Path, counts: dict[str, int], failed_checks: Path) -> Path:
-    """`own_suites` is the workspace's folder of them. Returns the draft, with the results added to it."""
-    results, rows = in_checker("check_draft", draft, own_suites, counts)
+def check(build: Build, marts: Frames) -> Path:
+    """Adds the marts to the draft, and then the results of its checks. Returns the draft."""
+    draft, workspace, failed_checks = build.draft, build.workspace, build.workspace.failed_checks
+    with writing(draft) as writer:
+        for name, mart in marts.items():
+            writer.append(MARTS[name], mart)
+    counts = tally(build.store, build.left_out.copies, workspace.warehouse, build.new_since)
+    results, is_synthetic = run_checkpoint(draft, _suites(workspace), counts)
+    rows = [row | {"is_synthetic": is_synthetic} for row in quality_rows(results)]
     if failed := [row for row in rows if row["severity"] == "gate" and not row["passed"]]:
         failed_checks.mkdir(exist_ok=True)
         path = failed_checks / f"{now().replace(':', '-')}.json"
@@ -50,9 +50,14 @@ def check(draft: Path, own_suites: Path, counts: dict[str, int], failed_checks: 
         text = "These checks failed, so the old warehouse stays.\n"
         text += "".join(f"\n- {escaped(reason.strip())}" for reason in reasons.splitlines() if reason)
         text += "\n\n" + escaped(f"Kept in {path}")
-        create_markdown_artifact(text, key="simgap-failed-checks", description="Why the build published nothing")
+        show_in_prefect(text, key="simgap-failed-checks", description="Why the build published nothing")
         raise GateFailed(f"the new warehouse failed its checks, so the old one stays.{reasons}\nKept in {path}")
     with writing(draft) as writer:
-        writer.append(ExpectationResults, ExpectationResults.from_rows(results))
+        writer.append(ExpectationResults, ExpectationResults.from_rows(result.row for result in results))
         writer.append(DataQuality, DataQuality.from_rows(rows))
     return draft
+
+
+def _suites(workspace: Workspace) -> list[ExpectationSuite]:
+    tables = [table for table in published_tables() if table is not ExpectationResults]
+    return load_suites(workspace.expectations, expectations.suites(), tables)

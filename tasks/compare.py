@@ -17,4 +17,4 @@ def unpublished(run: SequentialRun) -> Unpublished:
 def look_at(run: SequentialRun, source: Unpublished | None = None) -> Comparison:
     """From the warehouse, or between builds from `source`."""
     stored = source.read() if source else read_warehouse(run.workspace.warehouse, run.a, run.b)
-    return compare(stored, run.a, run.b, run.asked, run.workspace.study())
+    return compare(stored, run.a, run.b, run.asked, run.workspace.study)

@@ -15,6 +15,7 @@ def write_demo(workspace: Workspace) -> tuple[Path, Path]:
     pack = write_pack(workspace.benchmarks / BENCHMARK)
     if not workspace.study_file.exists():
         workspace.study_file.write_text(study_text(), encoding="utf-8")
+    workspace.mark_swept()
     return write_inputs(workspace.root / "inputs", pack)
 
 

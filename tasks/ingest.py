@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from simgap.formats.recorded import Names
 from simgap.ingestion.inbox import ingest_inbox
 from simgap.ingestion.options import Options
 from simgap.ingestion.storing import Ingested, ingest_files
+from simgap.origins import Names
 from simgap.workspace import Workspace
 from tasks.stage import stage
 

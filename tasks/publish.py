@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from prefect.artifacts import create_markdown_artifact
+import polars as pl
 
-from simgap.behaviour.words import WordLists
+from simgap.core.building import Build
+from simgap.core.reuse import remember
 from simgap.findings.markdown import as_markdown
 from simgap.findings.sharing import shareable
 from simgap.findings.summary import Summary, summarise
@@ -13,16 +14,18 @@ from simgap.warehouse.connection import connect
 from simgap.warehouse.draft import swap
 from simgap.warehouse.shareable import share
 from simgap.workspace import Workspace
-from tasks.stage import stage
+from tasks.stage import has_server, show_in_prefect, stage
 
 
 @stage
-def publish(draft: Path, warehouse: Path, words: WordLists | None = None) -> Summary:
-    summary = summarise(draft, words)
-    swap(draft, warehouse)
-    with connect(warehouse) as db:
-        text = as_markdown(shareable(summary, share(db)))
-    create_markdown_artifact(text, key="simgap-summary", description="What the marts say")
+def publish(build: Build, draft: Path, verdicts: pl.DataFrame) -> Summary:
+    workspace, summary = build.workspace, summarise(draft, build.references.words)
+    swap(draft, workspace.warehouse)
+    workspace.rebuild_due.unlink(missing_ok=True)
+    remember(workspace, build.inputs, verdicts)
+    if has_server():
+        with connect(workspace.warehouse) as db:
+            show_in_prefect(as_markdown(shareable(summary, share(db))), "simgap-summary", "What the marts say")
     return summary
 
 

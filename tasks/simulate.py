@@ -1,13 +1,10 @@
 """Check the models that are new to the workspace, then play the episodes that a batch lacks."""
 
-from contextlib import AbstractContextManager
-
 from simgap.preflight import ModelCheck, check_new_models
-from simgap.simulation.batch import PendingBatch
-from simgap.simulation.simulate import Simulated, Started, in_this_process, simulate_batch
+from simgap.simulation.simulate import Simulated, simulate_batch
 from simgap.study.cells import Part
 from simgap.workspace import Workspace
-from tasks.stage import stage
+from tasks.stage import network_stage, stage
 
 
 @stage
@@ -17,7 +14,7 @@ def check_models(
     return check_new_models(workspace, batch, simulator, part)
 
 
-@stage
+@network_stage
 def simulate(
     workspace: Workspace,
     batch: str,
@@ -25,13 +22,4 @@ def simulate(
     failed_check: str | None = None,
     part: Part | None = None,
 ) -> Simulated:
-    return simulate_batch(workspace, batch, simulator, workers_for, failed_check, part)
-
-
-def workers_for(pending: PendingBatch) -> AbstractContextManager[Started]:
-    if pending.config.study.dask is None:
-        return in_this_process(pending)
-    # Only here, because Dask is an extra.
-    from tasks.dask_workers import on_dask
-
-    return on_dask(pending)
+    return simulate_batch(workspace, batch, simulator, failed_check, part)

@@ -3,13 +3,12 @@
 from simgap.store.tunings import Tuning
 from simgap.tuning import steps
 from simgap.workspace import Workspace
-from tasks.simulate import workers_for
-from tasks.stage import stage
+from tasks.stage import network_stage, stage
 
 
-@stage
+@network_stage
 def search(workspace: Workspace, asked: steps.Request) -> Tuning:
-    return steps.choose(workspace, asked, workers_for)
+    return steps.choose(workspace, asked)
 
 
 @stage

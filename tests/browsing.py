@@ -7,7 +7,7 @@ from simgap.demo.files import write_pack
 from simgap.report.writing import write_report
 from simgap.store.connection import open_store
 from simgap.store.tunings import Measured, Tuning, save_tuning
-from tests.support import build, ingest, log, query, said, truth, write_logs
+from tests.support import ingest, log, query, quick_build, said, truth, write_logs
 
 PHONE, DESKTOP = {"width": 390, "height": 800}, {"width": 1280, "height": 800}
 # They differ only where a narrow selector would cut them.
@@ -51,6 +51,7 @@ def _simulated():
 
 def build_study(workspace):
     tasks_file = write_pack(workspace.benchmarks / "demo-retail").path("tasks.json")
+    workspace.mark_swept()
     tasks = json.loads(tasks_file.read_text())
     tasks[0]["actions"] += [{"name": "calculate", "arguments": {"expression": one}} for one in (LONG, TOO_LONG)]
     tasks_file.write_text(json.dumps(tasks))
@@ -66,7 +67,7 @@ def build_study(workspace):
             name="blend", benchmark="demo-retail", agent=AGENT, method="mix", inputs=["careful"], baseline="careful",
             chosen={}, is_synthetic=True, verdict="better", measured=measured, test_use=1,
         ))  # fmt: skip
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     write_report(workspace, include_people=True)
     return workspace
 

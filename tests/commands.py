@@ -16,19 +16,17 @@ from tests.waiting import wait_for
 
 @contextmanager
 def without_prefect():
-    """Flows and tasks run their own code as plain functions."""
+    """Every flow runs as one that calls no model does with no server set: as its own function."""
     from prefect.logging import disable_run_logger
+    from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    def call(flow_or_task, *given, wait_for=None, **named):
-        return flow_or_task.fn(*given, **named)
+    def run_own_function(flow, *given, **named):
+        return flow.fn(*given, **named)
 
     with (
-        patch("prefect.Task.__call__", call),
-        patch("prefect.Flow.__call__", call),
-        patch("flows.cli.pipeline.prefect_api", lambda **_: nullcontext(lambda: "")),
-        patch("tasks.publish.create_markdown_artifact"),
-        patch("tasks.check.create_markdown_artifact"),
-        patch("flows.outcome.create_markdown_artifact"),
+        temporary_settings({PREFECT_API_URL: ""}),
+        patch("flows.launcher.prefect_server", lambda _, meanwhile: nullcontext(meanwhile())),
+        patch("prefect.Flow.__call__", run_own_function),
         disable_run_logger(),
     ):
         yield
@@ -85,9 +83,9 @@ class Command:
 
 
 def _run(folder, words, environment, output, largest_file, patience):
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
-    from flows import watchdog
+    from flows import launcher
     from flows.cli import main
 
     gc.enable()
@@ -102,8 +100,8 @@ def _run(folder, words, environment, output, largest_file, patience):
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     if patience:
-        watchdog.SILENT_SECONDS = patience
+        launcher.SILENT_SECONDS = patience
     sys.argv = ["simgap", *words]
     # Prefect read its settings before the fork.
-    with temporary_settings({PREFECT_API_URL: environment.get("PREFECT_API_URL")}):
+    with temporary_settings({one: environment.get(one.name) for one in (PREFECT_API_URL, PREFECT_API_AUTH_STRING)}):
         main()

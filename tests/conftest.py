@@ -8,8 +8,8 @@ import shutil
 import sys
 import tempfile
 from contextlib import nullcontext
+from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
 
 import pytest
 
@@ -19,18 +19,20 @@ gc.set_threshold(200_000)
 for name in [name for name in os.environ if name.startswith("PREFECT_") or name.endswith(("_API_KEY", "_API_BASE"))]:
     del os.environ[name]
 os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="simgap-tests-")
+Path(os.environ["PREFECT_HOME"]).chmod(0o755)
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = os.environ["PREFECT_LOGGING_INTERNAL_LEVEL"] = "CRITICAL"
 # Several test processes share the cores, so more threads in each would only spin.
 os.environ |= dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+os.environ["PREFECT_API_AUTH_STRING"] = "tests:open-sesame"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 
 from hypothesis import settings  # noqa: E402
+from prefect.settings import get_current_settings  # noqa: E402
 
 from flows.cli import main  # noqa: E402
-from flows.server import prefect_api  # noqa: E402
+from flows.launcher import own_server  # noqa: E402
 from simgap.demo.files import write_pack  # noqa: E402
-from simgap.warehouse.writing import Writer  # noqa: E402
 from simgap.workspace import Workspace  # noqa: E402
 from tests.commands import without_prefect  # noqa: E402
 from tests.provider import Provider  # noqa: E402
@@ -40,7 +42,16 @@ settings.load_profile("quick")
 
 # These groups start first, in this order, so that no core is left with a long one at the end.
 LONGEST = ("test_demo", "prefect", "test_schedule", "test_manual", "test_validity", "test_page", "test_erasing")
-COMMENT = Writer._comment
+# What `make quick` leaves out: the schedule, the work pool, Dask, the validity studies and the manual.
+SLOW = (
+    "test_schedule",
+    "test_work_pool",
+    "test_dask",
+    "test_workers_on_dask",
+    "test_validity",
+    "test_untidy",
+    "test_manual",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -49,6 +60,10 @@ def pytest_collection_modifyitems(items):
     groups = {item: "prefect" if "prefect_url" in item.fixturenames else item.path.stem for item in items}
     for item, group in groups.items():
         item.add_marker(pytest.mark.xdist_group(group))
+        if group == "prefect":
+            item.add_marker(pytest.mark.prefect)
+        if item.path.stem in SLOW:
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: LONGEST.index(groups[item]) if groups[item] in LONGEST else len(LONGEST))
 
 
@@ -67,21 +82,9 @@ class Ran(NamedTuple):
 def prefect_url():
     """One real Prefect server for all of a process's tests, and for the commands that they start."""
     # Each command watches it for itself. A watchdog for the whole session could end pytest.
-    with prefect_api(watched=False) as ready:
-        os.environ["PREFECT_API_URL"] = url = ready()
+    with own_server(None, lambda: None):
+        os.environ["PREFECT_API_URL"] = url = get_current_settings().api.url
         yield url
-
-
-@pytest.fixture(scope="session", autouse=True)
-def no_comments():
-    """A warehouse's thousand comments are always the same, and take a quarter of a small build."""
-    with patch.object(Writer, "_comment", lambda *_: None):
-        yield
-
-
-@pytest.fixture
-def comments(monkeypatch):
-    monkeypatch.setattr(Writer, "_comment", COMMENT)
 
 
 @pytest.fixture(scope="module")
@@ -116,9 +119,15 @@ def pack(workspace):
     return workspace.packs()["demo-retail"]
 
 
+class _EditedWorkspace(Workspace):
+    """A test edits its study between steps, where a user would start another command."""
+
+    study = property(Workspace.study.func)
+
+
 @pytest.fixture
 def workspace(tmp_path):
-    place = Workspace(tmp_path / "study")
+    place = _EditedWorkspace(tmp_path / "study")
     write_pack(place.benchmarks / "demo-retail")
     return place
 

@@ -4,6 +4,6 @@ import gc
 from importlib import import_module
 
 gc.disable()
-for name in ("flows.cli", "flows.run", "litellm", "schemas.checking", "simgap.collect.app"):
+for name in ("flows.cli", "flows.run", "litellm", "simgap.collect.app"):
     import_module(name)
 gc.freeze()

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,10 +15,11 @@ import pytest
 import uvicorn
 from hypothesis import strategies as st
 
+from simgap.attribution.explain import Replayed
 from simgap.demo.shop import shop
 from simgap.formats import chat_logs
-from simgap.formats.recorded import Names, SourceFile
 from simgap.ingestion.storing import ingest_files
+from simgap.origins import Names, SourceFile
 from simgap.store.connection import open_store
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, records
@@ -159,7 +160,9 @@ def prefect_client(url):
     """Prefect's server answers 503 while its database is busy. Its own client then asks again, and raises on errors."""
     from prefect.client.base import PrefectHttpxSyncClient
 
-    return PrefectHttpxSyncClient(base_url=url, timeout=60)
+    return PrefectHttpxSyncClient(
+        base_url=url, timeout=60, auth=tuple(os.environ["PREFECT_API_AUTH_STRING"].split(":"))
+    )
 
 
 @contextmanager
@@ -169,16 +172,27 @@ def mock_llm(*flags, program="mock_llm.py", pack="tau1-retail"):
         yield mock.stdout.readline().strip()
 
 
-def build(workspace, *, gate=False, report=False):
-    """The build flow's own code, with each task called as a plain function and no Prefect. Returns the summary."""
-    from flows import build as flow
+@contextmanager
+def leaving_out(*, gate=False, report=False, comments=False):
+    """Within, a build has Great Expectations, the report and the tables' comments only where they are asked for."""
+    with ExitStack() as stack:
+        for is_wanted, name, instead in (
+            (gate, "tasks.check.run_checkpoint", lambda *_: ([], False)),
+            (report, "flows.build.report", lambda *_: None),
+            (report, "flows.build.prepare_charts", lambda *_: None),
+            (comments, "simgap.warehouse.writing.Writer._comment", lambda *_: None),
+        ):
+            if not is_wanted:
+                stack.enter_context(patch(name, instead))
+        yield
 
-    with (
-        without_prefect(),
-        patch.object(flow, "check", flow.check if gate else lambda draft, *_, **__: draft),
-        patch.object(flow, "report", flow.report if report else lambda *_, **__: None),
-    ):
-        return flow.build.fn(workspace)
+
+def quick_build(workspace, **wanted):
+    """The build flow with no Prefect, and with only the `wanted` of the parts that `leaving_out` names."""
+    from flows.build import build
+
+    with without_prefect(), leaving_out(**wanted):
+        return build.fn(workspace)
 
 
 def build_and_show(workspace, **options):
@@ -186,5 +200,9 @@ def build_and_show(workspace, **options):
     from flows.cli.terminal import print_summary
 
     with redirect_stdout(io.StringIO()) as shown:
-        print_summary(build(workspace, **options), workspace.warehouse)
+        print_summary(quick_build(workspace, **options), workspace.warehouse)
     return shown.getvalue()
+
+
+def audited(grader, episode):
+    return (replayed := Replayed(grader, episode)).verdict, replayed.audit

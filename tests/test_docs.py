@@ -1,11 +1,13 @@
 import re
 
+import typer
+
+from flows.cli import app
 from schemas.dictionary import dictionary
 from simgap.attribution.source import RULES
 from simgap.study import settings
 from simgap.study.load import load_study
 from tests.manual import PAGES
-from tests.released import commands
 from tests.support import ROOT
 
 
@@ -15,6 +17,14 @@ def page(name):
 
 def prose(path):
     return re.sub(r"```.*?```|`[^`]*`", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def commands(command=None, name="simgap"):
+    command = command or typer.main.get_command(app)
+    yield f"command {name}"
+    yield from (f"command {name} {flag}" for one in command.params for flag in (*one.opts, *one.secondary_opts))
+    for word, inner in getattr(command, "commands", {}).items():
+        yield from commands(inner, f"{name} {word}")
 
 
 def test_the_data_dictionary_is_current():

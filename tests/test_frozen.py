@@ -2,8 +2,8 @@
 
 import shutil
 
-from simgap.collect.visit import load_visit
 from simgap.store.connection import open_store
+from simgap.store.visits import load_visit
 from tests.support import ROOT, query, stored
 
 

@@ -24,7 +24,19 @@ from simgap.workspace import Workspace
 from tests.chats import AGENT, chat
 from tests.collecting import Browser
 from tests.manual import NOT_RUN, PAGES, RUN_ELSEWHERE, Reader, blocks_in, lines_of, lines_to_type, steps_in, text_of
-from tests.support import PRICES, ROOT, build, ingest, log, query, shared, stored, write_logs, write_study
+from tests.support import (
+    PRICES,
+    ROOT,
+    ingest,
+    leaving_out,
+    log,
+    query,
+    quick_build,
+    shared,
+    stored,
+    write_logs,
+    write_study,
+)
 from tests.upstream import Files, publish, serving, write_checkout
 
 FOLLOWED = set()
@@ -48,10 +60,10 @@ def reader(request, simgap, provider, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def quick_builds(monkeypatch):
+def quick_builds():
     """Without a build's checks and its report, which take half its time. The README and the tutorial have both."""
-    monkeypatch.setattr("flows.build.check", lambda draft, *_, **__: draft)
-    monkeypatch.setattr("flows.build.report", lambda *_, **__: None)
+    with leaving_out(comments=True):
+        yield
 
 
 @pytest.fixture
@@ -224,7 +236,7 @@ def test_a_study_is_planned_served_and_completed(reader, simgap, workspace, prov
     write_study(workspace, provider, agent=PRICES)
     logs = [log(task, task % 2, simulator="sim") for task in range(4)]
     ingest(workspace, write_logs(workspace.root / "logs", logs), agent="bot")
-    build(workspace)
+    quick_build(workspace)
     ended = []
 
     def take_part(address):
@@ -254,7 +266,7 @@ def test_two_agents_are_compared_by_hand_and_two_commits_in_ci(reader, quick_bui
     Path("study/study.toml").write_text(more_tasks.replace(new, "").replace("agents.old", "agents.ours"))
     workspace.study_file.write_text(both)
     simulate_batch(workspace, "main")
-    build(workspace)
+    quick_build(workspace)
     workspace.study_file.write_text(more_tasks)
     reader.values = {"$BASE": "first", "$GITHUB_SHA": "second"}
     reader.follow()

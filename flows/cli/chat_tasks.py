@@ -20,7 +20,7 @@ def print_made(workspace: Workspace, name: str, made: MadeTasks, dry_run: bool) 
     has = "would have" if dry_run else "has"
     say(f"{name} {has} {total:,} tasks from the chats of {made.source}{kinds and ': '}{kinds}.")
     if dry_run:
-        judge = workspace.study().judge
+        judge = workspace.study.judge
         tokens = Tokens(made.characters / CHARACTERS_A_TOKEN, made.to_ask * GOAL_TOKENS)
         cost = prices.cost(tokens) if judge and (prices := prices_of(judge)) else None
         say(f"The judge would write {made.to_ask:,} more. Estimated cost: {dollars(cost if made.to_ask else 0)}.")

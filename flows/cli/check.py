@@ -15,7 +15,7 @@ def check(context: typer.Context, workspace: WorkspaceOption = None) -> None:
     from simgap.preflight import check_study
 
     place = checked_workspace(context, workspace)
-    if "cron" in place.study().schedule.model_fields_set:
+    if "cron" in place.study.schedule.model_fields_set:
         next_runs(place, datetime.now(UTC))
     checks = check_study(place)
     for one in checks:

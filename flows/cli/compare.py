@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
-from flows.cli.pipeline import check_before_spending, started
+from flows.cli.pipeline import check_before_spending, load_flow
 from flows.cli.terminal import say
 from simgap.errors import InputError
 from simgap.workspace import Workspace
@@ -76,14 +76,14 @@ def _stored(workspace: Workspace, asked: Question) -> Comparison:
     a, b = sides.read_sides(workspace.warehouse, asked)
     if asked.is_gate:
         sides.refuse_stale(workspace, a, b)
-    return result.compare(sides.read_warehouse(workspace.warehouse, a, b), a, b, asked, workspace.study())
+    return result.compare(sides.read_warehouse(workspace.warehouse, a, b), a, b, asked, workspace.study)
 
 
 def _run(workspace: Workspace, asked: Question) -> Comparison:
     from simgap.compare.sequential import plan_run
 
     planned = plan_run(workspace, asked)
-    with started("compare", lambda: check_before_spending(workspace, planned.pending())) as flow:
+    with load_flow("compare", lambda: check_before_spending(workspace, planned.pending())) as flow:
         found: Comparison = flow(workspace, *asked)
     return found
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from flows.cli.options import EncodingOption, WorkspaceOption, checked_workspace, named
-from flows.cli.pipeline import started
+from flows.cli.pipeline import load_flow
 from flows.cli.terminal import print_summary, say
 from simgap.catalogue import RUNS, USI, USI_PATTERNS
 from simgap.errors import InputError, SimgapError
 from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
-    from simgap.formats.recorded import Names
     from simgap.ingestion.options import Options
     from simgap.ingestion.storing import Ingested, Kind
+    from simgap.origins import Names
 
 LISTED = 10
 DOWNLOADS = (*RUNS, USI, USI_PATTERNS)
@@ -78,9 +78,9 @@ def ingest(
     """
     from simgap.formats.episodes import format_of
     from simgap.formats.participant_tables import read_participants
-    from simgap.formats.recorded import Names
     from simgap.ingestion.options import Options
     from simgap.ingestion.paths import find_files
+    from simgap.origins import Names
 
     if human and simulator:
         raise InputError("give --simulator or --human, not both")
@@ -139,7 +139,7 @@ def _download_patterns(workspace: Workspace) -> None:
 def _ingest(
     workspace: Workspace, paths: list[Path], flags: Names, participants: Path | None, no_build: bool, options: Options
 ) -> None:
-    with started("ingest", recorded=False, builds=not no_build) as flow:
+    with load_flow("ingest", calls_models=False) as flow:
         ingested, summary = flow(workspace, paths, flags, participants, not no_build, options)
     _print_reading(ingested)
     if ingested.table_guess:

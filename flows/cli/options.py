@@ -29,9 +29,6 @@ WorkspaceOption = Annotated[
 EncodingOption = Annotated[
     str | None, typer.Option("--encoding", metavar="NAME", help="Of the files that are not Unicode, such as cp1250.")
 ]
-BatchOption = Annotated[
-    str, typer.Option("--batch", metavar="NAME", callback=named, help="The name of this pass over the study.")
-]
 
 
 def folder_of(context: typer.Context, given: Path | None) -> Path | None:
@@ -61,13 +58,13 @@ def finish_interrupted(workspace: Workspace, rebuild: bool = False) -> None:
 
         resume_erasing(workspace)
     if rebuild and workspace.awaits_rebuild:
-        from flows.cli.pipeline import started
+        from flows.cli.pipeline import load_flow
         from simgap.progress import console
 
         # On standard error, and without the summary: the command's own output may be going to a file.
         console.print("The warehouse was deleted to erase a person. Building it again.")
         try:
-            with started("build", recorded=False) as flow:
+            with load_flow("build", calls_models=False) as flow:
                 flow(workspace)
         except SimgapError as error:
             # An export of episodes needs only the store.
@@ -79,7 +76,7 @@ def checked_workspace(context: typer.Context, given: Path | None) -> Workspace:
     workspace = workspace_of(context, given)
     workspace.require()
     absolute(workspace.root)
-    workspace.study()
+    workspace.check_study()
     _warn_of_edited_packs(workspace)
     return workspace
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import gc
+import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import date, datetime
@@ -11,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flows.cli.options import BatchOption, WorkspaceOption, checked_workspace, named
+from flows.cli.options import WorkspaceOption, checked_workspace, named
 from flows.cli.terminal import print_summary, say
-from flows.server import prefect_api
 from simgap.episode import MAIN_BATCH
 from simgap.errors import InputError
+from simgap.workers import loading
 from simgap.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -42,16 +43,17 @@ def run(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Run the missing episodes, then update the results."""
-    from simgap.simulation.batch import scratch_batch
+    from simgap.simulation.batch import other_batch, scratch_batch
 
     place = checked_workspace(context, workspace)
+    if simulator and not (batch or scratch) and (newest := other_batch(place, MAIN_BATCH)):
+        say(f"This fills batch {MAIN_BATCH}. To set it beside the other simulators, give --batch {newest}.", "yellow")
     _run(place, scratch_batch(place, batch, simulator) if scratch else batch or MAIN_BATCH, simulator, dry_run, scratch)
 
 
 def backfill(
     context: typer.Context,
     simulator: Annotated[str, typer.Argument(help="A simulator in study.toml.")],
-    batch: BatchOption = MAIN_BATCH,
     dry_run: DryRun = False,
     workspace: WorkspaceOption = None,
     first: Annotated[datetime | None, _date_option("--from", "Fill each nightly batch from this date on.")] = None,
@@ -60,22 +62,16 @@ def backfill(
         float | None, typer.Option(min=0, help="Dollars for all those nights. Default: the study's `budget`.")
     ] = None,
 ) -> None:
-    """Run a new simulator in a past batch, or a range of nights. Then update the results."""
-    from simgap.simulation.batch import other_batch
+    """Run a new simulator in a range of past nights. Then update the results."""
     from simgap.simulation.nights import newest_night
 
     place = checked_workspace(context, workspace)
-    if first:
-        if batch != MAIN_BATCH:
-            raise InputError("give --batch for one batch, or --from for a range of nights, not both.")
-        until = last.date() if last else max(first.date(), newest_night(place))
-        _fill_nights(place, simulator, first.date(), until, budget, dry_run)
-        return
-    if last or budget is not None:
-        raise InputError("--to and --budget are for a range of nights. Give --from too.")
-    if newest := other_batch(place, batch):
-        say(f"This fills batch {batch}. To set it beside the other simulators, give --batch {newest}.", "yellow")
-    _run(place, batch, simulator, dry_run)
+    if not first:
+        raise InputError(
+            f"give the first night as --from DATE. For one batch, use `simgap run --simulator {simulator}`."
+        )
+    until = last.date() if last else max(first.date(), newest_night(place))
+    _fill_nights(place, simulator, first.date(), until, budget, dry_run)
 
 
 def judge(
@@ -94,7 +90,7 @@ def judge(
     if dry_run:
         print_judge_estimate(place, retry_void)
         return
-    with started("judge", lambda: check_judge(place)) as flow:
+    with load_flow("judge", lambda: check_judge(place)) as flow:
         tell(place, lambda: flow(place, retry_void))
 
 
@@ -108,33 +104,30 @@ def build(
 
 
 def rebuild(workspace: Workspace, full: bool = False) -> None:
-    with started("build", recorded=False) as flow:
+    with load_flow("build", calls_models=False) as flow:
         summary = flow(workspace, full)
     print_summary(summary, workspace.warehouse)
 
 
 @contextmanager
-def started(
-    name: str, meanwhile: Callable[[], object] = lambda: None, *, recorded: bool = True, builds: bool = True
-) -> Iterator[Any]:
-    """The flow of that name, with Prefect ready for it. `recorded` is as for `prefect_api`."""
-    from schemas.checker import checker_started
+def load_flow(name: str, meanwhile: Callable[[], object] = lambda: None, *, calls_models: bool = True) -> Iterator[Any]:
+    """The flow of that name, ready to call. With no Prefect server set, only one that calls models gets one of ours."""
     from simgap.progress import progress
 
+    # Prefect's log still goes to its server; the terminal gets our summary.
+    for setting in ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "PREFECT_LOGGING_INTERNAL_LEVEL"):
+        os.environ.setdefault(setting, "CRITICAL")
+    logging.raiseExceptions = False
     with ExitStack() as stack:
-        if builds:
-            stack.enter_context(checker_started())
-        with progress("Starting Prefect"):
-            # Our dependencies load a million objects that all stay. Spare the collector from walking them.
-            gc.disable()
-            try:
-                ready = stack.enter_context(prefect_api(recorded=recorded))
-                meanwhile()
-                flow = getattr(import_module(f"flows.{name}"), name)
-            finally:
-                gc.freeze()
-                gc.enable()
-            ready()
+        with progress("Starting"), loading():
+            from flows import launcher
+            from tasks.stage import has_server
+
+            if calls_models or has_server():
+                stack.enter_context(
+                    launcher.prefect_server(None, lambda: (meanwhile(), import_module(f"flows.{name}")))
+                )
+            flow: Any = launcher.runnable(getattr(import_module(f"flows.{name}"), name))
         yield flow
 
 
@@ -144,7 +137,7 @@ def check_before_spending(workspace: Workspace, batches: list[PendingBatch]) -> 
 
     for pending in batches:
         check_runnable(workspace, pending)
-    if workspace.study().judge:
+    if workspace.study.judge:
         check_judge(workspace)
 
 
@@ -172,7 +165,7 @@ def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool,
     if dry_run:
         print_estimate(workspace, pending)
         return
-    with started("run", lambda: check_before_spending(workspace, [pending])) as flow:
+    with load_flow("run", lambda: check_before_spending(workspace, [pending])) as flow:
         tell(workspace, lambda: flow(workspace, batch, simulator, scratch))
 
 
@@ -188,5 +181,5 @@ def _fill_nights(
     if dry_run:
         print_nights_estimate(workspace, nights, pending)
         return
-    with started("backfill", lambda: check_before_spending(workspace, pending)) as flow:
+    with load_flow("backfill", lambda: check_before_spending(workspace, pending)) as flow:
         tell(workspace, lambda: flow(workspace.root.resolve(), simulator, first, last, budget))

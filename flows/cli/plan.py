@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace, workspace_of
+from flows.cli.pipeline import load_flow
 from flows.cli.terminal import say, table
 from simgap.figures import SYNTHETIC, listed, percent
 
@@ -64,7 +65,7 @@ def plan(
 
     place = checked_workspace(context, workspace)
     saved = None if overwrite else load_selection(place.plan_file)
-    collect = place.study().collect or CollectSettings(consent="–")
+    collect = place.study.collect or CollectSettings(consent="–")
     tasks_each = tasks_each or collect.tasks_each
     picked = pick_tasks(place, benchmark, agent or collect.agent, simulator, per_level, seed, kind == "spread")
     _print_tasks(picked, per_level)
@@ -72,7 +73,7 @@ def plan(
     with progress("Simulating the study"):
         needs = _needs(design, gap, disparity, groups, power)
         if design.spread and len(design.chosen) > 1:
-            needs.insert(0, _to_accept(design, place.study().analysis.margin, power, picked))
+            needs.insert(0, _to_accept(design, place.study.analysis.margin, power, picked))
     each = min(tasks_each, len(design.chosen))
     say(f"\nPeople needed, at {each} tasks each, to find an effect {power:.0%} of the time (at the 5% level):", "bold")
     for line in needs:
@@ -84,7 +85,7 @@ def plan(
         say(f"\n{place.plan_file} holds another plan, and was kept. If no one is on it, add --replace.")
     else:
         save_selection(place, picked.selection)
-        first = "" if place.study().collect else "add a [collect] table to study.toml, and "
+        first = "" if place.study.collect else "add a [collect] table to study.toml, and "
         say(f"\nSaved {place.plan_file}. Next: {first}`simgap collect`.")
 
 
@@ -104,7 +105,8 @@ def sweep(
         "simulated disparity": "simulated_disparity",
         "cross-disparity": "cross_disparity",
     }
-    rows = [row for row in run(workspace_of(context, workspace).study().sweep, steps) if row["group_name"] == "all"]
+    place = workspace_of(context, workspace)
+    rows = [row for row in run(place.study.sweep, steps) if row["group_name"] == "all"]
     say(f"{SYNTHETIC}\n", "bold yellow")
     table(
         ["θ", *columns], [[f"{row['theta']:.3f}", *(percent(row[name]) for name in columns.values())] for row in rows]
@@ -113,6 +115,11 @@ def sweep(
         "\nθ is the made-up agent's capability. The gap is between its success with people and with simulated users. "
         "A disparity is the best group's success minus the worst's, and cross-disparity is how far the two differ."
     )
+    if place.store_file.exists():
+        place.mark_swept()
+        with load_flow("build", calls_models=False) as build:
+            build(place)
+        say(f"The report and `marts.capability_sweep` now have it too. To take it out again, delete {place.swept}.")
     say("Next: change [sweep] in study.toml to try other groups. For your real agents, see `marts.capability`.")
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from flows.cli.options import WorkspaceOption, finish_interrupted, folder_of, local
-from flows.cli.pipeline import started, tell
+from flows.cli.pipeline import load_flow, tell
 from flows.cli.terminal import say
 from simgap.demo import BENCHMARK
 from simgap.errors import InputError
@@ -30,12 +30,12 @@ def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
         raise InputError(
             f"{place.root} holds another study, and synthetic data must stay out of it. Give a new folder."
         )
-    study = place.study().to_run()
+    study = place.study.to_run()
     if any(not m.is_scripted for m in (*study.agents.values(), *study.simulators.values(), study.judge) if m):
         raise InputError(
             f"{place.study_file} names a real model, and the demo is free. Use `simgap run`, or a new folder."
         )
-    with started("demo", load_litellm) as flow:
+    with load_flow("demo", load_litellm) as flow:
         tell(place, lambda: flow(place))
     _suggest(place)
 

@@ -44,7 +44,7 @@ def sql(
 
     from simgap.warehouse.connection import connect
 
-    with connect(workspace_of(context, workspace).warehouse) as db:
+    with connect(workspace_of(context, workspace).warehouse, any_schema=True) as db:
         try:
             result = db.sql(query)
             if result is None:

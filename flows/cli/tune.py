@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
-from flows.cli.pipeline import started
+from flows.cli.pipeline import load_flow
 from flows.cli.terminal import print_summary, say
 from simgap.errors import InputError, SimgapError
 from simgap.figures import dollars
@@ -45,7 +45,7 @@ def tune(
     if dry_run:
         _print_estimate(place, asked)
         return
-    with started("tune", lambda: prepare(place, asked)) as flow:
+    with load_flow("tune", lambda: prepare(place, asked)) as flow:
         try:
             summary = flow(place, *asked)
         except (SimgapError, KeyboardInterrupt):

@@ -50,7 +50,6 @@ def forget(
     # Not `checked_workspace`, which may wait for an earlier erasure: this one must be on record first.
     place = Workspace(folder_of(context, workspace) or Path())
     place.require()
-    place.study()
     erased, begun = begin_forgetting(place, participant)
     # At once, because the store no longer knows them, and a command that finishes this one cannot list them.
     if erased.files:
@@ -69,8 +68,10 @@ def forget(
         say("Erased what was left of this person.")
     else:
         problem = SimgapError(
-            f"nothing is stored under {participant}; check the id. It will be kept out of later ingests."
-            + " `simgap codes` lists the codes of those who took part." * place.secrets_file.exists()
+            f"nothing is stored under {participant}. Unless they were erased before, check the id. "
+            "It will be kept out of later ingests."
+            + " `simgap codes` lists the codes of those who took part."
+            * place.secrets_file.exists()
         )
     if erased.episodes or erased.had_row or begun or place.awaits_rebuild:
         rebuild(place)

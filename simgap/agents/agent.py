@@ -14,4 +14,4 @@ class Agent(ModelResponder):
 
     def __init__(self, model: Model, player: Player, meter: Meter, pack: Pack, cell: Cell, solo: bool = False) -> None:
         context = AgentContext(pack, cell.task_id, cell.trial, cell.seed(model.settings.seed), solo)
-        super().__init__(model, player, meter, [], context)
+        super().__init__(model, player, meter, [], context, cell)

@@ -1,4 +1,4 @@
-"""Features of what was said in each conversation: not of stop tokens, reasoning, tool output or suggested openers."""
+"""The User-Sim Index's features of the user's own words: not of stop tokens, reasoning or suggested openers."""
 
 import re
 from collections.abc import Sequence
@@ -18,18 +18,6 @@ DIMENSIONS = {
     "d4": ("emotional", "accusing", "pivot"),
 }
 USI_FEATURES = tuple(name for names in DIMENSIONS.values() for name in names)
-# Lost in Simulation's statistics, and the column that holds each.
-STYLE = {
-    "turns": "turns",
-    "tool_calls": "tool_calls",
-    "user_words": "words",
-    "user_questions": "question",
-    "user_politeness": "polite",
-    "agent_words": "agent_words",
-    "agent_questions": "agent_question",
-    "agent_politeness": "agent_polite",
-}
-
 REPEATS = 10
 # As the index's own code does, this counts any long word too.
 _IDENTIFIER = r"#\w+|[\w.+-]+@[\w.-]+|\w{6,}|\d{5}"
@@ -56,28 +44,14 @@ def message_frame(episodes: Sequence[Episode]) -> pl.DataFrame:
 
 
 def features(messages: pl.DataFrame, words: WordLists) -> pl.DataFrame:
-    """One row an episode in which the user said anything of their own, from `message_frame`."""
-    heard = (pl.col("role") == "user").cum_sum().over("episode_id")
+    """The rows of `core.features`."""
+    turn = pl.int_range(1, pl.len() + 1).over("episode_id")
     cleaned = pl.col("content").str.replace_all(_STOPS, " ").str.to_lowercase().str.replace_all("’", "'", literal=True)
-    spoken = (
-        messages.lazy()
-        .select("episode_id", "role", "content", "suggested", "has_calls", turn=heard)
-        # Text beside a call is not shown to a simulator, and only some interfaces let the agent greet first.
-        .filter(pl.col("role").is_in(["user", "assistant"]), ~pl.col("has_calls"), pl.col("turn") > 0)
-        .with_columns(text=cleaned)
-        .drop("content")
-        .collect()
-    )
-    spoken = spoken.with_columns(words=word_counts(spoken["text"])).filter(_words > 0)
-    user = spoken.filter(~pl.col("suggested"), role="user")
-    agent = spoken.filter(role="assistant").select(
-        "episode_id", agent_words=_words, agent_question=_asks, agent_polite=_has(words.lists["polite"])
-    )
-    turns = spoken.filter(role="user").group_by("episode_id").agg(turns=pl.len().cast(pl.Float64))
-    found = _of_users(user, words.lists)
-    for more in (_repetition(user), turns, agent.group_by("episode_id").mean()):
-        found = found.join(more, on="episode_id", how="left", maintain_order="left")
-    return found.with_columns(pl.col("repetition").fill_null(0.0))
+    user = messages.filter(role="user").with_columns(turn=turn).filter(~pl.col("has_calls"), ~pl.col("suggested"))
+    user = user.select("episode_id", "turn", text=cleaned)
+    user = user.with_columns(words=word_counts(user["text"])).filter(_words > 0)
+    found = _of_users(user, words.lists).join(_repetition(user), on="episode_id", how="left", maintain_order="left")
+    return found.with_columns(pl.col("repetition").fill_null(0.0), word_lists=pl.lit(words.version))
 
 
 def _of_users(user: pl.DataFrame, lists: dict[str, list[str]]) -> pl.DataFrame:
@@ -96,7 +70,7 @@ def _of_users(user: pl.DataFrame, lists: dict[str, list[str]]) -> pl.DataFrame:
     # After a suggested opener, their first words are not an opening.
     opened = pl.col("turn").first() == 1
     return turns.group_by("episode_id", maintain_order=True).agg(
-        pl.exclude("turn", "agent_voice").mean(),
+        pl.exclude("turn", "agent_voice", "question").mean(),
         agent_voice=pl.col("agent_voice").any().cast(pl.Float64),
         length_variation=_words.std(ddof=0) / _words.mean(),
         opening_words=pl.when(opened).then(_words.first().cast(pl.Float64)),

@@ -24,10 +24,8 @@ _QUESTIONS = {"pushback": "PUSHBACK_Q_RE", "clarifying": "CLARIFY_Q_RE", "inform
 PATTERN_NAMES = (*_SHARES.values(), *_QUESTIONS.values(), "ACK_ONLY_RE", "ID_DENSITY_RE", "ID_CONFUSE_RE")
 
 
-def published_features(episodes: Iterable[Episode], patterns: UsiPatterns | None) -> Iterator[dict[str, object]]:
-    """The rows of `core.usi_published`. A suggested opener counts, and so does a stop token beside other words."""
-    if patterns is None:
-        return
+def published_features(episodes: Iterable[Episode], patterns: UsiPatterns) -> Iterator[dict[str, object]]:
+    """The rows of `core.features`. A suggested opener counts, and so does a stop token beside other words."""
     for episode in episodes:
         said = (message.content.strip() for message in episode.messages if message.is_users_words)
         turns = [text.lower() for text in said if text != STOP]

@@ -10,6 +10,18 @@ from simgap.behaviour.habits import HABITS, SHARES
 from simgap.stats.intervals import Array
 from simgap.stats.lengths import by_conversation
 
+# Lost in Simulation's statistics, and the column that holds each.
+STYLE = {
+    "turns": "turns",
+    "tool_calls": "tool_calls",
+    "user_words": "words",
+    "user_questions": "question",
+    "user_politeness": "polite",
+    "agent_words": "agent_words",
+    "agent_questions": "agent_question",
+    "agent_politeness": "agent_polite",
+}
+
 Lists = Mapping[str, list[str]]
 
 # Only models write stop tokens and tags, and only some interfaces keep Markdown or a speaker's name. None is behaviour.
@@ -18,6 +30,7 @@ _SPEAKER = r"(?i)^(?:user|customer|human)\s*:\s*"
 _COUNTS = ("words", "letters", "sentences")
 _BY_TURN = (*(f"turn_{name}" for name in _COUNTS), "turn_habits")
 _text, _words = pl.col("text"), pl.col("words")
+_ASKS = _text.str.contains("[?\uff1f]")
 
 
 def users_words(messages: pl.DataFrame) -> pl.DataFrame:
@@ -31,17 +44,14 @@ def users_words(messages: pl.DataFrame) -> pl.DataFrame:
 def by_turn(turns: pl.DataFrame, lists: Lists) -> pl.DataFrame:
     """With a column for each habit that one turn can show."""
 
-    def says(*phrases: str) -> pl.Expr:
-        return _text.str.contains(rf"(?i)(?:^|\W)(?:{_any(phrases)})(?:\W|$)")
-
     return turns.with_columns(words=word_counts(turns["text"]), letters=letter_counts(turns["text"])).with_columns(
         word_length=pl.col("letters") / _words,
         sentences=_text.str.count_matches(r"[.?!]+\s") + 1,
-        thanks=says("thanks", "thank you", "thx", "appreciate", "grateful", "cheers"),
-        please=says("please", "pls", "plz", "kindly"),
-        apology=says("sorry", "apologies", "apologize", "apologise", "my bad"),
+        thanks=_says("thanks", "thank you", "thx", "appreciate", "grateful", "cheers"),
+        please=_says("please", "pls", "plz", "kindly"),
+        apology=_says("sorry", "apologies", "apologize", "apologise", "my bad"),
         greeting=_text.str.contains(r"(?i)^(?:hi|hello|hey|greetings|dear|good (?:morning|afternoon|evening))\b"),
-        question=_text.str.contains("[?\uff1f]"),
+        question=_ASKS,
         exclamation=_text.str.contains("[!\uff01]"),
         lower_case=_text.str.contains(r"^\p{Ll}"),
         unpunctuated=_text.str.contains(r"[\p{L}\p{N}]$"),
@@ -49,21 +59,34 @@ def by_turn(turns: pl.DataFrame, lists: Lists) -> pl.DataFrame:
         dash=_text.str.contains("[—–]"),
         comma=_text.str.contains(r",\s"),
         numbers=_text.str.contains(r"\d"),
-        first_person=says("i", "me", "my"),
+        first_person=_says("i", "me", "my"),
         several_lines=_text.str.contains("\n"),
         acknowledgement=_text.str.contains(rf"(?i)^\W*(?:(?:{_any(lists['acknowledgement'])})(?:\W+|$))+$"),
-        emotional=says(*lists["emotional"], *lists["accusing"]),
-        **{name: says(*lists[name]) for name in ("uncertain", "pushback", "pivot", "agent_voice")},
+        emotional=_says(*lists["emotional"], *lists["accusing"]),
+        **{name: _says(*lists[name]) for name in ("uncertain", "pushback", "pivot", "agent_voice")},
     )
 
 
 def writing(messages: pl.DataFrame, lists: Lists) -> pl.DataFrame:
     """The rows of `core.writing`."""
-    return by_episode(by_turn(users_words(messages), lists))
+    # Text beside a call is not shown to a simulator, and only some interfaces let the agent greet first.
+    is_heard = (pl.col("role") == "user").cum_sum().over("episode_id") > 0
+    replies = messages.filter(is_heard, ~pl.col("has_calls"), role="assistant").select("episode_id", text="content")
+    replies = replies.with_columns(agent_words=word_counts(replies["text"])).filter(pl.col("agent_words") > 0)
+    agent = replies.group_by("episode_id").agg(
+        pl.col("agent_words").mean(), agent_question=_ASKS.mean(), agent_polite=_says(*lists["polite"]).mean()
+    )
+    suggested = messages.filter("suggested").group_by("episode_id").agg(suggested_turns=pl.len().cast(pl.Int64))
+    turns = by_turn(users_words(messages), lists)
+    polite = turns.group_by("episode_id").agg(polite=_says(*lists["polite"]).mean())
+    found = by_episode(turns)
+    for more in (polite, agent, suggested):
+        found = found.join(more, on="episode_id", how="left", maintain_order="left")
+    return found.with_columns(pl.col("suggested_turns").fill_null(0))
 
 
 def by_episode(turns: pl.DataFrame) -> pl.DataFrame:
-    """The rows of `core.writing`, from those of `by_turn`."""
+    """Each episode's habits, from the rows of `by_turn`."""
     of_the_whole = {
         "turns": pl.len(),
         "opening_words": _words.first(),
@@ -80,6 +103,10 @@ def turns_of(episodes: pl.DataFrame) -> Array:
     words, letters, sentences, bits = (episodes[name].explode().drop_nulls().to_numpy() for name in _BY_TURN)
     values = np.column_stack([words, letters / words, sentences, bits[:, None] >> np.arange(len(SHARES)) & 1])
     return by_conversation(values, episodes["turn_words"].list.len().fill_null(0).cast(pl.Int64).to_numpy())
+
+
+def _says(*phrases: str) -> pl.Expr:
+    return _text.str.contains(rf"(?i)(?:^|\W)(?:{_any(phrases)})(?:\W|$)")
 
 
 def _any(phrases: tuple[str, ...] | list[str]) -> str:

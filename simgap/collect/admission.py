@@ -1,22 +1,22 @@
 """Who is admitted, and with which tasks. Each function runs alone on the store's thread, so none can race another."""
 
 import random
-import sqlite3
 from collections import Counter
 
 from simgap.collect.assignment import assign
 from simgap.collect.setup import Setup
 from simgap.collect.spending import spent
-from simgap.collect.visit import save_visit
 from simgap.jsontext import digest
 from simgap.store.collected import Visit, VisitStatus, add_visit, erred_tasks, places
+from simgap.store.connection import Store
 from simgap.store.people import is_forgotten
+from simgap.store.visits import save_visit
 
 # Finished conversations, after which their real cost replaces the estimate.
 ENOUGH_TO_MEASURE = 20
 
 
-def is_open(db: sqlite3.Connection, setup: Setup, visits: list[VisitStatus] | None = None) -> bool:
+def is_open(db: Store, setup: Setup, visits: list[VisitStatus] | None = None) -> bool:
     """Whether there is a place for one more person, and budget for them and for all who are under way."""
     settings = setup.settings
     visits = places(db, settings.abandon_after_minutes) if visits is None else visits
@@ -30,7 +30,7 @@ def is_open(db: sqlite3.Connection, setup: Setup, visits: list[VisitStatus] | No
     return affordable and len(placed) < settings.max_participants
 
 
-def consent(db: sqlite3.Connection, setup: Setup, person: str, session: str) -> None:
+def consent(db: Store, setup: Setup, person: str, session: str) -> None:
     if is_open(db, setup) and not is_forgotten(db, person):
         agreed, synthetic = digest(setup.settings.consent), setup.pack.manifest.synthetic
         visit = Visit(person, setup.pack.name, setup.agent.name, agreed, synthetic=synthetic)
@@ -39,7 +39,7 @@ def consent(db: sqlite3.Connection, setup: Setup, person: str, session: str) -> 
             place(db, setup, visit, {})
 
 
-def place(db: sqlite3.Connection, setup: Setup, visit: Visit, answers: dict[str, str]) -> None:
+def place(db: Store, setup: Setup, visit: Visit, answers: dict[str, str]) -> None:
     """Assign tasks, or turn the person away. People who left hold neither a place nor their undone tasks."""
     settings, visits = setup.settings, places(db, setup.settings.abandon_after_minutes)
     full = _full_quotas(setup, visits)
@@ -59,7 +59,7 @@ def place(db: sqlite3.Connection, setup: Setup, visit: Visit, answers: dict[str,
     save_visit(db, visit, None)
 
 
-def may_answer_again(db: sqlite3.Connection, setup: Setup, visit: Visit) -> bool:
+def may_answer_again(db: Store, setup: Setup, visit: Visit) -> bool:
     """Whether a place has opened since they were turned away. Until then, other answers must not get them in."""
     visits = places(db, setup.settings.abandon_after_minutes)
     still_full = visit.full_quotas and _full_quotas(setup, visits).issuperset(visit.full_quotas)

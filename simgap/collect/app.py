@@ -1,6 +1,5 @@
 """The web app: entry by link, limits on requests, and one JSON call for each action."""
 
-import sqlite3
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -16,8 +15,9 @@ from msgspec import Struct, field
 from simgap.collect.refused import Refused
 from simgap.collect.service import CollectService
 from simgap.collect.sessions import NO_ENTRY, Sessions, tag_of
-from simgap.collect.visit import Visitor
 from simgap.jsontext import Record, parse
+from simgap.store.connection import StoreError
+from simgap.store.visits import Visitor
 
 BODY_BYTES = 128 * 1024
 ENTRIES_A_MINUTE, POLLS_A_MINUTE = 600, 240
@@ -84,8 +84,8 @@ def create_app(service: CollectService, url: str | None = None) -> FastAPI:
     async def refused(request: Request, error: Refused) -> Response:
         return PlainTextResponse(error.detail, error.status_code, {**HEADERS, **(error.headers or {})})
 
-    @app.exception_handler(sqlite3.Error)
-    async def unstored(request: Request, error: sqlite3.Error) -> Response:
+    @app.exception_handler(StoreError)
+    async def unstored(request: Request, error: StoreError) -> Response:
         return PlainTextResponse("That could not be saved. Please try again in a moment.", 503, HEADERS)
 
     @app.get("/")

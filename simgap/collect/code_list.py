@@ -1,12 +1,13 @@
 """Who has which codes and how far they got, for deciding whom to pay."""
 
-import sqlite3
+from collections import Counter
 from typing import NamedTuple
 
 from simgap.collect.codes import SHARED_CODE, Codes, is_shared_code, plain_code
 from simgap.errors import InputError
 from simgap.participants import person_key
-from simgap.store.collected import COLLECTED, all_visits
+from simgap.store.collected import all_visits, consent_times, erred_tasks
+from simgap.store.connection import Store
 from simgap.store.people import is_forgotten
 from simgap.study.secrets import load_secrets
 from simgap.workspace import Workspace
@@ -23,16 +24,14 @@ class Listed(NamedTuple):
 
 
 class CodeList:
-    def __init__(self, workspace: Workspace, db: sqlite3.Connection) -> None:
-        self._db, self._settings, self._secrets = db, workspace.study().collect, load_secrets(workspace.secrets_file)
+    def __init__(self, workspace: Workspace, db: Store) -> None:
+        self._db, self._settings, self._secrets = db, workspace.study.collect, load_secrets(workspace.secrets_file)
         visits = all_visits(db, self._settings.abandon_after_minutes if self._settings else 0)
         if visits and self._secrets is None:
             raise InputError(f"{workspace.secrets_file} is missing, and the codes rest on it. Restore it.")
         self._visits, self._codes = {seen.visit.participant_id: seen for seen in visits}, Codes(db, self._secrets)
         self.is_synthetic = any(visit.synthetic for visit, _ in visits)
-        self._began = dict(map(tuple, db.execute("SELECT person, consented_at FROM visitors ORDER BY consented_at")))
-        query = "SELECT participant_id, count(*) FROM episodes WHERE origin = ? AND status = 'error' GROUP BY 1"
-        self._errors = dict(map(tuple, db.execute(query, [COLLECTED])))
+        self._began, self._errors = consent_times(db), Counter(person for person, _ in erred_tasks(db))
 
     def everyone(self) -> list[Listed]:
         return [self._listed(person, person) for person in self._began]

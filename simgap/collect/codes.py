@@ -1,10 +1,11 @@
 """Whose a code is. Codes follow from a person's pseudonym and the study's key, so none is stored."""
 
 import re
-import sqlite3
 
 from simgap.errors import InputError
 from simgap.plain_text import tidy
+from simgap.store.collected import consent_times
+from simgap.store.connection import Store
 from simgap.study.secrets import Secrets
 from simgap.study.settings import CollectSettings
 
@@ -22,10 +23,10 @@ def is_shared_code(settings: CollectSettings | None, given: str) -> bool:
 
 
 class Codes:
-    def __init__(self, db: sqlite3.Connection, secrets: Secrets | None) -> None:
+    def __init__(self, db: Store, secrets: Secrets | None) -> None:
         self._codes = {
             person: (secrets.participant_code(person), secrets.completion_code(person))
-            for (person,) in db.execute("SELECT person FROM visitors")
+            for person in consent_times(db)
             if secrets
         }
         self._owners: dict[str, list[str]] = {}

@@ -12,7 +12,6 @@ from simgap.environment.rules import Rules
 from simgap.episode import MAIN_BATCH, EpisodeOver, Message, Player
 from simgap.errors import SimgapError
 from simgap.progress import console
-from simgap.simulation.cells import current_cell
 from simgap.study.cells import Cell
 
 # How long a newcomer waits to hear whether the agent is back.
@@ -45,7 +44,7 @@ class Outage:
     async def _greet(self) -> None:
         setup = self._spending.setup
         task = replace(setup.pack.tasks[setup.selection.tasks[0]], message_history=())
-        current_cell.set(cell := Cell(setup.pack.name, setup.agent.name, "check", task.id, 0, MAIN_BATCH))
+        cell = Cell(setup.pack.name, setup.agent.name, "check", task.id, 0, MAIN_BATCH)
         environment, player = Environment(setup.pack, task, self._rules), Player(setup.recorded)
         agent = Agent(setup.agent.without_retries(), player, ReplyMeter(self._spending, player), setup.pack, cell)
         environment.add(Message("user", "Hello."))

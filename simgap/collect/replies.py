@@ -14,7 +14,6 @@ from simgap.collect.outage import Outage
 from simgap.collect.setup import Setup
 from simgap.collect.spending import ReplyMeter, Spending
 from simgap.collect.store_thread import StoreThread
-from simgap.collect.visit import Chat, save_visit
 from simgap.environment.environment import Environment
 from simgap.environment.rules import Rules
 from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, SCORED, EpisodeOver
@@ -22,8 +21,8 @@ from simgap.models.failures import ModelUnusable, describe
 from simgap.models.meter import BudgetSpent
 from simgap.plain_text import safe
 from simgap.progress import console, warn_once
-from simgap.simulation.cells import current_cell
 from simgap.store.collected import Visit
+from simgap.store.visits import Chat, save_visit
 from simgap.study.cells import Cell
 
 # How long a request waits for the agent. The page then asks again, before any proxy gives up.
@@ -93,7 +92,6 @@ class Replies:
     async def _take_turn(self, visit: Visit, chat: Chat, meter: ReplyMeter) -> EpisodeOver | None:
         if len(chat.said) > self._settings.max_turns:
             return EpisodeOver("unfinished", "step_limit")
-        current_cell.set(Cell(visit.benchmark, visit.agent, visit.participant_id, chat.task.id, 0, MAIN_BATCH))
         try:
             environment = Environment(self._setup.pack, chat.task, self._rules, chat.memory)
             await environment.take_turn(await self._agent_of(visit.participant_id, chat, meter))
@@ -113,7 +111,8 @@ class Replies:
             agent = self._agents[person][1]
         else:
             await self.close_agent(person)
-            agent = Agent(self._setup.agent, chat.player, meter, self._setup.pack, current_cell.get())
+            cell = Cell(self._setup.pack.name, self._setup.agent.name, person, chat.task.id, 0, MAIN_BATCH)
+            agent = Agent(self._setup.agent, chat.player, meter, self._setup.pack, cell)
         self._agents[person] = chat.task.id, agent, time.monotonic()
         # The chat is read from the store for every action.
         agent.player, agent.meter, agent.history = chat.player, meter, chat.memory.history

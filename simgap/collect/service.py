@@ -4,7 +4,6 @@ An action that brings words or answers is either stored or refused, because the 
 """
 
 import asyncio
-import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -16,18 +15,19 @@ from simgap.collect.replies import Replies
 from simgap.collect.setup import Setup
 from simgap.collect.spending import Spending
 from simgap.collect.store_thread import StoreThread
-from simgap.collect.visit import Chat, SavedVisit, Visitor, add_survey, load_visit, record_abandoned, save_visit
 from simgap.environment.environment import Environment
 from simgap.episode import STOP, Message, Player
 from simgap.jsontext import Record, digest, mended, shown
 from simgap.simulation.conversation import rules_for
 from simgap.store.collected import Visit
+from simgap.store.connection import Store, StoreError
 from simgap.store.people import is_forgotten
+from simgap.store.visits import Chat, SavedVisit, Visitor, add_survey, load_visit, record_abandoned, save_visit
 from simgap.survey import QUESTIONS
 
 
 class CollectService:
-    def __init__(self, setup: Setup, db: sqlite3.Connection) -> None:
+    def __init__(self, setup: Setup, db: Store) -> None:
         self.setup, self._settings, self._store = setup, setup.settings, StoreThread(db)
         self._rules = rules_for(setup.pack, setup.study.conversation)
         self._spending = Spending(setup, db, self._store)
@@ -161,7 +161,7 @@ class CollectService:
     async def lifespan(self) -> AsyncIterator[None]:
         async def record_regularly() -> None:
             while True:
-                with suppress(sqlite3.Error):
+                with suppress(StoreError):
                     await self._store.run(record_abandoned, self._settings.abandon_after_minutes)
                 await self._replies.close_idle_agents()
                 await asyncio.sleep(min(60, 30 * self._settings.abandon_after_minutes))
@@ -194,7 +194,7 @@ class CollectService:
                 return screens.screened_out(settings, person)
             if not visit.cut_short:
                 # They get their code even if it is the store's failure that closed the study.
-                with suppress(sqlite3.Error):
+                with suppress(StoreError):
                     await self._store.run(save_visit, replace(visit, cut_short=True), chat)
             text = "The study has reached its limit, so it ends here. Your part counts as complete."
             return screens.done(settings, code, text)

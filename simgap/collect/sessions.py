@@ -8,8 +8,8 @@ from fastapi import Request, Response
 
 from simgap.collect.codes import plain_code
 from simgap.collect.refused import Refused
-from simgap.collect.visit import Visitor
 from simgap.jsontext import digest
+from simgap.store.visits import Visitor
 from simgap.study.secrets import Secrets
 
 SESSION_SECONDS = 30 * 24 * 3600

@@ -1,6 +1,5 @@
 """What a collection needs, checked before anyone is let in."""
 
-import sqlite3
 from dataclasses import dataclass
 
 from simgap.environment.pack import Pack
@@ -13,6 +12,7 @@ from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.estimate import agent_prompt_size, typical_tokens
 from simgap.simulation.runner import changes_since, stored_settings
 from simgap.store.collected import all_visits, latest_collected
+from simgap.store.connection import Store
 from simgap.study.secrets import Secrets, load_secrets, make_secrets
 from simgap.study.settings import CollectSettings, Study
 from simgap.study.task_selection import TaskSelection, load_selection
@@ -36,13 +36,13 @@ class Setup:
 
 
 def settings_of(workspace: Workspace) -> CollectSettings:
-    if (settings := workspace.study().collect) is None:
+    if (settings := workspace.study.collect) is None:
         raise bad_file(workspace.study_file, None, "has no table [collect]. Add one, with your `consent` text.")
     return settings
 
 
-def prepare(workspace: Workspace, db: sqlite3.Connection) -> Setup:
-    study, settings = workspace.study().to_run(), settings_of(workspace)
+def prepare(workspace: Workspace, db: Store) -> Setup:
+    study, settings = workspace.study.to_run(), settings_of(workspace)
     if (selection := load_selection(workspace.plan_file)) is None:
         raise InputError(f"there is no {workspace.plan_file}. Pick the tasks with `simgap plan` first.")
     pack, name = pack_named(selection.benchmark, workspace.packs()), settings.agent or selection.agent

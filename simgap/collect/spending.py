@@ -1,21 +1,20 @@
 """What the agent's replies to people cost, counted call by call against the collection's budget."""
 
-import sqlite3
-
 from msgspec.structs import replace
 
 from simgap.collect.setup import Setup
 from simgap.collect.store_thread import StoreThread
 from simgap.episode import MAIN_BATCH, Player, Usage
 from simgap.store.charges import Bill, BilledTo, charged
+from simgap.store.connection import Store
 
 
-def spent(db: sqlite3.Connection) -> float:
+def spent(db: Store) -> float:
     return (charged(db, "agent") or (0.0,))[0]
 
 
 class Spending:
-    def __init__(self, setup: Setup, db: sqlite3.Connection, store: StoreThread) -> None:
+    def __init__(self, setup: Setup, db: Store, store: StoreThread) -> None:
         self.setup, self.db, self.store = setup, db, store
         self.dollars = spent(db)
         # Set when a call has no price or the store cannot be written. The study then closes.

@@ -1,11 +1,12 @@
 """The study app's way to the store."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
+
+from simgap.store.connection import Store
 
 T = TypeVar("T")
 
@@ -13,7 +14,7 @@ T = TypeVar("T")
 class StoreThread:
     """One thread: waiting for the disk holds up no conversation, and no two changes interleave."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Store) -> None:
         self._db, self._thread = db, ThreadPoolExecutor(1)
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
 

@@ -43,7 +43,7 @@ def pick_tasks(
         sizes = dict(db.execute("SELECT benchmark, count(*) FROM core.tasks GROUP BY ALL").fetchall())
     if not rows:
         raise InputError("difficulty comes from simulated episodes, and there are none. `simgap run` or ingest some.")
-    study = workspace.study()
+    study = workspace.study
     for name, given, studied in (("benchmark", benchmark, study.benchmark), ("agent", agent, study.to_run().agents)):
         present = sorted({row[name] for row in rows})
         likely = [given] if given else [one for one in present if one in studied] or present

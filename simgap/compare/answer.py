@@ -38,6 +38,7 @@ class Estimate(Struct):
     ci_low: float
     ci_high: float
     p_value: float
+    p_value_raw: float
 
 
 class WithUser(Struct, kw_only=True):
@@ -56,9 +57,10 @@ class WithUser(Struct, kw_only=True):
     difference_with_errors: float
     ci_low: float
     ci_high: float
+    # After Holm's correction over the users, as the verdict is.
     p_value: float
+    p_value_raw: float
     like_these: Estimate
-    # After Holm's correction over the users.
     verdict: Verdict
     gate: Outcome
     # The least margin at which the gate would pass.

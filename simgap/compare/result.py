@@ -75,7 +75,9 @@ def compare(stored: Stored, a: Side, b: Side, asked: Question, study: Study) -> 
     pairs = [_pair(key, part, first, stored) for key, part in each(both, "benchmark", "user_kind", "simulator")]
     caveats = [line for one in pairs for line in caveats_of(one.key, one.episodes, bool(one.found), stored.quality)]
     p_values = holm([one.found.p_value if one.found else None for one in pairs])
-    users = [_with_user(one, one.found, p, margin, stored) for one, p in zip(pairs, p_values, strict=True) if one.found]
+    like_these = holm([one.found.on_tasks_like_these().p_value if one.found else None for one in pairs])
+    tested = zip(pairs, p_values, like_these, strict=True)
+    users = [_with_user(one, one.found, p, wider, margin, stored) for one, p, wider in tested if one.found]
     if not users:
         why = (
             "they are the same episodes" if twice.height and both.is_empty() else "no user met both on 2 or more tasks"
@@ -138,7 +140,14 @@ def _missing(episodes: pl.DataFrame, a: Outcomes, b: Outcomes, due: set[str]) ->
     return np.asarray((np.nan_to_num(old, nan=1) - np.nan_to_num(new, nan=0))[np.isnan(old - new)])
 
 
-def _with_user(pair: _Pair, found: AgentDifference, p_value: float | None, margin: float, stored: Stored) -> WithUser:
+def _with_user(
+    pair: _Pair,
+    found: AgentDifference,
+    p_value: float | None,
+    p_like_these: float | None,
+    margin: float,
+    stored: Stored,
+) -> WithUser:
     scored, verdict, episodes = found.scored, found.verdict(margin, p_value), pair.episodes.filter(was_tried)
     outcome, supported, cause = gate(found, verdict, margin, pair.missing)
     if are_other_simulators(*(user_versions(episodes.filter(side)) for side in (is_b, ~is_b))):
@@ -155,7 +164,7 @@ def _with_user(pair: _Pair, found: AgentDifference, p_value: float | None, margi
     fixed, broken = moved_tasks(pair.b, pair.a)
     return WithUser(
         **pair.key,
-        **_estimate(found),
+        **_estimate(found, p_value),
         tasks=len(scored.tasks),
         episodes=size,
         a_success_rate=float(scored.theirs.rate.mean()),
@@ -164,7 +173,7 @@ def _with_user(pair: _Pair, found: AgentDifference, p_value: float | None, margi
         b_errors=b.errors,
         difference=scored.on_these.value,
         difference_with_errors=found.with_errors_failed.on_these.value,
-        like_these=Estimate(**_estimate(found.on_tasks_like_these())),
+        like_these=Estimate(**_estimate(found.on_tasks_like_these(), p_like_these)),
         verdict=verdict,
         gate=outcome,
         supported_margin=supported,
@@ -180,9 +189,9 @@ def _with_user(pair: _Pair, found: AgentDifference, p_value: float | None, margi
     )
 
 
-def _estimate(found: AgentDifference) -> Row:
+def _estimate(found: AgentDifference, corrected: float | None) -> Row:
     _, low, high = found.estimate()
-    return {"ci_low": low, "ci_high": high, "p_value": found.p_value}
+    return {"ci_low": low, "ci_high": high, "p_value": corrected, "p_value_raw": found.p_value}
 
 
 def _unscored(pairs: list[_Pair], study: Study) -> Iterator[Unscored]:

@@ -1,7 +1,6 @@
 """What `compare --run` simulates, look by look."""
 
 import dataclasses
-import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +15,7 @@ from simgap.jsontext import digest
 from simgap.simulation.batch import PendingBatch, load_config, pending_batch
 from simgap.simulation.dispatcher import Tally
 from simgap.stats.looks import planned_looks
-from simgap.store.connection import open_store
+from simgap.store.connection import Store, open_store
 from simgap.store.simulated import (
     batches_of,
     cell_statuses,
@@ -185,11 +184,11 @@ def _tried(workspace: Workspace, batches: Iterable[str]) -> set[Cell]:
         return {cell for batch in batches for cell in cell_statuses(db, batch)}
 
 
-def _newest(db: sqlite3.Connection, side: Side, other: Side) -> Side:
+def _newest(db: Store, side: Side, other: Side) -> Side:
     return Side(side.agent, side.batch or next(iter(_own_batches(db, side, other)), MAIN_BATCH))
 
 
-def _baseline(db: sqlite3.Connection, side: Side, other: Side) -> Side:
+def _baseline(db: Store, side: Side, other: Side) -> Side:
     """Its newest night or batch. One that a gate tested may have been refused, and is no baseline for the next try."""
     proposals = gated_batches(db, side.agent) - {MAIN_BATCH}
     batches = [name for name in _own_batches(db, side, other) if name not in proposals]
@@ -198,6 +197,6 @@ def _baseline(db: sqlite3.Connection, side: Side, other: Side) -> Side:
     return Side(side.agent, side.batch or next(iter([*nights, *batches, *last_resort]), MAIN_BATCH))
 
 
-def _own_batches(db: sqlite3.Connection, side: Side, other: Side) -> list[str]:
+def _own_batches(db: Store, side: Side, other: Side) -> list[str]:
     scratch = scratch_batches(db)
     return [name for name in batches_of(db, side.agent) if name not in scratch and (side.agent, name) != other]

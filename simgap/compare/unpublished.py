@@ -1,16 +1,13 @@
 """A comparison's inputs straight from the store. A build for each look would take far longer than its episodes do."""
 
-import json
 from collections.abc import Mapping
-from contextlib import closing, suppress
-from functools import partial
+from contextlib import suppress
 
 import polars as pl
 
 from simgap.compare.sides import COLUMNS, Side, Stored, read_warehouse
-from simgap.core.grading import graded
-from simgap.core.references import for_workers, load_references
-from simgap.core.shards import Shards
+from simgap.core.references import load_references
+from simgap.core.shards import scored_shards
 from simgap.core.tables import with_erred, without_unjudged_tasks
 from simgap.errors import SimgapError
 from simgap.marts.cost import Cost
@@ -18,13 +15,11 @@ from simgap.marts.data_quality import DataQuality
 from simgap.store.batches import batch_records, batch_rows
 from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
+from simgap.store.episodes import live_columns
 from simgap.warehouse.frames import SERIES, Types, frame_of, is_human
 from simgap.workspace import Workspace
 
 _GRADED = [*(name for name in COLUMNS if name != "erred"), "stored_at", "unjudged", "origin", "trial"]
-_STORED = """
-    SELECT episode_id, stored_at FROM episodes
-    WHERE NOT retracted AND agent IN (SELECT value FROM json_each(?))"""
 
 
 class Unpublished:
@@ -32,23 +27,23 @@ class Unpublished:
 
     def __init__(self, workspace: Workspace, sides: tuple[Side, Side], types: Mapping[str, Types]) -> None:
         self._workspace, self._sides, self._types = workspace, sides, types
-        self._graded = pl.DataFrame(schema=types["graded"]).select(_GRADED)
+        self._graded = pl.DataFrame(schema=types["scored"]).select(_GRADED)
         with suppress(SimgapError):
             self._graded = read_warehouse(workspace.warehouse, *sides).episodes.select(_GRADED)
 
     def read(self) -> Stored:
-        workspace, study, packs = self._workspace, self._workspace.study(), self._workspace.packs()
+        workspace, study, packs = self._workspace, self._workspace.study, self._workspace.packs()
         with snapshot(workspace) as store:
-            rows = store.execute(_STORED, [json.dumps([side.agent for side in self._sides])])
-            ours = pl.DataFrame(list(map(tuple, rows)), dict.fromkeys(("episode_id", "stored_at"), str), orient="row")
+            columns, agents = ("episode_id", "stored_at"), dict.fromkeys(side.agent for side in self._sides)
+            rows = [row for agent in agents for row in live_columns(store, columns, agent=agent)]
+            ours = pl.DataFrame(rows, dict.fromkeys(columns, str), orient="row")
             ours = ours.with_columns(pl.col("stored_at").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f"))
             ours = ours.filter(~pl.col("episode_id").is_in(list(left_out(store).copies)))
             # A judge may have ruled since on what was unjudged.
             kept = self._graded.filter(~pl.col("unjudged")).join(ours, on=ours.columns, how="semi")
             new = ours.join(kept, on="episode_id", how="anti")["episode_id"]
-            references = load_references(workspace, study, packs, store)
-            with closing(Shards(references, partial(for_workers, workspace, study, references), 0)) as shards:
-                made = [frames["graded"].select(_GRADED) for frames in shards.each("Grading", graded, new, self._types)]
+            shards = scored_shards(workspace, load_references(workspace, store), new, self._types)
+            made = [frames["scored"].select(_GRADED) for frames in shards]
             self._graded = pl.concat([kept, *made])
             episodes = with_erred(without_unjudged_tasks(self._graded, ()), store)
             batches = frame_of(batch_rows(episodes, batch_records(store), study.batches), self._types["batches"])

@@ -4,7 +4,6 @@ Their verdicts are kept in a file beside the warehouse. The large tables are kep
 published warehouse, if nobody has written to it.
 """
 
-import sqlite3
 from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import version
@@ -17,14 +16,9 @@ from simgap.code_version import code_version, digest_of_files
 from simgap.core.references import References
 from simgap.files.atomic import replacing
 from simgap.jsontext import digest
-from simgap.study.settings import Study
+from simgap.store.connection import Store
+from simgap.store.episodes import fingerprints
 from simgap.workspace import Workspace
-
-# As two JSON arrays, which cost far less than a Python object for each episode.
-_FINGERPRINTS = """
-    SELECT json_group_array(episode_id), json_group_array(stored_at || revision)
-    FROM episodes INDEXED BY episodes_by_age WHERE NOT retracted
-"""
 
 
 class Inputs(NamedTuple):
@@ -36,10 +30,10 @@ class Inputs(NamedTuple):
     episodes: pl.DataFrame
 
 
-def inputs_of(workspace: Workspace, study: Study, references: References, copies: Collection[str]) -> Inputs:
+def inputs_of(workspace: Workspace, references: References, copies: Collection[str]) -> Inputs:
     packs = digest_of_files(sorted(path for path in workspace.benchmarks.glob("*/*") if path.is_file()))
     imported = [pack.outside_digest() for pack in references.packs.values() if pack.has_code]
-    judge = study.judge and [*study.judge.ruling_key(), repr(references.rulings.criteria)]
+    judge = workspace.study.judge and [*workspace.study.judge.ruling_key(), repr(references.rulings.criteria)]
     usi = references.words.usi
     libraries = [version(name) for name in ("polars", "duckdb", "msgspec")]
     shared = digest([code_version(), libraries, packs, imported, references.words.version, usi and usi.version, judge])
@@ -88,7 +82,7 @@ def _path(workspace: Workspace, inputs: Inputs) -> Path:
     return workspace.scratch.absolute() / name
 
 
-def _fingerprints(store: sqlite3.Connection, copies: Collection[str]) -> pl.DataFrame:
-    ids, fingerprints = pl.Series(tuple(store.execute(_FINGERPRINTS).fetchone())).str.json_decode(pl.List(pl.String))
-    episodes = pl.DataFrame({"episode_id": ids, "fingerprint": fingerprints})
+def _fingerprints(store: Store, copies: Collection[str]) -> pl.DataFrame:
+    ids, marks = pl.Series(fingerprints(store)).str.json_decode(pl.List(pl.String))
+    episodes = pl.DataFrame({"episode_id": ids, "fingerprint": marks})
     return episodes.filter(~pl.col("episode_id").is_in(list(copies)))

@@ -1,81 +1,56 @@
-"""Work on stored episodes a shard at a time, so that memory does not grow with the store."""
+"""Scoring episodes a shard at a time, so that no transcript stays in memory: here, or on workers for many."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
 from functools import partial
 
 import polars as pl
 
-from simgap.core.references import References, Work, frames_from, frames_in_worker
-from simgap.episode import CHAT_TASK
+from simgap.core.references import References, for_workers
+from simgap.core.scoring import frames_from, frames_in_worker
+from simgap.environment.pack import packs_to_send
 from simgap.progress import progress
-from simgap.store.excerpts import excerpt_for
-from simgap.study.settings import DaskSettings
+from simgap.store.excerpts import episodes_of_people, excerpt_for, rows_of
 from simgap.warehouse.frames import Frames, Types
-from simgap.workers import Pool, Workers, cluster_pool
+from simgap.workers import Workers
+from simgap.workspace import Workspace
 
 # In episodes. With fewer, starting the workers takes longer than they save.
 SHARD, WORTH_WORKERS = 500, 8000
-_EPISODES = "SELECT * FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?)) ORDER BY rowid"
-# People's own, those on their goals, and those with a labeller's notes.
-_OF_PEOPLE = f"""SELECT episode_id FROM episodes WHERE user_kind = 'human' OR task_id GLOB '{CHAT_TASK}*'
-    UNION SELECT episode_id FROM labels"""
 
 
-class Shards:
-    """Runs in this process, or for many `episodes` in workers, each of which loads references of its own.
+def scored_shards(
+    workspace: Workspace, references: References, episode_ids: pl.Series, types: Mapping[str, Types]
+) -> Generator[Frames, None, None]:
+    """There is one even of no episodes, so that every table exists."""
+    dask, setup = workspace.study.dask_for_builds, partial(for_workers, workspace, references)
+    with progress("Scoring", len(episode_ids)) as advance:
+        score = partial(_scored, references, types, advance)
+        if dask and len(episode_ids) > SHARD:
+            stays = episode_ids.is_in([] if dask.allow_human_text else episodes_of_people(references.store))
+            sent = setup(packs_to_send(references.packs, dask.allow_human_text))
+            if not stays.all() and (cluster := Workers.on_cluster(sent, dask.scheduler)):
+                with closing(cluster):
+                    yield from score(episode_ids.filter(~stays), cluster)
+                episode_ids = episode_ids.filter(stays)
+        with closing(Workers(setup(references.packs))) as workers:
+            yield from score(episode_ids, workers if len(episode_ids) >= WORTH_WORKERS else None)
 
-    The workers are Dask's, if the study has a cluster, and otherwise processes on this machine. `load` gives what they
-    call for that, and is told whether they may have what comes from people.
-    """
 
-    def __init__(
-        self,
-        references: References,
-        load: Callable[[bool], Callable[[], References]],
-        episodes: int,
-        dask: DaskSettings | None = None,
-    ) -> None:
-        self._references, self._keeps_people = references, bool(dask and not dask.allow_human_text)
-        self._cluster: Pool[References] | None = None
-        if dask and episodes > SHARD:
-            self._cluster = cluster_pool(load(dask.allow_human_text), dask.scheduler)
-        self._workers = Workers(load(True))
-
-    def each(self, doing: str, work: Work, episode_ids: pl.Series, types: Mapping[str, Types]) -> Iterator[Frames]:
-        """What `work` makes of each shard. There is one even of no episodes, so that every table exists."""
-        stays = pl.repeat(self._cluster is None, len(episode_ids), eager=True)
-        if self._cluster and self._keeps_people:
-            stays = episode_ids.is_in([row[0] for row in self._references.store.execute(_OF_PEOPLE)])
-        sent, here = episode_ids.filter(~stays), episode_ids.filter(stays)
-        workers = self._workers if self._workers.has_started or len(here) >= WORTH_WORKERS else None
-        with progress(doing, len(episode_ids)) as advance:
-            if len(sent):
-                yield from self._on(self._cluster, work, sent, types, advance)
-            if len(here) or not len(sent):
-                yield from self._on(workers, work, here, types, advance)
-
-    def _on(
-        self,
-        pool: Pool[References] | None,
-        work: Work,
-        episode_ids: pl.Series,
-        types: Mapping[str, Types],
-        advance: Callable[[int], None],
-    ) -> Iterator[Frames]:
-        chunks = [episode_ids[start : start + SHARD] for start in range(0, len(episode_ids) or 1, SHARD)]
-        store = self._references.store
-        shards = (list(map(dict, store.execute(_EPISODES, [json.dumps(chunk.to_list())]))) for chunk in chunks)
-        if pool:
-            pieces = ((shard, excerpt_for(store, shard)) for shard in shards)
-            made = (result() for result in pool.each(partial(frames_in_worker, work, types), pieces))
-        else:
-            made = (frames_from(work, types, self._references, shard) for shard in shards)
-        for chunk, frames in zip(chunks, made, strict=True):
-            yield frames
-            advance(len(chunk))
-
-    def close(self) -> None:
-        self._workers.close()
-        if self._cluster:
-            self._cluster.close()
+def _scored(
+    references: References,
+    types: Mapping[str, Types],
+    advance: Callable[[int], None],
+    episode_ids: pl.Series,
+    workers: Workers[References] | None,
+) -> Iterator[Frames]:
+    chunks = [episode_ids[start : start + SHARD] for start in range(0, len(episode_ids) or 1, SHARD)]
+    shards = (rows_of(references.store, chunk.to_list()) for chunk in chunks)
+    if workers:
+        pieces = ((shard, excerpt_for(references.store, shard)) for shard in shards)
+        made = (result() for result in workers.each(partial(frames_in_worker, types), pieces))
+    else:
+        made = (frames_from(types, references, shard) for shard in shards)
+    for chunk, frames in zip(chunks, made, strict=True):
+        yield frames
+        advance(len(chunk))

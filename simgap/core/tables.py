@@ -1,12 +1,11 @@
 """The `core` tables that are made whole by every build, and the counts that they are checked against."""
 
-import json
-import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import msgspec
@@ -19,10 +18,13 @@ from simgap.errors import SimgapError
 from simgap.grading.verdict import Grader
 from simgap.jsontext import shown
 from simgap.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
-from simgap.store.connection import now
+from simgap.store.connection import Store, now
+from simgap.store.episodes import count_episodes, totals
+from simgap.store.files import set_aside
+from simgap.store.labels import stored_labels
 from simgap.store.people import stored_participants
 from simgap.store.simulated import erred_before
-from simgap.warehouse.connection import connect
+from simgap.warehouse.connection import SCHEMA_VERSION, connect
 from simgap.warehouse.frames import SERIES, USER, Row, is_human
 
 
@@ -40,7 +42,7 @@ DEPEND_ON_OTHERS = ("unjudged", "participant_id", "in_marts", "is_synthetic", "e
 ORDER = (*SERIES, "batch", "task_id", "trial", "episode_id")
 
 
-def with_erred(episodes: pl.DataFrame, store: sqlite3.Connection) -> pl.DataFrame:
+def with_erred(episodes: pl.DataFrame, store: Store) -> pl.DataFrame:
     """Trying a cell until it ends without an error must not wipe the agent's errors out."""
     return episodes.with_columns(erred=(pl.col("status") == "error") | pl.col("episode_id").is_in(erred_before(store)))
 
@@ -58,7 +60,7 @@ def finished_episodes(episodes: pl.DataFrame, participants: pl.DataFrame, batche
     )
 
 
-def participant_rows(store: sqlite3.Connection, columns: Collection[str]) -> tuple[list[Row], list[Row]]:
+def participant_rows(store: Store, columns: Collection[str]) -> tuple[list[Row], list[Row]]:
     """A row for each person, with their answers under `columns`; and a row for each answer."""
     wide, long = [], []
     for person, answers in one_spelling(dict(stored_participants(store).values())).items():
@@ -94,38 +96,31 @@ def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
             }
 
 
-def label_rows(store: sqlite3.Connection) -> list[Row]:
-    return list(map(dict, store.execute("SELECT episode_id, labeller, source, note FROM labels ORDER BY 1, 2")))
+def label_rows(store: Store) -> list[Row]:
+    return [
+        {name: getattr(one, name) for name in ("episode_id", "labeller", "source", "note")}
+        for one in stored_labels(store)
+    ]
 
 
-def set_aside_rows(store: sqlite3.Connection) -> list[tuple[str, ...]]:
-    return [(Path(path).name, *rest) for path, *rest in store.execute("SELECT path, place, reason FROM set_aside")]
+def set_aside_rows(store: Store) -> list[tuple[str, ...]]:
+    return [(Path(path).name, *rest) for path, *rest in set_aside(store)]
 
 
-def build_row(store: sqlite3.Connection) -> Row:
-    (episodes,) = store.execute("SELECT count(*) FROM episodes").fetchone()
-    return {"built_at": datetime.fromisoformat(now()), "simgap_version": version("simgap"), "episodes": episodes}
-
-
-def tally(store: sqlite3.Connection, copies: Collection[str], warehouse: Path, new_since: int = 0) -> dict[str, int]:
-    """What the store holds, counted without the code that builds the tables; and what was last published.
-
-    No episode that this build graded was stored before `new_since`, in seconds since 1970.
-    """
-    live = "FROM episodes WHERE NOT retracted AND episode_id NOT IN (SELECT value FROM json_each(:copies))"
-    queries = {
-        "episodes": f"SELECT count(*) {live}",
-        "scored": f"SELECT count(*) {live} AND status IN {SCORED}",
-        "participants": """SELECT count(*) FROM (
-            SELECT person FROM participants NATURAL JOIN files WHERE NOT retracted
-            UNION SELECT person FROM visitors WHERE json_array_length(visit, '$.tasks')
-        )""",
-        "tries": "SELECT count(*) + (SELECT count(*) FROM attempts) FROM episodes WHERE origin = 'simulated'",
+def build_row(store: Store) -> Row:
+    episodes = count_episodes(store, retracted_too=True)
+    return {
+        "built_at": datetime.fromisoformat(now()),
+        "simgap_version": version("simgap"),
+        "schema_version": SCHEMA_VERSION,
+        "episodes": episodes,
     }
-    values = {"copies": json.dumps(list(copies))}
-    counts = {name: store.execute(query, values).fetchone()[0] for name, query in queries.items()}
+
+
+def tally(store: Store, copies: Collection[str], warehouse: Path, new_since: str | None) -> dict[str, Any]:
+    """What the store holds, and what was last published. None that this build scored is older than `new_since`."""
     published = 0
     # A warehouse that is missing, damaged or locked by a writer must not stand in the way of a new one.
-    with suppress(SimgapError, duckdb.Error), connect(warehouse) as old:
+    with suppress(SimgapError, duckdb.Error), connect(warehouse, any_schema=True) as old:
         published = old.execute("SELECT episodes FROM core.build").fetchall()[0][0]
-    return counts | {"published": published, "new_since": new_since}
+    return totals(store, copies) | {"published": published, "new_since": new_since or now()}

@@ -1,16 +1,18 @@
 """Made-up labels for the demo's failures, so that the agreement marts have something to show."""
 
 import random
+from itertools import islice
 
 import polars as pl
 
+from simgap.attribution.explain import Replayed
 from simgap.demo import AGENT, BENCHMARK, SCRIPTED, judge
 from simgap.grading.verdict import Grader
 from simgap.jsontext import objects_in
 from simgap.judge.labels import store_labels
 from simgap.judge.questions import QuestionBuilder
 from simgap.store.connection import open_store
-from simgap.store.rows import from_row
+from simgap.store.episodes import peoples_chats
 from simgap.study.settings import JudgeSettings
 from simgap.workspace import Workspace
 
@@ -24,10 +26,9 @@ def label_failures(workspace: Workspace) -> None:
     grader, rng, rows = Grader(workspace.packs()[BENCHMARK]), random.Random(0), []
     questions = QuestionBuilder(JudgeSettings(model=SCRIPTED), grader)
     with open_store(workspace) as db:
-        query = "SELECT * FROM episodes WHERE agent = ? AND user_kind = 'human' ORDER BY episode_id LIMIT 90"
-        for episode, _, _, conversation in (from_row(db, row) for row in db.execute(query, [AGENT])):
-            if (verdict := grader.grade(episode)) and not verdict.success:
-                source = objects_in(judge.rule(questions.source(episode, conversation).case()))[0]["verdict"]
+        for episode, _, _, conversation in islice(peoples_chats(db, agent=AGENT), 90):
+            if (replayed := Replayed(grader, episode)).verdict.success is False:
+                source = objects_in(judge.rule(questions.source(replayed, conversation).case()))[0]["verdict"]
                 source = "both" if source == "agent" and rng.random() < STRICTNESS else source
                 rows.append((episode.episode_id, source, "A made-up label.", LABELLER))
     path = workspace.root / "inputs" / "synthetic-labels.csv"

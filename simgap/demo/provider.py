@@ -16,7 +16,6 @@ from simgap.demo.customer import DIALECTS, SIMULATORS, customer, simulated, surv
 from simgap.demo.shop import shop
 from simgap.episode import Action
 from simgap.jsontext import Record
-from simgap.simulation.cells import current_cell
 from simgap.users.prompts import survey_prompt
 
 # Chosen to give a typical draw. About one seed in twenty makes `mirror` look miscalibrated, as it should.
@@ -28,7 +27,10 @@ class Scripted(CustomLLM):
 
     async def acompletion(self, *args: Any, **kwargs: Any) -> ModelResponse:
         model, messages = kwargs["model"], kwargs["messages"]
-        turn = judge.rule(json.loads(messages[-1]["content"])) if model == "judge" else _turn(model, messages)
+        episode_id = kwargs["litellm_params"].get("litellm_session_id")
+        turn = (
+            judge.rule(json.loads(messages[-1]["content"])) if model == "judge" else _turn(model, messages, episode_id)
+        )
         message = as_chat_message(turn, len(messages))
         read, written = sum(len(m.get("content") or "") for m in messages) // 4, len(str(turn)) // 4
         usage = Usage(prompt_tokens=read, completion_tokens=written, total_tokens=read + written)
@@ -44,8 +46,8 @@ def register() -> None:
     litellm.register_model({f"{SCRIPTED}/{name}": dict(free) for name in ("agent", "judge", *SIMULATORS)})
 
 
-def _turn(model: str, messages: list[Record]) -> str | Action:
-    rng, prompt = random.Random(f"{SEED} {model} {current_cell.get().episode_id}"), messages[0]["content"]
+def _turn(model: str, messages: list[Record], episode_id: str) -> str | Action:
+    rng, prompt = random.Random(f"{SEED} {model} {episode_id}"), messages[0]["content"]
     first, *later = (message["content"] for message in messages[1:] if message["role"] != "assistant")
     turns: Generator[str | Action, str, None]
     if model == "agent":

@@ -4,7 +4,7 @@ import filecmp
 import re
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -250,6 +250,13 @@ class Pack:
             return str(bug)
         return None
 
+    def loaded(self) -> "Pack":
+        """With all its files read, so that it can be sent to a machine that lacks them."""
+        # A damaged one says so when it is used.
+        with suppress(InputError):
+            self.check()
+        return self
+
     def check(self) -> tuple[object, ...]:
         """Returns all that the pack says, to compare it with another."""
         texts = self.agent_prompt, self.user_prompt, self.tool_definitions, self.user_tool_definitions
@@ -320,3 +327,8 @@ def _converted(path: Path, value: Any, shape: type[T]) -> T:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise bad_file(path, None, str(error)) from None
+
+
+def packs_to_send(packs: Mapping[str, Pack], with_people: bool) -> dict[str, Pack]:
+    """A pack of chats' goals holds what people wanted."""
+    return {name: pack.loaded() for name, pack in packs.items() if with_people or not pack.manifest.chats_of}

@@ -4,8 +4,6 @@ FILE_BYTES = 32 << 30
 TABLE_BYTES = 64 << 20
 RECORD_CHARACTERS = 64 << 20
 MESSAGE_CHARACTERS = 4 << 20
-# Real files go four or five deep. Python's reader fails near 500, and takes gigabytes for a long dotted key.
-TOML_DEPTH = 50
 # Past its first FREE_BYTES, compressed data may grow this many times. A gzip bomb grows a thousandfold.
 GROWTH, FREE_BYTES = 400, 64 << 20
 # A row a message, and traces, are held in memory until each conversation is whole.

@@ -1,23 +1,16 @@
 """Stream the rows of a CSV or Parquet file, with each cell as it is. `tables` tidies cells, which changes a chat."""
 
-import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
 
 from simgap.errors import bad_file
-from simgap.files import limits
+from simgap.files.delimited import IsHeader, delimited_rows, find_header
 from simgap.files.text import open_bytes, open_text
 from simgap.jsontext import Json, Record
 
-IsHeader = Callable[[list[str]], bool]
-
 # A row whose cells do not line up with the header has the cause under this key.
 DAMAGE = "\0damage"
-# Lines that may stand above the header.
-_TITLE_LINES = 20
-_LONGEST_HEADER = 1 << 16
 _PARQUET_ROWS = 10_000
 
 
@@ -43,41 +36,28 @@ def titles_of(path: Path) -> list[str]:
 
 
 def _delimited(path: Path, is_header: IsHeader) -> Iterator[tuple[str, Record]]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARACTERS))
     # A file that is no table need not be text, so only a table is refused for its encoding.
     with open_text(path, "replace") as file:
-        found = _header(file, is_header)
-    if not found:
-        return
-    top, delimiter, titles = found
-    if twice := [title for at, title in enumerate(titles) if title and title in titles[:at]]:
-        raise bad_file(path, f"line {top}", f"two columns are named {twice[0][:80]!r}. Rename one.")
+        if not (header := find_header(file, lambda cells: is_header(_titles(cells)))):
+            return
     with open_text(path) as file:
-        reader = csv.reader(islice(file, top, None), delimiter=delimiter, strict=True, skipinitialspace=True)
-        line, width = top + 1, len(titles)
-        try:
-            for cells in reader:
-                if any(cells) and cells != titles and "".join(cells).strip():
-                    row = dict(zip(titles, cells, strict=False))
-                    if any(cells[width:]):
-                        row[DAMAGE] = f"has {len(cells)} cells under {width} titles. Put its text in quotes."
-                    yield f"line {line}", row
-                line = top + reader.line_num + 1
-        except csv.Error as error:
-            raise bad_file(path, f"line {line}", f"not CSV: {error}. Check its quotes.") from None
+        rows = delimited_rows(path, islice(file, header.line - 1, None), header)
+        width = len(titles := _titles(next(rows)[1]))
+        if twice := [title for at, title in enumerate(titles) if title and title in titles[:at]]:
+            raise bad_file(path, f"line {header.line}", f"two columns are named {twice[0][:80]!r}. Rename one.")
+        for line, cells in rows:
+            if any(cells) and cells != titles and "".join(cells).strip():
+                row = dict(zip(titles, cells, strict=False))
+                if any(cells[width:]):
+                    row[DAMAGE] = f"has {len(cells)} cells under {width} titles. Put its text in quotes."
+                yield f"line {line}", row
 
 
-def _header(file: IO[str], is_header: IsHeader) -> tuple[int, str, list[str]] | None:
-    for number in range(1, _TITLE_LINES + 1):
-        line = file.readline(_LONGEST_HEADER)
-        for delimiter in ",;\t|" if line.strip() and "\0" not in line else "":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            titles = [cell.strip().lstrip("\ufeff") for cell in cells]
-            while titles and not titles[-1]:
-                titles.pop()
-            if is_header(titles):
-                return number, delimiter, titles
-    return None
+def _titles(cells: list[str]) -> list[str]:
+    titles = [cell.strip().lstrip("\ufeff") for cell in cells]
+    while titles and not titles[-1]:
+        titles.pop()
+    return titles
 
 
 def _parquet(path: Path, is_header: IsHeader) -> Iterator[tuple[str, Record]]:

@@ -1,11 +1,10 @@
 """The rows of a table as people save it: CSV, TSV or XLSX, under any title rows."""
 
-import csv
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +12,11 @@ from typing import NamedTuple
 from simgap.errors import InputError, bad_file
 from simgap.files import limits
 from simgap.files.data_frames import quotes_header, without_bare_na, without_na, without_row_names
+from simgap.files.delimited import IsHeader, delimited_rows, find_header
 from simgap.files.text import open_bytes, open_text, undecodable
 from simgap.plain_text import tidy
 
 Rows = Iterable[tuple[int, list[str]]]
-IsHeader = Callable[[list[str]], bool]
 FromHeader = Callable[[Rows], list[tuple[int, list[str]]]]
 
 
@@ -39,27 +38,23 @@ def read_table(path: Path, is_header: IsHeader, titled: bool = True) -> Sheet | 
         raise bad_file(path, None, "is an old .xls file, or has a password. Save it as XLSX or CSV.")
     if content.startswith(b"PK\x03\x04"):
         return _workbook(path, content, partial(_from_header, is_header=is_header, titled=titled))
-    return _delimited(path, partial(_from_header, is_header=is_header, titled=titled))
+    return _delimited(path, is_header, titled)
 
 
-def _delimited(path: Path, from_header: FromHeader) -> Sheet | None:
+def _delimited(path: Path, is_header: IsHeader, titled: bool) -> Sheet | None:
     with open_text(path, newline="") as file:
         text = file.read()
     # UTF-16 without its mark has a zero in each Latin letter, and would pass for UTF-8.
     if re.match(r"\0*(?:[^\0]\0+){2}", text):
         raise bad_file(path, None, undecodable(path))
-    # csv.Sniffer fails under a title row and on a table of one column, so take the delimiter that gives a header.
-    for delimiter in ",;\t|":
-        if rows := from_header(_lines(path, text, delimiter, strict=False)):
-            # Only now is a stray quote an error: under a wrong delimiter, or in a title, it means nothing.
-            skipped = rows[0][0] - 1
-            body = "\n" * skipped + "".join(io.StringIO(text, newline="").readlines()[skipped:])
-            marked = without_bare_na(body, delimiter)
-            rows = from_header(_lines(path, marked, delimiter, strict=True)) or rows
-            rows = without_row_names(rows, quotes_header(body))
-            rows, note = without_na(rows) if marked == body else (rows, None)
-            return Sheet(rows, note)
-    return None
+    if not (header := find_header(io.StringIO(text, newline=""), lambda row: is_header([*map(tidy, row)]), titled)):
+        return None
+    body = "".join(io.StringIO(text, newline="").readlines()[header.line - 1 :])
+    marked = without_bare_na(body, header.delimiter)
+    # Spaces between a closing quote and the delimiter are untidy, and not damage.
+    lines = io.StringIO(re.sub(rf'" +(?={re.escape(header.delimiter)}|\r|\n|\Z)', '"', marked), newline="")
+    rows = without_row_names(_from_header(delimited_rows(path, lines, header), any, titled), quotes_header(body))
+    return Sheet(*without_na(rows)) if marked == body else Sheet(rows)
 
 
 def _from_header(rows: Rows, is_header: IsHeader, titled: bool) -> list[tuple[int, list[str]]]:
@@ -71,21 +66,6 @@ def _from_header(rows: Rows, is_header: IsHeader, titled: bool) -> list[tuple[in
         elif any(cells) and not titled:
             break
     return kept
-
-
-def _lines(path: Path, text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    if strict:
-        # Spaces between a closing quote and the delimiter are untidy, and not damage.
-        text = re.sub(rf'" +(?={re.escape(delimiter)}|\r|\n|\Z)', '"', text)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    line = 1
-    try:
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise bad_file(path, f"line {line}", f"not CSV: {error}. Check its quotes.") from None
 
 
 def _workbook(path: Path, content: bytes, from_header: FromHeader) -> Sheet | None:

@@ -6,7 +6,6 @@ import hashlib
 import io
 import json
 import re
-import tomllib
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,9 +14,11 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import IO, cast
 
+import tomli
+
 from simgap.errors import InputError, bad_file
 from simgap.files import limits
-from simgap.jsontext import Json
+from simgap.jsontext import MAX_DEPTH, Json, too_deep
 
 _TOO_LARGE = f"is over the limit of {limits.FILE_BYTES >> 30} GiB. Split it."
 _NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8"
@@ -25,13 +26,8 @@ _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8: "utf-8-sig",
 }  # fmt: skip
-# By path: the files whose encoding `--encoding` gives.
-_named: ContextVar[Mapping[Path, str]] = ContextVar("named", default=MappingProxyType({}))
-# TOML's four kinds of string and its comments, which are passed over, and the marks that give it its shape.
-_TOML_TOKEN = re.compile(
-    r'"""(?:\\[\s\S]|[^"\\]|"(?!""))*+"{0,5}|"(?:\\.|[^"\\\n])*+"?|'
-    r"'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#.*|(?P<mark>[][{}.,\n])"
-)
+# The files that `--encoding` is for, each with the encoding that it gives them, if any.
+_named: ContextVar[Mapping[Path, str | None]] = ContextVar("named", default=MappingProxyType({}))
 
 
 class _LimitedGzip(gzip.GzipFile):
@@ -75,7 +71,7 @@ def encoded_in(encoding: str | None, paths: Iterable[Path]) -> Iterator[None]:
             b"text".decode(encoding, "replace")
         except (LookupError, ValueError):
             raise InputError(f"--encoding {encoding}: there is no such encoding. Give one such as cp1250.") from None
-    token = _named.set({path: encoding for path in paths if not _is_unicode(path)} if encoding else {})
+    token = _named.set({path: encoding if encoding and not _is_unicode(path) else None for path in paths})
     try:
         yield
     finally:
@@ -83,7 +79,7 @@ def encoded_in(encoding: str | None, paths: Iterable[Path]) -> Iterator[None]:
 
 
 def has_named_encoding(path: Path) -> bool:
-    return path in _named.get()
+    return bool(_named.get().get(path))
 
 
 @contextmanager
@@ -93,7 +89,7 @@ def open_text(path: Path, errors: str = "strict", newline: str | None = None) ->
         start = file.read(4)
         file.seek(0)
         marked = (encoding for mark, encoding in _MARKS.items() if start.startswith(mark))
-        encoding = next(marked, None) or _named.get().get(path, "utf-8")
+        encoding = next(marked, None) or _named.get().get(path) or "utf-8"
         try:
             yield io.TextIOWrapper(cast(IO[bytes], file), encoding, errors, newline)
         except UnicodeError:
@@ -112,7 +108,8 @@ def read_text(path: Path) -> str:
 def undecodable(path: Path) -> str:
     if named := _named.get().get(path):
         return f"is not {named} text. Check --encoding."
-    return f"{_NOT_UTF8}, or name its encoding with --encoding, such as cp1252 or cp1250."
+    has_flag = path in _named.get()
+    return f"{_NOT_UTF8}{', or name its encoding with --encoding, such as cp1252 or cp1250' if has_flag else ''}."
 
 
 def _is_unicode(path: Path) -> bool:
@@ -153,26 +150,15 @@ def checksum_and_size(path: Path) -> tuple[str, int]:
 
 
 def parse_toml(path: Path, text: str) -> dict[str, Json]:
-    _refuse_deep_toml(path, text)
+    """By tomli, which limits nesting. Python's own copy of it takes gigabytes for a long dotted key."""
     try:
-        return tomllib.loads(text)
+        if not too_deep(found := tomli.loads(text)):
+            return found
+    except RecursionError:
+        pass
     # Not only TOMLDecodeError: a number of thousands of digits raises a plain ValueError.
     except ValueError as error:
-        found = re.fullmatch(r"(.*) \(at (.*)\)", str(error))
-        cause, place = found.groups() if found else (str(error), None)
+        placed = re.fullmatch(r"(.*) \(at (.*)\)", str(error))
+        cause, place = placed.groups() if placed else (str(error), None)
         raise bad_file(path, place, f"not TOML: {cause}") from None
-
-
-def _refuse_deep_toml(path: Path, text: str) -> None:
-    # The depth at each bracket that is open, and the dots of the key that is being read.
-    opened, dots = [0], 0
-    for token in _TOML_TOKEN.finditer(text):
-        if (mark := token["mark"]) in ("[", "{"):
-            opened.append(opened[-1] + dots + 1)
-        elif mark in ("]", "}") and len(opened) > 1:
-            opened.pop()
-        if mark:
-            dots = dots + 1 if mark == "." else 0
-        if opened[-1] + dots > limits.TOML_DEPTH:
-            line = text.count("\n", 0, token.start()) + 1
-            raise bad_file(path, f"line {line}", f"is nested more than {limits.TOML_DEPTH} deep. Flatten it.")
+    raise bad_file(path, None, f"is nested more than {MAX_DEPTH} deep. Flatten it.")

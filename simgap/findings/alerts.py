@@ -7,10 +7,12 @@ import httpx
 import msgspec
 from msgspec import Struct
 
+from simgap.errors import SimgapError, Unreachable
 from simgap.findings import history
 from simgap.findings.finding import FLAGS, Finding
 from simgap.jsontext import digest
-from simgap.store.connection import now, open_store, transaction
+from simgap.store.batches import save_sent_alerts, sent_alerts
+from simgap.store.connection import open_store
 from simgap.store.simulated import scratch_batches, stored_plans
 from simgap.warehouse.connection import connect
 from simgap.workspace import Workspace
@@ -27,7 +29,7 @@ class Alerts(Struct):
 
 def batch_flags(workspace: Workspace, findings: list[Finding], batch: str) -> list[Finding]:
     flags = [finding for finding in findings if finding.kind in FLAGS and finding.batch == batch]
-    if workspace.study().alerts.min_coverage > 0:
+    if workspace.study.alerts.min_coverage > 0:
         # A series that a run never reached has a plan in the store, and no row in the warehouse.
         with connect(workspace.warehouse) as db, open_store(workspace) as store:
             reached = set(db.execute("SELECT benchmark, agent, simulator, batch FROM marts.history").fetchall())
@@ -38,27 +40,28 @@ def batch_flags(workspace: Workspace, findings: list[Finding], batch: str) -> li
     return [msgspec.structs.replace(flag, in_terminal=True) for flag in flags]
 
 
-def send_flags(workspace: Workspace, flags: list[Finding]) -> str | None:
-    """Each flag goes out once. Returns what went wrong, never the address: that is often the secret."""
-    settings = workspace.study().alerts
+def send_flags(workspace: Workspace, flags: list[Finding]) -> None:
+    """Each flag goes out once. An error never has the address: that is often the secret."""
+    settings = workspace.study.alerts
     if not flags or not (settings.webhook or settings.webhook_env):
-        return None
+        return
     with open_store(workspace, create=True) as db:
-        sent = {row[0] for row in db.execute("SELECT alert FROM sent_alerts")}
+        sent = sent_alerts(db)
         keyed = {digest([f.kind, f.batch, f.benchmark, f.agent, f.simulator]): f for f in flags}
         if not (new := {key: flag for key, flag in keyed.items() if key not in sent}):
-            return None
+            return
         if not (url := settings.webhook or os.environ.get(settings.webhook_env or "")):
-            return f"the environment variable {settings.webhook_env} is not set"
+            raise SimgapError(f"the environment variable {settings.webhook_env} is not set")
         # Chat services read <...> as a link or a mention.
         text = html.escape("\n".join(f"simgap: {flag.text}" for flag in new.values()), quote=False)
         body = {"text": text, "flags": [{name: getattr(flag, name) for name in _POSTED} for flag in new.values()]}
         try:
             response = httpx.post(url, json=body, timeout=WEBHOOK_SECONDS)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            return type(error).__name__
+            raise (Unreachable if isinstance(error, httpx.NetworkError | httpx.TimeoutException) else SimgapError)(
+                type(error).__name__
+            ) from None
         if not response.is_success:
-            return f"it answered {response.status_code}"
-        with transaction(db):
-            db.executemany("INSERT OR IGNORE INTO sent_alerts VALUES (?, ?)", [(key, now()) for key in new])
-    return None
+            may_pass = response.is_server_error or response.status_code == 429
+            raise (Unreachable if may_pass else SimgapError)(f"it answered {response.status_code}")
+        save_sent_alerts(db, new)

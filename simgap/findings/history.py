@@ -53,7 +53,7 @@ def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
             moved = "it has no task in common with earlier batches" if row["episodes"] else "no episode is scored"
         else:
             moved = f"success moved {points(row['shift'])} points from {percent(row['baseline_rate'])} before"
-            small = "too small to flag" if row["p_value"] < ALPHA else "not distinguishable from noise"
+            small = "too small to flag" if row["p_value_raw"] < ALPHA else "not distinguishable from noise"
             moved += f", which is {'beyond noise' if row['shift_flag'] else small}"
         caveats = (
             f"Only {percent(row['coverage'])} of it is scored." * row["low_coverage_flag"],

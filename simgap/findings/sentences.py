@@ -32,9 +32,8 @@ def success_rate(row: Row) -> Finding:
         caveats.append(f"{name}: rests on recorded rewards, which no replay has checked.")
     if row["unjudged"]:
         rate = f"{percent(row['database_success_rate'])} of all {row['database_episodes']:,} episodes"
-        caveats.append(
-            f"{name}: tasks with unjudged assertions are left out. On the database alone, success is {rate}."
-        )
+        alone = f" On the database alone, success is {rate}." if row["database_episodes"] else ""
+        caveats.append(f"{name}: tasks with unjudged assertions are left out.{alone}")
     if not row["episodes"]:
         return from_row("success", row, f"With {name}: no episode is scored, so there is no rate.", *caveats)
     if not row["reward_trusted"] and row["lenient_success_rate"] != row["success_rate"]:
@@ -167,7 +166,7 @@ def agent_pair(row: Row) -> Finding:
     )
     command = shlex.join(["simgap", "compare", row["other_agent"], row["agent"]])
     errors = None
-    if row.get("errors") or row.get("other_errors"):
+    if row["errors"] or row["other_errors"]:
         errors = (
             f"They have {row['errors']:,} and {row['other_errors']:,} errors, and with those as failures it is "
             f"{points(row['difference_with_errors'])} points."

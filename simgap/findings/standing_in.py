@@ -30,18 +30,15 @@ _LEADING = {
 
 
 def on_benchmark(row: Row) -> Row:
-    """The row with the figures for this benchmark in place of those for tasks like these.
-
-    A warehouse of the first release has only the second.
-    """
-    return row | {ours: row[theirs] for ours, theirs in _LEADING.items() if theirs in row}
+    """The row with the figures for this benchmark in place of those for tasks like these."""
+    return row | {ours: row[theirs] for ours, theirs in _LEADING.items()}
 
 
 def calibration_verdict(row: Row) -> Finding:
     """For people as a whole: on this benchmark first, then on other tasks like its own."""
     name, lead = row["simulator"], on_benchmark(row)
     step, caveats = _STEP_AFTER_VERDICT[lead["verdict"]], [_on_other_tasks(row)]
-    is_stuck = row["reason"] and not row.get("people_needed") and not row.get("episodes_needed")
+    is_stuck = row["reason"] and not row["people_needed"] and not row["episodes_needed"]
     start = f"{'On this benchmark' if lead['verdict'] == 'can_stand_in' or is_stuck else _where(row)}, {name}"
     if lead["verdict"] is None:
         claim = f"{name}: too few tasks or people in common to say how far it is from people."
@@ -58,13 +55,13 @@ def calibration_verdict(row: Row) -> Finding:
         caveats.insert(0, _what_would_settle(row))
     if row["reason"] and row["reason"] not in " ".join(filter(None, [claim, *caveats])):
         caveats.append(f"Note that {row['reason']}.")
-    if others := row.get("other_version_episodes"):
+    if others := row["other_version_episodes"]:
         caveats.append(f"{others:,} episodes of people who met another version of the agent are left out.")
     return from_row("calibration", row, claim, *caveats, next_step=step)
 
 
 def _is_partial(row: Row) -> bool:
-    return bool((row.get("covered_tasks") or 0) < (row.get("benchmark_tasks") or 0))
+    return bool((row["covered_tasks"] or 0) < (row["benchmark_tasks"] or 0))
 
 
 def _where(row: Row) -> str:
@@ -104,7 +101,7 @@ def _how_far_off(row: Row) -> str:
         return f"{way}, which is beyond noise but may be within the margin"
     if row["p_value"] < ALPHA:
         return "its ECE is beyond noise, but may be within the margin"
-    bound = row.get("benchmark_gap_bound") or max(-row["gap_ci_low"], row["gap_ci_high"])
+    bound = row["benchmark_gap_bound"] or max(-row["gap_ci_low"], row["gap_ci_high"])
     return f"there is too little data, and it may be off by up to {100 * bound:.1f} points"
 
 
@@ -112,7 +109,7 @@ def _what_would_settle(row: Row) -> str:
     if "people_needed" not in row:
         return f"{_to_settle(row)} takes at least {row['data_needed']} times the tasks and people."
     people, episodes = row["people_needed"], row["episodes_needed"]
-    if episodes and 2 * (row.get("independent_episodes") or math.inf) <= row["simulated_episodes"]:
+    if episodes and 2 * (row["independent_episodes"] or math.inf) <= row["simulated_episodes"]:
         repeats = "Its trials of a task are mostly one conversation, so more would add little"
         return f"{repeats}: raise its temperature, under a new name."
     more = [f"{people:,} more people, spread over all {row['benchmark_tasks']:,} tasks"] * bool(people)
@@ -128,7 +125,7 @@ def _what_would_settle(row: Row) -> str:
 
 
 def _on_other_tasks(row: Row) -> str | None:
-    if "benchmark_verdict" not in row or row.get("hangs_up") or _is_partial(row):
+    if row.get("hangs_up") or _is_partial(row):
         return None
     if row["verdict"] == row["benchmark_verdict"] != "undecided":
         return row["verdict"] and "That holds for other tasks like these too."

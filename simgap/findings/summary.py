@@ -95,9 +95,7 @@ def _split(marts: Marts, column: str) -> dict[str, Marts]:
 
 
 def _are_chats(success: list[Row]) -> bool:
-    return any(row.get("ungraded") for row in success) and not any(
-        row["episodes"] or row["unjudged"] for row in success
-    )
+    return any(row["ungraded"] for row in success) and not any(row["episodes"] or row["unjudged"] for row in success)
 
 
 def _scope(rows: list[Row], *columns: str) -> Row:

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from simgap.episode import Action, Call, Message
 from simgap.formats import tau_results
-from simgap.formats.recorded import Format, Names, Recorded, SourceFile
+from simgap.formats.recorded import Format, Recorded
 from simgap.formats.text_actions import RESPOND
 from simgap.jsontext import Record, digest, shown
+from simgap.origins import Names, SourceFile
 
 STARTED = "conversation_start_time"
 

@@ -7,8 +7,9 @@ from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_messag
 from simgap.episode import Episode, Side, Status, Task, UserKind
 from simgap.formats.layout import plain_name
 from simgap.formats.llm_args import sampling_settings
-from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
+from simgap.formats.recorded import Format, Recorded, label
 from simgap.jsontext import Record
+from simgap.origins import Names, SourceFile
 
 _REASONS: dict[Status, str] = {
     "finished": "log_end",

@@ -15,9 +15,10 @@ from simgap.files.rows import titles_of
 from simgap.files.text import starts_like_json
 from simgap.formats import chat_app, inspect_logs, message_rows, own_logs, tau2_results, tau_results, tau_usi, traces
 from simgap.formats.layout import Layout, leads_somewhere, list_paths, listed, wrong_path
-from simgap.formats.recorded import Format, Note, Recorded, SourceFile
+from simgap.formats.recorded import Format, Note, Recorded
 from simgap.formats.wrappers import is_wrapped, wrapped
 from simgap.jsontext import MAX_DEPTH, Json, Record, too_deep
+from simgap.origins import SourceFile
 
 
 def _formats(layout: Layout) -> tuple[Format, ...]:

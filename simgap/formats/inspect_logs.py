@@ -17,8 +17,9 @@ from simgap.formats import chat_logs
 from simgap.formats.layout import OF_CONVERSATION, Layout, at
 from simgap.formats.messages import as_openai
 from simgap.formats.own_logs import conversation_fields
-from simgap.formats.recorded import Format, Recorded, SourceFile
+from simgap.formats.recorded import Format, Recorded
 from simgap.jsontext import Json, Record, parse
+from simgap.origins import SourceFile
 
 # The second is all that a run has until it ends.
 _HEADERS = ("header.json", "_journal/start.json")

@@ -22,8 +22,9 @@ from simgap.formats.layout import (
     wrong_path,
 )
 from simgap.formats.messages import as_openai
-from simgap.formats.recorded import Format, Recorded, SourceFile
+from simgap.formats.recorded import Format, Recorded
 from simgap.jsontext import Json, Record
+from simgap.origins import SourceFile
 from simgap.participants import BLANKS
 
 # Records whose keys an error shows.

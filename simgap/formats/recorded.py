@@ -1,32 +1,14 @@
 """What a format is, and what its reader returns: an episode, and the names of those who took part."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from simgap.episode import Episode
 from simgap.files.json_records import json_records
 from simgap.jsontext import Json, Record
+from simgap.origins import Names, SourceFile
 from simgap.plain_text import tidy
-
-
-class SourceFile(NamedTuple):
-    path: Path
-    checksum: str
-
-
-@dataclass(frozen=True)
-class Names:
-    """Labels from a file or from flags. None where neither gives one."""
-
-    benchmark: str | None = None
-    agent: str | None = None
-    simulator: str | None = None
-    human: bool = False
-    participant_id: str | None = None
-    batch: str | None = None
-    trust_reward: bool = False
 
 
 class Recorded(NamedTuple):

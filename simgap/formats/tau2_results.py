@@ -15,9 +15,10 @@ from simgap.errors import bad_file
 from simgap.files.json_records import json_members
 from simgap.files.text import first_character
 from simgap.formats.llm_args import sampling_settings
-from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
+from simgap.formats.recorded import Format, Recorded, label
 from simgap.formats.tau2_tasks import Tau2Task
 from simgap.jsontext import Json, Record
+from simgap.origins import Names, SourceFile
 
 SIMULATIONS = "simulations"
 HEADER_FILES = ("results.json", "results.json.gz")

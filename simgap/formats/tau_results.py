@@ -1,7 +1,6 @@
 """Results files as τ-bench writes them."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -11,14 +10,10 @@ from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_messag
 from simgap.environment.rules import MOST_ERRORS, STOP_TOKENS
 from simgap.episode import SCORED, STOP, TRANSFER, Action, Episode, Message, Side, Status, Task, exchanges
 from simgap.formats.llm_args import sampling_settings
-from simgap.formats.recorded import Format, Names, Recorded, SourceFile
+from simgap.formats.recorded import Format, Recorded
 from simgap.formats.text_actions import with_calls, writes_actions_as_text
 from simgap.jsontext import Record
-
-_FILE_NAME = re.compile(
-    r"(?P<strategy>tool-calling|act|react|few-shot)-(?P<agent>.+)-(?P<temperature>[\d.]+)_range_\d+--?\d+"
-    r"_user-(?P<user>.+)-(?P<user_strategy>llm|human|react|verify|reflection)_\d+"
-)
+from simgap.origins import TAU_FILE_NAME, SourceFile, names_in
 
 
 class TauAction(Struct):
@@ -110,23 +105,10 @@ def _likely_rules(episode: Episode) -> str:
 
 
 def _settings(file_name: str) -> dict[Side, Record]:
-    found = _FILE_NAME.match(file_name)
+    found = TAU_FILE_NAME.match(file_name)
     if not found or not re.fullmatch(r"\d+(\.\d+)?", found["temperature"]):
         return {}
     return {"agent": sampling_settings({"temperature": float(found["temperature"])})}
-
-
-@lru_cache(maxsize=16)
-def names_in(file_name: str) -> Names:
-    found = _FILE_NAME.match(file_name)
-    if not found:
-        return Names()
-    # The same model under another strategy is another agent, or another simulator.
-    agent = found["agent"] + ("" if found["strategy"] == "tool-calling" else f"-{found['strategy']}")
-    if found["user_strategy"] == "human":
-        return Names(agent=agent, human=True)
-    suffix = "" if found["user_strategy"] == "llm" else f"-{found['user_strategy']}"
-    return Names(agent=agent, simulator=found["user"] + suffix)
 
 
 FORMAT = Format("τ-bench results", lambda record: "traj" in record, read, likely_rules=_likely_rules)

@@ -19,9 +19,10 @@ from simgap.chat import ChatMessage, identity, to_message
 from simgap.environment.domain import find_domain
 from simgap.episode import STOP, TRANSFER, Episode, Message, Status, exchanges
 from simgap.files.json_records import json_members
-from simgap.formats.recorded import Format, Names, Recorded, SourceFile, label
+from simgap.formats.recorded import Format, Recorded, label
 from simgap.formats.usi_markup import RESULT_OPENS, agent_turn
 from simgap.jsontext import Json, Record
+from simgap.origins import Names, SourceFile
 
 _KEY = re.compile(r"(?P<domain>[a-z]+)[_-](?P<task>\d+)(?:_ann(?P<cohort>\d+)|_(?:run)?(?P<run>\d+))?")
 _SIMULATOR_FILE = re.compile(r"eval_results_(.+?)\.json")

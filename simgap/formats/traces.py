@@ -20,11 +20,12 @@ from simgap.files.text import starts_like_json
 from simgap.formats import chat_logs
 from simgap.formats.layout import OF_CONVERSATION, Layout, at, wrong_path
 from simgap.formats.messages import as_openai
-from simgap.formats.recorded import Format, Note, Recorded, SourceFile, Together
+from simgap.formats.recorded import Format, Note, Recorded, Together
 from simgap.formats.span_messages import said_in
 from simgap.formats.spans import LANGFUSE_MODEL, Span, holds_spans, spans_in
 from simgap.formats.stitching import Conversation, ModelCall, conversations
 from simgap.jsontext import Json, Record, digest
+from simgap.origins import SourceFile
 
 # The attributes that hold each field, in order of preference.
 _USUAL = {

@@ -9,7 +9,7 @@ from simgap.environment.domain import Domain, Result
 from simgap.environment.pack import Pack
 from simgap.episode import ACTIONS, TRANSFER, Episode, Message, Task, exchanges, is_solo
 from simgap.grading.difference import same_but_for_artifacts
-from simgap.grading.replay import Replay, replay_episode
+from simgap.grading.replay import Replay
 from simgap.grading.verdict import Grader, Verdict, known_fault, said_for_outputs, unmatched_actions
 from simgap.jsontext import Record, parse, spelling
 
@@ -22,10 +22,9 @@ class Audit(NamedTuple):
     verdict_doubts: list[str]
 
 
-def audited(grader: Grader, episode: Episode, replay: Replay | None = None) -> tuple[Verdict, Audit]:
-    """A scored episode's verdict and its audit."""
+def audit_of(grader: Grader, episode: Episode, replay: Replay, verdict: Verdict) -> Audit:
     pack, task = grader.pack, grader.task_of(episode)
-    steps, state = replay = replay or replay_episode(pack, task, episode)
+    steps = replay.steps
     recorded = ((step.result, episode.messages[step.result_position or 0]) for step in steps)
     results_differ = not episode.partial and not all(same_result(*pair) for pair in recorded)
     unasked = "DB" not in task.reward_basis and any(
@@ -34,18 +33,17 @@ def audited(grader: Grader, episode: Episode, replay: Replay | None = None) -> t
         if all(action.name != step.name for action in task.actions)
     )
 
-    verdict = grader.verdict(episode, state)
     lenient = verdict.success
     if lenient is False and verdict.all_but_state:
-        lenient = is_artifact(grader, task, replay)
+        lenient = _is_artifact(grader, task, replay)
     accident = bool(verdict.success) and _said_only_by_accident(pack, task, episode)
     known = pack.domain.facts.verdict_doubt
     doubts = [*(_doubts_of_a_pass(pack, task, episode, unasked) if verdict.success else ())]
     doubts += filter(None, [known and known(task, episode.messages), known_fault(episode, verdict)])
-    return verdict, Audit(lenient, accident, results_differ, is_about_another_customer(pack, task, episode), doubts)
+    return Audit(lenient, accident, results_differ, is_about_another_customer(pack, task, episode), doubts)
 
 
-def is_artifact(grader: Grader, task: Task, replay: Replay) -> bool:
+def _is_artifact(grader: Grader, task: Task, replay: Replay) -> bool:
     """The state is wrong only by the order of a list, in a record or in a call, or by how a number is written."""
     domain, target = grader.pack.domain, grader.target(task)
     if same_but_for_artifacts(target, replay.state, domain.facts.unordered_fields):

@@ -5,17 +5,17 @@ from pathlib import Path
 from simgap.errors import InputError
 from simgap.files.text import checksum, starts_like_json
 from simgap.formats.episodes import format_of
-from simgap.formats.recorded import Names
 from simgap.ingestion.paths import files_in, is_run_header
-from simgap.ingestion.staging import is_up_to_date
 from simgap.ingestion.storing import ingest_files
+from simgap.origins import Names
 from simgap.store.connection import open_store
+from simgap.store.files import is_up_to_date
 from simgap.workspace import Workspace
 
 
 def ingest_inbox(workspace: Workspace) -> list[str]:
     """Returns what was wrong with the files and records that were not stored."""
-    folder = workspace.root / workspace.study().schedule.inbox
+    folder = workspace.root / workspace.study.schedule.inbox
     refused = []
     # Oldest first, so that a corrected table wins over the one that it corrects.
     for path in sorted(files_in(folder), key=lambda path: path.stat().st_mtime):

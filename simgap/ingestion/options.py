@@ -26,8 +26,8 @@ class Options:
         return layout_of(self.fields, self.roles)
 
     def decoding(self, paths: Iterable[Path], participants: Path | None) -> AbstractContextManager[None]:
-        files = [one.path for one in find_files(paths)] if self.encoding else []
+        files = [one.path for one in find_files(paths)]
         return encoded_in(self.encoding, [*files, *filter(None, [participants])])
 
     def redactor(self, workspace: Workspace) -> Redactor | None:
-        return redactor_of(workspace.study().redaction, self.redact, self.patterns)
+        return redactor_of(workspace.study.redaction, self.redact, self.patterns)

@@ -7,22 +7,23 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from simgap.environment.pack import packs_to_send
 from simgap.episode import Episode
 from simgap.errors import InputError
 from simgap.files.json_blocks import Block, Irregular, json_blocks
 from simgap.files.json_records import Unreadable, json_records
 from simgap.files.text import checksum_and_size, has_named_encoding
-from simgap.formats import tau_results
 from simgap.formats.episodes import AS_GIVEN, Reading, format_of, formats_for, read_episode, read_episodes
 from simgap.formats.layout import Layout
-from simgap.formats.recorded import Format, Names, Note, Recorded, SourceFile, Together
+from simgap.formats.recorded import Format, Note, Recorded, Together
 from simgap.ingestion.labelling import SAMPLE, Labeller, labeller_of
 from simgap.ingestion.pack_choice import Packs
 from simgap.ingestion.redaction import Redactor
+from simgap.origins import Names, SourceFile, names_in
 from simgap.store.forms import thread_of
 from simgap.store.rows import Row, to_row
 from simgap.study.settings import DaskSettings
-from simgap.workers import Pool, Workers, cluster_pool
+from simgap.workers import Workers
 
 # In bytes. Workers start when all files together reach the first; a file over the second is cut into blocks.
 WORTH_WORKERS, SMALL_FILE = 32 << 20, 64 << 20
@@ -89,10 +90,10 @@ def read_files(
         # Only this process knows of it.
         yield from (partial(open_here, path) for path in paths)
         return
-    cluster: Pool[Packs] | None = None
+    cluster: Workers[Packs] | None = None
     is_for_dask = not redactor and any(_size(path) >= WORTH_DASK for path in paths)
     if dask and is_for_dask and (dask.allow_human_text or any(_is_simulated(path, how) for path in paths)):
-        cluster = cluster_pool(setup, dask.scheduler)
+        cluster = Workers.on_cluster(partial(dict, packs_to_send(packs, dask.allow_human_text)), dask.scheduler)
     if dask and cluster:
         with closing(cluster):
             for path in paths:
@@ -109,7 +110,7 @@ def read_files(
 
 def _is_simulated(path: Path, how: _ReadOptions) -> bool:
     """By a flag or by τ-bench's name for it. Otherwise any of its records may be a person's."""
-    return bool(how.flags.simulator or (tau_results.names_in(path.name).simulator and not how.flags.human))
+    return bool(how.flags.simulator or (names_in(path.name).simulator and not how.flags.human))
 
 
 def _size(path: Path) -> int:
@@ -166,7 +167,7 @@ def _completed(
     return file if file.size <= SMALL_FILE else file._replace(rows=_of_large_file(workers, packs, file))
 
 
-def _read_on_cluster(cluster: Pool[Packs], packs: Packs, open_here: Callable[[], Opened]) -> Opened:
+def _read_on_cluster(cluster: Workers[Packs], packs: Packs, open_here: Callable[[], Opened]) -> Opened:
     file = open_here()
     if file.size < WORTH_DASK or file.format.records is not json_records:
         return file
@@ -174,7 +175,7 @@ def _read_on_cluster(cluster: Pool[Packs], packs: Packs, open_here: Callable[[],
     return sent._replace(rows=_of_large_file(cluster, packs, sent))
 
 
-def _of_large_file(workers: Pool[Packs], packs: Packs, file: Opened) -> Iterator[tuple[str, Outcome]]:
+def _of_large_file(workers: Workers[Packs], packs: Packs, file: Opened) -> Iterator[tuple[str, Outcome]]:
     source, done = file.labeller.source, 0
     if file.format.records is json_records:
         with suppress(Irregular):

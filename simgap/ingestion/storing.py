@@ -1,6 +1,5 @@
 """Read files of episodes and a participant table, and store them in one transaction."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -14,22 +13,24 @@ from simgap.files.json_records import Unreadable
 from simgap.files.text import checksum
 from simgap.formats.episodes import UnknownFormat
 from simgap.formats.participant_tables import read_participants
-from simgap.formats.recorded import Format, Names, Note, SourceFile
+from simgap.formats.recorded import Format, Note
 from simgap.grading.verdict import Grader, agrees_with, known_fault
-from simgap.ingestion.aliases import Aliases
-from simgap.ingestion.edits import REPLACED, follow_edit
 from simgap.ingestion.options import Options
 from simgap.ingestion.paths import Found, find_files, is_run_header
 from simgap.ingestion.reading import Opened, read_files
 from simgap.ingestion.redaction import Redactor
-from simgap.ingestion.staging import Staging, has_file, save_file, save_set_aside
-from simgap.ingestion.stored_words import StoredWords
+from simgap.origins import Names, SourceFile
 from simgap.progress import progress
-from simgap.store.connection import explained, open_store, transaction
+from simgap.store.aliases import Aliases
+from simgap.store.connection import Store, explained, open_store, transaction
+from simgap.store.edits import REPLACED, follow_edit
 from simgap.store.erasing import finish_erasing
+from simgap.store.files import has_file, save_file, save_set_aside, set_aside
 from simgap.store.intents import intents, record_intent
 from simgap.store.people import ParticipantIndex, erase_people, forgotten_hash, id_key, link_logs, save_participants
 from simgap.store.rows import Row
+from simgap.store.staging import Staging
+from simgap.store.stored_words import StoredWords
 from simgap.study.secrets import load_secrets
 from simgap.workspace import Workspace
 
@@ -133,7 +134,7 @@ def _ingest(
     packs = {name: pack for name, pack in workspace.packs().items() if not pack.manifest.chats_of}
     graders = {name: Grader(pack) for name, pack in packs.items()}
     reading = read_files(
-        [one.path for one in found], flags, packs, options.layout(), redactor, workspace.study().dask_for_builds
+        [one.path for one in found], flags, packs, options.layout(), redactor, workspace.study.dask_for_builds
     )
     with closing(Staging()) as staging, progress("Reading episodes") as advance:
         with closing(reading), open_store(workspace) as db, explained(Path("the temporary folder")):
@@ -176,7 +177,11 @@ def _ingest(
             if redactor:
                 forgotten_meanwhile |= {forgotten_hash(aliases.mask_for(mark)) for mark in forgotten_meanwhile}
             if table and participants:
-                save_file(db, source := SourceFile(participants, checksum(participants)), redactor)
+                save_file(
+                    db,
+                    source := SourceFile(participants, checksum(participants)),
+                    redactor.version if redactor else None,
+                )
                 people = save_participants(db, table, source.checksum)
                 episodes += Counter({ERASED: link_logs(workspace, db)})
             episodes += Counter({ERASED: erase_people(workspace, db, forgotten_meanwhile).episodes})
@@ -185,13 +190,12 @@ def _ingest(
     return Ingested(files, passed_over, episodes, people, table.guess if table else None, bool(redactor))
 
 
-def _set_aside(db: sqlite3.Connection, files: list[FileRead]) -> set[str]:
-    query = "SELECT reason FROM set_aside WHERE path = ?"
-    return {reason for file in files for (reason,) in db.execute(query, [str(file.path.resolve())])}
+def _set_aside(db: Store, files: list[FileRead]) -> set[str]:
+    return {reason for file in files for *_, reason in set_aside(db, file.path)}
 
 
 def _save(
-    db: sqlite3.Connection,
+    db: Store,
     staging: Staging,
     files: list[FileRead],
     flags: Names,
@@ -207,7 +211,7 @@ def _save(
         save_set_aside(db, file.path, file.set_aside)
         # The path of a file that holds only forgotten people may name them.
         if file.source and (file.kinds or file.has_parts):
-            save_file(db, file.source, redactor, file.owned_by_file)
+            save_file(db, file.source, redactor.version if redactor else None, file.owned_by_file)
     for file in files:
         if file.source and file.kinds and not file.is_of_many:
             retracted, kept = follow_edit(db, file.source, versions[file.source])
@@ -284,7 +288,7 @@ def _personal_folders(found: list[Found]) -> set[Path]:
     return {folder for folder in folders if siblings[folder.parent] > 1}
 
 
-def _is_stored(db: sqlite3.Connection, path: Path) -> bool:
+def _is_stored(db: Store, path: Path) -> bool:
     """It was ingested on its own, with the flags that it needs."""
     try:
         return has_file(db, checksum(path))

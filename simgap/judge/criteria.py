@@ -7,10 +7,12 @@ from typing import Annotated, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct
 
+from simgap.environment.pack import Pack
 from simgap.episode import Task
 from simgap.errors import bad_file
 from simgap.files.text import parse_toml, read_text
 from simgap.jsontext import shown
+from simgap.workspace import Workspace
 
 Family = Literal["premature_disclosure", "groundedness", "goal_deviation", "missed_information"]
 FAMILIES: tuple[Family, ...] = get_args(Family)
@@ -80,3 +82,8 @@ def _plain(text: str) -> str:
 
 # Markdown's emphasis is not part of what was said.
 _MARKS = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "*`")
+
+
+def stored_criteria(workspace: Workspace, packs: Mapping[str, Pack]) -> dict[str, Criteria]:
+    paths = {name: workspace.criteria_file(name) for name in packs}
+    return {name: load_criteria(path, packs[name].tasks) for name, path in paths.items() if path.exists()}

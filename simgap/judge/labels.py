@@ -1,14 +1,13 @@
 """People's labels of who caused a failure: exporting a blind sample, and storing a filled-in table or one label."""
 
 import csv
-import json
 import random
 from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import IO
 
-from simgap.attribution.explain import explain
+from simgap.attribution.explain import Replayed
 from simgap.attribution.source import SOURCES
 from simgap.episode import Episode
 from simgap.errors import InputError, bad_file
@@ -18,16 +17,15 @@ from simgap.jsontext import shown
 from simgap.judge.blind import differences_of, ending_of, turns_of
 from simgap.participants import answer_key
 from simgap.plain_text import as_text
-from simgap.store.connection import now, open_store, transaction
+from simgap.store.connection import Store, open_store, transaction
+from simgap.store.episodes import has_episode
+from simgap.store.labels import Label, delete_label, impatient_transaction, save_label, stored_labels
 from simgap.store.rows import load_episode
 from simgap.warehouse.connection import connect, records
 from simgap.workspace import Workspace, pack_named
 
 # Excel cuts a cell off at 32,767 characters, so a long transcript goes on in further columns.
 CELL, CELLS = 30_000, 4
-# For the store, which a large ingest keeps locked for minutes.
-WAIT_MILLISECONDS = 5000
-
 _FAILURES = """
     WITH usable AS (FROM core.episodes WHERE in_marts AND NOT task_differs AND success IS NOT NULL),
     levels AS (
@@ -47,7 +45,7 @@ def matched_sample(workspace: Workspace, size: int, agent: str | None, simulator
     The conditions are people and each simulator named; or people and all simulators; or else each simulator.
     """
     with connect(workspace.warehouse) as db:
-        failures = records(db, _FAILURES, [workspace.study().analysis.reference_simulator])
+        failures = records(db, _FAILURES, [workspace.study.analysis.reference_simulator])
     failures = [row for row in failures if agent in (None, row["agent"])]
     present = {row["simulator"] for row in failures}
     if not failures or (unknown := set(simulators) - present):
@@ -88,47 +86,41 @@ def store_labels(workspace: Workspace, path: Path, labeller: str) -> Counter[str
     labels, changes = read_labels(path, labeller, SOURCES[:-1]), Counter[str]()
     with open_store(workspace) as db, transaction(db):
         for line, episode_id, who, source, note, turns in labels:
-            if not db.execute("SELECT 1 FROM episodes WHERE episode_id = ?", [episode_id]).fetchone():
+            if not has_episode(db, episode_id=episode_id):
                 cause = f"there is no episode {episode_id!r} in this workspace. If it was forgotten, delete the row."
                 raise bad_file(path, f"line {line}", cause)
-            given = source, note, json.dumps(turns)
-            query = "SELECT source, note, turns FROM labels WHERE episode_id = ? AND labeller = ?"
-            stored = db.execute(query, [episode_id, who]).fetchone()
-            changes["new" if stored is None else "unchanged" if tuple(stored) == given else "corrected"] += 1
-            db.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", [episode_id, who, *given, now()])
+            label = Label(episode_id, who, source, note, list(turns))
+            old = next((one for one in stored_labels(db, [episode_id]) if one.labeller == who), None)
+            changes["new" if old is None else "unchanged" if old == label else "corrected"] += 1
+            save_label(db, label)
     return changes
 
 
 def labels_by(workspace: Workspace, labeller: str, episode_ids: list[str]) -> dict[str, dict[str, str]]:
     """The source and note that this labeller has stored for each of these episodes, built or not."""
-    query = "SELECT episode_id, labeller, source, note FROM labels WHERE episode_id IN (SELECT value FROM json_each(?))"
     with open_store(workspace) as db:
-        return {
-            episode_id: {"source": source, "note": note}
-            for episode_id, who, source, note in db.execute(query, [json.dumps(episode_ids)])
-            if answer_key(who) == answer_key(labeller)
-        }
+        return {one.episode_id: {"source": one.source, "note": one.note} for one in _theirs(db, labeller, episode_ids)}
 
 
 def store_label(workspace: Workspace, episode_id: str, labeller: str, source: str | None, note: str = "") -> None:
     """One label, given while someone waits. It replaces the labeller's old one, and None takes that back."""
     if source is not None and source not in SOURCES[:-1]:
         raise InputError(f"the source {source!r} is not one of {', '.join(SOURCES[:-1])}")
-    with open_store(workspace) as db:
-        db.execute(f"PRAGMA busy_timeout = {WAIT_MILLISECONDS}")
-        with transaction(db):
-            if not db.execute("SELECT 1 FROM episodes WHERE episode_id = ?", [episode_id]).fetchone():
-                raise InputError(f"there is no episode {episode_id!r} in this workspace's store. Run `simgap build`.")
-            held = db.execute("SELECT labeller, source, turns FROM labels WHERE episode_id = ?", [episode_id])
-            # Two spellings of one name would be two votes.
-            old = next((row for row in held.fetchall() if answer_key(row["labeller"]) == answer_key(labeller)), None)
-            key = [episode_id, old["labeller"] if old else labeller]
-            if source is None:
-                db.execute("DELETE FROM labels WHERE episode_id = ? AND labeller = ?", key)
-                return
+    with open_store(workspace) as db, impatient_transaction(db):
+        if not has_episode(db, episode_id=episode_id):
+            raise InputError(f"there is no episode {episode_id!r} in this workspace's store. Run `simgap build`.")
+        old = next(iter(_theirs(db, labeller, [episode_id])), None)
+        labeller = old.labeller if old else labeller
+        if source is None:
+            delete_label(db, episode_id, labeller)
+        else:
             # The turns that an imported label names show its source, and no other.
-            turns = old["turns"] if old and old["source"] == source else "[]"
-            db.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", [*key, source, note, turns, now()])
+            save_label(db, Label(episode_id, labeller, source, note, old.turns if old and old.source == source else []))
+
+
+def _theirs(db: Store, labeller: str, episode_ids: list[str]) -> list[Label]:
+    """Two spellings of one name would be two votes."""
+    return [one for one in stored_labels(db, episode_ids) if answer_key(one.labeller) == answer_key(labeller)]
 
 
 def _to_read(grader: Grader, episode: Episode) -> list[str]:
@@ -138,6 +130,6 @@ def _to_read(grader: Grader, episode: Episode) -> list[str]:
     transcript = "\n".join([*lines, ending_of(episode)])
     if len(transcript) > CELL * CELLS:
         transcript = transcript[: CELL * CELLS - 100] + "\n[Cut off here. `simgap show` has the rest.]"
-    differences = [shown(one) for one in differences_of(explain(grader, episode).evidence, turns)]
+    differences = [shown(one) for one in differences_of(Replayed(grader, episode).explanation.evidence, turns)]
     differences += [f"Must hold: {assertion}" for assertion in task.assertions]
     return [task.instruction, "\n".join(differences), *(transcript[at * CELL : (at + 1) * CELL] for at in range(CELLS))]

@@ -1,6 +1,5 @@
 """The questions that the judge has not yet answered. Nothing here calls a model."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from simgap.attribution.explain import Replayed
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED
@@ -15,17 +15,20 @@ from simgap.errors import bad_file
 from simgap.files.atomic import replacing
 from simgap.files.text import read_text
 from simgap.jsontext import digest
-from simgap.judge.criteria import HEADER, entries
+from simgap.judge.criteria import HEADER, entries, stored_criteria
 from simgap.judge.prompts import PROMPTS, Kind
 from simgap.judge.questions import Question
 from simgap.judge.rulings import Lookup, RulingLookup
 from simgap.models.model import Model
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
-from simgap.participants import REVOKED, YES, person_key
+from simgap.participants import person_key
 from simgap.store.batches import batch_records, batch_rows
 from simgap.store.charges import BilledTo
+from simgap.store.connection import Store
 from simgap.store.counted import left_out
-from simgap.store.people import stored_participants
+from simgap.store.episodes import live_columns
+from simgap.store.labels import stored_labels
+from simgap.store.people import revoked_consent
 from simgap.store.rows import Stored, load_episode
 from simgap.study.settings import JudgeSettings, Study
 from simgap.warehouse.frames import SERIES, USER, is_human
@@ -44,13 +47,11 @@ class _Candidate(NamedTuple):
 class OpenQuestions:
     """The questions that have no ruling yet, each once."""
 
-    def __init__(
-        self, workspace: Workspace, db: sqlite3.Connection, retry_void: bool = False, simulator: str | None = None
-    ) -> None:
-        study, judge = workspace.study(), judge_of(workspace)
+    def __init__(self, workspace: Workspace, db: Store, retry_void: bool = False, simulator: str | None = None) -> None:
+        study, judge = workspace.study, judge_of(workspace)
         self._study, self._judge, self._db = study, judge, db
         self._workspace, self._packs, self._retry_void = workspace, workspace.packs(), retry_void
-        self._rulings = RulingLookup(workspace, study, self._packs, db)
+        self._rulings = self._look_up()
         self._candidates, self._seen = _candidates(db, study, judge, self._packs, simulator), set[str]()
         # By benchmark and task: an episode of each task that has no criteria.
         self._lacking_criteria: dict[tuple[str, str], Stored] = {}
@@ -71,7 +72,7 @@ class OpenQuestions:
         """Append the judge's new criteria to each benchmark's file, keeping what people edited there."""
         added: dict[str, str] = {}
         # Read again: someone may have edited them while the judge was writing.
-        rulings = RulingLookup(self._workspace, self._study, self._packs, self._db)
+        rulings = self._look_up()
         for benchmark, task_id in sorted(self._lacking_criteria, key=lambda task: (len(task[1]), task)):
             lookup = rulings.criteria_to_write(self._lacking_criteria[benchmark, task_id].episode)
             if lookup and lookup.ruling:
@@ -81,19 +82,19 @@ class OpenQuestions:
             path.parent.mkdir(exist_ok=True)
             with replacing(path) as new:
                 new.write_text((read_text(path) if path.exists() else HEADER) + text, encoding="utf-8")
-        self._rulings = RulingLookup(self._workspace, self._study, self._packs, self._db)
+        self._rulings = self._look_up()
 
     def second_round(self) -> Billed:
         """Who caused each failure, and whether users met each criterion. Both need the first round's rulings."""
         for stored, candidate in self._episodes(lambda candidate: candidate.for_source or candidate.for_fidelity):
             grader = self._rulings.grader(episode := self._rulings.with_assertions_ruled(stored))
             try:
-                verdict = grader and grader.grade(episode)
+                replayed = Replayed(grader, episode) if grader and candidate.for_source else None
             except DomainBug:
                 # The build says so.
                 continue
-            if candidate.for_source and verdict and verdict.success is False:
-                yield from self._open(stored, [self._rulings.source(episode, stored.conversation)])
+            if replayed and replayed.verdict.success is False:
+                yield from self._open(stored, [self._rulings.source(replayed, stored.conversation)])
             if candidate.for_fidelity:
                 yield from self._open(stored, [lookup for _, lookup in self._rulings.fidelity(stored)])
 
@@ -109,6 +110,9 @@ class OpenQuestions:
                 kinds["criterion"] += 6
                 characters += 6 * (said + len(PROMPTS["criterion"]))
         return kinds, characters
+
+    def _look_up(self) -> RulingLookup:
+        return RulingLookup(self._judge, self._packs, self._db, stored_criteria(self._workspace, self._packs))
 
     def _episodes(self, wanted: Callable[[_Candidate], bool]) -> Iterator[tuple[Stored, _Candidate]]:
         for candidate in filter(wanted, self._candidates):
@@ -127,17 +131,14 @@ class OpenQuestions:
 
 
 def _candidates(
-    db: sqlite3.Connection, study: Study, judge: JudgeSettings, packs: dict[str, Pack], simulator: str | None
+    db: Store, study: Study, judge: JudgeSettings, packs: dict[str, Pack], simulator: str | None
 ) -> list[_Candidate]:
     """In an order that takes users in turn, so that judging which is cut short is still balanced."""
     names = ("episode_id", *USER, "batch", "task_id", "trial", "origin", "status", "stored_at")
-    revoked = {
-        key for key, person in stored_participants(db).items() if person.attributes.get(REVOKED, "").lower() in YES
-    }
-    stored = db.execute(f"SELECT {', '.join(names)}, participant_id FROM episodes WHERE NOT retracted")
+    revoked, stored = revoked_consent(db), live_columns(db, [*names, "participant_id"])
     rows = (row[:-1] for row in stored if not (row[-1] and person_key(row[-1]) in revoked))
     copies, types = left_out(db).copies, dict.fromkeys(names, pl.String) | {"trial": pl.Int64}
-    episodes = pl.DataFrame([tuple(row) for row in rows if row[0] not in copies], types, orient="row").with_columns(
+    episodes = pl.DataFrame([row for row in rows if row[0] not in copies], types, orient="row").with_columns(
         success=pl.when(pl.col("status").is_in(SCORED)).then(True),
         unjudged=False,
         is_synthetic=False,
@@ -155,7 +156,7 @@ def _candidates(
     in_depth = is_human | pl.col("used").fill_null(False)
     episodes = episodes.with_columns(place=pl.int_range(pl.len()).over(*USER, in_depth.alias("current")))
     in_depth &= pl.col("agent").is_in(judge.agents) if judge.agents is not None else True
-    labelled = pl.col("episode_id").is_in([row[0] for row in db.execute("SELECT episode_id FROM labels")])
+    labelled = pl.col("episode_id").is_in([label.episode_id for label in stored_labels(db)])
     sampled = pl.col("place") < (judge.fidelity_sample or episodes.height)
     may_assert = pl.col("benchmark").is_in([name for name, pack in packs.items() if pack.manifest.rules == "tau2"])
     chosen = episodes.filter(in_depth | labelled | may_assert).sort("place", "episode_id")
@@ -166,7 +167,7 @@ def _candidates(
 
 def check_judge(workspace: Workspace) -> JudgeSettings:
     """Refuse, before any money is spent, what could not work."""
-    study, judge = workspace.study(), judge_of(workspace)
+    study, judge = workspace.study, judge_of(workspace)
     Model("judge", "", study, workspace.root)
     if study.budget is not None and judge.model and prices_of(judge) is None:
         raise bad_file(workspace.study_file, "judge", UNKNOWN_PRICE)
@@ -174,6 +175,6 @@ def check_judge(workspace: Workspace) -> JudgeSettings:
 
 
 def judge_of(workspace: Workspace) -> JudgeSettings:
-    if (judge := workspace.study().judge) is None:
+    if (judge := workspace.study.judge) is None:
         raise bad_file(workspace.study_file, None, 'names no judge. Add a table [judge] with model = "provider/name".')
     return judge

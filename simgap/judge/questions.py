@@ -9,7 +9,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from simgap.attribution.explain import explain
+from simgap.attribution.explain import Replayed
 from simgap.episode import Episode, Task
 from simgap.grading.verdict import Grader
 from simgap.jsontext import Record, digest, objects_in, shown
@@ -81,13 +81,13 @@ class QuestionBuilder:
         self.grader = grader
         self._judge = [VERSION, *judge.ruling_key()]
 
-    def source(self, episode: Episode, conversation: str) -> Question:
-        task = self.grader.task_of(episode)
+    def source(self, replayed: Replayed, conversation: str) -> Question:
+        episode, task = replayed.episode, replayed.task
 
         def case() -> Record:
             turns = turns_of(episode)
             given = {"instruction": task.instruction, "policy": self.grader.pack.agent_prompt}
-            differences = differences_of(explain(self.grader, episode).evidence, turns)
+            differences = differences_of(replayed.explanation.evidence, turns)
             unmet = {"assertions_not_all_met": task.assertions} if False in episode.recorded_parts.values() else {}
             return given | _conversation(episode, turns) | {"differences": differences} | unmet
 

@@ -1,21 +1,22 @@
 """An episode's questions for the judge, and the rulings that the store holds on them. Nothing here calls a model."""
 
-import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
+from simgap.attribution.explain import Replayed
 from simgap.environment.pack import Pack
 from simgap.episode import ASSERTIONS, SCORED, Episode
 from simgap.grading.verdict import Grader
-from simgap.judge.criteria import Criteria, Criterion, applicable, load_criteria
+from simgap.judge.criteria import Criteria, Criterion, applicable
 from simgap.judge.questions import MET, Question, QuestionBuilder, Ruling
-from simgap.judge.recount import Recounts
+from simgap.store.connection import Store
 from simgap.store.rows import Stored
-from simgap.study.settings import Study
-from simgap.workspace import Workspace, pack_named
+from simgap.store.rulings import stored_ruling
+from simgap.study.settings import JudgeSettings
+from simgap.workspace import pack_named
 
 _decoder = Decoder(Ruling)
 
@@ -29,16 +30,12 @@ class Lookup(NamedTuple):
 class RulingLookup:
     """Finds an episode's grader, its questions for the judge, and their stored rulings."""
 
-    def __init__(self, workspace: Workspace, study: Study, packs: Mapping[str, Pack], db: sqlite3.Connection) -> None:
-        self._judge, self._packs, self._db = study.judge, packs, db
+    def __init__(
+        self, judge: JudgeSettings | None, packs: Mapping[str, Pack], store: Store, criteria: dict[str, Criteria]
+    ) -> None:
+        self._judge, self._packs, self._store, self.criteria = judge, packs, store, criteria
         self._graders: dict[str, Grader] = {}
         self._builders: dict[str, QuestionBuilder] = {}
-        self._recounts = Recounts(db)
-        self.criteria: dict[str, Criteria] = {
-            name: load_criteria(path, pack.tasks)
-            for name, pack in packs.items()
-            if (path := workspace.criteria_file(name)).exists()
-        }
 
     def grader(self, episode: Episode) -> Grader | None:
         """None where there is nothing to replay the episode on, and its recorded reward is trusted."""
@@ -51,13 +48,9 @@ class RulingLookup:
             self._graders[name] = Grader(pack_named(name, self._packs))
         return self._graders[name]
 
-    def recounted(self, episode: Episode) -> Episode:
-        grader = self.grader(episode) if episode.recorded_parts.get(ASSERTIONS) and episode.status in SCORED else None
-        return self._recounts.of(episode, grader.task_of(episode)) if grader else episode
-
     def with_assertions_ruled(self, stored: Stored) -> Episode:
         """Adds the assertions' result once all have a verdict. Counting failures sooner would bias the rate."""
-        episode = self.recounted(stored.episode)
+        episode = stored.episode
         verdicts = [ruling and ruling.verdict for _, (_, ruling) in self.assertions(stored)]
         if verdicts and all(verdicts):
             return replace(episode, recorded_parts=episode.recorded_parts | {ASSERTIONS: set(verdicts) == {MET}})
@@ -66,16 +59,13 @@ class RulingLookup:
     def assertions(self, stored: Stored) -> Iterator[tuple[str, Lookup]]:
         if builder := self._builder(stored.episode):
             task = builder.grader.task_of(stored.episode)
-            if (
-                ASSERTIONS in task.parts_beyond_replay
-                and ASSERTIONS not in self.recounted(stored.episode).recorded_parts
-            ):
+            if ASSERTIONS in task.parts_beyond_replay and ASSERTIONS not in stored.episode.recorded_parts:
                 for text in task.assertions:
                     yield text, self._look_up(builder.assertion(stored.episode, stored.conversation, text))
 
-    def source(self, episode: Episode, conversation: str) -> Lookup | None:
-        builder = self._builder(episode)
-        return self._look_up(builder.source(episode, conversation)) if builder else None
+    def source(self, replayed: Replayed, conversation: str) -> Lookup | None:
+        builder = self._builder(replayed.episode)
+        return self._look_up(builder.source(replayed, conversation)) if builder else None
 
     def fidelity(self, stored: Stored) -> Iterator[tuple[Criterion, Lookup]]:
         if builder := self._builder(episode := stored.episode):
@@ -96,5 +86,5 @@ class RulingLookup:
         return self._builders[episode.benchmark]
 
     def _look_up(self, question: Question) -> Lookup:
-        row = self._db.execute("SELECT ruling FROM rulings WHERE key = ?", [question.key]).fetchone()
-        return Lookup(question, _decoder.decode(row[0]) if row else None)
+        ruling = stored_ruling(self._store, question.key)
+        return Lookup(question, _decoder.decode(ruling) if ruling else None)

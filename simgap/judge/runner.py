@@ -1,7 +1,6 @@
 """Ask the judge the open questions and store each ruling as it comes, within the study's limits and budget."""
 
 import asyncio
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
@@ -22,7 +21,9 @@ from simgap.simulation.billing import BilledMeter
 from simgap.simulation.budget import Budget
 from simgap.simulation.dispatcher import GRACE_AFTER_SIGNAL
 from simgap.store.charges import Bill, BilledTo
-from simgap.store.connection import explained, now, open_store, transaction
+from simgap.store.connection import Store, explained, open_store, transaction
+from simgap.store.episodes import distinct
+from simgap.store.rulings import save_ruling
 from simgap.store.simulated import spent_by, spent_on
 from simgap.study.cells import SharedBudget
 from simgap.workspace import Workspace
@@ -52,7 +53,7 @@ def get_rulings(
     with workspace.lock("run"), open_store(workspace, create=True) as db, progress("Judging") as advance:
         check_judge(workspace)
         questions = OpenQuestions(workspace, db, retry_void, simulator)
-        runner = _Runner(Model("judge", "", workspace.study(), workspace.root), workspace, db, advance)
+        runner = _Runner(Model("judge", "", workspace.study, workspace.root), workspace, db, advance)
         if shared:
             runner.budgets |= dict.fromkeys(
                 shared.batches, Budget(shared.dollars, spent_by(db, shared.simulator, shared.batches), {}, True)
@@ -68,26 +69,24 @@ def get_rulings(
     return runner.judged
 
 
-def ask_judge(workspace: Workspace, db: sqlite3.Connection, questions: Sequence[tuple[Question, BilledTo]]) -> Judged:
+def ask_judge(workspace: Workspace, db: Store, questions: Sequence[tuple[Question, BilledTo]]) -> Judged:
     """Get rulings on these questions alone. Call with the workspace's lock for runs."""
     with progress("Asking the judge", len(questions)) as advance:
         check_judge(workspace)
-        runner = _Runner(Model("judge", "", workspace.study(), workspace.root), workspace, db, advance)
+        runner = _Runner(Model("judge", "", workspace.study, workspace.root), workspace, db, advance)
         with stopping_on_signals(runner.interrupt):
             asyncio.run(runner.ask_all(questions))
     return runner.judged
 
 
 class _Runner:
-    def __init__(
-        self, model: Model, workspace: Workspace, db: sqlite3.Connection, advance: Callable[[int], None]
-    ) -> None:
-        self.judged, study = Judged(), workspace.study()
+    def __init__(self, model: Model, workspace: Workspace, db: Store, advance: Callable[[int], None]) -> None:
+        self.judged, study = Judged(), workspace.study
         self._model, self._concurrency, self._advance = model, study.concurrency, advance
         self._db, self._store_file = db, workspace.store_file
         self.budgets = {
             batch: Budget[Kind](study.budget, spent_on(db, batch) if study.budget else 0, {})
-            for (batch,) in db.execute("SELECT DISTINCT batch FROM episodes").fetchall()
+            for batch in distinct(db, "batch")
         }
         self._grace_seconds = GRACE_AFTER_SIGNAL
 
@@ -171,11 +170,8 @@ class _Runner:
         db, about = self._db, question.conversation
         with explained(self._store_file), transaction(db):
             meter.settle(answered=bool(ruling and ruling.verdict))
-            # The person may have been forgotten while the judge was reading their words.
-            query = "SELECT 1 FROM episodes WHERE conversation = ?"
-            if ruling and (about is None or db.execute(query, [about]).fetchone()):
-                row = question.key, question.kind, about, ruling.verdict is None, encode(ruling).decode(), reply, now()
-                db.execute("INSERT OR REPLACE INTO rulings VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            if ruling:
+                save_ruling(db, question.key, question.kind, about, not ruling.verdict, encode(ruling).decode(), reply)
         self._advance(1)
 
     def _fail(self, cause: str) -> None:

@@ -1,12 +1,13 @@
 """Two agents with the same user: which is better."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 import polars as pl
 
-from simgap.marts.common import marks, spread
+from simgap.marts.common import adjust, marks, spread
 from simgap.marts.panel import merged
 from simgap.marts.sides import OUTCOME, are_other_simulators, looks_of, outcomes_of, unreached, user_versions, was_tried
 from simgap.marts.step import mart
@@ -21,8 +22,7 @@ from simgap.warehouse.table import column, count, high, label, low, rate, signed
 OTHER_SIMULATOR: Row = {
     "reason": "the simulator changed between the two agents' batches",
     "verdict": "undecided",
-    "p_value": None,
-    "like_these_p_value": None,
+    **dict.fromkeys(("p_value_raw", "p_value", "like_these_p_value_raw", "like_these_p_value")),
 }
 
 
@@ -41,14 +41,16 @@ class AgentPairs(PerUser, WithTrustFlag, Explained, name="marts.agent_pairs", gr
     difference_with_errors: float = signed("The same with both sides' errors counted as failures.")
     ci_low: float = low("difference", signed)
     ci_high: float = high("difference", signed)
-    p_value: float = rate("For the hypothesis that `difference` is 0. Not adjusted across rows.")
+    p_value_raw: float = rate("For the hypothesis that `difference` is 0.")
+    p_value: float = rate("`p_value_raw` after Holm's correction over the users that these two agents both met.")
     verdict: str = label(
         "What the agent is, beside the other. `same` is shown to be within the study's `margin`.",
         ["better", "worse", "same", "undecided"],
     )
     like_these_ci_low: float = signed("Lower end of the 95% interval for `difference` on other tasks like these.")
     like_these_ci_high: float = signed("Its upper end.")
-    like_these_p_value: float = rate("`p_value` for other tasks like these.")
+    like_these_p_value_raw: float = rate("`p_value_raw` for other tasks like these.")
+    like_these_p_value: float = rate("The same, corrected as `p_value` is.")
     tasks_better: int = count("Tasks on which its success is higher by 50 points or more.", null=True)
     tasks_worse: int = count("Tasks on which it is lower by as much, or that it can no longer finish.", null=True)
 
@@ -60,6 +62,7 @@ def rows(
     columns = dict.fromkeys((*USER, *OUTCOME, "task", "person", "user_version", "is_synthetic", "reward_trusted"))
     tried = current.filter(was_tried).select(*columns).filter(is_scored.any().over(USER))
     used = batches.filter("in_marts", pl.col("looks").is_not_null()).partition_by(SERIES, as_dict=True)
+    families = defaultdict[tuple[str, ...], list[tuple[Row, AgentDifference | None]]](list)
     for user, episodes in each(tried, "benchmark", "user_kind", "simulator"):
         agents = {key["agent"]: part for key, part in each(episodes, "agent")}
         if len(agents) < 2:
@@ -78,10 +81,16 @@ def rows(
                 ((second, first), (theirs, ours), found and found.mirrored()),
             ):
                 names = dict(zip(("agent", "other_agent"), pair, strict=True))
-                yield key | names | _figures(difference, *sides, study.analysis.margin) | doubt
+                row = key | names | _figures(difference, *sides) | doubt
+                families[user["benchmark"], *pair].append((row, None if doubt else difference))
+    for family in families.values():
+        for name in ("p_value", "like_these_p_value"):
+            adjust([row for row, _ in family], f"{name}_raw", name)
+        for row, tested in family:
+            yield row | ({"verdict": tested.verdict(study.analysis.margin, row["p_value"])} if tested else {})
 
 
-def _figures(found: AgentDifference | None, ours: Outcomes, theirs: Outcomes, margin: float) -> Row:
+def _figures(found: AgentDifference | None, ours: Outcomes, theirs: Outcomes) -> Row:
     row: Row = {"errors": np.count_nonzero(ours.erred), "other_errors": np.count_nonzero(theirs.erred)}
     if found is None:
         return row | {"reason": "needs 2 tasks that both agents have, and with people, 2 people"}
@@ -93,11 +102,10 @@ def _figures(found: AgentDifference | None, ours: Outcomes, theirs: Outcomes, ma
         "success_rate": float(found.scored.ours.rate.mean()),
         "other_success_rate": float(found.scored.theirs.rate.mean()),
         "difference_with_errors": found.with_errors_failed.on_these.value,
-        "p_value": found.p_value,
-        "verdict": found.verdict(margin),
+        "p_value_raw": found.p_value,
         "like_these_ci_low": lowest,
         "like_these_ci_high": highest,
-        "like_these_p_value": like_these.p_value,
+        "like_these_p_value_raw": like_these.p_value,
         "tasks_better": len(fixed),
         "tasks_worse": len(broken),
     }

@@ -53,7 +53,8 @@ class BehaviourGap(PerSimulator, Explained, name="marts.behaviour_gap", grain=SE
     auc: float = rate("The chance that it ranks a simulated conversation above a person's. 0.5 is guessing.")
     ci_low: float = low("auc")
     ci_high: float = high("auc")
-    p_value: float = rate("How often an AUC is this high when the sides are alike. Not adjusted across rows.")
+    p_value_raw: float = rate("How often an AUC is this high when the sides are alike.")
+    p_value: float = rate("The same: each simulator is a question of its own.")
     coverage: float = rate("The share of people's conversations with a simulated one near. People reach about 0.97.")
 
 
@@ -69,7 +70,7 @@ def rows(behaviour_samples: list[_Sample]) -> Iterator[Row]:
         auc, p_value = two_sample_test(found, slack=_CUT_SHOWS * (1 - kept.sum() / lengths.sum()))
         row |= {"turns": lengths[found.is_simulated].mean(), "human_turns": lengths[~found.is_simulated].mean()}
         row |= {"compared_turns": kept.mean()}
-        yield row | spread(auc, "auc") | {"p_value": p_value, "coverage": coverage(found)}
+        yield row | spread(auc, "auc") | {"p_value_raw": p_value, "p_value": p_value, "coverage": coverage(found)}
 
 
 class BehaviourDifferences(PerSimulator, name="marts.behaviour_differences", grain=[*SERIES, "habit"]):

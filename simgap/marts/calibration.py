@@ -71,8 +71,10 @@ class Calibration(Compared, name="marts.calibration", grain=[*SERIES, *GROUP]):
     ece_ci_high: float = rate("Its upper end. `ece` includes noise, so it lies towards this end.")
     ece_floor: float = rate("The mean ECE that a perfect simulator would score on these same counts.")
     ece_excess: float = signed("`ece` − `ece_floor`. It can be negative, and is not an effect size.")
-    p_value: float = rate("How often a perfect simulator scores this ECE or more. Not adjusted across rows.")
-    p_value_adjusted: float = rate("For a group, `p_value` after Holm's correction over this simulator's groups.")
+    p_value_raw: float = rate("How often a perfect simulator scores this ECE or more.")
+    p_value: float = rate(
+        "`p_value_raw` after Holm's correction over this simulator's groups. Everyone is one question."
+    )
     margin: float = rate("The study's largest gap that does not matter.")
     verdict: str = label(
         "On tasks like these. `can_stand_in`: the gap's interval is within ±`margin`, and ECE is within it or "
@@ -225,7 +227,7 @@ def _pair(key: Row, comparison: Comparison, group: Group) -> _Pairing | None:
         "human_level_mean": fmean(calibration.human_rates[np.unique(level), 0]),
         "ece_floor": calibration.floor,
         "ece_excess": calibration.ece - calibration.floor,
-        "p_value": max(one.calibration.p_value for one in readings),
+        "p_value_raw": max(one.calibration.p_value for one in readings),
     }
     by_level = [key | found for found in _levels(group, tests, predicted, level)]
     adjust(by_level, "p_value_raw", "p_value")
@@ -254,7 +256,7 @@ def _levels(group: Group, tests: Tests, predicted: Array, level: Array) -> Itera
 
 def _verdict_columns(row: Row, verdicts: Verdicts, margin: float) -> Row:
     found: Row = {"verdict": verdicts.like_these, "benchmark_verdict": verdicts.on_benchmark, "margin": margin}
-    found |= {"p_value_adjusted": verdicts.p_value and max(verdicts.p_value, row["p_value"]), "reason": verdicts.reason}
+    found |= {"p_value": max(verdicts.p_value or 0, row["p_value_raw"]), "reason": verdicts.reason}
     if verdicts.like_these == UNDECIDED:
         half = (row["gap_ci_high"] - row["gap_ci_low"]) / 2
         found["data_needed"] = max(2, math.ceil((half / margin) ** 2))

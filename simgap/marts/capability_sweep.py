@@ -16,7 +16,7 @@ STEPS = 20
 
 class CapabilitySweep(WithSyntheticFlag, name="marts.capability_sweep", grain=["theta", "group_name"]):
     """One row per θ and group of the generative model. Always synthetic: it follows from `[sweep]` in the study, and
-    from no episode."""
+    from no episode. It has rows only in the demo, and after `simgap sweep`."""
 
     theta: float = rate("The made-up agent's capability.")
     group_name: str = column("A made-up group, or `all` for their mean.")
@@ -32,8 +32,8 @@ class CapabilitySweep(WithSyntheticFlag, name="marts.capability_sweep", grain=["
 
 
 @mart(CapabilitySweep)
-def rows(study: Study) -> Iterator[Row]:
-    return sweep(study.sweep)
+def rows(study: Study, is_swept: bool) -> Iterator[Row]:
+    return sweep(study.sweep) if is_swept else iter(())
 
 
 def sweep(settings: SweepSettings, steps: int = STEPS) -> Iterator[Row]:

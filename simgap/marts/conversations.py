@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from simgap.behaviour.writing import STYLE
 from simgap.episode import SCORED
 from simgap.marts.common import WHO
 from simgap.marts.sides import OUTCOME
@@ -39,8 +40,8 @@ def conversations(current: pl.DataFrame, tasks: pl.DataFrame) -> pl.DataFrame:
 
 
 @shared
-def described(conversations: pl.DataFrame, features: pl.DataFrame, surveys: pl.DataFrame) -> pl.DataFrame:
-    """With their features of style, and each survey answer as its option."""
+def described(conversations: pl.DataFrame, writing: pl.DataFrame, surveys: pl.DataFrame) -> pl.DataFrame:
+    """With their statistics of style, and each survey answer as its option."""
     options = [
         {given: question.option(given) for given in surveys.filter(question_id=name)["answer"].drop_nulls().unique()}
         for name, question in QUESTIONS.items()
@@ -55,6 +56,7 @@ def described(conversations: pl.DataFrame, features: pl.DataFrame, surveys: pl.D
     sets = count.filter(count > 0).min().over(AGENT).fill_null(1).clip(upper_bound=SETS)
     dealt = pl.col("task").max() + 1 + has_none.cum_sum().over(USER).cast(pl.Int64) % sets.cast(pl.Int64)
     episodes = conversations.with_columns(task=pl.when(has_none).then(dealt).otherwise("task"))
-    for more in (features, answers):
+    style = writing.with_columns(pl.col("turns") + pl.col("suggested_turns"))
+    for more in (style.select("episode_id", *sorted(set(STYLE.values()) - {"tool_calls"})), answers):
         episodes = episodes.join(more, on="episode_id", how="left", maintain_order="left")
     return episodes

@@ -8,7 +8,7 @@ from simgap.marts.common import spread
 from simgap.marts.sides import OUTCOME, outcomes_of, was_tried
 from simgap.marts.step import mart
 from simgap.stats.intervals import clustered_rate
-from simgap.stats.shift import shifts
+from simgap.stats.shift import Shift, shifts
 from simgap.study.cells import night_named
 from simgap.study.settings import Study
 from simgap.warehouse.frames import SERIES, Row, each, is_human, is_scored
@@ -33,7 +33,7 @@ class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "ba
     )
     baseline_rate: float = rate("Their success on this batch's tasks.")
     shift: float = signed("This batch's success − `baseline_rate`, on the tasks that both have, each counted once.")
-    p_value: float = rate(
+    p_value_raw: float = rate(
         "For the hypothesis that it differs only as batches usually do, with errors left out or as failures."
     )
     shift_flag: bool = column("The shift is at least `min_shift`, and beyond the study's false-alarm rate.")
@@ -73,7 +73,7 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
             yield {
                 **{name: value for name, value in batch.items() if name in History.types()},
                 **spread(clustered_rate(success, task, None), "success_rate"),
-                **moved._asdict(),
+                **dict(zip((*Shift._fields[:-1], "p_value_raw"), moved, strict=True)),
                 "episodes": len(task),
                 "errors": part["stored"] - batch["scored"],
                 "unjudged": batch["scored"] - len(task) - part["ungraded"],

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from simgap.behaviour.features import STYLE
+from simgap.behaviour.writing import STYLE
 from simgap.marts.common import spread, task_slots
 from simgap.marts.contrast import EVERYONE, task_means
 from simgap.marts.panel import Group, Panel, Runs, merged
@@ -15,8 +15,7 @@ from simgap.marts.usi import Sample
 from simgap.participants import TOO_FEW
 from simgap.stats import resampling
 from simgap.stats.calibration import LEVELS, level_of
-from simgap.stats.intervals import Array, Estimate, mean_difference, widest
-from simgap.stats.robustness import paired_difference
+from simgap.stats.intervals import Array, Estimate, mean_difference
 from simgap.study.settings import Study
 from simgap.warehouse.frames import GROUP, SERIES, Row
 from simgap.warehouse.keys import FromBatches, PerGroup, PerSimulator
@@ -31,7 +30,9 @@ class Interventions(
     """One row per benchmark, agent, simulator that names a baseline, and measure; for ECE, per group too. Both are
     taken on the tasks that they share, and intervals are for tasks and people like these."""
 
-    measure: str = column("`success`, `ece` at equal trials, `usi`, or one of `marts.style`.", isin=MEASURES)
+    measure: str = column(
+        "`success` as in `marts.simulator_pairs`, `ece` at equal trials, `usi`, or one of `marts.style`.", isin=MEASURES
+    )
     baseline: str = column("The simulator that it departs from.")
     tasks: int = count("Tasks compared.")
     value: float = number("The simulator's figure.")
@@ -43,7 +44,9 @@ class Interventions(
 
 
 @mart(Interventions)
-def rows(panels: list[Panel], usi_samples: list[Sample], described: pl.DataFrame, study: Study) -> Iterator[Row]:
+def rows(
+    panels: list[Panel], simulator_pairs: pl.DataFrame, usi_samples: list[Sample], described: pl.DataFrame, study: Study
+) -> Iterator[Row]:
     for panel in panels:
         for name, runs in panel.simulators.items():
             declared = study.simulators.get(name)
@@ -55,7 +58,7 @@ def rows(panels: list[Panel], usi_samples: list[Sample], described: pl.DataFrame
                 yield key | {"measure": "success", "tasks": 0, "reason": "the baseline has no episodes on its tasks"}
                 continue
             key |= merged(runs.source, baseline.source)
-            yield key | _success(panel, name, baseline.name)
+            yield key | _success(simulator_pairs, panel, runs, baseline)
             for group in panel.as_evidence_on(runs, baseline).groups:
                 if found := _ece(panel, group, runs, baseline):
                     yield key | group.key | merged(key, group.marks) | found
@@ -70,13 +73,9 @@ def _row(measure: str, tasks: int, values: tuple[float, float], change: Estimate
     return row | spread(change, "change") | {"beyond_noise": beyond}
 
 
-def _success(panel: Panel, *names: str) -> Row:
-    sides = [[one.simulators[name] for name in names] for one in panel.readings]
-    runs, baseline = sides[0]
-    common, episodes = runs.has & baseline.has, np.minimum(runs.episodes, baseline.episodes).sum()
-    change = widest(
-        [paired_difference(a.rate[common], b.rate[common], episodes, a.drift + b.drift).estimate() for a, b in sides]
-    )
+def _success(pairs: pl.DataFrame, panel: Panel, runs: Runs, baseline: Runs) -> Row:
+    found = pairs.filter(**panel.key, simulator=runs.name, other_simulator=baseline.name)
+    change, common = Estimate(*found.select("difference", "ci_low", "ci_high").row(0)), runs.has & baseline.has
     return _row("success", common.sum(), (runs.rate[common].mean(), baseline.rate[common].mean()), change)
 
 

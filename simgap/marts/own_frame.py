@@ -29,7 +29,7 @@ def outcome_marts(episodes: pl.DataFrame, participants: pl.DataFrame | None, stu
     """The marts that need only outcomes, by name."""
     episodes = _as_core(episodes)
     tasks = episodes.select("benchmark", "task_id", passes_idle=pl.lit(None, pl.Boolean), rules=pl.lit("tau1")).unique()
-    tasks = tasks.with_columns(reward_basis=pl.lit(["DB"]))
+    tasks = tasks.with_columns(reward_basis=pl.lit(["DB"]), chat_episode_id=pl.lit(None, pl.String))
     players = episodes.select("episode_id", *SERIES, scored=True, role=pl.lit(""), settings=pl.lit("")).clear()
     batches = pl.DataFrame(
         schema=dict.fromkeys((*SERIES, "batch"), pl.String) | {"in_marts": pl.Boolean, "looks": pl.Null}

@@ -1,7 +1,7 @@
 """How a mart, or a result that several marts share, is declared.
 
 A step's parameters name its inputs, and it is given nothing else. Each is a `core` table, another step, or one of
-`study`, `plan`, `charges`, `left_out`, `tunings`, `word_lists` and `usi_difficulty`.
+`study`, `plan`, `charges`, `left_out`, `tunings`, `is_swept`, `word_lists` and `usi_difficulty`.
 """
 
 import inspect
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from simgap.errors import InputError, SimgapError
 from simgap.warehouse.frames import Row
 from simgap.warehouse.table import Table
 
@@ -25,11 +26,19 @@ class Step:
     def inputs(self) -> list[str]:
         return list(inspect.signature(self.function).parameters)
 
+    @property
+    def title(self) -> str:
+        return self.table.qualified_name() if self.table else self.name
+
     def run(self, **inputs: Any) -> Any:
-        made = self.function(**inputs)
-        if self.table:
-            return self.table.from_rows(made)
-        return list(made) if isinstance(made, Iterator) else made
+        try:
+            made = self.function(**inputs)
+            return self.table.from_rows(made) if self.table else list(made) if isinstance(made, Iterator) else made
+        except InputError:
+            raise
+        except Exception as error:
+            way_out = "This is a fault in simgap: please report it. The store and the old warehouse are as they were."
+            raise SimgapError(f"{self.title} cannot be built. {way_out} {error!r}") from error
 
 
 def mart(table: type[Table], *, from_outcomes: bool = False) -> Callable[[Callable[..., Iterable[Row]]], Step]:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from simgap.behaviour.features import STYLE
+from simgap.behaviour.writing import STYLE
 from simgap.marts.common import WHO, spread
 from simgap.marts.contrast import contrasts
 from simgap.marts.step import mart

@@ -42,7 +42,9 @@ class Success(PerUser, FromBatches, name="marts.success", grain=USER):
     nontrivial_success_rate: float = rate("Their success. Estimates it on tasks, and with people, like these.")
     nontrivial_ci_low: float = low("nontrivial_success_rate")
     nontrivial_ci_high: float = high("nontrivial_success_rate")
-    database_episodes: int = count("Replayed episodes, unjudged ones included, but not of tasks that only have checks.")
+    database_episodes: int = count(
+        "Replayed episodes, unjudged ones included, but not of tasks that only have checks or a goal."
+    )
     database_success_rate: float = rate("The share of them that finished with the right database, on tasks like these.")
     database_ci_low: float = low("database_success_rate")
     database_ci_high: float = high("database_success_rate")
@@ -51,7 +53,10 @@ class Success(PerUser, FromBatches, name="marts.success", grain=USER):
 @mart(Success, from_outcomes=True)
 def rows(current: pl.DataFrame, tasks: pl.DataFrame) -> Iterator[Row]:
     tau2 = set(tasks.filter(rules="tau2")["benchmark"])
-    unchecked = tasks.filter(~pl.col("reward_basis").list.contains("DB"), pl.col("reward_basis").list.contains(CHECKS))
+    unchecked = tasks.filter(
+        ~pl.col("reward_basis").list.contains("DB"),
+        pl.col("reward_basis").list.contains(CHECKS) | pl.col("chat_episode_id").is_not_null(),
+    )
     for user, episodes in each(current, *USER):
         scored = episodes.filter(is_scored)
         replayed, lenient = (episodes.drop_nulls(name) for name in ("state_match", "lenient_success"))

@@ -16,11 +16,13 @@ from simgap.marts.step import mart, shared
 from simgap.marts.tuning import TunedOn
 from simgap.stats import resampling, usi
 from simgap.stats.intervals import Array
+from simgap.study.settings import Study
 from simgap.survey import QUESTIONS
 from simgap.warehouse.frames import AGENT, USER, Row, each, is_human
 from simgap.warehouse.keys import Explained, FromBatches, PerUser
 from simgap.warehouse.table import column, count, high, low, number, rate
 
+POOLED = {"tau1-airline": "airline", "tau1-retail": "retail"}
 MAX_RUNS = 16
 # Of people's chats without a task, a sample. Each takes a weight in every bootstrap draw.
 MAX_CHATS = 5000
@@ -169,12 +171,41 @@ class Sample:
 
 @shared
 def usi_samples(
-    usi_described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None, tuned_on: TunedOn
+    described: pl.DataFrame,
+    features: pl.DataFrame,
+    tasks: pl.DataFrame,
+    usi_difficulty: Mapping[str, float] | None,
+    tuned_on: TunedOn,
+    study: Study,
+) -> Iterator[Sample]:
+    episodes = described.drop(USI_FEATURES, strict=False)
+    episodes = episodes.join(
+        features.select("episode_id", *USI_FEATURES), on="episode_id", how="left", maintain_order="left"
+    )
+    yield from _samples(episodes, tasks, usi_difficulty, tuned_on)
+    if study.analysis.usi_patterns and (pooled := _pooled(episodes)).height:
+        yield from _samples(pooled, tasks, usi_difficulty, tuned_on)
+
+
+def _pooled(episodes: pl.DataFrame) -> pl.DataFrame:
+    """Both of τ-bench's domains as one benchmark, as USI's authors report it. Tasks are named as in their map."""
+    benchmark = pl.col("benchmark")
+    episodes = episodes.filter(benchmark.is_in(list(POOLED)), pl.col("task_id") != "")
+    # A simulator that ran on one domain alone has no score over both.
+    episodes = episodes.filter(benchmark.n_unique().over("agent", "simulator") == len(POOLED))
+    task_id = benchmark.replace(POOLED) + "_" + pl.col("task_id")
+    return episodes.with_columns(
+        benchmark=pl.lit("+".join(POOLED)), task_id=task_id, task=task_id.rank("dense").cast(pl.Int64)
+    )
+
+
+def _samples(
+    described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None, tuned_on: TunedOn
 ) -> Iterator[Sample]:
     is_sampled = (pl.col("task_id") != "") | (pl.col("episode_id").rank().over(*USER, "task_id") <= MAX_CHATS)
-    usable = usi_described.filter(~pl.col("task_differs"), is_sampled).sort("task", "trial", "batch", "episode_id")
+    usable = described.filter(~pl.col("task_differs"), is_sampled).sort("task", "trial", "batch", "episode_id")
     for agent, episodes in each(usable, *AGENT):
-        people, slots = episodes.filter(is_human), task_slots(usi_described)
+        people, slots = episodes.filter(is_human), task_slots(described)
         if people["words"].null_count() == people.height:
             continue
         simulated = episodes.filter(~is_human)
@@ -199,7 +230,8 @@ def _points(description: str) -> Any:
 
 class Usi(PerUser, FromBatches, Explained, name="marts.usi", grain=USER):
     """One row per benchmark, agent and user: the User-Sim Index against people, for tasks and people like these. The
-    `human` row is the ceiling. With simgap's word lists, scores do not equal the published leaderboard's."""
+    `human` row is the ceiling. With simgap's word lists, scores do not equal the published leaderboard's.
+    With `usi_patterns`, the benchmark `tau1-airline+tau1-retail` has the score over both."""
 
     usi: float = _points("The mean of `d1` to `d4`, `eval` and 100 × (1 − `ece`).")
     ci_low: float = low("usi", _points)
@@ -232,9 +264,9 @@ class Usi(PerUser, FromBatches, Explained, name="marts.usi", grain=USER):
 
 
 @mart(Usi)
-def rows(usi_scores: list[tuple[Row, Score, Row]], usi_lists: str) -> Iterator[Row]:
+def rows(usi_scores: list[tuple[Row, Score, Row]], features: pl.DataFrame) -> Iterator[Row]:
     for key, score, sizes in usi_scores:
-        row: Row = key | sizes | {"word_lists": usi_lists}
+        row: Row = key | sizes | {"word_lists": next(iter(features["word_lists"]))}
         clusters = row.pop("clusters")
         for at, name in enumerate(DIMENSIONS):
             row |= spread(resampling.around(score.dimensions[:, at], clusters, 0, 100), name, f"{name}_")

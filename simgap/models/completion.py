@@ -43,8 +43,7 @@ class Backend(ABC):
     def files_read(self) -> dict[str, str]:
         return {}
 
-    def for_conversation(self, context: Context) -> "Backend":
-        """One that keeps nothing between its calls serves every conversation itself."""
+    def for_conversation(self, context: Context, episode_id: str) -> "Backend":
         return self
 
     async def close(self) -> None:

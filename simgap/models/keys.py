@@ -30,6 +30,11 @@ _SELF_HOSTED = ("litellm_proxy", "hosted_vllm", "lm_studio", "llamafile", "xinfe
 _SIGNED_IN = ("vertex_ai", "sagemaker", "watsonx", "gigachat", "github_copilot", "chatgpt", "oci", "sap")
 # With no key of their own, LiteLLM sends these OpenAI's, as it does all that it lists as compatible.
 _LIKE_OPENAI = ("custom_openai", "aiohttp_openai", "text-completion-inception", "ai21", "nebius", "wandb")
+_OPENAI = "https://api.openai.com"
+_ACCOUNT_IDS = {
+    "OpenAI-Organization": ("OPENAI_ORGANIZATION", "OPENAI_ORG_ID"),
+    "OpenAI-Project": ("OPENAI_PROJECT_ID",),
+}
 _OTHER_ADDRESSES = ("base_url", "aws_bedrock_runtime_endpoint")
 
 
@@ -61,6 +66,13 @@ def key_for(settings: ModelSettings) -> str | None:
     if provider in (*litellm.openai_compatible_providers, *_LIKE_OPENAI) and not provider.startswith(_SIGNED_IN):
         return own_key or os.getenv(f"{provider.upper()}_API_KEY") or NO_KEY
     return None
+
+
+def withheld_headers(settings: ModelSettings) -> dict[str, str]:
+    """OpenAI's client would send the ids of the account's organisation and project to any address."""
+    is_elsewhere = route_of(settings)[0] == "openai" and not _is_own("openai", settings.api_base or _OPENAI, None)
+    named = (header for header, variables in _ACCOUNT_IDS.items() if any(map(os.getenv, variables)))
+    return dict.fromkeys(named, "") if is_elsewhere and not settings.api_key_env else {}
 
 
 def _is_own(provider: str, address: str, usual: str | None) -> bool:

@@ -1,15 +1,17 @@
 """One attempt at one call through LiteLLM."""
 
+import copy
 import re
 from functools import cache, partial
 from pathlib import Path
 
+from simgap.environment.context import Context
 from simgap.jsontext import Record
 from simgap.models import requests
 from simgap.models.catalogue import load_litellm, model_info, route_of
 from simgap.models.completion import Backend, Completion, completion_of
 from simgap.models.failures import CallFailed, complaint_of, kind_of
-from simgap.models.keys import NO_KEY, key_for
+from simgap.models.keys import NO_KEY, key_for, withheld_headers
 from simgap.models.prices import declared_prices
 from simgap.models.replies import ABORTED, FLAWED_STOPS
 from simgap.study.settings import JudgeSettings, ModelSettings
@@ -45,6 +47,14 @@ class LiteLLMBackend(Backend):
             self._request["api_key"] = self.key
         if self.key == NO_KEY:
             self.key, self.lacks_key = None, True
+        if withheld := withheld_headers(settings):
+            self._request["extra_headers"] = withheld | self._request.get("extra_headers", {})
+
+    def for_conversation(self, context: Context, episode_id: str) -> Backend:
+        """LiteLLM's callbacks and custom providers learn which calls belong together. All else is shared."""
+        own = copy.copy(self)
+        own._request = self._request | {"litellm_session_id": episode_id}
+        return own
 
     async def complete(
         self, messages: list[Record], tools: list[Record] | None, default_temperature: float | None

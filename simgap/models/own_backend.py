@@ -36,7 +36,7 @@ class OwnBackend(Backend):
     def may_repeat(self) -> bool:
         return not (self.context and self.context.turn and self.context.turn.calls)
 
-    def for_conversation(self, context: Context) -> Self:
+    def for_conversation(self, context: Context, episode_id: str) -> Self:
         own = copy.copy(self)
         own.context = context
         return own

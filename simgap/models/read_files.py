@@ -13,12 +13,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from simgap.sources import MOST_BYTES, PROMPT_SUFFIXES, is_installed
+from simgap.sources import MOST_BYTES, is_installed
 from simgap.study.settings import ModelSettings
 
-# The system's files, hidden ones and credentials change without the agent changing.
+# The system's files and credentials change without the agent changing.
 _NOT_THE_AGENTS = re.compile(
-    r"^/(proc|sys|dev|etc|run|var/run|usr/(lib|share))/|(key|token|secret|credential)[^/]*$", re.I
+    r"^/(proc|sys|dev|etc|run|var/run|usr/(lib|share))/|/\.(env|git|simgap|cache)\b|\.(pem|crt)$"
+    r"|(\b|_|api)(key|token|secret|credential)s?(\b|_)[^/]*$",
+    re.IGNORECASE,
 )
 _WRITES = os.O_WRONLY | os.O_RDWR
 _watcher: ContextVar["ReadFiles | None"] = ContextVar("watcher", default=None)
@@ -57,11 +59,16 @@ class ReadFiles:
     def opened(self, given: str, writes: bool) -> None:
         is_import = given.endswith(".pyc") and not writes
         path = Path(importlib.util.source_from_cache(given) if is_import else given).absolute()
-        if path.suffix not in (*PROMPT_SUFFIXES, ".py", "") or is_installed(path) or _NOT_THE_AGENTS.search(str(path)):
+        if is_installed(path) or _NOT_THE_AGENTS.search(str(path)):
             return
         name = str(path.relative_to(self._folder) if path.is_relative_to(self._folder) else path)
-        own_parts = path.relative_to(os.path.commonpath([path, self._folder])).parts
-        if any(part.startswith(".") and part != ".." for part in own_parts) or _is_ignored(name, self._ignored):
+        # Outside the workspace, hidden folders hold other programs' settings and caches.
+        outside = (
+            ()
+            if path.is_relative_to(self._folder)
+            else path.relative_to(os.path.commonpath([path, self._folder])).parts
+        )
+        if any(part.startswith(".") and part != ".." for part in outside) or _is_ignored(name, self._ignored):
             return
         if writes:
             self._written.add(name)
@@ -81,9 +88,9 @@ def _is_ignored(name: str, patterns: list[str]) -> bool:
 
 def _digest(path: Path) -> str | None:
     with suppress(OSError):
-        if path.is_file() and path.stat().st_size <= MOST_BYTES:
+        if path.is_file() and path.stat().st_size <= MOST_BYTES and b"\0" not in (text := path.read_bytes()):
             # Line ends are the checkout's doing.
-            return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:12]
+            return hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()[:12]
     return None
 
 

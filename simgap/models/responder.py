@@ -11,6 +11,7 @@ from simgap.models.completion import Backend
 from simgap.models.meter import Meter
 from simgap.models.model import Model
 from simgap.models.replies import Reply
+from simgap.study.cells import Cell
 
 
 class ModelResponder:
@@ -18,10 +19,12 @@ class ModelResponder:
 
     side: Side
 
-    def __init__(self, model: Model, player: Player, meter: Meter, history: list[Record], context: Context) -> None:
+    def __init__(
+        self, model: Model, player: Player, meter: Meter, history: list[Record], context: Context, cell: Cell
+    ) -> None:
         self.meter = meter
         self.player, self.history, self._model, self._context = player, history, model, context
-        self._backend: Backend = model.backend.for_conversation(context)
+        self._backend: Backend = model.backend.for_conversation(context, cell.episode_id)
         # Messages at the start of the history that the environment does not hold.
         self._own_opening = 0
 

@@ -4,12 +4,14 @@ import base64
 import hashlib
 import subprocess
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
+from threading import Condition
 from typing import Any
 
 import duckdb
 import jinja2
+from cachetools import cached
 from markupsafe import Markup
 
 from simgap.episode import CHAT_TASK
@@ -52,7 +54,7 @@ def render(warehouse: Path, charts: str, with_people: bool = False, summary: Sum
     return page(data, any(one["simulator"] is None or one["task_id"].startswith(CHAT_TASK) for one in data["episodes"]))
 
 
-@cache
+@cached({}, condition=Condition())
 def chart_library() -> str:
     """Vega, Vega-Lite and vega-embed. Bundling starts a JavaScript engine, whose memory a build should not keep."""
     code = "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.javascript_bundle().encode())"

@@ -1,5 +1,6 @@
 """Report: write the page for the published warehouse."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,7 @@ def write_report(workspace: Workspace, include_people: bool = False, summary: Su
 
     A build gives its `summary`, so that the findings are not worked out twice.
     """
-    by_study = workspace.study().report.include_people
+    by_study = workspace.study.report.include_people
     if summary is None:
         summary = _published_summary(workspace)
     path = workspace.report / (WITH_PEOPLE if include_people and not by_study else "index.html")
@@ -32,16 +33,15 @@ def write_report(workspace: Workspace, include_people: bool = False, summary: Su
 def prepare_charts(workspace: Workspace) -> None:
     """A workspace's first report needs seconds of another process's time, which can pass while its build runs."""
     if not _kept_charts(workspace).exists():
-        # The report meets the same error, once the warehouse is published.
-        with suppress(SimgapError):
-            chart_library()
+        # If this fails, the report meets the same error, once the warehouse is published.
+        ThreadPoolExecutor(1).submit(chart_library)
 
 
 def _published_summary(workspace: Workspace) -> Summary:
     words = None
     # No figure rests on them here, only the choice of a quote. It is the next build that refuses a bad file.
     with suppress(InputError):
-        words = load_word_lists(workspace.word_lists_file(workspace.study()))
+        words = load_word_lists(workspace.word_lists_file(workspace.study))
     return summarise(workspace.warehouse, words)
 
 

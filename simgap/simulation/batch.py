@@ -1,6 +1,5 @@
 """What a batch still lacks, and whether it may be run. Nothing here writes, or calls a model."""
 
-import sqlite3
 from dataclasses import replace
 from itertools import count, product
 
@@ -15,10 +14,10 @@ from simgap.progress import warn_once
 from simgap.simulation.budget import Expected
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings, changes_since
-from simgap.store.connection import open_store
+from simgap.store.connection import Store, open_store
+from simgap.store.episodes import has_episode
 from simgap.store.simulated import (
     cell_statuses,
-    has_episodes,
     human_task_ids,
     is_retracted,
     last_planned_batch,
@@ -88,11 +87,11 @@ def scratch_batch(workspace: Workspace, name: str | None, simulator: str | None)
     """The batch for `run --scratch`. Without a name it is the last such one, or a new one if settings changed."""
     with open_store(workspace) as db:
         scratch = scratch_batches(db)
-        if name and name not in scratch and (name == MAIN_BATCH or night_named(name) or has_episodes(db, name)):
+        if name and name not in scratch and (name == MAIN_BATCH or night_named(name) or has_episode(db, batch=name)):
             raise InputError(f"--scratch: batch {name} is one of the study's own. Give another --batch, or none.")
         names = ("scratch" + (f"-{number}" if number > 1 else "") for number in count(1))
         last = None
-        while (free := next(names)) in scratch or has_episodes(db, free):
+        while (free := next(names)) in scratch or has_episode(db, batch=free):
             last = free if free in scratch and not is_retracted(db, free) else None
     if name or last is None:
         return name or free
@@ -112,7 +111,7 @@ def other_batch(workspace: Workspace, batch: str) -> str | None:
 
 
 def planned_cells(
-    workspace: Workspace, config: RunConfig, db: sqlite3.Connection, batch: str, simulator: str | None = None
+    workspace: Workspace, config: RunConfig, db: Store, batch: str, simulator: str | None = None
 ) -> list[Planned]:
     study = config.study
     task_ids = {name: _task_ids(workspace, config, pack, db) for name, pack in config.packs.items()}
@@ -121,7 +120,7 @@ def planned_cells(
 
 
 def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig:
-    study, packs = workspace.study().to_run(), workspace.packs()
+    study, packs = workspace.study.to_run(), workspace.packs()
     for what, given, example in (
         ("benchmark", study.benchmark, 'benchmark = "tau1-retail"'),
         ("agent", study.agents, 'a table [agents.NAME] with model = "provider/name"'),
@@ -181,7 +180,7 @@ def check_runnable(workspace: Workspace, pending: PendingBatch) -> dict[Series, 
     return {series: Expected(cost.dollars or 0.0, cost.measured) for series, cost in costs.items()}
 
 
-def _task_ids(workspace: Workspace, config: RunConfig, pack: Pack, db: sqlite3.Connection) -> list[str]:
+def _task_ids(workspace: Workspace, config: RunConfig, pack: Pack, db: Store) -> list[str]:
     chosen = config.study.tasks
     if chosen == "all":
         return list(pack.tasks)
@@ -200,7 +199,7 @@ def _refuse_changed_settings(
     series: list[Series],
     stored: set[Series],
     batch: str,
-    db: sqlite3.Connection,
+    db: Store,
 ) -> None:
     """One name means one thing within a batch, whoever it is paired with."""
     before: dict[tuple[str, ...], Player] = {}

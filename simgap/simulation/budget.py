@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
+from simgap.figures import dollars
+
 Kind = TypeVar("Kind", bound=Hashable)
 
 # After one piece of work, the next may cost this many times as much. The allowance falls with the count squared.
@@ -50,6 +52,18 @@ class Budget(Generic[Kind]):
             return False
         to_come = sum(max(0.0, self._cautious(one) - so_far) for one, so_far in (*under_way, (kind, 0.0)))
         return not self.is_spent and self.spent + to_come <= self.limit
+
+    def why_spent(self, kind: Kind) -> str:
+        """For episodes that it does not cover."""
+        spent = dollars(self.spent)
+        if not self.is_spent:
+            spent += f", and an episode costs about {dollars(self.expected(kind).dollars)}"
+        what, how = (
+            ("these nights", "Give a larger --budget")
+            if self.is_shared
+            else ("this batch", "Raise `budget` in study.toml")
+        )
+        return f"The budget of {dollars(self.limit)} for {what} is spent ({spent}). {how} to go on."
 
     def learn(self, kind: Kind, cost: float) -> None:
         """From a piece that was completed."""

@@ -1,6 +1,5 @@
 """What a simulator lacks in a range of nightly batches, with each night's own agents, tasks and trials."""
 
-import sqlite3
 from collections import defaultdict
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from simgap.errors import InputError
 from simgap.figures import listed
 from simgap.simulation.batch import load_config
 from simgap.simulation.runner import RunConfig, changes_since, stored_settings
-from simgap.store.connection import open_store
+from simgap.store.connection import Store, open_store
 from simgap.store.simulated import is_retracted, latest_scored, stored_plans
 from simgap.study.cells import Part, Planned, SharedBudget, night_named
 from simgap.workspace import Workspace
@@ -69,7 +68,7 @@ def _by_agent(plans: list[Planned]) -> list[list[Planned]]:
     return list(found.values())
 
 
-def _why_not(db: sqlite3.Connection, config: RunConfig, largest: Planned, plans: list[Planned]) -> str | None:
+def _why_not(db: Store, config: RunConfig, largest: Planned, plans: list[Planned]) -> str | None:
     """Why the agent cannot be run as it was that night, if it cannot."""
     benchmark, agent, _ = largest.series
     if is_retracted(db, largest.batch):

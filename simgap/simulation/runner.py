@@ -1,12 +1,14 @@
 """Plays any cell of a study, with models that all its conversations share."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from simgap.agents.agent import Agent
@@ -18,7 +20,6 @@ from simgap.models.failures import ModelUnusable, describe
 from simgap.models.limits import Limits, endpoint
 from simgap.models.model import Model
 from simgap.models.read_files import edited_since
-from simgap.simulation.cells import current_cell
 from simgap.simulation.conversation import converse, rules_for, work_alone
 from simgap.study.cells import Cell, Series
 from simgap.study.settings import FILES, ModelSettings, Study
@@ -84,12 +85,30 @@ def changed_settings(old: Record, now: Record) -> list[str]:
     return sorted(key for key in keys if old.get(key) != now.get(key))
 
 
+class Report(Struct):
+    """A try at a cell, after one of its calls or at its end."""
+
+    # The same from its first call to its end.
+    key: str
+    episode: Episode
+    # Then `episode` has only what it has cost so far.
+    is_under_way: bool = False
+    # Why no call of one of its models can work, and the model whose provider has stopped answering.
+    unusable: str | None = None
+    outage: str | None = None
+
+
 class Books(Protocol):
-    """Where the cost of conversations under way is kept."""
+    """Where tries and their costs are kept."""
 
-    is_spent: bool
+    @property
+    def is_spent(self) -> bool: ...
 
-    async def record(self, so_far: Episode, wait: bool) -> None: ...
+    async def record(self, report: Report) -> None:
+        """Returns once it is stored."""
+
+
+Play = Callable[[Cell], Awaitable[None]]
 
 
 @dataclass
@@ -99,6 +118,7 @@ class _EpisodeMeter:
     books: Books
     has_budget: bool
     interrupted: Episode
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def is_spent(self) -> bool:
         return self.books.is_spent
@@ -106,7 +126,7 @@ class _EpisodeMeter:
     async def record(self, call: Usage) -> None:
         if call.cost or (call.unpriced_calls and (call.input_tokens or self.has_budget)):
             players = {side: replace(one, usage=replace(one.usage)) for side, one in self.interrupted.players.items()}
-            await self.books.record(replace(self.interrupted, players=players), wait=self.has_budget)
+            await self.books.record(Report(self.key, replace(self.interrupted, players=players), is_under_way=True))
 
 
 class EpisodeRunner:
@@ -115,7 +135,6 @@ class EpisodeRunner:
         self._config = config
         self._settings = {one: config.settings_of(one) for one in series}
         self._models: dict[tuple[Side, str], Model] = {}
-        self.unusable: ModelUnusable | None = None
         shared: dict[tuple[str | None, ...], Limits] = {}
         for side, name in dict.fromkeys(pair for one in self._settings for pair in self._players(one)):
             settings = config.study.settings_of(side, name)
@@ -125,18 +144,17 @@ class EpisodeRunner:
     def _players(self, series: Series) -> list[tuple[Side, str]]:
         return [player for side in series.sides for player in self._config.study.players_of(*side)]
 
-    def outage(self, cell: Cell) -> str | None:
+    def _outage(self, cell: Cell) -> str | None:
         """The model of this cell whose provider has stopped answering, if there is one."""
         return next((str(model) for pair in self._players(cell.series) if (model := self._models[pair]).is_down), None)
 
-    async def play(self, cell: Cell, books: Books) -> Episode:
-        """Always returns an episode, even when cancelled, so that what was spent is on record."""
+    async def play(self, cell: Cell, books: Books) -> None:
+        """Always records an episode, even when cancelled, so that what was spent is known."""
         pack, study = self._config.packs[cell.benchmark], self._config.study
         declared = study.simulators[cell.simulator]
         member = draw_member(declared.mix, cell.seed(declared.seed)) or cell.simulator
         task, solo = pack.tasks[cell.task_id], study.simulators[member].solo
         environment = Environment(pack, task, rules_for(pack, study.conversation), solo=solo)
-        current_cell.set(cell)
         players = {side: Player(settings) for side, settings in self._settings[cell.series].items()}
         if blend := players["user"].settings if declared.mix else None:
             players["user"] = Player(blend["mix"][member][1])
@@ -152,14 +170,14 @@ class EpisodeRunner:
         meter = _EpisodeMeter(books, study.budget is not None, begun)
         agent = Agent(agent_model, players["agent"], meter, pack, cell, solo)
         user = Simulator(user_model, players["user"], meter, pack, cell)
+        unusable = None
         try:
             after_stop = study.conversation.finish_after_stop
             ending = await (work_alone(environment, agent) if solo else converse(environment, agent, user, after_stop))
         except asyncio.CancelledError:
             ending = EpisodeOver("error", INTERRUPTED)
         except ModelUnusable as error:
-            self.unusable = self.unusable or error
-            ending = EpisodeOver("error", "model_unusable", str(error))
+            ending = EpisodeOver("error", "model_unusable", unusable := str(error))
         except Exception as error:
             ending = EpisodeOver("error", "harness_error", describe(error))
         survey = None
@@ -171,7 +189,7 @@ class EpisodeRunner:
             await asyncio.gather(agent.close(), user.close())
         # Record the simulator that was drawn, but check the mix's own settings for changes.
         players["user"].asked_for = blend or players["user"].asked_for
-        return replace(
+        episode = replace(
             begun,
             status=ending.status,
             reason=ending.reason,
@@ -181,3 +199,4 @@ class EpisodeRunner:
             survey=survey,
             persona=user.persona | ({"member": member} if blend else {}),
         )
+        await books.record(Report(meter.key, episode, unusable=unusable, outage=self._outage(cell)))

@@ -1,9 +1,8 @@
 """Play the cells that a batch lacks, and store each episode as it ends."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 
@@ -11,18 +10,12 @@ from simgap.progress import progress
 from simgap.signals import stopping_on_signals
 from simgap.simulation.batch import PendingBatch, check_runnable, pending_batch
 from simgap.simulation.budget import Budget
-from simgap.simulation.channel import LocalChannel
 from simgap.simulation.dispatcher import Dispatcher, Tally
 from simgap.simulation.runner import EpisodeRunner
-from simgap.simulation.worker import Worker
 from simgap.store.connection import explained, open_store
 from simgap.store.simulated import Ledger, Try, save_plans
 from simgap.study.cells import Part, Series
 from simgap.workspace import Workspace
-
-# How many workers there are, and a function that runs a dispatcher against them.
-Started = tuple[int, Callable[[Dispatcher], Coroutine[Any, Any, Tally]]]
-StartWorkers = Callable[[PendingBatch], AbstractContextManager[Started]]
 
 
 class Simulated(Struct):
@@ -36,32 +29,29 @@ class Simulated(Struct):
         return self.planned - self.done_before - self.tally.scored
 
 
-@contextmanager
-def in_this_process(pending: PendingBatch) -> Iterator[Started]:
-    async def dispatch(dispatcher: Dispatcher) -> Tally:
-        channel = LocalChannel()
-        async with asyncio.TaskGroup() as group:
-            group.create_task(Worker(EpisodeRunner(pending.config, pending.open_series), channel).work())
-            return await dispatcher.run(channel)
-
-    yield 1, dispatch
-
-
-def play(
-    pending: PendingBatch, budget: Budget[Series], save: Callable[[list[Try]], None], start_workers: StartWorkers
-) -> Tally:
+def play(pending: PendingBatch, budget: Budget[Series], save: Callable[[list[Try]], None]) -> Tally:
     """Play the missing episodes, until they are done, the budget is spent, or a signal comes."""
-    with start_workers(pending) as (workers, dispatch):
-        dispatcher = Dispatcher(pending.missing, budget, save, pending.config.study.concurrency, workers)
-        with stopping_on_signals(dispatcher.interrupt):
-            return asyncio.run(dispatch(dispatcher))
+    dispatcher = Dispatcher(pending.missing, budget, save, pending.config.study.concurrency)
+
+    async def run() -> Tally:
+        if pending.config.study.dask is None:
+            return await dispatcher.run(
+                partial(EpisodeRunner(pending.config, pending.open_series).play, books=dispatcher)
+            )
+        # Only here, because Dask is an extra.
+        from simgap.simulation.on_dask import on_dask
+
+        async with on_dask(pending, dispatcher) as play_there:
+            return await dispatcher.run(play_there)
+
+    with stopping_on_signals(dispatcher.interrupt):
+        return asyncio.run(run())
 
 
 def simulate_batch(
     workspace: Workspace,
     batch: str,
     simulator: str | None = None,
-    start_workers: StartWorkers = in_this_process,
     failed_check: str | None = None,
     part: Part | None = None,
 ) -> Simulated:
@@ -81,5 +71,5 @@ def simulate_batch(
                 advance(sum(not one.is_under_way for one in tries))
 
             if pending.missing and not failed_check:
-                tally = play(pending, budget, save, start_workers)
+                tally = play(pending, budget, save)
     return Simulated(batch, pending.size, pending.size - len(pending.missing), tally)

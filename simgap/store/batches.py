@@ -10,6 +10,7 @@ import polars as pl
 
 from simgap.episode import MAIN_BATCH, SCORED
 from simgap.stats.looks import planned_looks
+from simgap.store.connection import now, transaction
 from simgap.store.simulated import scratch_batches, stored_plans
 from simgap.study.cells import Planned, night_named
 from simgap.warehouse.frames import SERIES, Row, each, is_human
@@ -84,3 +85,12 @@ def _with_extent(row: Row, plan: Planned | None, designs: list[list[int]]) -> Ro
 def _day(row: Row) -> date:
     """A night's batch keeps its place however late it is filled."""
     return night_named(row["batch"]) or row["started_at"].date()
+
+
+def sent_alerts(db: sqlite3.Connection) -> set[str]:
+    return {row[0] for row in db.execute("SELECT alert FROM sent_alerts")}
+
+
+def save_sent_alerts(db: sqlite3.Connection, keys: Collection[str]) -> None:
+    with transaction(db):
+        db.executemany("INSERT OR IGNORE INTO sent_alerts VALUES (?, ?)", [(key, now()) for key in keys])

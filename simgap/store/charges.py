@@ -71,3 +71,7 @@ def charged(db: sqlite3.Connection, role: Purpose) -> tuple[float, bool] | None:
     where = "role = ? AND (role <> 'agent' OR simulator = '')"
     cost, unpriced = db.execute(f"SELECT sum(cost), sum(unpriced_calls) FROM charges WHERE {where}", [role]).fetchone()
     return None if cost is None else (cost, unpriced > 0)
+
+
+def charged_to(db: sqlite3.Connection, batch: str) -> float:
+    return float(db.execute("SELECT total(cost) FROM charges WHERE batch = ?", [batch]).fetchone()[0])

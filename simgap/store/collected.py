@@ -87,3 +87,8 @@ def session_hash(session: str) -> str:
 
 def minutes_ago(minutes: float) -> str:
     return (datetime.fromisoformat(now()) - timedelta(minutes=minutes)).isoformat(timespec="microseconds")
+
+
+def consent_times(db: sqlite3.Connection) -> dict[str, str]:
+    """By person, the earliest first."""
+    return dict(map(tuple, db.execute("SELECT person, consented_at FROM visitors ORDER BY consented_at")))

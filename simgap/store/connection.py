@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 
@@ -14,6 +15,9 @@ from simgap.files.atomic import replacing
 from simgap.store.versions import MIGRATIONS, migrate
 from simgap.workspace import Workspace
 
+# Other packages hold one and pass it back. All of its SQL is in this one.
+Store = sqlite3.Connection
+StoreError = sqlite3.Error
 # A large ingest writes in one transaction, and a run beside it must outwait that.
 BUSY_SECONDS = 600
 
@@ -32,6 +36,8 @@ def open_store(workspace: Workspace, *, create: bool = False) -> Iterator[sqlite
             # A committed episode must survive a power cut, not only a crash.
             db.execute("PRAGMA synchronous = FULL")
             migrate(db, path)
+            if is_writable and path.exists():
+                _follow_move(db, workspace.root.resolve())
             yield db
 
 
@@ -72,6 +78,24 @@ def explained(path: Path) -> Iterator[None]:
 
 def now() -> str:
     return datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="microseconds")
+
+
+def _follow_move(db: sqlite3.Connection, root: Path) -> None:
+    """Files are known by their paths, so those that were moved or copied with the workspace get their new ones."""
+    before = db.execute("SELECT root FROM workspace").fetchone()
+    if before and before[0] == root.as_uri():
+        return
+    old = Path(unquote(urlsplit(before[0]).path)) if before else root
+
+    def moved(name: str) -> str:
+        there = Path(os.path.normpath(root / os.path.relpath(name, old)))
+        return str(there) if Path(name).is_relative_to(old) or (there.exists() and not Path(name).exists()) else name
+
+    db.create_function("moved", 1, moved)
+    with transaction(db):
+        for table in ("files", "set_aside") if old != root else ():
+            db.execute(f"UPDATE {table} SET path = moved(path)")
+        db.execute("INSERT OR REPLACE INTO workspace (rowid, root) VALUES (1, ?)", [root.as_uri()])
 
 
 def _connect(uri: str) -> sqlite3.Connection:

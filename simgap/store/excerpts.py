@@ -5,6 +5,7 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
+from simgap.episode import CHAT_TASK
 from simgap.store.rows import Row
 from simgap.store.texts import digests_in, load_packed
 from simgap.store.versions import migrate
@@ -12,8 +13,8 @@ from simgap.store.versions import migrate
 # Rows, by the name of their table.
 Excerpt = dict[str, list[tuple[Any, ...]]]
 
-# The tables that grading and attribution read, and the column that each shares with `episodes`.
-_ABOUT_EPISODES = {"rulings": "conversation", "labels": "episode_id", "sources": "episode_id"}
+# The tables that scoring reads, and the column that each shares with `episodes`.
+_ABOUT_EPISODES = {"rulings": "conversation", "labels": "episode_id"}
 
 
 def excerpt_for(db: sqlite3.Connection, episodes: list[Row]) -> Excerpt:
@@ -23,8 +24,7 @@ def excerpt_for(db: sqlite3.Connection, episodes: list[Row]) -> Excerpt:
 
     digests = {digest for episode in episodes for digest in digests_in(episode["texts"])}
     found = {table: rows(table, key, {one[key] for one in episodes}) for table, key in _ABOUT_EPISODES.items()}
-    files = rows("files", "checksum", {checksum for _, checksum, *_ in found["sources"]})
-    return found | {"files": files, "texts": [tuple(load_packed(db, digest)) for digest in digests]}
+    return found | {"texts": [tuple(load_packed(db, digest)) for digest in digests]}
 
 
 def empty_store() -> sqlite3.Connection:
@@ -34,7 +34,7 @@ def empty_store() -> sqlite3.Connection:
     migrate(db, Path(":memory:"))
     for kind in ("trigger", "table"):
         for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = ?", [kind]).fetchall():
-            if name not in ("texts", "files", *_ABOUT_EPISODES):
+            if name not in ("texts", *_ABOUT_EPISODES):
                 db.execute(f"DROP {kind} {name}")
     return db
 
@@ -45,3 +45,15 @@ def load_excerpt(db: sqlite3.Connection, excerpt: Excerpt) -> None:
         db.execute(f"DELETE FROM {table}")
         if rows:
             db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+
+
+def rows_of(db: sqlite3.Connection, episode_ids: list[str]) -> list[Row]:
+    query = "SELECT * FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+    return list(map(dict, db.execute(query, [json.dumps(episode_ids)])))
+
+
+def episodes_of_people(db: sqlite3.Connection) -> list[str]:
+    """The ids of people's own, of those on their goals, and of those with a labeller's notes."""
+    query = f"""SELECT episode_id FROM episodes WHERE user_kind = 'human' OR task_id GLOB '{CHAT_TASK}*'
+        UNION SELECT episode_id FROM labels"""
+    return [row[0] for row in db.execute(query)]

@@ -69,4 +69,7 @@ def _goes_on_as(short: Episode, long: Episode) -> bool:
         [(m.role, m.content if short.redacted == long.redacted else "") for m in one.messages if m.role != "system"]
         for one in (short, long)
     )
-    return len(first) < len(second) and second[: len(first)] == first
+    same = sum(one == other for one, other in zip(first, second, strict=False))
+    # Where the id and the customer are both the same, a message may have been edited meanwhile.
+    is_one = same == len(first) or (bool(short.participant_id and long.participant_id) and 2 * same >= len(first) > 2)
+    return len(first) < len(second) and is_one

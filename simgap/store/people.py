@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simgap.episode import task_id_for
-from simgap.participants import SYNTHETIC, ParticipantTable, Person, file_key, person_key
+from simgap.participants import REVOKED, SYNTHETIC, YES, ParticipantTable, Person, file_key, person_key
 from simgap.store.charges import Bill, BilledTo
 from simgap.store.collected import all_visits
 from simgap.store.forms import every_form
@@ -263,3 +263,14 @@ def _marks_of(id_: str) -> list[str]:
 
 def _mark(key: str) -> str:
     return hashlib.sha256(f"forgotten {key}".encode()).hexdigest()
+
+
+def stored_ids(db: sqlite3.Connection) -> set[str]:
+    """The `person_key` of everyone who has an episode or a row of a table."""
+    query = "SELECT participant_id FROM episodes WHERE participant_id NOT NULL UNION SELECT person FROM participants"
+    return {person_key(id_) for (id_,) in db.execute(query) if id_}
+
+
+def revoked_consent(db: sqlite3.Connection) -> set[str]:
+    people = stored_participants(db).items()
+    return {key for key, person in people if person.attributes.get(REVOKED, "").lower() in YES}

@@ -46,8 +46,6 @@ SHORTEST_SHARED = 100
 _TASK = -1
 # Where each of the row's `texts` belongs, as a message's position or `_TASK`; and the episode without them.
 _body = msgspec.json.Decoder(tuple[list[int], Episode])
-# A row of store versions 1 and 2, which has no `texts`, holds the whole episode.
-_whole_body = msgspec.json.Decoder(Episode)
 _task = lru_cache(maxsize=4096)(msgspec.json.Decoder(Task).decode)
 
 
@@ -92,17 +90,14 @@ def insert_row(db: sqlite3.Connection, insert: str, row: Row) -> None:
 def from_row(db: sqlite3.Connection, row: sqlite3.Row | Mapping[str, Any]) -> Stored:
     """`db` has the texts that the row uses."""
     given = {name: row[name] for name in _OUTSIDE_BODY} | {"trust_reward": bool(row["trust_reward"])}
-    if row["texts"] is None:
-        episode = _whole_body.decode(zstd.decompress(row["body"]))
-    else:
-        places, episode = _body.decode(zstd.decompress(row["body"]))
-        messages: list[Message] = list(episode.messages)
-        for at, digest in zip(places, digests_in(row["texts"]), strict=True):
-            if at == _TASK:
-                given["task"] = _task(load_text(db, digest))
-            else:
-                messages[at] = replace(messages[at], content=load_text(db, digest))
-        given["messages"] = tuple(messages)
+    places, episode = _body.decode(zstd.decompress(row["body"]))
+    messages: list[Message] = list(episode.messages)
+    for at, digest in zip(places, digests_in(row["texts"]), strict=True):
+        if at == _TASK:
+            given["task"] = _task(load_text(db, digest))
+        else:
+            messages[at] = replace(messages[at], content=load_text(db, digest))
+    given["messages"] = tuple(messages)
     return Stored(replace(episode, **given), row["origin"], row["stored_at"], row["conversation"])
 
 

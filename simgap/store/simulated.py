@@ -3,7 +3,7 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -125,8 +125,11 @@ def count_stored_since(db: sqlite3.Connection, moment: str, agents: Iterable[str
     return int(db.execute(query, [moment, json.dumps(list(agents))]).fetchone()[0])
 
 
-def has_episodes(db: sqlite3.Connection, batch: str) -> bool:
-    return db.execute("SELECT 1 FROM episodes WHERE batch = ?", [batch]).fetchone() is not None
+def uncounted_tries(db: sqlite3.Connection) -> Iterator[tuple[int, Episode]]:
+    """What was paid for and does not count, each with its number: failed tries, and retracted batches."""
+    retracted = "SELECT 0 AS attempt, * FROM episodes WHERE retracted AND origin = 'simulated'"
+    for query in ("SELECT * FROM attempts", retracted):
+        yield from ((row["attempt"], from_row(db, row).episode) for row in db.execute(query))
 
 
 def erred_before(db: sqlite3.Connection) -> list[str]:

@@ -1,13 +1,16 @@
 """What `simgap tune` keeps: who is in which split, what each search chose, and how that did on the test."""
 
 import sqlite3
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Struct
 
+from simgap.episode import Episode
 from simgap.jsontext import Record
 from simgap.store.connection import now, transaction
+from simgap.store.rows import from_row, insert_row, to_row
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -67,3 +70,25 @@ def save_tuning(db: sqlite3.Connection, tuning: Tuning) -> None:
     with transaction(db):
         row = tuning.name, msgspec.json.encode(tuning).decode(), now()
         db.execute("INSERT INTO tunings VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tuning = excluded.tuning", row)
+
+
+def save_splits(db: sqlite3.Connection, splits: Mapping[str, Split]) -> None:
+    db.executemany("INSERT OR IGNORE INTO splits VALUES (?, ?)", splits.items())
+
+
+def search_reply(db: sqlite3.Connection, key: str) -> str | None:
+    row = db.execute("SELECT reply FROM search_replies WHERE key = ?", [key]).fetchone()
+    return row[0] if row else None
+
+
+def save_search_reply(db: sqlite3.Connection, key: str, reply: str) -> None:
+    db.execute("INSERT INTO search_replies VALUES (?, ?)", [key, reply])
+
+
+def search_episode(db: sqlite3.Connection, episode_id: str) -> Episode | None:
+    row = db.execute("SELECT * FROM search_episodes WHERE episode_id = ?", [episode_id]).fetchone()
+    return from_row(db, row).episode if row else None
+
+
+def save_search_episode(db: sqlite3.Connection, episode: Episode) -> None:
+    insert_row(db, "INSERT OR IGNORE INTO search_episodes", to_row(episode, "simulated"))

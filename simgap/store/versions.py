@@ -5,9 +5,13 @@ import hmac
 import re
 import secrets
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from simgap.errors import SimgapError
+from simgap.store.texts import packed, save_texts, zstd
 
 _EPISODE_COLUMNS = """
     origin TEXT NOT NULL,
@@ -108,7 +112,6 @@ def tuning_tables(db: sqlite3.Connection) -> None:
 
 
 def shared_texts(db: sqlite3.Connection) -> None:
-    """No transcript is rewritten here, so this needs little time or disk. `simgap.store.compaction` does that."""
     revise = "UPDATE episodes SET revision = random() WHERE"
     graded_by = "body_crc, source_file, benchmark, agent, user_kind, simulator, participant_id, batch, trust_reward"
     for statement in (
@@ -185,7 +188,33 @@ def _key_ids(db: sqlite3.Connection) -> None:
     db.executemany("UPDATE OR IGNORE splits SET person = ? WHERE person = ?", marks)
 
 
-MIGRATIONS = (first_tables, tuning_tables, shared_texts, batch_tables, edits_and_keyed_ids)
+def texts_out_of_bodies(db: sqlite3.Connection) -> None:
+    """Rows of formats 1 and 2 hold whole transcripts. Their tasks, policies and tool results move to `texts`."""
+    for table in ("episodes", "attempts", "search_episodes"):
+        for (rowid,) in db.execute(f"SELECT rowid FROM {table} WHERE texts IS NULL").fetchall():
+            (body,) = db.execute(f"SELECT body FROM {table} WHERE rowid = ?", [rowid]).fetchone()
+            episode, shared = msgspec.json.decode(zstd.decompress(body)), {}
+            for at, message in enumerate(episode.get("messages", ())):
+                if message["role"] in ("system", "tool") and len(message.get("content", "")) >= 100:
+                    shared[at] = packed(message.pop("content"))
+            if task := episode.pop("task", None):
+                shared[-1] = packed(msgspec.json.encode(task).decode())
+            save_texts(db, shared.values())
+            new = (
+                zstd.compress(msgspec.json.encode([list(shared), episode])),
+                b"".join(one.digest for one in shared.values()),
+            )
+            db.execute(f"UPDATE {table} SET body = ?, texts = ? WHERE rowid = ?", [*new, rowid])
+    db.execute("DROP INDEX whole_episodes")
+
+
+def last_place(db: sqlite3.Connection) -> None:
+    db.execute("CREATE TABLE workspace (root TEXT NOT NULL)")
+
+
+MIGRATIONS = (
+    first_tables, tuning_tables, shared_texts, batch_tables, edits_and_keyed_ids, texts_out_of_bodies, last_place,
+)  # fmt: skip
 
 
 def migrate(db: sqlite3.Connection, path: Path) -> None:
@@ -198,6 +227,10 @@ def migrate(db: sqlite3.Connection, path: Path) -> None:
         for migration in MIGRATIONS[_version(db, path) :]:
             migration(db)
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    if 4 * db.execute("PRAGMA freelist_count").fetchone()[0] > db.execute("PRAGMA page_count").fetchone()[0]:
+        # Only this gives the space back. Where there is no room for it, later episodes use the free pages.
+        with suppress(sqlite3.OperationalError):
+            db.execute("VACUUM")
 
 
 def _version(db: sqlite3.Connection, path: Path) -> int:

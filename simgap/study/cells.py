@@ -7,7 +7,7 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from simgap.episode import Side
+from simgap.episode import Episode, Side
 from simgap.jsontext import digest
 
 
@@ -30,6 +30,10 @@ class Cell(NamedTuple):
     task_id: str
     trial: int
     batch: str
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Cell":
+        return cls._make(getattr(episode, name) for name in cls._fields)
 
     @property
     def series(self) -> Series:

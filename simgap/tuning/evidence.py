@@ -92,7 +92,7 @@ def load_evidence(workspace: Workspace, simulators: list[str], benchmark: str | 
             raise InputError(f"{workspace.warehouse} was built by an earlier release. Run `simgap build` first.")
         tables = {name: frame(f"FROM core.{name}") for name in ("tasks", "participant_attributes")}
         tables["episodes"] = frame(f"FROM core.episodes ANTI JOIN ({_REVOKED}) USING (participant_id)")
-        made = computed(["conversations", "memberships"], tables | {"study": workspace.study()})
+        made = computed(["conversations", "memberships"], tables | {"study": workspace.study})
         episodes = made["conversations"].filter(~pl.col("task_differs"), pl.col("task_id") != "")
         episodes = episodes.filter(is_human | pl.col("simulator").is_in(simulators))
         benchmark, agent, tasks = _where_all_met(episodes, simulators, benchmark, agent)
@@ -116,7 +116,9 @@ def _where_all_met(
 ) -> tuple[str, str, list[str]]:
     """The benchmark and agent with most people's episodes on tasks that all the simulators have; and those tasks."""
     if unknown := sorted(set(simulators) - set(episodes["simulator"])):
-        raise InputError(f"{unknown[0]} has no episodes on a task yet. Run `simgap backfill {unknown[0]}` first.")
+        raise InputError(
+            f"{unknown[0]} has no episodes on a task yet. Run `simgap run --simulator {unknown[0]}` first."
+        )
     asked = {name: value for name, value in (("benchmark", benchmark), ("agent", agent)) if value}
     users = pl.col("simulator").n_unique().over("benchmark", "agent", "task_id")
     met = episodes.filter(True, **asked).filter(users == len(simulators) + 1).filter(is_human)

@@ -23,7 +23,7 @@ def write_simulator(workspace: Workspace, tuning: Tuning) -> Path:
         return folder
     table: Record = {"baseline": tuning.baseline} | tuning.chosen
     if tuning.method != "mix":
-        table = workspace.study().simulators[tuning.baseline].model_dump(exclude_defaults=True) | table
+        table = workspace.study.simulators[tuning.baseline].model_dump(exclude_defaults=True) | table
     workspace.tuned.mkdir(exist_ok=True)
     with replacing(folder) as draft:
         draft.mkdir()

@@ -1,6 +1,5 @@
 """Splitting people into train, validation and test, once."""
 
-import sqlite3
 from collections import Counter
 from dataclasses import replace
 
@@ -10,9 +9,9 @@ from simgap.errors import InputError
 from simgap.jsontext import digest
 from simgap.marts.behaviour_gap import as_conversations
 from simgap.stats.two_sample import FOLDS, linked
-from simgap.store.connection import transaction
+from simgap.store.connection import Store, transaction
 from simgap.store.people import forgotten_hash
-from simgap.store.tunings import SPLITS, Split, stored_splits
+from simgap.store.tunings import SPLITS, Split, save_splits, stored_splits
 from simgap.tuning.evidence import TuningData
 from simgap.warehouse.frames import is_human
 
@@ -20,7 +19,7 @@ SHARES: dict[Split, float] = {"train": 0.5, "validation": 0.2, "test": 0.3}
 FEWEST_PEOPLE = 30
 
 
-def with_splits(db: sqlite3.Connection, evidence: TuningData, save: bool = True) -> TuningData:
+def with_splits(db: Store, evidence: TuningData, save: bool = True) -> TuningData:
     """Adds the column `split`. People who have none yet get one, by their ids alone; nobody's ever changes."""
     who = pl.when(is_human).then(pl.coalesce("participant_id", "episode_id"))
     episodes = evidence.episodes.with_columns(who=who.map_elements(forgotten_hash, pl.String))
@@ -34,7 +33,7 @@ def with_splits(db: sqlite3.Connection, evidence: TuningData, save: bool = True)
         known = stored_splits(db)
         for people in (ours, episodes.filter(is_human)):
             known = _filled(known, _sets(people))
-        db.executemany("INSERT OR IGNORE INTO splits VALUES (?, ?)", known.items() if save else ())
+        save_splits(db, known if save else {})
     episodes = episodes.with_columns(split=pl.col("who").replace_strict(known, default=None, return_dtype=pl.String))
     if empty := set(SPLITS) - set(episodes.filter(agent=evidence.agent)["split"]):
         raise InputError(f"nobody of the {min(empty)} split did these simulators' tasks. Run them on more of people's.")

@@ -10,8 +10,8 @@ from simgap.errors import InputError, SimgapError, bad_file
 from simgap.judge.pending import check_judge
 from simgap.progress import progress
 from simgap.simulation.batch import load_config
-from simgap.simulation.simulate import StartWorkers, in_this_process
 from simgap.store.connection import open_store
+from simgap.store.episodes import has_episode
 from simgap.store.tunings import Method, Tuning, save_tuning, stored_tunings
 from simgap.study.cells import Part, Series
 from simgap.tuning import search
@@ -50,7 +50,7 @@ def prepare(workspace: Workspace, asked: Request, save: bool = False) -> Prepare
     """Refuses what could not work, before anything is paid for."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", asked.name):
         raise InputError(f"{asked.name!r} cannot name a folder. Give --name letters, digits, '.', '_' and '-'.")
-    study, inputs = workspace.study(), sorted(set(asked.simulators))
+    study, inputs = workspace.study, sorted(set(asked.simulators))
     if asked.method == "mix" and len(inputs) < 2:
         raise InputError("--mix needs two simulators or more.")
     if blends := [name for name in inputs if name in study.simulators and study.simulators[name].mix]:
@@ -58,7 +58,7 @@ def prepare(workspace: Workspace, asked: Request, save: bool = False) -> Prepare
     with open_store(workspace, create=True) as db:
         earlier = stored_tunings(db).done
         begun = next((one for one in earlier if one.name == asked.name), None)
-        is_used = db.execute("SELECT 1 FROM episodes WHERE simulator = ?", [asked.name]).fetchone()
+        is_used = has_episode(db, simulator=asked.name)
         if (
             (begun.inputs, begun.method) != (inputs, asked.method)
             if begun
@@ -79,7 +79,7 @@ def prepare(workspace: Workspace, asked: Request, save: bool = False) -> Prepare
     return Prepared(evidence, baseline, begun, used + 1)
 
 
-def choose(workspace: Workspace, asked: Request, start_workers: StartWorkers = in_this_process) -> Tuning:
+def choose(workspace: Workspace, asked: Request) -> Tuning:
     """Search, and write the simulator's files."""
     with workspace.lock("run"):
         evidence, baseline, tuning, _ = prepare(workspace, asked, save=True)
@@ -90,7 +90,7 @@ def choose(workspace: Workspace, asked: Request, start_workers: StartWorkers = i
                     chosen = search.choose_mix(seen, inputs)
                 else:
                     config, series = load_config(workspace, baseline), Series(seen.benchmark, seen.agent, baseline)
-                    trials = Trials(workspace, db, config, series, asked.name, start_workers, advance)
+                    trials = Trials(workspace, db, config, series, asked.name, advance)
                     prompt = (
                         config.study.simulators[baseline].prompt or config.packs[seen.benchmark].user_prompt or DEFAULT
                     )
@@ -120,7 +120,7 @@ def choose(workspace: Workspace, asked: Request, start_workers: StartWorkers = i
 def to_simulate(workspace: Workspace, evidence: TuningData, baseline: str) -> tuple[str, Part]:
     """The baseline's batch; and in it, people's tasks with each agent that they met and that the study can run."""
     batches = evidence.simulated(baseline)["batch"].unique().sort().to_list()
-    people, runnable = evidence.episodes.filter(is_human), workspace.study().to_run().agents
+    people, runnable = evidence.episodes.filter(is_human), workspace.study.to_run().agents
     agents = set(people["agent"]) & set(evidence.episodes.filter(simulator=baseline)["agent"]) & runnable.keys()
     tasks = set(people["task_id"])
     part = Part(frozenset(agents), frozenset([evidence.benchmark]), lambda cell: cell.task_id in tasks)

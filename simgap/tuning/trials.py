@@ -1,7 +1,6 @@
 """Paid work in a search: candidates' episodes, and the judge's proposals. Each is stored, and paid for once."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -22,11 +21,11 @@ from simgap.simulation.batch import PendingBatch, check_runnable
 from simgap.simulation.billing import BilledMeter
 from simgap.simulation.budget import Budget
 from simgap.simulation.runner import RunConfig
-from simgap.simulation.simulate import StartWorkers, play
-from simgap.store.charges import Bill, BilledTo
-from simgap.store.connection import explained, transaction
-from simgap.store.rows import from_row, insert_row, to_row
+from simgap.simulation.simulate import play
+from simgap.store.charges import Bill, BilledTo, charged_to
+from simgap.store.connection import Store, explained, transaction
 from simgap.store.simulated import Try
+from simgap.store.tunings import save_search_episode, save_search_reply, search_episode, search_reply
 from simgap.study.cells import Cell, Series
 from simgap.tuning.evidence import texts_of
 from simgap.workspace import Workspace
@@ -39,19 +38,18 @@ def search_batch(name: str) -> str:
     return f"tune-{name}"
 
 
-def spent_on_search(db: sqlite3.Connection, name: str) -> float:
-    return float(db.execute("SELECT total(cost) FROM charges WHERE batch = ?", [search_batch(name)]).fetchone()[0])
+def spent_on_search(db: Store, name: str) -> float:
+    return charged_to(db, search_batch(name))
 
 
 @dataclass
 class Trials:
     workspace: Workspace
-    db: sqlite3.Connection
+    db: Store
     config: RunConfig
     # The simulator is the one that the candidates depart from.
     series: Series
     name: str
-    start_workers: StartWorkers
     advance: Callable[[int], None]
     # Not tried again in this run, so that a candidate's score does not change from one look to the next.
     _erred: set[Cell] = field(default_factory=set)
@@ -74,8 +72,8 @@ class Trials:
         study = self.config.study
         assert study.judge is not None
         key = digest([self.name, *study.judge.ruling_key(), prompt])
-        if row := self.db.execute("SELECT reply FROM search_replies WHERE key = ?", [key]).fetchone():
-            return str(row[0])
+        if stored := search_reply(self.db, key):
+            return stored
         player, reply = Player(study.judge.identity()), None
         bill = Bill(self.db, self._account(False), "judge", player.played_by)
         meter = BilledMeter(bill, player, Budget(study.budget, spent_on_search(self.db, self.name), {}))
@@ -90,13 +88,14 @@ class Trials:
         finally:
             with transaction(self.db):
                 meter.settle(answered=reply is not None)
-                self.db.executemany("INSERT INTO search_replies VALUES (?, ?)", [(key, reply)] if reply else [])
+                if reply:
+                    save_search_reply(self.db, key, reply)
         return reply
 
     def _play(self, config: RunConfig, cells: list[Cell]) -> None:
         pending = PendingBatch(config, search_batch(self.name), [], cells, spent_on_search(self.db, self.name))
         budget = Budget(config.study.budget, pending.spent, check_runnable(self.workspace, pending))
-        tally = play(pending, budget, self._save, self.start_workers)
+        tally = play(pending, budget, self._save)
         problems = [tally.failure, "Stopped on request." * tally.interrupted, *tally.notes]
         if tally.errors.total() > max(2, tally.scored):
             problems.append(f"Most of a candidate's episodes ended in an error. The first: {tally.first_error}")
@@ -115,7 +114,7 @@ class Trials:
                     else:
                         self._bills.pop((key, role)).settle(player.usage, answered=is_scored)
                 if is_scored:
-                    insert_row(self.db, "INSERT OR IGNORE INTO search_episodes", to_row(episode, "simulated"))
+                    save_search_episode(self.db, episode)
         self.advance(sum(not one.is_under_way for one in tries))
 
     def _account(self, synthetic: bool) -> BilledTo:
@@ -124,8 +123,7 @@ class Trials:
         return BilledTo(benchmark, agent, self.name, search_batch(self.name), synthetic)
 
     def _stored(self, cell: Cell) -> Episode | None:
-        row = self.db.execute("SELECT * FROM search_episodes WHERE episode_id = ?", [cell.episode_id]).fetchone()
-        return from_row(self.db, row).episode if row else None
+        return search_episode(self.db, cell.episode_id)
 
     def _as_frame(self, episodes: list[Episode]) -> pl.DataFrame:
         """With the columns that `TuningData.sample` reads."""

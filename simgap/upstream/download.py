@@ -17,7 +17,7 @@ import httpx
 from simgap.catalogue import PACKS, RUNS, TAU1, TAU2, USI, USI_FILE, USI_REPOSITORY, USI_SCORER, USI_SCORER_FILE
 from simgap.environment.domain import find_domain
 from simgap.errors import SimgapError
-from simgap.formats.recorded import Names
+from simgap.origins import Names
 from simgap.plain_text import safe
 from simgap.progress import console, progress
 from simgap.upstream.tau2_agent import PROMPT_SOURCE, agent_files, tool_sources

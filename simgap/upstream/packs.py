@@ -16,6 +16,7 @@ from simgap.files.atomic import replacing
 from simgap.files.text import read_json, read_text
 from simgap.grading.pack_checks import examine_pack
 from simgap.store.connection import open_store
+from simgap.store.episodes import has_episode
 from simgap.upstream.checkout import WORKFLOW, domains_in, write_pack, write_variant
 from simgap.upstream.download import download_checkout, pins
 from simgap.workspace import Workspace
@@ -153,7 +154,7 @@ def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
         # A damaged pack can grade nothing, and is repaired by adding it again.
         return False
     with open_store(workspace) as db:
-        if db.execute("SELECT 1 FROM episodes WHERE benchmark = ?", [name]).fetchone():
+        if has_episode(db, benchmark=name):
             raise InputError(
                 f"stored episodes rest on another pack named {name}, which stays as it is. This one differs in its "
                 f"{listed(differences or ['pack.json'])}, so their scores must not be mixed. Give it its own --name, "

@@ -28,7 +28,7 @@ class Simulator(ModelResponder):
         self.persona = {name: str(value) for name, value in settings.persona.items()} | drawn
         context = SimulatorContext(pack, cell.task_id, cell.trial, seed, self.persona)
         prompt = filled_in(player.settings["prompt"], context.instruction, drawn)
-        super().__init__(model, player, meter, [{"role": "system", "content": prompt}], context)
+        super().__init__(model, player, meter, [{"role": "system", "content": prompt}], context, cell)
         self._own_opening = 1
 
     async def fill_in_survey(self) -> Record:

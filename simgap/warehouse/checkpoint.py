@@ -31,7 +31,7 @@ class Result(NamedTuple):
     found: str
 
 
-def run_checkpoint(draft: Path, suites: list[gx.ExpectationSuite], tally: dict[str, int]) -> tuple[list[Result], bool]:
+def run_checkpoint(draft: Path, suites: list[gx.ExpectationSuite], tally: dict[str, Any]) -> tuple[list[Result], bool]:
     """The results, and whether any episode is synthetic. Queries can read `tally` as a table."""
     config = DataContextConfig(
         store_backend_defaults=InMemoryStoreBackendDefaults(),

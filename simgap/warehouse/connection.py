@@ -1,7 +1,7 @@
 """Reading a published warehouse."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ import duckdb
 from simgap.errors import InputError, SimgapError
 from simgap.warehouse.paths import to_attach
 
+# Raise it when a table or column that simgap reads is added, or changes its meaning.
+SCHEMA_VERSION = 2
 # Left on, DuckDB would download any extension that a query mentions.
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 # For a build. Left alone, DuckDB would keep every transcript in memory; past this, it uses the disk.
@@ -25,8 +27,13 @@ PUBLISHED = """
 """
 
 
-def connect(path: Path, settings: dict[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
-    """Read-only, and always the newest file: `duckdb.connect(path)` would reuse one already open."""
+def connect(
+    path: Path, settings: dict[str, Any] | None = None, *, any_schema: bool = False
+) -> duckdb.DuckDBPyConnection:
+    """Read-only, and always the newest file: `duckdb.connect(path)` would reuse one already open.
+
+    The code knows only today's tables. `any_schema` is for the user's own queries, and for what every version has.
+    """
     if not path.exists():
         raise InputError(f"there is no {path} yet. Run `simgap ingest` or `simgap run`, or give --workspace.")
     db = duckdb.connect(config=OFFLINE | (settings or {}))
@@ -36,7 +43,15 @@ def connect(path: Path, settings: dict[str, Any] | None = None) -> duckdb.DuckDB
     except duckdb.Error as error:
         way_out = "Close any program that has it open for writing, or make a new one with `simgap build`."
         raise SimgapError(f"{path} cannot be opened. {way_out} DuckDB said: {error}") from None
+    if not any_schema and _schema_of(db) != SCHEMA_VERSION:
+        raise InputError(f"{path} was built by another version of simgap. Run `simgap build` in its workspace.")
     return db
+
+
+def _schema_of(db: duckdb.DuckDBPyConnection) -> int | None:
+    with suppress(duckdb.CatalogException, duckdb.BinderException):
+        return int(db.execute("SELECT max(schema_version) FROM core.build").fetchall()[0][0])
+    return None
 
 
 def sealed(db: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
@@ -57,11 +72,7 @@ def memory_limited(db: duckdb.DuckDBPyConnection, megabytes: int) -> Iterator[No
 
 
 def records(db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
-    try:
-        result = db.execute(query, parameters or None)
-    except (duckdb.CatalogException, duckdb.BinderException) as error:
-        way_out = "If an earlier release built it, run `simgap build`."
-        raise SimgapError(f"the warehouse lacks something that simgap reads. {way_out} DuckDB said: {error}") from None
+    result = db.execute(query, parameters or None)
     names = [column[0] for column in result.description]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 

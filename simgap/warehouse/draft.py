@@ -17,9 +17,11 @@ from simgap.warehouse.connection import FRUGAL, OFFLINE, STORAGE
 from simgap.warehouse.paths import DRAFT_ELSEWHERE, delete_draft, is_misread
 from simgap.warehouse.writing import Writer
 
+DraftOf = Callable[[bool], Path]
+
 
 @contextmanager
-def draft_file(folder: Path, last: Path) -> Iterator[Callable[[bool], Path]]:
+def draft_file(folder: Path, last: Path) -> Iterator[DraftOf]:
     """Yields a function that gives the draft's path: with True, of a copy of the `last` warehouse.
 
     The copy begins at once, while the caller works out whether it is wanted. `folder` is deleted however this ends.

@@ -47,8 +47,7 @@ def messages_of(db: duckdb.DuckDBPyConnection, which: str) -> str:
 
     Those of one night lie together, and knowing where spares DuckDB from unpacking every other night's text.
     """
-    is_view = db.execute("FROM duckdb_views() WHERE (schema_name, view_name) = ('core', 'messages')").fetchall()
-    table = "storage.messages" if is_view else "core.messages"
+    table = "storage.messages"
     found = db.execute(f"SELECT DISTINCT rowid // {_ROW_GROUP} FROM {table} WHERE {which} ORDER BY 1").fetchall()
     runs = [[group for _, (group,) in run] for _, run in groupby(enumerate(found), lambda one: one[1][0] - one[0])]
     stretches = " UNION ALL ".join(
@@ -56,7 +55,7 @@ def messages_of(db: duckdb.DuckDBPyConnection, which: str) -> str:
         for run in runs or [[0]]
     )
     rows = f"(FROM ({stretches}) WHERE role <> 'system' AND {which})"
-    return _OF_ROWS.format(rows) if is_view else f"FROM {rows}"
+    return _OF_ROWS.format(rows)
 
 
 def as_stored(messages: pl.DataFrame, known: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

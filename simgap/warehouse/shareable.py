@@ -14,6 +14,7 @@ import polars as pl
 from simgap.episode import SCORED
 from simgap.participants import CROSSED, MIN_GROUP, TOO_FEW
 from simgap.warehouse.connection import quoted
+from simgap.warehouse.subtraction import exposing
 
 # A transcript that names nobody is a person of their own.
 _PEOPLE = f"""
@@ -110,22 +111,52 @@ def _groups(db: duckdb.DuckDBPyConnection, marts: list[str]) -> Iterator[tuple[G
         tuple(key): name for *key, name in db.execute(f"{_REFERENCES} WHERE reference_group NOT NULL").fetchall()
     }
     used = " UNION ".join(f"SELECT benchmark, agent, attribute FROM marts.{name}" for name in marts)
-    for benchmark, agent, attribute in db.execute(used).fetchall():
-        people, parts = met[benchmark, agent], attribute.split(CROSSED)
-        groups = _members(people, [answers[part] for part in parts])
-        large = {name for name, theirs in groups.items() if not people.are_too_few(theirs)}
-        if len(parts) == 1:
-            shown = _to_show(people, groups, large, references.get((benchmark, agent, attribute)))
-        else:
-            # Its cells add up along rows and columns, so one gap among them could be filled in from several sides.
-            margins = (theirs for part in parts for theirs in _members(people, [answers[part]]).values())
-            placed = set[str]().union(*groups.values())
-            is_safe = large == groups.keys() and not any(
-                people.are_too_few(one - placed) for one in (people.everyone, *margins)
+    attributes = defaultdict[tuple[str, str], list[str]](list)
+    for benchmark, agent, attribute in db.execute(f"{used} ORDER BY ALL").fetchall():
+        attributes[benchmark, agent].append(attribute)
+    for key, names in attributes.items():
+        people = met[key]
+        given = {name: [answers[part] for part in name.split(CROSSED)] for name in names}
+        groups = {name: _members(people, given[name]) for name in names}
+        large = {
+            name: {one for one, theirs in groups[name].items() if not people.are_too_few(theirs)} for name in names
+        }
+        shown = {name: set(large[name]) for name in names}
+        while True:
+            for name in names:
+                shown[name] = _of_attribute(
+                    people, given[name], groups[name], shown[name], references.get((*key, name))
+                )
+            # One attribute may divide another's groups, as countries do regions.
+            listed = [(name, one) for name in names for one in sorted(shown[name])]
+            members = [groups[name][one] for name, one in listed]
+            if not (telling := exposing(people.everyone, members) or exposing(people.scored, members)):
+                break
+            name, one = listed[min(telling, key=lambda at: len(members[at]))]
+            shown[name].remove(one)
+        for name in names:
+            yield from (
+                (Group(*key, name, one), one in shown[name], one in large[name] - shown[name]) for one in groups[name]
             )
-            shown = large if is_safe and _margins_are_shown(people, [answers[part] for part in parts]) else set()
-        for name in groups:
-            yield Group(benchmark, agent, attribute, name), name in shown, name in large - shown
+
+
+def _of_attribute(
+    people: _People,
+    answers: list[dict[str, str]],
+    groups: dict[str, set[str]],
+    allowed: set[str],
+    reference: str | None,
+) -> set[str]:
+    """Those of the `allowed` groups that can be shown, as far as this attribute or crossing alone goes."""
+    if len(answers) == 1:
+        return _to_show(people, groups, allowed, reference)
+    # A crossing's cells add up along rows and columns, so one gap among them could be filled in from several sides.
+    margins = (theirs for given in answers for theirs in _members(people, [given]).values())
+    placed = set[str]().union(*groups.values())
+    is_safe = allowed == groups.keys() and not any(
+        people.are_too_few(one - placed) for one in (people.everyone, *margins)
+    )
+    return allowed if is_safe and _margins_are_shown(people, answers) else set()
 
 
 def _members(people: _People, answers: list[dict[str, str]]) -> dict[str, set[str]]:

@@ -1,7 +1,7 @@
 """A table is declared once. Its validation, its COMMENTs and its page in the docs all come from that."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,16 +9,6 @@ import pandera.polars as pa
 import polars as pl
 
 from simgap.warehouse.frames import Row, Types, frame_of
-
-_CHECKS: dict[str, Callable[..., pl.Expr]] = {
-    "greater_than_or_equal_to": lambda values, min_value: values >= min_value,
-    "less_than_or_equal_to": lambda values, max_value: values <= max_value,
-    "isin": lambda values, allowed_values: values.is_in(list(allowed_values)),
-}
-
-
-def _unknown(*_: Any, **__: Any) -> pl.Expr:
-    return pl.lit(False)
 
 
 def column(description: str, *, null: bool = False, **checks: Any) -> Any:
@@ -91,24 +81,7 @@ class Table(pa.DataFrameModel):
     @classmethod
     def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
         """`frame` is never lazy: pandera would skip its value checks without a word."""
-        # pandera runs a query for each column and check, which was over half of a small build. So one query goes first.
-        if dict(frame.schema) != cls.types() or not frame.select(cls._holds()).item():
-            frame = cls.to_schema().validate(frame)
-        return frame.select(*cls.types())
-
-    @classmethod
-    @cache
-    def _holds(cls) -> pl.Expr:
-        """True only if pandera would find nothing. A kind of check that is not in `_CHECKS` is left to pandera."""
-        schema = cls.to_schema()
-        tests = [pl.lit(not schema.checks), *([~pl.struct(schema.unique).is_duplicated()] if schema.unique else [])]
-        for name, field in schema.columns.items():
-            values = pl.col(name)
-            if not field.nullable:
-                tests.append((values.fill_nan(None) if field.dtype.type.is_float() else values).is_not_null())
-            tests += [_CHECKS.get(c.name, _unknown)(values, **c.statistics) for c in field.checks]
-            tests += [_unknown()] * field.unique
-        return pl.all_horizontal(test.all() for test in tests)
+        return cls.to_schema().validate(frame).select(*cls.types())
 
     @classmethod
     def from_rows(cls, rows: Iterable[Row] | Iterable[tuple[Any, ...]]) -> pl.DataFrame:

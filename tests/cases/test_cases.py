@@ -3,13 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from simgap.judge.rulings import RulingLookup
 from simgap.store.connection import open_store
-from simgap.store.excerpts import empty_store, excerpt_for, load_excerpt
-from simgap.store.rows import Stored
+from simgap.store.rows import insert_row, to_row
 from simgap.upstream.packs import add_pack
 from simgap.workspace import Workspace
-from tests.support import build, build_and_show, ingest, query, shared, stored
+from tests.support import build_and_show, ingest, query, quick_build, shared, stored
 
 NAMED = {"agent": "bot", "simulator": "sim"}
 
@@ -39,7 +37,7 @@ def tau1(tmp_path_factory):
     workspace = workspace_with(tmp_path_factory.mktemp("tau1"), "cases/packs/tiny-tau1", "benchmarks/tau1-airline")
     ingest(workspace, *case("tau1").glob("*outage*"), case("tau1/twins"))
     ingest(workspace, case("tau1/wrapped"), agent="wrapped", simulator="sim")
-    build(workspace)
+    quick_build(workspace)
     return workspace
 
 
@@ -48,7 +46,7 @@ def tau2(tmp_path_factory):
     workspace = workspace_with(tmp_path_factory.mktemp("tau2"), "cases/packs/tiny-tau2")
     ingest(workspace, bare := case("tau2/bare-simulations.json"), agent="bare", simulator="sim")
     assert ingest(workspace, case("tau2")).why_passed_over == {bare: "ingested on its own before"}
-    build(workspace, gate=True)
+    quick_build(workspace, gate=True)
     return workspace
 
 
@@ -116,7 +114,7 @@ def usi(tmp_path_factory):
     ingest(workspace, case("usi/eval_results_sim.json"), agent="no-token")
     ingest(workspace, case("usi/sim_task_results.json"))
     ingest(workspace, case("usi/app-text-beside-call.json"), agent="app")
-    build(workspace)
+    quick_build(workspace)
     return workspace
 
 
@@ -162,20 +160,21 @@ def test_chats_without_a_task_or_a_reward_are_stored_and_in_no_rate_with_or_with
 
 def test_a_table_saved_by_r_has_no_group_named_na(workspace):
     ingest(workspace, participants=case("people/r-na.csv"))
-    build(workspace)
+    quick_build(workspace)
     found = rows(workspace, "SELECT participant_id, attribute, value FROM core.participant_attributes ORDER BY ALL")
     assert found == [("p1", "age", "18–34"), ("p1", "dialect", "SAE")]
     assert rows(workspace, "SELECT participant_id FROM core.participants ORDER BY 1") == [("p1",), ("p2",)]
 
 
-def test_a_short_judge_that_was_stored_as_a_pass_is_recounted_from_its_file(tmp_path):
+def test_a_short_judge_that_was_stored_as_a_pass_is_warned_of_until_its_file_is_ingested_again(tmp_path):
     workspace = workspace_with(tmp_path, "cases/packs/tiny-tau2")
     ingest(workspace, case("tau2/short-judge.json"))
     with open_store(workspace) as db:
-        # As a worker has it.
-        load_excerpt(excerpt := empty_store(), excerpt_for(db, db.execute("SELECT * FROM episodes").fetchall()))
-        lookup = RulingLookup(workspace, workspace.study(), workspace.packs(), excerpt)
         for episode in stored(workspace):
             earlier = replace(episode, assertions_ruled=None, recorded_parts={"NL_ASSERTION": True})
-            assert lookup.grader(earlier).grade(earlier).success
-            assert lookup.with_assertions_ruled(Stored(earlier, "ingested", "", "")) == episode
+            insert_row(db, "INSERT OR REPLACE INTO episodes", to_row(earlier, "ingested"))
+    quick_build(workspace)
+    assert query(workspace, "FROM marts.data_quality WHERE check_name = 'uncounted_rulings' AND NOT passed")
+    ingest(workspace, case("tau2/short-judge.json"))
+    quick_build(workspace)
+    assert query(workspace, "SELECT DISTINCT unjudged FROM core.episodes") == [{"unjudged": True}]

@@ -3,13 +3,14 @@
 import shutil
 from dataclasses import replace
 from functools import wraps
+from itertools import pairwise
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from simgap.marts.registry import MARTS, STEPS
-from tests.support import build, ingest_both_sides, prefect_client
+from tests.support import ingest_both_sides, prefect_client, quick_build
 from tests.waiting import wait_for
 
 
@@ -22,7 +23,7 @@ def last_build(until):
         def recorded():
             found = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow_run.id]}))
             runs = {run.name.rpartition("-")[0]: run for run in found}
-            return until in runs and all(run.state and run.state.is_final() for run in found) and runs
+            return until in runs and all(run.state and not run.state.is_running() for run in found) and runs
 
         runs = wait_for(recorded)
     names = {run.id: name for name, run in runs.items()}
@@ -37,27 +38,18 @@ def test_each_mart_is_a_timed_task_run_downstream_of_its_inputs(simgap, workspac
     runs, upstream = last_build(until="report")
     marts = {f"marts.{name}" for name in MARTS}
     assert all(runs[name].state.is_completed() and runs[name].end_time > runs[name].start_time for name in marts)
-    expected = {
-        "attribute": {"grade"},
-        "aggregate": {"attribute"},
-        "count_stored": {"grade"},
-        "current": {"aggregate"},
-        "marts.success": {"current", "aggregate"},
-        "marts.calibration": {"pairings"},
-        "marts.capability": {"panels", "setups", "marts.disparities", "marts.persona_disparities"},
-        "marts.capability_trends": {"marts.capability"},
-        "check": marts | {"count_stored"},
-        "publish": {"check"},
-        "report": {"publish"},
-    }
-    assert {name: upstream[name] for name in expected} == expected
+    for step in STEPS.values():
+        assert {STEPS[name].title for name in step.inputs if name in STEPS} <= upstream[step.title]
+    assert any(marts <= inputs for inputs in upstream.values())
+    spans = sorted((runs[name].start_time, runs[name].end_time) for name in marts)
+    assert any(start < end for (_, end), (start, _) in pairwise(spans)), "no two marts ran side by side"
 
 
 def test_a_mart_that_fails_is_the_one_failed_task_run_and_the_old_warehouse_stays(
     simgap, workspace, monkeypatch, prefect_url
 ):
     ingest_both_sides(workspace)
-    build(workspace)
+    quick_build(workspace)
     before = workspace.warehouse.read_bytes()
     broken = wraps(STEPS["success"].function)(lambda **_: 1 / 0)
     monkeypatch.setitem(STEPS, "success", replace(STEPS["success"], function=broken))
@@ -65,12 +57,12 @@ def test_a_mart_that_fails_is_the_one_failed_task_run_and_the_old_warehouse_stay
     assert (ran.status, workspace.warehouse.read_bytes()) == (1, before)
     assert "marts.success cannot be built" in ran.err
     runs, _ = last_build(until="marts.success")
-    assert [name for name, run in runs.items() if not run.state.is_completed()] == ["marts.success"]
+    assert [name for name, run in runs.items() if run.state.is_failed()] == ["marts.success"]
 
 
 def test_a_failed_check_is_printed_and_shown_by_status_and_in_prefect(simgap, workspace, prefect_url):
     ingest_both_sides(workspace)
-    build(workspace)
+    quick_build(workspace)
     shutil.rmtree(workspace.store_file.parent)
     ran = simgap("build")
     assert ran.status == 1

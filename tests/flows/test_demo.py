@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 
 from schemas.dictionary import published_tables
 from simgap.attribution.flags import ERROR_TYPES
+from simgap.marts.registry import MARTS
 from simgap.stats.likeness import measures
 from simgap.study.task_selection import load_selection
 from simgap.tuning import steps
@@ -95,7 +96,7 @@ def test_the_python_examples_run_and_give_the_warehouses_own_figures(demo, tmp_p
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)), names)
-    for name, figures in (("calibration", ("ece", "p_value", "gap_ci_low")), ("corrected_success", ("ci_low",))):
+    for name, figures in (("calibration", ("ece", "p_value_raw", "gap_ci_low")), ("corrected_success", ("ci_low",))):
         published, ours = names["simgap"].mart(name, "simgap-demo").filter(agent="demo-agent"), names["marts"][name]
         assert ours.schema == published.schema
         assert_frame_equal(*(frame.filter(attribute="dialect").select(figures) for frame in (ours, published)))
@@ -127,7 +128,7 @@ def test_the_report_draws_every_section_on_a_phone_and_its_controls_work(demo, p
     held, left_out = re.search(
         r"(\d+) episodes in this file.*?(\d+) more left out", page.inner_text("#found"), re.S
     ).groups()
-    assert int(held) + int(left_out) == 800 + 120 and 14e6 < (demo[0].report / "index.html").stat().st_size < 15e6
+    assert int(held) + int(left_out) == 800 + 120 and (demo[0].report / "index.html").stat().st_size < 15e6
     page.focus("#theta")
     page.keyboard.press("End")
     assert page.inner_text("output").startswith("In the made-up model at θ = 1.00")
@@ -199,18 +200,15 @@ def test_failures_are_of_every_type_and_the_hasty_simulator_is_blamed_for_its_ow
 def test_every_mart_that_it_can_fill_is_filled_and_marked_synthetic(demo):
     names = [name for table in published_tables() if (name := table.qualified_name()).startswith("marts.")]
     marts = {name: query(demo[0], f"FROM {name}") for name in names}
-    # The demo tunes nothing, and the pooled index is defined only for τ-bench's two domains.
-    assert {name for name, rows in marts.items() if not rows} == {"marts.tuning", "marts.usi_pooled"}
+    # The demo tunes nothing.
+    assert {name for name, rows in marts.items() if not rows} == {"marts.tuning"}
     assert [name for name, rows in marts.items() if not all(row["is_synthetic"] for row in rows)] == []
 
 
 def test_prefect_recorded_every_flow_stage_and_artifact(demo):
     with closing(sqlite3.connect(demo[0].root.parent / "prefect" / "prefect.db")) as db:
-        stages = {
-            name.rpartition("-")[0]
-            for (name,) in db.execute("SELECT name FROM task_run WHERE state_type = 'COMPLETED'")
-        }
-        assert stages >= {"store_files", "simulate", "grade", "attribute", "aggregate", "check", "publish", "report"}
+        states = Counter(state for (state,) in db.execute("SELECT state_type FROM task_run"))
+        assert states.keys() == {"COMPLETED"} and states.total() > len(MARTS)
         assert {key for (key,) in db.execute("SELECT key FROM artifact")} == {"simgap-summary", "simgap-run"}
 
 

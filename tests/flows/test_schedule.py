@@ -79,7 +79,8 @@ def test_a_scheduled_run_publishes_while_the_warehouse_is_held_open_and_a_backfi
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")} | {
-        "PREFECT_HOME": str(tmp_path / "home")
+        "PREFECT_HOME": str(tmp_path / "home"),
+        "PREFECT_API_AUTH_STRING": os.environ["PREFECT_API_AUTH_STRING"],
     }
     started, output = datetime.now(ZoneInfo(ZONE)), tmp_path / "output"
     _, *words = (workspace.root if word == "/srv/study" else word for word in shlex.split(schedule_line()))

@@ -11,7 +11,7 @@ from simgap.simulation.simulate import simulate_batch
 from simgap.warehouse.connection import PUBLISHED, connect
 from simgap.withdraw import forget, retract
 from simgap.workspace import Workspace
-from tests.support import PRICES, build, ingest, log, query, said, write_logs, write_study
+from tests.support import PRICES, ingest, log, query, quick_build, said, write_logs, write_study
 
 FILES, BATCHES, PEOPLE = ("results", "study", "chats"), ("2026-01-01", "2026-01-02"), range(8)
 FLAGS = {"results": {"simulator": "recorded"}, "study": {}, "chats": {"benchmark": "shop"}}
@@ -65,7 +65,8 @@ class Team:
         if how == "add" or len(records) < 6:
             records.insert(at, self.record(name))
         elif how == "remove":
-            del records[at]
+            # A chat at either end may only have aged out of an export, and stays.
+            del records[min(max(at, 1), len(records) - 2) if name == "chats" else at]
         elif name == "chats":
             records[at] = records[at] | {"messages": records[at]["messages"] + said("And?", "That is all.")}
         else:
@@ -88,7 +89,7 @@ class Team:
         forget(self.workspace, str(person))
 
     def build(self):
-        build(self.workspace)
+        quick_build(self.workspace)
 
     def from_nothing(self, new):
         shutil.copytree(self.workspace.benchmarks, new.benchmarks)
@@ -101,7 +102,7 @@ class Team:
             # Its cost stays on record.
             if batch in self.retracted:
                 retract(new, None, batch, False)
-        build(new, gate=True)
+        quick_build(new, gate=True)
         return new
 
 
@@ -112,7 +113,7 @@ def test_after_any_sequence_of_steps_the_warehouse_is_that_of_a_new_workspace(wo
     steps = [team.ingest, team.edit, team.run, team.retract, team.forget, team.build]
     for step in [team.ingest, team.ingest, *rng.choices(steps, [3, 8, 2, 3, 1, 2], k=24)]:
         step()
-    build(workspace, gate=True)
+    quick_build(workspace, gate=True)
     assert published(workspace) == published(team.from_nothing(Workspace(tmp_path / "new")))
 
 
@@ -155,5 +156,5 @@ def test_no_record_that_can_be_stored_stops_a_build(workspace, seed):
     ]
     logs.append(log(0, benchmark="demo-retail", agent="bot", participant_id="q", persona={"mood": "calm"}))
     ingest(workspace, write_logs(workspace.root / "odd.jsonl", logs))
-    build(workspace, gate=True, report=True)
+    quick_build(workspace, gate=True, report=True)
     assert query(workspace, "FROM core.episodes WHERE participant_id = 'q'")[0]["success"]

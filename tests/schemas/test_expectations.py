@@ -7,24 +7,9 @@ import duckdb
 import pytest
 
 from schemas.expectations import suites
-from simgap.core.tables import tally
-from simgap.demo.files import write_pack
-from simgap.store.connection import open_store
-from simgap.workspace import Workspace
-from tasks.check import GateFailed, check
-from tests.commands import without_prefect
-from tests.support import ROOT, build, ingest_both_sides, query
-
-
-@pytest.fixture(scope="module")
-def unchecked(tmp_path_factory):
-    """A warehouse that has not been checked, and the counts to check it against."""
-    workspace = Workspace(tmp_path_factory.mktemp("study"))
-    write_pack(workspace.benchmarks / "demo-retail")
-    ingest_both_sides(workspace)
-    build(workspace)
-    with open_store(workspace) as store:
-        return workspace.warehouse, tally(store, [], workspace.warehouse)
+from simgap.warehouse.checkpoint import run_checkpoint
+from tasks.check import GateFailed
+from tests.support import ROOT, ingest_both_sides, query, quick_build
 
 
 @pytest.mark.parametrize(
@@ -39,25 +24,29 @@ def unchecked(tmp_path_factory):
         ("UPDATE marts.calibration SET ece = 0", "ece_in_range"),
     ],
 )
-def test_a_damaged_draft_fails_the_suite_for_it(unchecked, tmp_path, damage, name):
-    warehouse, counts = unchecked
-    draft = shutil.copyfile(warehouse, tmp_path / "draft.duckdb")
-    with duckdb.connect(draft) as db:
-        db.execute(damage)
-    with without_prefect(), pytest.raises(GateFailed, match=rf"{name}: expected that .*Found: \[{{"):
-        check.fn(draft, tmp_path / "none", counts, tmp_path / "failed")
-    (kept,) = (tmp_path / "failed").iterdir()
+def test_a_damaged_draft_fails_the_suite_for_it(workspace, monkeypatch, damage, name):
+    def damage_and_check(draft, *given):
+        with duckdb.connect(draft) as db:
+            db.execute(damage)
+        return run_checkpoint(draft, *given)
+
+    ingest_both_sides(workspace)
+    monkeypatch.setattr("tasks.check.run_checkpoint", damage_and_check)
+    with pytest.raises(GateFailed, match=rf"{name}: expected that .*Found: \[{{"):
+        quick_build(workspace, gate=True)
+    assert not workspace.warehouse.exists()
+    (kept,) = workspace.failed_checks.iterdir()
     assert [row["check_name"] for row in json.loads(kept.read_text()) if not row["passed"]] == [name]
 
 
 def test_a_store_that_has_lost_episodes_does_not_replace_the_warehouse(workspace):
     ingest_both_sides(workspace)
-    build(workspace, gate=True)
+    quick_build(workspace, gate=True)
     assert len(query(workspace, "FROM marts.data_quality WHERE severity = 'gate' AND passed")) == 7
     before = workspace.warehouse.read_bytes()
     shutil.rmtree(workspace.store_file.parent)
     with pytest.raises(GateFailed, match="nothing_lost"):
-        build(workspace, gate=True)
+        quick_build(workspace, gate=True)
     assert workspace.warehouse.read_bytes() == before
 
 

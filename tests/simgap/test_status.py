@@ -8,7 +8,7 @@ from simgap.status import read_status
 from simgap.store.connection import open_store
 from simgap.withdraw import retract
 from tests.provider import Http, in_turn
-from tests.support import PRICES, build, ingest, log, write_logs, write_study
+from tests.support import PRICES, ingest, log, quick_build, write_logs, write_study
 
 
 def test_every_figure_is_of_one_moment_while_a_run_goes_on(workspace, provider):
@@ -56,7 +56,7 @@ def test_the_warehouse_is_behind_by_what_a_build_would_add_change_or_take_out(wo
 
     first, second = (write_logs(tmp_path / str(task), [log(task, participant_id="p")]) for task in (0, 1))
     ingest(workspace, first, second, agent="bot")
-    build(workspace)
+    quick_build(workspace)
     ingest(workspace, write_logs(tmp_path / "copy", [log(0, trial=7)]), agent="bot", human=True)
     assert behind() == (0, 0)
     ingest(workspace, second, agent="renamed")

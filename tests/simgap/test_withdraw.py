@@ -6,13 +6,13 @@ import pytest
 from simgap.errors import InputError
 from simgap.withdraw import forget, retract
 from tests.samples import write_chat_app_log
-from tests.support import build, contents, ingest, log, query, said, stored, write_logs
+from tests.support import contents, ingest, log, query, quick_build, said, stored, write_logs
 
 KEPT_OUT = "of forgotten people kept out"
 
 
 def built(workspace, column, table="core.episodes"):
-    build(workspace)
+    quick_build(workspace)
     return [row[column] for row in query(workspace, f"FROM {table}")]
 
 
@@ -23,7 +23,7 @@ def test_a_forgotten_person_leaves_no_trace_and_stays_out(workspace, tmp_path):
         write_chat_app_log(tmp_path / "app" / person / f"{task}.json", task)
     (table := tmp_path / "table.csv").write_text("participant_id,country\nzebraperson,Wombatland\nother,Elsewhere\n")
     ingest(workspace, logs, tmp_path / "app", participants=table, agent="bot")
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     (workspace.report / "index.html").write_text("quokka")
 
     def traces():
@@ -38,7 +38,7 @@ def test_a_forgotten_person_leaves_no_trace_and_stays_out(workspace, tmp_path):
     assert ingest(workspace, logs, tmp_path / "app", participants=table, agent="bot").episodes[KEPT_OUT] == 2
     shutil.copy(tmp_path / "app" / "zebraperson" / "2.json", tmp_path / "moved.json")
     assert ingest(workspace, tmp_path / "moved.json", agent="bot").episodes == {KEPT_OUT: 1}
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     assert traces() == []
     assert [row["participant_id"] for row in query(workspace, "FROM core.episodes")] == ["other", "other"]
 
@@ -98,3 +98,12 @@ def test_a_retracted_file_leaves_the_marts_but_not_the_store_and_can_come_back(w
     assert built(workspace, "task_id") == ["0", "1", "2"]
     with pytest.raises(InputError, match="neither a file that was ingested nor a batch"):
         retract(workspace, Path("never-seen"), None, undo=False)
+
+
+def test_a_study_that_cannot_be_read_keeps_nobody_from_being_erased(simgap, workspace, tmp_path):
+    ingest(workspace, write_logs(tmp_path / "logs", [log(0, participant_id="p")]), agent="bot")
+    (workspace.root / "personas.csv").write_bytes("city\nKöln\n".encode("cp1252"))
+    workspace.study_file.write_text('[simulators.sim]\nmodel = "openai/sim"\npersonas = "personas.csv"')
+    ran = simgap("forget", "p")
+    assert "Erased 1 episodes" in ran.out and stored(workspace) == []
+    assert "personas.csv" in ran.err and "--encoding" not in ran.err

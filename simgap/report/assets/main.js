@@ -14,12 +14,13 @@ const SECTIONS = [
 ];
 
 function start() {
-  const source = {list: listHeld, episode: readHeld}, list = episodeList(source), sweep = sweepSection();
+  const source = {list: listHeld, episode: readHeld}, list = episodeList(source), sweep = tables.sweep.length > 0 && sweepSection();
   const setChooser = chooser(), showEpisode = episodeReader(source, list);
   const section = (id, title, ...content) => element("section", {id, tabIndex: -1}, title && element("h2", {}, title), content);
   const lead = section("lead"), contents = element("nav", {id: "contents", tabIndex: -1}), chosen = element("div", {});
   // These two are never drawn again, so they keep what is typed and set in them.
-  const lasting = [section("episodes", "Episodes", list.node), section("sweep", "A made-up model: what if an agent were better?", sweep.node)];
+  const lasting = [section("episodes", "Episodes", list.node)];
+  if (sweep) lasting.push(section("sweep", "A made-up model: what if an agent were better?", sweep.node));
   let drawn;
 
   function drawChoice(choice) {
@@ -44,7 +45,7 @@ function start() {
       });
     }
     drawn = key;
-    sweep.show(view.theta);
+    if (sweep) sweep.show(view.theta);
     drawCharts();
     return Promise.all([list.show(view), showEpisode(view)]);
   });

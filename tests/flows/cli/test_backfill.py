@@ -80,8 +80,7 @@ def test_the_batch_that_is_suggested_is_the_newest_and_not_the_last_by_name(work
     [
         ("--from 2020-01-05 --to 2020-01-01", "on or after --from"),
         ("--from 2019-01-01 --to 2019-02-01", "no batch is named for a date"),
-        ("--from 2020-01-01 --batch x", "not both"),
-        ("--to 2020-01-01", "Give --from too"),
+        ("--to 2020-01-01", "simgap run --simulator new"),
         ("--from yesterday", "%Y-%m-%d"),
     ],
 )

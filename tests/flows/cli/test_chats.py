@@ -6,7 +6,7 @@ import pytest
 
 from tests.chats import CUSTOMERS, chat, ingest_chats, write_chat_study
 from tests.provider import Http
-from tests.support import PRICES, build, contents, ingest, query, said, stored, write_logs
+from tests.support import PRICES, contents, ingest, query, quick_build, said, stored, write_logs
 
 
 def tasks_of(workspace, name="shop"):
@@ -52,7 +52,7 @@ def test_the_quoted_turn_shows_the_habit_by_the_studys_own_word_lists(simgap, wo
     ingest(workspace, logs, agent="bot", benchmark="shop", simulator="sim")
     (words := workspace.root / "words.toml").write_text('uncertain = ["quizas"]')
     workspace.study_file.write_text('[analysis]\nword_lists = "words.toml"')
-    quotes = [quote for finding in build(workspace, report=True) for quote in finding.quotes]
+    quotes = [quote for finding in quick_build(workspace, report=True) for quote in finding.quotes]
     assert [quote.text for quote in quotes if quote.who == "simulator"] == ["parcel quizas late"]
     assert '"who":"simulator","text":"parcel quizas late"' in (workspace.report / "index.html").read_text(
         encoding="utf-8"
@@ -71,7 +71,7 @@ def test_stop_tokens_markup_and_a_larger_sample_give_nothing_away(workspace):
     ingest_chats(workspace)
     logs = write_logs(workspace.root / "sim.jsonl", map(marked, range(100, 400)))
     ingest(workspace, logs, agent="bot", benchmark="shop", simulator="marked")
-    (finding,) = (one for one in build(workspace) if one.kind == "behaviour")
+    (finding,) = (one for one in quick_build(workspace) if one.kind == "behaviour")
     (gap,) = query(workspace, "FROM marts.behaviour_gap")
     assert gap["ci_low"] < 0.5 < gap["ci_high"] and gap["simulated_episodes"] == 300 and not gap["same_tasks"]
     assert "cannot tell marked from people" in finding.claim

@@ -13,7 +13,6 @@ import duckdb
 import pytest
 
 from schemas.dictionary import published_tables
-from simgap.errors import SimgapError
 from simgap.findings.summary import summarise
 from simgap.warehouse.connection import PUBLISHED
 from simgap.warehouse.messages import StoredMessages, StoredTexts
@@ -30,7 +29,7 @@ def built(simgap, tmp_path):
     return simgap("ingest", write_logs(tmp_path / "logs", [wrong]), "--agent", HOSTILE, "--simulator", "sim")
 
 
-def test_an_empty_store_builds_every_table_with_every_comment(simgap, workspace, comments):
+def test_an_empty_store_builds_every_table_with_every_comment(simgap, workspace):
     assert "no scored episodes yet" in simgap("build").out
     columns = query(
         workspace, "SELECT schema_name || '.' || table_name AS name, comment FROM duckdb_columns() WHERE NOT internal"
@@ -178,5 +177,5 @@ def as_another_account():
 def test_a_query_that_names_no_table_of_the_warehouse_is_an_error_and_not_an_empty_finding(built, workspace):
     with duckdb.connect(workspace.warehouse) as db:
         db.execute("ALTER TABLE marts.calibration RENAME TO calibratoin")
-    with pytest.raises(SimgapError, match="calibration"):
+    with pytest.raises(duckdb.CatalogException, match="calibration"):
         summarise(workspace.warehouse)

@@ -6,7 +6,7 @@ from simgap.simulation.simulate import simulate_batch
 from simgap.store.connection import open_store
 from simgap.upstream.packs import add_pack
 from tests.provider import Http
-from tests.support import PRICES, build, ingest, log, query, shared, stored, write_logs, write_study
+from tests.support import PRICES, ingest, log, query, quick_build, shared, stored, write_logs, write_study
 
 
 def runs(agent, passed, simulator="sim", tasks=20, **fields):
@@ -18,7 +18,7 @@ def compare(simgap, workspace):
     def compare(logs, *words):
         if logs:
             ingest(workspace, write_logs(workspace.root / "logs", logs))
-            build(workspace)
+            quick_build(workspace)
         return simgap("compare", *words)
 
     return compare
@@ -27,7 +27,7 @@ def compare(simgap, workspace):
 def test_the_recorded_runs_give_the_published_difference_in_the_command_and_the_mart(simgap, workspace):
     add_pack(workspace, shared("benchmarks", "tau1-retail"))
     ingest(workspace, *shared("runs", "grok-retail").glob("*grok-4-1*"), benchmark="tau1-retail")
-    build(workspace)
+    quick_build(workspace)
     ran = simgap("compare", "grok-4-1-fast-non-reasoning", "grok-4-1-fast-reasoning", "--fail-if-worse")
     assert ran.status == 0 and "112  69.6%  81.2%            +11.6  +1.1 to +20.9  0.028  better" in ran.out
     # Without the errors it is +2.3 to +20.9. One of them counted against B lowers that.
@@ -120,7 +120,7 @@ def test_a_run_stops_once_the_answer_is_known_and_pays_nothing_to_give_it_again(
     ]
     with open_store(workspace) as db:
         db.executescript("DELETE FROM looks; DELETE FROM plans")
-    build(workspace)
+    quick_build(workspace)
     assert query(workspace, "FROM marts.agent_pairs WHERE agent = 'lazy'")[0]["p_value"] < row["p_value"] / 2
 
 

@@ -8,7 +8,7 @@ from simgap.simulation.simulate import simulate_batch
 from simgap.upstream.packs import add_pack
 from tests.own_code import OwnStudy
 from tests.provider import Http, perfect, task_in
-from tests.support import PRICES, build, ingest, log, query, shared, stored, write_logs, write_study
+from tests.support import PRICES, ingest, log, query, quick_build, shared, stored, write_logs, write_study
 
 EVERY = range(24)
 
@@ -29,7 +29,7 @@ def gate(simgap, workspace):
     def gate(logs, *words, sides=("old", "new")):
         if logs:
             ingest(workspace, write_logs(workspace.root / f"logs{len(logs)}", logs))
-            build(workspace)
+            quick_build(workspace)
         ran = simgap("compare", *sides, "--fail-if-worse", "--format", "json", *words)
         assert ran.out, ran.err
         return ran.status, json.loads(ran.out)
@@ -47,11 +47,11 @@ def test_the_real_agent_with_52_passes_fails_against_the_one_with_91(simgap, wor
     files = [next(shared("runs", "grok-retail").glob(f"*{run}*")) for run in ("1129145530", "1129145156")]
     good, bad = "grok-4-1-fast-reasoning", "grok-4-fast-non-reasoning"
     ingest(workspace, *files, benchmark="tau1-retail")
-    build(workspace)
+    quick_build(workspace)
     ran = simgap("compare", good, bad, "--fail-if-worse")
     assert ran.status == 2 and "They met different simulators" in ran.err
     ingest(workspace, *files, benchmark="tau1-retail", simulator="grok")
-    build(workspace)
+    quick_build(workspace)
     ran = simgap("compare", good, bad, "--fail-if-worse")
     assert ran.status == 1 and "The gate fails" in ran.out and "-34.2" in ran.out
     assert simgap("compare", bad, good, "--fail-if-worse").status == 0
@@ -137,7 +137,7 @@ def test_a_pack_with_episodes_can_be_added_again_to_mark_a_task(workspace, tmp_p
     tasks = json.loads((source / "tasks.json").read_text())
     (source / "tasks.json").write_text(json.dumps([tasks[0] | {"must_pass": True}, *tasks[1:]]))
     add_pack(workspace, source)
-    build(workspace)
+    quick_build(workspace)
     assert (
         query(workspace, "SELECT task_id FROM core.tasks WHERE must_pass") == [{"task_id": "0"}]
         and stored_pack.exists()
@@ -257,6 +257,6 @@ def test_batches_are_not_pooled_across_an_edit_of_the_agents_prompt_file(workspa
     for batch, text in (("first", "Hello."), ("second", "Hello."), ("third", "Hi.")):
         prompt.write_text(text)
         study.run(agent, agents='callable = "agent.py:respond"', batch=batch)
-    build(workspace)
+    quick_build(workspace)
     first, second, third = (row["files_version"] for row in query(workspace, "FROM core.episodes ORDER BY batch"))
     assert first == second != third

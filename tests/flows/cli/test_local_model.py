@@ -14,7 +14,7 @@ def test_a_real_model_plays_the_user(simgap, workspace, provider):
     url = os.environ["SIMGAP_LOCAL_MODEL_URL"]
     real = f'[simulators.real]\nmodel = "openai/{model}"\napi_base = "{url}"\nmax_tokens = 40\nallow_cut_off = true'
     write_study(workspace, provider, more=f"{real}\n[conversation]\nmax_steps = 2")
-    assert simgap("backfill", "real").status == 0
+    assert simgap("run", "--simulator", "real").status == 0
     turns = [message.content for message in stored(workspace)[0].messages if message.role == "user"]
     assert len(turns) >= 2
     assert all(turns)

@@ -7,7 +7,7 @@ import pytest
 
 from simgap.simulation.simulate import simulate_batch
 from tests.provider import Http, perfect, task_in
-from tests.support import PRICES, build, contents, log, mock_llm, query, shared, write_logs, write_study
+from tests.support import PRICES, contents, log, mock_llm, query, quick_build, shared, write_logs, write_study
 
 
 def test_the_reference_mock_scores_every_retail_task_and_a_second_run_makes_no_request(simgap, workspace):
@@ -70,8 +70,8 @@ def test_a_dry_run_warns_that_a_budget_without_prices_will_be_refused(simgap, wo
 def test_a_backfill_can_keep_to_the_tasks_that_people_did(simgap, workspace, provider, tmp_path):
     simgap("ingest", write_logs(tmp_path / "logs", [log(3), log(4, False)]), "--agent", "bot", "--human", "--no-build")
     write_study(workspace, provider, 'tasks = "human"\ntrials = 1')
-    assert "no simulator 'other', only sim" in simgap("backfill", "other").err
-    assert simgap("backfill", "sim").status == 0
+    assert "no simulator 'other', only sim" in simgap("run", "--simulator", "other").err
+    assert simgap("run", "--simulator", "sim").status == 0
     (row,) = query(workspace, "FROM marts.calibration")
     assert (row["tasks"], row["signed_gap"]) == (2, 0.5)
     assert query(workspace, "FROM marts.data_quality WHERE check_name = 'unknown_settings'")
@@ -123,7 +123,7 @@ def test_a_teammates_trial_never_replaces_the_nights_result_or_joins_its_past(si
 
     assert "is not the one that leads" in simgap("run", "--batch", "trial").out and success() == [("2030-01-02", 0, 1)]
     simulate_batch(workspace, "2030-01-03")
-    build(workspace)
+    quick_build(workspace)
     history = query(workspace, "SELECT batch, baseline_batches FROM marts.history ORDER BY batch")
     assert [tuple(row.values()) for row in history] == [
         ("2030-01-01", 0),

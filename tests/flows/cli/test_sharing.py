@@ -18,7 +18,7 @@ SECRET = "my private words"
 
 
 @pytest.fixture
-def study(simgap, workspace, tmp_path, comments):
+def study(simgap, workspace, tmp_path):
     logs = [
         log(task, task % 2, simulator=NASTY, batch=batch, trial=trial)
         for task in range(6)

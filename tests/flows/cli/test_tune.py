@@ -20,7 +20,7 @@ from simgap.workspace import Workspace
 from tests.chats import CUSTOMERS, chat, ingest_chats, terse, write_chat_study
 from tests.commands import Command
 from tests.provider import Http, Provider
-from tests.support import PRICES, build, ingest, log, query, said, stored, write_logs, write_study
+from tests.support import PRICES, ingest, log, query, quick_build, said, stored, write_logs, write_study
 
 STIFF = "Hello! Thank you so much for your time. I would be grateful for help with a parcel of mine, please."
 
@@ -45,8 +45,8 @@ def simulated(workspace, provider, logs=None):
     ingest_chats(workspace, logs)
     make_tasks(workspace, "shop")
     point_at(workspace, provider)
-    simulate_batch(workspace, "main")
-    build(workspace)
+    simulate_batch(workspace := Workspace(workspace.root), "main")
+    quick_build(workspace)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def chats(before_tuning, workspace, provider):
 
 def chosen(workspace, provider, *asked):
     provider.requests.clear()
-    tuning = steps.choose(workspace, steps.Request(*asked, episodes=60))
+    tuning = steps.choose(Workspace(workspace.root), steps.Request(*asked, episodes=60))
     return tuning.baseline, tuning.chosen, sorted(str(request["messages"]) for request in provider.requests)
 
 
@@ -177,17 +177,17 @@ def test_a_mix_is_measured_on_stored_episodes_and_then_draws_a_member_for_each_n
         log(task, name == "sim", simulator=name, trial=t) for name in ("sim", "low") for task in tasks for t in (0, 1)
     ]
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", logs), agent="bot", batch="old")
-    build(workspace)
+    quick_build(workspace)
     low = f'[simulators.low]\nmodel = "openai/low"\napi_base = "{provider.url}"'
     write_study(workspace, provider, "tasks = [0]\ntrials = 16", more=low)
     ran = simgap("tune", "sim", "low", "--mix", "--name", "blend")
     assert ran.status == 0 and provider.requests == provider.checks == []
-    assert workspace.study().simulators["blend"].mix["sim"] == pytest.approx(0.5, abs=0.15)
+    assert workspace.study.simulators["blend"].mix["sim"] == pytest.approx(0.5, abs=0.15)
     (gap,) = query(workspace, "FROM marts.tuning WHERE split = 'test' AND measure = 'absolute_gap'")
     assert gap["value"] < gap["baseline_value"] / 2
 
     assert 'tuned = ["blend"]' in ran.out and "32 of 32 episodes" in simgap("run", "--batch", "new", "--dry-run").out
-    assert simgap("backfill", "blend", "--batch", "new").status == 0
+    assert simgap("run", "--simulator", "blend", "--batch", "new").status == 0
     assert {request["model"] for request in provider.to_user()} == {"sim", "low"}
     assert {one.simulator for one in stored(workspace) if one.batch == "new"} == {"blend"}
     workspace.study_file.write_text('tuned = ["blend"]\n' + workspace.study_file.read_text())
@@ -200,10 +200,10 @@ def test_a_tuned_simulators_calibration_rests_on_the_test_people_alone(simgap, w
 
     people = [log(at % 4, at % 3, participant_id=f"p{at}") for at in range(40)]
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", people + runs("a", "b")), agent="bot")
-    build(workspace)
+    quick_build(workspace)
     steps.choose(workspace, steps.Request(["a", "b"], "blend", "mix"))
     ingest(workspace, write_logs(workspace.root / "blend.jsonl", runs("blend")), agent="bot")
-    build(workspace)
+    quick_build(workspace)
     rows = query(
         workspace, "SELECT simulator, human_episodes FROM marts.calibration WHERE attribute = 'all' ORDER BY 1"
     )
@@ -217,7 +217,7 @@ def test_a_tuned_simulators_calibration_rests_on_the_test_people_alone(simgap, w
         ("stiff --name ../up", "cannot name a folder"),
         ("stiff --name new --mix", "two simulators or more"),
         ("stiff --name new --mix --prompt", "give one of"),
-        ("nobody --name new", "simgap backfill nobody"),
+        ("nobody --name new", "simgap run --simulator nobody"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_call(simgap, chats, provider, words, cause):

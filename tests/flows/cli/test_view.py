@@ -5,13 +5,13 @@ import httpx
 
 from tests.collecting import NO_TLS
 from tests.commands import Command
-from tests.support import build, ingest_both_sides, query
+from tests.support import ingest_both_sides, query, quick_build
 
 
 def test_it_serves_two_episodes_on_loopback_until_ctrl_c_and_refuses_bad_input(simgap, workspace):
     assert "Run `simgap ingest`" in (ran := simgap("view", "--no-open")).err and ran.status == 2
     ingest_both_sides(workspace)
-    build(workspace)
+    quick_build(workspace)
     first, second = (row["episode_id"] for row in query(workspace, "FROM core.episodes WHERE task_id = '0'"))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for words, cause in (

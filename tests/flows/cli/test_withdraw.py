@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support import PRICES, build, ingest, log, query, write_logs, write_study
+from tests.support import PRICES, ingest, log, query, quick_build, write_logs, write_study
 
 
 def test_forget_and_retract_say_what_they_did_and_publish_again(simgap, workspace, tmp_path):
@@ -43,7 +43,7 @@ def test_an_export_ingests_into_the_same_marts_elsewhere_and_adds_nothing_at_hom
 
     def marts_after_ingesting(path):
         assert ingest(workspace, path).set_aside() == []
-        build(workspace)
+        quick_build(workspace)
         return marts()
 
     write_study(workspace, provider, "tasks = [0, 1]\ntrials = 2")

@@ -6,14 +6,14 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.attribution import labels, real_failures
-from simgap.attribution.explain import explain
+from simgap.attribution.explain import Replayed
 from simgap.attribution.flags import Evidence
 from simgap.demo.shop import shop
 from simgap.environment.pack import Pack
 from simgap.episode import Action, Task
 from simgap.formats.episodes import format_of, read_episodes
-from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader
+from simgap.origins import SourceFile
 from tests.simgap.domains.test_telecom import ROAMING, by_customer
 from tests.support import episode, said, shared, truth
 
@@ -23,7 +23,7 @@ ASKED = ("Hello", FOUND, "Do you confirm?", "Yes")
 
 @pytest.fixture
 def why(pack):
-    return lambda *turns, **fields: explain(Grader(pack), episode(*turns, **fields))
+    return lambda *turns, **fields: Replayed(Grader(pack), episode(*turns, **fields)).explanation
 
 
 def owner_of(task_id):
@@ -124,7 +124,7 @@ def test_at_the_step_limit_with_all_done_the_user_is_to_blame_only_for_never_end
 
 def test_the_rules_attribute_the_real_failures_as_the_docs_say_and_point_to_a_turn():
     shared()
-    findings = {key: explain(*failure).finding for key, failure in real_failures().items()}
+    findings = {key: Replayed(*failure).explanation.finding for key, failure in real_failures().items()}
     sources = Counter(finding.source for finding in findings.values())
     assert sources == {"undetermined": 353, "agent": 286, "user": 30, "other": 162}
     assert Counter(findings[key].source == label for key, label in labels().items()) == {True: 47, False: 13}
@@ -136,7 +136,7 @@ def test_a_step_that_the_customer_was_asked_for_and_skipped_is_theirs_and_one_ne
 
     def why(request):
         messages = [*said("No data.", request), *by_customer("toggle_airplane_mode"), *said("Done. ###STOP###")]
-        found = explain(grader, episode(ROAMING, messages=messages, reason="user_stop"))
+        found = Replayed(grader, episode(ROAMING, messages=messages, reason="user_stop")).explanation
         return [(e.error_type, e.tool, e.side) for e in found.evidence], found.finding[:2]
 
     skipped = [("missing_action", "toggle_roaming", "user")]
@@ -147,7 +147,7 @@ def test_a_step_that_the_customer_was_asked_for_and_skipped_is_theirs_and_one_ne
 def test_a_ground_truth_that_is_refused_is_nobodys_fault(pack):
     ((name, arguments),) = truth(0)
     broken = Task("0", "Cancel it.", (Action(name, arguments | {"reason": "typo"}),))
-    found = explain(Grader(pack), replace(episode(0, *ASKED, (name, arguments), "Done"), task=broken))
+    found = Replayed(Grader(pack), replace(episode(0, *ASKED, (name, arguments), "Done"), task=broken)).explanation
     assert found.finding[:2] == ("other", "broken_ground_truth")
 
 
@@ -159,7 +159,7 @@ def test_list_order_and_number_type_are_the_graders_artifacts(change):
         0, *ASKED, ("book_reservation", booking | {"payment_methods": change(booking["payment_methods"])}), "Done"
     )
     assert not Grader(pack).grade(made).success
-    assert explain(Grader(pack), made).finding[:2] == ("other", "grader_artifact")
+    assert Replayed(Grader(pack), made).explanation.finding[:2] == ("other", "grader_artifact")
 
 
 @pytest.mark.parametrize("name", ["tau1-retail", "tau1-airline"])
@@ -172,7 +172,7 @@ def test_the_flags_find_the_fault_that_each_conformance_case_was_made_with(name)
     )
     for record, (place, found) in cases:
         expected = record["info"]["expected"]
-        flags = {error.error_type for error in explain(grader, found.episode).evidence}
+        flags = {error.error_type for error in Replayed(grader, found.episode).explanation.evidence}
         assert ("output_error" in flags) != expected["outputs_match"], place
         if expected["state_match"]:
             assert flags <= {"output_error"}, place

@@ -6,13 +6,18 @@ from msgspec.structs import replace
 from benchmarks.workload import real_episodes
 from simgap.behaviour.features import USI_FEATURES, features, message_frame
 from simgap.behaviour.words import load_word_lists
+from simgap.behaviour.writing import writing
 from simgap.episode import Message
 from tests.support import episode, shared
 
 
 def of(*turns, words=None):
-    (row,) = features(message_frame([episode(0, *turns)]), words or load_word_lists()).to_dicts()
-    return row
+    return described(episode(0, *turns), words or load_word_lists())
+
+
+def described(one, words):
+    messages = message_frame([one])
+    return writing(messages, words.lists).row(0, named=True) | features(messages, words).row(0, named=True)
 
 
 def test_each_feature_is_as_counted_by_hand():
@@ -49,8 +54,9 @@ def test_stop_tokens_reasoning_and_a_suggested_opener_are_not_the_users_style():
         Message("assistant", "Done"),
         Message("user", "###STOP###"),
     )
-    (found,) = features(message_frame([replace(episode(0, "x"), messages=messages)]), load_word_lists()).to_dicts()
-    assert [found[name] for name in ("turns", "words", "polite", "opening_words", "agent_words")] == [2, 2, 0, None, 1]
+    found = described(replace(episode(0, "x"), messages=messages), load_word_lists())
+    assert (found["turns"], found["suggested_turns"]) == (1, 1)
+    assert [found[name] for name in ("words", "polite", "opening_words", "agent_words")] == [2, 0, None, 1]
 
 
 def test_gpt_4o_is_far_more_polite_than_people_and_has_far_fewer_short_turns():

@@ -6,14 +6,14 @@ from unittest.mock import patch
 import duckdb
 import pytest
 
-from flows import build as flow
 from schemas.core import PER_EPISODE
-from simgap.core import reuse, shards
+from simgap.core import building, reuse, shards
 from simgap.judge.labels import store_labels
 from simgap.simulation.simulate import simulate_batch
 from simgap.status import read_status
 from simgap.warehouse.connection import PUBLISHED, connect
 from simgap.withdraw import retract
+from tasks import score
 from tasks.judge import judge
 from tests import support
 from tests.provider import Http, in_turn
@@ -22,10 +22,10 @@ from tests.support import PRICES, log, stored, write_logs, write_study
 
 
 def build(workspace):
-    """Returns how many verdicts the grade task made."""
-    with patch.object(flow, "attribute", wraps=flow.attribute) as attribute:
-        support.build(workspace)
-    return attribute.call_args.args[0].height
+    """Returns how many episodes were scored."""
+    with patch.object(score, "scored_shards", wraps=score.scored_shards) as scored:
+        support.quick_build(workspace, comments=True)
+    return len(scored.call_args.args[2])
 
 
 def tables(workspace):
@@ -37,7 +37,7 @@ def tables(workspace):
 
 
 @pytest.fixture
-def ingest(workspace, tmp_path, comments):
+def ingest(workspace, tmp_path):
     def ingest(name, logs, agent="bot"):
         support.ingest(workspace, write_logs(tmp_path / name, logs), agent=agent)
 
@@ -105,7 +105,7 @@ def test_every_stage_and_worker_sees_the_store_as_it_was_when_the_build_began(
     write_study(workspace, provider, more=judging)
     failure = next(one for one in stored(workspace) if one.task_id == "2")
     (tmp_path / "labels.csv").write_text(f"episode_id,source\n{failure.episode_id},user\n")
-    first_read = flow.left_out
+    first_read = building.left_out
 
     def change_the_store_then_read(store):
         ingest("late", [log(0, False, simulator="late")])
@@ -114,7 +114,7 @@ def test_every_stage_and_worker_sees_the_store_as_it_was_when_the_build_began(
         return first_read(store)
 
     monkeypatch.setattr(shards, "WORTH_WORKERS", 20)
-    monkeypatch.setattr(flow, "left_out", change_the_store_then_read)
+    monkeypatch.setattr(building, "left_out", change_the_store_then_read)
     assert build(workspace) == 20
     assert provider.to_judge()
     assert support.query(workspace, "SELECT DISTINCT layer FROM core.attributions") == [{"layer": "rules"}]

@@ -9,9 +9,9 @@ from simgap.environment.environment import Environment
 from simgap.environment.pack import Pack
 from simgap.episode import Player, exchanges
 from simgap.formats import tau_results
-from simgap.formats.recorded import SourceFile
 from simgap.grading.verdict import Grader, unmatched_actions
 from simgap.jsontext import canonical
+from simgap.origins import SourceFile
 from simgap.simulation.conversation import converse
 from tests.support import shared
 

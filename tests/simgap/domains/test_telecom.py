@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from simgap.environment.pack import Pack
 from simgap.episode import CHECKS, FunctionCall
-from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader
 from simgap.simulation.simulate import simulate_batch
 from simgap.upstream.packs import add_pack
 from tests.provider import calls
-from tests.support import episode, said, shared, stored
+from tests.support import audited, episode, said, shared, stored
 
 ROAMING = "[mobile_data_issue]airplane_mode_on|user_abroad_roaming_enabled_off[PERSONA:None]"
 TRANSFER = "transfer_to_human_agents", {"summary": "Stuck."}

@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import shutil
+import sys
 
 import pytest
 
@@ -9,7 +10,7 @@ import simgap as api
 from simgap.environment.pack import Pack
 from simgap.upstream.packs import add_pack
 from tests.own_code import OwnStudy, write_bikes
-from tests.support import SIMGAP, build, ingest, process, query, said, write_logs
+from tests.support import SIMGAP, ingest, process, query, quick_build, said, write_logs
 
 EXTENDED = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 2}), "Done.")}
 LEAVES_A_MARK = "open(__file__ + '.ran', 'w').close()\n"
@@ -114,7 +115,7 @@ def test_editing_the_domain_regrades_and_another_database_needs_another_name(sim
     OwnStudy(workspace)
     once = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 1}), "Done.")}
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", [once]), agent="a", simulator="s")
-    build(workspace)
+    quick_build(workspace)
     assert query(workspace, "SELECT benchmark, success FROM core.episodes") == [
         {"benchmark": "bikes", "success": False}
     ]
@@ -122,7 +123,7 @@ def test_editing_the_domain_regrades_and_another_database_needs_another_name(sim
     source.write_text(source.read_text().replace("+= days", "+= 7"))
     assert "was edited after it was added" in simgap("status").err
     assert simgap("benchmark", "add", "bikes", "--allow-code").status == 0
-    build(workspace)
+    quick_build(workspace)
     assert query(workspace, "SELECT success FROM core.episodes") == [{"success": True}]
     (source.parent / "policy.md").write_text("Be kind.")
     assert "differs in its policy" in simgap("benchmark", "add", "bikes", "--allow-code").err
@@ -148,13 +149,25 @@ def test_editing_a_module_that_the_domain_imports_from_outside_the_pack_regrades
     assert passes_after("build") == [True]
 
 
+@pytest.mark.parametrize("edited", ["plugin.py", "limits.csv"])
+def test_so_does_editing_what_that_module_loads_by_name(workspace, tmp_path, monkeypatch, edited):
+    (tmp_path / "loader.py").write_text("import importlib\ndef load(): importlib.import_module('plugin'), 'limits.csv'")
+    for name in ("plugin.py", "limits.csv"):
+        (tmp_path / name).write_text("1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "loader", raising=False)
+    before = OwnStudy(workspace, "import loader").pack.outside_digest()
+    (tmp_path / edited).write_text("2")
+    assert workspace.packs()["bikes"].outside_digest() != before
+
+
 def test_a_full_build_grades_again_what_no_file_shows_to_have_changed(simgap, workspace, monkeypatch):
     source = (folder := write_bikes(workspace, "import os")) / "domain.py"
     source.write_text(source.read_text().replace("+= days", "+= int(os.getenv('DAYS', days))"))
     add_pack(workspace, folder, allow_code=True)
     once = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 1}), "Done.")}
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", [once]), agent="a", simulator="s")
-    build(workspace)
+    quick_build(workspace)
     monkeypatch.setenv("DAYS", "7")
     assert simgap("build", "--full").status == 0
     assert query(workspace, "SELECT success FROM core.episodes") == [{"success": True}]
@@ -164,7 +177,7 @@ def test_a_stored_call_that_the_domain_fails_on_is_one_error_and_stops_no_build(
     OwnStudy(workspace, "@simgap.tool(writes=True)\ndef void(db, rental_id: str): del db['rentals'][rental_id]")
     odd = {"task_id": "extend", "trial": 1, "messages": said("Yes.", ("void", {"rental_id": "R9"}), "Done.")}
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", [EXTENDED, odd]), agent="a", simulator="s")
-    build(workspace, gate=True, report=True)
+    quick_build(workspace, gate=True, report=True)
     rows = query(workspace, "SELECT success, reason FROM core.episodes ORDER BY trial")
     assert [row["success"] for row in rows] == [True, None] and rows[1]["reason"] == "domain_error"
     assert query(workspace, "FROM marts.data_quality WHERE check_name = 'not_graded' AND NOT passed")

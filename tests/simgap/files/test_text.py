@@ -39,9 +39,9 @@ DEEP_TOML = {
 
 @pytest.mark.parametrize("shape", DEEP_TOML)
 @pytest.mark.parametrize("read", [load_study, load_word_lists, lambda path: load_criteria(path, {})])
-def test_deeply_nested_toml_is_refused_with_its_line(tmp_path, read, shape):
+def test_deeply_nested_toml_is_refused(tmp_path, read, shape):
     (path := tmp_path / "deep.toml").write_text(f"# first\n{DEEP_TOML[shape]}\n")
-    with pytest.raises(InputError, match=r"deep\.toml: line 2: is nested more than 50 deep"):
+    with pytest.raises(InputError, match=r"deep\.toml: is nested more than 64 deep"):
         read(path)
 
 

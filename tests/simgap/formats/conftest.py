@@ -4,7 +4,7 @@ import pytest
 
 from simgap.files.text import checksum
 from simgap.formats.episodes import format_of, read_episodes
-from simgap.formats.recorded import SourceFile
+from simgap.origins import SourceFile
 
 
 @pytest.fixture

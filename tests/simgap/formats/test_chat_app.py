@@ -1,6 +1,6 @@
-from simgap.attribution.explain import explain
-from simgap.formats.recorded import Names
+from simgap.attribution.explain import Replayed
 from simgap.grading.verdict import Grader
+from simgap.origins import Names
 from tests.samples import chat_app
 from tests.support import truth
 
@@ -24,7 +24,10 @@ def test_an_agent_is_not_blamed_for_what_a_log_without_tool_results_cannot_show(
         for other in ("gift_card_7003", "credit_card_5003")
         if other != arguments["payment_method_id"]
     ]
-    assert explain(Grader(pack), read(chat_app(3, "10:00", wrong))[0].episode).finding.source == "undetermined"
+    assert (
+        Replayed(Grader(pack), read(chat_app(3, "10:00", wrong))[0].episode).explanation.finding.source
+        == "undetermined"
+    )
 
 
 def test_text_beside_a_call_stays_with_that_call_whether_or_not_the_log_lists_replies(read):

@@ -6,18 +6,17 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from simgap.attribution.explain import explain
+from simgap.attribution.explain import Replayed
 from simgap.episode import Call, Message
 from simgap.errors import InputError
 from simgap.files import limits
 from simgap.files.json_records import Unreadable, json_members
 from simgap.formats import chat_logs, episodes
 from simgap.formats.recorded import Format, Recorded
-from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader
 from simgap.store.rows import to_row
 from tests.samples import one_of_each, tau_result
-from tests.support import damaged, log, said
+from tests.support import audited, damaged, log, said
 
 
 @pytest.mark.parametrize(
@@ -142,7 +141,7 @@ def test_damaged_input_is_refused_or_read_and_what_is_read_can_be_stored_and_gra
         to_row(episode, "ingested")
         if pack.can_grade(episode) and (verdict := grader.grade(episode)):
             assert audited(grader, episode)[0] == verdict
-            assert bool(explain(grader, episode).differences) != verdict.state_match
+            assert bool(Replayed(grader, episode).explanation.differences) != verdict.state_match
 
 
 def in_parts(value, key):

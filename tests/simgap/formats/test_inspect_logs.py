@@ -7,9 +7,9 @@ import zipfile
 import pytest
 
 from simgap.errors import InputError
-from simgap.formats.recorded import Names
 from simgap.ingestion.options import Options
 from simgap.ingestion.storing import ingest_files
+from simgap.origins import Names
 from tests.simgap.formats.test_traces import TRACES, script
 from tests.support import stored
 from tests.traces.conversations import HOURS, LAMP, SHADE

@@ -9,11 +9,11 @@ from openpyxl import Workbook
 
 from simgap.errors import InputError
 from simgap.formats.layout import layout_of
-from simgap.formats.recorded import Names
 from simgap.ingestion import reading
 from simgap.ingestion.inbox import ingest_inbox
 from simgap.ingestion.options import Options
 from simgap.ingestion.storing import ingest_files
+from simgap.origins import Names
 from simgap.withdraw import forget
 from tests.support import ROOT, said, stored, write_logs
 

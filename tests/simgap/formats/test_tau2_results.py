@@ -1,7 +1,7 @@
 import json
 
-from simgap.formats.recorded import Names
 from simgap.grading.verdict import Grader
+from simgap.origins import Names
 from tests.samples import tau2_run
 
 

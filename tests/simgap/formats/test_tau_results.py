@@ -1,6 +1,6 @@
 import pytest
 
-from simgap.formats.recorded import Names
+from simgap.origins import Names
 from tests.samples import tau_result
 from tests.support import log
 

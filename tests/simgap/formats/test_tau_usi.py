@@ -1,4 +1,4 @@
-from simgap.formats.recorded import Names
+from simgap.origins import Names
 from tests.samples import OPENER, function, usi
 from tests.support import said, truth
 

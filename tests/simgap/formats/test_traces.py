@@ -7,9 +7,9 @@ import json
 import pytest
 
 from simgap.errors import InputError
-from simgap.formats.recorded import Names
 from simgap.ingestion.options import Options
 from simgap.ingestion.storing import ingest_files
+from simgap.origins import Names
 from simgap.withdraw import forget
 from tests.support import ROOT, said, stored, write_logs
 from tests.traces.conversations import HOURS, LAMP, PLAYED, SHADE, SYSTEM

@@ -5,9 +5,8 @@ from msgspec.structs import replace
 
 from simgap.environment.pack import Pack
 from simgap.episode import Task
-from simgap.grading.audit import audited
 from simgap.grading.verdict import Grader
-from tests.support import episode, shared, truth
+from tests.support import audited, episode, shared, truth
 
 
 def audit(pack, made):

@@ -11,7 +11,8 @@ from simgap.ingestion.inbox import ingest_inbox
 from simgap.store.connection import open_store
 from simgap.store.counted import left_out
 from simgap.withdraw import forget, retract
-from tests.support import build, ingest, query, said, shared, stored, write_logs
+from simgap.workspace import Workspace
+from tests.support import ingest, query, quick_build, said, shared, stored, write_logs
 
 
 def counted(workspace):
@@ -44,7 +45,7 @@ def test_reruns_in_a_real_results_file_replace_their_first_tries(workspace, tmp_
         path.write_text(json.dumps(version))
         changes = ingest(workspace, path, benchmark="airline", trust_reward=True).episodes
     assert changes["old ones replaced by their corrected record"] == reruns
-    build(workspace)
+    quick_build(workspace)
     expected = {"episodes": 50, "successes": sum(one["reward"] for one in edited)}
     assert query(workspace, "SELECT episodes, successes FROM marts.success") == [expected]
 
@@ -75,8 +76,20 @@ def test_so_does_one_that_goes_on_in_another_export_until_that_is_retracted(work
         ("f a b d", "a b d e f"),
         ("x y", "a b d e x y"),
         ("a", "a b d e"),
+        ("d e", "a b d e"),
+        ("a b d", "a b d e"),
     ],
-    ids=["corrected", "removed", "added", "window", "newest first", "next day", "a quiet day"],
+    ids=[
+        "corrected",
+        "removed",
+        "added",
+        "window",
+        "newest first",
+        "next day",
+        "a quiet day",
+        "no new chat",
+        "none, newest first",
+    ],
 )
 def test_an_edit_replaces_and_a_window_that_moves_on_keeps(workspace, save, second, expected):
     for words in ("a b d e", second):
@@ -127,3 +140,24 @@ def test_every_form_of_a_chat_has_one_task_and_is_erased_with_it(workspace, save
     assert "goals" not in workspace.packs()
     if fields:
         assert save([chat("a", "b", "c", **fields)], "wednesday").episodes == {"of forgotten people kept out": 1}
+
+
+@pytest.mark.parametrize("folder", ["study", "data"])
+def test_an_edit_is_followed_after_the_workspace_has_moved_with_its_files(tmp_path, folder):
+    for home, last in (("before", "c"), ("after", "cd")):
+        if home == "after":
+            (tmp_path / "before").rename(tmp_path / home)
+        for name in ("study", "data"):
+            (tmp_path / home / name).mkdir(parents=True, exist_ok=True)
+        logs = write_logs(tmp_path / home / folder / "chats.jsonl", [chat("a"), chat("b"), chat(*last)])
+        ingest(workspace := Workspace(tmp_path / home / "study"), logs, agent="bot", benchmark="shop", human=True)
+    assert counted(workspace) == ["a", "b", "c d"]
+
+
+def test_a_customers_chat_that_has_grown_counts_once_though_a_message_was_edited(workspace, save):
+    first = chat("a", "b", id="c1", participant_id="p")
+    later = chat("a", "b", "c", id="c1", participant_id="p")
+    later["messages"][1]["content"] = "Edited."
+    save([first], "monday")
+    save([later], "tuesday")
+    assert counted(workspace) == ["a b c"]

@@ -6,8 +6,8 @@ import pytest
 
 from simgap.environment.pack import Pack
 from simgap.errors import InputError
-from simgap.formats.recorded import Names
 from simgap.ingestion.reading import read_files
+from simgap.origins import Names
 from tests.samples import tau_result
 from tests.support import shared
 

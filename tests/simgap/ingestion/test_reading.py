@@ -8,9 +8,9 @@ import pytest
 
 from simgap.errors import InputError
 from simgap.files import json_blocks
-from simgap.formats.recorded import Names
 from simgap.ingestion import reading
 from simgap.ingestion.storing import ingest_files
+from simgap.origins import Names
 from simgap.workspace import Workspace
 from tests.samples import chat_app, tau2_run
 from tests.support import log, stored, write_logs

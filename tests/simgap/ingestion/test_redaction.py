@@ -10,16 +10,16 @@ import zstandard
 
 from simgap.chat_tasks import make_tasks
 from simgap.errors import InputError
-from simgap.formats.recorded import Names
 from simgap.ingestion.inbox import ingest_inbox
 from simgap.ingestion.options import Options
 from simgap.ingestion.redaction import redactor_of
 from simgap.ingestion.storing import ingest_files
+from simgap.origins import Names
 from simgap.simulation.simulate import simulate_batch
 from simgap.study.settings import RedactionSettings
 from simgap.withdraw import forget
 from simgap.workspace import Workspace
-from tests.support import ROOT, build, contents, log, query, said, stored, truth, write_logs, write_study
+from tests.support import ROOT, contents, log, query, quick_build, said, stored, truth, write_logs, write_study
 
 REDACTOR = redactor_of(RedactionSettings(), True)
 MAIL, PHONE, CARD = "ana.o'neil+shop@mail.example.org", "(415) 555-2671", "4111 1111 1111 1111"
@@ -126,7 +126,7 @@ def leaks(workspace):
 
 def test_nothing_unredacted_reaches_the_workspace_and_a_person_is_still_forgotten_by_their_address(workspace, ingest):
     assert 'value "[email]"' in ingest(redact=True).set_aside()[0]
-    build(workspace)
+    quick_build(workspace)
     assert leaks(workspace) == []
     joined = "SELECT country FROM core.episodes JOIN core.participants USING (participant_id)"
     assert query(workspace, joined.replace("country", "count(*) AS n")) == [{"n": 1}]
@@ -139,7 +139,7 @@ def test_nothing_unredacted_reaches_the_workspace_and_a_person_is_still_forgotte
 
 def test_redacting_what_is_stored_erases_the_old_words_and_only_no_redact_brings_them_back(workspace, ingest):
     ingest()
-    build(workspace)
+    quick_build(workspace)
     assert len(leaks(workspace)) == 3
     assert ingest(redact=True).episodes["redacted where they were stored"] == 1
     assert leaks(workspace) == []
@@ -191,9 +191,9 @@ def test_redacting_a_file_that_has_changed_reaches_every_version_of_it_and_its_c
     chats(workspace, path, [chat(0, participant_id=MAIL), chat(1), chat(2), chat(3)])
     chats(workspace, tmp_path / "copy.jsonl", [chat(2, trial=1)])
     chats(workspace, path, [longer, chat(2), chat(3), chat(4)])
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     chats(workspace, path, [longer, chat(2), chat(3), chat(4), chat(5)], redact=True)
-    build(workspace)
+    quick_build(workspace)
     assert leaks(workspace) == [] and len(stored(workspace)) == 8
     assert len(query(workspace, "FROM core.episodes")) == 6
 
@@ -209,9 +209,9 @@ def test_redacting_reaches_goals_and_what_was_simulated_on_them_and_keeps_the_te
     write_study(workspace, provider, "trials = 1")
     workspace.study_file.write_text(workspace.study_file.read_text().replace("demo-retail", "shop"))
     assert simulate_batch(workspace, "main").tally.scored == 1
-    build(workspace)
+    quick_build(workspace)
     chats(workspace, path, logs, redact=True)
-    build(workspace)
+    quick_build(workspace)
     assert leaks(workspace) == [] and "Edited [email]" in goals.read_text()
     assert simulate_batch(workspace, "main").done_before == 1
     assert forget(workspace, "p0").episodes == 1 and stored(workspace) == []
@@ -229,10 +229,10 @@ def test_a_stored_episode_whose_verdict_redaction_would_change_loses_its_words_a
     path = write_logs(tmp_path / "logs.jsonl", [log(0), log(0, succeeds=False)])
     for options in (Options(), Options(patterns=(order,))):
         ingest_files(workspace, [path], flags, None, options)
-    build(workspace)
+    quick_build(workspace)
     assert order not in str(stored(workspace)) and len(query(workspace, "FROM core.episodes")) == 1
     ingest_files(workspace, [path], flags, None, Options(redact=False))
-    build(workspace)
+    quick_build(workspace)
     assert query(workspace, "SELECT episodes, successes FROM marts.success") == [{"episodes": 2, "successes": 1}]
 
 

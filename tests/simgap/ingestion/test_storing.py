@@ -7,7 +7,7 @@ from msgspec import to_builtins
 
 from simgap.errors import InputError
 from tests.samples import tau2_run, write_chat_app_log
-from tests.support import build, build_and_show, contents, ingest, log, query, said, stored, write_logs
+from tests.support import build_and_show, contents, ingest, log, query, quick_build, said, stored, write_logs
 
 PEOPLE, SIMULATED = {"agent": "bot", "human": True}, {"agent": "bot", "simulator": "s"}
 
@@ -27,10 +27,10 @@ def test_repeating_an_ingest_changes_nothing_even_from_a_renamed_and_gzipped_cop
 
 def test_corrected_flags_relabel(workspace, logs):
     ingest(workspace, logs, agent="typo", simulator="sim")
-    build(workspace)
+    quick_build(workspace)
     ids = [episode.episode_id for episode in stored(workspace)]
     assert ingest(workspace, logs, **PEOPLE).episodes == {"relabelled": 4}
-    build(workspace)
+    quick_build(workspace)
     assert [episode.episode_id for episode in stored(workspace)] == ids
     found = query(workspace, "SELECT agent, user_kind, simulator, episodes, success_rate FROM marts.success")
     assert [tuple(row.values()) for row in found] == [("bot", "human", None, 4, 0.5)]
@@ -64,13 +64,13 @@ def test_a_bad_record_is_set_aside_with_its_place_and_the_rest_is_stored(workspa
     first, second = ingest(workspace, logs, **PEOPLE).set_aside()
     assert "logs.jsonl: line 2: Object missing required field `messages`" in first
     assert "logs.jsonl: line 3: demo-retail has no task '99'" in second
-    build(workspace)
+    quick_build(workspace)
     assert [row["place"] for row in query(workspace, "FROM core.set_aside")] == ["line 2", "line 3"]
     assert query(workspace, "FROM marts.data_quality WHERE check_name = 'set_aside'")[0]["affected"] == 2
     assert len(stored(workspace)) == 2
 
     assert ingest(workspace, write_logs(logs, [log(0), log(1), log(2)]), **PEOPLE).set_aside() == []
-    build(workspace)
+    quick_build(workspace)
     assert query(workspace, "FROM core.set_aside") == []
     assert len(query(workspace, "FROM core.episodes")) == 3
 
@@ -96,7 +96,7 @@ def test_ids_join_whatever_their_case_and_both_kinds_of_orphan_are_counted(works
     logs = [log(task, agent="bot", participant_id=who) for task, who in enumerate(("p01", " P01", "stranger"))]
     (table := tmp_path / "people.csv").write_text("Participant ID,age\nP01 ,30\nabsent,CONSENT_REVOKED\n")
     ingest(workspace, write_logs(tmp_path / "logs", logs), participants=table)
-    build(workspace)
+    quick_build(workspace)
     assert [row["participant_id"] for row in query(workspace, "FROM core.episodes")] == ["P01", "P01", "stranger"]
     doubts = {
         row["check_name"]: row["affected"] for row in query(workspace, "FROM marts.data_quality WHERE NOT passed")
@@ -129,7 +129,7 @@ def test_a_participant_table_may_come_later_and_be_corrected(workspace, tmp_path
     for groups, changes in (("A" * 12, {"new": 12}), ("AAAAABBBBBBC", {"unchanged": 5, "corrected": 7})):
         table.write_text("participant_id,team\n" + "".join(f"p{n},{group}\n" for n, group in enumerate(groups)))
         assert ingest(workspace, participants=table).participants == changes
-        build(workspace)
+        quick_build(workspace)
     found = query(workspace, "SELECT group_name, participants, success_rate, gap, reason FROM marts.disparities")
     assert [tuple(row.values()) for row in found] == [
         ("A", 5, 1.0, 0.5, None),
@@ -151,7 +151,7 @@ def test_marts_do_not_depend_on_the_order_of_ingest(workspace, tmp_path):
     for order in (everyone, everyone[::-1]):
         workspace.store_file.unlink(missing_ok=True)
         ingest(workspace, write_logs(tmp_path / "logs", order))
-        build(workspace)
+        quick_build(workspace)
         marts.append(
             [query(workspace, f"FROM marts.{name}") for name in ("success", "calibration", "calibration_levels")]
         )

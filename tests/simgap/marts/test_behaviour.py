@@ -13,14 +13,23 @@ from tests.simgap.marts.test_statistics import RATES, row, rows
 
 def with_features(sources, **by_simulator):
     """Every feature is 0.5, but for those given for a simulator."""
-    names = [name for name in core.Features.types() if name != "episode_id"]
-    made = (
-        dict.fromkeys(names, 0.5) | {"episode_id": episode_id} | by_simulator.get(simulator, {})
-        for episode_id, simulator in sources["episodes"].select("episode_id", "simulator").rows()
-    )
-    return dict(
-        sources, features=core.Features.from_rows(made), episodes=sources["episodes"].with_columns(tool_calls=2)
-    )
+
+    def filled(table, **fixed):
+        lists = {name: [] for name, kind in table.types().items() if kind.is_nested()}
+        return table.from_rows(
+            dict.fromkeys(table.types(), 0.5)
+            | lists
+            | fixed
+            | {"episode_id": episode_id}
+            | by_simulator.get(simulator, {})
+            for episode_id, simulator in sources["episodes"].select("episode_id", "simulator").rows()
+        )
+
+    return sources | {
+        "features": filled(core.Features, word_lists="ours"),
+        "writing": filled(core.Writing, suggested_turns=0),
+        "episodes": sources["episodes"].with_columns(tool_calls=2),
+    }
 
 
 def twins(**settings):

@@ -5,8 +5,6 @@ import polars as pl
 import pytest
 
 from benchmarks.frames import outcomes, sources_of
-from schemas import core
-from simgap.behaviour.features import USI_FEATURES
 from simgap.marts.tuning import TunedOn
 from tests.simgap.marts.test_behaviour import with_features
 from tests.simgap.marts.test_statistics import row, rows
@@ -26,14 +24,12 @@ def study(benchmarks=("b",), **analysis):
     answers = {"age": ["old"] * 10 + ["young"] * 30}
     sources = with_features(sources_of(frames, answers, simulators=simulators, analysis=analysis))
     is_unseen = pl.col("episode_id").str.contains(r" p[23]\d ")
-    features = sources["features"].with_columns(polite=pl.when(is_unseen).then(0.1).otherwise("polite"))
+    polite = pl.when(is_unseen).then(0.1).otherwise("polite")
     blamed = pl.when(~pl.col("success")).then(pl.when(is_unseen).then(pl.lit("user")).otherwise(pl.lit("agent")))
     episodes = sources["episodes"].with_columns(extra_action=is_unseen, error_source=blamed)
-    published = features.select("episode_id", *USI_FEATURES, word_lists=pl.lit("odyssim"))
     return sources | {
         "episodes": episodes,
-        "features": features,
-        "usi_published": published.select(*core.UsiPublished.types()),
+        **{name: sources[name].with_columns(polite=polite) for name in ("features", "writing")},
         "tuned_on": TunedOn({"tuned"}, episodes.filter(IS_SEEN)["episode_id"].to_list()),
     }
 
@@ -51,11 +47,11 @@ def without_those_people(sources):
         ("error_sources", {"source": "user", "group_name": "all"}, "difference"),
         ("usi", {}, "usi"),
         ("usi_features", {"feature": "polite"}, "human_value"),
-        ("usi_pooled", {}, "usi"),
+        ("usi", {"benchmark": "tau1-airline+tau1-retail"}, "usi"),
     ],
 )
 def test_its_rows_are_as_if_those_people_were_not_there_and_other_simulators_keep_them(mart, where, figure):
-    sources = study(("tau1-retail", "tau1-airline"), usi_patterns="x") if mart == "usi_pooled" else study()
+    sources = study(("tau1-retail", "tau1-airline"), usi_patterns="x") if "benchmark" in where else study()
     tuned, plain = (row(sources, mart, simulator=name, **where) for name in ("tuned", "plain"))
     assert tuned == pytest.approx(row(without_those_people(sources), mart, simulator="tuned", **where))
     assert plain == row(sources | {"tuned_on": TunedOn(set(), [])}, mart, simulator="plain", **where)

@@ -16,6 +16,8 @@ VARIABLES = ("OPENAI", "ANTHROPIC", "GEMINI", "GROQ", "DEEPSEEK", "OPENROUTER", 
 def exported(monkeypatch):
     for name in VARIABLES:
         monkeypatch.setenv(f"{name}_API_KEY", f"hush-{name}")
+    for name in ("OPENAI_ORGANIZATION", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "our-account")
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,7 @@ def test_another_address_gets_no_key_that_the_study_does_not_name(play, provider
     provider.native = lambda _: Http(400)
     play(model)
     assert provider.requests and "hush" not in json.dumps(provider.requests)
+    assert not model.startswith("openai/") or "our-account" not in json.dumps(provider.requests)
 
 
 def test_a_key_that_the_study_names_is_sent_and_a_refusal_for_lack_of_one_says_so(play, provider):

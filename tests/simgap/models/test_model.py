@@ -8,7 +8,7 @@ from simgap.grading.verdict import Grader
 from simgap.models.failures import wait_asked_for
 from simgap.simulation.simulate import simulate_batch
 from tests.provider import DROP, Http, calls, error, in_turn, perfect
-from tests.support import build, contents, query, stored, write_study
+from tests.support import contents, query, quick_build, stored, write_study
 
 OVERFLOW = Http(400, "This model's maximum context length is 8 tokens.")
 KEY = "hush-0123456789"
@@ -136,7 +136,7 @@ def test_one_mistake_gets_one_verdict_whatever_its_status(play, provider, answer
 def test_a_simulator_that_may_be_cut_off_goes_on_and_that_is_counted(play, provider, workspace):
     provider.user = in_turn({"content": "Do ticket 0, and", "finish_reason": "length"})
     assert play(simulator="max_tokens = 5\nallow_cut_off = true").status == "finished"
-    build(workspace)
+    quick_build(workspace)
     assert query(workspace, "FROM marts.data_quality WHERE check_name = 'cut_off_replies'")[0]["affected"] == 1
 
 

@@ -9,7 +9,6 @@ from tests.support import PRICES, stored, write_study
 
 AGENT = """
 import threading, urllib.error, httpx
-from simgap.simulation.cells import current_cell
 from tests.provider import perfect
 
 seen, everyone = [], threading.Barrier(40)
@@ -23,8 +22,8 @@ def plain(messages, tools):
     messages.clear()
     return answer
 
-async def priced(messages, tools):
-    assert current_cell.get().task_id == "0"
+async def priced(messages, tools, context):
+    assert context.task_id == "0"
     answer = plain(messages, tools)
     return ({"content": answer} if isinstance(answer, str) else answer) | {"cost": 0.25}
 
@@ -102,7 +101,7 @@ def test_a_crash_counts_against_the_agent(run):
     assert (episode.status, episode.reason, episode.detail) == (
         "unfinished",
         "agent_crashed",
-        "ZeroDivisionError: division by zero (mine.py, line 43)",
+        "ZeroDivisionError: division by zero (mine.py, line 42)",
     )
 
 
@@ -212,6 +211,18 @@ def test_an_edit_to_a_file_that_a_side_reads_needs_a_new_name_or_batch(workspace
         study.run(agent, top='tasks = ["extend"]\ntrials = 2')
     ignoring = 'callable = "agent.py:Agent"\nignore_files = ["*/elsewhere.txt"]'
     assert len(study.run(agent, top='tasks = ["extend"]\ntrials = 2', agents=ignoring)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "is_watched"),
+    [("system.prompty", True), ("prompt_keywords.txt", True), (".prompts/system.md", True), ("api_key.txt", False)],
+)
+def test_any_text_file_is_watched_but_for_credentials(workspace, monkeypatch, name, is_watched):
+    study, agent = OwnStudy(workspace), "import os\ndef Agent(messages, tools): return open(os.environ['READ']).read()"
+    (path := workspace.root / name).parent.mkdir(exist_ok=True)
+    path.write_text("Be brief.")
+    monkeypatch.setenv("READ", str(path))
+    assert (name in study.run(agent)[0].players["agent"].read_files) == is_watched
 
 
 def test_an_edit_during_a_run_stops_it_and_a_sides_own_log_is_no_edit(workspace, tmp_path, monkeypatch):

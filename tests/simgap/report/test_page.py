@@ -27,7 +27,7 @@ from tests.browsing import (
     walk_from_a_list,
 )
 from tests.chats import CUSTOMERS, ingest_chats, write_chat_study
-from tests.support import build, ingest, query, shared
+from tests.support import ingest, query, quick_build, shared
 
 OURS = f"agent = '{AGENT}' AND in_marts"
 # The words, of those that an element holds, that are drawn over two lines. A phone shows no table's head.
@@ -208,7 +208,7 @@ def test_on_a_phone_no_name_column_or_id_is_cut(report, built):
 def test_a_real_run_with_long_task_ids_shows_whose_call_each_is_on_a_phone(workspace, show):
     shutil.copytree(shared("benchmarks", "tau2-telecom"), workspace.benchmarks / "tau2-telecom")
     ingest(workspace, shared("runs", "tau2-telecom", "gpt-4.1_telecom.json.gz"))
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     page = show(workspace.report / "index.html", "outcome=failure", PHONE)
     assert set(listed(page)) == ids(workspace, "NOT success") and "None is left out" in page.inner_text("#found")
     page.click(".results li a")
@@ -242,7 +242,7 @@ def test_it_draws_how_a_simulator_writes_what_tuning_changed_and_the_other_agent
 
 def test_with_only_chats_it_leads_with_the_writing_and_shares_no_goal_or_quote(workspace, show):
     ingest_chats(workspace)
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     page = show(to_share := workspace.report / "index.html", size=PHONE)
     assert "from-chats shop" in page.inner_text("#lead .next") and "Add a simulator" in page.inner_text("#style")
 
@@ -251,7 +251,7 @@ def test_with_only_chats_it_leads_with_the_writing_and_shares_no_goal_or_quote(w
     # The browser's driver has this thread's event loop.
     with ThreadPoolExecutor() as thread:
         thread.submit(simulate_batch, workspace, "main").result()
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     assert not re.search(r"parcel|customer-\d|chat-[0-9a-f]|Thank you so much", to_share.read_text())
     page.reload()
     assert drawn(page).inner_text("#lead h2") == "A classifier tells stiff from people by how they write."

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from simgap.simulation.simulate import simulate_batch
-from tests.support import PRICES, build, process, query, stored, write_study
+from tests.support import PRICES, process, query, quick_build, stored, write_study
 
 CALL = 0.02
 RUN = """
@@ -54,5 +54,5 @@ def test_what_killed_runs_spent_is_on_record_and_counts_against_the_budget(works
     provider.agent = lambda _: "Go on."
     simulate_batch(workspace, "main")
     assert len(provider.requests) == 25 + 2 and recorded(workspace) == pytest.approx(0.5)
-    build(workspace, gate=True)
+    quick_build(workspace, gate=True)
     assert query(workspace, "SELECT sum(known_cost) AS cost FROM core.players")[0]["cost"] == pytest.approx(0.5)

@@ -17,19 +17,19 @@ import zstandard
 import simgap as api
 from flows.cli import app
 from simgap.files.atomic import UNFINISHED
-from simgap.ingestion.staging import Staging
 from simgap.report.writing import write_report
 from simgap.store import erasing
 from simgap.store.connection import open_store
 from simgap.store.erasing import CopiesRemain, resume_erasing
 from simgap.store.intents import record_intent
 from simgap.store.people import forgotten_hash
+from simgap.store.staging import Staging
 from simgap.warehouse.connection import connect
 from simgap.withdraw import begin_forgetting, forget
 from simgap.workspace import Workspace
 from tests.killing import killed_at
 from tests.samples import write_chat_app_log
-from tests.support import build, ingest, log, query, said, stored, write_logs
+from tests.support import ingest, log, query, quick_build, said, stored, write_logs
 
 PERSON = "zebraperson"
 WORDS = {PERSON, "quokka", "wombatland"}
@@ -79,7 +79,7 @@ def people(workspace, tmp_path):
 
 
 def leave_copies_everywhere(workspace):
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     write_report(workspace, include_people=True)
     (derived,) = workspace.scratch.glob("derived-*")
     # What killed builds, reports and exports leave, what a failed check keeps, and an analyst's unsaved writes.
@@ -107,6 +107,8 @@ def test_a_forget_that_is_killed_at_any_step_is_finished_and_nobody_else_is_lost
     leave_copies_everywhere(workspace)
     for step in itertools.count():
         copy = Workspace(shutil.copytree(workspace.root, tmp_path / "copy"))
+        # Opening it notes where it is now, which is no step of the erasure.
+        stored(copy)
         was_killed = killed_at(step, lambda place=copy: forget(place, PERSON))
         assert [path for path in copy.erasing.glob("*") if PERSON in path.name or path.stat().st_size] == []
         resume_erasing(copy)
@@ -123,7 +125,7 @@ def test_a_forget_that_is_killed_at_any_step_is_finished_and_nobody_else_is_lost
 def test_an_ingest_that_finds_a_forgotten_persons_log_and_is_killed_is_finished_too(workspace, tmp_path):
     write_chat_app_log(tmp_path / "unnamed.json", 0)
     ingest(workspace, tmp_path / "unnamed.json", agent="bot")
-    build(workspace)
+    quick_build(workspace)
     forget(workspace, PERSON)
     assert workspace.warehouse.exists()
     (table := tmp_path / "table.csv").write_text(f"participant_id,log\n{PERSON},unnamed.json\n")
@@ -174,7 +176,7 @@ def test_every_command_finishes_an_erasure_first(simgap, workspace, people, comm
 
 
 def test_a_query_after_a_killed_forget_gets_a_new_warehouse_and_python_is_told_to_build(simgap, workspace, people):
-    build(workspace)
+    quick_build(workspace)
     record_intent(workspace, "person", forgotten_hash(PERSON))
     with pytest.raises(api.InputError, match=r"deleted to erase a person.*simgap build"):
         api.mart("core.episodes", workspace.warehouse)
@@ -184,15 +186,15 @@ def test_a_query_after_a_killed_forget_gets_a_new_warehouse_and_python_is_told_t
 
 
 def test_a_build_that_was_waiting_does_not_start_from_the_warehouse_that_has_them(workspace, people):
-    build(workspace)
+    quick_build(workspace)
     begin_forgetting(workspace, PERSON)
-    build(workspace)
+    quick_build(workspace)
     assert (traces(workspace), len(query(workspace, "FROM core.episodes"))) == (set(), 2)
 
 
 @pytest.mark.parametrize("killed_after", [begin_forgetting, forget])
 def test_forgetting_again_after_a_kill_succeeds(simgap, workspace, people, killed_after):
-    build(workspace)
+    quick_build(workspace)
     killed_after(workspace, PERSON)
     with patch("flows.cli.withdraw.rebuild") as rebuild:
         ran = simgap("forget", PERSON)
@@ -200,7 +202,7 @@ def test_forgetting_again_after_a_kill_succeeds(simgap, workspace, people, kille
 
 
 def test_someone_who_is_only_in_the_warehouse_is_erased_from_it_and_a_wrong_id_leaves_it(workspace, people):
-    build(workspace)
+    quick_build(workspace)
     forget(workspace, "typo")
     assert workspace.warehouse.exists()
     shutil.rmtree(workspace.store_file.parent)

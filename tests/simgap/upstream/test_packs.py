@@ -14,7 +14,7 @@ from simgap.upstream.download import pins
 from simgap.upstream.packs import add_packs, has_own_wording
 from simgap.upstream.tau2_agent import agent_files
 from tests.samples import tau2_run
-from tests.support import build, contents, episode, ingest, query, shared
+from tests.support import contents, episode, ingest, query, quick_build, shared
 from tests.upstream import TAU2_PROMPT, TAU2_TOOLS, write, write_checkout, write_tau2_checkout, write_tau2_domain
 
 NEW_TOOL = "class More:\n  @is_tool(ToolType.READ)\n  def teleport(self): ..."
@@ -134,5 +134,5 @@ def test_a_tau2_checkout_gives_a_pack_that_grades_its_results_as_a_file_or_a_fol
     for path, change in (("run", "new"), ("run/results.json", "unchanged"), ("file.json", "unchanged")):
         read = ingest(workspace, tmp_path / path)
         assert (read.episodes, read.passed_over, read.set_aside()) == ({change: 2}, [], [])
-    build(workspace)
+    quick_build(workspace)
     assert query(workspace, "FROM marts.success")[0]["success_rate"] == 0.5

@@ -11,7 +11,7 @@ from simgap.catalogue import USI_SCORER, USI_SCORER_FILE
 from simgap.errors import InputError
 from simgap.upstream.download import pins
 from simgap.upstream.usi_patterns import load_usi_patterns
-from tests.support import build, episode, ingest, query, said, write_logs
+from tests.support import episode, ingest, query, quick_build, said, write_logs
 from tests.upstream import serving
 
 SOURCE = r'''
@@ -101,10 +101,14 @@ def test_usi_says_which_lists_made_it_pools_both_domains_and_leaves_style_alone(
     ingest(workspace, write_logs(tmp_path / "logs.jsonl", logs), agent="bot", trust_reward=True)
 
     def built():
-        build(workspace)
-        of = "SELECT benchmark, d1, tasks, word_lists, usi FROM marts.{} WHERE simulator = 'sim' ORDER BY 1"
+        quick_build(workspace)
+        of = "SELECT benchmark, d1, tasks, word_lists, usi FROM marts.usi WHERE simulator = 'sim' AND {} ORDER BY 1"
         style = query(workspace, "FROM marts.style ORDER BY ALL")
-        return query(workspace, of.format("usi")), query(workspace, of.format("usi_pooled")), style
+        return (
+            query(workspace, of.format("'+' NOT IN benchmark")),
+            query(workspace, of.format("'+' IN benchmark")),
+            style,
+        )
 
     ours, pooled, style = built()
     assert ({row["word_lists"] for row in ours}, pooled) == ({"simgap-1"}, [])

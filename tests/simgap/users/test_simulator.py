@@ -6,7 +6,7 @@ from simgap.errors import InputError
 from simgap.study.persona_tables import read_personas
 from simgap.users.personas import draw_persona
 from tests.own_code import OwnStudy
-from tests.support import build, query
+from tests.support import query, quick_build
 
 
 def test_a_model_trained_to_play_users_gets_true_roles_and_ends_with_its_own_token(play, provider):
@@ -36,7 +36,7 @@ def test_every_batch_meets_the_same_personas_which_reach_the_prompt_and_a_mart(w
     top = 'tasks = ["extend"]\ntrials = 12'
     one, two = ({e.trial: e.persona for e in study.run(agent, customer, top, None, settings, batch=b)} for b in "ab")
     assert one == two
-    build(workspace)
+    quick_build(workspace)
     rows = query(workspace, "SELECT group_name, success_rate, is_synthetic FROM marts.persona_success ORDER BY 1")
     assert [tuple(row.values()) for row in rows] == [
         ("30", 1, True),

@@ -6,7 +6,7 @@ from simgap.store.connection import open_store
 from simgap.view import snapshot
 from simgap.withdraw import forget
 from tests.browsing import AGENT, PRIVATE, RARE, RIVAL, ids, in_group
-from tests.support import build, ingest, log, write_logs
+from tests.support import ingest, log, quick_build, write_logs
 
 
 def found(http, **asked):
@@ -110,7 +110,7 @@ def test_a_build_goes_on_beside_it_and_shows_without_a_restart_and_so_does_an_er
     with study.lock("build"), study.lock("run"):
         assert found(http, q=PRIVATE) and label(http, failure).is_success
     ingest(study, write_logs(study.root / "more.jsonl", [log(3, simulator="late")]), agent=AGENT)
-    build(study)
+    quick_build(study)
     assert found(http) - before == ids(study, "simulator = 'late'") != set()
     shown = http.get("api/episode", params={"id": failure}).json()
     assert (shown["source"], shown["source_origin"]) == ("user", "labels")

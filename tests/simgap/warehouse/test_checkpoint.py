@@ -11,7 +11,7 @@ from great_expectations import expectations as gxe
 from simgap.errors import InputError
 from simgap.warehouse.public_copy import write_public_copy
 from tasks.check import GateFailed
-from tests.support import ROOT, build, ingest, ingest_both_sides, log, query, write_logs
+from tests.support import ROOT, ingest, ingest_both_sides, log, query, quick_build, write_logs
 
 
 def add_suite(workspace, text):
@@ -26,7 +26,7 @@ def example(language):
 def test_the_documented_suite_passes_and_then_keeps_too_little_data_from_being_published(workspace, tmp_path):
     ingest_both_sides(workspace)
     add_suite(workspace, example("json"))
-    build(workspace, gate=True)
+    quick_build(workspace, gate=True)
     assert [tuple(row.values()) for row in query(workspace, example("sql"))] == [
         ("enough_data", "expect_column_values_to_be_between", "episodes", "critical", True),
         ("enough_data", "expect_column_max_to_be_between", "errors", "warning", True),
@@ -34,7 +34,7 @@ def test_the_documented_suite_passes_and_then_keeps_too_little_data_from_being_p
     before = workspace.warehouse.read_bytes()
     ingest(workspace, write_logs(tmp_path / "more.jsonl", [log(7, simulator="rare")]), agent="bot")
     with pytest.raises(GateFailed, match=r"expectations\.enough_data: .* in expectations/ours\.json.* 1 of 2 rows"):
-        build(workspace, gate=True)
+        quick_build(workspace, gate=True)
     assert workspace.warehouse.read_bytes() == before
 
 
@@ -42,7 +42,7 @@ def test_a_warning_in_a_suite_that_gx_wrote_is_published_but_what_people_said_is
     ingest_both_sides(workspace)
     unmet = gxe.ExpectColumnValuesToNotMatchRegex(column="content", regex="go ahead", severity="warning")
     add_suite(workspace, json.dumps(ExpectationSuite("words", [unmet], meta={"table": "core.messages"}).to_json_dict()))
-    build(workspace, gate=True)
+    quick_build(workspace, gate=True)
     (result,) = query(workspace, "FROM core.expectation_results WHERE NOT success")
     assert (result["table_name"], result["unexpected_count"]) == ("core.messages", 12)
     assert "Yes, go ahead." in result["unexpected_values"]
@@ -67,6 +67,6 @@ def test_a_suite_that_cannot_be_evaluated_on_the_real_rows_blocks_publishing(wor
     meta = {"query": f"SELECT {select} AS size FROM core.messages"}
     add_suite(workspace, json.dumps({"name": "ours", "meta": meta, "expectations": [mean]}))
     with pytest.raises(error, match=says) as raised:
-        build(workspace, gate=True)
+        quick_build(workspace, gate=True)
     assert "go ahead" not in str(raised.value)
     assert not workspace.warehouse.exists()

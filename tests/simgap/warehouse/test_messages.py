@@ -5,7 +5,7 @@ from schemas.core import Messages
 from simgap.warehouse import messages
 from simgap.warehouse.public_copy import write_public_copy
 from simgap.warehouse.writing import Writer
-from tests.support import build, ingest, query, said, write_logs
+from tests.support import ingest, query, quick_build, said, write_logs
 
 
 def rows(episode_id, *turns):
@@ -30,7 +30,7 @@ def test_a_result_that_only_people_share_is_not_in_a_public_copy(workspace, tmp_
 
     both = [*logs("their address", participant_id="p"), *logs("made up", simulator="sim")]
     ingest(workspace, write_logs(tmp_path / "logs", both), agent="bot")
-    build(workspace)
+    quick_build(workspace)
     assert len(query(workspace, "FROM storage.texts")) == 2
     write_public_copy(workspace.warehouse, tmp_path / "public.duckdb")
     with duckdb.connect(tmp_path / "public.duckdb", read_only=True) as db:

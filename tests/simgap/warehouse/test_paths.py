@@ -15,7 +15,7 @@ from simgap.warehouse.draft import draft_file, swap, writing
 from simgap.warehouse.public_copy import write_public_copy
 from simgap.withdraw import forget
 from simgap.workspace import Workspace
-from tests.support import build, ingest_both_sides, query
+from tests.support import ingest_both_sides, query, quick_build
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def test_a_whole_study_builds_and_exports_in_a_folder_with_every_awkward_charact
     workspace = Workspace(Path("~", "why? #1 %41 *[x]{a,b} 'q\" ${HOME}\\ é日本"))
     write_pack(workspace.benchmarks / "demo-retail")
     ingest_both_sides(workspace)
-    build(workspace, gate=True)
+    quick_build(workspace, gate=True)
     assert query(workspace, "SELECT count(*) AS n FROM core.episodes") == [{"n": 12}]
     assert len(list(workspace.scratch.glob("derived-*"))) == 1
     export_marts(workspace, workspace.root / "marts", "parquet")
@@ -49,7 +49,8 @@ def test_store_and_warehouse_are_made_where_the_name_says(name):
         with writing(draft):
             pass
         swap(draft, workspace.warehouse)
-    assert query(workspace, "SELECT 1 AS n FROM duckdb_schemas() WHERE schema_name = 'marts'") == [{"n": 1}]
+    with connect(workspace.warehouse, any_schema=True) as db:
+        assert db.execute("FROM duckdb_schemas() WHERE schema_name = 'marts'").fetchall()
     assert (workspace.store_file.exists(), list(Path().iterdir())) == (True, [workspace.root])
     assert not (draft.parent.exists() or os.path.lexists(workspace.draft))
 

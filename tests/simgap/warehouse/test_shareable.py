@@ -13,7 +13,7 @@ from simgap.participants import MIN_GROUP
 from simgap.simulation.simulate import simulate_batch
 from simgap.warehouse.public_copy import write_public_copy
 from tests.provider import error, perfect, task_in
-from tests.support import build, ingest, log, query, write_logs, write_study
+from tests.support import ingest, log, query, quick_build, write_logs, write_study
 
 TASKS_EACH = 3
 
@@ -30,7 +30,7 @@ def study_of(workspace, sizes):
     with (table := workspace.root / "people.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("participant_id", "dialect"), *((f"p{n}", one) for n, one in enumerate(dialects))])
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", logs), participants=table, agent="bot")
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
 
 
 def passed_on(workspace, folder):
@@ -78,7 +78,25 @@ def test_a_providers_own_words_stay_in_the_workspace(workspace, provider, tmp_pa
     refusal = error(400, message="Team team-quokka, key id 4417: this request is not allowed.")
     provider.agent = lambda request: refusal if task_in(request).id == "1" else perfect(request)
     simulate_batch(workspace, "main")
-    build(workspace, report=True)
+    quick_build(workspace, report=True)
     assert "team-quokka" in repr(query(workspace, "SELECT detail FROM core.episodes"))
     frames, report = passed_on(workspace, tmp_path)
     assert "quokka" not in report + repr([frame.rows() for frame in frames])
+
+
+def test_a_region_minus_its_large_countries_does_not_give_back_a_small_one(workspace, tmp_path):
+    sizes = {"Tanzania,Africa": 1, "Kenya,Africa": 11, "Ghana,Africa": 9, "UK,Europe": 6, "US,America": 14}
+    places = [place for place, size in sizes.items() for _ in range(size)]
+    logs = [
+        log((n + task) % 6, (n + task) % 3, participant_id=f"p{n}") for n in range(len(places)) for task in range(2)
+    ]
+    (table := workspace.root / "people.csv").write_text(
+        "participant_id,country,region\n" + "".join(f"p{n},{place}\n" for n, place in enumerate(places))
+    )
+    ingest(workspace, write_logs(workspace.root / "logs.jsonl", logs), participants=table, agent="bot")
+    quick_build(workspace)
+    export_marts(workspace, tmp_path / "csv", "csv")
+    shown = set(pl.read_csv(tmp_path / "csv" / "disparities.csv")["group_name"])
+    # The total less the other regions is Africa too.
+    has_africa = "Africa" in shown or (shown & {"UK", "Europe"} and shown & {"US", "America"})
+    assert not (has_africa and shown >= {"Kenya", "Ghana"}) and len(shown) >= 3

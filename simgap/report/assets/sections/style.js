@@ -3,7 +3,7 @@ const DIMENSIONS = {d1: "D1 style", d2: "D2 information", d3: "D3 clarification"
 
 function listsNote(version) {
   if (version.startsWith("odyssim-unverified")) return `The patterns (${version}) are from a file that differs from the one that USI's authors published.`;
-  if (version.startsWith("odyssim-")) return `The patterns are those of USI's authors (${version}). They pool both domains, as marts.usi_pooled does.`;
+  if (version.startsWith("odyssim-")) return `The patterns are those of USI's authors (${version}). They pool both domains, as marts.usi does under tau1-airline+tau1-retail.`;
   return `The word lists (${version}) are not those of USI's authors, so these are not the leaderboard's scores.`;
 }
 

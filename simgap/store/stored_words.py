@@ -4,14 +4,16 @@ import json
 import sqlite3
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Protocol
 
 from msgspec.structs import replace
 
+from simgap.environment.pack import Pack
 from simgap.episode import Episode, task_id_for
 from simgap.files.atomic import write_json
 from simgap.files.text import read_json
-from simgap.ingestion.aliases import Aliases
-from simgap.ingestion.redaction import Redactor
+from simgap.jsontext import Json, Record
+from simgap.store.aliases import Aliases
 from simgap.store.counted import release
 from simgap.store.forms import every_form
 from simgap.store.intents import record_intent
@@ -20,6 +22,18 @@ from simgap.store.texts import EPISODE_TABLES, save_texts
 from simgap.workspace import Workspace
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class Redactor(Protocol):
+    """As `simgap.ingestion.redaction.Redactor`."""
+
+    @property
+    def version(self) -> str: ...
+    def episode(self, episode: Episode, pack: Pack | None) -> object: ...
+    def anyway(self, episode: Episode) -> Episode: ...
+    def task(self, task: Record) -> Record: ...
+    def text(self, text: str) -> str: ...
+    def value(self, value: Json) -> Json: ...
 
 
 class StoredWords:
@@ -31,7 +45,11 @@ class StoredWords:
 
     def redact(self, paths: Collection[Path], episode_ids: Iterable[str], threads: Iterable[str]) -> set[str]:
         """Of every version of these files, and of other files' copies of their chats. Returns the episodes changed."""
-        db, names = self._db, json.dumps([str(path.resolve()) for path in paths])
+        db, episode_ids = self._db, list(episode_ids)
+        query = f"SELECT DISTINCT path FROM sources JOIN files USING (checksum) WHERE episode_id {_AMONG}"
+        # One that had some of these chats, and is gone, may be one of these under its old name.
+        renamed = [path for (path,) in db.execute(query, [json.dumps(episode_ids)]) if not Path(path).exists()]
+        names = json.dumps([*(str(path.resolve()) for path in paths), *renamed])
         # A file that was redacted in just this way is not read again.
         stale = f"redaction IS NOT '{self._redactor.version}'"
         if not db.execute(f"SELECT 1 FROM files WHERE {stale}").fetchone():

@@ -1,6 +1,5 @@
-"""A shard of episodes as rows: each one's verdict, transcript, features and rulings."""
+"""A shard of episodes as rows: verdicts and errors from one replay of each, and transcripts, features and rulings."""
 
-import sqlite3
 from collections.abc import Container, Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -8,31 +7,34 @@ from typing import Any
 import polars as pl
 from msgspec.structs import replace
 
+from simgap.attribution.explain import Replayed
 from simgap.attribution.signs import consents_and_stops, hangs_up, invented_identifiers, volunteers_identity
-from simgap.attribution.violations import Violation, violations
 from simgap.behaviour.features import features, message_frame
 from simgap.behaviour.published import published_features
 from simgap.behaviour.writing import writing
+from simgap.core.attribution import attributed
 from simgap.core.references import References
 from simgap.core.versions import versions_of
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.episode import DOMAIN_ERROR, OUT_OF_SCOPE, SCORED, Episode, exchanges
 from simgap.errors import InputError
-from simgap.grading.audit import audited
-from simgap.grading.replay import replay_episode
 from simgap.grading.task_versions import task_version
 from simgap.grading.verdict import Grader, agrees_with, is_pass
 from simgap.jsontext import shown
 from simgap.judge.rulings import RulingLookup
 from simgap.plain_text import without_keys
+from simgap.store.connection import Store
+from simgap.store.excerpts import Excerpt, load_excerpt
 from simgap.store.rows import Stored, from_row
-from simgap.warehouse.frames import USER, Row
+from simgap.store.simulated import uncounted_tries
+from simgap.warehouse.frames import USER, Frames, Row, Types, frame_of
 
 _COPIED = (
     "episode_id", *USER, "participant_id", "cohort", "batch", "source_file", "task_id", "trial",
     "status", "reason", "detail", "recorded_reward",
 )  # fmt: skip
+_FROM_REPLAY = ("scored", "tool_calls", "policy_violations", "error_evidence", "state_differences", "attributions")
 _UNCOUNTED_RULINGS = (
     "uncounted_rulings: rest on a recorded judge's pass, stored without how many assertions it ruled on. "
     "Ingest their file again, so that a judge who skipped some does not count"
@@ -43,35 +45,41 @@ _NOT_GRADED = (
 )
 
 
-def graded(references: References, shard: list[Stored]) -> dict[str, list[Any] | pl.DataFrame]:
-    packs, rulings, verdicts, calls, breaches = references.packs, references.rulings, [], [], []
+def frames_from(types: Mapping[str, Types], references: References, shard: list[Row]) -> Frames:
+    made = _scored(references, [from_row(references.store, row) for row in shard])
+    return {name: frame_of(rows, types[name]) for name, rows in made.items()}
+
+
+def frames_in_worker(types: Mapping[str, Types], references: References, shard: tuple[list[Row], Excerpt]) -> Frames:
+    load_excerpt(references.store, shard[1])
+    return frames_from(types, references, shard[0])
+
+
+def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] | pl.DataFrame]:
+    """The shard's rows, by the name of their table."""
+    packs, rulings, words, _ = references
+    tables: dict[str, list[Any]] = {name: [] for name in _FROM_REPLAY}
     for stored in shard:
         episode, grader = rulings.with_assertions_ruled(stored), rulings.grader(stored.episode)
-        made = list(_calls(grader, episode))
+        row, calls = _without_replay(grader, episode), list(_calls(grader, episode))
         try:
-            verdict, broken = _verdict(grader, episode)
+            if grader and episode.status in SCORED:
+                row |= _by_replay(references, Replayed(grader, episode), stored, tables)
         except (DomainBug, InputError) as error:
             _require_sound_pack(grader, episode.task_id)
-            episode = replace(episode, status="error", reason=DOMAIN_ERROR, detail=without_keys(str(error)))
-            stored, broken = stored._replace(episode=episode), []
-            verdict = _verdict(grader, episode)[0] | {"verdict_doubts": [_NOT_GRADED]}
-        if verdict.get("success") and grader and _is_uncounted(rulings, grader, stored):
-            verdict["verdict_doubts"].append(_UNCOUNTED_RULINGS)
-        verdicts.append(_facts(packs, stored, made, grader.pack.domain.writing if grader else None) | verdict)
-        breaches += [(episode.episode_id, at, *one[:4]) for at, one in enumerate(broken)]
-        calls += made
+            failed = replace(episode, status="error", reason=DOMAIN_ERROR, detail=without_keys(str(error)))
+            stored, row["verdict_doubts"] = stored._replace(episode=failed), [_NOT_GRADED]
+        tables["scored"].append(_facts(packs, stored, calls, grader.pack.domain.writing if grader else None) | row)
+        tables["tool_calls"] += calls
     episodes = [stored.episode for stored in shard]
     messages = message_frame(episodes)
     return {
-        "graded": verdicts,
+        **tables,
         "messages": messages.drop("has_calls"),
-        "tool_calls": calls,
-        "policy_violations": breaches,
         "players": [row for episode in episodes for row in _players(packs, episode, 0, episode.status in SCORED)],
         "surveys": [row for episode in episodes for row in _answers(episode)],
-        "features": features(messages, references.words),
-        "usi_published": list(published_features(episodes, references.words.usi)),
-        "writing": writing(messages, references.words.lists),
+        "features": list(published_features(episodes, words.usi)) if words.usi else features(messages, words),
+        "writing": writing(messages, words.lists),
         "rulings": [row for stored in shard for row in _rulings(rulings, stored)],
     }
 
@@ -86,20 +94,14 @@ def _require_sound_pack(grader: Grader | None, task_id: str) -> None:
         raise DomainBug(f"task {task_id} cannot be graded: {bug}\n{way_out}") from None
 
 
-def uncounted_players(store: sqlite3.Connection, packs: Mapping[str, Pack]) -> Iterator[Row]:
+def uncounted_players(store: Store, packs: Mapping[str, Pack]) -> Iterator[Row]:
     """Rows of `core.players` for what was paid for and does not count: failed tries, and retracted batches."""
-    retracted = "SELECT 0 AS attempt, * FROM episodes WHERE retracted AND origin = 'simulated'"
-    for query in ("SELECT * FROM attempts", retracted):
-        for row in store.execute(query):
-            yield from _players(packs, from_row(store, row).episode, row["attempt"], False)
+    for attempt, episode in uncounted_tries(store):
+        yield from _players(packs, episode, attempt, False)
 
 
 def _is_synthetic(packs: Mapping[str, Pack], episode: Episode) -> bool:
     return episode.synthetic or (episode.benchmark in packs and packs[episode.benchmark].manifest.synthetic)
-
-
-def _is_uncounted(rulings: RulingLookup, grader: Grader, stored: Stored) -> bool:
-    return rulings.recounted(stored.episode).lacks_count_of_rulings(grader.task_of(stored.episode))
 
 
 def _facts(
@@ -132,26 +134,29 @@ def _facts(
     }
 
 
-def _verdict(grader: Grader | None, episode: Episode) -> tuple[Row, list[Violation]]:
-    row: Row = {
-        "reward_trusted": grader is None,
-        "task_differs": bool(grader and grader.differs_from_pack(episode)),
-        "unjudged": False,
-        "ungraded": False,
-    }
-    if grader is None and episode.lacks_task_or_reward:
-        return row | {"reward_trusted": False, "ungraded": True}, []
-    if grader is None and episode.status in SCORED and episode.has_short_judge(episode.task):
-        return row | {"unjudged": True}, []
-    if grader is None:
-        return row | {"success": is_pass(episode.recorded_reward or 0) if episode.status in SCORED else None}, []
-    if episode.status not in SCORED:
-        return row, []
-    replay = replay_episode(grader.pack, task := grader.task_of(episode), episode)
-    verdict, audit = audited(grader, episode, replay)
+def _without_replay(grader: Grader | None, episode: Episode) -> Row:
+    row: Row = {"reward_trusted": False, "task_differs": False, "unjudged": False, "ungraded": False}
+    if grader:
+        return row | {"task_differs": grader.differs_from_pack(episode)}
+    if episode.lacks_task_or_reward:
+        return row | {"ungraded": True}
+    if episode.status in SCORED and episode.has_short_judge(episode.task):
+        return row | {"reward_trusted": True, "unjudged": True}
+    success = is_pass(episode.recorded_reward or 0) if episode.status in SCORED else None
+    return row | {"reward_trusted": True, "success": success}
+
+
+def _by_replay(references: References, replayed: Replayed, stored: Stored, tables: dict[str, list[Any]]) -> Row:
+    """Adds to `tables` only once the pack's code has done all that is asked of it."""
+    episode, task, verdict, audit = replayed.episode, replayed.task, replayed.verdict, replayed.audit
+    breaches = [(episode.episode_id, at, *one[:4]) for at, one in enumerate(replayed.violations)]
+    flags = attributed(references, replayed, stored.conversation, tables)
+    tables["policy_violations"] += breaches
+    if verdict.success and stored.episode.lacks_count_of_rulings(task):
+        audit.verdict_doubts.append(_UNCOUNTED_RULINGS)
     return {
-        **row,
         **audit._asdict(),
+        **flags,
         "success": verdict.success,
         "unjudged": verdict.success is None,
         "state_match": verdict.state_match,
@@ -162,7 +167,7 @@ def _verdict(grader: Grader | None, episode: Episode) -> tuple[Row, list[Violati
         "confirmed_and_stopped": consents_and_stops(episode),
         "volunteered_identity": volunteers_identity(episode),
         "invented_identifier": any(invented_identifiers(episode.messages, task.instruction)),
-    }, violations(grader.pack, task, episode, replay)
+    }
 
 
 def _rulings(rulings: RulingLookup, stored: Stored) -> Iterator[Row]:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable
 
 from simgap.participants import ParticipantTable, Person, keyed_hash, person_key
-from simgap.store.people import forgotten_hash, forgotten_marks, id_key, is_forgotten
+from simgap.store.people import forgotten_hash, forgotten_marks, id_key, is_forgotten, stored_ids
 from simgap.study.secrets import PROLIFIC_ID, Secrets
 
 _MASKED = "redacted-"
@@ -20,10 +20,7 @@ class Aliases:
         self, db: sqlite3.Connection, secrets: Secrets | None, is_personal: Callable[[str], bool] | None = None
     ) -> None:
         self._secrets, self._db, self._is_personal = secrets, db, is_personal
-        query = (
-            "SELECT participant_id FROM episodes WHERE participant_id NOT NULL UNION SELECT person FROM participants"
-        )
-        self._as_given = {person_key(id_) for (id_,) in db.execute(query) if id_}
+        self._as_given = stored_ids(db)
         self._forgotten, self._key = forgotten_marks(db), id_key(db)
         self._may_be_masked = is_personal or self._forgotten or any(id_.startswith(_MASKED) for id_ in self._as_given)
         # People who were stored before their id was redacted, with what now stands for it.

@@ -4,18 +4,19 @@ The same path may hold an edited file, whose old records must stop counting, or 
 forerunner's chats must stay. So a record goes only where the new content shows that it is replaced or removed.
 """
 
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from simgap.episode import Episode
-from simgap.formats.recorded import SourceFile
-from simgap.ingestion.twins import party_of
+from simgap.origins import SourceFile
 from simgap.participants import person_key
 from simgap.store.counted import release
 from simgap.store.forms import OF_THE_ID, earlier_conversations
 from simgap.store.rows import load_episode
+from simgap.store.twins import party_of
 
 REPLACED = "old ones replaced by their corrected record"
 REMOVED = "retracted as the file no longer holds them"
@@ -58,6 +59,10 @@ def _held(db: sqlite3.Connection, checksum: str) -> Rows:
     return {row["episode_id"]: row for row in db.execute(_HELD, [checksum])}
 
 
+def _place(row: sqlite3.Row) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", row["place"])]
+
+
 def _slot(row: sqlite3.Row) -> tuple[object, ...]:
     """What a record and its replacement have in common, whatever was said."""
     return party_of(row), person_key(row["participant_id"] or ""), row["task_id"], row["trial"]
@@ -87,9 +92,13 @@ class _Content:
         has_moved_on = self.arrivals.keys() - replaced.values() and any(a["place"] != b["place"] for a, b in shared)
         # A quiet day's one "hello" may be another day's too.
         is_sure = len(shared) > 1 or any(row["thread"] or row["participant_id"] or row["task_id"] for row, _ in shared)
+        is_sure = is_sure and not has_moved_on and 2 * (len(shared) + len(replaced)) > len(old)
+        # Even on a day with no new chat, a window loses its oldest, at one end of the file or the other.
+        places = sorted(_place(row) for id_, row in old.items() if id_ in self.rows or id_ in replaced)
         for id_, row in old.items():
             is_of_this_run = row["simulator"] and party_of(row) in self.parties
-            if id_ not in self.rows and id_ not in replaced and (is_of_this_run or (is_sure and not has_moved_on)):
+            is_taken_out = is_sure and (row["task_id"] or places[0] < _place(row) < places[-1])
+            if id_ not in self.rows and id_ not in replaced and (is_of_this_run or is_taken_out):
                 yield id_
 
     def _successors(self, old: sqlite3.Row, is_edit: bool, has_run_on: bool) -> Iterator[sqlite3.Row | None]:

@@ -1,20 +1,22 @@
 """A command whose Prefect server goes ends soon, with the cause, and loses nothing."""
 
+import os
 import signal
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import httpx
 import psutil
 import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from flows import watchdog
-from flows.server import prefect_api
+from flows import launcher
+from flows.launcher import prefect_server
 from simgap.errors import SimgapError
 from tests.commands import Command
-from tests.support import stored, write_study
+from tests.support import SIMGAP, log, process, query, stored, write_logs, write_study
 from tests.waiting import wait_for
 
 
@@ -33,24 +35,45 @@ def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
         made.statuses, made.url = [], f"http://127.0.0.1:{made.server_port}/api"
         threading.Thread(target=made.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setattr(watchdog, "ASK_EVERY", 0.01)
+        monkeypatch.setattr(launcher, "ASK_EVERY", 0.01)
         with temporary_settings({PREFECT_API_URL: made.url}):
             yield made
         made.shutdown()
 
 
-def test_a_server_that_is_away_briefly_or_limits_our_rate_ends_nothing(server):
-    with prefect_api() as ready:
-        ready()
-        server.statuses += [503, 502, 429]
+@pytest.mark.parametrize(
+    ("statuses", "ends"),
+    [([503, 502, 200] * 20, False), ([429] * 60, False), ([503] * 60, True)],
+    ids=["away briefly", "limits our rate", "stays away"],
+)
+def test_only_a_server_that_stays_away_ends_the_command(server, monkeypatch, statuses, ends):
+    """Sixty answers take longer than the patience, however quickly they come."""
+    ended = []
+    monkeypatch.setattr(launcher, "_exit", ended.append)
+    monkeypatch.setattr(launcher, "SILENT_SECONDS", 50 * launcher.ASK_EVERY)
+    monkeypatch.setattr(launcher, "time", SimpleNamespace(monotonic=lambda: 0))
+    with prefect_server():
+        server.statuses += statuses
         wait_for(lambda: not server.statuses, every=0.01)
-    assert server.statuses == []
+    assert bool(ended) == ends
+
+
+def test_a_server_of_our_own_answers_nobody_without_its_password(prefect_url):
+    assert httpx.post(f"{prefect_url}/deployments/filter", json={}, trust_env=False).status_code == 401
+
+
+def test_with_no_server_set_a_command_that_calls_no_model_starts_none_and_is_still_checked(workspace, tmp_path):
+    logs, home = write_logs(tmp_path / "logs", [log(0, simulator="sim", agent="bot")]), tmp_path / "prefect"
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    with process(SIMGAP, "-w", workspace.root, "ingest", logs, env=environment | {"PREFECT_HOME": str(home)}) as ran:
+        assert ran.wait(120) == 0 and "prefect" not in ran.stdout.read().lower()
+    assert len(query(workspace, "FROM marts.data_quality WHERE severity = 'gate' AND passed")) == 7
+    assert not list(home.glob("*.db"))
 
 
 def test_a_request_that_the_server_fails_is_an_error_with_its_cause_and_other_errors_are_left_alone(server):
     def fail(url):
-        with prefect_api() as ready:
-            ready()
+        with prefect_server():
             raise RuntimeError("Failed to reach API") from httpx.ReadError("reset", request=httpx.Request("GET", url))
 
     with pytest.raises(SimgapError, match=r"Prefect server failed a request \(ReadError: reset\)"):
@@ -60,11 +83,11 @@ def test_a_request_that_the_server_fails_is_an_error_with_its_cause_and_other_er
 
 
 def test_a_configured_server_that_accepts_and_never_answers_is_refused_at_the_start(monkeypatch):
-    monkeypatch.setattr(watchdog, "SILENT_SECONDS", 0.1)
+    monkeypatch.setattr(launcher, "SILENT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as frozen:
         settings = temporary_settings({PREFECT_API_URL: f"http://127.0.0.1:{frozen.getsockname()[1]}/api"})
-        with settings, prefect_api() as ready, pytest.raises(SimgapError, match=r"does not answer.*Timeout"):
-            ready()
+        with settings, pytest.raises(SimgapError, match=r"does not answer.*Timeout"), prefect_server():
+            pass
 
 
 def test_when_the_server_is_killed_its_own_command_and_one_that_shares_it_end_and_keep_what_was_paid_for(
@@ -76,13 +99,13 @@ def test_when_the_server_is_killed_its_own_command_and_one_that_shares_it_end_an
     monkeypatch.delenv("PREFECT_API_URL")
     with Command(workspace.root, "run") as run:
         run.wait_for(lambda: stored(workspace))
-        (own,) = (child for child in psutil.Process(run.pid).children() if "flows.server" in child.cmdline())
+        (own,) = (child for child in psutil.Process(run.pid).children() if "flows.launcher" in child.cmdline())
         monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{own.cmdline()[-2]}/api")
         with Command(workspace.root, "run", "--batch", "other", patience=4) as sharing:
             sharing.wait_for(lambda: "Waiting for it" in sharing.output)
             own.send_signal(signal.SIGKILL)
             assert (run.wait(), sharing.wait()) == (1, 1)
-    assert run.output.splitlines()[-1].startswith("error: Prefect's server was killed by signal 9.")
+    assert run.output.splitlines()[-1].startswith("error: Prefect's server ended with status -9.")
     assert sharing.output.splitlines()[-1].startswith("error: the configured Prefect server has not answered")
     assert "Traceback" not in run.output + sharing.output
     assert len(provider.requests) == 4 * len(stored(workspace)) < 4 * 900

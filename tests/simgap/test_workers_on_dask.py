@@ -2,12 +2,13 @@
 
 import os
 import shutil
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from distributed import Client
 
-from simgap import dask_pool
+from simgap import workers as spreading
 from simgap.core import shards
 from simgap.files import json_blocks
 from simgap.ingestion import reading
@@ -15,7 +16,7 @@ from simgap.progress import warn_once
 from simgap.warehouse.connection import PUBLISHED, connect
 from simgap.workspace import Workspace
 from tests.dask_cluster import dask_cluster
-from tests.support import build, ingest, log, write_logs
+from tests.support import ingest, log, quick_build, write_logs
 
 
 def tables(workspace):
@@ -47,7 +48,7 @@ def test_peoples_words_reach_a_cluster_only_where_the_study_allows_it(workspace,
     with dask_cluster(tmp_path, 1) as (setting, _), patch.object(Client, "submit", listen):
         workspace.study_file.write_text(setting + ("\nallow_human_text = true" if allowed else ""))
         ingest(workspace, logs, agent="bot")
-        build(workspace)
+        quick_build(workspace)
     assert len(tables(workspace)["core.episodes"]) == 24 and sent
     # A file travels as text, and a stored episode compressed, beside its kind.
     payloads = [one for one in sent if isinstance(one, bytes)]
@@ -58,29 +59,30 @@ def test_a_cluster_gives_the_tables_of_one_machine_though_a_worker_is_killed_in_
     workspace, tmp_path, monkeypatch
 ):
     logs = [log(task, task % 3, simulator=name) for task in range(24) for name in ("one", "other")]
-    path, spread = write_logs(tmp_path / "logs", logs), Workspace(shutil.copytree(workspace.root, tmp_path / "spread"))
+    # A relative path, which leads nowhere from the workers' folder.
+    monkeypatch.chdir(tmp_path)
+    path, spread = write_logs(tmp_path / "logs", logs), Workspace(shutil.copytree(workspace.root, Path("spread")))
     ingest(workspace, path, agent="bot")
-    build(workspace)
+    quick_build(workspace)
 
     small_pieces(monkeypatch)
-    result, fetched = dask_pool.DaskPool._result, []
+    result, fetched = spreading.Workers._result, []
     with dask_cluster(tmp_path, 3) as (setting, workers):
 
         def kill_one_with_work_in_hand(pool, future):
             fetched.append(pool)
             if fetched.count(pool) == 2:
-                # The worker that holds this very result, so that it must be made again.
-                future.result(90)
-                (holder, *_), pids = pool._client.who_has([future])[future.key], pool._client.run(os.getpid)
+                # One that holds what all the pieces need, and has more of them to do.
+                (holder, *_), pids = pool._cluster.who_has([pool._sent])[pool._sent.key], pool._cluster.run(os.getpid)
                 (worker,) = (one for one in workers if one.pid == pids[holder])
                 worker.kill()
                 worker.wait()
             return result(pool, future)
 
         spread.study_file.write_text(f"{setting}\nallow_human_text = true")
-        with patch.object(dask_pool.DaskPool, "_result", kill_one_with_work_in_hand):
+        with patch.object(spreading.Workers, "_result", kill_one_with_work_in_hand):
             assert ingest(spread, path, agent="bot").episodes["new"] == 48
-            build(spread)
+            quick_build(spread)
         assert sum(worker.poll() is not None for worker in workers) == 2
     assert tables(spread) == tables(workspace)
 
@@ -88,9 +90,9 @@ def test_a_cluster_gives_the_tables_of_one_machine_though_a_worker_is_killed_in_
 def test_without_its_cluster_a_build_warns_and_works_here(workspace, tmp_path, monkeypatch, capsys):
     small_pieces(monkeypatch)
     warn_once.cache_clear()
-    monkeypatch.setattr(dask_pool, "CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr(spreading, "CONNECT_SECONDS", 0.1)
     workspace.study_file.write_text('[dask]\nscheduler = "tcp://127.0.0.1:1"')
     ingest(workspace, write_logs(tmp_path / "logs", [log(task, simulator="s") for task in range(6)]), agent="bot")
-    build(workspace)
+    quick_build(workspace)
     assert len(tables(workspace)["core.episodes"]) == 6
     assert "no Dask scheduler answers at tcp://127.0.0.1:1. Working on this machine." in capsys.readouterr().err

@@ -4,19 +4,17 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from simgap.episode import Episode
-from simgap.formats.recorded import Names, SourceFile
-from simgap.ingestion.redaction import Redactor
-from simgap.ingestion.twins import IncomingRecord, ids_for, is_another_run, party_of
-from simgap.store.connection import now, transaction
+from simgap.origins import Names, SourceFile
+from simgap.store.connection import transaction
 from simgap.store.counted import release
-from simgap.store.people import forgotten_marks, without_quotations
+from simgap.store.files import has_file
 from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, body_of, from_row, to_row
 from simgap.store.texts import delete_unused_texts, save_texts
+from simgap.store.twins import IncomingRecord, ids_for, is_another_run, party_of
 
 REDACTED = "redacted where they were stored"
 _KEPT = ("task", "recorded_reward", "survey", "recorded_settings")
@@ -159,46 +157,6 @@ def _by_checksum(sources: Iterable[SourceFile]) -> dict[str, list[SourceFile]]:
     for source in sources:
         files[source.checksum].append(source)
     return files
-
-
-def save_file(
-    db: sqlite3.Connection, source: SourceFile, redactor: Redactor | None, owned_by_file: bool = False
-) -> None:
-    """Ingesting a retracted file again brings it back. One that has moved is known by its new path from then on."""
-    path, redaction = str(source.path.resolve()), redactor and redactor.version
-    known = db.execute("SELECT path, retracted, redaction FROM files WHERE checksum = ?", [source.checksum]).fetchone()
-    if known is None:
-        db.execute(
-            "INSERT INTO files VALUES (?, ?, ?, ?, 0, ?)", (source.checksum, path, now(), owned_by_file, redaction)
-        )
-        return
-    # The folder of a file that names no participant says whose it is.
-    state = known["path"] if owned_by_file or Path(known["path"]).exists() else path, 0, redaction
-    if tuple(known) != state:
-        db.execute(
-            "UPDATE files SET path = ?, retracted = ?, redaction = ? WHERE checksum = ?", [*state, source.checksum]
-        )
-
-
-def is_up_to_date(db: sqlite3.Connection, checksum: str) -> bool:
-    """It is stored, and no other version has replaced any of it since."""
-    replaced = db.execute("SELECT 1 FROM sources WHERE checksum = ? AND replaced_by NOT NULL", [checksum]).fetchone()
-    return has_file(db, checksum) and not replaced
-
-
-def has_file(db: sqlite3.Connection, checksum: str) -> bool:
-    return db.execute("SELECT 1 FROM files WHERE checksum = ?", [checksum]).fetchone() is not None
-
-
-def save_set_aside(db: sqlite3.Connection, path: Path, records: list[tuple[str, str]]) -> None:
-    """The latest reading of a path replaces the one before, so mending a file clears its entries."""
-    key = str(path.resolve())
-    if records and forgotten_marks(db):
-        records = [(place, without_quotations(reason)) for place, reason in records]
-    stored = db.execute("SELECT place, reason FROM set_aside WHERE path = ? ORDER BY rowid", [key])
-    if list(map(tuple, stored)) != records:
-        db.execute("DELETE FROM set_aside WHERE path = ?", [key])
-        db.executemany("INSERT INTO set_aside VALUES (?, ?, ?)", [(key, *record) for record in records])
 
 
 def _merge(

@@ -10,9 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from simgap.formats.recorded import Names
-from simgap.formats.tau_results import names_in
 from simgap.jsontext import canonical, digest
+from simgap.origins import Names, names_in
 from simgap.store.rows import Row
 
 

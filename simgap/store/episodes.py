@@ -1,0 +1,82 @@
+"""Questions about stored episodes, wherever they came from."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from simgap.episode import SCORED
+from simgap.store.connection import Store
+from simgap.store.counted import left_out
+from simgap.store.rows import Stored, from_row
+
+_CHATS = f"FROM episodes WHERE user_kind = 'human' AND status IN {SCORED} AND NOT retracted"
+
+
+def _where(columns: dict[str, str]) -> str:
+    return " AND ".join(["TRUE", *(f"{name} = :{name}" for name in columns)])
+
+
+def has_episode(db: Store, **columns: str) -> bool:
+    """One with these values, retracted or not."""
+    return db.execute(f"SELECT 1 FROM episodes WHERE {_where(columns)}", columns).fetchone() is not None
+
+
+def count_episodes(db: Store, retracted_too: bool = False, **columns: str) -> int:
+    query = f"SELECT count(*) FROM episodes WHERE {_where(columns)}{'' if retracted_too else ' AND NOT retracted'}"
+    return int(db.execute(query, columns).fetchone()[0])
+
+
+def distinct(db: Store, column: str) -> list[str]:
+    """In order, and of retracted episodes too."""
+    return [row[0] for row in db.execute(f"SELECT DISTINCT {column} FROM episodes ORDER BY 1")]
+
+
+def live_columns(db: Store, columns: Sequence[str], **having: str) -> Iterator[tuple[Any, ...]]:
+    """Of each episode that is not retracted, without reading its transcript."""
+    query = f"SELECT {', '.join(columns)} FROM episodes WHERE {_where(having)} AND NOT retracted"
+    return map(tuple, db.execute(query, having))
+
+
+def counted_episodes(db: Store) -> Iterator[Stored]:
+    return _without_copies(db, db.execute("SELECT * FROM episodes WHERE NOT retracted"))
+
+
+def benchmarks_with_chats(db: Store) -> list[str]:
+    return [row[0] for row in db.execute(f"SELECT DISTINCT benchmark {_CHATS} ORDER BY 1")]
+
+
+def peoples_chats(db: Store, **having: str) -> Iterator[Stored]:
+    """By id. Ids are hashes, so the first so many are a random sample."""
+    return _without_copies(db, db.execute(f"SELECT * {_CHATS} AND {_where(having)} ORDER BY episode_id", having))
+
+
+def fingerprints(db: Store) -> tuple[str, str]:
+    """The id of each episode that is not retracted, and a text that changes with all that is stored about it.
+
+    As two JSON arrays, which cost far less than a Python object for each episode.
+    """
+    query = """SELECT json_group_array(episode_id), json_group_array(stored_at || revision)
+        FROM episodes INDEXED BY episodes_by_age WHERE NOT retracted"""
+    ids, marks = db.execute(query).fetchone()
+    return ids, marks
+
+
+def totals(db: Store, copies: Iterable[str]) -> dict[str, int]:
+    """What the warehouse must hold, counted without the code that builds it."""
+    live = "FROM episodes WHERE NOT retracted AND episode_id NOT IN (SELECT value FROM json_each(:copies))"
+    queries = {
+        "episodes": f"SELECT count(*) {live}",
+        "scored": f"SELECT count(*) {live} AND status IN {SCORED}",
+        "participants": """SELECT count(*) FROM (
+            SELECT person FROM participants NATURAL JOIN files WHERE NOT retracted
+            UNION SELECT person FROM visitors WHERE json_array_length(visit, '$.tasks')
+        )""",
+        "tries": "SELECT count(*) + (SELECT count(*) FROM attempts) FROM episodes WHERE origin = 'simulated'",
+    }
+    values = {"copies": json.dumps(list(copies))}
+    return {name: db.execute(query, values).fetchone()[0] for name, query in queries.items()}
+
+
+def _without_copies(db: Store, rows: Iterable[Any]) -> Iterator[Stored]:
+    copies = left_out(db).copies
+    return (from_row(db, row) for row in rows if row["episode_id"] not in copies)
