@@ -1,4 +1,4 @@
-"""This checkout's simgap and the first release's, to be measured side by side on the same libraries."""
+"""This checkout's simgap and the last release's, to be measured side by side on the same libraries."""
 
 import io
 import os
@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 from workload import SHARED, measured
 
-RELEASE = "b05a6ee"
+RELEASE = "7e531a1"
 
 
 class Version(NamedTuple):

@@ -1,14 +1,12 @@
-"""Stream JSON that is too large to parse whole, with the line or number of each record.
+"""The one reader of JSON files: it streams those too large to parse whole, with the line or number of each record.
 
 Python's parser reads each value; only the steps between values are written here. ijson 3.6 cannot replace them: it
-refuses NaN, turns half an emoji into "?" or an error, cannot go on after a damaged line, and is slower (84 MB/s
-on τ-bench results, against 112 for Python's parser and 276 for msgspec).
+refuses NaN, turns half an emoji into "?" or an error, cannot go on after a damaged line, and is slower.
 """
 
 import json
 import re
 from collections.abc import Container, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -16,7 +14,6 @@ import msgspec
 
 from simgap.errors import InputError, bad_file
 from simgap.files import limits
-from simgap.files.json_blocks import Irregular, json_blocks
 from simgap.files.text import open_text
 from simgap.jsontext import Json, mended
 
@@ -25,6 +22,7 @@ CHUNK = 1 << 20
 _NOT_SPACE, _NEXT_RECORD = re.compile(r"\S"), re.compile(r"\n\{")
 # What a byte that is not UTF-8 is read as. Only its record is set aside.
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_HALF = re.compile(r"\\u[dD][89a-fA-F]")
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -50,32 +48,24 @@ def json_records(path: Path) -> Iterator[tuple[str, Json]]:
     A damaged line is Unreadable, and the next line is read. In a list nothing marks where the next
     record starts, so damage there is an error.
     """
-    done = 0
-    try:
-        for block in json_blocks(path):
-            for record in block.records():
-                done += 1
-                yield f"{block.unit} {done}", record
-    except Irregular:
-        yield from islice(any_records(path), done, None)
-
-
-def any_records(path: Path) -> Iterator[tuple[str, Json]]:
-    """As `json_records`, at a third of the speed. It reads all that Python does, and says where any damage is."""
     with open_text(path, "surrogateescape") as file:
-        reader = _Reader(path, file)
-        if reader.peek() == "[":
-            yield from ((f"record {number}", reader.value()) for number in reader.items("]"))
-            reader.expect("", "more follows the end of the list")
-            return
-        while reader.peek():
-            place = f"line {reader.line}"
-            try:
-                record = reader.value()
-            except NotJson as error:
-                record = Unreadable("not JSON at {1}: {2}".format(*error.args))
-                reader.skip_to_next_record()
-            yield place, record
+        yield from records_in(path, file)
+
+
+def records_in(path: Path, file: IO[str]) -> Iterator[tuple[str, Json]]:
+    reader = _Reader(path, file)
+    if reader.peek() == "[":
+        yield from ((f"record {number}", reader.value()) for number in reader.items("]"))
+        reader.expect("", "more follows the end of the list")
+        return
+    while reader.peek():
+        place = f"line {reader.line}"
+        try:
+            record = reader.value()
+        except NotJson as error:
+            record = Unreadable("not JSON at {1}: {2}".format(*error.args))
+            reader.skip_to_next_record()
+        yield place, record
 
 
 def json_members(path: Path, streamed: Container[str] = (), *, alone: bool = True) -> Iterator[tuple[str, Json]]:
@@ -117,6 +107,8 @@ class _Reader:
     def __init__(self, path: Path, file: IO[str]) -> None:
         self.path, self.file = path, file
         self.text, self.at, self.line, self.column = "", 0, 1, 1
+        # Only a byte that is not UTF-8, or an escaped half of an emoji, can make a value that is no Unicode.
+        self.may_be_broken = False
 
     def peek(self) -> str:
         """Move to the next character that is not white space. Empty at the end of the file."""
@@ -145,7 +137,7 @@ class _Reader:
         while True:
             try:
                 value, end = _decode(self.text, self.at)
-                if not _is_unicode(value):
+                if self.may_be_broken and not _is_unicode(value):
                     value = _NOT_UTF8 if _STRAY_BYTE.search(self.text, self.at, end) else mended(value)
             except json.JSONDecodeError as error:
                 # The longest token that can be cut and so look wrong is an escaped surrogate pair.
@@ -191,6 +183,7 @@ class _Reader:
             raise bad_file(self.path, f"line {self.line}", cause)
         if more := self.file.read(min(max(CHUNK, pending), limits.RECORD_CHARACTERS - pending)):
             self.text, self.at = self.text[self.at :] + more, 0
+            self.may_be_broken = not self.text.isascii() or bool(_HALF.search(self.text))
         return bool(more)
 
 

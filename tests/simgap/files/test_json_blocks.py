@@ -1,6 +1,7 @@
-"""Reading by block against reading by value, which rests on Python's own parser."""
+"""Reading a file in blocks, as workers do, against reading it from end to end."""
 
 import json
+from itertools import islice
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from simgap.errors import InputError
 from simgap.files import json_blocks
-from simgap.files.json_records import any_records, json_records
+from simgap.files.json_records import json_records
 from tests.support import damaged
 
 # Nested records and text that look like the place between two records.
@@ -22,6 +23,16 @@ WRITERS = {
     "lines": lambda records: "".join(json.dumps(record) + "\n" for record in records),
     "windows lines": lambda records: "\r\n".join(map(json.dumps, records)),
 }
+
+
+def in_blocks(path):
+    done = 0
+    try:
+        for block in json_blocks.json_blocks(path):
+            for record in block.records():
+                yield f"{block.unit} {(done := done + 1)}", record
+    except json_blocks.Irregular:
+        yield from islice(json_records(path), done, None)
 
 
 def outcome(reader, path):
@@ -38,7 +49,7 @@ def test_both_give_the_same_records_places_and_errors(tmp_path_factory, values, 
     (path := tmp_path_factory.getbasetemp() / "blocks").write_bytes(data.draw(st.just(content) | damaged(content)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_blocks, "BLOCK", size)
-        assert outcome(json_records, path) == outcome(any_records, path)
+        assert outcome(in_blocks, path) == outcome(json_records, path)
 
 
 @pytest.mark.parametrize("style", WRITERS)

@@ -18,7 +18,7 @@ def test_streaming_gives_what_parsing_whole_does_wherever_the_chunks_fall(tmp_pa
     path.write_text("\n".join(map(json.dumps, records)) if lines else json.dumps(records, indent=1))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(streaming, "CHUNK", chunk)
-        found = list(streaming.any_records(path))
+        found = list(streaming.json_records(path))
     assert found == [(f"{'line' if lines else 'record'} {at}", record) for at, record in enumerate(records, 1)]
 
 
