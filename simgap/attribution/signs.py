@@ -88,9 +88,14 @@ def invented_identifiers(messages: Sequence[Message], instruction: str) -> Itera
             seen |= new
             if len(new) > MOST_IDENTIFIERS:
                 continue
-            unknown = sorted(given for given in new if given not in known)
-            before = "\0".join(m.content for m in messages[:position]).lower() if unknown else ""
-            yield from ((position, given) for given in unknown if given not in before)
+            unknown = [given for given in new if given not in known]
+            # From the end, where the agent has most often just said it.
+            for earlier in reversed(messages[:position]):
+                if not unknown:
+                    break
+                text = earlier.content.lower()
+                unknown = [given for given in unknown if given not in text]
+            yield from ((position, given) for given in sorted(unknown))
 
 
 def consents_and_stops(episode: Episode) -> bool:

@@ -1,4 +1,4 @@
-"""Cut a large file of JSON records into blocks without parsing it, so that several cores can read it."""
+"""Cut a large file into blocks that are each valid JSON, so that several cores can decode it."""
 
 import io
 import re
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from simgap.errors import InputError
-from simgap.files.json_records import Unreadable, records_in
+import msgspec
+
 from simgap.files.text import has_named_encoding, open_bytes
 from simgap.jsontext import Json
 
@@ -18,7 +18,7 @@ _LIST = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*\[([ \t\r\n]*\{[ \t\r\n]*"\w+")
 
 
 class Irregular(Exception):
-    """This block is damaged, or was not cut between two records. Earlier ones stand, and one core reads the rest."""
+    """This block is damaged, very long, or holds what only Python's parser reads, such as NaN. The caller reads on."""
 
 
 class Block(NamedTuple):
@@ -27,16 +27,9 @@ class Block(NamedTuple):
 
     def records(self) -> list[Json]:
         try:
-            text = io.StringIO(self.text.decode(), newline=None)
-            places, records = zip(*records_in(Path(), text), strict=True) if self.text else ((), ())
-        except (InputError, ValueError):
+            return msgspec.json.decode(self.text) if self.unit == "record" else list(map(_line, io.BytesIO(self.text)))
+        except (ValueError, RecursionError):
             raise Irregular from None
-        # A record that spans lines may have been cut.
-        lines = len(self.text.splitlines()) if self.unit == "line" else len(records)
-        is_regular = places == tuple(f"{self.unit} {number}" for number in range(1, lines + 1))
-        if not is_regular or any(isinstance(record, Unreadable) for record in records):
-            raise Irregular
-        return list(records)
 
 
 def json_blocks(path: Path) -> Iterator[Block]:
@@ -66,3 +59,10 @@ def _last_comma(text: bytes, opening: bytes) -> int:
         return -1
     comma = text.rfind(b",", 0, found)
     return -1 if comma < 0 or text[comma + 1 : found].strip(b" ") else comma
+
+
+def _line(text: bytes) -> Json:
+    # A carriage return on its own starts a line too.
+    if not text.startswith(b"{") or text.find(b"\r", 0, -2) >= 0:
+        raise Irregular
+    return msgspec.json.decode(text)

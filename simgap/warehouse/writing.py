@@ -11,7 +11,7 @@ from simgap.warehouse.frames import Frames
 from simgap.warehouse.messages import UNUSED_TEXTS, VIEW, StoredMessages, StoredTexts, as_stored
 from simgap.warehouse.table import Table
 
-BYTES_AT_ONCE = 16 << 20
+BYTES_AT_ONCE = 32 << 20
 
 
 class Writer:
