@@ -7,8 +7,7 @@ from simgap.errors import InputError, SimgapError
 from simgap.offline import stay_offline
 
 if TYPE_CHECKING:
-    from simgap.api import Grade, analyse, grade, mart
-    from simgap.commands import ingest, run
+    from simgap.api import Grade, analyse, grade, ingest, mart, run
     from simgap.environment.database import Tables
     from simgap.environment.domain import DomainFacts
     from simgap.environment.policy import ToolUse, rule
@@ -20,7 +19,7 @@ __all__ = [
 ]  # fmt: skip
 
 # Lightest first.
-_MODULES = ("commands", "environment.tools", "environment.policy", "environment.domain", "api")
+_MODULES = ("environment.tools", "environment.policy", "environment.domain", "api")
 
 # Every other package of the project imports this one, so this runs before any dependency loads.
 stay_offline()

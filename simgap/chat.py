@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, convert, field, to_builtins
 
 from simgap.episode import Call, Episode, Message
-from simgap.jsontext import Json, Record, canonical, digest_of_texts, parse, shown
+from simgap.jsontext import Json, Record, as_json_text, canonical, digest_of_texts, parse
 from simgap.reasoning import split_reasoning
 
 TaskId = int | str
@@ -88,7 +88,7 @@ class ChatMessage(Struct):
             elif part.type == "tool_call_response" and len(listed) == 1:
                 result = next((one for one in (part.response, part.result, part.content) if one is not None), "")
                 self.role, self.tool_call_id = "tool", part.id or self.tool_call_id
-                said.append(result if isinstance(result, str) else shown(result))
+                said.append(result if isinstance(result, str) else as_json_text(result))
             elif part.type == "tool_call_response":
                 raise ValueError("a tool's result shares a message with other parts; give each result its own")
             elif part.is_about_a_tool:
@@ -182,7 +182,7 @@ def conversation_key(episode: Episode) -> str:
 
 def _to_call(call: ToolCall) -> Call:
     arguments = call.function.arguments
-    text = arguments if isinstance(arguments, str) else shown(arguments or {})
+    text = arguments if isinstance(arguments, str) else as_json_text(arguments or {})
     return Call(call.id or "", call.function.name, text, call.void)
 
 

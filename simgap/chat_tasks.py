@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from simgap.environment.pack import Pack, check_name, permission_file
+from simgap.environment.packs import packs_in
 from simgap.episode import Episode, task_id_for
 from simgap.errors import InputError
 from simgap.figures import listed
@@ -61,7 +62,7 @@ def make_tasks(
 ) -> MadeTasks:
     """Tasks that the pack has already stay as they are, edits included."""
     check_name(name)
-    packs, judge = workspace.packs(), workspace.study.judge
+    packs, judge = packs_in(workspace), workspace.study.judge
     if (pack := packs.get(name)) and not pack.manifest.chats_of:
         raise InputError(f"{name} is a pack with tasks of its own. Give another name, with --from {name}.")
     with workspace.lock("run"), open_store(workspace, create=not dry_run) as db:

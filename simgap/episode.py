@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import astuple, replace
 
-from simgap.jsontext import MAX_DEPTH, Record, parse, shown, too_deep
+from simgap.jsontext import MAX_DEPTH, Record, as_json_text, parse, too_deep
 
 Status = Literal["finished", "unfinished", "error", "abandoned"]
 UserKind = Literal["human", "simulated"]
@@ -46,7 +46,9 @@ class FunctionCall(Struct, frozen=True, omit_defaults=True):
     assert_value: bool = True
 
     def __str__(self) -> str:
-        return f"{self.func_name}({', '.join(f'{name}={shown(value)}' for name, value in self.arguments.items())})"
+        return (
+            f"{self.func_name}({', '.join(f'{name}={as_json_text(value)}' for name, value in self.arguments.items())})"
+        )
 
 
 class Call(Struct, frozen=True, omit_defaults=True):
@@ -125,7 +127,7 @@ class Task(Struct, frozen=True, omit_defaults=True):
 
     @property
     def parts_beyond_replay(self) -> list[str]:
-        decided = (*REPLAYED, *[ASSERTIONS] * (not self.assertions))
+        decided = REPLAYED if self.assertions else (*REPLAYED, ASSERTIONS)
         return [part for part in self.reward_basis if part not in decided]
 
 

@@ -7,6 +7,7 @@ from typing import IO
 
 import msgspec
 
+from simgap.environment.packs import packs_in
 from simgap.episode import Episode
 from simgap.formats import chat_logs, tau_results
 from simgap.plain_text import FORMULA_START
@@ -31,7 +32,7 @@ def export_tau_bench(workspace: Workspace, folder: Path) -> int:
     """A file for each benchmark, agent, user and batch, of the episodes that the warehouse has graded."""
     with connect(workspace.warehouse) as db:
         verdicts = dict(db.execute("SELECT episode_id, success FROM core.episodes").fetchall())
-    packs, paths, written = workspace.packs(), dict[tuple[str | None, ...], Path](), 0
+    packs, paths, written = packs_in(workspace), dict[tuple[str | None, ...], Path](), 0
     folder.mkdir()
     for episode in _episodes(workspace):
         if episode.episode_id not in verdicts:
@@ -74,7 +75,7 @@ def _cell(column: str, guarded: bool) -> str:
 
 
 def _episodes(workspace: Workspace) -> Iterator[Episode]:
-    synthetic = {name for name, pack in workspace.packs().items() if pack.manifest.synthetic}
+    synthetic = {name for name, pack in packs_in(workspace).items() if pack.manifest.synthetic}
     with snapshot(workspace) as db:
         for episode, *_ in counted_episodes(db):
             yield msgspec.structs.replace(episode, synthetic=True) if episode.benchmark in synthetic else episode

@@ -98,7 +98,7 @@ def mended(value: Json) -> Json:
     return [mended(item) for item in value] if isinstance(value, list) else value
 
 
-def shown(value: Json) -> str:
+def as_json_text(value: Json) -> str:
     """A value as JSON text for people to read."""
     return _shown.encode(value)
 

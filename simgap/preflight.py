@@ -1,7 +1,7 @@
 """`simgap check`: a few small calls that prove each model of a study before it is paid for."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import date
 from pathlib import Path
 
@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from simgap.agents.agent import Agent
 from simgap.environment.environment import Environment, Responder
 from simgap.environment.pack import Pack
+from simgap.environment.packs import pack_named, packs_in
 from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, TRANSFER, EpisodeOver, Message, Player, Role
 from simgap.errors import SimgapError, bad_file
 from simgap.figures import dollars, listed
 from simgap.grading.pack_checks import check_pack
-from simgap.jsontext import Record, digest, shown
-from simgap.judge.questions import Question
+from simgap.jsontext import Record, as_json_text, digest
 from simgap.models.catalogue import model_info
 from simgap.models.failures import SET_UP_FAULTS
 from simgap.models.meter import BudgetSpent
@@ -36,12 +36,12 @@ from simgap.store.simulated import latest_scored
 from simgap.study.cells import Cell, Part
 from simgap.study.settings import ModelSettings, Study
 from simgap.users.simulator import Simulator
-from simgap.workspace import Workspace, pack_named
+from simgap.workspace import Workspace
 
 TO_AGENT = "This is a test of your set-up. Call the tool {tool} now, with any arguments."
 TO_AGENT_WITHOUT_TOOLS = "Hello, can you help me?"
 TO_SIMULATOR = "Hello, what can I do for you?"
-TO_JUDGE = {"transcript": [{"turn": 1, "speaker": "agent", "text": "Hello."}], "assertion": "The agent says hello."}
+
 # A check should answer quickly. A run's own calls have the study's retries.
 ATTEMPTS = 3
 
@@ -64,19 +64,23 @@ class ModelCheck(Struct):
         yield from (f"  {line}" for line in (self.price, *(f"Warning: {text}" for text in self.warnings)) if line)
 
 
-def check_study(workspace: Workspace) -> list[ModelCheck]:
+# Asks the judge one question, and returns why its reply is no verdict, if it is none.
+TryJudge = Callable[[Model, Player, BilledMeter], Awaitable[str | None]]
+
+
+def check_study(workspace: Workspace, try_judge: TryJudge) -> list[ModelCheck]:
     """Every agent, simulator and judge that the study would call."""
     study = workspace.study.to_run()
     users = (name for one in study.simulators_to_run() for _, name in study.players_of("user", one))
     named: dict[Role, list[str]] = {
         "agent": [*study.agents],
         "user": [name for name in dict.fromkeys(users) if not study.simulators[name].solo],
-        "judge": [""] * bool(study.judge),
+        "judge": [""] if study.judge else [],
     }
     if not (models := [(role, name) for role, names in named.items() for name in names]):
         way_out = 'Add a table [agents.NAME] or [simulators.NAME], with model = "provider/name".'
         raise bad_file(workspace.study_file, None, f"names no model to check. {way_out}")
-    return _check_all(workspace, study, models, MAIN_BATCH, Budget(None, 0, {}))
+    return _check_all(workspace, try_judge, study, models, MAIN_BATCH, Budget(None, 0, {}))
 
 
 def failure_of(checks: list[ModelCheck]) -> str | None:
@@ -85,7 +89,7 @@ def failure_of(checks: list[ModelCheck]) -> str | None:
 
 
 def check_new_models(
-    workspace: Workspace, batch: str, simulator: str | None, part: Part | None = None
+    workspace: Workspace, try_judge: TryJudge, batch: str, simulator: str | None, part: Part | None = None
 ) -> list[ModelCheck]:
     """Those that a run is about to pay for, and that have neither passed a check nor done work with these settings."""
     with workspace.lock("run"):
@@ -113,18 +117,23 @@ def check_new_models(
             return bool(settings.model) and not (settings.is_scripted or _mark(workspace, role, settings).exists())
 
         new = [one for one in wanted if one not in proven and is_new(*one)]
-        checks = _check_all(workspace, study, new, batch, Budget(study.budget, pending.spent, {}))
+        checks = _check_all(workspace, try_judge, study, new, batch, Budget(study.budget, pending.spent, {}))
     for check in checks:
         console.print(safe("\n".join(check.lines())))
     return checks
 
 
 def _check_all(
-    workspace: Workspace, study: Study, models: list[tuple[Role, str]], batch: str, budget: Budget[Role]
+    workspace: Workspace,
+    try_judge: TryJudge,
+    study: Study,
+    models: list[tuple[Role, str]],
+    batch: str,
+    budget: Budget[Role],
 ) -> list[ModelCheck]:
     if not models:
         return []
-    packs = workspace.packs()
+    packs = packs_in(workspace)
     # The longest prompt is the hardest test of a model's context.
     chosen = [pack_named(name, packs) for name in study.benchmark or packs or ["tau1-retail"]]
     for pack in chosen:
@@ -144,7 +153,9 @@ def _check_all(
             )
             account = BilledTo(pack.name, agent, simulator, batch, pack.manifest.synthetic)
             meter = BilledMeter(Bill(db, account, "check", player.played_by), player, budget)
-            checks.append(_marked(workspace, study, await _check(study, pack, workspace.root, role, name, meter)))
+            checks.append(
+                _marked(workspace, study, await _check(study, pack, workspace.root, role, name, meter, try_judge))
+            )
             if player.usage.calls:
                 meter.settle(answered=True)
         return checks
@@ -173,18 +184,20 @@ def _mark(workspace: Workspace, role: Role, settings: ModelSettings) -> Path:
     return workspace.scratch / "checked" / digest([role, settings.model, settings.api_base, settings.sampling()])
 
 
-async def _check(study: Study, pack: Pack, folder: Path, role: Role, name: str, meter: BilledMeter) -> ModelCheck:
+async def _check(
+    study: Study, pack: Pack, folder: Path, role: Role, name: str, meter: BilledMeter, try_judge: TryJudge
+) -> ModelCheck:
     settings = study.settings_of(role, name)
     check = ModelCheck(role, name, title_of(role, name, settings), meter.player)
     try:
         model = Model(role, name, study, folder)
         try:
-            await _try(model, study, pack, check, meter)
+            await _try(model, study, pack, check, meter, try_judge)
         except EpisodeOver as ending:
             # A model may ramble or slip once by chance, but hardly twice.
             if ending.reason.partition("_")[2] not in ("cut_off", "tool_call_as_text"):
                 raise
-            await _try(model, study, pack, check, meter)
+            await _try(model, study, pack, check, meter, try_judge)
             check.warnings.append(
                 f"its first try failed, and episodes in which that happens are not scored: {ending.detail}"
             )
@@ -199,15 +212,14 @@ async def _check(study: Study, pack: Pack, folder: Path, role: Role, name: str, 
     return check
 
 
-async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck, meter: BilledMeter) -> None:
+async def _try(
+    model: Model, study: Study, pack: Pack, check: ModelCheck, meter: BilledMeter, try_judge: TryJudge
+) -> None:
     check.works = []
     if model.role == "judge":
-        question = Question("assertion", "", None, lambda: TO_JUDGE)
-        ruling = question.read((await model.reply(question.messages(), None, check.player, meter)).said)
-        if ruling.verdict is None and "cut_off" in check.player.faults:
-            raise EpisodeOver("error", "judge_cut_off", f"{model}: {SET_UP_FAULTS['cut_off']}")
-        check.works.append("gave a verdict" if ruling.verdict else "answered")
-        check.warnings += [] if ruling.verdict else [f"it gave no verdict that can be used. {ruling.reason}"]
+        flaw = await try_judge(model, check.player, meter)
+        check.works.append("answered" if flaw else "gave a verdict")
+        check.warnings += [f"it gave no verdict that can be used. {flaw}"] if flaw else []
         return
     cell = Cell(pack.name, model.name, "check", next(iter(pack.tasks)), 0, "check")
     environment = Environment(
@@ -223,7 +235,7 @@ async def _try(model: Model, study: Study, pack: Pack, check: ModelCheck, meter:
 async def _try_simulator(user: Responder, environment: Environment, pack: Pack, check: ModelCheck) -> None:
     environment.seen["user"][:] = [Message("assistant", TO_SIMULATOR)]
     words = (await environment.next_message(user)).content
-    check.works.append(f"answered {shown(words if len(words) <= 70 else f'{words[:70]}…')}")
+    check.works.append(f"answered {as_json_text(words if len(words) <= 70 else f'{words[:70]}…')}")
 
 
 async def _try_agent(agent: Responder, environment: Environment, pack: Pack, check: ModelCheck) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 from msgspec import Struct
 
+from simgap.environment.packs import packs_in
 from simgap.episode import MAIN_BATCH, SCORED
 from simgap.errors import InputError, SimgapError
 from simgap.simulation.batch import load_config, planned_cells
@@ -79,7 +80,7 @@ class Status(Struct):
 
 def read_status(workspace: Workspace) -> Status:
     published: dict[str, tuple[Any, ...]] = {}
-    published_at, made_up = None, {name for name, pack in workspace.packs().items() if pack.manifest.synthetic}
+    published_at, made_up = None, {name for name, pack in packs_in(workspace).items() if pack.manifest.synthetic}
     with suppress(SimgapError, duckdb.Error), connect(workspace.warehouse, any_schema=True) as warehouse:
         query = f"SELECT episode_id, strftime(stored_at, '%Y-%m-%dT%H:%M:%S.%f'), {_LABELS} FROM core.episodes"
         published = {row[0]: row for row in warehouse.execute(query).fetchall()}

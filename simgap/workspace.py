@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from simgap.catalogue import PACKS
 from simgap.errors import InputError
 
 # `simgap sql` needs only the paths, and must start at once.
 if TYPE_CHECKING:
-    from simgap.environment.pack import Pack
     from simgap.study.settings import Study
 
 
@@ -92,7 +89,7 @@ class Workspace:
             path.unlink()
 
     def require(self) -> None:
-        if not (self.study_file.exists() or self.store_file.exists() or self.packs()):
+        if not (self.study_file.exists() or self.store_file.exists() or any(self.benchmarks.glob("[!.]*/pack.json"))):
             raise InputError(f"{self.root} is not a workspace. Make one with `simgap init`, or give --workspace.")
 
     @cached_property
@@ -105,12 +102,6 @@ class Workspace:
     def check_study(self) -> None:
         """Raises now what is wrong with it."""
         _ = self.study
-
-    def packs(self) -> dict[str, Pack]:
-        from simgap.environment.pack import Pack
-
-        packs = (Pack.open(path.parent) for path in sorted(self.benchmarks.glob("[!.]*/pack.json")))
-        return {pack.name: pack for pack in packs}
 
     def lock(self, work: str, wait: bool = True) -> AbstractContextManager[object]:
         """Wait for any other process doing this work. The system frees the lock if its holder dies."""
@@ -127,16 +118,3 @@ class Workspace:
                 raise InputError(f"another {work} is under way in this workspace. Stop it first.") from None
             console.print(f"Another {work} is under way in this workspace. Waiting for it to end.")
             return lock.acquire(poll_interval=0.5)
-
-
-def pack_named(name: str, packs: Mapping[str, Pack]) -> Pack:
-    if name not in packs:
-        raise InputError(why_no_pack(name, packs))
-    return packs[name]
-
-
-def why_no_pack(name: str, packs: Mapping[str, Pack]) -> str:
-    if name.startswith("tau2-") and not name.startswith(tuple(PACKS)):
-        return f"simgap has no tools for {name}, so it cannot replay it."
-    here, source = ", ".join(packs) or "none", name if name in PACKS else "SOURCE"
-    return f"this workspace has no benchmark {name!r}. It has {here}. Add it with `simgap benchmark add {source}`."

@@ -1,5 +1,6 @@
 """Check the models that are new to the workspace, then play the episodes that a batch lacks."""
 
+from simgap.judge.runner import try_judge
 from simgap.preflight import ModelCheck, check_new_models
 from simgap.simulation.simulate import Simulated, simulate_batch
 from simgap.study.cells import Part
@@ -11,7 +12,7 @@ from tasks.stage import network_stage, stage
 def check_models(
     workspace: Workspace, batch: str, simulator: str | None = None, part: Part | None = None
 ) -> list[ModelCheck]:
-    return check_new_models(workspace, batch, simulator, part)
+    return check_new_models(workspace, try_judge, batch, simulator, part)
 
 
 @network_stage

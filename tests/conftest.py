@@ -33,6 +33,7 @@ from prefect.settings import get_current_settings  # noqa: E402
 from flows.cli import main  # noqa: E402
 from flows.launcher import own_server  # noqa: E402
 from simgap.demo.files import write_pack  # noqa: E402
+from simgap.environment.packs import packs_in  # noqa: E402
 from simgap.workspace import Workspace  # noqa: E402
 from tests.commands import without_prefect  # noqa: E402
 from tests.provider import Provider  # noqa: E402
@@ -116,7 +117,7 @@ def page(browser):
 
 @pytest.fixture
 def pack(workspace):
-    return workspace.packs()["demo-retail"]
+    return packs_in(workspace)["demo-retail"]
 
 
 class _EditedWorkspace(Workspace):
@@ -140,7 +141,7 @@ def tau2(workspace):
     tasks[1] |= {"assertions": ["The agent is polite."], "reward_basis": ["DB", "NL_ASSERTION"]}
     (folder / "tasks.json").write_text(json.dumps(tasks))
     (folder / "pack.json").write_text((folder / "pack.json").read_text().replace("tau1", "tau2"))
-    return workspace.packs()["demo-retail"]
+    return packs_in(workspace)["demo-retail"]
 
 
 @pytest.fixture

@@ -103,10 +103,10 @@ def check(
     workspace: WorkspaceOption = None,
 ) -> None:
     """List weak tasks. Those are passed by doing nothing, or have correct calls that fail."""
+    from simgap.environment.packs import pack_named, packs_in
     from simgap.grading.pack_checks import examine_pack
-    from simgap.workspace import pack_named
 
-    packs = workspace_of(context, workspace).packs()
+    packs = packs_in(workspace_of(context, workspace))
     if not packs:
         raise InputError("this workspace has no benchmark. Add one with `simgap benchmark add`.")
     for pack in [pack_named(name, packs)] if name else packs.values():

@@ -117,7 +117,11 @@ def _notes(found: Comparison) -> Iterator[str]:
     if len(found.users) > 1:
         yield f"With {len(found.users)} users, one p may be low by luck, so the last column asks for stronger evidence."
     if found.simulators_agree is not None:
-        noise = ", though some of the differences may be noise" * any(u.verdict == "undecided" for u in found.users)
+        noise = (
+            ", though some of the differences may be noise"
+            if any((u.verdict == "undecided" for u in found.users))
+            else ""
+        )
         yield f"The simulators {'agree' if found.simulators_agree else 'disagree'} on which is ahead{noise}."
     if found.stopped_because:
         saved = f", and saved {found.episodes_saved:,}" if found.episodes_saved else ""

@@ -107,6 +107,7 @@ def download(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Download a published run and add it. Or fetch USI's word lists. Needs no model key."""
+    from simgap.environment.packs import packs_in
     from simgap.ingestion.options import Options
     from simgap.upstream.download import download_run
     from simgap.upstream.packs import add_packs
@@ -119,7 +120,7 @@ def download(
         return
     path, flags = download_run(place, name)
     for benchmark in ("tau1-retail", "tau1-airline") if name == USI else (RUNS[name].benchmark,):
-        if benchmark not in place.packs():
+        if benchmark not in packs_in(place):
             add_packs(place, benchmark)
             say(f"Added {benchmark}.")
     # A benchmark's customers are made up, and replay needs their details.
@@ -167,7 +168,7 @@ def _print_reading(ingested: Ingested) -> None:
         where = Path(next(iter(counts))).name if len(counts) == 1 else f"{len(counts):,} files"
         user = f"simulator {kind.simulator}" if kind.simulator else "people"
         trusted = ", recorded reward trusted" if kind.trusted else ""
-        trusted += ", with no task or no reward, so in no success rate" * kind.ungraded
+        trusted += ", with no task or no reward, so in no success rate" if kind.ungraded else ""
         say(
             f"{where}: {counts.total():,} episodes ({kind.format}) "
             f"of agent {kind.agent} with {user} on {kind.benchmark}{trusted}"

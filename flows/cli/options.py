@@ -82,9 +82,10 @@ def checked_workspace(context: typer.Context, given: Path | None) -> Workspace:
 
 
 def _warn_of_edited_packs(workspace: Workspace) -> None:
+    from simgap.environment.packs import packs_in
     from simgap.progress import console
 
-    for pack in workspace.packs().values():
+    for pack in packs_in(workspace).values():
         if source := pack.edited_source():
             again = f"simgap benchmark add {shlex.quote(str(source))} --name {pack.name} --allow-code"
             console.print(safe(f"Warning: {source} was edited after it was added. To use the edit: {again}"))

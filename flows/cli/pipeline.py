@@ -91,7 +91,7 @@ def judge(
         print_judge_estimate(place, retry_void)
         return
     with load_flow("judge", lambda: check_judge(place)) as flow:
-        tell(place, lambda: flow(place, retry_void))
+        print_outcome(place, lambda: flow(place, retry_void))
 
 
 def build(
@@ -141,7 +141,7 @@ def check_before_spending(workspace: Workspace, batches: list[PendingBatch]) -> 
         check_judge(workspace)
 
 
-def tell(workspace: Workspace, start: Callable[[], Outcome]) -> None:
+def print_outcome(workspace: Workspace, start: Callable[[], Outcome]) -> None:
     """Print how a run went, also when it fell short."""
     from flows.outcome import Incomplete
 
@@ -166,7 +166,7 @@ def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool,
         print_estimate(workspace, pending)
         return
     with load_flow("run", lambda: check_before_spending(workspace, [pending])) as flow:
-        tell(workspace, lambda: flow(workspace, batch, simulator, scratch))
+        print_outcome(workspace, lambda: flow(workspace, batch, simulator, scratch))
 
 
 def _fill_nights(
@@ -182,4 +182,4 @@ def _fill_nights(
         print_nights_estimate(workspace, nights, pending)
         return
     with load_flow("backfill", lambda: check_before_spending(workspace, pending)) as flow:
-        tell(workspace, lambda: flow(workspace.root.resolve(), simulator, first, last, budget))
+        print_outcome(workspace, lambda: flow(workspace.root.resolve(), simulator, first, last, budget))

@@ -59,7 +59,7 @@ def schedule(
         if has_seconds := len(settings.cron.split()) > 5:
             say(SIX_FIELDS, "yellow")
         runs = next_runs(place, datetime.now(UTC))
-        first, *later = (f"{run:%Y-%m-%d %H:%M}" + f":{run:%S}" * has_seconds for run in runs)
+        first, *later = (run.strftime("%Y-%m-%d %H:%M:%S" if has_seconds else "%Y-%m-%d %H:%M") for run in runs)
         say(f"Next run: {first}. Then: {', '.join(later)}.")
         say(f"Inbox: {root / settings.inbox}. Prefect: {url.removesuffix('/api')}")
         if (

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from flows.cli.options import WorkspaceOption, finish_interrupted, folder_of, local
-from flows.cli.pipeline import load_flow, tell
+from flows.cli.pipeline import load_flow, print_outcome
 from flows.cli.terminal import say
 from simgap.demo import BENCHMARK
 from simgap.errors import InputError
@@ -21,11 +21,12 @@ Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to m
 
 def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOption = None) -> None:
     """Try simgap offline, on a synthetic study. DIR defaults to simgap-demo."""
+    from simgap.environment.packs import packs_in
     from simgap.models.catalogue import load_litellm
 
     place = Workspace(local(folder or folder_of(context, workspace) or Path("simgap-demo")))
     finish_interrupted(place)
-    packs = set(place.packs())
+    packs = set(packs_in(place))
     if packs != {BENCHMARK} and (packs or place.study_file.exists() or place.store_file.exists()):
         raise InputError(
             f"{place.root} holds another study, and synthetic data must stay out of it. Give a new folder."
@@ -36,7 +37,7 @@ def demo(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
             f"{place.study_file} names a real model, and the demo is free. Use `simgap run`, or a new folder."
         )
     with load_flow("demo", load_litellm) as flow:
-        tell(place, lambda: flow(place))
+        print_outcome(place, lambda: flow(place))
     _suggest(place)
 
 

@@ -95,7 +95,7 @@ def _transcript(messages: list[Row], calls: list[Row], full: bool) -> None:
             )
         for call in made:
             ran = "" if call["result_position"] is not None else " (not run)"
-            ran += " (by the user)" * (message["role"] == "user")
+            ran += " (by the user)" if message["role"] == "user" else ""
             _turn(at, "call", f"{call['name']} {call['arguments']}{ran}", "magenta" if call["is_write"] else "dim")
 
 

@@ -114,7 +114,11 @@ def _print_estimate(workspace: Workspace, asked: Request) -> None:
     if total is None:
         say("The cost is unknown. Set input_cost_per_token and output_cost_per_token where there is no price.")
     else:
-        say(f"Estimated cost: {dollars(total)}" + ", without the judge's proposals" * (asked.method == "prompt") + ".")
+        say(
+            f"Estimated cost: {dollars(total)}"
+            + (", without the judge's proposals" if asked.method == "prompt" else "")
+            + "."
+        )
     if (budget := pending.config.study.budget) is not None:
         say(f"The budget of {dollars(budget)} holds for the search, and for that batch, each on its own.")
     say("No model was called. Next: the same command without --dry-run.")

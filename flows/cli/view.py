@@ -73,7 +73,7 @@ def _describe(viewer: Viewer, labeller: str) -> None:
     snapshot, _ = viewer.current()
     if snapshot.build["synthetic"]:
         say(SYNTHETIC, "bold yellow")
-    people = " People's transcripts are among them." * snapshot.episodes["simulator"].has_nulls()
+    people = " People's transcripts are among them." if snapshot.episodes["simulator"].has_nulls() else ""
     say(f"Serving {snapshot.episodes.height:,} episodes on this machine, to whoever has the address below.{people}")
     if viewer.can_label:
         say(f"Labels are stored as {labeller}'s. `simgap build` puts them into the figures.")

@@ -70,8 +70,7 @@ def forget(
         problem = SimgapError(
             f"nothing is stored under {participant}. Unless they were erased before, check the id. "
             "It will be kept out of later ingests."
-            + " `simgap codes` lists the codes of those who took part."
-            * place.secrets_file.exists()
+            + (" `simgap codes` lists the codes of those who took part." if place.secrets_file.exists() else "")
         )
     if erased.episodes or erased.had_row or begun or place.awaits_rebuild:
         rebuild(place)

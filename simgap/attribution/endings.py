@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from simgap.attribution.failure import Cause, Failure, at
 from simgap.episode import exchanges
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 
 _LIMITS = ("step_limit", "too_many_errors")
 _CALL_AS_TEXT = r'"name"\s*:\s*"\w+"\s*,\s*"arguments"|<tool_call>|<function='
@@ -25,7 +25,7 @@ def repeated_call(f: Failure) -> Cause | None:
     refused = defaultdict(list)
     for position, call, result in exchanges(f.messages):
         if result is not None and f.messages[result].is_refusal:
-            same = shown([call.name, call.parsed_arguments()]) if f.episode.reason == "step_limit" else ""
+            same = as_json_text([call.name, call.parsed_arguments()]) if f.episode.reason == "step_limit" else ""
             refused[f.messages[position].side, same].append((position, result))
     (side, _), calls = max(refused.items(), key=lambda item: len(item[1]), default=(("agent", ""), []))
     if len(calls) < (3 if f.episode.reason == "step_limit" else 8):

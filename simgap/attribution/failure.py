@@ -13,7 +13,7 @@ from simgap.environment.pack import Pack
 from simgap.environment.policy import mentions
 from simgap.episode import Episode, Message, Side, Task, exchanges
 from simgap.grading.verdict import Verdict
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 
 Source = Literal["agent", "user", "both", "other", "undetermined"]
 SOURCES: tuple[Source, ...] = get_args(Source)
@@ -65,7 +65,7 @@ class Failure:
     @cached_property
     def _missing_writes(self) -> list[Write]:
         missing = {(e.tool, e.expected) for e in self.evidence if e.error_type == "missing_action"}
-        return [w for w in self.expected.writes if missing and (w.name, shown(w.arguments)) in missing]
+        return [w for w in self.expected.writes if missing and (w.name, as_json_text(w.arguments)) in missing]
 
     def was_said(self, text: str, before: int) -> bool:
         return any(text in message.content.lower() for message in reversed(self.messages[:before]))

@@ -10,7 +10,7 @@ from simgap.episode import Side, Task
 from simgap.grading.difference import differences, fields_of
 from simgap.grading.replay import Replay, Step
 from simgap.grading.verdict import Verdict
-from simgap.jsontext import ABSENT, Json, Record, same, shown
+from simgap.jsontext import ABSENT, Json, Record, as_json_text, same
 
 ErrorType = Literal["argument_error", "missing_action", "extra_action", "output_error"]
 ERROR_TYPES: tuple[ErrorType, ...] = get_args(ErrorType)
@@ -64,13 +64,13 @@ def traced(pack: Pack, replay: Replay) -> Trace:
 
 def output_errors(task: Task, verdict: Verdict) -> list[Evidence]:
     missing = verdict.missing_outputs if task.required_outputs else ()
-    return [Evidence("output_error", expected=shown(output)) for output in missing]
+    return [Evidence("output_error", expected=as_json_text(output)) for output in missing]
 
 
 def unmatched_errors(pack: Pack, verdict: Verdict) -> list[Evidence]:
     """Calls that the task requires although they change nothing, such as a transfer."""
     actions = (action for action in verdict.unmatched_actions if action.name not in pack.domain.writing)
-    return [Evidence("missing_action", action.name, expected=shown(action.arguments)) for action in actions]
+    return [Evidence("missing_action", action.name, expected=as_json_text(action.arguments)) for action in actions]
 
 
 def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
@@ -85,7 +85,11 @@ def action_errors(expected: Trace, actual: Trace) -> list[Evidence]:
     found += [
         (
             write.changed,
-            [Evidence("extra_action", write.name, write.position, actual=shown(write.arguments), side=write.side)],
+            [
+                Evidence(
+                    "extra_action", write.name, write.position, actual=as_json_text(write.arguments), side=write.side
+                )
+            ],
         )
         for write in made
     ]
@@ -118,9 +122,9 @@ def _argument_errors(wanted: Write, made: Write) -> list[Evidence]:
 
 
 def _missing(wanted: Write, made: list[Write]) -> Evidence:
-    evidence = Evidence("missing_action", wanted.name, expected=shown(wanted.arguments), side=wanted.side)
+    evidence = Evidence("missing_action", wanted.name, expected=as_json_text(wanted.arguments), side=wanted.side)
     for write in reversed(made):
         if write.refusal and write.name == wanted.name and write.subject == wanted.subject:
             note = f"tried, and refused: {write.refusal}"
-            return evidence._replace(position=write.position, actual=shown(write.arguments), note=note)
+            return evidence._replace(position=write.position, actual=as_json_text(write.arguments), note=note)
     return evidence

@@ -50,7 +50,7 @@ def quoted(text: str, around: re.Match[str] | None = None) -> str:
     start = max(0, around.start() - QUOTED_CHARACTERS // 3) if around else 0
     start = text.find(" ", start, around.start()) + 1 or start if around and start else start
     end = start + QUOTED_CHARACTERS
-    return f'"{"…" * bool(start)}{" ".join(text[start:end].split())}{"…" * (end < len(text))}"'
+    return f'"{"…" if start else ""}{" ".join(text[start:end].split())}{"…" if end < len(text) else ""}"'
 
 
 def has_any(text: str, clues: Sequence[str]) -> bool:

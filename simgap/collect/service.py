@@ -17,7 +17,7 @@ from simgap.collect.spending import Spending
 from simgap.collect.store_thread import StoreThread
 from simgap.environment.environment import Environment
 from simgap.episode import STOP, Message, Player
-from simgap.jsontext import Record, digest, mended, shown
+from simgap.jsontext import Record, as_json_text, digest, mended
 from simgap.simulation.conversation import rules_for
 from simgap.store.collected import Visit
 from simgap.store.connection import Store, StoreError
@@ -130,7 +130,7 @@ class CollectService:
         tools = {tool["function"]["name"]: tool for tool in self.setup.pack.user_tool_definitions}
         if name not in tools:
             raise Refused(422, "There is no such action.")
-        arguments = shown(tool_forms.arguments_of(tools[name], answers))
+        arguments = as_json_text(tool_forms.arguments_of(tools[name], answers))
         async with self._on_task(visitor, place) as (visit, chat):
             if chat and [(call.name, call.arguments) for call in chat.calls[turn : turn + 1]] == [(name, arguments)]:
                 return

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from simgap.environment.pack import Pack
+from simgap.environment.packs import pack_named, packs_in
 from simgap.episode import Player
 from simgap.errors import InputError, bad_file
 from simgap.grading.pack_checks import check_pack
@@ -16,7 +17,7 @@ from simgap.store.connection import Store
 from simgap.study.secrets import Secrets, load_secrets, make_secrets
 from simgap.study.settings import CollectSettings, Study
 from simgap.study.task_selection import TaskSelection, load_selection
-from simgap.workspace import Workspace, pack_named
+from simgap.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def prepare(workspace: Workspace, db: Store) -> Setup:
     study, settings = workspace.study.to_run(), settings_of(workspace)
     if (selection := load_selection(workspace.plan_file)) is None:
         raise InputError(f"there is no {workspace.plan_file}. Pick the tasks with `simgap plan` first.")
-    pack, name = pack_named(selection.benchmark, workspace.packs()), settings.agent or selection.agent
+    pack, name = pack_named(selection.benchmark, packs_in(workspace)), settings.agent or selection.agent
     check_pack(pack)
     if name not in study.agents:
         raise bad_file(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from simgap.collect.refused import Refused
 from simgap.episode import Call
-from simgap.jsontext import Json, Record, mended, parse, shown, too_deep
+from simgap.jsontext import Json, Record, as_json_text, mended, parse, too_deep
 
 MOST_CHARACTERS = 500
 
@@ -29,7 +29,7 @@ def form_of(tool: Record) -> Record:
             "label": _label(path[-1], spellings),
             "about": _about(schema),
             "required": required,
-            "options": [one if isinstance(one, str) else shown(one) for one in _options(schema)],
+            "options": [one if isinstance(one, str) else as_json_text(one) for one in _options(schema)],
             "type": schema.get("type"),
         }
         for path, schema, required in fields
@@ -100,7 +100,7 @@ def _about(schema: Record) -> str:
     default = "" if schema.get("default") is None else ", ".join(_values(schema["default"]))
     parts = (
         schema.get("description", ""),
-        "Put commas between several." * (schema.get("type") == "array"),
+        ("Put commas between several." if schema.get("type") == "array" else ""),
         default and f"If left empty: {default}",
     )
     return " ".join(filter(None, parts))

@@ -9,6 +9,7 @@ from simgap.compare.sides import COLUMNS, Side, Stored, read_warehouse
 from simgap.core.references import load_references
 from simgap.core.shards import scored_shards
 from simgap.core.tables import with_erred, without_unjudged_tasks
+from simgap.environment.packs import packs_in
 from simgap.errors import SimgapError
 from simgap.marts.cost import Cost
 from simgap.marts.data_quality import DataQuality
@@ -32,7 +33,7 @@ class Unpublished:
             self._graded = read_warehouse(workspace.warehouse, *sides).episodes.select(_GRADED)
 
     def read(self) -> Stored:
-        workspace, study, packs = self._workspace, self._workspace.study, self._workspace.packs()
+        workspace, study, packs = self._workspace, self._workspace.study, packs_in(self._workspace)
         with snapshot(workspace) as store:
             columns, agents = ("episode_id", "stored_at"), dict.fromkeys(side.agent for side in self._sides)
             rows = [row for agent in agents for row in live_columns(store, columns, agent=agent)]

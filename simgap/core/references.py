@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from simgap.behaviour.words import WordLists, load_word_lists
 from simgap.environment.pack import Pack
+from simgap.environment.packs import packs_in
 from simgap.judge.criteria import Criteria, stored_criteria
 from simgap.judge.rulings import RulingLookup
 from simgap.store.connection import Store
@@ -23,7 +24,7 @@ class References(NamedTuple):
 
 
 def load_references(workspace: Workspace, store: Store) -> References:
-    study, packs = workspace.study, workspace.packs()
+    study, packs = workspace.study, packs_in(workspace)
     words = load_word_lists(workspace.word_lists_file(study))
     if study.analysis.usi_patterns:
         # Imported only here, because it brings in the HTTP client.

@@ -21,7 +21,7 @@ from simgap.episode import DOMAIN_ERROR, OUT_OF_SCOPE, SCORED, Episode, exchange
 from simgap.errors import InputError
 from simgap.grading.task_versions import task_version
 from simgap.grading.verdict import Grader, agrees_with, is_pass
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 from simgap.judge.rulings import RulingLookup
 from simgap.plain_text import without_keys
 from simgap.store.connection import Store
@@ -112,7 +112,7 @@ def _facts(
     ours = pack.tasks.get(episode.task_id) if pack else None
     own_words = episode.task and (ours is None or ours.instruction != episode.task.instruction)
     task, said = episode.task or ours, [message for message in episode.messages if message.is_users_words]
-    settings = {side: shown(given) for side, given in episode.recorded_settings.items()}
+    settings = {side: as_json_text(given) for side, given in episode.recorded_settings.items()}
     return {name: getattr(episode, name) for name in _COPIED} | {
         "origin": stored.origin,
         "stored_at": datetime.fromisoformat(stored.stored_at),
@@ -126,7 +126,7 @@ def _facts(
         "user_turns": len(said),
         "empty_user_turns": sum(message.is_empty_user_message for message in said),
         "out_of_scope": any(OUT_OF_SCOPE in message.content for message in said),
-        "persona": shown(episode.persona) if episode.persona else None,
+        "persona": as_json_text(episode.persona) if episode.persona else None,
         "tool_calls": len(answered),
         "hung_up": hangs_up(episode, writing_tools),
         # A run of ours leaves a call unanswered only when the episode ended there.
@@ -193,7 +193,11 @@ def _calls(grader: Grader | None, episode: Episode) -> Iterator[tuple[Any, ...]]
 def _answers(episode: Episode) -> Iterator[tuple[str | None, ...]]:
     for question_id, given in (episode.survey or {}).items():
         pair = (given.get("question"), given.get("answer")) if isinstance(given, dict) else (None, given)
-        yield episode.episode_id, question_id, *(v if v is None or isinstance(v, str) else shown(v) for v in pair)
+        yield (
+            episode.episode_id,
+            question_id,
+            *(v if v is None or isinstance(v, str) else as_json_text(v) for v in pair),
+        )
 
 
 def _players(packs: Mapping[str, Pack], episode: Episode, attempt: int, scored: bool) -> Iterator[Row]:
@@ -211,7 +215,7 @@ def _players(packs: Mapping[str, Pack], episode: Episode, attempt: int, scored: 
             "scored": scored,
             "model": player.played_by,
             "model_versions": player.model_versions,
-            "settings": shown(player.settings),
+            "settings": as_json_text(player.settings),
             "faults": player.faults,
             "known_cost": player.usage.cost,
             "is_synthetic": _is_synthetic(packs, episode),

@@ -8,7 +8,7 @@ import polars as pl
 
 from simgap.core.references import References, for_workers
 from simgap.core.scoring import frames_from, frames_in_worker
-from simgap.environment.pack import packs_to_send
+from simgap.environment.packs import packs_to_send
 from simgap.progress import progress
 from simgap.store.excerpts import episodes_of_people, excerpt_for, rows_of
 from simgap.warehouse.frames import Frames, Types

@@ -16,7 +16,7 @@ from simgap.environment.pack import Pack
 from simgap.episode import SCORED
 from simgap.errors import SimgapError
 from simgap.grading.verdict import Grader
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 from simgap.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.store.connection import Store, now
 from simgap.store.episodes import count_episodes, totals
@@ -82,7 +82,7 @@ def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
                 "domain": pack.manifest.domain,
                 "rules": pack.manifest.rules,
                 "instruction": task.instruction,
-                "actions": shown(msgspec.to_builtins(task.actions)),
+                "actions": as_json_text(msgspec.to_builtins(task.actions)),
                 "outputs": list(task.outputs),
                 "assertions": list(task.assertions),
                 "reward_basis": list(task.reward_basis),

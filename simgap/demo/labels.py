@@ -7,6 +7,7 @@ import polars as pl
 
 from simgap.attribution.explain import Replayed
 from simgap.demo import AGENT, BENCHMARK, SCRIPTED, judge
+from simgap.environment.packs import packs_in
 from simgap.grading.verdict import Grader
 from simgap.jsontext import objects_in
 from simgap.judge.labels import store_labels
@@ -23,7 +24,7 @@ STRICTNESS = 0.2
 
 def label_failures(workspace: Workspace) -> None:
     """Label some of the made-up people's failures, through the same table that a real labeller would fill in."""
-    grader, rng, rows = Grader(workspace.packs()[BENCHMARK]), random.Random(0), []
+    grader, rng, rows = Grader(packs_in(workspace)[BENCHMARK]), random.Random(0), []
     questions = QuestionBuilder(JudgeSettings(model=SCRIPTED), grader)
     with open_store(workspace) as db:
         for episode, _, _, conversation in islice(peoples_chats(db, agent=AGENT), 90):

@@ -15,7 +15,7 @@ from simgap.environment.rules import Rules
 from simgap.environment.tools import Check, DomainFunction, Refusal, Setup, Tool
 from simgap.episode import Exchange, FunctionCall, Message, Side, Task, exchanges, is_solo
 from simgap.errors import SimgapError
-from simgap.jsontext import Json, Record, clone, mended, shown
+from simgap.jsontext import Json, Record, as_json_text, clone, mended
 from simgap.plain_text import without_keys
 from simgap.registry import REGISTRY, look_up
 from simgap.sources import own_traceback
@@ -139,7 +139,7 @@ class Domain:
         except (Exception, SystemExit) as error:
             kind, cause = (BrokenContract, error) if isinstance(error, BrokenContract) else (DomainBug, None)
             said = f": {cause}" if cause else f".\n{own_traceback(error)}"
-            call = f"{function.name}({shown(arguments):.300})"
+            call = f"{function.name}({as_json_text(arguments):.300})"
             raise kind(without_keys(f"the domain's code has a bug in {call}{said}")) from None
         if isinstance(function, Tool) and not function.writes and db.written is not before:
             db.written = before

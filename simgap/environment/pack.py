@@ -4,7 +4,7 @@ import filecmp
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -309,7 +309,7 @@ def _with_basis(task: Record) -> Record:
     """A task's checks count unless it says otherwise. With checks and no actions, they alone judge the database."""
     if not task.get("env_assertions"):
         return task
-    return {"reward_basis": [*["DB"] * bool(task.get("actions")), "COMMUNICATE", CHECKS], "actions": []} | task
+    return {"reward_basis": [*(["DB"] if task.get("actions") else []), "COMMUNICATE", CHECKS], "actions": []} | task
 
 
 def _with_what_it_has(task: Record) -> Record:
@@ -327,8 +327,3 @@ def _converted(path: Path, value: Any, shape: type[T]) -> T:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise bad_file(path, None, str(error)) from None
-
-
-def packs_to_send(packs: Mapping[str, Pack], with_people: bool) -> dict[str, Pack]:
-    """A pack of chats' goals holds what people wanted."""
-    return {name: pack.loaded() for name, pack in packs.items() if with_people or not pack.manifest.chats_of}

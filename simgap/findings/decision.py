@@ -44,7 +44,8 @@ def decide(rows: list[Row], groups: list[Row], unreliable: Collection[str | None
     but = (
         off and f"But {name} is off for {listed([' '.join((row['attribute'], row['group_name'])) for row in off], 4)}."
     )
-    claim += f" {avoid}." * bool(rejected)
+    if rejected:
+        claim += f" {avoid}."
     earlier = first["reason"] and proven and f"But {first['reason']}."
     return from_row("decision", first, claim, but or None, earlier or None, next_step=verdict.next_step)
 

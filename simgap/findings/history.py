@@ -56,9 +56,9 @@ def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
             small = "too small to flag" if row["p_value_raw"] < ALPHA else "not distinguishable from noise"
             moved += f", which is {'beyond noise' if row['shift_flag'] else small}"
         caveats = (
-            f"Only {percent(row['coverage'])} of it is scored." * row["low_coverage_flag"],
-            "A model version changed." * row["model_changed_flag"],
-            "Its settings changed." * row["settings_changed"],
+            (f"Only {percent(row['coverage'])} of it is scored." if row["low_coverage_flag"] else ""),
+            ("A model version changed." if row["model_changed_flag"] else ""),
+            ("Its settings changed." if row["settings_changed"] else ""),
         )
         claim = f"{row['simulator']}, batch {row['batch']}: {moved}."
         yield from_row("change", row, claim, *caveats, in_terminal=False)

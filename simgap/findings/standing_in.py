@@ -112,15 +112,15 @@ def _what_would_settle(row: Row) -> str:
     if episodes and 2 * (row["independent_episodes"] or math.inf) <= row["simulated_episodes"]:
         repeats = "Its trials of a task are mostly one conversation, so more would add little"
         return f"{repeats}: raise its temperature, under a new name."
-    more = [f"{people:,} more people, spread over all {row['benchmark_tasks']:,} tasks"] * bool(people)
-    more += [f"{row['trials_needed']:,} trials a task ({episodes:,} more episodes)"] * bool(episodes)
+    more = [f"{people:,} more people, spread over all {row['benchmark_tasks']:,} tasks"] if people else []
+    more += [f"{row['trials_needed']:,} trials a task ({episodes:,} more episodes)"] if episodes else []
     cost = row["cost_to_settle"]
     calls = (
         "The cost of the model calls is unknown"
         if cost is None
         else f"The model calls would cost about {dollars(cost)}"
     )
-    pay = ", and people's pay is extra" * bool(people)
+    pay = ", and people's pay is extra" if people else ""
     return f"{_to_settle(row)} takes about {', and '.join(more)}. {calls}{pay}."
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from simgap.figures import Row, percent, points
 from simgap.findings.finding import Finding, Table, from_row
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 
 QUERY = "FROM marts.tuning WHERE split = 'test' ORDER BY test_use DESC, simulator, measure"
 FEW_PEOPLE = 50
@@ -76,8 +76,8 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
         times = f"These test people have now been used {row['test_use']} times"
         caveats.append(f"{times}, so `better` needed stronger evidence.")
     step = {
-        "better": f"Review and commit tuned/{name}. To run it from now on, put tuned = [{shown(name)}] at the top of "
-        "study.toml.",
+        "better": f"Review and commit tuned/{name}. To run it from now on, put tuned = [{as_json_text(name)}] "
+        "at the top of study.toml.",
         "worse": f"Keep {baseline}. No run pays for {name} unless you name it.",
         "cannot tell": f"Keep {baseline} until more people settle it. No run pays for {name} unless you name it.",
     }[verdict]

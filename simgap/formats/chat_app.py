@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from simgap.episode import Action, Call, Message
 from simgap.formats import tau_results
 from simgap.formats.recorded import Format, Recorded
+from simgap.formats.tau2_tasks import TauAction
 from simgap.formats.text_actions import RESPOND
-from simgap.jsontext import Record, digest, shown
+from simgap.jsontext import Record, as_json_text, digest
 from simgap.origins import Names, SourceFile
 
 STARTED = "conversation_start_time"
@@ -16,7 +17,7 @@ STARTED = "conversation_start_time"
 
 class _RewardInfo(Struct):
     # What the agent did. In any other τ-bench file this is the ground truth.
-    actions: list[tau_results.TauAction] | None = None
+    actions: list[TauAction] | None = None
 
 
 class _Info(Struct):
@@ -90,7 +91,7 @@ def _interleaved(visible: tuple[Message, ...], actions: list[Action], beside: se
     placed = 0
     for number, action in enumerate(actions):
         if action.name != RESPOND:
-            calls.append(Call(f"call_{number}", action.name, shown(action.arguments)))
+            calls.append(Call(f"call_{number}", action.name, as_json_text(action.arguments)))
             continue
         later = enumerate(visible[placed:], placed)
         reply = next((at for at, m in later if m.role == "assistant" and m.content.strip() == _reply_of(action)), None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from simgap.formats.layout import SKIP, Layout, at, decoded
-from simgap.jsontext import Json, Record, shown
+from simgap.jsontext import Json, Record, as_json_text
 
 # In order of preference.
 ROLE_KEYS = ("role", "speaker", "from", "sender", "author", "type")
@@ -61,7 +61,7 @@ def _converted(message: Record, role: str, layout: Layout) -> Iterator[Record]:
     elif isinstance(content, dict):
         content = content.get("parts") or [content]
     elif isinstance(content, int | float):
-        content = shown(content)
+        content = as_json_text(content)
     if isinstance(content, list):
         parts = []
         for part in content:
@@ -110,4 +110,4 @@ def _is_parts(content: Json) -> bool:
 
 
 def _text(value: Json) -> str:
-    return value if isinstance(value, str) else "" if value is None else shown(value)
+    return value if isinstance(value, str) else "" if value is None else as_json_text(value)

@@ -70,7 +70,7 @@ def check_paths(path: Path, layout: Layout, records: Iterable[Json]) -> None:
 
     for record in records:
         if isinstance(record, dict):
-            first += [record] * (len(first) < _SHOWN)
+            first += [record] if len(first) < _SHOWN else []
             lacking = {
                 n: p for n, p in lacking.items() if not any(leads_somewhere(one, p) for one in places(n, record))
             }

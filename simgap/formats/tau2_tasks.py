@@ -1,4 +1,4 @@
-"""Tasks as tau2-bench writes them, in its checkout and in its results."""
+"""Tasks as τ-bench and τ²-bench write them, in their checkouts and in their results."""
 
 from textwrap import indent
 
@@ -49,6 +49,26 @@ class _Start(Struct):
     initialization_data: dict[str, Record | None] | None = None
     initialization_actions: tuple[FunctionCall, ...] | None = None
     message_history: list[Record] | None = None
+
+
+class TauAction(Struct):
+    name: str
+    kwargs: Record | None = None
+    arguments: Record | None = None
+
+    def action(self) -> Action:
+        return Action(self.name, self.kwargs or self.arguments or {})
+
+
+class TauTask(Struct):
+    instruction: str
+    actions: list[TauAction]
+    outputs: list[str] | None = None
+    user_id: str | None = None
+
+    def task(self, task_id: str) -> Task:
+        actions = tuple(action.action() for action in self.actions)
+        return Task(task_id, self.instruction, actions, tuple(self.outputs or ()), self.user_id)
 
 
 class Tau2Task(Struct):

@@ -8,32 +8,13 @@ from msgspec import Struct
 
 from simgap.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
 from simgap.environment.rules import MOST_ERRORS, STOP_TOKENS
-from simgap.episode import SCORED, STOP, TRANSFER, Action, Episode, Message, Side, Status, Task, exchanges
+from simgap.episode import SCORED, STOP, TRANSFER, Episode, Message, Side, Status, Task, exchanges
 from simgap.formats.llm_args import sampling_settings
 from simgap.formats.recorded import Format, Recorded
+from simgap.formats.tau2_tasks import TauTask
 from simgap.formats.text_actions import with_calls, writes_actions_as_text
 from simgap.jsontext import Record
 from simgap.origins import TAU_FILE_NAME, SourceFile, names_in
-
-
-class TauAction(Struct):
-    name: str
-    kwargs: Record | None = None
-    arguments: Record | None = None
-
-    def action(self) -> Action:
-        return Action(self.name, self.kwargs or self.arguments or {})
-
-
-class TauTask(Struct):
-    instruction: str
-    actions: list[TauAction]
-    outputs: list[str] | None = None
-    user_id: str | None = None
-
-    def task(self, task_id: str) -> Task:
-        actions = tuple(action.action() for action in self.actions)
-        return Task(task_id, self.instruction, actions, tuple(self.outputs or ()), self.user_id)
 
 
 class _Info(Struct):

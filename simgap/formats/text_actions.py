@@ -1,7 +1,7 @@
 """`act` and `react` agents write their calls as text, and are sent the results as user messages."""
 
 from simgap.episode import Call, Message
-from simgap.jsontext import Json, parse, shown
+from simgap.jsontext import Json, as_json_text, parse
 
 RESULT = "API output:"
 RESPOND = "respond"
@@ -41,7 +41,7 @@ def _agent_turn(message: Message, call_id: str) -> Message:
     name, arguments = action["name"], action["arguments"]
     if name == RESPOND:
         return Message("assistant", str(arguments.get("content", "")), reasoning=thought)
-    return Message("assistant", calls=(Call(call_id, name, shown(arguments)),), reasoning=thought)
+    return Message("assistant", calls=(Call(call_id, name, as_json_text(arguments)),), reasoning=thought)
 
 
 def _action(text: str) -> Json:

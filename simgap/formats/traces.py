@@ -88,7 +88,7 @@ class _Traces:
                 raise bad_file(path, place, f"{limits.TOO_MUCH_TO_HOLD} Ingest fewer traces at a time.")
 
     def _add(self, path: Path, place: str, span: Span) -> None:
-        self.first += [span.attributes] * (len(self.first) < _SHOWN)
+        self.first += [span.attributes] if len(self.first) < _SHOWN else []
         self.files[span.trace].add(path)
         self._size += limits.BYTES_A_MESSAGE
         if found := self._fields_of(span.attributes):

@@ -7,7 +7,7 @@ from typing import Annotated, get_args, get_origin
 
 from simgap.environment.domain import Domain
 from simgap.episode import Call, Message
-from simgap.jsontext import Json, parse, shown
+from simgap.jsontext import Json, as_json_text, parse
 
 RESULT_OPENS = "<|tool|>"
 
@@ -86,7 +86,7 @@ def _call(call_id: str, name: str, body: str, domain: Domain | None) -> Call:
     parameters = domain.tools[name].arguments.parameters if domain and name in domain.tools else {}
     hints = {key: parameter.annotation for key, parameter in parameters.items()}
     arguments = {key.strip(): _value(text.strip(), hints.get(key.strip())) for key, text in _PARAMETER.findall(body)}
-    return Call(call_id, name, shown(arguments))
+    return Call(call_id, name, as_json_text(arguments))
 
 
 def _value(text: str, hint: object) -> Json:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from simgap.environment.domain import Domain, Result
+from simgap.environment.domain import Domain
 from simgap.environment.pack import Pack
-from simgap.episode import ACTIONS, TRANSFER, Episode, Message, Task, exchanges, is_solo
+from simgap.episode import ACTIONS, TRANSFER, Episode, Task, exchanges, is_solo
 from simgap.grading.difference import same_but_for_artifacts
 from simgap.grading.replay import Replay
-from simgap.grading.verdict import Grader, Verdict, known_fault, said_for_outputs, unmatched_actions
-from simgap.jsontext import Record, parse, spelling
+from simgap.grading.verdict import Grader, Verdict, known_fault, said_for_outputs, same_result, unmatched_actions
+from simgap.jsontext import Record, spelling
 
 
 class Audit(NamedTuple):
@@ -96,17 +96,6 @@ def _doubts_of_a_pass(pack: Pack, task: Task, episode: Episode, unasked: bool) -
         yield "action_not_carried_out: pass on a required call that failed, or that the wrong side made"
     elif [call.name for call in worked] == [TRANSFER]:
         yield "immediate_transfer: pass by a transfer with no other call, which is all that their tasks check"
-
-
-def same_result(ours: Result, recorded: Message) -> bool:
-    if ours.value == recorded.content:
-        return True
-    if ours.failed or recorded.is_refusal:
-        return ours.failed == recorded.is_refusal
-    try:
-        return bool(ours.value == (recorded.content if isinstance(ours.value, str) else parse(recorded.content)))
-    except ValueError:
-        return False
 
 
 def _said_only_by_accident(pack: Pack, task: Task, episode: Episode) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from simgap.environment.database import Database, Key
-from simgap.jsontext import ABSENT, Json, Record, canonical, same, shown
+from simgap.jsontext import ABSENT, Json, Record, as_json_text, canonical, same
 
 # Deeper than any record goes; a model's arguments may go on far enough to exhaust the stack.
 _MAX_DEPTH = 12
@@ -30,7 +30,7 @@ def differences(expected: Json, actual: Json, path: str = "", depth: int = 0) ->
             left, right = (side[at] if at < len(side) else ABSENT for side in (expected, actual))
             yield from differences(left, right, f"{path}[{at}]", depth + 1)
     else:
-        yield Difference(path, *(None if side is ABSENT else shown(side) for side in (expected, actual)))
+        yield Difference(path, *(None if side is ABSENT else as_json_text(side) for side in (expected, actual)))
 
 
 def state_differences(expected: Database, actual: Database) -> Iterator[tuple[Key, Difference]]:

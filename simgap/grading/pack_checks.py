@@ -10,7 +10,7 @@ from simgap.environment.pack import Pack
 from simgap.environment.tools import Tool
 from simgap.episode import ASSERTIONS, CHECKS, Task
 from simgap.errors import bad_file
-from simgap.jsontext import Json, Record, same, shown
+from simgap.jsontext import Json, Record, as_json_text, same
 
 _CLOCK = re.compile(r"\b(date|datetime)\.(today|now|utcnow)\(|\btime\.time\(")
 _EXAMPLES: Record = {"string": "unknown", "integer": 1, "number": 1, "boolean": True, "array": [], "null": None}
@@ -57,7 +57,7 @@ def _replay(pack: Pack, task: Task) -> list[str]:
             result = _run_twice(pack, db, wanted.name, wanted.arguments)
             # A look-up may be meant to find nothing.
             if result.failed and (wanted.name in domain.writing or wanted.name not in domain.tools):
-                flaws.append(f"its ground truth does not replay: {wanted.name} answers {shown(result.value)}")
+                flaws.append(f"its ground truth does not replay: {wanted.name} answers {as_json_text(result.value)}")
         failed = [check for check in task.env_assertions if not domain.holds(db, check) and CHECKS in task.reward_basis]
     except DomainBug as bug:
         raise bad_file(pack.path("tasks.json"), f"task {task.id}", str(bug)) from None
@@ -90,8 +90,8 @@ def _probe(pack: Pack, tool: Tool) -> str | None:
             raise bad_file(pack.folder / pack.manifest.domain, None, str(error)) from None
         except DomainBug as bug:
             warning = warning or (
-                f"{tool.name}({shown(arguments)}) raises {str(bug).splitlines()[-1]}. An episode with such a call is "
-                "not scored. If it is a wrong call, raise simgap.Refusal."
+                f"{tool.name}({as_json_text(arguments)}) raises {str(bug).splitlines()[-1]}. "
+                "An episode with such a call is not scored. If it is a wrong call, raise simgap.Refusal."
             )
     return warning
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from simgap.environment.database import Database
+from simgap.environment.domain import Result
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
-from simgap.episode import ACTIONS, CHECKS, SCORED, Action, Call, Episode, FunctionCall, Task
+from simgap.episode import ACTIONS, CHECKS, SCORED, Action, Call, Episode, FunctionCall, Message, Task
 from simgap.errors import InputError
-from simgap.jsontext import ABSENT, Record, spelling
+from simgap.jsontext import ABSENT, Record, parse, spelling
 
 
 class Verdict(NamedTuple):
@@ -131,3 +132,14 @@ def said_for_outputs(episode: Episode, rules: Rules) -> list[str]:
         for message in episode.messages
         if message.role == "assistant" and (rules.text_beside_calls_is_said or not message.calls)
     ]
+
+
+def same_result(ours: Result, recorded: Message) -> bool:
+    if ours.value == recorded.content:
+        return True
+    if ours.failed or recorded.is_refusal:
+        return ours.failed == recorded.is_refusal
+    try:
+        return bool(ours.value == (recorded.content if isinstance(ours.value, str) else parse(recorded.content)))
+    except ValueError:
+        return False

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from simgap.environment.packs import why_no_pack
 from simgap.episode import MAIN_BATCH, SCORED, Episode
 from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
@@ -12,7 +13,6 @@ from simgap.formats.episodes import Reading
 from simgap.formats.recorded import Format, Note, Recorded
 from simgap.ingestion.pack_choice import OR_TRUST, Packs, PackSigns, chosen_pack, stand_in, with_evidence
 from simgap.origins import Names, SourceFile
-from simgap.workspace import why_no_pack
 
 SAMPLE = 100
 

@@ -10,8 +10,8 @@ from simgap.environment.pack import Pack
 from simgap.episode import Episode, Task, exchanges
 from simgap.errors import InputError
 from simgap.formats.recorded import Format
-from simgap.grading.audit import same_result
-from simgap.jsontext import shown
+from simgap.grading.verdict import same_result
+from simgap.jsontext import as_json_text
 
 Packs = Mapping[str, Pack]
 
@@ -119,7 +119,9 @@ def chosen_pack(evidence: PackSigns, file_format: Format, named: str | None, pac
     if named and (named not in packs or not evidence.rules_out(packs[named])):
         return named
     own_name = (
-        "For chats without a task or a reward, give --benchmark a name of your own. " * file_format.may_be_ungraded
+        "For chats without a task or a reward, give --benchmark a name of your own. "
+        if file_format.may_be_ungraded
+        else ""
     )
     if not packs:
         raise InputError(
@@ -194,7 +196,7 @@ def _texts_of(episode: Episode) -> Iterator[str]:
 
 
 def _texts_of_task(task: Task) -> list[str]:
-    return [task.instruction, task.user_id or "", *(shown(action.arguments) for action in task.actions)]
+    return [task.instruction, task.user_id or "", *(as_json_text(action.arguments) for action in task.actions)]
 
 
 def _ids_in(texts: Iterable[str]) -> set[str]:

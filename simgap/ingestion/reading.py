@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from simgap.environment.pack import packs_to_send
+from simgap.environment.packs import packs_to_send
 from simgap.episode import Episode
 from simgap.errors import InputError
 from simgap.files.json_blocks import Block, Irregular, json_blocks

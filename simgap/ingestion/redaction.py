@@ -14,7 +14,7 @@ from simgap.errors import InputError
 from simgap.files.json_records import Unreadable
 from simgap.grading.verdict import Grader
 from simgap.ingestion.personal_data import personal_data
-from simgap.jsontext import Json, Record, digest, parse, shown, too_deep
+from simgap.jsontext import Json, Record, as_json_text, digest, parse, too_deep
 from simgap.participants import ParticipantTable, keyed_hash
 from simgap.study.settings import RedactionSettings
 
@@ -48,7 +48,7 @@ class Redactor:
                 return plain
             if not too_deep(value) and (redacted := self.value(value)) != value:
                 # A pattern may take in a key and its value together.
-                return self._plain(shown(redacted)) if self.patterns else shown(redacted)
+                return self._plain(as_json_text(redacted)) if self.patterns else as_json_text(redacted)
         return plain
 
     def value(self, value: Json) -> Json:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from simgap.environment.packs import packs_in
 from simgap.errors import InputError, bad_file
 from simgap.files.json_records import Unreadable
 from simgap.files.text import checksum
@@ -131,7 +132,7 @@ def _ingest(
     files, passed_over = list[FileRead](), dict[Path, str]()
     found = [one for one in find_files(paths, passed_over) if not (participants and one.path.samefile(participants))]
     # A pack of chats' goals grades nothing, so more chats come in as they did before it was made.
-    packs = {name: pack for name, pack in workspace.packs().items() if not pack.manifest.chats_of}
+    packs = {name: pack for name, pack in packs_in(workspace).items() if not pack.manifest.chats_of}
     graders = {name: Grader(pack) for name, pack in packs.items()}
     reading = read_files(
         [one.path for one in found], flags, packs, options.layout(), redactor, workspace.study.dask_for_builds

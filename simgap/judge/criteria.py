@@ -11,7 +11,7 @@ from simgap.environment.pack import Pack
 from simgap.episode import Task
 from simgap.errors import bad_file
 from simgap.files.text import parse_toml, read_text
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 from simgap.workspace import Workspace
 
 Family = Literal["premature_disclosure", "groundedness", "goal_deviation", "missed_information"]
@@ -70,8 +70,8 @@ def entries(task_id: str, criteria: Sequence[Criterion]) -> str:
     # A TOML library writes whole documents. These entries are appended, so that people's edits and comments stay.
     lines = []
     for criterion in criteria:
-        lines += ["", f"[[task.{shown(task_id)}]]"]
-        lines += [f"{name} = {shown(getattr(criterion, name))}" for name in ("family", "text", "quote")]
+        lines += ["", f"[[task.{as_json_text(task_id)}]]"]
+        lines += [f"{name} = {as_json_text(getattr(criterion, name))}" for name in ("family", "text", "quote")]
     # JSON's strings are TOML's, but for this character.
     return "".join(f"{line}\n" for line in lines).replace("\x7f", "\\u007f")
 

@@ -9,11 +9,12 @@ from typing import IO
 
 from simgap.attribution.explain import Replayed
 from simgap.attribution.source import SOURCES
+from simgap.environment.packs import pack_named, packs_in
 from simgap.episode import Episode
 from simgap.errors import InputError, bad_file
 from simgap.formats.label_tables import COLUMNS, PREFIX, read_labels
 from simgap.grading.verdict import Grader
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 from simgap.judge.blind import differences_of, ending_of, turns_of
 from simgap.participants import answer_key
 from simgap.plain_text import as_text
@@ -22,7 +23,7 @@ from simgap.store.episodes import has_episode
 from simgap.store.labels import Label, delete_label, impatient_transaction, save_label, stored_labels
 from simgap.store.rows import load_episode
 from simgap.warehouse.connection import connect, records
-from simgap.workspace import Workspace, pack_named
+from simgap.workspace import Workspace
 
 # Excel cuts a cell off at 32,767 characters, so a long transcript goes on in further columns.
 CELL, CELLS = 30_000, 4
@@ -73,7 +74,7 @@ def write_sample(workspace: Workspace, episode_ids: list[str], file: IO[str]) ->
     writer = csv.writer(file)
     more = [f"transcript_{number}" for number in range(2, CELLS + 1)]
     writer.writerow([*COLUMNS, "instruction", "differences", "transcript", *more])
-    grader_of = cache(lambda name: Grader(pack_named(name, workspace.packs())))
+    grader_of = cache(lambda name: Grader(pack_named(name, packs_in(workspace))))
     with open_store(workspace) as db:
         for episode, *_ in filter(None, (load_episode(db, episode_id) for episode_id in episode_ids)):
             to_fill_in = [""] * (len(COLUMNS) - 1)
@@ -130,6 +131,6 @@ def _to_read(grader: Grader, episode: Episode) -> list[str]:
     transcript = "\n".join([*lines, ending_of(episode)])
     if len(transcript) > CELL * CELLS:
         transcript = transcript[: CELL * CELLS - 100] + "\n[Cut off here. `simgap show` has the rest.]"
-    differences = [shown(one) for one in differences_of(Replayed(grader, episode).explanation.evidence, turns)]
+    differences = [as_json_text(one) for one in differences_of(Replayed(grader, episode).explanation.evidence, turns)]
     differences += [f"Must hold: {assertion}" for assertion in task.assertions]
     return [task.instruction, "\n".join(differences), *(transcript[at * CELL : (at + 1) * CELL] for at in range(CELLS))]

@@ -10,6 +10,7 @@ import polars as pl
 from simgap.attribution.explain import Replayed
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
+from simgap.environment.packs import packs_in
 from simgap.episode import SCORED
 from simgap.errors import bad_file
 from simgap.files.atomic import replacing
@@ -50,7 +51,7 @@ class OpenQuestions:
     def __init__(self, workspace: Workspace, db: Store, retry_void: bool = False, simulator: str | None = None) -> None:
         study, judge = workspace.study, judge_of(workspace)
         self._study, self._judge, self._db = study, judge, db
-        self._workspace, self._packs, self._retry_void = workspace, workspace.packs(), retry_void
+        self._workspace, self._packs, self._retry_void = workspace, packs_in(workspace), retry_void
         self._rulings = self._look_up()
         self._candidates, self._seen = _candidates(db, study, judge, self._packs, simulator), set[str]()
         # By benchmark and task: an episode of each task that has no criteria.

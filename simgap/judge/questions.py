@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from simgap.attribution.explain import Replayed
 from simgap.episode import Episode, Task
 from simgap.grading.verdict import Grader
-from simgap.jsontext import Record, digest, objects_in, shown
+from simgap.jsontext import Record, as_json_text, digest, objects_in
 from simgap.judge.blind import Turn, differences_of, ending_of, turns_of
 from simgap.judge.criteria import Criterion, is_quoted
 from simgap.judge.prompts import PROMPTS, VERSION, Kind
@@ -57,7 +57,10 @@ class Question:
         return self.case()
 
     def messages(self) -> list[Record]:
-        return [{"role": "system", "content": PROMPTS[self.kind]}, {"role": "user", "content": shown(self._case)}]
+        return [
+            {"role": "system", "content": PROMPTS[self.kind]},
+            {"role": "user", "content": as_json_text(self._case)},
+        ]
 
     def read(self, reply: str) -> Ruling:
         wanted = self.kind if self.kind in ("criteria", "goal") else "verdict"

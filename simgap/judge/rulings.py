@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from simgap.attribution.explain import Replayed
 from simgap.environment.pack import Pack
+from simgap.environment.packs import pack_named
 from simgap.episode import ASSERTIONS, SCORED, Episode
 from simgap.grading.verdict import Grader
 from simgap.judge.criteria import Criteria, Criterion, applicable
@@ -16,7 +17,6 @@ from simgap.store.connection import Store
 from simgap.store.rows import Stored
 from simgap.store.rulings import stored_ruling
 from simgap.study.settings import JudgeSettings
-from simgap.workspace import pack_named
 
 _decoder = Decoder(Ruling)
 

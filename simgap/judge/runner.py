@@ -28,6 +28,7 @@ from simgap.store.simulated import spent_by, spent_on
 from simgap.study.cells import SharedBudget
 from simgap.workspace import Workspace
 
+TO_JUDGE = {"transcript": [{"turn": 1, "speaker": "agent", "text": "Hello."}], "assertion": "The agent says hello."}
 # Asking again would be paid for and end the same way.
 _FINAL = ("judge_no_reply", "judge_invented_tool", "judge_context_overflow", "judge_cut_off")
 
@@ -77,6 +78,13 @@ def ask_judge(workspace: Workspace, db: Store, questions: Sequence[tuple[Questio
         with stopping_on_signals(runner.interrupt):
             asyncio.run(runner.ask_all(questions))
     return runner.judged
+
+
+async def try_judge(model: Model, player: Player, meter: BilledMeter) -> str | None:
+    """One easy question. Returns why the reply is no verdict, if it is none."""
+    question = Question("assertion", "", None, lambda: TO_JUDGE)
+    ruling = question.read((await model.reply(question.messages(), None, player, meter)).said)
+    return None if ruling.verdict else ruling.reason
 
 
 class _Runner:

@@ -49,7 +49,7 @@ def _other_readings(
     broken = int(comparison.only_errors.sum())
     has_errors = comparison.simulated.erred.any() or any(group.erred.episodes for group in groups)
     has_abandoned = any(group.abandoned.episodes for group in groups)
-    ways = [None, *["worst", "best", "closest"] * bool(broken), *["failures"] * bool(has_errors)]
+    ways = [None, *(["worst", "best", "closest"] if broken else []), *(["failures"] if has_errors else [])]
     for errors, count_abandoned in product(ways, (False, True) if has_abandoned else (False,)):
         doubts = ["abandoned episodes count as failures"] if count_abandoned else []
         if errors == "failures":

@@ -24,7 +24,7 @@ def load_callable(reference: str, folder: Path, code: str | None, is_judge: bool
     where, _, name = reference.rpartition(":")
     path = (folder / where).resolve()
     # Last, so that a workspace's own tasks.py or flows/ does not hide ours.
-    roots = (folder.resolve(), *[path.parent] * where.endswith(".py"))
+    roots = (folder.resolve(), *([path.parent] if where.endswith(".py") else []))
     sys.path += [root for root in dict.fromkeys(map(str, roots)) if root not in sys.path]
     if where.endswith(".py") and not path.is_file():
         raise InputError(f"the callable {reference} cannot be loaded: there is no file {path}")

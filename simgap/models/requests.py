@@ -32,7 +32,7 @@ def known_refusals(settings: ModelSettings) -> set[str]:
     """What this model is known to refuse, so that it is never tried."""
     (provider, name), given = route_of(settings), settings.sampling()
     vendor, _, vendors_name = name.partition("/")
-    routes = [(provider, name), *[(vendor, vendors_name)] * (vendor in ("openai", "anthropic"))]
+    routes = [(provider, name), *([(vendor, vendors_name)] if vendor in ("openai", "anthropic") else [])]
     thinks = given.get("reasoning_effort") not in (None, "none") or given.get("thinking", {}).get("type") not in (
         None,
         "disabled",

@@ -6,6 +6,7 @@ from itertools import count, product
 from msgspec import Struct
 
 from simgap.environment.pack import Pack
+from simgap.environment.packs import pack_named, packs_in
 from simgap.episode import MAIN_BATCH, SCORED, Player
 from simgap.errors import InputError, bad_file
 from simgap.grading.pack_checks import check_pack
@@ -28,7 +29,7 @@ from simgap.store.simulated import (
     stored_plans,
 )
 from simgap.study.cells import Cell, Part, Planned, Series, balanced, night_named
-from simgap.workspace import Workspace, pack_named
+from simgap.workspace import Workspace
 
 # Earlier episodes that an estimate is taken from.
 SAMPLE = 200
@@ -120,7 +121,7 @@ def planned_cells(
 
 
 def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig:
-    study, packs = workspace.study.to_run(), workspace.packs()
+    study, packs = workspace.study.to_run(), packs_in(workspace)
     for what, given, example in (
         ("benchmark", study.benchmark, 'benchmark = "tau1-retail"'),
         ("agent", study.agents, 'a table [agents.NAME] with model = "provider/name"'),

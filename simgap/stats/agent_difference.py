@@ -149,7 +149,10 @@ def agent_difference(
     batches = int(theirs.batch.max(initial=0)) + 1
     drift = drift or (drift_of(theirs.by_batch(slots, batches)) if batches > 1 else Drift())
     sides = (
-        [(way, way.by_task(slots)) for way in (side.scored(), *[side.with_errors_failed()] * bool(side.erred.any()))]
+        [
+            (way, way.by_task(slots))
+            for way in (side.scored(), *([side.with_errors_failed()] if side.erred.any() else []))
+        ]
         for side in (ours, theirs)
     )
     readings = []

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
+from simgap.environment.packs import packs_in
 from simgap.errors import SimgapError
 from simgap.files.atomic import UNFINISHED, write_json
 from simgap.files.text import read_json
@@ -78,7 +79,7 @@ def _delete_published(workspace: Workspace) -> None:
 
 def _delete_goals(workspace: Workspace, db: sqlite3.Connection) -> None:
     """The tasks that were made from erased chats. A pack that is left with none goes too."""
-    for pack in workspace.packs().values():
+    for pack in packs_in(workspace).values():
         if pack.manifest.chats_of:
             tasks = read_json(path := pack.path("tasks.json"))
             kept = [task for task in tasks if not (task.get("chat") and is_forgotten(db, task["chat"]))]

@@ -195,7 +195,7 @@ def _merge(
         save_texts(db, row.get("shared", ()))
         # The file that it is said to be from is the one that gave its labels.
         columns: tuple[str, ...] = (*LABELS, "task_id", "status", "conversation", "body_crc", "body", "texts")
-        columns += ("source_file",) * changes["relabelled"]
+        columns += ("source_file",) if changes["relabelled"] else ()
         assignments = ", ".join(f"{name} = :{name}" for name in columns)
         db.execute(f"UPDATE episodes SET {assignments}, retracted = 0 WHERE episode_id = :episode_id", row)
     if staged["thread"] and not stored["thread"]:

@@ -9,6 +9,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from simgap.environment.pack import Pack
+from simgap.environment.packs import packs_in
 from simgap.episode import Episode, task_id_for
 from simgap.files.atomic import write_json
 from simgap.files.text import read_json
@@ -41,7 +42,7 @@ class StoredWords:
 
     def __init__(self, workspace: Workspace, db: sqlite3.Connection, redactor: Redactor, aliases: Aliases) -> None:
         self._workspace, self._db, self._redactor, self._aliases = workspace, db, redactor, aliases
-        self._packs = workspace.packs()
+        self._packs = packs_in(workspace)
 
     def redact(self, paths: Collection[Path], episode_ids: Iterable[str], threads: Iterable[str]) -> set[str]:
         """Of every version of these files, and of other files' copies of their chats. Returns the episodes changed."""

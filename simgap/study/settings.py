@@ -152,7 +152,7 @@ class ModelSettings(Section):
             raise ValueError(f"needs either {given[0]} or {given[1]}, not both")
         if not (given or getattr(self, "recorded", False)):
             ways = 'model = "provider/name", callable = "file.py:name" or url = "http://…"'
-            raise ValueError(f"needs either {ways}" + f"; {_OR_RECORDED}" * hasattr(self, "recorded"))
+            raise ValueError(f"needs either {ways}" + (f"; {_OR_RECORDED}" if hasattr(self, "recorded") else ""))
         if (self.input_cost_per_token is None) != (self.output_cost_per_token is None):
             raise ValueError("give both input_cost_per_token and output_cost_per_token, or neither")
         cache_prices = self.cache_read_input_token_cost, self.cache_creation_input_token_cost

@@ -28,7 +28,8 @@ def populations(people: Sample) -> list[list[Persona]]:
         parts = (people.where(cluster == at) for at in np.unique(cluster))
         large = (part for part in parts if len(np.unique(part.person)) >= FEWEST_IN_GROUP)
         personas = [_described(part.whole().mean(axis=0)) | {WEIGHT: len(part.task)} for part in large]
-        found += [personas] * bool(personas and personas not in found)
+        if personas and personas not in found:
+            found.append(personas)
     return found
 
 
@@ -39,10 +40,10 @@ def _described(means: np.ndarray) -> Persona:
         return next(text for holds, text in choices if holds)
 
     manner = one_of((of["words"] < 8, "terse"), (of["words"] > 30, "wordy"), (True, "plain"))
-    typing = ["starts in lower case"] * (of["lower_case"] > 0.4) + ["leaves off the full stop"] * (
-        of["unpunctuated"] > 0.4
+    typing = (["starts in lower case"] if of["lower_case"] > 0.4 else []) + (
+        ["leaves off the full stop"] if of["unpunctuated"] > 0.4 else []
     )
-    typing += ["uses exclamation marks"] * (of["exclamation"] > 0.3)
+    typing += ["uses exclamation marks"] if of["exclamation"] > 0.3 else []
     courtesy = of["thanks"] + of["please"] + of["greeting"]
     return {
         "length": f"{manner}, about {max(1, round(of['words']))} words a message",

@@ -40,7 +40,7 @@ def proved(tuning: Tuning, evidence: TuningData, test_use: int) -> Tuning:
     failed = failed_checks(found, human)
     if order := _agent_order(evidence, mix or {tuning.name: 1}, tuning.baseline):
         measured.append(Measured("test", "agent_order", *order, None, None, count))
-        failed += ["agent_order"] * (order[0] < order[1])
+        failed += ["agent_order"] if order[0] < order[1] else []
     return replace(
         tuning, measured=measured, failed_checks=failed, verdict=verdict_of(found, failed, test_use), test_use=test_use
     )
@@ -54,7 +54,7 @@ def failed_checks(found: Mapping[str, Change], human: Mapping[str, float]) -> li
             # A user who reads out the whole instruction overlaps with it far more than people do, and may come down.
             allowed = max(sign * one.baseline, sign * human.get(name, one.baseline))
             allowed += min(TOLERANCE, abs(allowed) / 2) if name == "goal_overlap" else TOLERANCE
-            failed += [name] * (sign * one.value > allowed)
+            failed += [name] if sign * one.value > allowed else []
     first, second = found.get("auc"), found.get("ngram_auc")
     if first and second and first.direction() < 0 and second.value >= second.baseline:
         failed.append("ngram_auc")

@@ -96,7 +96,7 @@ class Trials:
         pending = PendingBatch(config, search_batch(self.name), [], cells, spent_on_search(self.db, self.name))
         budget = Budget(config.study.budget, pending.spent, check_runnable(self.workspace, pending))
         tally = play(pending, budget, self._save)
-        problems = [tally.failure, "Stopped on request." * tally.interrupted, *tally.notes]
+        problems = [tally.failure, ("Stopped on request." if tally.interrupted else ""), *tally.notes]
         if tally.errors.total() > max(2, tally.scored):
             problems.append(f"Most of a candidate's episodes ended in an error. The first: {tally.first_error}")
         if any(problems):

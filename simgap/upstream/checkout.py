@@ -12,8 +12,7 @@ from simgap.environment.pack import NO_DOMAIN, Pack
 from simgap.environment.tau2_domain import Tau2Domain
 from simgap.errors import InputError, bad_file
 from simgap.files.text import parse_toml, read_json, read_text
-from simgap.formats.tau2_tasks import Tau2Task
-from simgap.formats.tau_results import TauTask
+from simgap.formats.tau2_tasks import Tau2Task, TauTask
 from simgap.jsontext import Json, Record
 from simgap.upstream import literals
 from simgap.upstream.tau2_agent import agent_files, tool_sources
@@ -107,7 +106,7 @@ def _tau2(checkout: Path, domain: DomainFolder, split: str | None) -> tuple[str,
     tasks_file = domain.folder / "tasks.json"
     tasks = [task.task() for task in _converted(tasks_file, read_json(tasks_file), list[Tau2Task])]
     ours, has_phone = domain.ours, domain.ours.needs_user_db
-    guidelines = checkout / f"data/tau2/user_simulator/simulation_guidelines{'_tools' * has_phone}.md"
+    guidelines = checkout / f"data/tau2/user_simulator/simulation_guidelines{'_tools' if has_phone else ''}.md"
     files = agent_files(checkout, domain.name)
     for file, source in tool_sources(domain.name, has_phone).items():
         for definition in files.get(file, ()):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from simgap.catalogue import PACKS
 from simgap.environment.pack import Pack, check_name, permission_file
+from simgap.environment.packs import packs_in
 from simgap.errors import InputError
 from simgap.figures import listed
 from simgap.files.atomic import replacing
@@ -129,7 +130,7 @@ def write_new_pack(folder: Path) -> None:
 def has_own_wording(pack: Pack) -> bool:
     """The agent gets simgap's tool descriptions or prompt wrapper, and not the benchmark's."""
     needed: tuple[str, ...] = ("tools.json", "agent_prompt.md") if pack.manifest.rules == "tau2" else ("tools.json",)
-    needed += ("user_tools.json",) * bool(pack.user_tool_definitions)
+    needed += ("user_tools.json",) if pack.user_tool_definitions else ()
     return not (pack.has_code or all(pack.path(file).exists() for file in needed))
 
 
@@ -137,13 +138,13 @@ def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
     """Of a pack that episodes rest on, only the code and `must_pass` may change. True when this very pack is there."""
     check_name(name)
     contents = pack.check()
-    if (stored := workspace.packs().get(name)) is None:
+    if (stored := packs_in(workspace).get(name)) is None:
         return False
     try:
         if pack.has_code and stored.has_code:
             # Without running the old code, which may be what is being mended.
             differences = [what for what, file in _OWN_FILES.items() if _content(stored, file) != _content(pack, file)]
-            differences += ["rules"] * (stored.manifest.rules != pack.manifest.rules)
+            differences += ["rules"] if stored.manifest.rules != pack.manifest.rules else []
             if not differences:
                 return False
         elif stored.check() == contents:

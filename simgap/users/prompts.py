@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from simgap.environment.pack import Pack
 from simgap.episode import STOP
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 from simgap.study.settings import SimulatorSettings
 from simgap.survey import QUESTIONS
 
@@ -50,7 +50,7 @@ def _background(persona: Mapping[str, object]) -> str:
 
 
 def survey_prompt() -> str:
-    questions = (f"{name}: {q.text} Options: {shown(list(q.options))}" for name, q in QUESTIONS.items())
+    questions = (f"{name}: {q.text} Options: {as_json_text(list(q.options))}" for name, q in QUESTIONS.items())
     return (
         "The chat is over, and this message is not from the agent. As the customer you played, fill in this survey.\n\n"
         + "\n".join(questions)

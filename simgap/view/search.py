@@ -113,5 +113,7 @@ def _excerpts(snapshot: Snapshot, episodes: pl.DataFrame, words: list[str]) -> d
     for row, text in messages.unique("row", keep="first").rows():
         found = re.search(re.escape(words[0]), text, re.IGNORECASE) if words else None
         start = max(0, found.start() - BEFORE) if found else 0
-        excerpts[row] = "…" * bool(start) + text[start : start + EXCERPT] + "…" * (len(text) > start + EXCERPT)
+        excerpts[row] = (
+            ("…" if start else "") + text[start : start + EXCERPT] + ("…" if text[start + EXCERPT :] else "")
+        )
     return excerpts

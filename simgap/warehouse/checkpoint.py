@@ -17,7 +17,7 @@ from great_expectations.data_context.types.base import (
 
 from simgap.errors import bad_file
 from simgap.figures import Row
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 from simgap.warehouse.connection import FRUGAL, connect, sealed
 
 EXAMPLES = 5
@@ -105,14 +105,14 @@ def _result(suite: gx.ExpectationSuite, result: Any, batch: Path) -> Result:
         "query": suite.meta["query"],
         "expectation_type": config.type,
         "column_name": ", ".join(columns_of(arguments)) or None,
-        "arguments": shown(arguments),
+        "arguments": as_json_text(arguments),
         "expectation_description": config.description,
         "severity": config.severity.value,
         "success": bool(result.success),
-        "observed_value": None if observed is None else shown(observed),
+        "observed_value": None if observed is None else as_json_text(observed),
         "element_count": figures.get("element_count"),
         "unexpected_count": figures.get("unexpected_count"),
-        "unexpected_values": shown(unexpected) if unexpected else None,
+        "unexpected_values": as_json_text(unexpected) if unexpected else None,
         "error": next(filter(None, (one.get("exception_message") for one in errors)), None),
     }
     if not row["file"]:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from simgap.judge.runner import try_judge
 from simgap.models.catalogue import load_litellm
 from simgap.preflight import check_new_models
 from simgap.simulation.simulate import simulate_batch
@@ -63,7 +64,7 @@ def test_a_study_with_no_model_is_bad_input(simgap):
 
 def test_a_run_checks_a_model_once_and_again_when_its_settings_change(workspace, provider):
     def checked(batch="main"):
-        return [check.name for check in check_new_models(workspace, batch, None)]
+        return [check.name for check in check_new_models(workspace, try_judge, batch, None)]
 
     write_study(workspace, provider)
     provider.check = lambda request: Http(401) if "tools" in request else "Hello."

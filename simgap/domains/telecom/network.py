@@ -81,7 +81,7 @@ def status_bar(phone: Record) -> str:
     if phone["airplane_mode"]:
         icons = ["✈️ Airplane Mode"]
     else:
-        icons = [_BARS[phone["network_signal_strength"]], *[technology] * (technology != "none")]
+        icons = [_BARS[phone["network_signal_strength"]], *([technology] if technology != "none" else [])]
         has_data = phone["data_enabled"] and technology != "none"
         icons += (
             ["📱 Data Enabled", *["🔽 Data Saver"] * phone["data_saver_mode"]] if has_data else ["📵 Data Disabled"]

@@ -7,6 +7,7 @@ import threading
 import httpx
 import pytest
 
+from simgap.environment.packs import packs_in
 from simgap.grading.verdict import Grader
 from tests.collecting import DIALECT, PID, serving, write_collect, write_plan
 from tests.own_code import OwnStudy
@@ -120,7 +121,7 @@ def test_a_person_uses_their_own_tool_by_keyboard_with_an_agent_that_keeps_state
         page.wait_for_selector("text=You ended this conversation.")
     assert page.problems == []
     (episode,) = stored(workspace)
-    assert Grader(workspace.packs()["bikes"]).grade(episode).success
+    assert Grader(packs_in(workspace)["bikes"]).grade(episode).success
 
 
 def test_behind_a_tls_proxy_each_person_from_prolific_goes_back_with_their_own_outcome(
@@ -184,7 +185,7 @@ def test_behind_a_tls_proxy_each_person_from_prolific_goes_back_with_their_own_o
             assert all("Secure" in cookie for entry in entries for cookie in entry.headers.get_list("set-cookie"))
     assert prolific.submissions == {PID: "completed", OTHER: "no consent", screened: "screened out"}
     assert prolific.referrers == [None] * 3
-    assert [Grader(workspace.packs()["demo-retail"]).grade(one).success for one in stored(workspace)] == [True, True]
+    assert [Grader(packs_in(workspace)["demo-retail"]).grade(one).success for one in stored(workspace)] == [True, True]
 
 
 @pytest.mark.parametrize("url", ["study.example.org", "https://", "https://study.example.org/?a=1"])

@@ -5,6 +5,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from simgap.environment.packs import packs_in
 from simgap.grading.verdict import Grader
 from tests.support import query, shared, stored
 
@@ -121,7 +122,7 @@ def test_tau2_airline_and_telecom_runs_give_their_published_counts_on_their_own_
     assert [tuple(row.values()) for row in found] == [
         (20, 13, 13, 0), (16, 11, 11, 0), (16, 5, 5, 0), (8, 5, 5, 0), (20, 11, 11, 0)
     ]  # fmt: skip
-    graders, passes = {name: Grader(pack) for name, pack in workspace.packs().items()}, Counter()
+    graders, passes = {name: Grader(pack) for name, pack in packs_in(workspace).items()}, Counter()
     for episode in stored(workspace):
         if episode.benchmark != "tau2-retail" and episode.agent != "whissle":
             passes[episode.source_file] += graders[episode.benchmark].grade(replace(episode, task=None)).success

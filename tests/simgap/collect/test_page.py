@@ -6,6 +6,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
+from simgap.environment.packs import packs_in
 from simgap.grading.verdict import Grader
 from simgap.withdraw import forget
 from tests.collecting import DIALECT, PID, serving, write_plan
@@ -332,6 +333,6 @@ def test_a_person_mends_their_phone_by_keyboard_and_is_graded_on_it(workspace, p
     ]
     assert made == [("toggle_data", {}), ("grant_app_permission", {"app_name": "messaging", "permission": "sms"})]
     assert "Mobile Data is now ON" not in str(provider.requests[-1]["messages"])
-    grader = Grader(workspace.packs()["tau2-telecom"])
+    grader = Grader(packs_in(workspace)["tau2-telecom"])
     only_words = tuple(one for one in episode.messages if one.role != "tool" and not one.calls)
     assert [grader.grade(one).success for one in (episode, replace(episode, messages=only_words))] == [True, False]

@@ -7,7 +7,7 @@ import pytest
 from simgap.environment import outcomes
 from simgap.environment.pack import Pack
 from simgap.grading.replay import replay_episode, replay_task
-from simgap.jsontext import shown
+from simgap.jsontext import as_json_text
 from tests.own_code import write_bikes
 from tests.support import episode, shared
 
@@ -44,15 +44,17 @@ def test_a_write_is_run_once_on_a_state_and_again_on_another(retail):
 @pytest.mark.parametrize("alike", [(1, 1.0, True), ({"a": 1, "b": 2}, {"b": 2, "a": 1}), (None, float("nan"))])
 def test_arguments_that_are_only_alike_have_their_own_outcomes(retail, alike):
     for value in alike:
-        assert shown(move(retail, retail.database(), zip=value)[1].value["address"]["zip"]) == shown(value)
+        assert as_json_text(move(retail, retail.database(), zip=value)[1].value["address"]["zip"]) == as_json_text(
+            value
+        )
 
 
 def test_going_on_from_a_state_leaves_the_remembered_one_as_it_was(retail):
     first, _ = move(retail, start := retail.database())
-    expected = shown(list(first.written.values()))
+    expected = as_json_text(list(first.written.values()))
     with first.transaction() as tables:
         next(iter(tables["users"].values()))["address"]["city"] = "Elsewhere"
-    assert shown(list(move(retail, start)[0].written.values())) == expected
+    assert as_json_text(list(move(retail, start)[0].written.values())) == expected
     assert not start.written
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import simgap as api
 from simgap.environment.pack import Pack
+from simgap.environment.packs import packs_in
 from simgap.upstream.packs import add_pack
 from tests.own_code import OwnStudy, write_bikes
 from tests.support import SIMGAP, ingest, process, query, quick_build, said, write_logs
@@ -55,7 +56,7 @@ def test_without_the_flag_no_code_runs_even_if_the_pack_brings_a_permission_or_i
     (workspace.root / ".allowed-code").mkdir()
     (workspace.root / ".allowed-code" / "bikes").touch()
     ran = simgap("benchmark", "add", folder)
-    assert ran.status == 2 and "--allow-code" in ran.err and "bikes" not in workspace.packs()
+    assert ran.status == 2 and "--allow-code" in ran.err and "bikes" not in packs_in(workspace)
     shutil.rmtree(workspace.root / ".allowed-code")
     with pytest.raises(api.InputError, match="None of it has run"):
         api.grade(EXTENDED, folder)
@@ -90,7 +91,7 @@ def test_without_the_flag_no_code_runs_even_if_the_pack_brings_a_permission_or_i
 def test_an_unsound_pack_is_refused_with_its_cause(workspace, code, message):
     with pytest.raises(api.InputError) as refusal:
         add_pack(workspace, write_bikes(workspace, code), allow_code=True)
-    assert message in str(refusal.value) and "bikes" not in workspace.packs()
+    assert message in str(refusal.value) and "bikes" not in packs_in(workspace)
 
 
 def test_adding_names_tasks_that_doing_nothing_passes_and_tools_that_raise(simgap, workspace):
@@ -158,7 +159,7 @@ def test_so_does_editing_what_that_module_loads_by_name(workspace, tmp_path, mon
     monkeypatch.delitem(sys.modules, "loader", raising=False)
     before = OwnStudy(workspace, "import loader").pack.outside_digest()
     (tmp_path / edited).write_text("2")
-    assert workspace.packs()["bikes"].outside_digest() != before
+    assert packs_in(workspace)["bikes"].outside_digest() != before
 
 
 def test_a_full_build_grades_again_what_no_file_shows_to_have_changed(simgap, workspace, monkeypatch):

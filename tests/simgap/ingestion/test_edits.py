@@ -5,6 +5,7 @@ import json
 import pytest
 
 from simgap.chat_tasks import make_tasks
+from simgap.environment.packs import packs_in
 from simgap.files.text import read_json
 from simgap.formats.tau_results import file_name
 from simgap.ingestion.inbox import ingest_inbox
@@ -137,7 +138,7 @@ def test_every_form_of_a_chat_has_one_task_and_is_erased_with_it(workspace, save
     save([chat("a", "b", goal="A lamp", **fields)], later)
     assert make_tasks(workspace, "goals").logged == 0
     assert forget(workspace, max(stored(workspace), key=lambda one: len(one.messages)).episode_id).episodes == 2
-    assert "goals" not in workspace.packs()
+    assert "goals" not in packs_in(workspace)
     if fields:
         assert save([chat("a", "b", "c", **fields)], "wednesday").episodes == {"of forgotten people kept out": 1}
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from simgap.catalogue import TAU2
 from simgap.environment.pack import Pack
+from simgap.environment.packs import packs_in
 from simgap.errors import InputError
 from simgap.jsontext import digest
 from simgap.store.connection import open_store
@@ -26,7 +27,7 @@ NEW_TOOL = "class More:\n  @is_tool(ToolType.READ)\n  def teleport(self): ..."
 def test_a_checkout_gives_the_reference_pack_without_being_run(workspace, tmp_path, name, variant):
     reference = Pack.open(shared("benchmarks", name))
     add_packs(workspace, str(write_checkout(tmp_path / "checkout", reference, variant)))
-    assert workspace.packs()[name].check() == reference.check()
+    assert packs_in(workspace)[name].check() == reference.check()
 
 
 def test_a_tau2_checkout_gives_the_published_tools_and_wrapper_without_being_run(workspace, tmp_path):
@@ -111,7 +112,7 @@ def test_a_pack_in_our_wording_is_replaced_until_episodes_rest_on_it_and_then_th
     with pytest.raises(InputError, match=r"differs in its tool definitions and agent prompt.*--name.*tau2-retail-v2"):
         add_packs(workspace, new)
     add_packs(workspace, new, "tau2-retail-v2")
-    assert [has_own_wording(workspace.packs()[name]) for name in ("tau2-retail", "tau2-retail-v2")] == [True, False]
+    assert [has_own_wording(packs_in(workspace)[name]) for name in ("tau2-retail", "tau2-retail-v2")] == [True, False]
 
 
 def test_a_tau2_checkout_gives_a_pack_that_grades_its_results_as_a_file_or_a_folder(workspace, pack, tmp_path):
