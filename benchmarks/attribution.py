@@ -8,11 +8,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from simgap.attribution.explain import Replayed
 from simgap.environment.pack import Pack
-from simgap.formats.episodes import format_of, read_episodes
-from simgap.grading.verdict import Grader
-from simgap.origins import SourceFile
+from simgap.environment.verdict import Grader
+from simgap.episode.origins import SourceFile
+from simgap.ingest.formats.episodes import format_of, read_episodes
+from simgap.scoring.replayed import Replayed
 from simgap.stats.intervals import wilson
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -16,7 +16,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from simgap.demo.files import write_pack
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tests.provider import Provider
 from tests.support import PRICES, SIMGAP, stored, write_study
 

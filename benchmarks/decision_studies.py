@@ -13,16 +13,16 @@ from benchmarks.frames import outcomes, sources_of
 from benchmarks.mess import Mess, arriving, as_frame, moved
 from benchmarks.studies import play, task_rates, with_people
 from simgap.collect.assignment import assign
-from simgap.findings.decision import decide
-from simgap.marts.disparities import group_gap, share_enough
-from simgap.marts.panel import People
-from simgap.marts.registry import computed
-from simgap.marts.verdicts import CAN, CANNOT
+from simgap.report.findings.decision import decide
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.gee import Unfit, fit_gee
 from simgap.stats.intervals import ALPHA
 from simgap.stats.power import Design, balanced_tasks
 from simgap.study.task_selection import TaskSelection
+from simgap.warehouse.marts.disparities import group_gap, share_enough
+from simgap.warehouse.marts.panel import People
+from simgap.warehouse.marts.registry import computed
+from simgap.warehouse.marts.verdicts import CAN, CANNOT
 
 TASKS, MARGIN, SPREAD, TIDY = 115, 0.05, 1.0, Mess()
 HALIE = Path(__file__).resolve().parents[2] / "shared" / "people" / "halie.jsonl.gz"

@@ -5,9 +5,9 @@ import time
 import polars as pl
 from workload import real_episodes
 
-from simgap.behaviour.features import features, message_frame
-from simgap.behaviour.words import load_word_lists
-from simgap.core.shards import SHARD
+from simgap.scoring.behaviour.features import features, message_frame
+from simgap.scoring.behaviour.words import load_word_lists
+from simgap.warehouse.core.shards import SHARD
 
 EPISODES = 100_000
 

@@ -7,12 +7,12 @@ import polars as pl
 from scipy.special import expit, logit
 
 from schemas import core
-from simgap.attribution.flags import ERROR_TYPES
+from simgap.episode.frames import SERIES
+from simgap.scoring.attribution.flags import ERROR_TYPES
 from simgap.store.batches import BatchRecords, batch_rows
 from simgap.store.counted import LeftOut
 from simgap.store.tunings import Tunings
 from simgap.study.settings import Study
-from simgap.warehouse.frames import SERIES
 
 
 def outcomes(success, task, **columns):

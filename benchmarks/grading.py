@@ -8,12 +8,12 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from simgap.environment.pack import Pack
+from simgap.environment.verdict import Grader
 from simgap.episode import Call, Episode, Message
-from simgap.formats.episodes import format_of, read_episodes
-from simgap.grading.verdict import Grader
-from simgap.origins import SourceFile
-from simgap.upstream.packs import add_pack, write_new_pack
-from simgap.workspace import Workspace
+from simgap.episode.origins import SourceFile
+from simgap.ingest.formats.episodes import format_of, read_episodes
+from simgap.ingest.packs import add_pack, write_new_pack
+from simgap.study.workspace import Workspace
 
 # Each pack's target in milliseconds, and its recorded runs.
 RUNS = {

@@ -15,16 +15,16 @@ import numpy as np
 import polars as pl
 
 from benchmarks.frames import outcomes, sources_of
-from simgap.behaviour.features import message_frame
-from simgap.behaviour.habits import COMPARED, LENGTH, LENGTH_SPREAD
-from simgap.behaviour.words import load_word_lists
-from simgap.behaviour.writing import by_episode, by_turn, turns_of, users_words
-from simgap.findings.behaviour import worth_naming, writes_like_people
-from simgap.formats.episodes import read_record
-from simgap.marts import behaviour_gap
-from simgap.marts.registry import computed
-from simgap.marts.tuning import TunedOn
+from simgap.ingest.formats.episodes import read_record
+from simgap.report.findings.behaviour import worth_naming, writes_like_people
+from simgap.scoring.behaviour.features import message_frame
+from simgap.scoring.behaviour.habits import COMPARED, LENGTH, LENGTH_SPREAD
+from simgap.scoring.behaviour.words import load_word_lists
+from simgap.scoring.behaviour.writing import by_episode, by_turn, turns_of, users_words
 from simgap.stats.intervals import ALPHA
+from simgap.warehouse.marts import behaviour_gap
+from simgap.warehouse.marts.registry import computed
+from simgap.warehouse.marts.tuning import TunedOn
 
 PEOPLE = Path(__file__).resolve().parents[2] / "shared" / "people"
 

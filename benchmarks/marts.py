@@ -6,7 +6,7 @@ import time
 import numpy as np
 from frames import episodes, people, sources_of
 
-from simgap.marts.registry import in_order
+from simgap.warehouse.marts.registry import in_order
 
 AGENTS, SIMULATORS, TASKS, TRIALS, PEOPLE = 10, 30, 115, 5, 400
 # With dialect × age, 20 groups.

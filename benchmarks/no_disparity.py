@@ -13,11 +13,11 @@ from frames import outcomes, sources_of
 
 from simgap.demo.files import write_pack
 from simgap.demo.population import chat_logs, participants
-from simgap.formats import chat_logs as reader
-from simgap.grading.verdict import Grader
-from simgap.marts.registry import computed
-from simgap.origins import SourceFile
-from simgap.participants import age_band
+from simgap.environment.verdict import Grader
+from simgap.episode.origins import SourceFile
+from simgap.episode.participants import age_band
+from simgap.ingest.formats import chat_logs as reader
+from simgap.warehouse.marts.registry import computed
 
 SEEDS = 200
 

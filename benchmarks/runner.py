@@ -20,10 +20,10 @@ from statistics import median
 
 import psutil
 
+from simgap.ingest.packs import add_pack
 from simgap.models.catalogue import load_litellm
 from simgap.simulation.simulate import simulate_batch
-from simgap.upstream.packs import add_pack
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 SHARED = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).resolve().parents[2] / "shared"
 PACK = SHARED / "benchmarks" / "tau1-retail"

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import msgspec
 import psutil
 
-from simgap.formats.episodes import format_of, read_episodes
-from simgap.origins import SourceFile
+from simgap.episode.origins import SourceFile
+from simgap.ingest.formats.episodes import format_of, read_episodes
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 SIMGAP = Path(sys.executable).with_name("simgap")

@@ -5,9 +5,9 @@ from prefect import flow
 
 from flows.outcome import Outcome
 from flows.run import conclude, judged_if_asked
-from simgap.preflight import failure_of
 from simgap.simulation.nights import plan_nights
-from simgap.workspace import Workspace
+from simgap.simulation.preflight import failure_of
+from simgap.study.workspace import Workspace
 from tasks.simulate import check_models, simulate
 
 

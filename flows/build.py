@@ -1,11 +1,11 @@
 from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from simgap.core.building import begin_build
-from simgap.findings.summary import Summary
+from simgap._util.workers import MOST_WORKERS
+from simgap.report.findings.summary import Summary
 from simgap.report.writing import prepare_charts
-from simgap.workers import MOST_WORKERS
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
+from simgap.warehouse.core.building import begin_build
 from tasks.aggregate import aggregate
 from tasks.check import check, verify_suites
 from tasks.marts import build_marts

@@ -6,9 +6,9 @@ from simgap.compare.answer import Comparison
 from simgap.compare.sequential import SequentialRun, plan_run
 from simgap.compare.sides import NothingToCompare, Question
 from simgap.compare.unpublished import Unpublished
-from simgap.preflight import failure_of
 from simgap.simulation.dispatcher import Tally
-from simgap.workspace import Workspace
+from simgap.simulation.preflight import failure_of
+from simgap.study.workspace import Workspace
 from tasks.compare import look_at, unpublished
 from tasks.judge import judge
 from tasks.simulate import check_models, simulate

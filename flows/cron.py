@@ -4,7 +4,7 @@ import asyncio
 from datetime import datetime
 
 from simgap.study.load import bad_setting
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 ANNOUNCED = 3
 

@@ -3,7 +3,7 @@ from prefect import flow
 from flows.ingest import ingest
 from flows.outcome import Outcome
 from flows.run import run
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tasks.demo import label_demo, write_demo
 
 

@@ -4,11 +4,11 @@ from prefect import flow
 
 from flows.build import build
 from flows.launcher import runnable
-from simgap.findings.summary import Summary
-from simgap.ingestion.options import Options
-from simgap.ingestion.storing import Ingested
-from simgap.origins import Names
-from simgap.workspace import Workspace
+from simgap.episode.origins import Names
+from simgap.ingest.options import Options
+from simgap.ingest.storing import Ingested
+from simgap.report.findings.summary import Summary
+from simgap.study.workspace import Workspace
 from tasks.ingest import store_files
 
 

@@ -2,7 +2,7 @@ from prefect import flow
 
 from flows.outcome import Outcome
 from flows.run import conclude
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tasks.judge import judge as get_rulings
 
 

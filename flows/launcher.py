@@ -23,12 +23,12 @@ from filelock import FileLock
 from prefect import Flow, settings
 from prefect.client.orchestration import get_client
 
+from simgap._util.plain_text import safe
+from simgap._util.progress import console
+from simgap._util.signals import stop_paid_work
+from simgap._util.workers import loading
 from simgap.errors import InputError, SimgapError
 from simgap.models.failures import describe
-from simgap.plain_text import safe
-from simgap.progress import console
-from simgap.signals import stop_paid_work
-from simgap.workers import loading
 from tasks.stage import has_server
 
 P = ParamSpec("P")

@@ -8,7 +8,7 @@ from prefect.runtime import flow_run
 from flows.run import run
 from simgap.errors import SimgapError
 from simgap.store.erasing import resume_erasing
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tasks.ingest import read_inbox
 
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from prefect import get_run_logger
 
+from simgap._util.figures import dollars
+from simgap._util.plain_text import safe
 from simgap.episode import Usage
 from simgap.errors import SimgapError
-from simgap.figures import dollars
-from simgap.findings.alerts import Alerts
-from simgap.findings.markdown import escaped
-from simgap.findings.summary import Summary
-from simgap.judge.runner import Judged
-from simgap.plain_text import safe
-from simgap.preflight import ModelCheck
+from simgap.report.findings.alerts import Alerts
+from simgap.report.findings.markdown import escaped
+from simgap.report.findings.summary import Summary
+from simgap.scoring.judge.runner import Judged
 from simgap.simulation.dispatcher import Tally
+from simgap.simulation.preflight import ModelCheck
 from simgap.simulation.simulate import Simulated
 from tasks.stage import show_in_prefect
 

@@ -4,13 +4,13 @@ from flows.build import build
 from flows.outcome import Incomplete, Outcome, announce
 from simgap.episode import MAIN_BATCH
 from simgap.errors import SimgapError
-from simgap.findings.history import standing_of
-from simgap.judge.runner import Judged
-from simgap.preflight import failure_of
+from simgap.report.findings.history import standing_of
+from simgap.scoring.judge.runner import Judged
+from simgap.simulation.preflight import failure_of
 from simgap.store.connection import open_store
 from simgap.store.simulated import save_scratch
 from simgap.study.cells import SharedBudget
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tasks.alert import alert
 from tasks.judge import judge
 from tasks.simulate import check_models, simulate

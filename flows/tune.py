@@ -2,10 +2,10 @@ from prefect import flow
 
 from flows.build import build
 from flows.outcome import Incomplete, Outcome
-from simgap.findings.summary import Summary
+from simgap.report.findings.summary import Summary
 from simgap.store.tunings import Method
+from simgap.study.workspace import Workspace
 from simgap.tuning.steps import Request, prepare, to_simulate
-from simgap.workspace import Workspace
 from tasks.judge import judge
 from tasks.simulate import simulate
 from tasks.tune import score_test, search

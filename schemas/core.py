@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Any, get_args
 
-from simgap.attribution.flags import ERROR_TYPES
-from simgap.attribution.source import LAYERS, SOURCES
 from simgap.episode import Status
-from simgap.judge.criteria import FAMILIES
-from simgap.warehouse.frames import SERIES
+from simgap.episode.frames import SERIES
+from simgap.scoring.attribution.flags import ERROR_TYPES
+from simgap.scoring.attribution.source import LAYERS, SOURCES
+from simgap.scoring.judge.criteria import FAMILIES
 from simgap.warehouse.keys import PerBatch, PerEpisode, PerSimulator, PerUser, WithSyntheticFlag
 from simgap.warehouse.table import Table, column, count, label, rate
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from schemas import core
-from simgap.marts.registry import MARTS
+from simgap.warehouse.marts.registry import MARTS
 from simgap.warehouse.table import Table
 
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from simgap._util.offline import stay_offline
 from simgap.errors import InputError, SimgapError
-from simgap.offline import stay_offline
 
 if TYPE_CHECKING:
     from simgap.api import Grade, analyse, grade, ingest, mart, run

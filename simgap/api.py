@@ -19,17 +19,17 @@ import polars as pl
 from cachetools import LRUCache, cached
 from pydantic import ValidationError
 
-from simgap.attribution.explain import Replayed
-from simgap.attribution.flags import Evidence
 from simgap.environment.pack import Pack
+from simgap.environment.verdict import Grader
 from simgap.episode import SCORED
 from simgap.errors import InputError, SimgapError
-from simgap.formats.episodes import read_record
-from simgap.grading.verdict import Grader
+from simgap.ingest.formats.episodes import read_record
+from simgap.scoring.attribution.flags import Evidence
+from simgap.scoring.replayed import Replayed
 from simgap.store.erasing import resume_erasing
 from simgap.study.settings import AnalysisSettings, Study
+from simgap.study.workspace import Workspace
 from simgap.warehouse.connection import PUBLISHED, connect
-from simgap.workspace import Workspace
 
 File = str | PathLike[str]
 
@@ -102,7 +102,7 @@ def analyse(episodes: Any, participants: Any = None, **analysis: Any) -> dict[st
         problem = error.errors()[0]
         raise InputError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
     # Imported here, so that `mart` and `grade` do not wait for pandera and SciPy.
-    from simgap.marts.own_frame import outcome_marts
+    from simgap.warehouse.marts.own_frame import outcome_marts
 
     return outcome_marts(pl.DataFrame(episodes), None if participants is None else pl.DataFrame(participants), study)
 

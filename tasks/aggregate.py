@@ -5,15 +5,15 @@ from collections.abc import Mapping
 import polars as pl
 
 from schemas import core
-from simgap.core import tables
-from simgap.core.building import Build
-from simgap.core.scoring import uncounted_players
 from simgap.environment.pack import Pack
+from simgap.episode.frames import Frames
 from simgap.store.batches import batch_records, batch_rows
 from simgap.store.connection import Store
 from simgap.study.settings import Study
+from simgap.warehouse.core import tables
+from simgap.warehouse.core.building import Build
+from simgap.warehouse.core.rows import uncounted_players
 from simgap.warehouse.draft import writing
-from simgap.warehouse.frames import Frames
 from simgap.warehouse.writing import Writer
 from tasks.stage import stage
 

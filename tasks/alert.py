@@ -1,9 +1,9 @@
 """Alert: send a batch's flags on, and say whether they fail the run."""
 
 from simgap.errors import SimgapError
-from simgap.findings.alerts import Alerts, batch_flags, send_flags
-from simgap.findings.finding import Finding
-from simgap.workspace import Workspace
+from simgap.report.findings.alerts import Alerts, batch_flags, send_flags
+from simgap.report.findings.finding import Finding
+from simgap.study.workspace import Workspace
 from tasks.stage import network_stage
 
 

@@ -8,18 +8,18 @@ from great_expectations import ExpectationSuite
 from schemas import expectations
 from schemas.core import ExpectationResults
 from schemas.dictionary import published_tables
-from simgap.core.building import Build
-from simgap.core.tables import tally
+from simgap.episode.frames import Frames
 from simgap.errors import SimgapError
-from simgap.findings.markdown import escaped
-from simgap.marts.data_quality import DataQuality
-from simgap.marts.registry import MARTS
+from simgap.report.findings.markdown import escaped
 from simgap.store.connection import now
+from simgap.study.workspace import Workspace
 from simgap.warehouse.checkpoint import quality_rows, run_checkpoint
+from simgap.warehouse.core.building import Build
+from simgap.warehouse.core.tables import tally
 from simgap.warehouse.draft import writing
-from simgap.warehouse.frames import Frames
+from simgap.warehouse.marts.data_quality import DataQuality
+from simgap.warehouse.marts.registry import MARTS
 from simgap.warehouse.suites import load_suites
-from simgap.workspace import Workspace
 from tasks.stage import show_in_prefect, stage
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from simgap.demo import BENCHMARK
 from simgap.demo.files import study_text, write_inputs, write_pack
 from simgap.demo.labels import label_failures
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tasks.stage import stage
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from simgap.ingestion.inbox import ingest_inbox
-from simgap.ingestion.options import Options
-from simgap.ingestion.storing import Ingested, ingest_files
-from simgap.origins import Names
-from simgap.workspace import Workspace
+from simgap.episode.origins import Names
+from simgap.ingest.inbox import ingest_inbox
+from simgap.ingest.options import Options
+from simgap.ingest.storing import Ingested, ingest_files
+from simgap.study.workspace import Workspace
 from tasks.stage import stage
 
 

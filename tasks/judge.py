@@ -1,8 +1,8 @@
 """Judge: get the rulings that are missing."""
 
-from simgap.judge.runner import Judged, get_rulings
+from simgap.scoring.judge.runner import Judged, get_rulings
 from simgap.study.cells import SharedBudget
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tasks.stage import stage
 
 

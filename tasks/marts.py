@@ -7,11 +7,11 @@ from typing import Any
 from prefect import Task
 from prefect.utilities.annotations import opaque
 
-from simgap.marts.registry import MARTS, computed, in_order
-from simgap.marts.step import Step
-from simgap.progress import progress
-from simgap.warehouse.frames import Frames
-from simgap.workers import uncollected
+from simgap._util.progress import progress
+from simgap._util.workers import uncollected
+from simgap.episode.frames import Frames
+from simgap.warehouse.marts.registry import MARTS, computed, in_order
+from simgap.warehouse.marts.step import Step
 from tasks.stage import has_server, stage
 
 

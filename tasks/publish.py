@@ -4,16 +4,16 @@ from pathlib import Path
 
 import polars as pl
 
-from simgap.core.building import Build
-from simgap.core.reuse import remember
-from simgap.findings.markdown import as_markdown
-from simgap.findings.sharing import shareable
-from simgap.findings.summary import Summary, summarise
+from simgap.report.findings.markdown import as_markdown
+from simgap.report.findings.sharing import shareable
+from simgap.report.findings.summary import Summary, summarise
 from simgap.report.writing import WITH_PEOPLE, write_report
+from simgap.study.workspace import Workspace
 from simgap.warehouse.connection import connect
+from simgap.warehouse.core.building import Build
+from simgap.warehouse.core.reuse import remember
 from simgap.warehouse.draft import swap
 from simgap.warehouse.shareable import share
-from simgap.workspace import Workspace
 from tasks.stage import has_server, show_in_prefect, stage
 
 

@@ -5,8 +5,8 @@ from contextlib import closing
 import polars as pl
 
 from schemas import core
-from simgap.core.building import Build
-from simgap.core.shards import scored_shards
+from simgap.warehouse.core.building import Build
+from simgap.warehouse.core.shards import scored_shards
 from simgap.warehouse.draft import writing
 from tasks.stage import stage
 

@@ -1,10 +1,10 @@
 """Check the models that are new to the workspace, then play the episodes that a batch lacks."""
 
-from simgap.judge.runner import try_judge
-from simgap.preflight import ModelCheck, check_new_models
+from simgap.scoring.judge.runner import try_judge
+from simgap.simulation.preflight import ModelCheck, check_new_models
 from simgap.simulation.simulate import Simulated, simulate_batch
 from simgap.study.cells import Part
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tasks.stage import network_stage, stage
 
 

@@ -1,8 +1,8 @@
 """Tune: search for a simulator's settings, and score the test."""
 
 from simgap.store.tunings import Tuning
+from simgap.study.workspace import Workspace
 from simgap.tuning import steps
-from simgap.workspace import Workspace
 from tasks.stage import network_stage, stage
 
 

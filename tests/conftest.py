@@ -34,7 +34,7 @@ from flows.cli import main  # noqa: E402
 from flows.launcher import own_server  # noqa: E402
 from simgap.demo.files import write_pack  # noqa: E402
 from simgap.environment.packs import packs_in  # noqa: E402
-from simgap.workspace import Workspace  # noqa: E402
+from simgap.study.workspace import Workspace  # noqa: E402
 from tests.commands import without_prefect  # noqa: E402
 from tests.provider import Provider  # noqa: E402
 

@@ -3,8 +3,8 @@
 import re
 import textwrap
 
+from simgap.ingest.packs import add_pack, write_new_pack
 from simgap.simulation.simulate import simulate_batch
-from simgap.upstream.packs import add_pack, write_new_pack
 from tests.support import ROOT, stored
 
 

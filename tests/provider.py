@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from simgap.demo.judge import rule
 from simgap.demo.shop import shop
-from simgap.judge.runner import TO_JUDGE
-from simgap.preflight import TO_AGENT, TO_SIMULATOR
+from simgap.scoring.judge.runner import TO_JUDGE
+from simgap.simulation.preflight import TO_AGENT, TO_SIMULATOR
 
 DROP = object()
 

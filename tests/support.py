@@ -15,11 +15,11 @@ import pytest
 import uvicorn
 from hypothesis import strategies as st
 
-from simgap.attribution.explain import Replayed
 from simgap.demo.shop import shop
-from simgap.formats import chat_logs
-from simgap.ingestion.storing import ingest_files
-from simgap.origins import Names, SourceFile
+from simgap.episode.origins import Names, SourceFile
+from simgap.ingest.formats import chat_logs
+from simgap.ingest.storing import ingest_files
+from simgap.scoring.replayed import Replayed
 from simgap.store.connection import open_store
 from simgap.store.rows import from_row
 from simgap.warehouse.connection import connect, records

@@ -4,7 +4,7 @@ import typer
 
 from flows.cli import app
 from schemas.dictionary import dictionary
-from simgap.attribution.source import RULES
+from simgap.scoring.attribution.source import RULES
 from simgap.study import settings
 from simgap.study.load import load_study
 from tests.manual import PAGES

@@ -14,13 +14,13 @@ from pathlib import Path
 import pytest
 
 import simgap as api
-from simgap.catalogue import TAU1
 from simgap.demo.files import study_text
 from simgap.environment.pack import Pack
+from simgap.environment.upstream.catalogue import TAU1
 from simgap.simulation.simulate import simulate_batch
 from simgap.study.secrets import load_secrets
 from simgap.study.task_selection import load_selection
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tests.chats import AGENT, chat
 from tests.collecting import Browser
 from tests.manual import NOT_RUN, PAGES, RUN_ELSEWHERE, Reader, blocks_in, lines_of, lines_to_type, steps_in, text_of

@@ -10,8 +10,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import indent
 from typing import ClassVar
 
-from simgap.files.text import read_json
-from simgap.upstream.download import pins
+from simgap._util.files.text import read_json
+from simgap.environment.upstream.download import pins
 from tests.support import shared
 
 TAU2_TOOLS, TAU2_PROMPT = "src/tau2/domains/retail/tools.py", "src/tau2/agent/llm_agent.py"

@@ -10,7 +10,7 @@ import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace, local, workspace_of
 from flows.cli.terminal import say
-from simgap.catalogue import PACKS
+from simgap.environment.upstream.catalogue import PACKS
 from simgap.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def new(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write a small pack that runs, to edit into your own domain."""
-    from simgap.upstream.packs import write_new_pack
+    from simgap.ingest.packs import write_new_pack
 
     write_new_pack(local(folder))
     say(f"Wrote a made-up bicycle hire to {folder}: domain.py, db.json, policy.md, tasks.json and pack.json.")
@@ -59,8 +59,8 @@ def add(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Add a pack to the workspace. A checkout's code is read, and never run."""
-    from simgap.grading.pack_checks import examine_pack
-    from simgap.upstream.packs import add_packs, has_own_wording
+    from simgap.environment.pack_checks import examine_pack
+    from simgap.ingest.packs import add_packs, has_own_wording
 
     for pack in add_packs(workspace_of(context, workspace), source, name, domain, split, allow_code):
         mark = ", synthetic" if pack.manifest.synthetic else ""
@@ -90,7 +90,7 @@ def from_chats(
 ) -> None:
     """Make a task from each ingested chat's goal. A simulator can then play the same customers."""
     from flows.cli.chat_tasks import print_made
-    from simgap.chat_tasks import make_tasks
+    from simgap.tuning.chat_tasks import make_tasks
 
     place = checked_workspace(context, workspace)
     print_made(place, name, make_tasks(place, name, source, limit, dry_run, retry_void), dry_run)
@@ -103,8 +103,8 @@ def check(
     workspace: WorkspaceOption = None,
 ) -> None:
     """List weak tasks. Those are passed by doing nothing, or have correct calls that fail."""
+    from simgap.environment.pack_checks import examine_pack
     from simgap.environment.packs import pack_named, packs_in
-    from simgap.grading.pack_checks import examine_pack
 
     packs = packs_in(workspace_of(context, workspace))
     if not packs:
@@ -119,8 +119,8 @@ def check(
 
 
 def _list_weak_tasks(pack: Pack) -> None:
-    from simgap.attribution.weaknesses import weakness_of
-    from simgap.grading.verdict import Grader
+    from simgap.environment.verdict import Grader
+    from simgap.scoring.attribution.weaknesses import weakness_of
 
     if pack.manifest.chats_of:
         graded = sum(bool(task.reward_basis) for task in pack.tasks.values())

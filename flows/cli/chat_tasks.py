@@ -3,12 +3,12 @@
 import json
 
 from flows.cli.terminal import say
-from simgap.chat_tasks import MadeTasks
+from simgap._util.figures import dollars, listed
 from simgap.errors import SimgapError
-from simgap.figures import dollars, listed
 from simgap.models.prices import Tokens, prices_of
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
+from simgap.tuning.chat_tasks import MadeTasks
 
 GOAL_TOKENS = 200
 

@@ -12,8 +12,8 @@ from simgap.errors import SimgapError
 def check(context: typer.Context, workspace: WorkspaceOption = None) -> None:
     """Check that each model works, and show its price. It makes a few small calls, and scores nothing."""
     from flows.cron import next_runs
-    from simgap.judge.runner import try_judge
-    from simgap.preflight import check_study
+    from simgap.scoring.judge.runner import try_judge
+    from simgap.simulation.preflight import check_study
 
     place = checked_workspace(context, workspace)
     if "cron" in place.study.schedule.model_fields_set:

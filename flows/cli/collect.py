@@ -10,8 +10,8 @@ import typer
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.serving import serve
 from flows.cli.terminal import say, table
+from simgap._util.figures import SYNTHETIC, dollars
 from simgap.errors import InputError, SimgapError
-from simgap.figures import SYNTHETIC, dollars
 
 PROLIFIC = "&PROLIFIC_PID={{%PROLIFIC_PID%}}&STUDY_ID={{%STUDY_ID%}}&SESSION_ID={{%SESSION_ID%}}"
 

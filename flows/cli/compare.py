@@ -12,7 +12,7 @@ from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.pipeline import check_before_spending, load_flow
 from flows.cli.terminal import say
 from simgap.errors import InputError
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 if TYPE_CHECKING:
     from simgap.compare.answer import Comparison

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from flows.cli.terminal import say, table
+from simgap._util.figures import SYNTHETIC, dollars, listed, percent, points
 from simgap.compare.answer import Comparison, Usage, WithUser
-from simgap.figures import SYNTHETIC, dollars, listed, percent, points
 
 # Of each user's fixed and of its broken tasks. JSON has them all.
 MOST_TASKS = 10
@@ -119,7 +119,7 @@ def _notes(found: Comparison) -> Iterator[str]:
     if found.simulators_agree is not None:
         noise = (
             ", though some of the differences may be noise"
-            if any((u.verdict == "undecided" for u in found.users))
+            if any(u.verdict == "undecided" for u in found.users)
             else ""
         )
         yield f"The simulators {'agree' if found.simulators_agree else 'disagree'} on which is ahead{noise}."

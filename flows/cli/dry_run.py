@@ -3,15 +3,15 @@
 from collections import defaultdict
 
 from flows.cli.terminal import say, table
-from simgap.figures import dollars, listed
-from simgap.judge.pending import OpenQuestions, judge_of
+from simgap._util.figures import dollars, listed
 from simgap.models.prices import prices_of
+from simgap.scoring.judge.pending import OpenQuestions, judge_of
 from simgap.simulation.batch import PendingBatch, estimate_costs
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
 from simgap.simulation.nights import Nights
 from simgap.store.connection import open_store
 from simgap.study.cells import Series
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 # A verdict, two sentences and a quote or two.
 RULING_TOKENS = 150

@@ -10,8 +10,8 @@ import typer
 
 from flows.cli.options import WorkspaceOption, local, workspace_of
 from flows.cli.terminal import say
+from simgap._util.files.atomic import new_file
 from simgap.errors import InputError
-from simgap.files.atomic import new_file
 
 
 class Format(StrEnum):
@@ -38,7 +38,7 @@ def export(
     parquet, csv  a folder with a file for each mart
     warehouse     a DuckDB file with no person's text or row
     """
-    from simgap import export
+    from simgap.warehouse import export
     from simgap.warehouse.public_copy import write_public_copy
 
     place, suffix = workspace_of(context, workspace), target.suffix if target else ""

@@ -11,14 +11,14 @@ import typer
 from flows.cli.options import EncodingOption, WorkspaceOption, checked_workspace, named
 from flows.cli.pipeline import load_flow
 from flows.cli.terminal import print_summary, say
-from simgap.catalogue import RUNS, USI, USI_PATTERNS
+from simgap.environment.upstream.catalogue import RUNS, USI, USI_PATTERNS
 from simgap.errors import InputError, SimgapError
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 if TYPE_CHECKING:
-    from simgap.ingestion.options import Options
-    from simgap.ingestion.storing import Ingested, Kind
-    from simgap.origins import Names
+    from simgap.episode.origins import Names
+    from simgap.ingest.options import Options
+    from simgap.ingest.storing import Ingested, Kind
 
 LISTED = 10
 DOWNLOADS = (*RUNS, USI, USI_PATTERNS)
@@ -76,11 +76,11 @@ def ingest(
 
     Repeating an ingest changes nothing. Repeating it with corrected flags relabels the episodes.
     """
-    from simgap.formats.episodes import format_of
-    from simgap.formats.participant_tables import read_participants
-    from simgap.ingestion.options import Options
-    from simgap.ingestion.paths import find_files
-    from simgap.origins import Names
+    from simgap.episode.origins import Names
+    from simgap.ingest.formats.episodes import format_of
+    from simgap.ingest.formats.participant_tables import read_participants
+    from simgap.ingest.options import Options
+    from simgap.ingest.paths import find_files
 
     if human and simulator:
         raise InputError("give --simulator or --human, not both")
@@ -108,9 +108,9 @@ def download(
 ) -> None:
     """Download a published run and add it. Or fetch USI's word lists. Needs no model key."""
     from simgap.environment.packs import packs_in
-    from simgap.ingestion.options import Options
-    from simgap.upstream.download import download_run
-    from simgap.upstream.packs import add_packs
+    from simgap.environment.upstream.download import download_run
+    from simgap.ingest.options import Options
+    from simgap.ingest.packs import add_packs
 
     if name not in DOWNLOADS:
         raise InputError(f"{name} is not a known run. They are: {', '.join(DOWNLOADS)}.")
@@ -128,8 +128,8 @@ def download(
 
 
 def _download_patterns(workspace: Workspace) -> None:
-    from simgap.upstream.download import download_usi_patterns
-    from simgap.upstream.usi_patterns import load_usi_patterns
+    from simgap.environment.upstream.download import download_usi_patterns
+    from simgap.scoring.behaviour.usi_patterns import load_usi_patterns
 
     patterns = load_usi_patterns(path := download_usi_patterns(workspace))
     say(f"Read the {len(patterns.by_name)} patterns of USI's authors ({patterns.version}). Their file is never run.")

@@ -8,9 +8,9 @@ import typer
 from flows.cli.options import EncodingOption, WorkspaceOption, checked_workspace, named
 from flows.cli.pipeline import rebuild
 from flows.cli.terminal import say
-from simgap.files.atomic import new_file
-from simgap.files.text import encoded_in
-from simgap.findings.sentences import label_agreement
+from simgap._util.files.atomic import new_file
+from simgap._util.files.text import encoded_in
+from simgap.report.findings.sentences import label_agreement
 
 app = typer.Typer(no_args_is_help=True, help="Have people label who caused each failure.", rich_markup_mode=None)
 
@@ -28,7 +28,7 @@ def export_sample(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write a sample of failures to label. It hides who the user was, and holds people's words."""
-    from simgap.judge.labels import matched_sample, write_sample
+    from simgap.warehouse.labels import matched_sample, write_sample
 
     place = checked_workspace(context, workspace)
     sample = matched_sample(place, size, agent, simulator or [], seed)
@@ -51,8 +51,8 @@ def import_labels(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Add labels, then update the results. They override the rules and the judge, and measure them."""
-    from simgap.judge.labels import store_labels
     from simgap.warehouse.connection import connect, records
+    from simgap.warehouse.labels import store_labels
 
     place = checked_workspace(context, workspace)
     with encoded_in(encoding, [file]):

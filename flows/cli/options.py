@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
+from simgap._util.duckdb_paths import absolute
+from simgap._util.plain_text import safe
 from simgap.errors import InputError, SimgapError
-from simgap.plain_text import safe
-from simgap.warehouse.paths import absolute
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 # These cannot go on without a warehouse. Other commands build one themselves, or need none.
 READ_THE_WAREHOUSE = ("sql", "show", "report", "view", "export", "plan", "compare")
@@ -59,7 +59,7 @@ def finish_interrupted(workspace: Workspace, rebuild: bool = False) -> None:
         resume_erasing(workspace)
     if rebuild and workspace.awaits_rebuild:
         from flows.cli.pipeline import load_flow
-        from simgap.progress import console
+        from simgap._util.progress import console
 
         # On standard error, and without the summary: the command's own output may be going to a file.
         console.print("The warehouse was deleted to erase a person. Building it again.")
@@ -82,8 +82,8 @@ def checked_workspace(context: typer.Context, given: Path | None) -> Workspace:
 
 
 def _warn_of_edited_packs(workspace: Workspace) -> None:
+    from simgap._util.progress import console
     from simgap.environment.packs import packs_in
-    from simgap.progress import console
 
     for pack in packs_in(workspace).values():
         if source := pack.edited_source():

@@ -14,10 +14,10 @@ import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace, named
 from flows.cli.terminal import print_summary, say
+from simgap._util.workers import loading
 from simgap.episode import MAIN_BATCH
 from simgap.errors import InputError
-from simgap.workers import loading
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 if TYPE_CHECKING:
     from flows.outcome import Outcome
@@ -84,7 +84,7 @@ def judge(
 ) -> None:
     """Get the judge's missing rulings, then update the results."""
     from flows.cli.dry_run import print_judge_estimate
-    from simgap.judge.pending import check_judge
+    from simgap.scoring.judge.pending import check_judge
 
     place = checked_workspace(context, workspace)
     if dry_run:
@@ -112,7 +112,7 @@ def rebuild(workspace: Workspace, full: bool = False) -> None:
 @contextmanager
 def load_flow(name: str, meanwhile: Callable[[], object] = lambda: None, *, calls_models: bool = True) -> Iterator[Any]:
     """The flow of that name, ready to call. With no Prefect server set, only one that calls models gets one of ours."""
-    from simgap.progress import progress
+    from simgap._util.progress import progress
 
     # Prefect's log still goes to its server; the terminal gets our summary.
     for setting in ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "PREFECT_LOGGING_INTERNAL_LEVEL"):
@@ -132,7 +132,7 @@ def load_flow(name: str, meanwhile: Callable[[], object] = lambda: None, *, call
 
 
 def check_before_spending(workspace: Workspace, batches: list[PendingBatch]) -> None:
-    from simgap.judge.pending import check_judge
+    from simgap.scoring.judge.pending import check_judge
     from simgap.simulation.batch import check_runnable
 
     for pending in batches:

@@ -10,11 +10,11 @@ import typer
 from flows.cli.options import WorkspaceOption, checked_workspace, workspace_of
 from flows.cli.pipeline import load_flow
 from flows.cli.terminal import say, table
-from simgap.figures import SYNTHETIC, listed, percent
+from simgap._util.figures import SYNTHETIC, listed, percent
 
 if TYPE_CHECKING:
-    from simgap.collect.task_selection import Picked
     from simgap.stats.power import Design
+    from simgap.warehouse.task_selection import Picked
 
 
 _SUITS = {
@@ -58,10 +58,10 @@ def plan(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Plan a study with people: which tasks, and how many people."""
-    from simgap.collect.task_selection import pick_tasks, save_selection
-    from simgap.progress import progress
+    from simgap._util.progress import progress
     from simgap.study.settings import CollectSettings
     from simgap.study.task_selection import load_selection
+    from simgap.warehouse.task_selection import pick_tasks, save_selection
 
     place = checked_workspace(context, workspace)
     saved = None if overwrite else load_selection(place.plan_file)
@@ -95,7 +95,7 @@ def sweep(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Explore a made-up model of how gaps change as agents improve. It is synthetic: see [sweep] in study.toml."""
-    from simgap.marts.capability_sweep import sweep as run
+    from simgap.warehouse.marts.capability_sweep import sweep as run
 
     columns = {
         "people": "human_rate",

@@ -28,7 +28,7 @@ def schedule(
     import asyncio
 
     from flows.cron import next_runs
-    from simgap.jsontext import digest
+    from simgap._util.jsontext import digest
     from simgap.simulation.batch import check_runnable, pending_batch
 
     place = checked_workspace(context, workspace)

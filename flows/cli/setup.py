@@ -14,7 +14,7 @@ from flows.cli.pipeline import load_flow, print_outcome
 from flows.cli.terminal import say
 from simgap.demo import BENCHMARK
 from simgap.errors import InputError
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to make the workspace.")]
 

@@ -6,8 +6,8 @@ import typer
 
 from flows.cli.options import WorkspaceOption, workspace_of
 from flows.cli.terminal import say
+from simgap._util.figures import SYNTHETIC
 from simgap.errors import InputError
-from simgap.figures import SYNTHETIC
 
 Row = dict[str, Any]
 

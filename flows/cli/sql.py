@@ -13,8 +13,8 @@ import typer
 
 from flows.cli.options import WorkspaceOption, workspace_of
 from flows.cli.terminal import say, table
+from simgap._util.plain_text import as_text, safe
 from simgap.errors import InputError
-from simgap.plain_text import as_text, safe
 
 TABLES = """
     SELECT table_schema || '.' || t.table_name AS "table", estimated_size AS "rows", table_comment AS holds

@@ -9,11 +9,11 @@ import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.terminal import say, table
+from simgap._util.figures import SYNTHETIC, dollars
 from simgap.episode import MAIN_BATCH
-from simgap.figures import SYNTHETIC, dollars
 
 if TYPE_CHECKING:
-    from simgap.status import Status
+    from simgap.report.status import Status
 
 RECENT = 5
 
@@ -24,7 +24,7 @@ def status(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show what is done, what is missing and what it cost. Works during a run."""
-    from simgap.status import read_status
+    from simgap.report.status import read_status
 
     found = read_status(place := checked_workspace(context, workspace))
     if found.is_synthetic:

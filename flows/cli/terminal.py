@@ -9,9 +9,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from simgap.findings.finding import Finding, Table
-from simgap.findings.markdown import outline
-from simgap.plain_text import safe
+from simgap._util.plain_text import safe
+from simgap.report.findings.finding import Finding, Table
+from simgap.report.findings.markdown import outline
 
 _NUMBER = re.compile(r"[-+$]?[\d.,]+(e-?\d+)?%?( to [-+]?[\d.]+)?|–|")
 _STYLES = {"banner": "bold yellow", "heading": "bold", "decision": "bold", "warning": "yellow", "plain": ""}

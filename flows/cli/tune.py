@@ -9,9 +9,9 @@ import typer
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.pipeline import load_flow
 from flows.cli.terminal import print_summary, say
+from simgap._util.figures import dollars
 from simgap.errors import InputError, SimgapError
-from simgap.figures import dollars
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 if TYPE_CHECKING:
     from simgap.store.tunings import Method

@@ -19,11 +19,11 @@ from flows.cli.options import WorkspaceOption, named, workspace_of
 from flows.cli.report import open_in_browser
 from flows.cli.serving import serve
 from flows.cli.terminal import say
+from simgap._util.figures import SYNTHETIC
 from simgap.errors import InputError
-from simgap.figures import SYNTHETIC
 
 if TYPE_CHECKING:
-    from simgap.view.viewer import Viewer
+    from simgap.report.view.viewer import Viewer
 
 HOST, PORT = "127.0.0.1", 8710
 
@@ -44,8 +44,8 @@ def view(
 ) -> None:
     """Search, compare and label every episode, in a browser."""
 
-    from simgap.view.app import create_app
-    from simgap.view.viewer import Viewer
+    from simgap.report.view.app import create_app
+    from simgap.report.view.viewer import Viewer
 
     place = workspace_of(context, workspace)
     if len(episodes := episodes or []) > 2:

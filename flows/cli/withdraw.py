@@ -9,7 +9,7 @@ from flows.cli.options import WorkspaceOption, checked_workspace, folder_of, nam
 from flows.cli.pipeline import rebuild
 from flows.cli.terminal import say
 from simgap.errors import InputError, SimgapError
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 
 def retract(
@@ -20,7 +20,7 @@ def retract(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Take a wrongly added file or a batch out of the results. The store keeps it."""
-    from simgap import withdraw
+    from simgap.warehouse import withdraw
 
     if (file is None) == (batch is None):
         raise InputError("give either a file or --batch")
@@ -45,7 +45,7 @@ def forget(
 ) -> None:
     """Erase a person for good, and keep them out of later ingests."""
     from simgap.store.erasing import CopiesRemain, finish_erasing
-    from simgap.withdraw import begin_forgetting
+    from simgap.warehouse.withdraw import begin_forgetting
 
     # Not `checked_workspace`, which may wait for an earlier erasure: this one must be on record first.
     place = Workspace(folder_of(context, workspace) or Path())

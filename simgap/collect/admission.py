@@ -3,10 +3,10 @@
 import random
 from collections import Counter
 
+from simgap._util.jsontext import digest
 from simgap.collect.assignment import assign
 from simgap.collect.setup import Setup
 from simgap.collect.spending import spent
-from simgap.jsontext import digest
 from simgap.store.collected import Visit, VisitStatus, add_visit, erred_tasks, places
 from simgap.store.connection import Store
 from simgap.store.people import is_forgotten

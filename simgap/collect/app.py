@@ -12,10 +12,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from msgspec import Struct, field
 
+from simgap._util.jsontext import Record, parse
 from simgap.collect.refused import Refused
 from simgap.collect.service import CollectService
 from simgap.collect.sessions import NO_ENTRY, Sessions, tag_of
-from simgap.jsontext import Record, parse
 from simgap.store.connection import StoreError
 from simgap.store.visits import Visitor
 

@@ -4,13 +4,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from simgap.collect.codes import SHARED_CODE, Codes, is_shared_code, plain_code
+from simgap.episode.participants import person_key
 from simgap.errors import InputError
-from simgap.participants import person_key
 from simgap.store.collected import all_visits, consent_times, erred_tasks
 from simgap.store.connection import Store
 from simgap.store.people import is_forgotten
 from simgap.study.secrets import load_secrets
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 HEADER = ("participant code", "completion code", "state", "tasks", "errors", "began (UTC)", "id")
 _STATES = {"questions": "under way", "tasks": "under way", "done": "completed", "turned_away": "turned away"}

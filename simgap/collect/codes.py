@@ -2,8 +2,8 @@
 
 import re
 
+from simgap._util.plain_text import tidy
 from simgap.errors import InputError
-from simgap.plain_text import tidy
 from simgap.store.collected import consent_times
 from simgap.store.connection import Store
 from simgap.study.secrets import Secrets

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from markdown_it import MarkdownIt
 
-from simgap.plain_text import safe
+from simgap._util.plain_text import safe
 
 # No maths, so dollar amounts stay as they are. An image or a link from a model could carry the chat elsewhere.
 _from_model = MarkdownIt("js-default", {"html": False, "breaks": True}).disable(

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from simgap.agents.agent import Agent
+from simgap._util.progress import console
 from simgap.collect.spending import ReplyMeter, Spending
 from simgap.environment.environment import Environment
 from simgap.environment.rules import Rules
 from simgap.episode import MAIN_BATCH, EpisodeOver, Message, Player
 from simgap.errors import SimgapError
-from simgap.progress import console
+from simgap.simulation.agent import Agent
 from simgap.study.cells import Cell
 
 # How long a newcomer waits to hear whether the agent is back.

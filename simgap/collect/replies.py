@@ -1,7 +1,6 @@
 """The agent's replies. Each is worked out in a task of its own, so that it goes on if the connection drops."""
 
 import asyncio
-import sqlite3
 import time
 from collections import Counter
 from contextlib import suppress
@@ -9,7 +8,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from simgap.agents.agent import Agent
+from simgap._util.plain_text import safe
+from simgap._util.progress import console, warn_once
 from simgap.collect.outage import Outage
 from simgap.collect.setup import Setup
 from simgap.collect.spending import ReplyMeter, Spending
@@ -19,9 +19,9 @@ from simgap.environment.rules import Rules
 from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, SCORED, EpisodeOver
 from simgap.models.failures import ModelUnusable, describe
 from simgap.models.meter import BudgetSpent
-from simgap.plain_text import safe
-from simgap.progress import console, warn_once
+from simgap.simulation.agent import Agent
 from simgap.store.collected import Visit
+from simgap.store.connection import StoreError
 from simgap.store.visits import Chat, save_visit
 from simgap.study.cells import Cell
 
@@ -136,7 +136,7 @@ class Replies:
             try:
                 await self._store.run(save_visit, visit, chat)
                 await meter.settle(answered=chat.state != "failed")
-            except sqlite3.Error as error:
+            except StoreError as error:
                 # Going on would pay for replies that can be neither kept nor counted.
                 self._spending.is_uncounted = True
                 warn_once(f"the store cannot be written, so the study is closed until a restart: {error}")

@@ -2,18 +2,18 @@
 
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
+from simgap._util.jsontext import Record, digest
 from simgap.collect.markup import consent_html, reply_html
 from simgap.collect.sessions import came_from_prolific
 from simgap.collect.tool_forms import form_of, summary_of
 from simgap.environment.environment import GREETING
 from simgap.environment.pack import Pack
 from simgap.episode import STOP, exchanges
-from simgap.jsontext import Record, digest
-from simgap.participants import NO_ANSWER
+from simgap.episode.participants import NO_ANSWER
+from simgap.episode.survey import QUESTIONS
 from simgap.store.collected import Visit
 from simgap.store.visits import Chat
 from simgap.study.settings import CollectSettings, QuestionSettings
-from simgap.survey import QUESTIONS
 
 _ENDINGS = {
     "user_stop": "You ended this conversation.",

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
+from simgap._util.jsontext import Record, as_json_text, digest, mended
 from simgap.collect import admission, screens, tool_forms
 from simgap.collect.refused import Refused
 from simgap.collect.replies import Replies
@@ -17,13 +18,12 @@ from simgap.collect.spending import Spending
 from simgap.collect.store_thread import StoreThread
 from simgap.environment.environment import Environment
 from simgap.episode import STOP, Message, Player
-from simgap.jsontext import Record, as_json_text, digest, mended
+from simgap.episode.survey import QUESTIONS
 from simgap.simulation.conversation import rules_for
 from simgap.store.collected import Visit
 from simgap.store.connection import Store, StoreError
 from simgap.store.people import is_forgotten
 from simgap.store.visits import Chat, SavedVisit, Visitor, add_survey, load_visit, record_abandoned, save_visit
-from simgap.survey import QUESTIONS
 
 
 class CollectService:

@@ -6,9 +6,9 @@ holder's visit, or if it is the one that their link has just opened.
 
 from fastapi import Request, Response
 
+from simgap._util.jsontext import digest
 from simgap.collect.codes import plain_code
 from simgap.collect.refused import Refused
-from simgap.jsontext import digest
 from simgap.store.visits import Visitor
 from simgap.study.secrets import Secrets
 

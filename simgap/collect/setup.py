@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from simgap._util.jsontext import Record
 from simgap.environment.pack import Pack
+from simgap.environment.pack_checks import check_pack
 from simgap.environment.packs import pack_named, packs_in
 from simgap.episode import Player
 from simgap.errors import InputError, bad_file
-from simgap.grading.pack_checks import check_pack
-from simgap.jsontext import Record
 from simgap.models.model import Model
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.estimate import agent_prompt_size, typical_tokens
@@ -17,7 +17,7 @@ from simgap.store.connection import Store
 from simgap.study.secrets import Secrets, load_secrets, make_secrets
 from simgap.study.settings import CollectSettings, Study
 from simgap.study.task_selection import TaskSelection, load_selection
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 
 @dataclass(frozen=True)

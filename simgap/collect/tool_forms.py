@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from simgap._util.jsontext import Json, Record, as_json_text, mended, parse, too_deep
 from simgap.collect.refused import Refused
 from simgap.episode import Call
-from simgap.jsontext import Json, Record, as_json_text, mended, parse, too_deep
 
 MOST_CHARACTERS = 500
 

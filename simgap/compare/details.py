@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from simgap.compare.answer import MovedTask, MustPass, Usage
-from simgap.findings.sentences import UNRELIABLE
-from simgap.marts.sides import is_lost
+from simgap.episode.frames import SERIES, Row, is_human, is_scored
+from simgap.report.findings.sentences import UNRELIABLE
 from simgap.stats.intervals import Array
-from simgap.warehouse.frames import SERIES, Row, is_human, is_scored
+from simgap.warehouse.marts.sides import is_lost
 
 is_b, erred, success, episode = pl.col("is_b"), pl.col("erred") | is_lost, pl.col("success"), pl.col("episode_id")
 

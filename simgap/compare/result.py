@@ -18,7 +18,14 @@ from simgap.compare.sides import (
     numbered,
     with_unchanged,
 )
-from simgap.marts.sides import (
+from simgap.episode.frames import SERIES, Row, each
+from simgap.stats.agent_difference import AgentDifference, agent_difference, moved_tasks
+from simgap.stats.gate import Cause, Outcome, gate
+from simgap.stats.holm import holm
+from simgap.stats.intervals import Array
+from simgap.stats.trials import Outcomes
+from simgap.study.settings import Study
+from simgap.warehouse.marts.sides import (
     are_other_simulators,
     drift_around,
     looks_of,
@@ -27,13 +34,6 @@ from simgap.marts.sides import (
     user_versions,
     was_tried,
 )
-from simgap.stats.agent_difference import AgentDifference, agent_difference, moved_tasks
-from simgap.stats.gate import Cause, Outcome, gate
-from simgap.stats.holm import holm
-from simgap.stats.intervals import Array
-from simgap.stats.trials import Outcomes
-from simgap.study.settings import Study
-from simgap.warehouse.frames import SERIES, Row, each
 
 _WAY_OUT = "`simgap status` shows what each has, and --run simulates what B lacks."
 _APART = (

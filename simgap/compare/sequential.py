@@ -7,11 +7,11 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from simgap._util.jsontext import digest
 from simgap.compare.answer import Comparison
 from simgap.compare.sides import NothingToCompare, Question, Side, side_of
 from simgap.episode import MAIN_BATCH
 from simgap.errors import InputError
-from simgap.jsontext import digest
 from simgap.simulation.batch import PendingBatch, load_config, pending_batch
 from simgap.simulation.dispatcher import Tally
 from simgap.stats.looks import planned_looks
@@ -26,7 +26,7 @@ from simgap.store.simulated import (
     stored_agents,
 )
 from simgap.study.cells import Cell, Part, Planned, night_named
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 
 @dataclass(frozen=True)

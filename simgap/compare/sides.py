@@ -7,14 +7,14 @@ from typing import NamedTuple
 import duckdb
 import polars as pl
 
+from simgap._util.figures import listed
+from simgap.episode.frames import SERIES, USER, each, is_human
 from simgap.errors import InputError
-from simgap.figures import listed
-from simgap.marts.sides import OUTCOME, SET_UP, unchanged_batches, was_tried
 from simgap.store.connection import open_store
 from simgap.store.simulated import count_stored_since
+from simgap.study.workspace import Workspace
 from simgap.warehouse.connection import connect, quoted
-from simgap.warehouse.frames import SERIES, USER, each, is_human
-from simgap.workspace import Workspace
+from simgap.warehouse.marts.sides import OUTCOME, SET_UP, unchanged_batches, was_tried
 
 COLUMNS = list(
     dict.fromkeys(

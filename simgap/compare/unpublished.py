@@ -6,19 +6,19 @@ from contextlib import suppress
 import polars as pl
 
 from simgap.compare.sides import COLUMNS, Side, Stored, read_warehouse
-from simgap.core.references import load_references
-from simgap.core.shards import scored_shards
-from simgap.core.tables import with_erred, without_unjudged_tasks
 from simgap.environment.packs import packs_in
+from simgap.episode.frames import SERIES, Types, frame_of, is_human
 from simgap.errors import SimgapError
-from simgap.marts.cost import Cost
-from simgap.marts.data_quality import DataQuality
 from simgap.store.batches import batch_records, batch_rows
 from simgap.store.connection import snapshot
 from simgap.store.counted import left_out
 from simgap.store.episodes import live_columns
-from simgap.warehouse.frames import SERIES, Types, frame_of, is_human
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
+from simgap.warehouse.core.references import load_references
+from simgap.warehouse.core.shards import scored_shards
+from simgap.warehouse.core.tables import with_erred, without_unjudged_tasks
+from simgap.warehouse.marts.cost import Cost
+from simgap.warehouse.marts.data_quality import DataQuality
 
 _GRADED = [*(name for name in COLUMNS if name != "erred"), "stored_at", "unjudged", "origin", "trial"]
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Generator
 from typing import TypeVar
 
+from simgap._util.jsontext import Record
 from simgap.demo.customer import clarity_of
 from simgap.demo.shop import CATALOGUE, REASONS, version_name
 from simgap.episode import Action
-from simgap.jsontext import Record
 from simgap.stats.generative import DIFFICULTIES, Abilities
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ from typing import Literal
 
 from simgap.demo.shop import Errand, Request
 from simgap.episode import STOP
+from simgap.episode.survey import QUESTIONS
 from simgap.stats.generative import Traits, beta_shape
 from simgap.study.settings import SweepSettings
-from simgap.survey import QUESTIONS
 
 # An invented word. It is all that sets the two invented dialects apart.
 NIMBUS_GREETING = "Sooli!"

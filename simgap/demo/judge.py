@@ -3,7 +3,7 @@
 import json
 import re
 
-from simgap.jsontext import Record
+from simgap._util.jsontext import Record
 
 _EMAIL = re.compile(r"\S+@\S+\.com")
 _WISH = re.compile(r"want to (.+?)\.(?= Then|$)")

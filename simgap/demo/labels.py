@@ -5,17 +5,17 @@ from itertools import islice
 
 import polars as pl
 
-from simgap.attribution.explain import Replayed
+from simgap._util.jsontext import objects_in
 from simgap.demo import AGENT, BENCHMARK, SCRIPTED, judge
 from simgap.environment.packs import packs_in
-from simgap.grading.verdict import Grader
-from simgap.jsontext import objects_in
-from simgap.judge.labels import store_labels
-from simgap.judge.questions import QuestionBuilder
+from simgap.environment.verdict import Grader
+from simgap.scoring.judge.questions import QuestionBuilder
+from simgap.scoring.replayed import Replayed
 from simgap.store.connection import open_store
 from simgap.store.episodes import peoples_chats
 from simgap.study.settings import JudgeSettings
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
+from simgap.warehouse.labels import store_labels
 
 LABELLER = "synthetic"
 # Planted: how often the made-up labeller blames the customer for letting the agent's slip through.

@@ -4,13 +4,13 @@ import random
 from collections.abc import Iterator
 from itertools import product
 
+from simgap._util.jsontext import Record
 from simgap.demo import AGENT, BENCHMARK, THETA
 from simgap.demo.agent import Agent, as_chat_message
 from simgap.demo.customer import DIALECTS, Manner, customer, person, simulated, survey
 from simgap.demo.shop import Errand, shop
 from simgap.environment.pack import Pack
 from simgap.episode import STOP, TRANSFER
-from simgap.jsontext import Record
 
 PEOPLE = 200
 TASKS_EACH = 4

@@ -10,13 +10,13 @@ import litellm
 from litellm.llms.custom_llm import CustomLLM, CustomLLMError
 from litellm.types.utils import ModelResponse, Usage
 
+from simgap._util.jsontext import Record
 from simgap.demo import SCRIPTED, THETA, judge
 from simgap.demo.agent import Agent, as_chat_message
 from simgap.demo.customer import DIALECTS, SIMULATORS, customer, simulated, survey
 from simgap.demo.shop import shop
 from simgap.episode import Action
-from simgap.jsontext import Record
-from simgap.users.prompts import survey_prompt
+from simgap.simulation.users.prompts import survey_prompt
 
 # Chosen to give a typical draw. About one seed in twenty makes `mirror` look miscalibrated, as it should.
 SEED = 4

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import product
 from typing import Literal, NamedTuple
 
+from simgap._util.jsontext import Record
 from simgap.episode import Action, Task
-from simgap.jsontext import Record
 
 Kind = Literal["cancel", "return", "exchange", "change", "address", "count"]
 

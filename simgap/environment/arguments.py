@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict, is_typeddict
 
-from simgap.jsontext import Json, Record
+from simgap._util.jsontext import Json, Record
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _typed_dict: Any = TypedDict

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from simgap._util.jsontext import Json, Record, mended
 from simgap.environment.domain import Domain, Result
 from simgap.environment.pack import Pack
 from simgap.environment.turn import Turn
-from simgap.jsontext import Json, Record, mended
 
 _NOT_ITS_TURN = Result("Error: tools can be called only while `respond` is running.", failed=True)
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from simgap._util.jsontext import ABSENT, Json, Record, clone, same
 from simgap.environment.rules import Rules
-from simgap.jsontext import ABSENT, Json, Record, clone, same
 
 # A table's name, and a record's id or index. The id is empty for a top-level value that is no table.
 Key = tuple[str, str]

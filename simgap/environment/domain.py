@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from msgspec import to_builtins
 
+from simgap._util.jsontext import Json, Record, as_json_text, clone, mended
+from simgap._util.plain_text import without_keys
+from simgap._util.python_sources import own_traceback
 from simgap.environment.arguments import BadArguments
 from simgap.environment.database import Database, Tables
 from simgap.environment.policy import PolicyRule, ToolUse
+from simgap.environment.registry import REGISTRY, look_up
 from simgap.environment.rules import Rules
 from simgap.environment.tools import Check, DomainFunction, Refusal, Setup, Tool
 from simgap.episode import Exchange, FunctionCall, Message, Side, Task, exchanges, is_solo
 from simgap.errors import SimgapError
-from simgap.jsontext import Json, Record, as_json_text, clone, mended
-from simgap.plain_text import without_keys
-from simgap.registry import REGISTRY, look_up
-from simgap.sources import own_traceback
 
 
 class DomainBug(SimgapError):

@@ -6,12 +6,12 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
+from simgap._util.jsontext import Record
 from simgap.environment.domain import DomainBug, Result
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
 from simgap.environment.turn import Turn
 from simgap.episode import DOMAIN_ERROR, TRANSFER, Call, EpisodeOver, Message, Player, Side, Task, fault
-from simgap.jsontext import Record
 
 GREETING = "Hi! How can I help you today?"
 SOLO = """\

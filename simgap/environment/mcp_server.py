@@ -14,9 +14,9 @@ from mcp.server.lowlevel import Server
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
+from simgap._util.jsontext import Record
 from simgap.environment.domain import Result
 from simgap.environment.turn import ConversationOver, Turn
-from simgap.jsontext import Record
 
 RunTool = Callable[[str, Record], Result]
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from simgap._util.jsontext import Record, frozen
 from simgap.environment.database import Database
 from simgap.environment.domain import Domain, Result
-from simgap.jsontext import Record, frozen
 
 # Each holds a few records, so this is some tens of MB.
 MOST_OUTCOMES = 2048

@@ -10,14 +10,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from simgap._util.jsontext import digest
+from simgap._util.plain_text import without_keys
+from simgap._util.python_sources import own_traceback
 from simgap.environment.domain import Domain, DomainFacts
 from simgap.environment.policy import rules_in
 from simgap.environment.rules import Rules
 from simgap.environment.tools import Tool, functions_in
 from simgap.errors import bad_file
-from simgap.jsontext import digest
-from simgap.plain_text import without_keys
-from simgap.sources import own_traceback
 
 
 def load_domain(path: Path, sources: Mapping[str, str], rules: Rules) -> Domain:

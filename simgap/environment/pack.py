@@ -14,18 +14,18 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from simgap.chat import as_stored
+from simgap._util.files.text import read_json, read_text
+from simgap._util.jsontext import Record, spelling
+from simgap._util.python_sources import imported_digest, python_files
 from simgap.environment.database import Database, SharedTables
 from simgap.environment.domain import Domain, DomainBug, Result, find_domain
 from simgap.environment.outcomes import Outcomes
 from simgap.environment.own_domain import load_domain
+from simgap.environment.registry import REGISTRY
 from simgap.environment.rules import RULES
 from simgap.episode import ASSERTIONS, CHECKS, Episode, Message, Side, Task, starts_with
+from simgap.episode.chat import as_stored
 from simgap.errors import InputError, bad_file
-from simgap.files.text import read_json, read_text
-from simgap.jsontext import Record, spelling
-from simgap.registry import REGISTRY
-from simgap.sources import imported_digest, python_files
 
 T = TypeVar("T")
 

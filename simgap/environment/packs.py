@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from simgap.catalogue import PACKS
 from simgap.environment.pack import Pack
+from simgap.environment.upstream.catalogue import PACKS
 from simgap.errors import InputError
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 
 def packs_in(workspace: Workspace) -> dict[str, Pack]:

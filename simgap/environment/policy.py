@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
 
+from simgap._util.jsontext import Record
 from simgap.environment.database import Tables
 from simgap.episode import Exchange, Message, Task, exchanges
-from simgap.jsontext import Record
 
 
 @dataclass(frozen=True)

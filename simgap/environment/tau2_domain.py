@@ -7,12 +7,12 @@ from datetime import date, datetime
 import msgspec
 from msgspec import Struct
 
+from simgap._util.jsontext import Json, Record
 from simgap.environment.database import Database, Tables
 from simgap.environment.domain import BenchmarkDomain, BrokenContract, DomainFacts, Result
 from simgap.environment.policy import PolicyRule
 from simgap.environment.rules import TAU2
 from simgap.environment.tools import Check, DomainFunction, Refusal
-from simgap.jsontext import Json, Record
 
 Shapes = Mapping[str, type[Struct]]
 

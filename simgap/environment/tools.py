@@ -7,9 +7,9 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any, get_args, overload
 
+from simgap._util.jsontext import Json, Record
 from simgap.environment.arguments import Arguments
 from simgap.episode import Side
-from simgap.jsontext import Json, Record
 
 
 class Refusal(Exception):

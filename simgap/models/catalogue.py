@@ -6,9 +6,9 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from simgap._util.jsontext import Record
+from simgap.environment.registry import look_up
 from simgap.errors import InputError
-from simgap.jsontext import Record
-from simgap.registry import look_up
 from simgap.study.settings import ModelSettings
 
 

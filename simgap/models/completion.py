@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from simgap._util.jsontext import Record, mended
 from simgap.environment.context import Context
-from simgap.jsontext import Record, mended
 from simgap.models.prices import Prices, Tokens
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
+from simgap._util.jsontext import mended
+from simgap._util.plain_text import without_keys
 from simgap.errors import SimgapError
-from simgap.jsontext import mended
-from simgap.plain_text import without_keys
 
 Kind = Literal[
     "transient", "refused", "content_filter", "context_overflow", "invalid_arguments", "crashed",

@@ -6,11 +6,11 @@ from typing import Any
 
 import httpx
 
-from simgap.jsontext import Record, parse
+from simgap._util.jsontext import Record, parse
+from simgap._util.plain_text import without_keys
 from simgap.models.failures import CallFailed
 from simgap.models.keys import named_key
 from simgap.models.own_backend import OwnBackend
-from simgap.plain_text import without_keys
 from simgap.study.settings import ModelSettings
 
 LARGEST_REPLY = 8 << 20

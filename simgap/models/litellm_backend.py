@@ -5,8 +5,8 @@ import re
 from functools import cache, partial
 from pathlib import Path
 
+from simgap._util.jsontext import Record
 from simgap.environment.context import Context
-from simgap.jsontext import Record
 from simgap.models import requests
 from simgap.models.catalogue import load_litellm, model_info, route_of
 from simgap.models.completion import Backend, Completion, completion_of

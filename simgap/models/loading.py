@@ -9,9 +9,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from simgap._util.plain_text import without_keys
+from simgap._util.python_sources import own_traceback
 from simgap.errors import InputError
-from simgap.plain_text import without_keys
-from simgap.sources import own_traceback
 
 _SHAPES = (
     "Write a function respond(messages, tools), or a class with __init__(self, context) and "

@@ -10,9 +10,10 @@ from pathlib import Path
 from msgspec.structs import replace
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential
 
+from simgap._util.jsontext import Record
+from simgap.environment.registry import look_up
 from simgap.episode import EpisodeOver, Player, Role, Usage, fault
 from simgap.errors import InputError
-from simgap.jsontext import Record
 from simgap.models.completion import Backend, Completion
 from simgap.models.failures import (
     LONGEST_WAIT,
@@ -29,7 +30,6 @@ from simgap.models.failures import (
 from simgap.models.limits import Limits
 from simgap.models.meter import BudgetSpent, Meter, NotRecorded
 from simgap.models.replies import ABORTED, FLAWED_STOPS, Reply, flaw_of, read_reply
-from simgap.registry import look_up
 from simgap.study.settings import ModelSettings, Study
 
 # Unlike failed calls, empty replies are paid for.

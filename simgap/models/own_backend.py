@@ -5,13 +5,13 @@ import copy
 from abc import abstractmethod
 from typing import Any, Self
 
+from simgap._util.jsontext import Record, clone
+from simgap._util.plain_text import without_keys
 from simgap.environment.context import Context
-from simgap.jsontext import Record, clone
 from simgap.models.completion import Backend, Completion, completion_of
 from simgap.models.failures import CallFailed
 from simgap.models.prices import declared_prices, listed_prices
 from simgap.models.replies import read_reply
-from simgap.plain_text import without_keys
 from simgap.study.settings import ModelSettings
 
 

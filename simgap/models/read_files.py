@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from simgap.sources import MOST_BYTES, is_installed
+from simgap._util.python_sources import MOST_BYTES, is_installed
 from simgap.study.settings import ModelSettings
 
 # The system's files and credentials change without the agent changing.

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from simgap.chat import ChatMessage, to_message
+from simgap._util.jsontext import Record, mended, objects_in
 from simgap.episode import Call
-from simgap.jsontext import Record, mended, objects_in
+from simgap.episode.chat import ChatMessage, to_message
+from simgap.episode.reasoning import split_reasoning
 from simgap.models.completion import Completion
 from simgap.models.failures import Kind
-from simgap.reasoning import split_reasoning
 
 # Providers want these back to go on with a model's reasoning. They stay in its own history.
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "reasoning_items")

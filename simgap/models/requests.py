@@ -3,7 +3,7 @@
 import re
 from collections.abc import Set
 
-from simgap.jsontext import Record
+from simgap._util.jsontext import Record
 from simgap.models.catalogue import is_claude, load_litellm, route_of
 from simgap.study.settings import ModelSettings
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
+from simgap._util.jsontext import Record
 from simgap.environment.context import Context
 from simgap.environment.turn import Turn
 from simgap.episode import Message, Player, Side
-from simgap.jsontext import Record
 from simgap.models.completion import Backend
 from simgap.models.meter import Meter
 from simgap.models.model import Model

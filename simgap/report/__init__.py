@@ -1,1 +1,1 @@
-"""The report: one HTML file, made from the warehouse alone, that works offline and can be mailed."""
+"""What the marts say, as findings; the report, one HTML file that works offline; and the viewer."""

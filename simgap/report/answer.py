@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 import msgspec
 
-from simgap.figures import Row
-from simgap.findings.decision import lead_of
-from simgap.findings.finding import SCOPE, Finding
-from simgap.findings.sentences import ALPHA
+from simgap._util.figures import Row
+from simgap.report.findings.decision import lead_of
+from simgap.report.findings.finding import SCOPE, Finding
+from simgap.report.findings.sentences import ALPHA
 
 # The sections draw findings of other kinds beside their charts.
 QUESTIONS = {

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import duckdb
 
-from simgap.attribution.flags import ERROR_TYPES
+from simgap._util.figures import Row
 from simgap.episode import CHAT_ID_LENGTH, CHAT_TASK
-from simgap.figures import Row
-from simgap.participants import CROSSED, MIN_GROUP
+from simgap.episode.participants import CROSSED, MIN_GROUP
+from simgap.scoring.attribution.flags import ERROR_TYPES
 from simgap.warehouse.connection import records
 from simgap.warehouse.messages import messages_of
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import duckdb
 
+from simgap._util.figures import Row
 from simgap.episode import CHAT_TASK
-from simgap.figures import Row
 from simgap.report.episodes import Limits, create_listing, read_episodes
 from simgap.report.script_data import as_columns, script_data, shown
 from simgap.warehouse.connection import memory_limited, quoted, records

@@ -14,14 +14,14 @@ import jinja2
 from cachetools import cached
 from markupsafe import Markup
 
+from simgap._util.figures import SYNTHETIC, Row
 from simgap.episode import CHAT_TASK
 from simgap.errors import SimgapError
-from simgap.figures import SYNTHETIC, Row
-from simgap.findings.finding import Finding
-from simgap.findings.sharing import shareable
-from simgap.findings.summary import Summary, summarise
 from simgap.report import answer, sources
 from simgap.report.examples import examples
+from simgap.report.findings.finding import Finding
+from simgap.report.findings.sharing import shareable
+from simgap.report.findings.summary import Summary, summarise
 from simgap.report.script_data import as_columns, script_data, shown
 from simgap.report.tables import choose_series, read_tables
 from simgap.warehouse.connection import NO_SPILL, connect, records

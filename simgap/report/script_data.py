@@ -5,8 +5,8 @@ import math
 from datetime import datetime
 from typing import Any
 
-from simgap.figures import Row
-from simgap.plain_text import safe
+from simgap._util.figures import Row
+from simgap._util.plain_text import safe
 
 LONGEST_TEXT = 3000
 

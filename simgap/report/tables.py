@@ -2,7 +2,7 @@
 
 import duckdb
 
-from simgap.figures import Row
+from simgap._util.figures import Row
 from simgap.warehouse.connection import records
 
 BATCHES = 120

@@ -5,11 +5,11 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from simgap.behaviour.words import load_word_lists
 from simgap.errors import InputError, SimgapError
-from simgap.findings.summary import Summary, summarise
+from simgap.report.findings.summary import Summary, summarise
 from simgap.report.page import chart_library, render
-from simgap.workspace import Workspace
+from simgap.scoring.behaviour.words import load_word_lists
+from simgap.study.workspace import Workspace
 
 WITH_PEOPLE = "with-people.html"
 

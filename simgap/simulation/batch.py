@@ -5,13 +5,13 @@ from itertools import count, product
 
 from msgspec import Struct
 
+from simgap._util.progress import warn_once
 from simgap.environment.pack import Pack
+from simgap.environment.pack_checks import check_pack
 from simgap.environment.packs import pack_named, packs_in
 from simgap.episode import MAIN_BATCH, SCORED, Player
 from simgap.errors import InputError, bad_file
-from simgap.grading.pack_checks import check_pack
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
-from simgap.progress import warn_once
 from simgap.simulation.budget import Expected
 from simgap.simulation.estimate import EpisodeCost, episode_cost
 from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings, changes_since
@@ -29,7 +29,7 @@ from simgap.store.simulated import (
     stored_plans,
 )
 from simgap.study.cells import Cell, Part, Planned, Series, balanced, night_named
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 # Earlier episodes that an estimate is taken from.
 SAMPLE = 200

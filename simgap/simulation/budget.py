@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from simgap.figures import dollars
+from simgap._util.figures import dollars
 
 Kind = TypeVar("Kind", bound=Hashable)
 

@@ -10,9 +10,9 @@ from simgap.episode import Episode, Side
 from simgap.models.catalogue import is_claude
 from simgap.models.prices import Tokens, prices_of
 from simgap.simulation.runner import RunConfig
+from simgap.simulation.users.prompts import user_prompt_template
 from simgap.study.cells import Series
 from simgap.study.settings import ModelSettings
-from simgap.users.prompts import user_prompt_template
 
 CHARACTERS_A_TOKEN = 4
 # Calls, tokens of conversation sent over all those calls, and tokens written: the means of 1,206

@@ -19,13 +19,13 @@ from typing import Any
 
 import msgspec
 
+from simgap._util.workers import CONNECT_SECONDS, WORKER_SECONDS
 from simgap.errors import InputError, SimgapError, Unreachable
 from simgap.models.failures import describe
 from simgap.models.limits import strictest
 from simgap.simulation.batch import PendingBatch
 from simgap.simulation.runner import Books, EpisodeRunner, Play, Report
 from simgap.study.cells import Cell
-from simgap.workers import CONNECT_SECONDS, WORKER_SECONDS
 
 try:
     import distributed

@@ -11,21 +11,21 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simgap.agents.agent import Agent
+from simgap._util.jsontext import Record, digest
 from simgap.environment.environment import SOLO, Environment
 from simgap.environment.pack import Pack
 from simgap.episode import INTERRUPTED, SCORED, Episode, EpisodeOver, Player, Side, Usage
-from simgap.jsontext import Record, digest
 from simgap.models.failures import ModelUnusable, describe
 from simgap.models.limits import Limits, endpoint
 from simgap.models.model import Model
 from simgap.models.read_files import edited_since
+from simgap.simulation.agent import Agent
 from simgap.simulation.conversation import converse, rules_for, work_alone
+from simgap.simulation.users.personas import draw_member
+from simgap.simulation.users.prompts import user_prompt_template
+from simgap.simulation.users.simulator import Simulator
 from simgap.study.cells import Cell, Series
 from simgap.study.settings import FILES, ModelSettings, Study
-from simgap.users.personas import draw_member
-from simgap.users.prompts import user_prompt_template
-from simgap.users.simulator import Simulator
 
 
 @dataclass(frozen=True)

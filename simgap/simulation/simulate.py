@@ -6,8 +6,8 @@ from functools import partial
 
 from msgspec import Struct
 
-from simgap.progress import progress
-from simgap.signals import stopping_on_signals
+from simgap._util.progress import progress
+from simgap._util.signals import stopping_on_signals
 from simgap.simulation.batch import PendingBatch, check_runnable, pending_batch
 from simgap.simulation.budget import Budget
 from simgap.simulation.dispatcher import Dispatcher, Tally
@@ -15,7 +15,7 @@ from simgap.simulation.runner import EpisodeRunner
 from simgap.store.connection import explained, open_store
 from simgap.store.simulated import Ledger, Try, save_plans
 from simgap.study.cells import Part, Series
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 
 class Simulated(Struct):

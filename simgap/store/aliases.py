@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable
 
-from simgap.participants import ParticipantTable, Person, keyed_hash, person_key
+from simgap.episode.participants import ParticipantTable, Person, keyed_hash, person_key
 from simgap.store.people import forgotten_hash, forgotten_marks, id_key, is_forgotten, stored_ids
 from simgap.study.secrets import PROLIFIC_ID, Secrets
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import polars as pl
 
 from simgap.episode import MAIN_BATCH, SCORED
+from simgap.episode.frames import SERIES, Row, each, is_human
 from simgap.stats.looks import planned_looks
 from simgap.store.connection import now, transaction
 from simgap.store.simulated import scratch_batches, stored_plans
 from simgap.study.cells import Planned, night_named
-from simgap.warehouse.frames import SERIES, Row, each, is_human
 
 
 class BatchRecords(NamedTuple):

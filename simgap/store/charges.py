@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
 
+from simgap._util.jsontext import Record
 from simgap.episode import Role, Usage
-from simgap.jsontext import Record
 
 # The role that a model played, or `check` for the calls that prove it.
 Purpose = Role | Literal["check"]

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from simgap.episode import Episode
-from simgap.participants import NO_ANSWER, age_band
+from simgap.episode.participants import NO_ANSWER, age_band
 from simgap.store.connection import now
 from simgap.store.rows import from_row
 

@@ -10,10 +10,10 @@ from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 
+from simgap._util.files.atomic import replacing
 from simgap.errors import SimgapError
-from simgap.files.atomic import replacing
 from simgap.store.versions import MIGRATIONS, migrate
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 # Other packages hold one and pass it back. All of its SQL is in this one.
 Store = sqlite3.Connection

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from simgap.participants import person_key
+from simgap.episode.participants import person_key
 from simgap.store.connection import transaction
 from simgap.store.forms import grown
 

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from simgap.episode import Episode
-from simgap.origins import SourceFile
-from simgap.participants import person_key
+from simgap.episode.origins import SourceFile
+from simgap.episode.participants import person_key
 from simgap.store.counted import release
 from simgap.store.forms import OF_THE_ID, earlier_conversations
 from simgap.store.rows import load_episode

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
+from simgap._util.duckdb_paths import delete_draft
+from simgap._util.files.atomic import UNFINISHED, write_json
+from simgap._util.files.text import read_json
+from simgap._util.progress import console, warn_once
 from simgap.environment.packs import packs_in
 from simgap.errors import SimgapError
-from simgap.files.atomic import UNFINISHED, write_json
-from simgap.files.text import read_json
-from simgap.progress import console, warn_once
 from simgap.store.connection import open_store, transaction
 from simgap.store.intents import intents, record_intent, sync_folders
 from simgap.store.people import erase_people, is_forgotten
 from simgap.store.texts import delete_unused_texts
-from simgap.warehouse.paths import delete_draft
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 # How long an erasure waits for programs that are reading the store.
 READER_SECONDS = 30.0

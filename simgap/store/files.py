@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from simgap.origins import SourceFile
+from simgap.episode.origins import SourceFile
 from simgap.store.connection import now
 from simgap.store.people import forgotten_marks, without_quotations
 

@@ -7,10 +7,10 @@ from itertools import permutations
 
 from msgspec.structs import replace
 
-from simgap.chat import conversation_key
+from simgap._util.jsontext import digest_of_texts
 from simgap.episode import Episode
-from simgap.jsontext import digest_of_texts
-from simgap.participants import person_key
+from simgap.episode.chat import conversation_key
+from simgap.episode.participants import person_key
 from simgap.store.rows import from_row
 
 # How much of a thread comes from the log's id alone.

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 # What is still to be erased: a person's rows, all that was built from the store, or the store's free pages and log.
 Step = Literal["person", "published", "pages"]

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simgap.episode import task_id_for
-from simgap.participants import REVOKED, SYNTHETIC, YES, ParticipantTable, Person, file_key, person_key
+from simgap.episode.participants import REVOKED, SYNTHETIC, YES, ParticipantTable, Person, file_key, person_key
 from simgap.store.charges import Bill, BilledTo
 from simgap.store.collected import all_visits
 from simgap.store.forms import every_form
 from simgap.store.intents import record_intent
 from simgap.store.rows import Row, from_row
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 # The batch under which `marts.cost` keeps what erased episodes had cost.
 ERASED_BATCH = "erased"

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from simgap.chat import conversation_key
 from simgap.episode import Episode, Message, Task
+from simgap.episode.chat import conversation_key
 from simgap.store.connection import now
 from simgap.store.texts import digests_in, load_text, packed, save_texts, zstd
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from msgspec.structs import replace
 
 from simgap.episode import Episode
-from simgap.origins import Names, SourceFile
+from simgap.episode.origins import Names, SourceFile
 from simgap.store.connection import transaction
 from simgap.store.counted import release
 from simgap.store.files import has_file

@@ -8,25 +8,25 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from simgap._util.files.atomic import write_json
+from simgap._util.files.text import read_json
+from simgap._util.jsontext import Json, Record
 from simgap.environment.pack import Pack
 from simgap.environment.packs import packs_in
 from simgap.episode import Episode, task_id_for
-from simgap.files.atomic import write_json
-from simgap.files.text import read_json
-from simgap.jsontext import Json, Record
 from simgap.store.aliases import Aliases
 from simgap.store.counted import release
 from simgap.store.forms import every_form
 from simgap.store.intents import record_intent
 from simgap.store.rows import from_row, to_row
 from simgap.store.texts import EPISODE_TABLES, save_texts
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 class Redactor(Protocol):
-    """As `simgap.ingestion.redaction.Redactor`."""
+    """As `simgap.ingest.redaction.Redactor`."""
 
     @property
     def version(self) -> str: ...

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, get_args
 import msgspec
 from msgspec import Struct
 
+from simgap._util.jsontext import Record
 from simgap.episode import Episode
-from simgap.jsontext import Record
 from simgap.store.connection import now, transaction
 from simgap.store.rows import from_row, insert_row, to_row
 

@@ -10,8 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from simgap.jsontext import canonical, digest
-from simgap.origins import Names, names_in
+from simgap._util.jsontext import canonical, digest
+from simgap.episode.origins import Names, names_in
 from simgap.store.rows import Row
 
 

@@ -69,7 +69,7 @@ def first_tables(db: sqlite3.Connection) -> None:
             PRIMARY KEY (batch, benchmark, agent, simulator)
         )""",
         "CREATE TABLE sent_alerts (alert TEXT PRIMARY KEY, sent_at TEXT NOT NULL)",
-        # `key` is a digest of the question and the judge's settings, and `ruling` a simgap.judge.questions.Ruling.
+        # `key` is a digest of the question and the judge's settings, and `ruling` a `Ruling` as JSON.
         """CREATE TABLE rulings (
             key TEXT PRIMARY KEY, kind TEXT NOT NULL, conversation TEXT, is_void INTEGER NOT NULL,
             ruling TEXT NOT NULL, reply TEXT NOT NULL, stored_at TEXT NOT NULL

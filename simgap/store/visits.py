@@ -8,9 +8,9 @@ import zstandard
 from msgspec import Struct
 from msgspec.structs import replace
 
+from simgap._util.jsontext import Record, digest
 from simgap.environment.environment import ConversationState
 from simgap.episode import Call, Episode, Player, Status, Task
-from simgap.jsontext import Record, digest
 from simgap.store.collected import COLLECTED, Visit, minutes_ago, session_hash
 from simgap.store.connection import now, transaction
 from simgap.store.rows import from_row, insert_row, to_row

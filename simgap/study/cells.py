@@ -7,8 +7,8 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
+from simgap._util.jsontext import digest
 from simgap.episode import Episode, Side
-from simgap.jsontext import digest
 
 
 class Series(NamedTuple):

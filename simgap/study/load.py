@@ -8,9 +8,9 @@ from typing import get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from simgap._util.files.text import parse_toml, read_text
+from simgap._util.python_sources import code_digest, named_files_digest
 from simgap.errors import InputError, bad_file
-from simgap.files.text import parse_toml, read_text
-from simgap.sources import code_digest, named_files_digest
 from simgap.study.persona_tables import read_personas
 from simgap.study.settings import Section, SimulatorSettings, Study
 

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from simgap._util.files.tables import Sheet, read_table
+from simgap.episode.participants import BLANKS
 from simgap.errors import bad_file
-from simgap.files.tables import Sheet, read_table
-from simgap.participants import BLANKS
 from simgap.study.settings import WEIGHT, Persona, checked_personas
 
 

@@ -11,9 +11,9 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from simgap._util.files.text import read_json
+from simgap.episode.participants import person_key
 from simgap.errors import bad_file
-from simgap.files.text import read_json
-from simgap.participants import person_key
 
 PROLIFIC_ID = re.compile(r"[0-9a-f]{24}")
 _Secret = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{16,}$")]

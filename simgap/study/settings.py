@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from simgap._util.jsontext import Record
 from simgap.episode import Role, Side
-from simgap.jsontext import Record
-from simgap.participants import NO_ANSWER, age_band, attribute_name
+from simgap.episode.participants import NO_ANSWER, age_band, attribute_name
 
 Topic = Literal["sources", "assertions", "fidelity"]
 Alert = Literal["shift", "low_coverage", "model_changed"]

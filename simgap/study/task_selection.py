@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from simgap._util.files.text import read_json
 from simgap.errors import bad_file
-from simgap.files.text import read_json
 
 
 class TaskSelection(Struct, forbid_unknown_fields=True, omit_defaults=True):

@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from simgap.behaviour.writing import turns_of, users_words
+from simgap._util.figures import listed
+from simgap.episode.frames import GROUP, is_human
 from simgap.errors import InputError
-from simgap.figures import listed
-from simgap.marts.behaviour_gap import as_conversations
-from simgap.marts.registry import computed
+from simgap.scoring.behaviour.writing import turns_of, users_words
 from simgap.stats.intervals import Array
 from simgap.stats.lengths import by_conversation
 from simgap.stats.likeness import CONDUCT, Sample
+from simgap.study.workspace import Workspace
 from simgap.warehouse.connection import connect
-from simgap.warehouse.frames import GROUP, is_human
-from simgap.workspace import Workspace
+from simgap.warehouse.marts.behaviour_gap import as_conversations
+from simgap.warehouse.marts.registry import computed
 
 NGRAMS = 128
 # Of one agent, the first by id. More would sharpen the test by little.

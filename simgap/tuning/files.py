@@ -5,10 +5,10 @@ from pathlib import Path
 
 import tomli_w
 
-from simgap.files.atomic import replacing
-from simgap.jsontext import Record
+from simgap._util.files.atomic import replacing
+from simgap._util.jsontext import Record
 from simgap.store.tunings import Tuning
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 
 _HEADER = """\
 # Written by `simgap tune`. To run it with the others, list its name under `tuned` in study.toml.

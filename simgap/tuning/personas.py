@@ -6,7 +6,7 @@ Each is the mean of several people's habits, told in fixed words. So nobody's ow
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from simgap.behaviour.habits import COMPARED, LENGTH
+from simgap.scoring.behaviour.habits import COMPARED, LENGTH
 from simgap.stats.likeness import FEWEST_IN_GROUP, Sample
 from simgap.stats.two_sample import standardised
 from simgap.study.settings import WEIGHT, Persona

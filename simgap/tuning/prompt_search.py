@@ -12,7 +12,7 @@ from gepa.core.adapter import EvaluationBatch, ProposalFn
 from gepa.core.result import GEPAResult
 from scipy.special import expit
 
-from simgap.behaviour.habits import COMPARED, HABITS, LENGTH
+from simgap.scoring.behaviour.habits import COMPARED, HABITS, LENGTH
 from simgap.stats.lengths import lengths_of
 from simgap.stats.likeness import Sample, conduct_of, measures, side_by_side
 from simgap.stats.two_sample import fitted

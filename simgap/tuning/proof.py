@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from simgap.marts.sides import outcomes_of
+from simgap.episode.frames import each, is_human, is_scored
 from simgap.stats.agent_difference import agent_difference
 from simgap.stats.intervals import ALPHA
 from simgap.stats.likeness import Change, Sample, changes, conduct_of
@@ -15,7 +15,7 @@ from simgap.stats.looks import Looks
 from simgap.store.tunings import SPLITS, Measured, Tuning, Verdict
 from simgap.tuning.evidence import TuningData
 from simgap.tuning.mix import blended
-from simgap.warehouse.frames import each, is_human, is_scored
+from simgap.warehouse.marts.sides import outcomes_of
 
 # What the verdict is about. The first two each have a 2.5% chance of looking better by luck, and length has half that.
 DECIDING = {"absolute_gap": ALPHA, "auc": ALPHA, "length_gap": ALPHA / 2}

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import polars as pl
 
+from simgap._util.jsontext import Record, digest
 from simgap.errors import InputError
-from simgap.jsontext import Record, digest
 from simgap.stats.likeness import Sample, distance, measures
 from simgap.tuning.evidence import TuningData
 from simgap.tuning.mix import best_mix

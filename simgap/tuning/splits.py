@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import polars as pl
 
+from simgap._util.jsontext import digest
+from simgap.episode.frames import is_human
 from simgap.errors import InputError
-from simgap.jsontext import digest
-from simgap.marts.behaviour_gap import as_conversations
 from simgap.stats.two_sample import FOLDS, linked
 from simgap.store.connection import Store, transaction
 from simgap.store.people import forgotten_hash
 from simgap.store.tunings import SPLITS, Split, save_splits, stored_splits
 from simgap.tuning.evidence import TuningData
-from simgap.warehouse.frames import is_human
+from simgap.warehouse.marts.behaviour_gap import as_conversations
 
 SHARES: dict[Split, float] = {"train": 0.5, "validation": 0.2, "test": 0.3}
 FEWEST_PEOPLE = 30

@@ -5,24 +5,24 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from simgap._util.progress import progress
 from simgap.episode import MAIN_BATCH
+from simgap.episode.frames import is_human
 from simgap.errors import InputError, SimgapError, bad_file
-from simgap.judge.pending import check_judge
-from simgap.progress import progress
+from simgap.scoring.judge.pending import check_judge
 from simgap.simulation.batch import load_config
+from simgap.simulation.users.prompts import DEFAULT
 from simgap.store.connection import open_store
 from simgap.store.episodes import has_episode
 from simgap.store.tunings import Method, Tuning, save_tuning, stored_tunings
 from simgap.study.cells import Part, Series
+from simgap.study.workspace import Workspace
 from simgap.tuning import search
 from simgap.tuning.evidence import TuningData, load_evidence
 from simgap.tuning.files import write_simulator
 from simgap.tuning.proof import proved
 from simgap.tuning.splits import with_splits, without_test
 from simgap.tuning.trials import Trials
-from simgap.users.prompts import DEFAULT
-from simgap.warehouse.frames import is_human
-from simgap.workspace import Workspace
 
 # The share of its test tasks that a tuned simulator must have an episode of, before the test is spent on it.
 LEAST_DONE = 0.9

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from simgap.attribution.signs import consents_and_stops, hangs_up, invented_identifiers
-from simgap.behaviour.features import message_frame
-from simgap.behaviour.words import load_word_lists
-from simgap.behaviour.writing import writing
+from simgap._util.figures import dollars
+from simgap._util.jsontext import Record, digest
+from simgap.environment.verdict import Grader
 from simgap.episode import SCORED, Episode, EpisodeOver, Player
 from simgap.errors import SimgapError
-from simgap.figures import dollars
-from simgap.grading.verdict import Grader
-from simgap.jsontext import Record, digest
 from simgap.models.meter import BudgetSpent
 from simgap.models.model import Model
+from simgap.scoring.attribution.signs import consents_and_stops, hangs_up, invented_identifiers
+from simgap.scoring.behaviour.features import message_frame
+from simgap.scoring.behaviour.words import load_word_lists
+from simgap.scoring.behaviour.writing import writing
 from simgap.simulation.batch import PendingBatch, check_runnable
 from simgap.simulation.billing import BilledMeter
 from simgap.simulation.budget import Budget
@@ -27,8 +27,8 @@ from simgap.store.connection import Store, explained, transaction
 from simgap.store.simulated import Try
 from simgap.store.tunings import save_search_episode, save_search_reply, search_episode, search_reply
 from simgap.study.cells import Cell, Series
+from simgap.study.workspace import Workspace
 from simgap.tuning.evidence import texts_of
-from simgap.workspace import Workspace
 
 RESUME = "All that was paid for is stored, and the same command goes on from there."
 

@@ -1,1 +1,1 @@
-"""The published DuckDB file."""
+"""The published DuckDB file: its `core` tables, its marts, and what leaves it."""

@@ -15,9 +15,9 @@ from great_expectations.data_context.types.base import (
     ProgressBarsConfig,
 )
 
+from simgap._util.figures import Row
+from simgap._util.jsontext import as_json_text
 from simgap.errors import bad_file
-from simgap.figures import Row
-from simgap.jsontext import as_json_text
 from simgap.warehouse.connection import FRUGAL, connect, sealed
 
 EXAMPLES = 5

@@ -7,8 +7,8 @@ from typing import Any
 
 import duckdb
 
+from simgap._util.duckdb_paths import to_attach
 from simgap.errors import InputError, SimgapError
-from simgap.warehouse.paths import to_attach
 
 # Raise it when a table or column that simgap reads is added, or changes its meaning.
 SCHEMA_VERSION = 2

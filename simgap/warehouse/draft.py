@@ -11,10 +11,10 @@ from pathlib import Path
 
 import duckdb
 
+from simgap._util.duckdb_paths import DRAFT_ELSEWHERE, delete_draft, is_misread
+from simgap._util.files.atomic import UNFINISHED
 from simgap.errors import SimgapError
-from simgap.files.atomic import UNFINISHED
 from simgap.warehouse.connection import FRUGAL, OFFLINE, STORAGE
-from simgap.warehouse.paths import DRAFT_ELSEWHERE, delete_draft, is_misread
 from simgap.warehouse.writing import Writer
 
 DraftOf = Callable[[bool], Path]

@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from simgap._util.duckdb_paths import absolute, is_misread
 from simgap.episode import CHAT_TASK
 from simgap.warehouse.connection import STORAGE, connect, quoted
-from simgap.warehouse.paths import absolute, is_misread
 from simgap.warehouse.shareable import share
 
 # Any other table of `core` is copied only for simulated episodes, or else left empty. So a new one cannot leak.

@@ -12,7 +12,7 @@ import duckdb
 import polars as pl
 
 from simgap.episode import SCORED
-from simgap.participants import CROSSED, MIN_GROUP, TOO_FEW
+from simgap.episode.participants import CROSSED, MIN_GROUP, TOO_FEW
 from simgap.warehouse.connection import quoted
 from simgap.warehouse.subtraction import exposing
 

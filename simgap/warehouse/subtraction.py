@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from simgap.participants import MIN_GROUP
+from simgap.episode.participants import MIN_GROUP
 
 # With more suspect cells than this, trying their combinations takes too long, and they count as exposed.
 _MOST_TRIED = 24

@@ -13,8 +13,8 @@ from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.metadata_types import FailureSeverity
 from great_expectations.expectations.registry import get_expectation_impl
 
+from simgap._util.files.text import read_json
 from simgap.errors import bad_file
-from simgap.files.text import read_json
 from simgap.warehouse.checkpoint import columns_of
 from simgap.warehouse.connection import OFFLINE, sealed
 from simgap.warehouse.table import Table

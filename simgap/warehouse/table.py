@@ -8,7 +8,7 @@ from typing import Any
 import pandera.polars as pa
 import polars as pl
 
-from simgap.warehouse.frames import Row, Types, frame_of
+from simgap.episode.frames import Row, Types, frame_of
 
 
 def column(description: str, *, null: bool = False, **checks: Any) -> Any:

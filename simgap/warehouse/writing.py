@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 import duckdb
 import polars as pl
 
+from simgap.episode.frames import Frames
 from simgap.warehouse.connection import quoted
-from simgap.warehouse.frames import Frames
 from simgap.warehouse.messages import UNUSED_TEXTS, VIEW, StoredMessages, StoredTexts, as_stored
 from simgap.warehouse.table import Table
 

@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
+from simgap.ingest.packs import add_pack
 from simgap.store.connection import open_store
 from simgap.store.rows import insert_row, to_row
-from simgap.upstream.packs import add_pack
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tests.support import build_and_show, ingest, query, quick_build, shared, stored
 
 NAMED = {"agent": "bot", "simulator": "sim"}

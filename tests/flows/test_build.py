@@ -9,7 +9,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
-from simgap.marts.registry import MARTS, STEPS
+from simgap.warehouse.marts.registry import MARTS, STEPS
 from tests.support import ingest_both_sides, prefect_client, quick_build
 from tests.waiting import wait_for
 

@@ -13,13 +13,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from schemas.dictionary import published_tables
-from simgap.attribution.flags import ERROR_TYPES
-from simgap.marts.registry import MARTS
+from simgap.scoring.attribution.flags import ERROR_TYPES
 from simgap.stats.likeness import measures
 from simgap.study.task_selection import load_selection
+from simgap.study.workspace import Workspace
 from simgap.tuning import steps
 from simgap.tuning.mix import blended
-from simgap.workspace import Workspace
+from simgap.warehouse.marts.registry import MARTS
 from tests.support import ROOT, SIMGAP, query
 
 MAIN = "WHERE agent = 'demo-agent'"

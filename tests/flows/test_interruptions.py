@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from simgap.upstream.packs import add_pack
+from simgap.ingest.packs import add_pack
 from tests.commands import Command
 from tests.support import mock_llm, query, shared, stored, write_study
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import pytest
 
 from simgap.simulation.simulate import simulate_batch
+from simgap.study.workspace import Workspace
 from simgap.warehouse.connection import PUBLISHED, connect
-from simgap.withdraw import forget, retract
-from simgap.workspace import Workspace
+from simgap.warehouse.withdraw import forget, retract
 from tests.support import PRICES, ingest, log, query, quick_build, said, write_logs, write_study
 
 FILES, BATCHES, PEOPLE = ("results", "study", "chats"), ("2026-01-01", "2026-01-02"), range(8)

@@ -1,7 +1,7 @@
 import pytest
 
 from simgap.simulation.simulate import simulate_batch
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tests.browsing import build_study
 from tests.support import stored, write_study
 

@@ -1,4 +1,4 @@
-// The episodes that the file holds, as a source for the list and the reader. `simgap/view/search.py` does the same for all.
+// The episodes that the file holds, as a source for the list and the reader. `simgap/report/view/search.py` does the same for all.
 const leftOut = asRows(data.left_out);
 const VIEW_HAS_ALL = "`simgap view` has them all.";
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from simgap.environment.packs import packs_in
-from simgap.grading.verdict import Grader
+from simgap.environment.verdict import Grader
 from tests.collecting import DIALECT, PID, serving, write_collect, write_plan
 from tests.own_code import OwnStudy
 from tests.prolific import Prolific

@@ -13,7 +13,7 @@ import duckdb
 import pytest
 
 from schemas.dictionary import published_tables
-from simgap.findings.summary import summarise
+from simgap.report.findings.summary import summarise
 from simgap.warehouse.connection import PUBLISHED
 from simgap.warehouse.messages import StoredMessages, StoredTexts
 from tests.commands import Command

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from simgap.ingest.packs import add_pack
 from simgap.simulation.simulate import simulate_batch
 from simgap.store.connection import open_store
-from simgap.upstream.packs import add_pack
 from tests.provider import Http
 from tests.support import PRICES, ingest, log, query, quick_build, shared, stored, write_logs, write_study
 

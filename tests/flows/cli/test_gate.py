@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from simgap.ingest.packs import add_pack
 from simgap.simulation.simulate import simulate_batch
-from simgap.upstream.packs import add_pack
 from tests.own_code import OwnStudy
 from tests.provider import Http, perfect, task_in
 from tests.support import PRICES, ingest, log, query, quick_build, shared, stored, write_logs, write_study

@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from simgap.environment.packs import packs_in
-from simgap.grading.verdict import Grader
+from simgap.environment.verdict import Grader
 from tests.support import query, shared, stored
 
 # A part of the file's name: episodes, errors, recorded passes, replayed passes.

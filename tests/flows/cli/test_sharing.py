@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from simgap.demo.files import write_pack
-from simgap.export import export_marts
 from simgap.report import page as report_page
+from simgap.warehouse.export import export_marts
 from tests.support import log, query, write_logs
 
 NASTY = "=</script><img src=//example.com/x onerror=alert(1)>{{7*7}}\"'\\\x1b[31m"

@@ -8,15 +8,15 @@ import tomllib
 
 import pytest
 
-from simgap.chat_tasks import make_tasks
 from simgap.demo.files import write_pack
-from simgap.judge.runner import Judged
+from simgap.scoring.judge.runner import Judged
 from simgap.simulation.simulate import simulate_batch
 from simgap.store.connection import open_store
 from simgap.store.people import forgotten_hash
 from simgap.store.tunings import stored_splits, stored_tunings
+from simgap.study.workspace import Workspace
 from simgap.tuning import steps
-from simgap.workspace import Workspace
+from simgap.tuning.chat_tasks import make_tasks
 from tests.chats import CUSTOMERS, chat, ingest_chats, terse, write_chat_study
 from tests.commands import Command
 from tests.provider import Http, Provider

@@ -2,7 +2,7 @@
 
 import pytest
 
-from simgap.catalogue import USI_FILE
+from simgap.environment.upstream.catalogue import USI_FILE
 from tests.samples import function, usi
 from tests.support import query, truth
 from tests.upstream import serving, write, write_tau2_checkout

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from simgap.episode.survey import QUESTIONS
 from simgap.errors import InputError
 from simgap.store.connection import open_store
 from simgap.store.people import stored_participants
 from simgap.study.settings import CollectSettings
-from simgap.survey import QUESTIONS
-from simgap.withdraw import forget
+from simgap.warehouse.withdraw import forget
 from tests.collecting import DIALECT, PID, Browser, serving, write_plan
 from tests.own_code import OwnStudy
 from tests.provider import Http, in_turn, perfect

@@ -2,7 +2,7 @@
 
 import re
 
-from simgap.withdraw import forget
+from simgap.warehouse.withdraw import forget
 from tests.collecting import PID, Browser
 from tests.support import stored
 

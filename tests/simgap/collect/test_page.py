@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from simgap.environment.packs import packs_in
-from simgap.grading.verdict import Grader
-from simgap.withdraw import forget
+from simgap.environment.verdict import Grader
+from simgap.warehouse.withdraw import forget
 from tests.collecting import DIALECT, PID, serving, write_plan
 from tests.provider import in_turn
 from tests.support import PRICES, shared, stored

@@ -8,7 +8,7 @@ import pytest
 from simgap.demo.customer import DIALECTS, Manner, simulated
 from simgap.demo.population import converse
 from simgap.demo.shop import shop
-from simgap.grading.verdict import Grader
+from simgap.environment.verdict import Grader
 from simgap.stats.generative import DIFFICULTIES, Abilities
 from tests.support import episode
 

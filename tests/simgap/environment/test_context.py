@@ -5,7 +5,7 @@ import json
 import httpx
 import pytest
 
-from simgap.grading.verdict import Grader
+from simgap.environment.verdict import Grader
 from tests.own_code import OwnStudy, file_in
 from tests.provider import calls
 from tests.support import PRICES

@@ -4,10 +4,10 @@ import pickle
 
 import pytest
 
+from simgap._util.jsontext import as_json_text
 from simgap.environment import outcomes
 from simgap.environment.pack import Pack
-from simgap.grading.replay import replay_episode, replay_task
-from simgap.jsontext import as_json_text
+from simgap.scoring.replay import replay_episode, replay_task
 from tests.own_code import write_bikes
 from tests.support import episode, shared
 

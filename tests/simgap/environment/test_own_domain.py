@@ -9,7 +9,7 @@ import pytest
 import simgap as api
 from simgap.environment.pack import Pack
 from simgap.environment.packs import packs_in
-from simgap.upstream.packs import add_pack
+from simgap.ingest.packs import add_pack
 from tests.own_code import OwnStudy, write_bikes
 from tests.support import SIMGAP, ingest, process, query, quick_build, said, write_logs
 

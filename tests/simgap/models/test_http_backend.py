@@ -3,7 +3,7 @@ import socket
 import httpx
 import pytest
 
-from simgap.grading.verdict import Grader
+from simgap.environment.verdict import Grader
 from tests.own_code import OwnStudy
 from tests.provider import Http, calls
 

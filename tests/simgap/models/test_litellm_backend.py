@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from simgap.grading.verdict import Grader
+from simgap.environment.verdict import Grader
 from simgap.simulation.simulate import simulate_batch
 from tests.provider import Http, calls, error, in_turn, perfect, task_in
 from tests.support import stored, truth, write_study

@@ -3,8 +3,8 @@ from email.utils import formatdate
 
 import pytest
 
+from simgap.environment.verdict import Grader
 from simgap.errors import InputError
-from simgap.grading.verdict import Grader
 from simgap.models.failures import wait_asked_for
 from simgap.simulation.simulate import simulate_batch
 from tests.provider import DROP, Http, calls, error, in_turn, perfect

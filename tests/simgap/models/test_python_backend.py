@@ -1,8 +1,8 @@
 import pytest
 
+from simgap.environment.verdict import Grader
 from simgap.errors import InputError
-from simgap.grading.verdict import Grader
-from simgap.judge.runner import get_rulings
+from simgap.scoring.judge.runner import get_rulings
 from simgap.simulation.simulate import simulate_batch
 from tests.own_code import OwnStudy
 from tests.support import PRICES, stored, write_study

@@ -7,9 +7,9 @@ from importlib.metadata import version
 
 import pytest
 
-from simgap.chat_tasks import make_tasks
 from simgap.report.writing import write_report
 from simgap.simulation.simulate import simulate_batch
+from simgap.tuning.chat_tasks import make_tasks
 from tests.browsing import (
     AGENT,
     DESKTOP,

@@ -14,7 +14,7 @@ CALL = 0.02
 RUN = """
 import pathlib, sys
 from simgap.simulation.simulate import simulate_batch
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 simulate_batch(Workspace(pathlib.Path(sys.argv[1])), "main")
 """
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from simgap.grading.verdict import Grader
-from simgap.reasoning import split_reasoning
+from simgap.environment.verdict import Grader
+from simgap.episode.reasoning import split_reasoning
 from tests.provider import calls, in_turn
 from tests.support import truth
 

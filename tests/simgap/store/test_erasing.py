@@ -16,7 +16,7 @@ import zstandard
 
 import simgap as api
 from flows.cli import app
-from simgap.files.atomic import UNFINISHED
+from simgap._util.files.atomic import UNFINISHED
 from simgap.report.writing import write_report
 from simgap.store import erasing
 from simgap.store.connection import open_store
@@ -24,9 +24,9 @@ from simgap.store.erasing import CopiesRemain, resume_erasing
 from simgap.store.intents import record_intent
 from simgap.store.people import forgotten_hash
 from simgap.store.staging import Staging
+from simgap.study.workspace import Workspace
 from simgap.warehouse.connection import connect
-from simgap.withdraw import begin_forgetting, forget
-from simgap.workspace import Workspace
+from simgap.warehouse.withdraw import begin_forgetting, forget
 from tests.killing import killed_at
 from tests.samples import write_chat_app_log
 from tests.support import ingest, log, query, quick_build, said, stored, write_logs
@@ -129,7 +129,7 @@ def test_an_ingest_that_finds_a_forgotten_persons_log_and_is_killed_is_finished_
     forget(workspace, PERSON)
     assert workspace.warehouse.exists()
     (table := tmp_path / "table.csv").write_text(f"participant_id,log\n{PERSON},unnamed.json\n")
-    with patch("simgap.ingestion.storing.finish_erasing", side_effect=SystemExit), pytest.raises(SystemExit):
+    with patch("simgap.ingest.storing.finish_erasing", side_effect=SystemExit), pytest.raises(SystemExit):
         ingest(workspace, participants=table)
     resume_erasing(workspace)
     assert (stored(workspace), workspace.warehouse.exists()) == ([], False)

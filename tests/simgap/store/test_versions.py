@@ -17,7 +17,7 @@ from simgap.store import texts
 from simgap.store.connection import open_store
 from simgap.store.rows import COLUMNS, to_row
 from simgap.store.versions import first_tables
-from simgap.workspace import Workspace
+from simgap.study.workspace import Workspace
 from tests.killing import killed_at
 from tests.support import episode, stored
 

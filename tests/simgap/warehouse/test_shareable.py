@@ -8,9 +8,9 @@ import duckdb
 import polars as pl
 import pytest
 
-from simgap.export import export_marts
-from simgap.participants import MIN_GROUP
+from simgap.episode.participants import MIN_GROUP
 from simgap.simulation.simulate import simulate_batch
+from simgap.warehouse.export import export_marts
 from simgap.warehouse.public_copy import write_public_copy
 from tests.provider import error, perfect, task_in
 from tests.support import ingest, log, query, quick_build, write_logs, write_study

@@ -4,7 +4,7 @@ import pytest
 
 from schemas.expectations import suites
 from simgap.errors import InputError
-from simgap.marts.success import Success
+from simgap.warehouse.marts.success import Success
 from simgap.warehouse.suites import load_suites
 
 

@@ -1,1 +1,0 @@
-"""The official verdict on an episode, by replay."""

@@ -1,0 +1,128 @@
+"""Plain chat logs: our own exchange format, one JSON object a line. It holds all that a verdict rests on."""
+
+import msgspec
+from msgspec import Struct
+
+from simgap._util.jsontext import Record
+from simgap.episode import Episode, Side, Status, Task, UserKind
+from simgap.episode.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
+from simgap.episode.origins import Names, SourceFile
+from simgap.ingest.formats.layout import plain_name
+from simgap.ingest.formats.llm_args import sampling_settings
+from simgap.ingest.formats.recorded import Format, Recorded, label
+
+_REASONS: dict[Status, str] = {
+    "finished": "log_end",
+    "unfinished": "recorded_unfinished",
+    "error": "recorded_error",
+    "abandoned": "user_left",
+}
+
+
+class _Log(Struct):
+    messages: list[ChatMessage]
+    task_id: TaskId | None = None
+    id: str | int | None = None
+    benchmark: str | None = None
+    agent: str | None = None
+    simulator: str | None = None
+    participant_id: str | int | None = None
+    user_kind: UserKind | None = None
+    batch: str | None = None
+    trial: Trial | None = None
+    reward: float | bool | None = None
+    survey: Record | None = None
+    persona: dict[str, str | int] | None = None
+    cohort: str | int | None = None
+    status: Status | None = None
+    finished: bool | None = None
+    reason: str | None = None
+    detail: str | None = None
+    task: Task | None = None
+    goal: str | None = None
+    recorded_parts: dict[str, bool] | None = None
+    assertions_ruled: int | None = None
+    reward_fault: str | None = None
+    recorded_settings: dict[Side, Record] | None = None
+    trust_reward: bool | None = None
+    partial: bool | None = None
+    synthetic: bool | None = None
+
+
+def read(record: Record, source: SourceFile) -> Recorded:
+    # Spreadsheets and data frames write a missing value as empty text, or as NaN.
+    given = {key: value for key, value in record.items() if value == value and value != ""}
+    log = msgspec.convert(given, _Log, strict=False)
+    participant_id, simulator = label(log.participant_id), label(log.simulator)
+    human = bool(participant_id) or log.user_kind == "human"
+    if human and simulator:
+        raise ValueError("has both `simulator` and a person; the user was one or the other")
+    names = Names(
+        label(log.benchmark),
+        label(log.agent),
+        simulator,
+        human,
+        participant_id,
+        label(log.batch),
+        bool(log.trust_reward),
+    )
+    if log.status and log.finished is not None and log.finished != (log.status == "finished"):
+        raise ValueError("`status` and `finished` disagree")
+    status = log.status or ("unfinished" if log.finished is False else "finished")
+    if (
+        status == "finished"
+        and not any(message.role == "user" for message in log.messages)
+        and log.reason != "agent_stop"
+    ):
+        # Scored, an empty log would pass every task that doing nothing passes.
+        status, reason = "error", "empty_log"
+    else:
+        reason = log.reason or _REASONS[status]
+    task_id, trial = _task_id(log, record), log.trial or 0
+    ids = [names.benchmark, names.agent, simulator, participant_id and participant_id.casefold(), label(log.id)]
+    episode = Episode(
+        episode_id=identity(task_id, trial, log.messages, ids if any(ids) else None, source.checksum),
+        task_id=task_id,
+        trial=trial,
+        status=status,
+        reason=reason,
+        detail=log.detail,
+        messages=tuple(map(to_message, log.messages)),
+        task=log.task,
+        goal=log.goal,
+        recorded_reward=None if log.reward is None else float(log.reward),
+        recorded_parts=log.recorded_parts or {},
+        assertions_ruled=log.assertions_ruled,
+        reward_fault=log.reward_fault,
+        recorded_settings={side: sampling_settings(one) for side, one in (log.recorded_settings or {}).items()},
+        partial=bool(log.partial),
+        cohort=label(log.cohort),
+        survey=log.survey,
+        persona={name: str(value) for name, value in (log.persona or {}).items()},
+        synthetic=bool(log.synthetic),
+    )
+    return Recorded(episode, names, record_id=label(log.id))
+
+
+def _task_id(log: _Log, record: Record) -> str:
+    """Empty for a chat that has no task."""
+    if log.task_id is not None:
+        return str(log.task_id).strip()
+    # Taken for a chat without a task, it would drop out of every rate.
+    if misspelt := [key for key in record if key != "task_id" and plain_name(key) == "taskid"]:
+        raise ValueError(f"has `{misspelt[0]}` and no `task_id`. Rename it.")
+    return log.task.id if log.task else ""
+
+
+def write(episode: Episode) -> Record:
+    same_name = (
+        "task_id", "trial", "benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "status",
+        "reason", "detail", "cohort", "survey", "persona", "recorded_parts", "trust_reward", "partial", "synthetic",
+        "assertions_ruled", "reward_fault", "recorded_settings", "goal",
+    )  # fmt: skip
+    record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
+    record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}
+    return without_blanks(record) | {"messages": list(map(as_chat, episode.messages))}
+
+
+FORMAT = Format("chat logs", lambda record: "messages" in record, read, may_be_ungraded=True)

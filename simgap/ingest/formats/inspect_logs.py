@@ -1,0 +1,173 @@
+"""Inspect AI's logs: `.json`, one object; and `.eval`, a ZIP archive with a file a sample."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+from zipfile import BadZipFile, ZipFile
+
+from msgspec import Struct, convert
+
+from simgap._util.files.json_records import Unreadable, json_members
+from simgap._util.files.text import open_bytes
+from simgap._util.files.zip_members import read_member
+from simgap._util.jsontext import Json, Record, parse
+from simgap.episode.origins import SourceFile
+from simgap.errors import bad_file
+from simgap.ingest.formats import chat_logs
+from simgap.ingest.formats.layout import OF_CONVERSATION, Layout, at
+from simgap.ingest.formats.messages import as_openai
+from simgap.ingest.formats.own_logs import conversation_fields
+from simgap.ingest.formats.recorded import Format, Recorded
+
+# The second is all that a run has until it ends.
+_HEADERS = ("header.json", "_journal/start.json")
+# Correct, incorrect, partial, no answer; and the words that Inspect's metrics take as well.
+_GRADES = {"c": 1.0, "i": 0.0, "p": 0.5, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_LISTS = ("samples", "reductions")
+_ATTACHMENT = "attachment://"
+
+
+class _Run(Struct):
+    task: str
+    model: str
+    run_id: str = ""
+    model_roles: Record | None = None
+
+
+class _Sample(Struct):
+    eval: _Run
+    id: str | int
+    messages: list[Record]
+    epoch: int = 1
+    scores: dict[str, Record] | None = None
+    error: Record | None = None
+    limit: Record | None = None
+    invalidation: Json = None
+    attachments: dict[str, str] | None = None
+
+
+def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
+    sample, given = convert(record, _Sample, strict=False), conversation_fields(record, layout)
+    if unused := [name for name in layout.paths if name not in OF_CONVERSATION]:
+        raise ValueError(f"--field {unused[0]} does not apply to Inspect's logs")
+    # A user's message that answers a call holds a tool's images.
+    said = [
+        _plain(one, sample) for one in sample.messages if not (one.get("role") == "user" and one.get("tool_call_id"))
+    ]
+    log: Record = {
+        "id": sample.eval.run_id,
+        "task_id": sample.id,
+        "trial": max(sample.epoch - 1, 0),
+        "benchmark": sample.eval.task,
+        "agent": sample.eval.model,
+        "simulator": None if given.get("participant_id") else at(sample.eval.model_roles, "user.model"),
+        "messages": as_openai(said, Layout()),
+    }
+    if sample.error:
+        log |= {"status": "error", "detail": str(sample.error.get("message", ""))[:2000]}
+    elif sample.invalidation:
+        log |= {"status": "error", "detail": "the sample is marked invalid"}
+    elif sample.limit:
+        # Inspect scores such a sample, and that score stands.
+        log |= {"detail": f"it reached its {sample.limit.get('type')} limit"}
+    reward = given["reward"] if "reward" in given else _only_score(sample.scores or {})
+    return chat_logs.read(log | given | {"reward": _number(reward)}, source)
+
+
+def _plain(message: Record, sample: _Sample) -> Record:
+    def resolved(text: Json) -> Json:
+        is_reference = isinstance(text, str) and text.startswith(_ATTACHMENT)
+        return (sample.attachments or {}).get(text.removeprefix(_ATTACHMENT), text) if is_reference else text
+
+    content = resolved(message.get("content"))
+    if isinstance(error := message.get("error"), dict):
+        content = f"Error: {error.get('message')}"
+    elif isinstance(content, list):
+        # The rest are images, files, and the provider's own tools.
+        parts = (part for part in content if isinstance(part, dict) and part.get("type") in ("text", "reasoning"))
+        texts = ((part["type"], part.get(part["type"])) for part in parts if not part.get("redacted"))
+        content = [{"type": kind, "text": resolved(text)} for kind, text in texts] or ""
+    return message | {"content": content}
+
+
+def _only_score(scores: dict[str, Record]) -> Json:
+    if len(scores) > 1:
+        names = list(scores)
+        raise ValueError(f"has the scores {', '.join(names)}. Choose one, as in --field reward=scores.{names[0]}.value")
+    return next((score.get("value") for score in scores.values()), None)
+
+
+def _number(value: Json) -> Json:
+    if isinstance(value, dict | list):
+        raise ValueError("its score has several parts. Choose one with --field reward=scores.SCORER.value.PART")
+    return _GRADES.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _of_json(path: Path) -> Iterator[tuple[str, Json]]:
+    def members(wanted: str) -> Iterator[Json]:
+        return (value for key, value in json_members(path, _LISTS) if key == wanted and value is not None)
+
+    run = next(members("eval"))
+    for number, sample in enumerate(members("samples"), 1):
+        yield f"sample {number}", sample | {"eval": run} if isinstance(sample, dict) else sample
+
+
+@contextmanager
+def _archive(path: Path) -> Iterator[tuple[ZipFile, IO[bytes]]]:
+    with open_bytes(path) as file:
+        try:
+            archive = ZipFile(file)
+        except (BadZipFile, NotImplementedError, ValueError):
+            raise bad_file(path, None, "is a ZIP archive that is damaged or cut short") from None
+        with archive:
+            yield archive, cast(IO[bytes], file)
+
+
+def _is_archive(path: Path) -> bool:
+    with open_bytes(path) as file:
+        if file.read(4) != b"PK\x03\x04":
+            return False
+    with _archive(path) as (archive, _):
+        return not set(_HEADERS).isdisjoint(archive.namelist())
+
+
+def _of_archive(path: Path) -> Iterator[tuple[str, Json]]:
+    with _archive(path) as (archive, file):
+        # A sample that was run again is there twice, and the later one counts.
+        members = {member.filename: member for member in archive.infolist()}
+
+        def content(name: str) -> Json:
+            try:
+                return parse(read_member(archive, file, members[name]).decode())
+            except ValueError as error:
+                return Unreadable(str(error)[:300])
+
+        if isinstance(header := content(name := next(filter(members.__contains__, _HEADERS))), Unreadable):
+            raise bad_file(path, name, header.cause)
+        for name in members:
+            if name.startswith("samples/") and name.endswith(".json"):
+                sample = content(name)
+                yield name, sample | {"eval": at(header, "eval")} if isinstance(sample, dict) else sample
+
+
+def _recognises(members: Record) -> bool:
+    return isinstance(members.get("eval"), dict) and {"task", "model"} <= members["eval"].keys()
+
+
+def json_format(layout: Layout) -> Format:
+    return Format(
+        "Inspect AI log",
+        _recognises,
+        partial(_read, layout),
+        _of_json,
+        list_key="samples",
+        self_contained=False,
+        may_be_ungraded=True,
+        takes_fields=True,
+    )
+
+
+def archive_format(layout: Layout) -> Format:
+    return json_format(layout)._replace(opens=_is_archive, records=_of_archive)

@@ -1,0 +1,169 @@
+"""Where a team's own logs keep each field, and what they call each side: `--field` and `--role`."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from simgap._util.jsontext import Json, parse
+from simgap._util.plain_text import tidy
+from simgap.errors import InputError
+
+OF_CONVERSATION = (
+    "id", "task_id", "participant_id", "reward", "goal", "benchmark", "agent", "simulator", "trial", "batch", "cohort",
+    "synthetic",
+)  # fmt: skip
+OF_MESSAGE = ("role", "content", "tool_calls", "tool_call_id")
+FIELDS = ("messages", *OF_CONVERSATION, *OF_MESSAGE, "order")
+# With an empty path, these are not read, although the log has something of that name.
+_OPTIONAL = (*OF_CONVERSATION[1:], "order")
+
+SKIP = "skip"
+# In `--role`: every name that is not otherwise known, for a log that calls each customer or agent by their own.
+OTHERS = "*"
+_USUAL_ROLES = {
+    "user": "user customer human client visitor caller contact enduser member guest prompter inbound incoming",
+    "assistant": "assistant agent bot chatbot ai model gpt llm operator support admin outbound outgoing",
+    "system": "system developer",
+    "tool": "tool function",
+}
+_ROLE_OF = {name: role for role, names in _USUAL_ROLES.items() for name in names.split()}
+_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Layout:
+    # Each field's name, and its dotted path or column.
+    fields: tuple[tuple[str, str], ...] = ()
+    # Each name for a side, in lower case, and the role that it stands for.
+    roles: tuple[tuple[str, str], ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.fields or self.roles)
+
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        return dict(self.fields)
+
+    @cached_property
+    def named_roles(self) -> dict[str, str]:
+        return dict(self.roles)
+
+    def role_of(self, name: Json) -> str:
+        if name is None or not (key := str(name).strip().casefold()):
+            raise ValueError("a message has no role. Say where that is with --field role=PATH.")
+        if role := self.named_roles.get(key) or _ROLE_OF.get(plain_name(key)) or self.named_roles.get(OTHERS):
+            return role
+        shown = str(name).strip()[:60]
+        raise ValueError(
+            f"the role {shown!r} is not known. Add --role '{shown}=user', or =assistant, =tool or =skip. "
+            f"'{OTHERS}' stands for all unknown names."
+        )
+
+    def check_sides(self, names: Iterable[Json]) -> None:
+        """Beside a customer, `human` is as likely to be the person who took over from the bot."""
+        keys = {str(name).strip().casefold() for name in names}
+        if "human" in keys and "human" not in self.named_roles:
+            others = (key for key in sorted(keys - {"human"}) if self.role_of(key) == "user")
+            if other := next(others, None):
+                raise ValueError(f"has both {other!r} and 'human'. Add --role human=assistant, or --role human=user.")
+
+
+def layout_of(fields: Iterable[str] = (), roles: Iterable[str] = ()) -> Layout:
+    """From the flags as they were typed."""
+    paths: dict[str, str] = {}
+    for given in fields:
+        name, equals, path = (part.strip() for part in given.partition("="))
+        if name not in FIELDS or not equals or not (path or name in _OPTIONAL):
+            raise InputError(f"--field {given}: write NAME=PATH, where NAME is one of {', '.join(FIELDS)}")
+        if paths.setdefault(name, path) != path:
+            raise InputError(f"--field {name} is given twice")
+    sides = {}
+    for given in roles:
+        name, _, role = (part.strip().casefold() for part in given.rpartition("="))
+        if not name or role not in (*_USUAL_ROLES, SKIP):
+            raise InputError(f"--role {given}: write NAME=ROLE, where ROLE is {', '.join(_USUAL_ROLES)} or {SKIP}")
+        sides[name] = role
+    return Layout(tuple(paths.items()), tuple(sides.items()))
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """`Conversation ID`, `conversationId` and `conversation_id` are one name."""
+    return re.sub(r"[\W_]", "", tidy(name).casefold())
+
+
+def decoded(value: Json) -> Json:
+    """Tables and traces hold lists and objects as JSON text."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        with suppress(ValueError):
+            return parse(value)
+    return value
+
+
+def at(value: Json, path: str) -> Json:
+    """None where the path leads nowhere."""
+    found, rest = _follow(value, path)
+    return None if rest else found
+
+
+def leads_somewhere(value: Json, path: str) -> bool:
+    return not _follow(value, path)[1]
+
+
+def wrong_path(name: str, path: str, values: Iterable[Json], within: str = "record") -> str:
+    """Says how far the path led, and which keys are there."""
+    ends = [_follow(value, path) for value in values]
+    rest = min((rest for _, rest in ends), key=len, default=path)
+    there = [decoded(found) for found, left in ends if left == rest]
+    where = f"Under {path[: -len(rest) - 1]}" if rest != path else "At the top"
+    if keys := list(dict.fromkeys(key for one in there if isinstance(one, Mapping) for key in one)):
+        found = f"the keys are: {listed(keys)}"
+    elif any(isinstance(one, list) for one in there):
+        found = "is a list, whose items are numbered from 0"
+    else:
+        found = "there are no keys"
+    return f"--field {name}={path}: no {within} has that. {where} {found}."
+
+
+def wrong_kind(name: str, path: str, value: Json, wanted: str) -> str:
+    """The path leads somewhere, but stops short of the field or at another one."""
+    if isinstance(value, Mapping):
+        found = f"an object with the keys: {listed(list(value))}"
+    else:
+        found = "a list, whose items are numbered from 0" if isinstance(value, list) else type(value).__name__
+        found = {"str": "text", "int": "a number", "float": "a number", "bool": "true or false"}.get(found, found)
+    return f"{name} should be {wanted}, but {path} holds {found}. Say where it is with --field {name}=PATH."
+
+
+def list_paths(value: Json, depth: int = 4) -> Iterator[str]:
+    """The paths to lists of objects, one of which may be the messages."""
+    for key, inner in value.items() if isinstance(value, Mapping) and depth else ():
+        if isinstance(inner := decoded(inner), list) and inner and isinstance(inner[0], Mapping):
+            yield key
+        yield from (f"{key}.{path}" for path in list_paths(inner, depth - 1))
+
+
+def listed(keys: list[str]) -> str:
+    return ", ".join(str(key)[:80] for key in keys[:_LISTED]) + (", …" if len(keys) > _LISTED else "")
+
+
+def _follow(value: Json, path: str) -> tuple[Json, str]:
+    """The last value reached, and what is left of the path. A key may itself hold dots, as a span's attributes do."""
+    while path:
+        inner = decoded(value)
+        if isinstance(inner, Mapping):
+            key = path
+            while key not in inner and "." in key:
+                key = key.rpartition(".")[0]
+            if key not in inner:
+                break
+            value, path = inner[key], path[len(key) + 1 :]
+        elif isinstance(inner, list) and (step := re.match(r"(-?\d{1,9})(?:\.|$)", path)):
+            if not -len(inner) <= int(step[1]) < len(inner):
+                break
+            value, path = inner[int(step[1])], path[step.end() :]
+        else:
+            break
+    return value, path

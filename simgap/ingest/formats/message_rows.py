@@ -1,0 +1,177 @@
+"""Chats with a row a message, as CSV, Parquet or JSON. A conversation's rows need not be together, or in order."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, groupby, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from simgap._util.files import limits
+from simgap._util.files.json_records import Unreadable, json_records
+from simgap._util.files.rows import DAMAGE, table_rows
+from simgap._util.jsontext import Json, Record
+from simgap.errors import bad_file
+from simgap.ingest.formats import chat_logs
+from simgap.ingest.formats.layout import (
+    OF_CONVERSATION,
+    OF_MESSAGE,
+    SKIP,
+    Layout,
+    at,
+    leads_somewhere,
+    plain_name,
+    wrong_path,
+)
+from simgap.ingest.formats.message_order import in_order
+from simgap.ingest.formats.messages import as_openai
+from simgap.ingest.formats.own_logs import cell, check_reward, whole
+from simgap.ingest.formats.recorded import Format, Note
+
+Rows = Iterable[tuple[str, Json]]
+
+NEEDED = ("id", "role", "content")
+# In order of preference, as `plain_name` spells them. Any other field is known by its own name.
+_USUAL = {
+    "id": "conversationid chatid dialogueid dialogid convid threadid sessionid ticketid episodeid transcriptid "
+    "conversation chat thread session id",
+    "role": "role speaker sendertype authortype authorrole senderrole sender author from direction",
+    "content": "content text messagetext message utterance body",
+    "participant_id": "participantid customerid userid visitorid",
+    "index": "messageindex turnindex turnnumber messagenumber turn position sequence seq order turnid index idx",
+    "time": "timestamp sentat createdat datetime time created ts date",
+}
+_ORDER = ("order", "index", "time")
+# Rows whose keys are taken for a JSON file's columns.
+_SAMPLE = 1000
+
+
+class _Chat(NamedTuple):
+    place: str
+    # The values of its rows. A tuple takes a third of the memory of a dict.
+    rows: list[tuple[Json, ...]]
+
+
+def json_format(layout: Layout) -> Format:
+    def recognises(record: Record) -> bool:
+        return has_columns(layout, list(record))
+
+    return _format(layout, json_records)._replace(recognises=recognises)
+
+
+def table_format(layout: Layout) -> Format:
+    rows = partial(table_rows, is_header=partial(has_columns, layout))
+    return _format(layout, rows)._replace(opens=lambda path: next(rows(path), None) is not None)
+
+
+def _format(layout: Layout, rows: Callable[[Path], Rows]) -> Format:
+    return chat_logs.FORMAT._replace(
+        name="a row a message",
+        records=lambda path: _conversations(path, layout, iter(rows(path))),
+        self_contained=False,
+        takes_fields=True,
+        read_whole=True,
+    )
+
+
+def has_columns(layout: Layout, titles: list[str]) -> bool:
+    return not lacking_columns(layout, titles)
+
+
+def lacking_columns(layout: Layout, titles: list[str]) -> list[str]:
+    columns = _columns(layout, titles)
+    there = (name for name, path in columns.items() if any(f"{path}.".startswith(f"{title}.") for title in titles))
+    return sorted(set(NEEDED).difference(there), key=NEEDED.index)
+
+
+def _columns(layout: Layout, titles: list[str]) -> dict[str, str]:
+    """For each field that the file has: its column, or its path within one."""
+    spelt = {plain_name(title): title for title in reversed(titles)}
+    given = {
+        name: path if path in titles else spelt.get(plain_name(path), path) for name, path in layout.fields if path
+    }
+    free = {name: title for name, title in spelt.items() if title not in given.values()}
+    columns = {}
+    for name in (*OF_CONVERSATION, *OF_MESSAGE, *(() if "order" in layout.paths else _ORDER[1:])):
+        usual = _USUAL.get(name, plain_name(name)).split()
+        if title := next((free[one] for one in usual if one in free), None):
+            columns[name] = title
+    return {name: path for name, path in (columns | given).items() if layout.paths.get(name) != ""}
+
+
+def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]]) -> Iterator[tuple[str, Json]]:
+    first = list(islice(rows, _SAMPLE))
+    sample = [row for _, row in first if isinstance(row, dict)]
+    titles = list(dict.fromkeys(title for row in sample for title in row))
+    columns = _columns(layout, titles)
+    for name, where in columns.items():
+        if not any(leads_somewhere(row, where) for row in sample):
+            raise bad_file(path, None, wrong_path(name, where, sample, "row"))
+    names, paths, is_flat = list(columns), list(columns.values()), {*columns.values()} <= {*titles}
+    chats: dict[str, _Chat] = {}
+    damaged: dict[str, tuple[str, Unreadable]] = {}
+    aside, at_id, at_content, size = list[tuple[str, Json]](), names.index("id"), names.index("content"), 0
+    for place, row in chain(first, rows):
+        if not isinstance(row, dict):
+            aside.append((place, row))
+            continue
+        found = map(row.get, paths) if is_flat else (at(row, where) for where in paths)
+        values = tuple([None if value == "" or value != value else value for value in found])
+        if values[at_id] is None or not (key := str(whole(values[at_id])).strip()):
+            aside.append((place, Unreadable(f"its {columns['id']} is empty, so it is in no conversation")))
+        elif DAMAGE in row:
+            damaged.setdefault(key, (place, Unreadable(f"{row[DAMAGE]} Its whole conversation is set aside.")))
+        else:
+            (chats.get(key) or chats.setdefault(key, _Chat(place, []))).rows.append(values)
+            size += limits.BYTES_A_MESSAGE + (len(text) if isinstance(text := values[at_content], str) else 0)
+            if size > limits.HELD_BYTES:
+                raise bad_file(path, place, f"{limits.TOO_MUCH_TO_HOLD} Split it, keeping each conversation whole.")
+    if len(chats) > 1 and "id" not in layout.paths and all(len(chat.rows) == 1 for chat in chats.values()):
+        cause = f"no two rows have the same {columns['id']}. Name the conversation's column with --field id=COLUMN."
+        raise bad_file(path, None, cause)
+    sides = Layout(roles=layout.roles)
+    for key in list(chats):
+        place, held = chats.pop(key)
+        try:
+            yield from () if key in damaged else [(place, _record(key, names, held, sides))]
+        except ValueError as error:
+            yield place, Unreadable(str(error))
+    yield from (*damaged.values(), *aside)
+    taken = ", ".join(f"{name} from {title}" for name, title in columns.items() if name not in _ORDER)
+    order = " and ".join(columns[name] for name in _ORDER if name in columns)
+    yield "", Note(f"Took {taken}, in the order of {order or 'the file'}. To choose other columns, use --field.")
+
+
+def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Layout) -> Record:
+    columns = dict(zip(names, zip(*rows, strict=True), strict=True))
+    roles = list(map(sides.role_of, columns["role"]))
+    sides.check_sides(columns["role"])
+    kept = [row for row, role in enumerate(roles) if role != SKIP]
+    if keys := [[columns[name][row] for row in kept] for name in _ORDER if name in columns]:
+        kept = [kept[row] for row in in_order(keys)]
+    record: Record = {"id": key}
+    for name in OF_CONVERSATION[1:]:
+        if not (values := columns.get(name)):
+            continue
+        if name == "participant_id":
+            # On the agent's rows, the column may name the agent.
+            values = tuple(value for value, role in zip(values, roles, strict=True) if role == "user") or values
+        given = (cell(name, value) for value, _ in groupby(values))
+        distinct = list({str(value): value for value in given if value is not None}.values())
+        if len(distinct) > 1:
+            one, other = (repr(str(value)[:60]) for value in distinct[:2])
+            raise ValueError(f"its rows disagree about {name}: {one} and {other}. --field {name}= ignores that column.")
+        if distinct:
+            record[name] = distinct[0]
+    if "reward" in record:
+        check_reward(record["reward"], "its column")
+    content, calls, call_ids = (columns.get(name) or [None] * len(rows) for name in OF_MESSAGE[1:])
+    messages = []
+    for row in kept:
+        message = {"role": roles[row], "content": content[row]}
+        if isinstance(content[row], str) and not (calls[row] or call_ids[row]):
+            messages.append(message)
+        else:
+            messages += as_openai(
+                [message | {"tool_calls": cell("", calls[row]), "tool_call_id": cell("", call_ids[row])}], Layout()
+            )
+    return record | {"messages": messages}

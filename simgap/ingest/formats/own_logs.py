@@ -1,0 +1,157 @@
+"""Chat logs with a record a conversation, whose fields and roles have the team's own names."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec import ValidationError, convert
+
+from simgap._util.files.rows import table_rows
+from simgap._util.jsontext import Json, Record
+from simgap.episode.origins import SourceFile
+from simgap.episode.participants import BLANKS
+from simgap.errors import bad_file
+from simgap.ingest.formats import chat_logs
+from simgap.ingest.formats.layout import (
+    OF_CONVERSATION,
+    OF_MESSAGE,
+    Layout,
+    at,
+    decoded,
+    leads_somewhere,
+    wrong_kind,
+    wrong_path,
+)
+from simgap.ingest.formats.messages import as_openai
+from simgap.ingest.formats.recorded import Format, Recorded
+
+# Records whose keys an error shows.
+_SHOWN = 100
+# Taken for an id, one of these would make one person of all who have none.
+_MISSING = {*BLANKS, "na", "none", "\\n"}
+# pandas saves such a column as 7.0 once it has a gap, and `forget 7` must still find that person.
+_NUMBERED = ("participant_id", "task_id", "trial")
+
+
+def json_format(layout: Layout) -> Format:
+    return chat_logs.FORMAT._replace(
+        recognises=partial(leads_somewhere, path=_messages_path(layout)), read=partial(_read, layout), takes_fields=True
+    )
+
+
+def table_format(layout: Layout) -> Format:
+    """A column holds each conversation's messages."""
+
+    def is_header(titles: list[str]) -> bool:
+        return any(f"{_messages_path(layout)}.".startswith(f"{title}.") for title in titles)
+
+    def opens(path: Path) -> bool:
+        first = next(table_rows(path, is_header), None)
+        # In a table of people, it may be how many messages each one sent.
+        return bool(first and (layout or isinstance(decoded(at(first[1], "messages")), list)))
+
+    def records(path: Path) -> Iterator[tuple[str, Json]]:
+        return table_rows(path, is_header)
+
+    return json_format(layout)._replace(opens=opens, records=records, self_contained=False)
+
+
+def check_paths(path: Path, layout: Layout, records: Iterable[Json]) -> None:
+    """A path that no record has is a typing error. Unnoticed, it would store every chat without that field."""
+    lacking = {name: where for name, where in layout.paths.items() if where}
+    first: list[Record] = []
+
+    def places(name: str, record: Record) -> list[Json]:
+        if name not in (*OF_MESSAGE, "order"):
+            return [record]
+        return messages if isinstance(messages := decoded(at(record, _messages_path(layout))), list) else []
+
+    for record in records:
+        if isinstance(record, dict):
+            first += [record] if len(first) < _SHOWN else []
+            lacking = {
+                n: p for n, p in lacking.items() if not any(leads_somewhere(one, p) for one in places(n, record))
+            }
+        if not lacking:
+            return
+    if first:
+        name = "messages" if "messages" in lacking else next(iter(lacking))
+        within = "message" if name in (*OF_MESSAGE, "order") else "record"
+        values = (one for record in first for one in places(name, record))
+        raise bad_file(path, None, wrong_path(name, lacking[name], values, within))
+
+
+def conversation_fields(record: Record, layout: Layout) -> Record:
+    paths = ((name, path) for name, path in layout.fields if name in OF_CONVERSATION)
+    found = {name: cell(name, at(record, path)) if path else None for name, path in paths}
+    for name, value in found.items():
+        # A reward in parts has an error of its own.
+        if isinstance(value, dict | list) and name != "reward":
+            raise ValueError(wrong_kind(name, layout.paths[name], value, "one value"))
+    return found
+
+
+def cell(name: str, value: Json) -> Json:
+    """A field that is not a message's text, however a spreadsheet or a database wrote it."""
+    if not isinstance(value, str):
+        return whole(value)
+    if (text := value.strip()).casefold() in _MISSING:
+        return None
+    if name in _NUMBERED and text.endswith(".0") and text[:-2].isdigit():
+        return text[:-2]
+    return re.sub(r"^(\d),(\d+)$", r"\1.\2", text) if name == "reward" else text
+
+
+def check_reward(reward: Json, path: str) -> None:
+    try:
+        convert(reward, float | bool | None, strict=False)
+    except ValidationError:
+        raise ValueError(wrong_kind("reward", path, reward, "a number")) from None
+
+
+def whole(value: Json) -> Json:
+    """A data frame turns a column of ids with a gap in it into decimals."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
+    try:
+        return _read_log(layout, record, source)
+    except ValidationError as error:
+        if not (key := re.search(r"at `\$\.(status|task|reason|detail|survey|persona)`$", str(error))):
+            raise
+        way_out = "add --field messages=messages, which passes over it"
+        raise ValueError(f"{error}. If `{key[1]}` has a meaning of your own, {way_out}.") from None
+
+
+def _read_log(layout: Layout, record: Record, source: SourceFile) -> Recorded:
+    if layout or (isinstance(listed := record.get("messages"), str) and listed.startswith("[")):
+        return _read_by(layout, record, source)
+    try:
+        return chat_logs.read(record, source)
+    except ValidationError as error:
+        if not re.search(r"\.role`$|field `role`", str(error)):
+            raise
+        with suppress(ValueError):
+            return _read_by(layout, record, source)
+        raise ValueError(f"{error}. Say who is who with --role NAME=ROLE, or where that is with --field.") from None
+
+
+def _read_by(layout: Layout, record: Record, source: SourceFile) -> Recorded:
+    if (messages := at(record, path := _messages_path(layout))) is None:
+        raise ValueError(f"has nothing at {path}")
+    if not isinstance(messages := decoded(messages), list):
+        raise ValueError(wrong_kind("messages", path, messages, "a list of messages"))
+    if layout.paths.get("order"):
+        raise ValueError("--field order is for a file with a row a message. A list of messages is read in its order.")
+    # Their `status` or `task` need not mean what ours does.
+    kept = {name: cell(name, record[name]) for name in OF_CONVERSATION if name in record}
+    ours = (kept if "messages" in layout.paths else record) | conversation_fields(record, layout)
+    check_reward(ours.get("reward"), layout.paths.get("reward", "reward"))
+    return chat_logs.read(ours | {"messages": as_openai(messages, layout)}, source)
+
+
+def _messages_path(layout: Layout) -> str:
+    return layout.paths.get("messages", "messages")

@@ -1,0 +1,165 @@
+"""Spans, log events and Langfuse's observations in one form, whichever way they were exported."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+from typing import NamedTuple
+
+from simgap._util.jsontext import Json, Record
+
+# Langfuse's own exports are given the names that its SDK sends these under.
+LANGFUSE_INPUT, LANGFUSE_OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
+LANGFUSE_TYPE, LANGFUSE_MODEL = "langfuse.observation.type", "langfuse.observation.model.name"
+
+_OTLP = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs", "batches")
+
+
+class Span(NamedTuple):
+    trace: str
+    id: str
+    # In seconds.
+    start: float
+    attributes: Record
+    # For a log event, which belongs to the span of this id: its name and its body.
+    event: str | None = None
+    body: Json = None
+
+
+def holds_spans(record: Record) -> bool:
+    if "messages" in record:
+        return False
+    if page := _page(record):
+        return isinstance(page[0], dict) and _is_langfuse(page[0])
+    return _is_otlp(record) or _is_console_span(record) or _is_console_event(record) or _is_langfuse(record)
+
+
+def spans_in(record: Json) -> Iterator[Span]:
+    """Nothing for any other record, such as a metric. Raises ValueError for one of the wrong shape."""
+    try:
+        yield from _spans_in(record) if isinstance(record, dict) else ()
+    except (TypeError, AttributeError, KeyError, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a span or an event as exporters write them ({type(error).__name__})") from None
+
+
+def _spans_in(record: Record) -> Iterator[Span]:
+    if _is_otlp(record):
+        yield from _of_otlp(record)
+    elif _is_console_span(record):
+        context = record["context"]
+        attributes = _resource(record) | (record.get("attributes") or {})
+        span = Span(_hex(context["trace_id"]), _hex(context["span_id"]), _time(record.get("start_time")), attributes)
+        yield span
+        for event in record.get("events") or ():
+            yield span._replace(attributes=event.get("attributes") or {}, event=event.get("name") or "")
+    elif _is_console_event(record):
+        time, attributes = record.get("timestamp") or record.get("observed_timestamp"), record.get("attributes") or {}
+        name = record.get("event_name") or attributes.get("event.name") or ""
+        yield Span(_hex(record["trace_id"]), _hex(record["span_id"]), _time(time), attributes, name, record["body"])
+    elif page := _page(record):
+        yield from (span for one in page for span in _spans_in(one))
+    elif _is_langfuse(record):
+        yield _of_langfuse(record)
+        # A list of traces has only the ids of their observations.
+        observations = (one for one in record.get("observations") or () if isinstance(one, dict))
+        yield from (_of_langfuse({"traceId": record["id"]} | one) for one in observations)
+
+
+def _page(record: Record) -> list[Json]:
+    """What Langfuse's API lists, or a session's traces."""
+    return page if isinstance(page := record.get("data") or record.get("traces"), list) else []
+
+
+def _is_otlp(record: Record) -> bool:
+    groups = next((record[key] for key in _OTLP if key in record), None)
+    return isinstance(groups, list) and any(isinstance(group, dict) and "resource" in group for group in groups)
+
+
+def _is_console_span(record: Record) -> bool:
+    return isinstance(record.get("context"), dict) and "span_id" in record["context"] and "attributes" in record
+
+
+def _is_console_event(record: Record) -> bool:
+    return {"body", "trace_id", "span_id", "attributes"} <= record.keys()
+
+
+def _is_langfuse(record: Record) -> bool:
+    def has(*names: str) -> bool:
+        return all(name in record or _snake(name) in record for name in names)
+
+    is_trace = has("timestamp") and (has("observations") or has("sessionId", "input", "output"))
+    return has("id") and (has("traceId", "startTime", "type") or is_trace)
+
+
+def _of_langfuse(record: Record) -> Span:
+    trace = _field(record, "traceId")
+    ours = {
+        LANGFUSE_INPUT: record.get("input"),
+        LANGFUSE_OUTPUT: record.get("output"),
+        LANGFUSE_TYPE: str(record.get("type") or "trace").lower(),
+        LANGFUSE_MODEL: record.get("model") or _field(record, "providedModelName"),
+        "session.id": _field(record, "sessionId"),
+        "user.id": _field(record, "userId"),
+    }
+    start = _time(_field(record, "startTime") or record.get("timestamp"))
+    return Span(str(trace or record["id"]), str(record["id"]), start, record | ours)
+
+
+def _of_otlp(record: Record) -> Iterator[Span]:
+    for group in (group for key in _OTLP for group in record.get(key) or ()):
+        resource = _attributes(group.get("resource") or {})
+        for one in (one for scope in _field(group, "scopeSpans") or () for one in scope.get("spans") or ()):
+            span = Span(*_ids(one), int(_field(one, "startTimeUnixNano") or 0) / 1e9, resource | _attributes(one))
+            yield span
+            for event in one.get("events") or ():
+                yield span._replace(attributes=_attributes(event), event=event.get("name") or "")
+        for one in (one for scope in _field(group, "scopeLogs") or () for one in _field(scope, "logRecords") or ()):
+            time = int(_field(one, "timeUnixNano") or 0) or int(_field(one, "observedTimeUnixNano") or 0)
+            attributes = _attributes(one)
+            name = _field(one, "eventName") or attributes.get("event.name") or ""
+            yield Span(*_ids(one), time / 1e9, attributes, name, _value(one.get("body")))
+
+
+def _ids(one: Record) -> tuple[str, str]:
+    return _hex(_field(one, "traceId")), _hex(_field(one, "spanId"))
+
+
+def _attributes(holder: Record, key: str = "attributes") -> Record:
+    return {pair["key"]: _value(pair.get("value")) for pair in holder.get(key) or ()}
+
+
+def _value(typed: Json) -> Json:
+    for kind, value in (typed or {}).items():
+        if kind.startswith("array"):
+            return list(map(_value, value.get("values") or ()))
+        if kind.startswith("kvlist"):
+            return _attributes(value, "values")
+        return int(value) if kind.startswith("int") else value
+    return None
+
+
+def _resource(record: Record) -> Record:
+    resource = record.get("resource")
+    return resource.get("attributes") or {} if isinstance(resource, dict) else {}
+
+
+def _field(record: Record, name: str) -> Json:
+    """Python's clients spell it with underscores."""
+    return record[name] if name in record else record.get(_snake(name))
+
+
+@cache
+def _snake(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)
+
+
+def _hex(id_: Json) -> str:
+    """Empty for an event that was logged outside any span."""
+    text = str(id_ or "").removeprefix("0x")
+    return text if text.strip("0") else ""
+
+
+def _time(value: Json) -> float:
+    if not value or isinstance(value, int | float):
+        return float(value or 0)
+    time = datetime.fromisoformat(value)
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()

@@ -1,1 +1,0 @@
-"""From users' files to episodes and participants in the store."""

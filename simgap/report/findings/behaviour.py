@@ -1,0 +1,143 @@
+"""Whether a simulator writes like people, what gives it away, and what to change."""
+
+import shlex
+from collections.abc import Iterator
+
+import duckdb
+import polars as pl
+
+from simgap._util.figures import Row, p_value, percent
+from simgap.report.findings.finding import Finding, Quote, from_row
+from simgap.report.findings.sentences import ALPHA
+from simgap.scoring.behaviour.habits import LENGTH, LENGTH_SPREAD, TOLD
+from simgap.scoring.behaviour.words import WordLists, load_word_lists
+from simgap.scoring.behaviour.writing import by_turn, users_words
+from simgap.warehouse.connection import quoted, records
+
+MOST_HABITS, LONGEST_QUOTE = 3, 160
+GAPS_QUERY = "FROM marts.behaviour_gap ORDER BY auc NULLS LAST, simulator"
+_DIFFERENCES = "FROM marts.behaviour_differences ORDER BY habit"
+# Those of each set say much the same, so only one of them is named.
+_OF_A_TURNS_SIZE = {"words", "opening_words", "sentences", "short"}
+_OF_LENGTH = (LENGTH, LENGTH_SPREAD)
+_PLAN = "To learn whether a simulator also scores like people, give both the same tasks: `simgap plan`."
+_NOT_SCORES = "Sounding alike does not prove scoring alike: that takes people and rewards on the same tasks."
+
+
+def worth_naming(differences: list[Row]) -> list[Row]:
+    """Of one simulator's rows of `marts.behaviour_differences`: the few widest habits, then any on length."""
+    clear = {
+        row["habit"]: row
+        for row in sorted(differences, key=lambda row: -abs(row["auc"] - 0.5))
+        if row["p_value"] < ALPHA and TOLD[row["habit"]].reads_apart(row["value"], row["human_value"])
+    }
+    said = [name for name in clear if name in _OF_A_TURNS_SIZE][1:]
+    habits = [row for name, row in clear.items() if name not in (*said, *_OF_LENGTH)]
+    return habits[:MOST_HABITS] + [clear[name] for name in _OF_LENGTH if name in clear][:1]
+
+
+def giveaways(db: duckdb.DuckDBPyConnection, words: WordLists | None = None) -> list[Row]:
+    """The rows to name for each simulator; its first habit with a turn of each side."""
+    by_simulator: dict[tuple[str, ...], list[Row]] = {}
+    for row in records(db, _DIFFERENCES):
+        by_simulator.setdefault((row["benchmark"], row["agent"], row["simulator"]), []).append(row)
+    chosen = list(map(worth_naming, by_simulator.values()))
+    firsts = [row for named in chosen for row in named[:1] if row["habit"] not in _OF_LENGTH]
+    ids = {row[name] for row in firsts for name in ("example_episode_id", "human_episode_id") if row[name]}
+    query = f"""SELECT episode_id, position, role, content, suggested, false AS has_calls FROM core.messages
+        WHERE role = 'user' AND episode_id IN ({", ".join(map(quoted, ids))}) ORDER BY position"""
+    if ids and (messages := records(db, query)):
+        turns = by_turn(users_words(pl.DataFrame(messages)), (words or load_word_lists()).lists)
+        for row in firsts:
+            row["quotes"] = list(_quotes(row, turns))
+    return [row for named in chosen for row in named]
+
+
+def _quotes(row: Row, turns: pl.DataFrame) -> Iterator[Quote]:
+    has_more = row["value"] > row["human_value"]
+    for who, name, most in (
+        ("simulator", "example_episode_id", has_more),
+        ("customer", "human_episode_id", not has_more),
+    ):
+        theirs = turns.filter(pl.col("episode_id") == pl.lit(row[name], pl.String))
+        if row["habit"] in theirs.columns:
+            theirs = theirs.sort(row["habit"], descending=most, maintain_order=True)
+        for text in theirs["text"].head(1).str.replace_all(r"\s+", " "):
+            yield Quote(who, text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…", row[name])
+
+
+def writes_like_people(gaps: list[Row], differences: list[Row], has_scores: bool) -> Iterator[Finding]:
+    """From one agent's rows of `marts.behaviour_gap` and `giveaways`. Beside scores, the terminal shows only one."""
+    for at, row in enumerate(gaps):
+        finding = _of_simulator(row, [one for one in differences if one["simulator"] == row["simulator"]])
+        if has_scores and finding.next_step == _PLAN:
+            finding.next_step = None
+        finding.in_terminal = not has_scores or (at == 0 and row["auc"] is not None)
+        yield finding
+
+
+def _of_simulator(row: Row, differences: list[Row]) -> Finding:
+    name = row["simulator"]
+    if row["auc"] is None:
+        claim = f"There is too little to say whether {name} writes like people: {row['reason']}."
+        return from_row("behaviour", row, claim, next_step="Ingest more chats, or simulate more tasks.")
+    figures = (
+        f"AUC {row['auc']:.2f}, 95% interval {row['ci_low']:.2f} to {row['ci_high']:.2f}, {p_value(row['p_value'])}"
+    )
+    covered = (
+        f"{percent(row['coverage'])} of people's conversations have a simulated one that is written much like them."
+    )
+    apart = None if row["same_tasks"] else "The two sides did not have the same tasks, which may show too."
+    lengths = [one for one in differences if one["habit"] in _OF_LENGTH]
+    habits = [one for one in differences if one["habit"] not in _OF_LENGTH]
+    if row["p_value"] < ALPHA:
+        told = [f"A classifier tells {name} from people by how they write ({figures}; 0.5 is guessing)."]
+        told += [_against(one) for one in habits] or ["No one habit gives it away, only their mix."]
+    else:
+        told = [f"A classifier cannot tell {name} from people by how they write ({figures}; 0.5 is guessing)."]
+        habits = []
+    told += [f"{_length_heading(one)} {_against(one)}" for one in lengths]
+    cut = None
+    if any(one["habit"] == LENGTH for one in lengths):
+        turns = TOLD[LENGTH].figure(row["compared_turns"])
+        cut = f"Writing is compared with both sides cut to the same lengths: {turns} messages on average."
+    if row["p_value"] >= ALPHA and not lengths:
+        return from_row("behaviour", row, " ".join(told), covered, apart, _NOT_SCORES, next_step=_PLAN)
+    advice = " ".join(TOLD[one["habit"]].advised(one["human_value"]) for one in habits + lengths)
+    return from_row(
+        "behaviour",
+        row,
+        " ".join(told),
+        covered,
+        cut,
+        apart,
+        _NOT_SCORES,
+        advice and f'Under a new name, try prompt_addition = "{advice}"',
+        next_step="`simgap tune SIMULATOR --name NEW` brings a simulator closer, and tests it on people it never saw.",
+        examples=[one["example_episode_id"] for one in habits + lengths if one["example_episode_id"]],
+        quotes=habits[0].get("quotes", []) if habits else [],
+    )
+
+
+def _against(row: Row) -> str:
+    return TOLD[row["habit"]].against(row["value"], row["human_value"])
+
+
+def _length_heading(row: Row) -> str:
+    is_more = row["value"] > row["human_value"]
+    if row["habit"] == LENGTH:
+        return f"Its conversations are {'longer' if is_more else 'shorter'} than people's."
+    return f"Its conversations vary {'more' if is_more else 'less'} in length than people's."
+
+
+def only_chats(success: list[Row], scope: Row) -> Finding:
+    """For an agent none of whose episodes can be graded, and that has no simulator beside its people."""
+    chats = sum(row["ungraded"] for row in success)
+    claim = f"{chats:,} conversations have no task or no reward, so they count in no success rate."
+    claim += " `marts.style` describes how they are written."
+    if all(row["simulator"] for row in success):
+        step = "Add your customers' chats: `simgap ingest FILE --human`, with the same --agent and --benchmark."
+    else:
+        command = f"simgap benchmark from-chats {shlex.quote(scope['benchmark'])}"
+        step = f"Make a task from each chat's goal with `{command}`, then `simgap run` a simulator on those."
+    return from_row("behaviour", scope, claim, next_step=step)

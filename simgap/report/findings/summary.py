@@ -1,0 +1,235 @@
+"""From a warehouse to its findings. This module decides what is worth saying, and in which order."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from simgap._util.figures import Row, gap_interval, interval, percent, points
+from simgap.report.findings import behaviour, failures, history, sentences, standing_in, tuning
+from simgap.report.findings.decision import decide
+from simgap.report.findings.finding import Finding, Table, from_row
+from simgap.scoring.behaviour.words import WordLists
+from simgap.warehouse.connection import connect, records
+
+# Past this many agents with people, the terminal shows only the best-studied one in full.
+IN_FULL = 3
+
+_HOW_TO_READ = (
+    "The gap is success with the simulator minus success with people. ECE is the mean size of that gap over levels of "
+    "difficulty, and the noise floor is the ECE that a perfect simulator would score on this little data. "
+    "With p under 0.05, ECE is beyond noise: chance alone would seldom make it so high."
+)
+
+_SERIES = "benchmark, agent, simulator"
+# Simulated episodes that went the way of the simulator's gap, on the tasks where it is furthest from people.
+_GAP_EXAMPLES = f"""
+    SELECT {_SERIES}, success, min_by(episode_id, (-abs(gap), episode_id), 3) AS examples FROM (
+        SELECT {_SERIES}, episode_id, success,
+            avg(success::INT) OVER (PARTITION BY {_SERIES}, task_id)
+            - avg(success::INT) FILTER (simulator IS NULL) OVER (PARTITION BY benchmark, agent, task_id) AS gap
+        FROM core.episodes WHERE in_marts AND NOT task_differs
+    ) WHERE if(success, gap > 0, gap < 0) GROUP BY ALL"""
+_BATCH_EXAMPLES = f"""
+    SELECT {_SERIES}, batch, min(episode_id, 3) FILTER (success) AS passed,
+        min(episode_id, 3) FILTER (NOT success) AS failed, min(episode_id, 3) FILTER (status = 'error') AS broke
+    FROM core.episodes GROUP BY ALL"""
+_QUERIES = {
+    "success": "FROM marts.success ORDER BY benchmark, agent, user_kind, simulator",
+    "calibration": f"""FROM (SELECT *, signed_gap > 0 AS success FROM marts.calibration WHERE attribute = 'all')
+        LEFT JOIN ({_GAP_EXAMPLES}) USING ({_SERIES}, success) ORDER BY simulator""",
+    "by_group": "FROM marts.calibration WHERE attribute <> 'all' AND verdict NOT NULL ORDER BY attribute, group_name",
+    "levels": "FROM marts.calibration_levels WHERE attribute = 'all' ORDER BY level",
+    "corrected": "FROM marts.corrected_success WHERE attribute = 'all' ORDER BY simulator",
+    "pairs": "FROM marts.simulator_pairs WHERE brier_difference NOT NULL ORDER BY simulator",
+    "robustness": """SELECT benchmark, agent, tasks, is_synthetic, COLUMNS('^spread') FROM marts.robustness
+        WHERE spread_p_value NOT NULL""",
+    "groups": "FROM marts.disparities ORDER BY attribute, group_name",
+    "interactions": "FROM marts.disparity_tests WHERE kind = 'interaction' AND p_value_study NOT NULL",
+    "personas": "FROM marts.persona_disparities WHERE verdict NOT NULL ORDER BY p_value_raw",
+    "passes": "FROM marts.pass_hat_k WHERE tasks_left_out = 0 AND k <= 8 ORDER BY simulator, k",
+    # A persona plays one group, and is not meant to stand in for everyone. This mart has only the other simulators.
+    "without_persona": f"SELECT DISTINCT {_SERIES} FROM marts.capability",
+    "rankings": "FROM marts.rankings WHERE verdict NOT NULL ORDER BY other_kind, simulator, other_simulator",
+    "agent_pairs": """FROM marts.agent_pairs WHERE p_value NOT NULL AND agent > other_agent
+        ORDER BY user_kind, simulator""",
+    "trends": """FROM marts.capability_trends WHERE rho NOT NULL AND measure <> 'cross_disparity'
+        ORDER BY attribute <> 'all', simulator, attribute, measure""",
+    "behaviour": behaviour.GAPS_QUERY,
+    "tuning": tuning.QUERY,
+    "sources": failures.SOURCES_QUERY,
+    "violations": failures.VIOLATIONS_QUERY,
+    "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
+        ORDER BY sequence, simulator""",
+    "quality": """SELECT *, list_filter([example_episode_id], lambda id: id NOT NULL) AS examples
+        FROM marts.data_quality WHERE NOT passed""",
+}
+Marts = dict[str, list[Row]]
+Summary = list[Finding]
+
+
+def summarise(path: Path, words: WordLists | None = None) -> Summary:
+    """Every finding of the warehouse file: each agent's, then those across agents, then warnings and flags.
+
+    `words` are the study's word lists, by which a turn is chosen to show a habit.
+    """
+    with connect(path) as db:
+        marts = {name: records(db, query) for name, query in _QUERIES.items()}
+        marts["giveaways"] = behaviour.giveaways(db, words)
+    findings = [finding for theirs in _split(marts, "benchmark").values() for finding in _of_benchmark(theirs)]
+    findings += map(sentences.data_quality, marts["quality"])
+    if not (marts["calibration"] or _are_chats(marts["success"])):
+        findings.append(sentences.no_comparison(marts["success"], {}))
+    return findings + [flag for row in marts["history"] for flag in history.flags(row)]
+
+
+def _split(marts: Marts, column: str) -> dict[str, Marts]:
+    """The rows of each benchmark, agent or simulator that `marts.success` has."""
+    parts: dict[str, Marts] = {row[column]: defaultdict(list) for row in marts["success"] if row[column]}
+    for name, rows in marts.items():
+        for row in rows:
+            if row.get(column) in parts:
+                parts[row[column]][name].append(row)
+    return parts
+
+
+def _are_chats(success: list[Row]) -> bool:
+    return any(row["ungraded"] for row in success) and not any(row["episodes"] or row["unjudged"] for row in success)
+
+
+def _scope(rows: list[Row], *columns: str) -> Row:
+    return {name: rows[0][name] for name in columns} | {"is_synthetic": any(row["is_synthetic"] for row in rows)}
+
+
+def _of_benchmark(marts: Marts) -> Iterator[Finding]:
+    people = [row for row in marts["success"] if row["user_kind"] == "human"]
+    best_studied = max(people, key=lambda row: row["episodes"], default=None)
+    in_brief = {row["agent"]: row for row in people if row is not best_studied and len(people) > IN_FULL}
+    for agent, theirs in _split(marts, "agent").items():
+        # Also for an agent in brief, since the table across agents shows its figures.
+        yield from (
+            sentences.unreliable_figures(r) for r in theirs["quality"] if r["check_name"] in sentences.UNRELIABLE
+        )
+        yield from (replace(one, in_terminal=False) if agent in in_brief else one for one in _of_agent(theirs))
+    yield from _across_agents(marts, in_brief)
+
+
+def _of_agent(marts: Marts) -> Iterator[Finding]:
+    scope = _scope(marts["success"], "benchmark", "agent")
+    writing = behaviour.writes_like_people(marts["behaviour"], marts["giveaways"], bool(marts["calibration"]))
+    # `simgap tune` prints its own, and a night's log has no room for every earlier one.
+    tuned = (replace(one, in_terminal=False) for one in tuning.did_tuning_help(marts["tuning"]))
+    if _are_chats(marts["success"]):
+        yield from writing if marts["behaviour"] else [behaviour.only_chats(marts["success"], scope)]
+        yield from tuned
+        return
+    if marts["calibration"]:
+        unreliable = {row["simulator"] for row in marts["quality"] if row["check_name"] in sentences.UNRELIABLE}
+        yield decide(_candidates(marts), marts["by_group"], unreliable)
+    yield from _success(marts["success"], scope)
+    yield from map(sentences.simulator_spread, marts["robustness"][:1])
+    if marts["calibration"]:
+        yield from _calibration(marts, scope)
+    else:
+        yield sentences.no_comparison(marts["success"], scope)
+        for simulator, theirs in _split(marts, "simulator").items():
+            if len(rates := [percent(row["pass_hat_k"]) for row in theirs["passes"]]) > 1:
+                claim = f"Chance of passing k trials out of k (pass^k) with {simulator}, k = 1 to {len(rates)}: "
+                claim += f"{', '.join(rates)}."
+                yield from_row("success", theirs["passes"][-1], claim)
+    if marts["groups"]:
+        yield sentences.worst_group(marts["groups"])
+    elif marts["calibration"]:
+        step = "Ingest a participant table with `--participants`."
+        yield from_row("groups", scope, "Unknown: there are no groups of people.", next_step=step, in_terminal=False)
+    margin = next((row["margin"] for row in marts["calibration"] if row["margin"]), 0.05)
+    yield from (sentences.persona_gap(row, margin) for row in marts["personas"][:3])
+    yield from map(sentences.interaction, marts["interactions"])
+    yield from writing
+    yield from tuned
+    if marts["sources"]:
+        yield failures.why_it_fails(marts["sources"])
+    if marts["violations"]:
+        yield failures.most_broken_rule(marts["violations"])
+    yield from history.latest_changes(marts["history"], scope)
+
+
+def _success(users: list[Row], scope: Row) -> Iterator[Finding]:
+    """For the terminal, one table with every user's caveats under it. For the report, a finding for each user."""
+    findings = [sentences.success_rate(row) for row in users]
+    caveats = [caveat for finding in findings for caveat in finding.caveats]
+    if len({row["tasks"] for row in users if row["tasks"]}) > 1:
+        caveats.insert(0, "These rows cover different tasks, so their rates are not comparable as they stand.")
+        findings.insert(0, from_row("success", scope, caveats[0]))
+    header = ["user", "batch", "episodes", "errors", "tasks", "success", "95% interval"]
+    lines = [
+        [row["simulator"] or "people", row["batch"]]
+        + [f"{row[name]:,}" for name in ("episodes", "errors", "tasks")]
+        + [percent(row["success_rate"]), interval(row)]
+        for row in users
+    ]
+    yield from_row("success", scope, "Success with each user.", *caveats, table=Table(header, lines))
+    yield from (replace(finding, in_terminal=False) for finding in findings)
+
+
+def _candidates(marts: Marts) -> list[Row]:
+    """The rows of `marts.calibration` for the simulators that are meant to stand in for everyone."""
+    without_persona = {row["simulator"] for row in marts["without_persona"]}
+    rows = [row for row in marts["calibration"] if row["simulator"] in without_persona]
+    hanging_up = {row["simulator"] for row in marts["quality"] if row["check_name"] == "hangs_up"}
+    return [row | {"hangs_up": row["simulator"] in hanging_up} for row in rows or marts["calibration"]]
+
+
+def _calibration(marts: Marts, scope: Row) -> Iterator[Finding]:
+    simulators, rows = _split(marts, "simulator"), _candidates(marts)
+    leading = list(map(standing_in.on_benchmark, rows))
+    header = ["against people", "tasks", "gap in points", "95% interval", "ECE", "noise floor", "p"]
+    lines = [
+        [row["simulator"], str(row["tasks"]), points(row["signed_gap"]), gap_interval(row, "gap_")]
+        + [percent(row[name]) for name in ("ece", "ece_floor")]
+        + [f"{row['p_value']:.3f}"]
+        for row in leading
+    ]
+    yield from_row("calibration", scope, "Each simulator against people.", _HOW_TO_READ, table=Table(header, lines))
+    if serious := [row for row in leading if not row["hangs_up"]]:
+        yield from standing_in.closest_simulator(serious, marts["pairs"])
+    for row, lead in zip(rows, leading, strict=True):
+        yield standing_in.calibration_verdict(row)
+        by_group = [] if row["hangs_up"] else simulators[row["simulator"]]["by_group"]
+        yield from standing_in.group_verdicts(lead, list(map(standing_in.on_benchmark, by_group)), len(rows) == 1)
+    yield from (sentences.difficulty_levels(theirs["levels"]) for theirs in simulators.values() if theirs["levels"])
+    # By tasks, then by ECE. Not by the narrowest interval, which would owe part of its narrowness to luck.
+    by_ece = sorted(rows, key=lambda row: row["ece"])
+    if corrected := [one for row in by_ece for one in simulators[row["simulator"]]["corrected"]]:
+        best = max(corrected, key=lambda row: (row["corrected_rate"] is not None, row["all_tasks"]))
+        yield sentences.corrected_success(best)
+
+
+def _across_agents(marts: Marts, in_brief: dict[str, Row]) -> Iterator[Finding]:
+    """`in_brief` has people's row of `marts.success` for each agent that the terminal does not show in full."""
+    simulators = sorted({row["simulator"] for row in marts["without_persona"] if row["agent"] in in_brief})
+    if in_brief:
+        gaps = {
+            (row["agent"], row["simulator"]): points(row["signed_gap"])
+            for row in map(standing_in.on_benchmark, marts["calibration"])
+        }
+        header = ["agent", "people's episodes", "success", "95% interval", *(f"gap of {s}" for s in simulators[:4])]
+        lines = [
+            [agent, f"{row['episodes']:,}", percent(row["success_rate"]), interval(row)]
+            + [gaps.get((agent, name), "–") for name in simulators[:4]]
+            for agent, row in in_brief.items()
+        ]
+        scope = _scope(list(in_brief.values()), "benchmark")
+        yield from_row("other_agents", scope, "The other agents with people.", table=Table(header, lines))
+    # With more agents, the widest of many differences would be partly luck. The report shows them all.
+    if len({row["agent"] for row in marts["success"]}) == 2:
+        yield from map(sentences.agent_pair, marts["agent_pairs"][:4])
+    against_people = [row for row in marts["rankings"] if row["other_kind"] == "human"]
+    among_simulators = [row for row in marts["rankings"] if row["simulator"] < (row["other_simulator"] or "")]
+    first = [row for row in against_people if not simulators or row["simulator"] in simulators] or among_simulators
+    first = sorted(first, key=lambda row: row["verdict"] != "changes")[:4]
+    for row in first + [row for row in against_people if row not in first]:
+        yield sentences.agent_ranking(row, in_terminal=row in first)
+    for at, row in enumerate(marts["trends"]):
+        yield sentences.capability_trend(row, in_terminal=at < 4 and row["attribute"] == "all")

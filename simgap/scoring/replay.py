@@ -1,0 +1,48 @@
+"""Replaying writes one by one, and keeping the state before each."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from simgap._util.jsontext import Record
+from simgap.environment.database import Database
+from simgap.environment.domain import Result
+from simgap.environment.pack import Pack
+from simgap.episode import Episode, Task
+
+
+class Step(NamedTuple):
+    name: str
+    arguments: Record
+    # Of the call and of its recorded result. None in a ground truth.
+    position: int | None
+    result_position: int | None
+    before: Database
+    after: Database
+    result: Result
+
+
+class Replay(NamedTuple):
+    steps: list[Step]
+    state: Database
+
+
+def replay_episode(pack: Pack, task: Task, episode: Episode) -> Replay:
+    calls = (
+        (e.call.name, e.call.parsed_arguments(), e.position, e.result_position)
+        for e in pack.domain.writes_in(episode.messages)
+    )
+    return _replay(pack, pack.database(task, episode.messages), calls)
+
+
+def replay_task(pack: Pack, task: Task) -> Replay:
+    """Its ground truth, as if the two sides had made those calls."""
+    calls = ((one.name, one.arguments, None, None) for one in task.actions if one.name in pack.domain.writing)
+    return _replay(pack, pack.database(task), calls)
+
+
+def _replay(pack: Pack, db: Database, calls: Iterable[tuple[str, Record | None, int | None, int | None]]) -> Replay:
+    steps = []
+    for name, arguments, position, result_position in calls:
+        db, result = pack.after(before := db, name, arguments)
+        steps.append(Step(name, arguments or {}, position, result_position, before, db, result))
+    return Replay(steps, db)

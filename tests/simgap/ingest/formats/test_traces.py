@@ -1,0 +1,190 @@
+"""Traces that the real libraries wrote (see tests/traces), and shapes of history that programs send."""
+
+import csv
+import gzip
+import json
+
+import pytest
+
+from simgap.episode.origins import Names
+from simgap.errors import InputError
+from simgap.ingest.options import Options
+from simgap.ingest.storing import ingest_files
+from simgap.warehouse.withdraw import forget
+from tests.support import ROOT, said, stored, write_logs
+from tests.traces.conversations import HOURS, LAMP, PLAYED, SHADE, SYSTEM
+
+TRACES = ROOT / "tests" / "traces"
+SAMPLES = sorted(path.name for path in TRACES.glob("*.gz") if not path.name.startswith("inspect"))
+
+
+def ingest(workspace, *paths, **options):
+    return ingest_files(workspace, paths, Names("shop", human=True), None, Options(**options))
+
+
+def script(episode):
+    """As `conversations.py` writes one."""
+    turns = []
+    for message in episode.messages:
+        if message.role == "tool":
+            turns[-1] += (message.content,)
+        elif message.role != "system":
+            turns += [(call.name, call.parsed_arguments()) for call in message.calls] or [message.content]
+    return tuple(turns)
+
+
+def scripts(workspace):
+    return sorted(map(script, stored(workspace)), key=str)
+
+
+def lines_of(name):
+    return gzip.decompress((TRACES / name).read_bytes()).decode().splitlines(keepends=True)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_each_conversation_comes_out_once_with_each_turn_once(workspace, name):
+    ingested = ingest(workspace, TRACES / name)
+    assert ingested.set_aside() == []
+    found = sorted(((script(one), one.participant_id) for one in stored(workspace)), key=str)
+    assert found == sorted(((turns, person) for turns, _, person in PLAYED), key=str)
+    assert {(one.messages[0].content, one.task_id, one.status) for one in stored(workspace)} == {
+        (SYSTEM, "", "finished")
+    }
+    # The guardrail, and the call that failed.
+    assert ingested.notes()[0].startswith("Left out 2 model calls")
+
+
+def test_spans_and_their_log_events_may_be_in_separate_files_that_overlap(workspace, tmp_path):
+    lines = lines_of("otel-events.otlp.jsonl.gz")
+    logs = [line for line in lines if "resourceLogs" in line]
+    (folder := tmp_path / "export").mkdir()
+    for name, part in {"a": logs[:40], "b": logs[25:], "spans": [one for one in lines if one not in logs]}.items():
+        (folder / name).write_text("".join(part))
+    with pytest.raises(InputError, match="holds no model call with its messages"):
+        ingest(workspace, folder / "spans")
+    assert ingest(workspace, folder).episodes == {"new": 3}
+    assert scripts(workspace) == sorted([HOURS, LAMP, SHADE], key=str)
+    assert len(forget(workspace, "ana").files) == 3
+
+
+def test_a_later_export_completes_a_conversation_and_an_earlier_one_takes_nothing_away(workspace, tmp_path):
+    (early := tmp_path / "early.jsonl").write_text("".join(lines_of("langfuse.observations.jsonl.gz")[-12:]))
+    for path in (early, TRACES / "langfuse.observations.jsonl.gz", early):
+        ingest(workspace, path)
+    assert scripts(workspace) == sorted([HOURS, LAMP, SHADE], key=str)
+
+
+def test_a_console_may_hold_what_else_the_program_printed(workspace, tmp_path):
+    text = "".join(lines_of("otel-spans.console.txt.gz")).replace("}\n{", "}\nINFO: 200 OK\n{")
+    (path := tmp_path / "out.txt").write_text(f"Starting up\n{text}")
+    assert ingest(workspace, path).set_aside() == []
+    assert len(stored(workspace)) == 3
+
+
+def test_langfuse_observations_are_read_from_csv(workspace, tmp_path):
+    rows = list(map(json.loads, lines_of("langfuse.observations.jsonl.gz")))
+    with (path := tmp_path / "export.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    ingest(workspace, path)
+    assert scripts(workspace) == sorted([HOURS, LAMP, SHADE], key=str)
+
+
+def test_a_field_is_an_attribute_of_any_span_in_the_trace(workspace):
+    path = TRACES / "openinference.otlp.jsonl.gz"
+    with pytest.raises(InputError, match=r"no span has that\. At the top the keys are: .*llm\.input_messages"):
+        ingest(workspace, path, fields=("goal=app.goal",))
+    ingest(workspace, path, fields=("goal=session.id",))
+    assert {one.goal for one in stored(workspace)} == {"s-lamp", "s-shade", None}
+
+
+def test_an_empty_path_leaves_an_attribute_unread(workspace):
+    ingest(workspace, TRACES / "openinference.otlp.jsonl.gz", fields=("participant_id=",))
+    assert [one.participant_id for one in stored(workspace)] == [None] * 3
+
+
+def test_traces_are_not_read_as_a_chat_a_call(workspace):
+    with pytest.raises(InputError, match="--field messages does not apply to traces"):
+        ingest(workspace, TRACES / "langfuse.page.json.gz", fields=("messages=input",))
+
+
+def generations(calls, session):
+    """Each is the turns that the model was sent and its reply, in a trace of its own unless a third item names one."""
+    return [
+        {"id": f"o{at}", "traceId": str(more or at), "type": "GENERATION", "startTime": at + 1, "sessionId": session}
+        | {"model": "bot", "input": said(*sent) if isinstance(sent, tuple) else sent, "output": reply}
+        for at, (sent, reply, *more) in enumerate(calls)
+    ]
+
+
+CALL = ("find", {"n": 1}, "found")
+CALLING = said(CALL)[0]
+HISTORIES = {
+    "old calls are dropped": (
+        [(("a",), CALLING), (("a", CALL), "A"), (("a", "A", "b"), "B")],
+        ("a", CALL, "A", "b", "B"),
+    ),
+    "a reply is edited before it is shown": ([(("a",), "raw"), (("a", "A", "b"), "B")], ("a", "A", "b", "B")),
+    "a reply is made again": (
+        [(("a",), "A"), (("a", "A", "b"), "no"), (("a", "A", "b"), "B"), (("a", "A", "b", "B", "c"), "C")],
+        ("a", "A", "b", "B", "c", "C"),
+    ),
+    "a window slides over equal turns": (
+        [(("a",), "A"), *[([{"role": "assistant", "content": "A"}, *said("yes")], reply) for reply in "AAB"]],
+        ("a", "A", "yes", "A", "yes", "A", "yes", "B"),
+    ),
+    "documents are added to the last turn": (
+        [(("DOCS a",), "A"), (("a", "A", "DOCS b"), "B"), (("a", "A", "b", "B", "DOCS c"), "C")],
+        ("a", "A", "b", "B", "DOCS c", "C"),
+    ),
+    "the start was not recorded": ([(("a", "A", "b"), "B"), (("a", "A", "b", "B", "c"), "C")], tuple("aAbBcC")),
+    "the first call fails": ([(("a",), None, "t"), (("a",), "A", "t"), (("a", "A", "b"), "B")], tuple("aAbB")),
+}
+
+
+@pytest.mark.parametrize("session", ["s", None])
+@pytest.mark.parametrize("shape", HISTORIES)
+def test_however_the_history_is_sent_each_turn_comes_once(workspace, tmp_path, shape, session):
+    calls, expected = HISTORIES[shape]
+    ingest(workspace, write_logs(tmp_path / "log", generations(calls, session)))
+    assert scripts(workspace) == [expected]
+
+
+def test_calls_without_history_are_joined_by_their_session_and_by_nothing_else(workspace, tmp_path):
+    calls = [("yes", "A"), ("yes", "B"), ("c", "C")]
+    ingest(workspace, write_logs(tmp_path / "log", generations(calls, "s")))
+    assert scripts(workspace) == [("yes", "A", "yes", "B", "c", "C")]
+
+
+def test_customers_who_begin_alike_stay_apart(workspace, tmp_path):
+    calls = [*[(("hi",), "A")] * 3, (("hi", "A", "b"), "B"), (("hi", "A", "b"), "C")]
+    ingest(workspace, write_logs(tmp_path / "log", generations(calls, None)))
+    assert scripts(workspace) == [("hi", "A"), ("hi", "A", "b", "B"), ("hi", "A", "b", "C")]
+
+
+ANTHROPIC = [
+    {"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": "find", "input": {"n": 1}}]},
+    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "found"}]},
+]
+RESPONSES = [
+    {"type": "function_call", "call_id": "c", "name": "find", "arguments": '{"n": 1}'},
+    {"type": "function_call_output", "call_id": "c", "output": "found"},
+]
+LANGCHAIN = [
+    {"type": "ai", "content": "", "tool_calls": [{"id": "c", "name": "find", "args": {"n": 1}}]},
+    {"type": "tool", "content": "found", "tool_call_id": "c"},
+]
+
+
+@pytest.mark.parametrize("exchange", [ANTHROPIC, RESPONSES, LANGCHAIN])
+def test_other_providers_calls_are_read(workspace, tmp_path, exchange):
+    ingest(workspace, write_logs(tmp_path / "log", generations([({"messages": said("a") + exchange}, "A")], "s")))
+    assert scripts(workspace) == [("a", CALL, "A")]
+
+
+def test_a_span_that_was_cut_off_is_set_aside_and_the_rest_is_stored(workspace, tmp_path):
+    calls = [(("a",), "A"), ('[{"role": "user", "content": "a"}, {"ro', "B")]
+    (aside,) = ingest(workspace, write_logs(tmp_path / "log", generations(calls, "s"))).set_aside()
+    assert "line 2: span o1: its messages are not a JSON list" in aside
+    assert scripts(workspace) == [("a", "A")]
