@@ -1,6 +1,6 @@
-"""Adding a night of 1,000 episodes to a study of 1, 59 and 364 nights, beside the first release.
+"""Adding a night of 1,000 episodes to a study of 1, 59 and 364 nights, beside the last release.
 
-The nights before are ingested as one file, and then given their batches. The first release stops at night 60.
+The nights before are ingested as one file, and then given their batches. The release stops at night 60.
 It needs 25 GB of disk.
 """
 

@@ -1,6 +1,6 @@
-"""From a file to the report, through the real command, beside the first release. Usage: scale.py [--million]
+"""From a file to the report, through the real command, beside the last release. Usage: scale.py [--million]
 
-It needs 10 GB of disk, and 50 GB for the million, which the first release is not given.
+It needs 10 GB of disk, and 50 GB for the million, which the release is not given.
 """
 
 import re
@@ -8,8 +8,6 @@ import shutil
 import sys
 import tempfile
 import time
-from collections import Counter
-from datetime import datetime
 from pathlib import Path
 from statistics import median
 
@@ -19,7 +17,6 @@ from workload import write_results
 from simgap.warehouse.connection import connect
 
 SMALL, NIGHT, LARGE, MILLION = 115, 1000, 100_000, 1_000_000
-STAGES = ("store_files", "grade", "attribute", "check", "report")
 
 
 def small(versions, results):
@@ -32,29 +29,14 @@ def small(versions, results):
             builds.append(version.run(workspace, "build").seconds)
     for name, (ingests, builds) in times.items():
         figures = f"ingest {median(ingests[1:]):.1f} s, build {median(builds[1:]):.1f} s"
-        print(f"{name}, {SMALL} episodes: {figures} (medians of 3; target 5)", flush=True)
+        print(f"{name}, {SMALL} episodes: {figures} (medians of 3; target: twice the release)", flush=True)
 
 
 def large(version, results, count):
-    with tempfile.TemporaryFile("w+") as log:
-        shown = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO"}
-        found = version.ingest(str(count), results, environment=shown, log=log)
-        log.seek(0)
-        figures = f"{found.seconds:.0f} s, {found.together_mb / 1000:.2f} GB, {version.disk(str(count), count)}"
-        print(f"{version.name}, {count:,} episodes: {figures}\n  {stages(log.read())}", flush=True)
+    found = version.ingest(str(count), results)
+    figures = f"{found.seconds:.0f} s, {found.together_mb / 1000:.2f} GB, {version.disk(str(count), count)}"
+    print(f"{version.name}, {count:,} episodes: {figures}", flush=True)
     return found.seconds
-
-
-def stages(log):
-    """From the times at which Prefect's log says that each task ended."""
-    seconds, last = Counter(), None
-    for clock, name in re.findall(r"(?m)^([\d:.]{12}) \|[^|]*\| (?:Task|Flow) run '([^']*)' - (?:Fin|Beg)", log):
-        moment = datetime.strptime(clock, "%H:%M:%S.%f")
-        if last:
-            stage = name.rpartition("-")[0]
-            seconds[stage if stage in STAGES else "other tasks"] += (moment - last).total_seconds() % 86400
-        last = moment
-    return ", ".join(f"{name} {taken:.0f} s" for name, taken in seconds.items())
 
 
 def slowest_query(warehouse):
@@ -77,7 +59,7 @@ if __name__ == "__main__":
         seconds = large(now, write_results(results, LARGE), LARGE)
         slowest_query(now.folder / str(LARGE) / "warehouse.duckdb")
         large(release, results, LARGE)
-        print("Targets: 75 s and 8 KB.")
+        print("Targets: the release's time, and 8 KB.")
         if "--million" in sys.argv:
             shutil.rmtree(release.folder)
             ratio = large(now, write_results(results, MILLION), MILLION) / seconds

@@ -18,17 +18,17 @@ class Version(NamedTuple):
     folder: Path
     environment: dict[str, str]
 
-    def run(self, workspace, *words, **options):
+    def run(self, workspace, *words):
         """`workspace` is a name. It is given the retail pack when it is first used."""
-        environment = self.environment | {"PREFECT_HOME": str(self.folder / "prefect")} | options.pop("environment", {})
+        environment = self.environment | {"PREFECT_HOME": str(self.folder / "prefect")}
         if not (path := self.folder / workspace).exists():
             measured("-w", path, "benchmark", "add", SHARED / "benchmarks" / "tau1-retail", environment=environment)
         # Files that are still on their way to the disk would slow what is measured.
         os.sync()
-        return measured("-w", path, *words, environment=environment, **options)
+        return measured("-w", path, *words, environment=environment)
 
-    def ingest(self, workspace, results, *flags, **options):
-        return self.run(workspace, "ingest", results, "--agent", "a", "--simulator", "s", *flags, **options)
+    def ingest(self, workspace, results, *flags):
+        return self.run(workspace, "ingest", results, "--agent", "a", "--simulator", "s", *flags)
 
     def disk(self, workspace, episodes):
         """KB an episode: in all, in the store and in the warehouse. The pack and the report do not grow."""

@@ -37,22 +37,19 @@ from simgap.environment.packs import packs_in  # noqa: E402
 from simgap.study.workspace import Workspace  # noqa: E402
 from tests.commands import without_prefect  # noqa: E402
 from tests.provider import Provider  # noqa: E402
+from tests.support import leaving_out  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")
 
 # These groups start first, in this order, so that no core is left with a long one at the end.
 LONGEST = ("test_demo", "prefect", "test_schedule", "test_manual", "test_validity", "test_page", "test_erasing")
-# What `make quick` leaves out: the schedule, the work pool, Dask, the validity studies and the manual.
-SLOW = (
-    "test_schedule",
-    "test_work_pool",
-    "test_dask",
-    "test_workers_on_dask",
-    "test_validity",
-    "test_untidy",
-    "test_manual",
-)
+# What `make quick` leaves out, with all that needs Prefect's server or a browser: whole studies, and many processes.
+SLOW = {
+    "test_schedule", "test_work_pool", "test_dask", "test_workers_on_dask", "test_validity", "test_untidy",
+    "test_manual", "test_demo", "test_launcher", "test_interruptions", "test_sequences", "test_recorded_runs",
+    "test_strict_providers", "test_tune", "test_gate", "test_reuse",
+}  # fmt: skip
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -63,7 +60,7 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
         if group == "prefect":
             item.add_marker(pytest.mark.prefect)
-        if item.path.stem in SLOW:
+        if item.path.stem in SLOW or {"prefect_url", "browser"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: LONGEST.index(groups[item]) if groups[item] in LONGEST else len(LONGEST))
 
@@ -142,6 +139,13 @@ def tau2(workspace):
     (folder / "tasks.json").write_text(json.dumps(tasks))
     (folder / "pack.json").write_text((folder / "pack.json").read_text().replace("tau1", "tau2"))
     return packs_in(workspace)["demo-retail"]
+
+
+@pytest.fixture
+def quick_builds():
+    """Commands build as `quick_build` does."""
+    with leaving_out():
+        yield
 
 
 @pytest.fixture

@@ -8,9 +8,14 @@ from itertools import pairwise
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
 
+from simgap.report.findings.finding import Finding
 from simgap.warehouse.marts.registry import MARTS, STEPS
-from tests.support import ingest_both_sides, prefect_client, quick_build
+from tasks.alert import post_flags
+from tests.support import ingest_both_sides, prefect_client, quick_build, served, write_study
 from tests.waiting import wait_for
 
 
@@ -73,3 +78,17 @@ def test_a_failed_check_is_printed_and_shown_by_status_and_in_prefect(simgap, wo
         (artifact,) = api.post("/artifacts/filter", json=failed_checks).json()
         assert api.get(f"/flow_runs/{artifact['flow_run_id']}").json()["name"] == "study build"
     assert "the old warehouse stays" in artifact["data"] and "nothing\\_lost" in artifact["data"]
+
+
+def test_a_webhook_that_is_down_for_a_moment_is_tried_again_and_told_once(workspace, provider, prefect_url):
+    answers = [503, 200]
+
+    async def hook(request):
+        return Response(status_code=answers.pop(0))
+
+    flag = Finding(kind="shift", text="Success moved.", batch="2030-01-03")
+    with served(Starlette(routes=[Route("/", hook, methods=["POST"])])) as url:
+        write_study(workspace, provider, more=f'[alerts]\nwebhook = "{url}"')
+        for _ in range(2):
+            post_flags.with_options(retry_delay_seconds=0)(workspace, [flag])
+    assert answers == []

@@ -9,6 +9,8 @@ from simgap.simulation.batch import other_batch
 from simgap.simulation.simulate import simulate_batch
 from tests.support import PRICES, query, stored, write_study
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 # The call that checks the new simulator.
 CHECKS = 0.02
 RANGE = ("backfill", "new", "--from", "2020-01-01", "--to", "2020-01-05")

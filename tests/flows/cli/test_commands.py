@@ -13,20 +13,34 @@ import duckdb
 import pytest
 
 from schemas.dictionary import published_tables
+from simgap.demo.files import write_pack
 from simgap.report.findings.summary import summarise
+from simgap.study.workspace import Workspace
 from simgap.warehouse.connection import PUBLISHED
 from simgap.warehouse.messages import StoredMessages, StoredTexts
 from tests.commands import Command
-from tests.support import ROOT, contents, log, query, said, stored, truth, write_logs
+from tests.support import ROOT, build_and_show, contents, ingest, log, query, said, stored, truth, write_logs
 
 HOSTILE = "=1+1 [bold]x[/bold] \x1b[2J'); DROP TABLE x; --"
 
 
-@pytest.fixture
-def built(simgap, tmp_path):
+@pytest.fixture(scope="module")
+def one_failure(tmp_path_factory):
+    """A built workspace, and what its summary prints."""
+    workspace = Workspace(tmp_path_factory.mktemp("one_failure") / "study")
+    write_pack(workspace.benchmarks / "demo-retail")
     ((name, arguments),) = truth(5)
     wrong = {"task_id": 5, "messages": said(HOSTILE, (name, arguments | {"city": "Elsewhere"}), "Done"), "reward": 1}
-    return simgap("ingest", write_logs(tmp_path / "logs", [wrong]), "--agent", HOSTILE, "--simulator", "sim")
+    ingest(workspace, write_logs(workspace.root.with_name("logs"), [wrong]), agent=HOSTILE, simulator="sim")
+    return workspace.root, build_and_show(workspace, gate=True, report=True, comments=True)
+
+
+@pytest.fixture
+def built(one_failure, workspace):
+    shutil.copytree(one_failure[0], workspace.root, dirs_exist_ok=True)
+    # The store notes its new place when it is first opened.
+    stored(workspace)
+    return one_failure[1]
 
 
 def test_an_empty_store_builds_every_table_with_every_comment(simgap, workspace):
@@ -50,7 +64,7 @@ def test_show_gives_transcript_verdict_and_state_difference_and_keeps_text_as_te
         "SYNTHETIC",
     ):
         assert part in out
-    assert "\x1b" not in out + built.out
+    assert "\x1b" not in out + built
     assert simgap("show", "'; --").status == 2
 
 

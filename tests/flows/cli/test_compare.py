@@ -8,6 +8,8 @@ from simgap.store.connection import open_store
 from tests.provider import Http
 from tests.support import PRICES, ingest, log, query, quick_build, shared, stored, write_logs, write_study
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 
 def runs(agent, passed, simulator="sim", tasks=20, **fields):
     return [log(task, task in passed, agent=agent, simulator=simulator, **fields) for task in range(tasks)]

@@ -10,6 +10,8 @@ from tests.own_code import OwnStudy
 from tests.provider import Http, perfect, task_in
 from tests.support import PRICES, ingest, log, query, quick_build, shared, stored, write_logs, write_study
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 EVERY = range(24)
 
 

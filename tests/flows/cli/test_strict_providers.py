@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import mock_llm, query, shared, stored
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 TASKS = 6
 
 

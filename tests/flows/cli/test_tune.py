@@ -22,6 +22,8 @@ from tests.commands import Command
 from tests.provider import Http, Provider
 from tests.support import PRICES, ingest, log, query, quick_build, said, stored, write_logs, write_study
 
+pytestmark = pytest.mark.usefixtures("quick_builds")
+
 STIFF = "Hello! Thank you so much for your time. I would be grateful for help with a parcel of mine, please."
 
 

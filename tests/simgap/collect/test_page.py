@@ -261,7 +261,11 @@ def test_an_action_chosen_while_a_request_is_pending_is_done_after_it(serve, pro
     page.route("**/api/say", held.append)
     send(page, "One more thing")
     click(page, "#end", "#leave")
-    held[0].continue_()
+    response = held[0].fetch()
+    # While the agent is still answering, the end would rightly be refused.
+    ask = "fetch('api/screen', {headers: {'X-Visit': history.state.visit}}).then(answer => answer.json())"
+    wait_for(lambda: page.evaluate(ask)["state"] == "open")
+    held[0].fulfill(response=response)
     page.wait_for_selector("#after:not([hidden])")
     assert words_of(wait_for(lambda: stored(workspace))[0])[:2] == ["ticket 0", "One more thing"]
 
