@@ -137,6 +137,8 @@ def ingest(
     role: Mapping[str, str] | Iterable[str] = (),
     redact: bool | None = None,
     redact_pattern: Iterable[str] = (),
+    success_at: float | None = None,
+    encoding: str | None = None,
 ) -> str:
     """`simgap ingest`, with its flags as arguments. Prints, returns and raises as `run` does.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -51,6 +52,10 @@ def ingest(
     trust_reward: Annotated[
         bool, typer.Option("--trust-reward", help="Keep the recorded reward where there is no pack to replay on.")
     ] = False,
+    success_at: Annotated[
+        float | None,
+        typer.Option(metavar="NUMBER", help="The least reward that is a success. Implies --trust-reward. Default: 1."),
+    ] = None,
     field: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=PATH", help="Where a log keeps a field, such as messages=thread.turns. Repeat it."),
@@ -84,6 +89,8 @@ def ingest(
 
     if human and simulator:
         raise InputError("give --simulator or --human, not both")
+    if success_at is not None and not math.isfinite(success_at):
+        raise InputError("--success-at must be a number")
     if not paths and not participants:
         raise InputError("give at least one file of episodes, or --participants")
     place = checked_workspace(context, workspace)
@@ -96,7 +103,7 @@ def ingest(
                 format_of(found.path, layout)
         if participants:
             read_participants(participants)
-    flags = Names(benchmark, agent, simulator, human, None, batch, trust_reward)
+    flags = Names(benchmark, agent, simulator, human, None, batch, trust_reward or success_at is not None, success_at)
     _ingest(place, paths or [], flags, participants, no_build, options)
 
 
@@ -174,7 +181,7 @@ def _print_reading(ingested: Ingested) -> None:
             f"of agent {kind.agent} with {user} on {kind.benchmark}{trusted}"
         )
     for note in ingested.notes():
-        say(note)
+        say(note, "bold yellow" if note.startswith("Warning") else "")
     if ingested.redacted:
         say(REDACTED)
     if owners := sorted({file.owner for file in ingested.files if file.owner and file.kinds}):

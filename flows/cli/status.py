@@ -15,7 +15,7 @@ from simgap.episode import MAIN_BATCH
 if TYPE_CHECKING:
     from simgap.report.status import Status
 
-RECENT = 5
+RECENT, FILES = 5, 10
 
 
 def status(
@@ -62,6 +62,12 @@ def status(
         say(f"\nTurned away: {found.turned_away:,}. Spend on collecting: {_spend(*found.collecting or (0, False))}")
     episodes = f"{found.human:,} episodes with people, {found.recorded:,} with simulators"
     say(f"Ingested and collected: {episodes}, {found.participants:,} participants")
+    if again := found.to_ingest_again:
+        say(f"An older simgap may have misread {len(again):,} files. Ingest each again, with the same flags:", "yellow")
+        for path in again if everything else again[:FILES]:
+            say(f"  {path}")
+        more = f"--all lists the other {len(again) - FILES:,}. " if len(again) > FILES and not everything else ""
+        say(f"{more}If one is now refused, `simgap retract FILE` takes out what was read from it.")
     _print_publish(found, place.awaits_rebuild)
 
 

@@ -98,12 +98,9 @@ class Grader:
         return spelling([start, [[a.name, a.arguments] for a in task.actions if a.name in writing]])
 
 
-def is_pass(reward: float) -> bool:
-    return abs(reward - 1) < 1e-6
-
-
-def agrees_with(reward: float | None, success: bool | None) -> bool | None:
-    return None if reward is None or success is None else is_pass(reward) == success
+def agrees_with(episode: Episode, success: bool | None) -> bool | None:
+    """Whether its recorded reward gives this verdict."""
+    return None if episode.recorded_reward is None or success is None else episode.recorded_pass == success
 
 
 def known_fault(episode: Episode, verdict: Verdict) -> str | None:

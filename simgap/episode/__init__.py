@@ -196,12 +196,16 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # What the customer wanted, where the log of a chat says.
     goal: str | None = None
     recorded_reward: float | None = None
+    # The least reward that is a success, where its scale is not τ-bench's.
+    success_at: float | None = None
     # Recorded verdicts on the parts of a tau2 reward that replay cannot decide.
     recorded_parts: dict[str, bool] = field(default_factory=dict)
     # How many of the task's assertions the recorded judge ruled on, where the source says.
     assertions_ruled: int | None = None
     # A known fault of its source that may be why the recorded reward is a pass, as "name: meaning".
     reward_fault: str | None = None
+    # The agent was shown the task's ground truth.
+    saw_answers: bool = False
     # The sampling settings that its file gives for each side's model.
     recorded_settings: dict[Side, Record] = field(default_factory=dict)
     # Its source lacks the tools' results, and perhaps where in the conversation each call stood.
@@ -219,6 +223,12 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def lacks_task_or_reward(self) -> bool:
         """It ran to an end, and has no verdict unless it can be replayed."""
         return self.status in SCORED and (not self.task_id or self.recorded_reward is None)
+
+    @property
+    def recorded_pass(self) -> bool | None:
+        if (reward := self.recorded_reward) is None:
+            return None
+        return abs(reward - 1) < 1e-6 if self.success_at is None else reward >= self.success_at - 1e-9
 
     def has_short_judge(self, task: Task | None) -> bool:
         """The recorded judge ruled on fewer assertions than the task counts, so its verdict is not one on the task."""

@@ -3,17 +3,15 @@
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, convert, field, to_builtins
+from msgspec import Meta, Struct, to_builtins
 
 from simgap._util.jsontext import Json, Record, as_json_text, canonical, digest_of_texts, parse
 from simgap.episode import Call, Episode, Message
+from simgap.episode.providers import as_plain
 from simgap.episode.reasoning import split_reasoning
 
 TaskId = int | str
 Trial = Annotated[int, Meta(ge=0, le=2**31)]
-
-# Passed over, these calls would turn a success into a failure without a sign.
-_OTHER_CALLS = "its tool calls are not in OpenAI's `tool_calls` form; convert them"
 
 
 class Function(Struct):
@@ -27,82 +25,30 @@ class ToolCall(Struct):
     void: bool = False
 
 
-class Part(Struct):
-    """A piece of a message, as OpenAI, OpenTelemetry or Gemini writes it."""
-
-    text: str | None = None
-    type: str | None = None
-    content: Any = None
-    thought: Any = None
-    # Of a call, or of its result.
-    id: str | None = None
-    name: str | None = None
-    arguments: str | dict[str, Any] | None = None
-    response: Any = None
-    result: Any = None
-    function_call: Any = None
-    function_response: Any = None
-    gemini_call: Any = field(default=None, name="functionCall")
-    gemini_response: Any = field(default=None, name="functionResponse")
-
-    @property
-    def words(self) -> str:
-        return self.text or (self.content if isinstance(self.content, str) else "")
-
-    @property
-    def is_reasoning(self) -> bool:
-        return self.type in ("reasoning", "thinking") or self.thought is True
-
-    @property
-    def is_about_a_tool(self) -> bool:
-        named = any(word in (self.type or "") for word in ("tool", "function"))
-        return named or any((self.function_call, self.function_response, self.gemini_call, self.gemini_response))
-
-
 class ChatMessage(Struct):
+    """In OpenAI's plain form. `providers` gives any other shape this one."""
+
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[Part | str] | None = None
+    content: str | None = None
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
-    function_call: Any = None
     reasoning_content: str | None = None
     suggested: bool = False
-    # In place of `content`.
-    parts: list[Part | str] | None = None
-
-    def __post_init__(self) -> None:
-        if self.parts or isinstance(self.content, list):
-            self._take_parts()
+    # What its log calls that side, where it has a name of its own.
+    speaker: Any = None
+    # Truthy if it came with images, sounds or files.
+    attachments: Any = None
 
     def text(self) -> str:
-        return self.content if isinstance(self.content, str) else ""
+        return self.content or ""
 
-    def _take_parts(self) -> None:
-        """Move each part to the field that OpenAI's plain form has for it."""
-        plain = self.text()
-        listed = self.content if isinstance(self.content, list) and self.content else self.parts or []
-        said, thoughts, calls = list[str](), list[str](), list[ToolCall]()
-        for part in (Part(one) if isinstance(one, str) else one for one in listed):
-            if part.type == "tool_call" and part.name:
-                calls.append(ToolCall(Function(part.name, part.arguments), part.id))
-            elif part.type == "tool_call_response" and len(listed) == 1:
-                result = next((one for one in (part.response, part.result, part.content) if one is not None), "")
-                self.role, self.tool_call_id = "tool", part.id or self.tool_call_id
-                said.append(result if isinstance(result, str) else as_json_text(result))
-            elif part.type == "tool_call_response":
-                raise ValueError("a tool's result shares a message with other parts; give each result its own")
-            elif part.is_about_a_tool:
-                raise ValueError(_OTHER_CALLS)
-            elif part.words:
-                (thoughts if part.is_reasoning else said).append(part.words)
-        self.content, self.parts = plain or "\n".join(said), None
-        self.tool_calls = self.tool_calls or calls or None
-        self.reasoning_content = self.reasoning_content or "\n".join(thoughts) or None
+    @property
+    def is_empty(self) -> bool:
+        has_more = self.tool_calls or self.attachments or self.reasoning_content or self.role == "tool"
+        return not (has_more or self.text().strip())
 
 
 def to_message(chat: ChatMessage) -> Message:
-    if chat.function_call:
-        raise ValueError(_OTHER_CALLS)
     text, reasoning = chat.text(), chat.reasoning_content
     if chat.role == "user":
         text, thought = split_reasoning(text)
@@ -139,7 +85,8 @@ def as_stored(message: Record) -> Record:
     if isinstance(content, list):
         # What is not a list of parts is left for the caller's check of the whole task, which names the place.
         with suppress(ValueError):
-            content = convert({"role": "user", "parts": content}, ChatMessage).text()
+            (only,) = as_plain({}, "user", content, None)
+            content = only["content"] or ""
     return {
         "role": message.get("role"),
         "content": content,

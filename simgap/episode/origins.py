@@ -28,6 +28,7 @@ class Names:
     participant_id: str | None = None
     batch: str | None = None
     trust_reward: bool = False
+    success_at: float | None = None
 
 
 @lru_cache(maxsize=16)

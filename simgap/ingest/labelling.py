@@ -70,6 +70,7 @@ class Labeller(NamedTuple):
             batch=flags.batch or names.batch or MAIN_BATCH,
             source_file=self.source.path.name,
             trust_reward=trusted,
+            success_at=episode.success_at if flags.success_at is None else flags.success_at,
         )
 
 

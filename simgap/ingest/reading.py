@@ -15,8 +15,9 @@ from simgap.environment.packs import packs_to_send
 from simgap.episode import Episode
 from simgap.episode.origins import Names, SourceFile, names_in
 from simgap.errors import InputError
-from simgap.ingest.formats.episodes import AS_GIVEN, Reading, format_of, formats_for, read_episode, read_episodes
-from simgap.ingest.formats.layout import Layout
+from simgap.ingest.file_checks import shape_of
+from simgap.ingest.formats.episodes import Reading, format_of, formats_for, read_episode, read_episodes
+from simgap.ingest.formats.layout import AS_GIVEN, Layout
 from simgap.ingest.formats.recorded import Format, Note, Recorded, Together
 from simgap.ingest.labelling import SAMPLE, Labeller, labeller_of
 from simgap.ingest.pack_choice import Packs
@@ -56,18 +57,22 @@ class Opened(NamedTuple):
 
     def row_of(self, found: Reading, packs: Packs) -> Outcome:
         episode = self.labeller.label(found, packs)
-        record_id = found.record_id if isinstance(found, Recorded) else None
-        thread = thread_of(record_id, episode) if record_id and isinstance(episode, Episode) else None
-        if self.how.redactor and isinstance(episode, Episode):
-            episode = self.how.redactor.episode(episode, packs.get(episode.benchmark))
         if not isinstance(episode, Episode):
             return episode
+        assert isinstance(found, Recorded)
+        thread = thread_of(found.record_id, episode) if found.record_id else None
+        if self.how.redactor:
+            episode = self.how.redactor.episode(episode, packs.get(episode.benchmark))
+            if not isinstance(episode, Episode):
+                return episode
         pack = packs.get(episode.benchmark)
         # Worked out here, so that the process which stores the rows need not unpack them.
         # A chat in which the customer never spoke is an error, and has no reward to trust either.
         is_chat = episode.lacks_task_or_reward or not episode.task_id
-        ungraded = is_chat and not (pack and pack.can_grade(episode))
-        return to_row(episode, "ingested") | {"ungraded": ungraded, "thread": thread}
+        is_replayed = bool(pack and (not (is_chat or episode.trust_reward) or pack.can_grade(episode)))
+        shape = shape_of(episode, found.speakers, self.labeller.may_be_ungraded, not (is_replayed or is_chat))
+        facts = {"ungraded": is_chat and not is_replayed, "thread": thread, "shape": shape, "notes": found.notes}
+        return to_row(episode, "ingested") | facts
 
 
 def read_files(

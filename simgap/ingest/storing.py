@@ -15,18 +15,21 @@ from simgap.environment.packs import packs_in
 from simgap.environment.verdict import Grader, agrees_with, known_fault
 from simgap.episode.origins import Names, SourceFile
 from simgap.errors import InputError, bad_file
+from simgap.ingest.file_checks import PARTIAL, Shape, Tally
 from simgap.ingest.formats.episodes import UnknownFormat
+from simgap.ingest.formats.layout import Layout
 from simgap.ingest.formats.participant_tables import read_participants
 from simgap.ingest.formats.recorded import Format, Note
 from simgap.ingest.options import Options
 from simgap.ingest.paths import Found, find_files, is_run_header
 from simgap.ingest.reading import Opened, read_files
 from simgap.ingest.redaction import Redactor
+from simgap.ingest.rereading import READER, ErasedRecords, read_by_older
 from simgap.store.aliases import Aliases
 from simgap.store.connection import Store, explained, open_store, transaction
 from simgap.store.edits import REPLACED, follow_edit
 from simgap.store.erasing import finish_erasing
-from simgap.store.files import has_file, save_file, save_set_aside, set_aside
+from simgap.store.files import has_file, save_file, save_reader, save_set_aside, set_aside
 from simgap.store.intents import intents, record_intent
 from simgap.store.people import ParticipantIndex, erase_people, forgotten_hash, id_key, link_logs, save_participants
 from simgap.store.rows import Row
@@ -64,6 +67,7 @@ class FileRead(Struct):
     # Those left out of that, by the known fault of their source that explains why it does not.
     known_faults: Counter[str] = field(default_factory=Counter)
     source: SourceFile | None = None
+    format: str = ""
     # Its conversations may lie in several files, so what it lacks says nothing.
     is_of_many: bool = False
     owned_by_file: bool = False
@@ -141,7 +145,8 @@ def _ingest(
         with closing(reading), open_store(workspace) as db, explained(Path("the temporary folder")):
             aliases = Aliases(db, load_secrets(workspace.secrets_file), redactor.finds_any if redactor else None)
             table = table and aliases.table(table)
-            reader = _Reader(graders, ParticipantIndex(db, table), aliases, staging, advance, _personal_folders(found))
+            index, folders = ParticipantIndex(db, table), _personal_folders(found)
+            reader = _Reader(graders, index, aliases, staging, advance, folders, options.layout(), ErasedRecords(db))
             for (path, named), opened in zip(found, reading, strict=True):
                 try:
                     files.append(reader.read(opened()))
@@ -155,6 +160,9 @@ def _ingest(
                         passed_over[path] = "ingested on its own before"
                     else:
                         files.append(FileRead(path, set_aside=[(WHOLE_FILE, str(error).removeprefix(f"{path}: "))]))
+        if fault := reader.pooled.fault(reader.layout):
+            pooled = [file.path for file in files if file.is_of_many or file.kinds.total() == 1]
+            raise InputError(f"{pooled[0]}{f' and {len(pooled) - 1:,} more' if pooled[1:] else ''}: {fault}")
         if redactor:
             for file in files:
                 file.set_aside = [(redactor.text(place), redactor.cause(cause)) for place, cause in file.set_aside]
@@ -174,7 +182,7 @@ def _ingest(
             # The old words are still in the warehouse, and in the store's free pages.
             if renamed or (earlier and earlier - _set_aside(db, files)):
                 record_intent(workspace, "published")
-            forgotten_meanwhile = reader.index.forgotten_since(db)
+            forgotten_meanwhile = reader.index.forgotten_since(db) | reader.erased.marks
             if redactor:
                 forgotten_meanwhile |= {forgotten_hash(aliases.mask_for(mark)) for mark in forgotten_meanwhile}
             if table and participants:
@@ -207,12 +215,14 @@ def _save(
     versions = {file.source: staging.earlier_versions(db, file.source) for file in files if file.source}
     staging.settle_ids(db, versions, flags)
     changes = sum((file.skipped for file in files), staging.merge_into(db, redacted, unredact))
-    changes += Counter({REPLACED: staging.release_replaced(db, versions, flags)})
+    changes += Counter({REPLACED: staging.release_replaced(db, versions, read_by_older(db), flags)})
     for file in files:
         save_set_aside(db, file.path, file.set_aside)
         # The path of a file that holds only forgotten people may name them.
         if file.source and (file.kinds or file.has_parts):
             save_file(db, file.source, redactor.version if redactor else None, file.owned_by_file)
+        if file.source:
+            save_reader(db, file.source.checksum, file.format, READER)
     for file in files:
         if file.source and file.kinds and not file.is_of_many:
             retracted, kept = follow_edit(db, file.source, versions[file.source])
@@ -231,13 +241,20 @@ class _Reader(Struct):
     staging: Staging
     advance: Callable[[int], None]
     personal_folders: set[Path]
+    layout: Layout
+    erased: ErasedRecords
+    # Files that hold one chat, or parts of any, say little alone. They are checked together.
+    pooled: Tally = field(default_factory=Tally)
 
     def read(self, opened: Opened) -> FileRead:
         source, file_format = opened.labeller.source, opened.format
-        file = FileRead(path := source.path, source=source, owned_by_file=opened.format.owned_by_file)
+        file = FileRead(
+            path := source.path, source=source, format=file_format.name, owned_by_file=file_format.owned_by_file
+        )
         file.is_of_many = bool(file_format.together)
         if file.owned_by_file:
             file.owner = self.index.owner_of(path, path.resolve().parent in self.personal_folders)
+        tally, notes, shapes = Tally(), Counter[str](), list[Shape]()
         with self.staging.one_file():
             for place, row in opened.rows:
                 if row is None:
@@ -246,14 +263,24 @@ class _Reader(Struct):
                     file.set_aside.append((place, row.cause))
                 elif isinstance(row, Note):
                     file.notes.append(row)
-                elif not self._admit(row, file):
+                elif not self._admit(row, file) or (not file.is_of_many and self.erased.holds(source, place, row)):
                     file.skipped["of forgotten people kept out"] += 1
                 elif not (is_new := self.staging.add(row, source, place)) and file_format.together:
                     file.has_parts = True
                 else:
                     file.skipped["repeated and counted once"] += not is_new
                     self._count(file, file_format, row)
+                    tally.add(row["shape"])
+                    shapes += [row["shape"]] if file.is_of_many or len(shapes) < 2 else []
+                    notes.update(row["notes"])
                 self.advance(1)
+            if file.is_of_many or len(shapes) == 1:
+                for shape in shapes:
+                    self.pooled.add(shape)
+            elif fault := tally.fault(self.layout):
+                raise bad_file(path, None, fault)
+        notes[PARTIAL] = tally.partial_rewards
+        file.notes += [Note(*note) for note in (+notes).items()]
         # Its traces may be all side work, while other files have the conversations.
         is_part = file.has_parts or (file_format.together and not file.set_aside)
         if not (file.kinds or file.skipped or is_part):
@@ -278,7 +305,7 @@ class _Reader(Struct):
         if grader.pack.can_grade(episode) and (verdict := grader.grade(episode)):
             if fault := known_fault(episode, verdict):
                 file.known_faults[fault] += 1
-            elif (agrees := agrees_with(episode.recorded_reward, verdict.success)) is not None:
+            elif (agrees := agrees_with(episode, verdict.success)) is not None:
                 file.agreement[agrees] += 1
 
 

@@ -8,6 +8,7 @@ import msgspec
 from simgap._util.jsontext import Record, mended, objects_in
 from simgap.episode import Call
 from simgap.episode.chat import ChatMessage, to_message
+from simgap.episode.providers import as_plain
 from simgap.episode.reasoning import split_reasoning
 from simgap.models.completion import Completion
 from simgap.models.failures import Kind
@@ -57,7 +58,11 @@ class Reply(NamedTuple):
 def read_reply(raw: Record, turn: int) -> Reply:
     """Raises ValueError for what is not a chat message."""
     raw = mended(raw)
-    message = to_message(msgspec.convert({**raw, "role": "assistant"}, ChatMessage))
+    plain, *more = as_plain(raw, "assistant", raw.get("content"), raw.get("tool_calls"))
+    message = to_message(msgspec.convert(plain, ChatMessage))
+    if more or plain["role"] != "assistant" or len(message.calls) != len(raw.get("tool_calls") or ()):
+        # The reply goes back into the model's history as it came.
+        raise ValueError("its tool calls are not in OpenAI's `tool_calls` form; convert them")
     said, thought = split_reasoning(message.content)
     calls = tuple(
         call if call.id else Call(f"call_{turn}_{at}", call.name, call.arguments)

@@ -14,6 +14,7 @@ from msgspec import Struct
 from simgap.environment.packs import packs_in
 from simgap.episode import MAIN_BATCH, SCORED
 from simgap.errors import InputError, SimgapError
+from simgap.ingest.rereading import read_by_older
 from simgap.simulation.batch import load_config, planned_cells
 from simgap.store.charges import charged
 from simgap.store.collected import VisitStatus, places
@@ -76,6 +77,8 @@ class Status(Struct):
     withdrawn: int
     failed_check: Path | None
     is_synthetic: bool
+    # An older reader may have misread them.
+    to_ingest_again: list[Path]
 
 
 def read_status(workspace: Workspace) -> Status:
@@ -124,6 +127,7 @@ def read_status(workspace: Workspace) -> Status:
             withdrawn=withdrawn,
             failed_check=failed if failed and failed.stem > since.replace(":", "-") else None,
             is_synthetic=bool(made_up & in_use),
+            to_ingest_again=list(dict.fromkeys(read_by_older(db).values())),
         )
 
 

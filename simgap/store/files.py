@@ -2,10 +2,19 @@
 
 import sqlite3
 from pathlib import Path
+from typing import NamedTuple
 
 from simgap.episode.origins import SourceFile
 from simgap.store.connection import now
 from simgap.store.people import forgotten_marks, without_quotations
+
+
+class Reading(NamedTuple):
+    checksum: str
+    path: Path
+    format: str | None
+    # The version of the readers that read it.
+    reader: int
 
 
 def save_file(db: sqlite3.Connection, source: SourceFile, redaction: str | None, owned_by_file: bool = False) -> None:
@@ -14,7 +23,8 @@ def save_file(db: sqlite3.Connection, source: SourceFile, redaction: str | None,
     known = db.execute("SELECT path, retracted, redaction FROM files WHERE checksum = ?", [source.checksum]).fetchone()
     if known is None:
         db.execute(
-            "INSERT INTO files VALUES (?, ?, ?, ?, 0, ?)", (source.checksum, path, now(), owned_by_file, redaction)
+            "INSERT INTO files VALUES (?, ?, ?, ?, 0, ?, NULL, 1)",
+            (source.checksum, path, now(), owned_by_file, redaction),
         )
         return
     # The folder of a file that names no participant says whose it is.
@@ -23,6 +33,30 @@ def save_file(db: sqlite3.Connection, source: SourceFile, redaction: str | None,
         db.execute(
             "UPDATE files SET path = ?, retracted = ?, redaction = ? WHERE checksum = ?", [*state, source.checksum]
         )
+
+
+def save_reader(db: sqlite3.Connection, checksum: str, file_format: str, reader: int) -> None:
+    query = "UPDATE files SET format = ?2, reader = ?3 WHERE checksum = ?1 AND (format, reader) IS NOT (?2, ?3)"
+    db.execute(query, [checksum, file_format, reader])
+
+
+def readings(db: sqlite3.Connection) -> list[Reading]:
+    """Of the files that hold an episode which counts."""
+    query = """
+        SELECT checksum, path, format, reader FROM files WHERE NOT retracted AND EXISTS (
+            SELECT 1 FROM sources WHERE sources.checksum = files.checksum AND replaced_by IS NULL
+        ) ORDER BY path
+    """
+    return [Reading(checksum, Path(path), *rest) for checksum, path, *rest in db.execute(query)]
+
+
+def places_read(db: sqlite3.Connection, checksum: str) -> set[str]:
+    """Those of its records that are stored, or were set aside."""
+    query = """
+        SELECT place FROM sources WHERE checksum = ?1
+        UNION SELECT place FROM set_aside JOIN files USING (path) WHERE checksum = ?1
+    """
+    return {place for (place,) in db.execute(query, [checksum])}
 
 
 def is_up_to_date(db: sqlite3.Connection, checksum: str) -> bool:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
@@ -127,10 +127,13 @@ class Staging:
         db.executemany(f"INSERT INTO sources VALUES (?, ?, ?, NULL) {held_again}", sources)
         return changes
 
-    def release_replaced(self, db: sqlite3.Connection, sources: Collection[SourceFile], flags: Names) -> int:
+    def release_replaced(
+        self, db: sqlite3.Connection, sources: Collection[SourceFile], misread: Container[str], flags: Names
+    ) -> int:
         """A stored file's record may now be another episode: a twin, or one that an earlier release misread.
 
         The episode that it was then loses that source, and is retracted if it has no other. Returns how many are.
+        In the files whose checksums are in `misread`, that goes for a record which is now set aside too.
         """
         files = _by_checksum(sources)
         if not (known := [checksum for checksum in files if has_file(db, checksum)]):
@@ -141,7 +144,7 @@ class Staging:
             staged = self._db.execute(of_file, [checksum]).fetchall()
             ids, places = {row["episode_id"] for row in staged}, {row["place"] for row in staged}
             for episode_id, place in db.execute(f"{of_file} AND replaced_by IS NULL", [checksum]).fetchall():
-                if episode_id in ids or place not in places:
+                if episode_id in ids or (place not in places and checksum not in misread):
                     continue
                 stored = db.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
                 if not is_another_run(db, stored, [file.path for file in files[checksum]], flags):
@@ -176,9 +179,11 @@ def _merge(
             # It may have been redacted with more patterns than these.
             new = replace(new, messages=old.messages, goal=old.goal or new.goal)
         # An earlier export of a trace has less of its conversation.
-        if old.reason == new.reason == "log_end" and old.messages[: len(new.messages)] == new.messages:
+        has_more = any(message.content.strip() or message.calls for message in old.messages[len(new.messages) :])
+        if old.reason == new.reason == "log_end" and has_more and old.messages[: len(new.messages)] == new.messages:
             new = replace(new, messages=old.messages)
         kept = {name: getattr(old, name) for name in _KEPT if getattr(new, name) in (None, {})}
+        kept |= {"success_at": old.success_at} if new.recorded_reward is None and new.success_at is None else {}
         new = replace(new, synthetic=old.synthetic or new.synthetic, **kept)
         row = to_row(new, "ingested")
         filled_in = {name: getattr(new, name) for name in _FILLED_IN if getattr(old, name) in (None, {})}

@@ -212,8 +212,24 @@ def last_place(db: sqlite3.Connection) -> None:
     db.execute("CREATE TABLE workspace (root TEXT NOT NULL)")
 
 
+def reader_versions(db: sqlite3.Connection) -> None:
+    """Earlier releases kept no file's format. It is filled in where the episodes show one that they could misread."""
+    db.execute("ALTER TABLE files ADD COLUMN format TEXT")
+    db.execute("ALTER TABLE files ADD COLUMN reader INTEGER NOT NULL DEFAULT 1")
+    query = "SELECT agent, body FROM sources JOIN episodes USING (episode_id) WHERE checksum = ? LIMIT 100"
+    for (checksum,) in db.execute("SELECT checksum FROM files").fetchall():
+        for agent, body in db.execute(query, [checksum]).fetchall():
+            episode = msgspec.json.decode(zstd.decompress(body))[1]
+            is_voice = episode["status"] == "unfinished" and not episode.get("messages")
+            if (is_log := episode["reason"] in ("log_end", "empty_log")) or is_voice or agent.endswith("llm_agent_gt"):
+                name = "chat logs" if is_log else "τ² results"
+                db.execute("UPDATE files SET format = ? WHERE checksum = ?", [name, checksum])
+                break
+
+
 MIGRATIONS = (
     first_tables, tuning_tables, shared_texts, batch_tables, edits_and_keyed_ids, texts_out_of_bodies, last_place,
+    reader_versions,
 )  # fmt: skip
 
 

@@ -86,7 +86,7 @@ def test_a_webhook_that_is_down_for_a_moment_is_tried_again_and_told_once(worksp
     async def hook(request):
         return Response(status_code=answers.pop(0))
 
-    flag = Finding(kind="shift", text="Success moved.", batch="2030-01-03")
+    flag = Finding(kind="shift", claim="Success moved.", batch="2030-01-03")
     with served(Starlette(routes=[Route("/", hook, methods=["POST"])])) as url:
         write_study(workspace, provider, more=f'[alerts]\nwebhook = "{url}"')
         for _ in range(2):

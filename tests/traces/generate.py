@@ -2,9 +2,11 @@
 
 In an environment of its own, with inspect-ai, langfuse, openai, openinference-instrumentation-openai,
 opentelemetry-instrumentation-openai-v2 and opentelemetry-exporter-otlp-json-file
-(and opentelemetry-util-genai 0.4b0, without which the instrumentation's 2.4b0 does not import):
+(and opentelemetry-util-genai 0.4b0, without which the instrumentation's 2.4b0 does not import). `frameworks.py` needs
+anthropic, google-genai, langchain with its openai and anthropic packages, openai-agents, strands-agents, and
+OpenInference's instrumentation of LangChain and of the Agents SDK:
 
-    python tests/traces/generate.py
+    python tests/traces/generate.py [NAME]
 """
 
 import gzip
@@ -16,48 +18,15 @@ import tempfile
 import threading
 from contextlib import chdir, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import HTTPServer
 from itertools import zip_longest
 from pathlib import Path
 
+import frameworks
 from conversations import HOURS, LAMP, PLAYED, SHADE, SYSTEM
+from mock_server import Server, exports, pages, replies
 
 HERE = Path(__file__).resolve().parent
-replies, exports, pages = [], [], []
-
-
-class Server(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        if "/otel/" in self.path:
-            exports.append(gzip.decompress(body) if self.headers["Content-Encoding"] else body)
-            return self.answer(200, {})
-        if (reply := replies.pop(0)) is None:
-            return self.answer(500, {"error": {"message": "try again"}})
-        message = {"role": "assistant", "content": reply}
-        if isinstance(reply, tuple):
-            call = {
-                "id": "call_1",
-                "type": "function",
-                "function": {"name": reply[0], "arguments": json.dumps(reply[1])},
-            }
-            message |= {"content": None, "tool_calls": [call]}
-        choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}
-        usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
-        made = {"id": "c", "object": "chat.completion", "created": 0, "model": "bot"}
-        return self.answer(200, made | {"choices": [choice], "usage": usage})
-
-    def do_GET(self):
-        self.answer(200, pages[0])
-
-    def answer(self, status, body):
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
 
 
 def play(client, traced):
@@ -198,7 +167,7 @@ def inspect(url, _):
 
 
 WRITERS = dict.fromkeys(("otel-spans", "otel-details", "otel-events", "openinference"), otel)
-WRITERS |= {"langfuse": langfuse, "inspect": inspect}
+WRITERS |= {"langfuse": langfuse, "inspect": inspect} | frameworks.WRITERS
 
 
 def write(name):
@@ -212,7 +181,9 @@ def write(name):
             else:
                 # A stack trace names the folders of whoever ran this.
                 text = path.read_text().replace(sys.prefix, "venv").replace(str(HERE), ".")
-                (HERE / f"{path.name}.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+                (HERE / ("by_frameworks" * (name in frameworks.WRITERS)) / f"{path.name}.gz").write_bytes(
+                    gzip.compress(text.encode(), mtime=0)
+                )
 
 
 if __name__ == "__main__":

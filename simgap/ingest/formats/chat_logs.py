@@ -1,16 +1,22 @@
 """Plain chat logs: our own exchange format, one JSON object a line. It holds all that a verdict rests on."""
 
+from collections.abc import Iterable
+
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from simgap._util.jsontext import Record
-from simgap.episode import Episode, Side, Status, Task, UserKind
+from simgap._util.jsontext import Json, Record
+from simgap.episode import Episode, Message, Side, Status, Task, UserKind
 from simgap.episode.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
 from simgap.episode.origins import Names, SourceFile
-from simgap.ingest.formats.layout import plain_name
+from simgap.ingest.formats import helpdesk
+from simgap.ingest.formats.layout import AS_GIVEN, Layout, plain_name
 from simgap.ingest.formats.llm_args import sampling_settings
+from simgap.ingest.formats.messages import chat_messages
 from simgap.ingest.formats.recorded import Format, Recorded, label
 
+ATTACHMENTS = "The images, sounds and files in {:,} conversations are not stored."
 _REASONS: dict[Status, str] = {
     "finished": "log_end",
     "unfinished": "recorded_unfinished",
@@ -20,7 +26,7 @@ _REASONS: dict[Status, str] = {
 
 
 class _Log(Struct):
-    messages: list[ChatMessage]
+    messages: list[Json]
     task_id: TaskId | None = None
     id: str | int | None = None
     benchmark: str | None = None
@@ -45,11 +51,14 @@ class _Log(Struct):
     reward_fault: str | None = None
     recorded_settings: dict[Side, Record] | None = None
     trust_reward: bool | None = None
+    success_at: float | None = None
+    saw_answers: bool | None = None
     partial: bool | None = None
     synthetic: bool | None = None
 
 
-def read(record: Record, source: SourceFile) -> Recorded:
+def read(record: Record, source: SourceFile, layout: Layout = AS_GIVEN, is_verbatim: bool = False) -> Recorded:
+    """`is_verbatim` says that no help desk stood between its two sides, so nothing in it is markup or an event."""
     # Spreadsheets and data frames write a missing value as empty text, or as NaN.
     given = {key: value for key, value in record.items() if value == value and value != ""}
     log = msgspec.convert(given, _Log, strict=False)
@@ -66,42 +75,71 @@ def read(record: Record, source: SourceFile) -> Recorded:
         label(log.batch),
         bool(log.trust_reward),
     )
+    # An export of ours has been through this already.
+    is_verbatim = is_verbatim or bool(log.user_kind and log.reason)
+    seen = log.messages if is_verbatim else helpdesk.as_seen(log.messages)
+    as_logged = chat_messages(seen, layout)
+    messages = as_logged if is_verbatim else helpdesk.without_html(as_logged)
     if log.status and log.finished is not None and log.finished != (log.status == "finished"):
         raise ValueError("`status` and `finished` disagree")
-    status = log.status or ("unfinished" if log.finished is False else "finished")
-    if (
-        status == "finished"
-        and not any(message.role == "user" for message in log.messages)
-        and log.reason != "agent_stop"
-    ):
-        # Scored, an empty log would pass every task that doing nothing passes.
-        status, reason = "error", "empty_log"
-    else:
-        reason = log.reason or _REASONS[status]
+    status, reason = _ending(log, messages)
     task_id, trial = _task_id(log, record), log.trial or 0
     ids = [names.benchmark, names.agent, simulator, participant_id and participant_id.casefold(), label(log.id)]
     episode = Episode(
-        episode_id=identity(task_id, trial, log.messages, ids if any(ids) else None, source.checksum),
+        episode_id=identity(task_id, trial, as_logged, ids if any(ids) else None, source.checksum),
         task_id=task_id,
         trial=trial,
         status=status,
         reason=reason,
         detail=log.detail,
-        messages=tuple(map(to_message, log.messages)),
+        messages=(*_system_prompt(record, messages), *map(to_message, messages)),
         task=log.task,
         goal=log.goal,
         recorded_reward=None if log.reward is None else float(log.reward),
+        success_at=log.success_at,
         recorded_parts=log.recorded_parts or {},
         assertions_ruled=log.assertions_ruled,
         reward_fault=log.reward_fault,
         recorded_settings={side: sampling_settings(one) for side, one in (log.recorded_settings or {}).items()},
+        saw_answers=bool(log.saw_answers),
         partial=bool(log.partial),
         cohort=label(log.cohort),
         survey=log.survey,
         persona={name: str(value) for name, value in (log.persona or {}).items()},
         synthetic=bool(log.synthetic),
     )
-    return Recorded(episode, names, record_id=label(log.id))
+    facts = {
+        helpdesk.PRIVATE: len(seen) < len(log.messages),
+        helpdesk.HTML: messages is not as_logged,
+        ATTACHMENTS: any(one.attachments for one in messages),
+    }
+    notes = tuple(note for note, holds in facts.items() if holds)
+    speakers = frozenset([(one.role, str(one.speaker or one.role)) for one in messages])
+    recorded = Recorded(episode, names, None, label(log.id), notes, speakers)
+    turns = messages if is_verbatim else [one for one in messages if not one.is_empty]
+    if len(turns) in (0, len(messages)):
+        return recorded
+    # Between people an empty message is an event, such as a ticket being closed. From a simulator it is a fault.
+    status, reason = _ending(log, turns)
+    said = (*_system_prompt(record, messages), *map(to_message, turns))
+    return recorded._replace(
+        episode=replace(episode, messages=said, status=status, reason=reason), if_simulated=episode
+    )
+
+
+def _ending(log: _Log, messages: list[ChatMessage]) -> tuple[Status, str]:
+    status = log.status or ("unfinished" if log.finished is False else "finished")
+    if status == "finished" and not any(one.role == "user" for one in messages) and log.reason != "agent_stop":
+        # Scored, an empty log would pass every task that doing nothing passes.
+        return "error", "empty_log"
+    return status, log.reason or _REASONS[status]
+
+
+def _system_prompt(record: Record, messages: list[ChatMessage]) -> Iterable[Message]:
+    """Anthropic and Bedrock keep it beside the messages."""
+    if not (prompt := record.get("system")) or isinstance(prompt, dict) or not messages or messages[0].role == "system":
+        return ()
+    return map(to_message, chat_messages([{"role": "system", "content": prompt}]))
 
 
 def _task_id(log: _Log, record: Record) -> str:
@@ -118,7 +156,7 @@ def write(episode: Episode) -> Record:
     same_name = (
         "task_id", "trial", "benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "status",
         "reason", "detail", "cohort", "survey", "persona", "recorded_parts", "trust_reward", "partial", "synthetic",
-        "assertions_ruled", "reward_fault", "recorded_settings", "goal",
+        "assertions_ruled", "reward_fault", "recorded_settings", "goal", "success_at", "saw_answers",
     )  # fmt: skip
     record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
     record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}

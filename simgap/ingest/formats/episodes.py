@@ -9,7 +9,7 @@ from pathlib import Path
 
 from simgap._util.files import limits
 from simgap._util.files.json_records import NotJson, Unreadable, json_lists, json_members, json_records
-from simgap._util.files.rows import titles_of
+from simgap._util.files.rows import table_rows, titles_of
 from simgap._util.files.text import starts_like_json
 from simgap._util.jsontext import MAX_DEPTH, Json, Record, too_deep
 from simgap.episode import Episode
@@ -25,7 +25,16 @@ from simgap.ingest.formats import (
     tau_usi,
     traces,
 )
-from simgap.ingest.formats.layout import Layout, leads_somewhere, list_paths, listed, wrong_path
+from simgap.ingest.formats.layout import (
+    AS_GIVEN,
+    CONVERT,
+    Layout,
+    decoded,
+    leads_somewhere,
+    list_paths,
+    listed,
+    wrong_path,
+)
 from simgap.ingest.formats.recorded import Format, Note, Recorded
 from simgap.ingest.formats.wrappers import is_wrapped, wrapped
 
@@ -46,6 +55,7 @@ def _formats(layout: Layout) -> tuple[Format, ...]:
         chat_app.FORMAT,
         tau_results.FORMAT,
         tau2_results.FOLDER_FORMAT,
+        tau2_results.ROLLOUT_FORMAT,
         logs,
         traces.json_format(layout),
         message_rows.json_format(layout),
@@ -61,7 +71,6 @@ def _formats(layout: Layout) -> tuple[Format, ...]:
     )
 
 
-AS_GIVEN = Layout()
 FORMATS = _formats(AS_GIVEN)
 # Records, or members of a file's one object, to look at before giving up on it.
 PROBES = 100
@@ -127,6 +136,8 @@ def _why_unknown(path: Path, layout: Layout, records: list[Json] | None) -> str:
     if records is None:
         titles = titles_of(path)
         records = [dict.fromkeys(titles)] if len(titles) > 1 else []
+        with suppress(InputError):
+            records += [row for _, row in islice(table_rows(path, titles.__eq__), PROBES)] if records else []
     objects = [one for one in records if isinstance(one, dict)]
     if len(objects) == 1 and layout.paths.get("messages", "").partition(".")[0] not in objects[0]:
         inner = (value[:PROBES] for value in objects[0].values() if isinstance(value, list))
@@ -144,10 +155,21 @@ def _why_unknown(path: Path, layout: Layout, records: list[Json] | None) -> str:
         lacking = " ".join(f"--field {name}=KEY" for name in message_rows.lacking_columns(layout, keys))
         if not lacking:
             return "holds no episodes"
-        lists = list(dict.fromkeys(found for one in objects for found in list_paths(one)))
-        why += f" Its keys are: {listed(keys)}. For chats, add --field messages=PATH"
-        why += f", where PATH may be {listed(lists)}" if lists else f"; or, for a row a message, {lacking}"
+        why += f" Its keys are: {listed(keys)}."
+        if lists := list(dict.fromkeys(found for one in objects for found in list_paths(one))):
+            return f"{why} For chats, add --field messages=PATH, where PATH may be {listed(lists)}"
+        if len(texts := _lists_of_texts(objects)) > 1:
+            return f"keeps each side's turns in a list of its own ({listed(texts)}), which hides their order. {CONVERT}"
+        if "id" in message_rows.lacking_columns(layout, keys) and (replies := message_rows.why_replies(keys)):
+            return replies
+        why += f" For chats, add --field messages=PATH; or, for a row a message, {lacking}"
     return why
+
+
+def _lists_of_texts(objects: list[Record]) -> list[str]:
+    """The keys under which they list sentences, and not tags."""
+    lists = ((key, found) for one in objects for key, value in one.items() if isinstance(found := decoded(value), list))
+    return list(dict.fromkeys(key for key, found in lists if any(isinstance(one, str) and " " in one for one in found)))
 
 
 def _wrapped_format(path: Path, candidates: list[Format]) -> Format | None:

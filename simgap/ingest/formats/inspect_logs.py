@@ -1,24 +1,26 @@
 """Inspect AI's logs: `.json`, one object; and `.eval`, a ZIP archive with a file a sample."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Literal, cast
 from zipfile import BadZipFile, ZipFile
 
-from msgspec import Struct, convert
+from msgspec import Struct, convert, to_builtins
 
 from simgap._util.files.json_records import Unreadable, json_members
 from simgap._util.files.text import open_bytes
 from simgap._util.files.zip_members import read_member
-from simgap._util.jsontext import Json, Record, parse
+from simgap._util.jsontext import Json, Record, as_json_text, parse
+from simgap.environment.rules import STOP_TOKENS
 from simgap.episode.origins import SourceFile
+from simgap.episode.tau_tasks import Tau2Task
 from simgap.errors import bad_file
 from simgap.ingest.formats import chat_logs
 from simgap.ingest.formats.layout import OF_CONVERSATION, Layout, at
-from simgap.ingest.formats.messages import as_openai
-from simgap.ingest.formats.own_logs import conversation_fields
+from simgap.ingest.formats.own_logs import as_reward, conversation_fields
 from simgap.ingest.formats.recorded import Format, Recorded
 
 # The second is all that a run has until it ends.
@@ -27,6 +29,7 @@ _HEADERS = ("header.json", "_journal/start.json")
 _GRADES = {"c": 1.0, "i": 0.0, "p": 0.5, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _LISTS = ("samples", "reductions")
 _ATTACHMENT = "attachment://"
+_TRAJECTORY = re.compile(r"StoredAgentState(:.*)?:trajectory")
 
 
 class _Run(Struct):
@@ -46,16 +49,21 @@ class _Sample(Struct):
     limit: Record | None = None
     invalidation: Json = None
     attachments: dict[str, str] | None = None
+    store: Record | None = None
+    metadata: Record | None = None
+
+
+class _Turn(Struct):
+    """Of inspect-evals' τ² tasks. `role` is the side, and the message is as that side's own model has it."""
+
+    role: Literal["user", "assistant"]
+    message: Record
 
 
 def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
     sample, given = convert(record, _Sample, strict=False), conversation_fields(record, layout)
     if unused := [name for name in layout.paths if name not in OF_CONVERSATION]:
         raise ValueError(f"--field {unused[0]} does not apply to Inspect's logs")
-    # A user's message that answers a call holds a tool's images.
-    said = [
-        _plain(one, sample) for one in sample.messages if not (one.get("role") == "user" and one.get("tool_call_id"))
-    ]
     log: Record = {
         "id": sample.eval.run_id,
         "task_id": sample.id,
@@ -63,8 +71,11 @@ def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
         "benchmark": sample.eval.task,
         "agent": sample.eval.model,
         "simulator": None if given.get("participant_id") else at(sample.eval.model_roles, "user.model"),
-        "messages": as_openai(said, Layout()),
-    }
+        "messages": sample.messages,
+    } | _of_tau2(sample, bool(given.get("participant_id")))
+    # A user's message that answers a call holds a tool's images.
+    said = (one for one in log["messages"] if not (one.get("role") == "user" and one.get("tool_call_id")))
+    log["messages"] = [_plain(one, sample) for one in said]
     if sample.error:
         log |= {"status": "error", "detail": str(sample.error.get("message", ""))[:2000]}
     elif sample.invalidation:
@@ -73,23 +84,52 @@ def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
         # Inspect scores such a sample, and that score stands.
         log |= {"detail": f"it reached its {sample.limit.get('type')} limit"}
     reward = given["reward"] if "reward" in given else _only_score(sample.scores or {})
-    return chat_logs.read(log | given | {"reward": _number(reward)}, source)
+    return chat_logs.read(log | given | {"reward": _number(reward)}, source, is_verbatim=True)
+
+
+def _of_tau2(sample: _Sample, has_person: bool) -> Record:
+    """There, the sample's own messages are the simulator's view: the sides are swapped, and the calls are missing."""
+    store, domain = sample.store or {}, re.search(r"(?:^|/)tau2_(\w+)$", sample.eval.task)
+    key = next((key for key in store if _TRAJECTORY.fullmatch(key)), None)
+    if not (key or (domain and at(sample.metadata, "task.user_scenario"))):
+        return {}
+    if not (key or sample.error):
+        raise ValueError(
+            "its messages are the simulator's view, and its `store` lacks the conversation. Export it whole."
+        )
+    turns = convert(store.get(key or "", []), list[_Turn])
+    prompts = [
+        one
+        for one in store.get((key or "").removesuffix("trajectory") + "messages", ())[:1]
+        if one.get("role") == "system"
+    ]
+    messages = [one.message | {"role": "tool" if one.message.get("role") == "tool" else one.role} for one in turns]
+    last = as_json_text(_plain(messages[-1], sample).get("content")) if turns and turns[-1].role == "user" else ""
+    is_over = any(token in last for token in STOP_TOKENS)
+    log: Record = {"messages": prompts + messages}
+    log |= {"reason": "user_stop"} if is_over else {"status": "unfinished", "reason": "step_limit"}
+    if sample.error or sample.invalidation:
+        log["reason"] = None
+    if not (has_person or at(sample.eval.model_roles, "user.model")):
+        # Inspect gives a role that has no model of its own to the task's model.
+        log["simulator"] = sample.eval.model
+    if isinstance(given := at(sample.metadata, "task"), dict) and "user_scenario" in given:
+        task = convert(given, Tau2Task, strict=False).task()
+        log |= {"task": to_builtins(task), "task_id": task.id}
+    return log | ({"benchmark": f"tau2-{domain[1]}"} if domain else {})
 
 
 def _plain(message: Record, sample: _Sample) -> Record:
-    def resolved(text: Json) -> Json:
-        is_reference = isinstance(text, str) and text.startswith(_ATTACHMENT)
-        return (sample.attachments or {}).get(text.removeprefix(_ATTACHMENT), text) if is_reference else text
+    def resolved(value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: resolved(inner) for key, inner in value.items()}
+        if isinstance(value, str) and value.startswith(_ATTACHMENT):
+            return (sample.attachments or {}).get(value.removeprefix(_ATTACHMENT), value)
+        return list(map(resolved, value)) if isinstance(value, list) else value
 
-    content = resolved(message.get("content"))
     if isinstance(error := message.get("error"), dict):
-        content = f"Error: {error.get('message')}"
-    elif isinstance(content, list):
-        # The rest are images, files, and the provider's own tools.
-        parts = (part for part in content if isinstance(part, dict) and part.get("type") in ("text", "reasoning"))
-        texts = ((part["type"], part.get(part["type"])) for part in parts if not part.get("redacted"))
-        content = [{"type": kind, "text": resolved(text)} for kind, text in texts] or ""
-    return message | {"content": content}
+        message = message | {"content": f"Error: {error.get('message')}"}
+    return cast(Record, resolved(message)) if sample.attachments else message
 
 
 def _only_score(scores: dict[str, Record]) -> Json:
@@ -102,7 +142,7 @@ def _only_score(scores: dict[str, Record]) -> Json:
 def _number(value: Json) -> Json:
     if isinstance(value, dict | list):
         raise ValueError("its score has several parts. Choose one with --field reward=scores.SCORER.value.PART")
-    return _GRADES.get(value.lower(), value) if isinstance(value, str) else value
+    return as_reward(_GRADES.get(value.lower(), value) if isinstance(value, str) else value, "its score")
 
 
 def _of_json(path: Path) -> Iterator[tuple[str, Json]]:

@@ -1,12 +1,14 @@
 """Where a team's own logs keep each field, and what they call each side: `--field` and `--role`."""
 
 import re
+from ast import literal_eval
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from simgap._util.jsontext import Json, parse
+from simgap._util.files import limits
+from simgap._util.jsontext import Json, as_json_text, parse
 from simgap._util.plain_text import tidy
 from simgap.errors import InputError
 
@@ -30,6 +32,10 @@ _USUAL_ROLES = {
 }
 _ROLE_OF = {name: role for role, names in _USUAL_ROLES.items() for name in names.split()}
 _LISTED = 30
+CONVERT = (
+    'Write a line of JSON for each chat: {"id": 1, "messages": [{"role": "user", "content": "…"}, '
+    '{"role": "assistant", "content": "…"}]}'
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,10 @@ class Layout:
     def named_roles(self) -> dict[str, str]:
         return dict(self.roles)
 
+    @cached_property
+    def reads_messages(self) -> bool:
+        return bool(self.roles) or not self.paths.keys().isdisjoint(OF_MESSAGE)
+
     def role_of(self, name: Json) -> str:
         if name is None or not (key := str(name).strip().casefold()):
             raise ValueError("a message has no role. Say where that is with --field role=PATH.")
@@ -61,13 +71,25 @@ class Layout:
             f"'{OTHERS}' stands for all unknown names."
         )
 
-    def check_sides(self, names: Iterable[Json]) -> None:
-        """Beside a customer, `human` is as likely to be the person who took over from the bot."""
-        keys = {str(name).strip().casefold() for name in names}
-        if "human" in keys and "human" not in self.named_roles:
-            others = (key for key in sorted(keys - {"human"}) if self.role_of(key) == "user")
-            if other := next(others, None):
-                raise ValueError(f"has both {other!r} and 'human'. Add --role human=assistant, or --role human=user.")
+    def check_sides(self, customers: Iterable[Json]) -> None:
+        """Beside another name for the customer, `human` or `user` is as likely to be one of the staff."""
+        keys = {str(name).strip().casefold() for name in customers}
+        for name in ("human", "user") if len(keys) > 1 else ():
+            if name in keys and name not in self.named_roles and (others := keys - {name, *self._settled}):
+                flags = f"--role {name}=assistant, or --role {name}=user"
+                raise ValueError(f"has both {min(others)!r} and {name!r}. Add {flags}.")
+
+    @property
+    def _settled(self) -> list[str]:
+        """With `--role human=user`, the two are known to be one."""
+        return ["human"] if "human" in self.named_roles else []
+
+
+AS_GIVEN = Layout()
+
+
+def is_role(name: str) -> bool:
+    return plain_name(name) in _ROLE_OF
 
 
 def layout_of(fields: Iterable[str] = (), roles: Iterable[str] = ()) -> Layout:
@@ -99,6 +121,10 @@ def decoded(value: Json) -> Json:
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         with suppress(ValueError):
             return parse(value)
+        # pandas saves a list or a dict as Python prints it.
+        if value.startswith(("[{'", "{'", "[['", "[('")) and len(value) <= limits.MESSAGE_CHARACTERS:
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                return parse(as_json_text(literal_eval(value)))
     return value
 
 
@@ -138,9 +164,9 @@ def wrong_kind(name: str, path: str, value: Json, wanted: str) -> str:
 
 
 def list_paths(value: Json, depth: int = 4) -> Iterator[str]:
-    """The paths to lists of objects, one of which may be the messages."""
+    """The paths to lists of objects or of pairs, one of which may be the messages."""
     for key, inner in value.items() if isinstance(value, Mapping) and depth else ():
-        if isinstance(inner := decoded(inner), list) and inner and isinstance(inner[0], Mapping):
+        if isinstance(inner := decoded(inner), list) and inner and isinstance(inner[0], Mapping | list):
             yield key
         yield from (f"{key}.{path}" for path in list_paths(inner, depth - 1))
 

@@ -1,5 +1,6 @@
 """Chats with a row a message, as CSV, Parquet or JSON. A conversation's rows need not be together, or in order."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby, islice
@@ -11,8 +12,9 @@ from simgap._util.files.json_records import Unreadable, json_records
 from simgap._util.files.rows import DAMAGE, table_rows
 from simgap._util.jsontext import Json, Record
 from simgap.errors import bad_file
-from simgap.ingest.formats import chat_logs
+from simgap.ingest.formats import chat_logs, helpdesk
 from simgap.ingest.formats.layout import (
+    CONVERT,
     OF_CONVERSATION,
     OF_MESSAGE,
     SKIP,
@@ -23,8 +25,7 @@ from simgap.ingest.formats.layout import (
     wrong_path,
 )
 from simgap.ingest.formats.message_order import in_order
-from simgap.ingest.formats.messages import as_openai
-from simgap.ingest.formats.own_logs import cell, check_reward, whole
+from simgap.ingest.formats.own_logs import as_reward, cell, whole
 from simgap.ingest.formats.recorded import Format, Note
 
 Rows = Iterable[tuple[str, Json]]
@@ -40,6 +41,8 @@ _USUAL = {
     "index": "messageindex turnindex turnnumber messagenumber turn position sequence seq order turnid index idx",
     "time": "timestamp sentat createdat datetime time created ts date",
 }
+_MARKS = {plain_name(key): key for key in helpdesk.MARKS}
+_REPLY = re.compile("inresponseto|replyto|^parent(message|tweet|post|comment)?id$")
 _ORDER = ("order", "index", "time")
 # Rows whose keys are taken for a JSON file's columns.
 _SAMPLE = 1000
@@ -83,6 +86,13 @@ def lacking_columns(layout: Layout, titles: list[str]) -> list[str]:
     return sorted(set(NEEDED).difference(there), key=NEEDED.index)
 
 
+def why_replies(titles: Iterable[str]) -> str | None:
+    """For a file in which nothing but each message's link to the one before says which chat it is in."""
+    if link := next((title for title in titles if _REPLY.search(plain_name(title))), None):
+        return f"is a tree of replies, linked by {link[:60]}. Add a column with each row's conversation. Or: {CONVERT}"
+    return None
+
+
 def _columns(layout: Layout, titles: list[str]) -> dict[str, str]:
     """For each field that the file has: its column, or its path within one."""
     spelt = {plain_name(title): title for title in reversed(titles)}
@@ -107,9 +117,12 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
         if not any(leads_somewhere(row, where) for row in sample):
             raise bad_file(path, None, wrong_path(name, where, sample, "row"))
     names, paths, is_flat = list(columns), list(columns.values()), {*columns.values()} <= {*titles}
+    marks = {key: title for title in titles if (key := _MARKS.get(plain_name(title))) and title not in paths}
     chats: dict[str, _Chat] = {}
+    with_notes = set[str]()
     damaged: dict[str, tuple[str, Unreadable]] = {}
-    aside, at_id, at_content, size = list[tuple[str, Json]](), names.index("id"), names.index("content"), 0
+    aside, size = list[tuple[str, Json]](), 0
+    at_id, at_role, at_content = map(names.index, NEEDED)
     for place, row in chain(first, rows):
         if not isinstance(row, dict):
             aside.append((place, row))
@@ -120,14 +133,16 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
             aside.append((place, Unreadable(f"its {columns['id']} is empty, so it is in no conversation")))
         elif DAMAGE in row:
             damaged.setdefault(key, (place, Unreadable(f"{row[DAMAGE]} Its whole conversation is set aside.")))
-        else:
+        elif marks and helpdesk.is_private({mark: whole(row.get(title)) for mark, title in marks.items()}):
+            with_notes.add(key)
+        elif values[at_content] is not None or values[at_role] is not None:
             (chats.get(key) or chats.setdefault(key, _Chat(place, []))).rows.append(values)
             size += limits.BYTES_A_MESSAGE + (len(text) if isinstance(text := values[at_content], str) else 0)
             if size > limits.HELD_BYTES:
                 raise bad_file(path, place, f"{limits.TOO_MUCH_TO_HOLD} Split it, keeping each conversation whole.")
-    if len(chats) > 1 and "id" not in layout.paths and all(len(chat.rows) == 1 for chat in chats.values()):
+    if len(chats) > 1 and all(len(chat.rows) == 1 for chat in chats.values()):
         cause = f"no two rows have the same {columns['id']}. Name the conversation's column with --field id=COLUMN."
-        raise bad_file(path, None, cause)
+        raise bad_file(path, None, why_replies(titles) or cause)
     sides = Layout(roles=layout.roles)
     for key in list(chats):
         place, held = chats.pop(key)
@@ -136,6 +151,8 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
         except ValueError as error:
             yield place, Unreadable(str(error))
     yield from (*damaged.values(), *aside)
+    if with_notes:
+        yield "", Note(helpdesk.PRIVATE, len(with_notes))
     taken = ", ".join(f"{name} from {title}" for name, title in columns.items() if name not in _ORDER)
     order = " and ".join(columns[name] for name in _ORDER if name in columns)
     yield "", Note(f"Took {taken}, in the order of {order or 'the file'}. To choose other columns, use --field.")
@@ -144,7 +161,7 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
 def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Layout) -> Record:
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
     roles = list(map(sides.role_of, columns["role"]))
-    sides.check_sides(columns["role"])
+    sides.check_sides(name for name, role in zip(columns["role"], roles, strict=True) if role == "user")
     kept = [row for row, role in enumerate(roles) if role != SKIP]
     if keys := [[columns[name][row] for row in kept] for name in _ORDER if name in columns]:
         kept = [kept[row] for row in in_order(keys)]
@@ -163,15 +180,12 @@ def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Lay
         if distinct:
             record[name] = distinct[0]
     if "reward" in record:
-        check_reward(record["reward"], "its column")
+        record["reward"] = as_reward(record["reward"], "its column")
     content, calls, call_ids = (columns.get(name) or [None] * len(rows) for name in OF_MESSAGE[1:])
     messages = []
     for row in kept:
-        message = {"role": roles[row], "content": content[row]}
-        if isinstance(content[row], str) and not (calls[row] or call_ids[row]):
-            messages.append(message)
-        else:
-            messages += as_openai(
-                [message | {"tool_calls": cell("", calls[row]), "tool_call_id": cell("", call_ids[row])}], Layout()
-            )
+        message = {"role": roles[row], "content": content[row], "speaker": columns["role"][row]}
+        if calls[row] or call_ids[row]:
+            message |= {"tool_calls": cell("", calls[row]), "tool_call_id": cell("", call_ids[row])}
+        messages.append(message)
     return record | {"messages": messages}

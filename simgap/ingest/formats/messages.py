@@ -1,113 +1,134 @@
-"""Messages as other programs log them, in OpenAI's form: a team's own, Anthropic's, LangChain's and Responses items."""
+"""A log's list of messages in OpenAI's plain form, whatever its names for the sides and its provider."""
 
-from collections.abc import Iterator
+import re
+from contextlib import suppress
+from functools import lru_cache
 
-from simgap._util.jsontext import Json, Record, as_json_text
-from simgap.ingest.formats.layout import SKIP, Layout, at, decoded
+from msgspec import ValidationError, convert
+
+from simgap._util.jsontext import Json, Record
+from simgap.episode.chat import ChatMessage
+from simgap.episode.providers import are_parts, as_plain, unwrapped
+from simgap.episode.providers.parts import first
+from simgap.ingest.formats.layout import AS_GIVEN, CONVERT, SKIP, Layout, at, decoded, is_role
 
 # In order of preference.
 ROLE_KEYS = ("role", "speaker", "from", "sender", "author", "type")
 CONTENT_KEYS = ("content", "parts", "text", "message", "value", "body", "utterance")
+_CALL_KEYS = ("tool_calls", "toolCalls")
+_ABOUT_CALLS = re.compile(r"(?i)(tool|function)_?(call|use|result|response|invocation|output)")
+_READ = (*_CALL_KEYS, "function_call", "invalid_tool_calls", "tool_call_chunks", "tool_call_id", "toolCallId")
+_BEYOND_PLAIN = (
+    *CONTENT_KEYS[1:], "toolCalls", "toolCallId", "call_id", "function_call", "invalid_tool_calls", "additional_kwargs",
+    "refusal", "audio", "reasoning", "status", "type",
+)  # fmt: skip
 
 
-def as_openai(messages: Json, layout: Layout) -> list[Record]:
-    if not isinstance(messages := decoded(messages), list) or not all(isinstance(one, dict) for one in messages):
-        raise ValueError("its messages are not a list of objects, each with a role and a text")
-    unwrapped = [found for one in messages if (found := _unwrapped(one))]
-    names = [role_name(one, layout) for one in unwrapped]
-    roles = list(map(layout.role_of, names))
+def chat_messages(messages: list[Json], layout: Layout = AS_GIVEN, in_replies: bool = False) -> list[ChatMessage]:
+    """With `in_replies`, a message of calls is one reply with the agent's message before it, as a model gave them."""
+    if not (layout.reads_messages or in_replies):
+        # Most logs are in the plain form already, and this is ten times as quick.
+        with suppress(ValidationError):
+            plain = convert(messages, list[ChatMessage])
+            more = _beyond_plain(frozenset().union(*messages))
+            is_plain = all(message.get(key) in (None, "", []) for key in more for message in messages)
+            if is_plain and not any(one.role != "tool" and one.text().startswith("[{") for one in plain):
+                return plain
+    try:
+        return convert(_as_plain(messages, layout, in_replies), list[ChatMessage])
+    except (TypeError, AttributeError, KeyError):
+        raise ValueError("a message is not as its provider writes it") from None
+
+
+@lru_cache(maxsize=1024)
+def _beyond_plain(keys: frozenset[str]) -> list[str]:
+    return [*keys.intersection(_BEYOND_PLAIN), *_about_calls(tuple(keys))]
+
+
+def _as_plain(messages: list[Json], layout: Layout, in_replies: bool) -> list[Record]:
+    made: list[Record] = []
+    names, tools, is_open = set[str](), set[str](), False
+    for message in map(unwrapped, _as_objects(messages, layout)):
+        name = role_name(message, layout)
+        # LangChain's handler for Langfuse gives a result the name of its tool.
+        role = "tool" if isinstance(name, str) and name in tools and not is_role(name) else layout.role_of(name)
+        if role == "user":
+            names.add(str(name))
+        elif name == "developer" and not layout:
+            # An episode's id is made from the role as the file has it.
+            role = name
+        joins = bool(message.get("joins"))
+        for one in () if role == SKIP else _converted(message, role, layout):
+            tools.update(call["function"]["name"] for call in one.get("tool_calls") or ())
+            if made and _is_one_reply(made[-1], one, in_replies or joins or is_open):
+                made[-1] = _joined(made[-1], one)
+            else:
+                made.append(one | {"speaker": name} if one["role"] == role else one)
+        is_open = joins
     layout.check_sides(names)
-    pairs = zip(unwrapped, roles, strict=True)
-    return [made for one, role in pairs if role != SKIP for made in _converted(one, role, layout)]
+    return made
 
 
 def role_name(message: Record, layout: Layout) -> Json:
     if path := layout.paths.get("role"):
         return at(message, path)
-    found = next((message[key] for key in ROLE_KEYS if message.get(key) is not None), None)
-    return found.get("role") or found.get("type") if isinstance(found, dict) else found
+    found = first(message, *ROLE_KEYS)
+    return first(found, "role", "type") if isinstance(found, dict) else found
 
 
-def _unwrapped(message: Record) -> Record | None:
-    """None for an item that nobody said."""
-    if "role" in message:
-        return message
-    match message:
-        case {"type": "function_call"}:
-            return {"role": "assistant", "tool_calls": [message | {"id": message.get("call_id")}]}
-        case {"type": "function_call_output"}:
-            return {"role": "tool", "tool_call_id": message.get("call_id"), "content": message.get("output")}
-        case {"type": "reasoning"}:
-            return None
-        case {"lc": _, "id": [*_, str(kind)], "kwargs": dict(inner)}:
-            return inner | {"role": kind.partition("Message")[0]}
-        case {"type": str(kind), "data": {"content": _} as inner}:
-            return dict(inner) | {"role": kind}
-    return message
+def _as_objects(messages: list[Json], layout: Layout) -> list[Record]:
+    if all(isinstance(one, dict) for one in messages):
+        return messages
+    if not all(isinstance(one, dict) or (isinstance(one, list) and len(one) == 2) for one in messages):
+        raise ValueError(f"its messages are not objects, each with a role and a text. {CONVERT}")
+    speakers = {str(one[0]).strip().casefold() for one in messages if isinstance(one, list)}
+    if not any(is_role(name) or name in layout.named_roles for name in speakers):
+        cause = "its messages are pairs. If each starts with a speaker, add --role NAME=user and --role NAME=assistant."
+        raise ValueError(f"{cause} If it is a question and its answer: {CONVERT}")
+    return [one if isinstance(one, dict) else {"role": one[0], "content": one[1]} for one in messages]
 
 
-def _converted(message: Record, role: str, layout: Layout) -> Iterator[Record]:
+def _converted(message: Record, role: str, layout: Layout) -> list[Record]:
     def field(name: str, *keys: str) -> Json:
-        if path := layout.paths.get(name):
-            return at(message, path)
-        return next((message[key] for key in keys if message.get(key) is not None), None)
+        return at(message, path) if (path := layout.paths.get(name)) else first(message, *keys)
 
-    content, given = field("content", *CONTENT_KEYS), decoded(field("tool_calls", "tool_calls")) or []
-    if not isinstance(given, list):
-        raise ValueError("a message's tool calls are not a list")
-    calls, results = list(map(_call, given)), list[Record]()
-    if role == "tool" and not _is_parts(content):
-        content = _text(content)
-    elif isinstance(content, dict):
-        content = content.get("parts") or [content]
-    elif isinstance(content, int | float):
-        content = as_json_text(content)
-    if isinstance(content, list):
-        parts = []
-        for part in content:
-            match part:
-                case {"type": "tool_use"} | {"functionCall": _} | {"function_call": dict()}:
-                    # LangChain lists a call in both places.
-                    calls += [] if given else [_call(part.get("functionCall") or part.get("function_call") or part)]
-                case {"type": "tool_result" | "tool_call_response"}:
-                    results.append(_result(part))
-                case {"functionResponse": dict(result)} | {"function_response": dict(result)}:
-                    results.append(_result(result))
-                case {"type": "thinking" | "reasoning" as kind} if isinstance(part.get(kind), str):
-                    parts.append({"type": "reasoning", "text": part[kind]})
-                case _:
-                    parts.append(part)
-        content = parts
-    yield from results
-    if content or calls or not results:
-        call_id = field("tool_call_id", "tool_call_id")
-        made = {"role": role, "content": content}
-        made |= {key: message[key] for key in ("reasoning_content", "function_call", "suggested") if message.get(key)}
-        yield made | ({"tool_calls": calls} if calls else {}) | ({"tool_call_id": str(call_id)} if call_id else {})
+    if "tool_calls" not in layout.paths and "tool_call_id" not in layout.paths:
+        for key in _about_calls(tuple(message)):
+            if message[key] and isinstance(message[key], dict | list):
+                way_out = f"If it lists calls, add --field tool_calls={key}. Otherwise take it out."
+                raise ValueError(f"a message has `{key}`, which simgap does not know. {way_out}")
+    content = field("content", *CONTENT_KEYS)
+    if not content and "content" not in layout.paths:
+        content = message.get("parts") or content
+    # Tables and traces hold a list of parts as JSON text.
+    if isinstance(content, str) and content.startswith("[{") and are_parts(listed := decoded(content), role):
+        content = listed
+    if layout.paths.get("tool_call_id"):
+        message = message | {"tool_call_id": field("tool_call_id")}
+    made = as_plain(message, role, content, decoded(field("tool_calls", *_CALL_KEYS)))
+    kept = {key: True for key in ("suggested", "attachments") if message.get(key)}
+    return [one | kept for one in made] if kept else made
 
 
-def _call(call: Json) -> Record:
-    if not isinstance(call, dict):
-        raise ValueError("a tool call is not an object")
-    function = call.get("function")
-    inner = function if isinstance(function, dict) else call
-    arguments = next((inner[key] for key in ("arguments", "args", "input") if inner.get(key) is not None), None)
-    name = function if isinstance(function, str) else inner.get("name")
-    return {"id": call.get("id"), "function": {"name": name, "arguments": arguments}, "void": bool(call.get("void"))}
+@lru_cache(maxsize=1024)
+def _about_calls(keys: tuple[str, ...]) -> list[str]:
+    """Passed over, they would turn a success into a failure without a sign."""
+    return [key for key in keys if key not in _READ and _ABOUT_CALLS.match(key)]
 
 
-def _result(part: Record) -> Record:
-    result = next((part[key] for key in ("response", "result", "content") if part.get(key) is not None), "")
-    content = result if _is_parts(result) else _text(result)
-    return {"role": "tool", "tool_call_id": part.get("tool_use_id") or part.get("id"), "content": content}
+def _is_one_reply(earlier: Record, later: Record, may_join: bool) -> bool:
+    if not (may_join and earlier["role"] == later["role"] == "assistant"):
+        return False
+    return not (earlier["content"] and later["content"]) or bool(earlier.get("tool_calls"))
 
 
-def _is_parts(content: Json) -> bool:
-    """As against a tool's own list of things."""
-    kinds = ("text", "input_text", "output_text", "image", "tool_result", "tool_call_response")
-    parts = content if isinstance(content, list) else []
-    return bool(parts) and all(isinstance(part, dict) and part.get("type") in kinds for part in parts)
+def _joined(earlier: Record, later: Record) -> Record:
+    def text(key: str) -> str | None:
+        return "\n".join(one[key] for one in (earlier, later) if one.get(key)) or None
 
-
-def _text(value: Json) -> str:
-    return value if isinstance(value, str) else "" if value is None else as_json_text(value)
+    return earlier | {
+        "content": text("content"),
+        "reasoning_content": text("reasoning_content"),
+        "tool_calls": [call for one in (earlier, later) for call in one.get("tool_calls") or ()] or None,
+        "attachments": earlier.get("attachments", 0) + later.get("attachments", 0),
+    }

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from msgspec import ValidationError, convert
 
@@ -12,6 +12,7 @@ from simgap._util.files.rows import table_rows
 from simgap._util.jsontext import Json, Record
 from simgap.episode.origins import SourceFile
 from simgap.episode.participants import BLANKS
+from simgap.episode.providers import messages_in
 from simgap.errors import bad_file
 from simgap.ingest.formats import chat_logs
 from simgap.ingest.formats.layout import (
@@ -21,11 +22,12 @@ from simgap.ingest.formats.layout import (
     at,
     decoded,
     leads_somewhere,
+    plain_name,
     wrong_kind,
     wrong_path,
 )
-from simgap.ingest.formats.messages import as_openai
 from simgap.ingest.formats.recorded import Format, Recorded
+from simgap.ingest.formats.spans import holds_spans
 
 # Records whose keys an error shows.
 _SHOWN = 100
@@ -33,12 +35,18 @@ _SHOWN = 100
 _MISSING = {*BLANKS, "na", "none", "\\n"}
 # pandas saves such a column as 7.0 once it has a gap, and `forget 7` must still find that person.
 _NUMBERED = ("participant_id", "task_id", "trial")
+_PASSES = "true yes pass passed success successful succeeded correct resolved solved"
+_FAILURES = "false no fail failed failure unsuccessful incorrect wrong unresolved unsolved notresolved notsolved"
+_REWARDS = dict.fromkeys(_PASSES.split(), True) | dict.fromkeys(_FAILURES.split(), False)
 
 
 def json_format(layout: Layout) -> Format:
-    return chat_logs.FORMAT._replace(
-        recognises=partial(leads_somewhere, path=_messages_path(layout)), read=partial(_read, layout), takes_fields=True
-    )
+    def recognises(record: Record) -> bool:
+        if "messages" in layout.paths:
+            return leads_somewhere(record, layout.paths["messages"])
+        return ("messages" in record or ("role" not in record and bool(_in_bodies(record)))) and not holds_spans(record)
+
+    return chat_logs.FORMAT._replace(recognises=recognises, read=partial(_read, layout), takes_fields=True)
 
 
 def table_format(layout: Layout) -> Format:
@@ -66,7 +74,7 @@ def check_paths(path: Path, layout: Layout, records: Iterable[Json]) -> None:
     def places(name: str, record: Record) -> list[Json]:
         if name not in (*OF_MESSAGE, "order"):
             return [record]
-        return messages if isinstance(messages := decoded(at(record, _messages_path(layout))), list) else []
+        return messages if isinstance(messages := _messages_of(record, layout), list) else []
 
     for record in records:
         if isinstance(record, dict):
@@ -104,11 +112,18 @@ def cell(name: str, value: Json) -> Json:
     return re.sub(r"^(\d),(\d+)$", r"\1.\2", text) if name == "reward" else text
 
 
-def check_reward(reward: Json, path: str) -> None:
+def as_reward(reward: Json, path: str) -> float | bool | None:
+    if isinstance(reward, str) and (word := plain_name(reward)) in _REWARDS:
+        return _REWARDS[word]
     try:
-        convert(reward, float | bool | None, strict=False)
+        return cast(float | bool | None, convert(reward, float | bool | None, strict=False))
     except ValidationError:
-        raise ValueError(wrong_kind("reward", path, reward, "a number")) from None
+        if not isinstance(reward, str):
+            raise ValueError(wrong_kind("reward", path, reward, "a number")) from None
+    way_out = (
+        "Write a number, pass or fail. Or name another field with --field reward=PATH, or none with --field reward="
+    )
+    raise ValueError(f"its reward is {reward[:40]!r}, which simgap does not know as a verdict. {way_out}")
 
 
 def whole(value: Json) -> Json:
@@ -127,30 +142,37 @@ def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
 
 
 def _read_log(layout: Layout, record: Record, source: SourceFile) -> Recorded:
-    if layout or (isinstance(listed := record.get("messages"), str) and listed.startswith("[")):
-        return _read_by(layout, record, source)
-    try:
-        return chat_logs.read(record, source)
-    except ValidationError as error:
-        if not re.search(r"\.role`$|field `role`", str(error)):
-            raise
-        with suppress(ValueError):
-            return _read_by(layout, record, source)
-        raise ValueError(f"{error}. Say who is who with --role NAME=ROLE, or where that is with --field.") from None
-
-
-def _read_by(layout: Layout, record: Record, source: SourceFile) -> Recorded:
-    if (messages := at(record, path := _messages_path(layout))) is None:
-        raise ValueError(f"has nothing at {path}")
-    if not isinstance(messages := decoded(messages), list):
-        raise ValueError(wrong_kind("messages", path, messages, "a list of messages"))
+    if (messages := _messages_of(record, layout)) is None:
+        raise ValueError(f"has nothing at `{_messages_path(layout)}`")
+    if not isinstance(messages, list):
+        raise ValueError(wrong_kind("messages", _messages_path(layout), messages, "a list of messages"))
     if layout.paths.get("order"):
         raise ValueError("--field order is for a file with a row a message. A list of messages is read in its order.")
-    # Their `status` or `task` need not mean what ours does.
-    kept = {name: cell(name, record[name]) for name in OF_CONVERSATION if name in record}
-    ours = (kept if "messages" in layout.paths else record) | conversation_fields(record, layout)
-    check_reward(ours.get("reward"), layout.paths.get("reward", "reward"))
-    return chat_logs.read(ours | {"messages": as_openai(messages, layout)}, source)
+    if "messages" in layout.paths:
+        # Their `status` or `task` need not mean what ours does.
+        record = {name: cell(name, record[name]) for name in OF_CONVERSATION if name in record} | conversation_fields(
+            record, layout
+        )
+    elif layout:
+        record = record | conversation_fields(record, layout)
+    if not isinstance(reward := record.get("reward") or None, float | int | None):
+        record = record | {"reward": as_reward(reward, layout.paths.get("reward", "reward"))}
+    return chat_logs.read(record | {"messages": messages}, source, layout)
+
+
+def _messages_of(record: Record, layout: Layout) -> Json:
+    if "messages" in layout.paths:
+        found = decoded(at(record, layout.paths["messages"]))
+        return (_in_bodies(found) or found) if isinstance(found, dict) else found
+    if not isinstance(listed := decoded(record.get("messages")), list):
+        return listed or _in_bodies(record) or None
+    return listed + (messages_in(decoded(record.get("response"))) or [])
+
+
+def _in_bodies(record: Record) -> list[Json]:
+    """Of a provider's request, and of its response."""
+    sent = messages_in(decoded(record.get("request"))) or messages_in(record)
+    return sent + (messages_in(decoded(record.get("response"))) or []) if sent else []
 
 
 def _messages_path(layout: Layout) -> str:

@@ -28,7 +28,7 @@ _NO_AGE = _NO_ANSWER | {"na", "none"}
 # A Prolific export's columns about the submission. They say nothing of who the person is.
 _PROLIFIC = {
     "submission_id", "status", "started_at", "completed_at", "reviewed_at", "archived_at", "time_taken",
-    "completion_code", "total_approvals", "custom_study_tncs_accepted_at",
+    "completion_code", "total_approvals", "custom_study_tncs_accepted_at", "submission_status", "time_taken_seconds",
 }  # fmt: skip
 _KEPT_STATUSES = {"APPROVED", "AWAITING REVIEW", "PARTIALLY APPROVED", "ACTIVE"}
 _UNWANTED_STATUSES = {"REJECTED", "RETURNED", "TIMED OUT", "SCREENED OUT"}
@@ -47,8 +47,9 @@ def read_participants(path: Path) -> ParticipantTable:
     header = attribute_names(titles)
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise bad_file(path, f"line {line}", f"the column {twice[0]} appears twice")
-    given = (cells[header.index("status")] for _, cells in rows if "status" in header and len(cells) == len(header))
-    statuses = [re.sub(r"[-_]", " ", status.upper()) for status in given if status.lower() not in ("", "status")]
+    at = next((header.index(name) for name in ("submission_status", "status") if name in header), None)
+    given = (cells[at] for _, cells in rows if at is not None and len(cells) == len(header))
+    statuses = [re.sub(r"[-_]", " ", one.upper()) for one in given if attribute_name(one) not in ("", *header)]
     undotted = {name: name.replace(".", "_") for name in header}
     # An export that was cut down to a few columns is known by its statuses.
     is_prolific = {"submission_id", "completion_code", "time_taken"} & set(undotted.values()) or (

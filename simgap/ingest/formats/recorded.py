@@ -18,6 +18,10 @@ class Recorded(NamedTuple):
     if_simulated: Episode | None = None
     # The log's own id for the conversation, which stays when that goes on or is edited.
     record_id: str | None = None
+    # Each is a `Note`'s text, and counts this conversation.
+    notes: tuple[str, ...] = ()
+    # Each role, with what the log calls those who have it.
+    speakers: frozenset[tuple[str, str]] = frozenset()
 
 
 class Note(NamedTuple):

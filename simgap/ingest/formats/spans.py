@@ -5,13 +5,17 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple
 
-from simgap._util.jsontext import Json, Record
+from simgap._util.jsontext import Json, Record, digest
+from simgap.episode.providers import messages_in
+from simgap.episode.providers.parts import first
+from simgap.ingest.formats.layout import OF_CONVERSATION, decoded
 
 # Langfuse's own exports are given the names that its SDK sends these under.
 LANGFUSE_INPUT, LANGFUSE_OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
 LANGFUSE_TYPE, LANGFUSE_MODEL = "langfuse.observation.type", "langfuse.observation.model.name"
 
 _OTLP = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs", "batches")
+_OF_A_CHAT = OF_CONVERSATION[1:]
 
 
 class Span(NamedTuple):
@@ -26,11 +30,18 @@ class Span(NamedTuple):
 
 
 def holds_spans(record: Record) -> bool:
-    if "messages" in record:
-        return False
+    if "messages" in record or "request" in record:
+        return is_logged_call(record)
     if page := _page(record):
         return isinstance(page[0], dict) and _is_langfuse(page[0])
     return _is_otlp(record) or _is_console_span(record) or _is_console_event(record) or _is_langfuse(record)
+
+
+def is_logged_call(record: Record) -> bool:
+    """A request with its response, as a proxy logs them. With a task, a reward or such a label, it is a whole chat."""
+    if "response" not in record or not record.keys().isdisjoint(_OF_A_CHAT):
+        return False
+    return bool(messages_in(decoded(record["response"])) and messages_in(decoded(record.get("request")) or record))
 
 
 def spans_in(record: Json) -> Iterator[Span]:
@@ -55,7 +66,11 @@ def _spans_in(record: Record) -> Iterator[Span]:
         time, attributes = record.get("timestamp") or record.get("observed_timestamp"), record.get("attributes") or {}
         name = record.get("event_name") or attributes.get("event.name") or ""
         yield Span(_hex(record["trace_id"]), _hex(record["span_id"]), _time(time), attributes, name, record["body"])
+    elif is_logged_call(record):
+        yield _of_logged_call(record)
     elif page := _page(record):
+        if isinstance(trace := record.get("trace"), dict):
+            yield _of_langfuse(trace)
         yield from (span for one in page for span in _spans_in(one))
     elif _is_langfuse(record):
         yield _of_langfuse(record)
@@ -65,8 +80,9 @@ def _spans_in(record: Record) -> Iterator[Span]:
 
 
 def _page(record: Record) -> list[Json]:
-    """What Langfuse's API lists, or a session's traces."""
-    return page if isinstance(page := record.get("data") or record.get("traces"), list) else []
+    """What Langfuse's API lists, a session's traces, or what its button for one trace downloads."""
+    page = record.get("data") or record.get("traces") or ("id" not in record and record.get("observations"))
+    return page if isinstance(page, list) else []
 
 
 def _is_otlp(record: Record) -> bool:
@@ -102,6 +118,21 @@ def _of_langfuse(record: Record) -> Span:
     }
     start = _time(_field(record, "startTime") or record.get("timestamp"))
     return Span(str(trace or record["id"]), str(record["id"]), start, record | ours)
+
+
+def _of_logged_call(record: Record) -> Span:
+    request, response = decoded(record.get("request")) or record, decoded(record["response"])
+    ours = {
+        LANGFUSE_INPUT: request,
+        LANGFUSE_OUTPUT: response,
+        LANGFUSE_TYPE: "generation",
+        LANGFUSE_MODEL: first(request, "model", "modelId") or record.get("model"),
+        "session.id": first(record, "session_id", "sessionId", "conversation_id", "thread_id"),
+        "user.id": first(record, "end_user", "user_id", "userId") or request.get("user"),
+    }
+    start = _time(first(record, "startTime", "start_time", "timestamp", "created_at") or response.get("created"))
+    span = digest([record.get("id"), start, request, response])[:16]
+    return Span(str(record.get("trace_id") or span), span, start, record | ours)
 
 
 def _of_otlp(record: Record) -> Iterator[Span]:

@@ -1,7 +1,8 @@
 """From a model's calls, each of which repeats some of the history, to conversations with each turn once.
 
-A call continues the earlier call whose reply it was sent. That makes trees: a retry, or a check that was shown the
-history, is a branch. A tree's conversation is its longest path, and a session's is its trees in order.
+A call continues the earlier call whose reply it was sent, or whose tool call it answers. That makes trees: a retry, or
+a check that was shown the history, is a branch. A tree's conversation is its longest path, and a session's is its trees
+in order.
 """
 
 from collections import defaultdict
@@ -27,6 +28,9 @@ class ModelCall(NamedTuple):
     history: Messages
     # Empty if the call failed.
     reply: Messages
+    # Where the provider keeps the history, a call names the response that it continues.
+    response_id: str | None = None
+    previous_id: str | None = None
 
 
 class Conversation(NamedTuple):
@@ -88,10 +92,16 @@ class _Index:
         node = _Node(call, parent, bool(link and link.keeps_reply), new, turns, depth, root)
         if link:
             link.node.is_continued = True
+        if link and at:
             self._near[scope, marks[at - 1]] = link
             self._asked[call.person, asked] = link, at
         ends: list[tuple[Hashable, bool]] = [(asked, False)]
         ends += [(marks[-1], True), (_key(call.reply[-1]), True)] if call.reply else []
+        ends += [(("result of", one.id), True) for message in call.reply[-1:] for one in message.calls]
+        if call.response_id:
+            self._near["response", call.response_id] = _Link(node, True)
+        if call.reply and call.reply[-1].calls:
+            self._near[scope, ("result of", None)] = _Link(node, True)
         for mark, keeps_reply in ends:
             self._near[scope, mark] = _Link(node, keeps_reply)
             if not call.session:
@@ -113,9 +123,16 @@ class _Index:
                     return again
             if link and (link.keeps_reply or history[at].role == "assistant" or not link.node.call.reply):
                 return link, at
-        return None, 0
+        return self._by_id(call, scope), 0
 
-    def _unclaimed(self, call: ModelCall, mark: int) -> _Link | None:
+    def _by_id(self, call: ModelCall, scope: str) -> _Link | None:
+        """For a call that was sent only what is new."""
+        if (link := self._near.get(("response", call.previous_id))) or call.history[0].role != "tool":
+            return link
+        mark = "result of", call.history[0].call_id
+        return self._near.get((scope, mark)) or self._unclaimed(call, mark)
+
+    def _unclaimed(self, call: ModelCall, mark: Hashable) -> _Link | None:
         """Two customers may begin alike, so each call is continued once."""
         waiting = self._waiting.get((call.person, mark), [])
         while waiting and waiting[-1].node.is_continued:

@@ -6,22 +6,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from simgap._util.files.json_records import json_members
 from simgap._util.files.text import first_character
 from simgap._util.jsontext import Json, Record
 from simgap.episode import ASSERTIONS, REPLAYED, Episode, Message, Side, Status, Task, starts_with
-from simgap.episode.chat import ChatMessage, Function, TaskId, ToolCall, Trial, identity, to_message
+from simgap.episode.chat import ChatMessage, TaskId, Trial, identity, to_message
 from simgap.episode.origins import Names, SourceFile
 from simgap.episode.tau_tasks import Tau2Task
 from simgap.errors import bad_file
 from simgap.ingest.formats.llm_args import sampling_settings
+from simgap.ingest.formats.messages import chat_messages
 from simgap.ingest.formats.recorded import Format, Recorded, label
 
 SIMULATIONS = "simulations"
 HEADER_FILES = ("results.json", "results.json.gz")
+SAW_ANSWERS = (
+    "Warning: in {:,} episodes the agent is τ²'s llm_agent_gt, which is shown the ground truth. "
+    "Their rate says nothing of an agent that has to find it."
+)
+_SHOWN_ANSWERS = "llm_agent_gt"
 
 # Upstream scores `user_error` 0. It is the simulator's fault, and says nothing about the agent.
 _STATUS: dict[str, Status] = {
@@ -38,6 +44,7 @@ class _Header(NamedTuple):
     names: Names
     tasks: dict[str, Task]
     settings: dict[Side, Record]
+    shows_answers: bool = False
 
 
 class _Party(Struct):
@@ -93,20 +100,47 @@ class _Simulation(Struct):
     id: str | None = None
     trial: Trial | None = None
     reward_info: _Reward | None = None
+    mode: str | None = None
+    ticks: Json = None
+
+
+class _Rollout(Struct):
+    """NeMo Gym's record of one simulation. Its models' names are aliases of the run's own, so flags must give them."""
+
+    result: Record
+    config: Record
+    task: Tau2Task | None = None
+    index: Trial | None = field(default=None, name="_ng_rollout_index")
 
 
 def _read(record: Record, source: SourceFile, header_file: Path | None) -> Recorded:
-    simulation = msgspec.convert(record, _Simulation, strict=False)
     header = _header(header_file, header_file.stat().st_mtime_ns) if header_file else _Header(Names(), {}, {})
+    return _recorded(record, source, header)
+
+
+def _read_rollout(record: Record, source: SourceFile) -> Recorded:
+    rollout = msgspec.convert(record, _Rollout, strict=False)
+    tasks = {task.id: task for task in ([rollout.task.task()] if rollout.task else [])}
+    domain = label(rollout.config.get("domain"))
+    header = _Header(Names(domain and f"tau2-{domain}"), tasks, {}, rollout.config.get("agent") == _SHOWN_ANSWERS)
+    return _recorded(rollout.result | ({} if rollout.index is None else {"trial": rollout.index}), source, header)
+
+
+def _recorded(record: Record, source: SourceFile, header: _Header) -> Recorded:
+    simulation = msgspec.convert(record, _Simulation, strict=False)
+    if simulation.ticks or simulation.mode == "full_duplex":
+        raise ValueError("is a voice run, in which both sides speak at once. simgap reads only runs in text.")
     task_id, trial, ending = str(simulation.task_id).strip(), simulation.trial or 0, simulation.termination_reason
     status, task = _STATUS.get(ending, "unfinished"), header.tasks.get(task_id)
-    if not simulation.messages and status == "finished":
-        raise ValueError("has no messages; voice runs are not read")
-    chat = list(map(_chat, simulation.messages or ()))
+    if not simulation.messages and status != "error":
+        # Whatever its ending: if only the failures were kept, the rate would be 0%.
+        raise ValueError("has no messages, as a voice run has none. simgap reads only runs in text.")
+    said = [(chat, message) for message in simulation.messages or () for chat in _chat(message)]
+    chat = [one for one, _ in said]
     # Ids have always left out the user's own calls and their results.
     known_by = [
         replace(one, tool_calls=None) if one.role == "user" else one
-        for one, message in zip(chat, simulation.messages or (), strict=True)
+        for one, message in said
         if not (one.role == "tool" and message.requestor == "user")
     ]
     messages, history = tuple(map(to_message, chat)), task.message_history if task else ()
@@ -126,8 +160,9 @@ def _read(record: Record, source: SourceFile, header_file: Path | None) -> Recor
         recorded_parts=_parts(reward, status, task) if reward else {},
         assertions_ruled=_assertions_ruled(reward, task) if reward and status == "finished" else None,
         recorded_settings=header.settings,
+        saw_answers=header.shows_answers,
     )
-    return Recorded(episode, header.names)
+    return Recorded(episode, header.names, notes=(SAW_ANSWERS,) if header.shows_answers else ())
 
 
 def _user_error(messages: tuple[Message, ...]) -> str:
@@ -148,14 +183,14 @@ def _parts(reward: _Reward, status: Status, task: Task | None) -> dict[str, bool
     return parts | ({ASSERTIONS: all(one.met for one in reward.nl_assertions)} if reward.nl_assertions else {})
 
 
-def _chat(message: _Message) -> ChatMessage:
-    calls = [ToolCall(Function(call.name, call.arguments), call.id) for call in message.tool_calls or ()]
-    chat = msgspec.convert({"role": message.role, "content": message.content, "parts": message.parts}, ChatMessage)
-    if chat.role == "tool":
-        chat.tool_call_id = message.id or chat.tool_call_id
-    else:
-        chat.tool_calls = calls or chat.tool_calls
-    return chat
+def _chat(message: _Message) -> list[ChatMessage]:
+    given = {"role": message.role, "content": message.content, "parts": message.parts}
+    if message.role == "tool":
+        return chat_messages([given | {"tool_call_id": message.id}])
+    calls = [
+        {"id": one.id, "function": {"name": one.name, "arguments": one.arguments}} for one in message.tool_calls or ()
+    ]
+    return chat_messages([given | {"tool_calls": calls or None}])
 
 
 @lru_cache(maxsize=4)
@@ -178,7 +213,11 @@ def _header(path: Path, modified: int) -> _Header:
     settings = {
         side: sampling_settings(one.llm_args) for side, one in parties.items() if one and one.llm_args is not None
     }
-    return _Header(Names(domain and f"tau2-{domain}", agent, user), {task.id: task for task in tasks}, settings)
+    names, implementation = (
+        Names(domain and f"tau2-{domain}", agent, user),
+        (info.agent_info or _Party()).implementation,
+    )
+    return _Header(names, {task.id: task for task in tasks}, settings, implementation == _SHOWN_ANSWERS)
 
 
 def _simulations(path: Path) -> Iterator[tuple[str, Json]]:
@@ -213,6 +252,10 @@ def _is_simulation(record: Record) -> bool:
     return {"termination_reason", "task_id"} <= record.keys() and is_tau2s
 
 
+def _is_rollout(record: Record) -> bool:
+    return isinstance(result := record.get("result"), dict) and "config" in record and _is_simulation(result)
+
+
 def _is_run(members: Record) -> bool:
     return SIMULATIONS in members or {"info", "tasks"} <= members.keys()
 
@@ -221,3 +264,4 @@ _TAU2 = partial(Format, "τ² results", rules="tau2", self_contained=False)
 FORMAT = _TAU2(_is_run, lambda record, source: _read(record, source, source.path), _simulations, SIMULATIONS)
 FOLDER_FORMAT = _TAU2(_is_simulation, _read_simulation)
 BARE_FORMAT = _TAU2(_is_simulation, lambda record, source: _read(record, source, None))
+ROLLOUT_FORMAT = _TAU2(_is_rollout, _read_rollout)._replace(name="NeMo Gym rollouts")

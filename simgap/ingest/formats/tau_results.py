@@ -6,13 +6,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from simgap._util.jsontext import Record
+from simgap._util.jsontext import Json, Record
 from simgap.environment.rules import MOST_ERRORS, STOP_TOKENS
 from simgap.episode import SCORED, STOP, TRANSFER, Episode, Message, Side, Status, Task, exchanges
 from simgap.episode.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
 from simgap.episode.origins import TAU_FILE_NAME, SourceFile, names_in
 from simgap.episode.tau_tasks import TauTask
 from simgap.ingest.formats.llm_args import sampling_settings
+from simgap.ingest.formats.messages import chat_messages
 from simgap.ingest.formats.recorded import Format, Recorded
 from simgap.ingest.formats.text_actions import with_calls, writes_actions_as_text
 
@@ -24,7 +25,7 @@ class _Info(Struct):
 
 class _Result(Struct):
     task_id: TaskId
-    traj: list[ChatMessage]
+    traj: list[Json]
     trial: Trial | None = None
     reward: float | None = None
     info: _Info | None = None
@@ -35,14 +36,15 @@ class _Result(Struct):
 def read(record: Record, source: SourceFile) -> Recorded:
     result = msgspec.convert(record, _Result, strict=False)
     info, task_id, trial = result.info or _Info(), str(result.task_id).strip(), result.trial or 0
-    messages = tuple(map(to_message, result.traj))
+    traj = chat_messages(result.traj)
+    messages = tuple(map(to_message, traj))
     if writes_actions_as_text(messages):
         messages = with_calls(messages)
-    status, reason = _ending(result.traj, messages)
+    status, reason = _ending(traj, messages)
     if info.error and status != "finished":
         status, reason = "error", "recorded_error"
     episode = Episode(
-        episode_id=identity(task_id, trial, result.traj, None, source.checksum),
+        episode_id=identity(task_id, trial, traj, None, source.checksum),
         task_id=task_id,
         trial=trial,
         status=status,

@@ -21,6 +21,7 @@ from simgap.environment.domain import find_domain
 from simgap.episode import STOP, TRANSFER, Episode, Message, Status, exchanges
 from simgap.episode.chat import ChatMessage, identity, to_message
 from simgap.episode.origins import Names, SourceFile
+from simgap.ingest.formats.messages import chat_messages
 from simgap.ingest.formats.recorded import Format, Recorded, label
 from simgap.ingest.formats.usi_markup import RESULT_OPENS, agent_turn
 
@@ -48,7 +49,7 @@ _DRIVER_ENDINGS: tuple[tuple[str, Status, str], ...] = (
 
 class _Record(Struct):
     key: str
-    conversation: list[ChatMessage]
+    conversation: list[Any]
     instance_id: str | int | None = None
     agent_id: Any = None
     survey: Any = None
@@ -70,7 +71,7 @@ def read(raw: Record, source: SourceFile) -> Recorded | None:
     key = _KEY.fullmatch(record.key) or _KEY.fullmatch(str(record.instance_id))
     if key is None:
         raise ValueError("its key is not of the form retail_12, retail_12_ann2 or retail_12_3")
-    turns = record.conversation
+    turns = chat_messages(record.conversation)
     has_results = any(RESULT_OPENS in turn.text() for turn in turns if turn.role == "assistant")
     messages = tuple(_dialogue(turns, key["domain"], has_results))
 

@@ -11,7 +11,7 @@ from simgap._util.jsontext import as_json_text
 from simgap._util.plain_text import without_keys
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
-from simgap.environment.verdict import Grader, agrees_with, is_pass
+from simgap.environment.verdict import Grader, agrees_with
 from simgap.episode import DOMAIN_ERROR, OUT_OF_SCOPE, SCORED, Episode, exchanges
 from simgap.episode.frames import USER, Frames, Row, Types, frame_of
 from simgap.errors import InputError
@@ -39,6 +39,10 @@ _UNCOUNTED_RULINGS = (
     "uncounted_rulings: rest on a recorded judge's pass, stored without how many assertions it ruled on. "
     "Ingest their file again, so that a judge who skipped some does not count"
 )
+_SAW_ANSWERS = (
+    "agent_saw_answers: are of an agent that was shown the ground truth, so its rate says nothing of a real one"
+)
+_UNSCALED = "reward_scale: have a reward outside 0–1, and only 1 counts as a success. Ingest them with --success-at"
 _NOT_GRADED = (
     "not_graded: cannot be graded, and count as errors: the pack's code fails on their calls, or it has lost their "
     "task. `simgap show` has the cause"
@@ -69,6 +73,8 @@ def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] 
             _require_sound_pack(grader, episode.task_id)
             failed = replace(episode, status="error", reason=DOMAIN_ERROR, detail=without_keys(str(error)))
             stored, row["verdict_doubts"] = stored._replace(episode=failed), [_NOT_GRADED]
+        if doubts := _doubts_of_its_source(episode, row["reward_trusted"]):
+            row["verdict_doubts"] = [*row.get("verdict_doubts", ()), *doubts]
         tables["scored"].append(_facts(packs, stored, calls, grader.pack.domain.writing if grader else None) | row)
         tables["tool_calls"] += calls
     episodes = [stored.episode for stored in shard]
@@ -82,6 +88,13 @@ def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] 
         "writing": writing(messages, words.lists),
         "rulings": [row for stored in shard for row in _rulings(rulings, stored)],
     }
+
+
+def _doubts_of_its_source(episode: Episode, is_trusted: bool) -> list[str]:
+    if episode.status not in SCORED:
+        return []
+    is_unscaled = is_trusted and episode.success_at is None and not 0 <= (episode.recorded_reward or 0) <= 1
+    return [doubt for doubt, holds in ((_SAW_ANSWERS, episode.saw_answers), (_UNSCALED, is_unscaled)) if holds]
 
 
 def _require_sound_pack(grader: Grader | None, task_id: str) -> None:
@@ -142,7 +155,7 @@ def _without_replay(grader: Grader | None, episode: Episode) -> Row:
         return row | {"ungraded": True}
     if episode.status in SCORED and episode.has_short_judge(episode.task):
         return row | {"reward_trusted": True, "unjudged": True}
-    success = is_pass(episode.recorded_reward or 0) if episode.status in SCORED else None
+    success = episode.recorded_pass if episode.status in SCORED else None
     return row | {"reward_trusted": True, "success": success}
 
 
@@ -163,7 +176,7 @@ def _by_replay(references: References, replayed: Replayed, stored: Stored, table
         "outputs_match": verdict.outputs_match,
         "failed_checks": [*map(str, verdict.failed_checks)],
         "requires_outputs": bool(task.required_outputs),
-        "reward_agrees": agrees_with(episode.recorded_reward, verdict.success),
+        "reward_agrees": agrees_with(episode, verdict.success),
         "confirmed_and_stopped": consents_and_stops(episode),
         "volunteered_identity": volunteers_identity(episode),
         "invented_identifier": any(invented_identifiers(episode.messages, task.instruction)),

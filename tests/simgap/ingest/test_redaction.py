@@ -125,7 +125,7 @@ def leaks(workspace):
 
 
 def test_nothing_unredacted_reaches_the_workspace_and_a_person_is_still_forgotten_by_their_address(workspace, ingest):
-    assert 'value "[email]"' in ingest(redact=True).set_aside()[0]
+    assert 'role "[email]"' in ingest(redact=True).set_aside()[0]
     quick_build(workspace)
     assert leaks(workspace) == []
     joined = "SELECT country FROM core.episodes JOIN core.participants USING (participant_id)"
@@ -156,7 +156,7 @@ def test_someone_who_was_forgotten_before_stays_out(workspace, ingest):
 
 def test_an_error_that_stops_the_ingest_quotes_nothing_unredacted(workspace, tmp_path):
     path = write_logs(tmp_path / "chats.jsonl", [{"messages": [{"role": MAIL}]}])
-    with pytest.raises(InputError, match=r'value "\[email\]"') as refused:
+    with pytest.raises(InputError, match=r'role "\[email\]"') as refused:
         ingest_files(workspace, [path], Names("shop", "bot", human=True), None, Options(redact=True))
     assert refused.value.__context__ is None
 
@@ -164,7 +164,12 @@ def test_an_error_that_stops_the_ingest_quotes_nothing_unredacted(workspace, tmp
 def test_the_study_can_have_the_inbox_redacted(workspace):
     workspace.study_file.write_text("[redaction]\nalways = true\npatterns = { order = 'W\\d{7}' }")
     (inbox := workspace.root / "inbox").mkdir()
-    chat = {"messages": said(f"W2378156 {MAIL}"), "benchmark": "shop", "agent": "bot", "user_kind": "human"}
+    chat = {
+        "messages": said(f"W2378156 {MAIL}", "Found it."),
+        "benchmark": "shop",
+        "agent": "bot",
+        "user_kind": "human",
+    }
     write_logs(inbox / "chats.jsonl", [chat])
     assert ingest_inbox(workspace) == []
     assert stored(workspace)[0].messages[0].content == "[order] [email]"

@@ -62,7 +62,7 @@ def test_bad_input_leaves_the_workspace_as_it_was(workspace, logs, more, flags, 
 def test_a_bad_record_is_set_aside_with_its_place_and_the_rest_is_stored(workspace, logs):
     write_logs(logs, [log(0), {"task_id": 1}, log(1) | {"task_id": 99}, log(2)])
     first, second = ingest(workspace, logs, **PEOPLE).set_aside()
-    assert "logs.jsonl: line 2: Object missing required field `messages`" in first
+    assert "logs.jsonl: line 2: has nothing at `messages`" in first
     assert "logs.jsonl: line 3: demo-retail has no task '99'" in second
     quick_build(workspace)
     assert [row["place"] for row in query(workspace, "FROM core.set_aside")] == ["line 2", "line 3"]

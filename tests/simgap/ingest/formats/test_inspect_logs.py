@@ -39,7 +39,15 @@ def test_one_of_several_scores_must_be_chosen_and_an_error_is_no_failure(workspa
     (path := tmp_path / "log.json").write_text(json.dumps(dict(reversed(log.items()))))
     with pytest.raises(InputError, match=r"sample 1: has the scores includes, tone\. Choose one"):
         ingest(workspace, path)
-    ingest(workspace, path, "reward=scores.tone.value")
+    with pytest.raises(InputError, match="--success-at"):
+        ingest(workspace, path, "reward=scores.tone.value")
+    ingest_files(
+        workspace,
+        [path],
+        Names(simulator="s", trust_reward=True, success_at=1),
+        None,
+        Options(("reward=scores.tone.value",)),
+    )
     assert sorted((one.status, one.recorded_reward) for one in stored(workspace)) == [
         ("error", 0.5),
         *[("finished", 0.5)] * 2,

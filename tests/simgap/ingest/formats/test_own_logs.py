@@ -64,7 +64,7 @@ def test_dotted_paths_say_where_each_field_is(workspace, ingest, content):
         (["messages=thread"], "but thread holds an object with the keys: turns."),
         (["messages=thread.turns", "participant_id=meta"], "but meta holds an object with the keys: user.id, csat"),
         (["messages=thread.turns", "reward=meta.csat"], "reward should be a number, but meta.csat holds a list"),
-        (["messages=thread.turns", "reward=status"], "reward should be a number, but status holds text."),
+        (["messages=thread.turns", "reward=status"], "its reward is 'closed', which simgap does not know"),
         ([], "keys are: status, thread, meta. For chats, add --field messages=PATH, where PATH may be thread.turns"),
         (["turns=x"], "NAME is one of messages, id, task_id"),
     ],

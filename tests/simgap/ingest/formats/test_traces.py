@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 
 import pytest
 
@@ -183,8 +184,62 @@ def test_other_providers_calls_are_read(workspace, tmp_path, exchange):
     assert scripts(workspace) == [("a", CALL, "A")]
 
 
-def test_a_span_that_was_cut_off_is_set_aside_and_the_rest_is_stored(workspace, tmp_path):
-    calls = [(("a",), "A"), ('[{"role": "user", "content": "a"}, {"ro', "B")]
-    (aside,) = ingest(workspace, write_logs(tmp_path / "log", generations(calls, "s"))).set_aside()
-    assert "line 2: span o1: its messages are not a JSON list" in aside
-    assert scripts(workspace) == [("a", "A")]
+CUT_OFF = '[{"role": "user", "content": "a"}, {"role": "assistant", "content": "A"}, {"ro'
+ODD = [*said("a", "A"), {"role": "user", "content": [{"type": "hologram"}]}]
+
+
+@pytest.mark.parametrize("session", ["s", None])
+@pytest.mark.parametrize(("later", "cause"), [(CUT_OFF, "not a JSON list"), (json.dumps(ODD), "`hologram`")])
+def test_a_span_that_cannot_be_read_takes_its_whole_conversation_and_no_other(
+    workspace, tmp_path, session, later, cause
+):
+    *broken, other = generations([(("a",), "A"), (later, "B"), (("c",), "C")], session)
+    (aside,) = ingest(workspace, write_logs(tmp_path / "log", [*broken, other | {"sessionId": None}])).set_aside()
+    assert re.search(f"line 2: span o1: .*{cause}.* Its whole conversation is set aside", aside)
+    assert scripts(workspace) == [("c", "C")]
+
+
+def test_a_span_that_cannot_be_read_costs_nothing_where_a_later_one_has_the_history(workspace, tmp_path):
+    calls = [(("a",), "A"), (CUT_OFF, "B"), (("a", "A", "b", "B", "c"), "C")]
+    assert ingest(workspace, write_logs(tmp_path / "log", generations(calls, "s"))).set_aside() == []
+    assert scripts(workspace) == [("a", "A", "b", "B", "c", "C")]
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (TRACES / "by_frameworks").iterdir()))
+def test_what_each_framework_wrote_is_read_as_the_conversation_that_it_had(workspace, name):
+    ingested = ingest_files(workspace, [TRACES / "by_frameworks" / name], Names("shop", "bot", human=True))
+    assert ingested.set_aside() == []
+    assert scripts(workspace) == [LAMP]
+
+
+def test_calls_that_name_the_response_before_are_one_conversation_with_no_session(workspace, tmp_path):
+    lines = [line.replace("session.id", "other") for line in lines_of("by_frameworks/agents-chained.otlp.jsonl.gz")]
+    (path := tmp_path / "log").write_text("".join(lines))
+    ingest(workspace, path)
+    assert scripts(workspace) == [LAMP]
+
+
+@pytest.mark.parametrize("wrap", [lambda body: body, lambda body: {"request": body}], ids=["beside", "under request"])
+def test_a_proxys_log_of_calls_is_one_conversation(workspace, tmp_path, wrap):
+    calls = [
+        wrap({"model": "bot", "messages": said(*HOURS[:at])})
+        | {"id": at, "response": {"choices": [{"message": {"role": "assistant", "content": HOURS[at]}}]}}
+        for at in (1, 3)
+    ]
+    ingest(workspace, write_logs(tmp_path / "log", calls))
+    assert scripts(workspace) == [HOURS]
+
+
+@pytest.mark.parametrize(
+    ("sent", "reply", "cause"),
+    [
+        ("<|im_start|>system\nBe brief.<|im_end|>", "A", "chat template"),
+        ('{"question": "a", "documents": []}', "A", "Its keys are: question, documents"),
+        ('[{"role": "tool", "tool_call_id": "k", "content": "packed"}]', "A", "continues a call that is in none"),
+        (("a",), None, "none of its replies"),
+        ("", "A", "an output and no input"),
+    ],
+)
+def test_a_call_that_does_not_show_both_sides_words_is_refused(workspace, tmp_path, sent, reply, cause):
+    with pytest.raises(InputError, match=cause):
+        ingest(workspace, write_logs(tmp_path / "log", generations([(sent, reply)], "s")))
