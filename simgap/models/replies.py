@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from simgap._util.jsontext import Record, mended, objects_in
+from simgap._util.jsontext import Json, Record, mended, objects_in
 from simgap.episode import Call
 from simgap.episode.chat import ChatMessage, to_message
 from simgap.episode.providers import as_plain
@@ -58,11 +58,12 @@ class Reply(NamedTuple):
 def read_reply(raw: Record, turn: int) -> Reply:
     """Raises ValueError for what is not a chat message."""
     raw = mended(raw)
-    plain, *more = as_plain(raw, "assistant", raw.get("content"), raw.get("tool_calls"))
-    message = to_message(msgspec.convert(plain, ChatMessage))
-    if more or plain["role"] != "assistant" or len(message.calls) != len(raw.get("tool_calls") or ()):
+    content = msgspec.convert(raw.get("content"), str | list[Json] | None)
+    plain, *more = as_plain(raw, "assistant", content, None)
+    if more or plain["role"] != "assistant" or (plain.get("tool_calls") and not raw.get("tool_calls")):
         # The reply goes back into the model's history as it came.
         raise ValueError("its tool calls are not in OpenAI's `tool_calls` form; convert them")
+    message = to_message(msgspec.convert(plain | {"tool_calls": raw.get("tool_calls")}, ChatMessage))
     said, thought = split_reasoning(message.content)
     calls = tuple(
         call if call.id else Call(f"call_{turn}_{at}", call.name, call.arguments)

@@ -108,7 +108,7 @@ def _parts(part: Json) -> list[Part]:
             return found
     if kind == "item_reference":
         raise ValueError("a message is an `item_reference` to one that the provider keeps. Export that item.")
-    raise _unknown(f"of type `{str(kind)[:60]}`, with {', '.join(key[:30] for key in part)[:100]},")
+    raise _unknown(f"of type `{str(kind)[:60]}` (its keys are: {', '.join(key[:30] for key in part)[:100]})")
 
 
 def _field(key: str, value: Json, part: Record) -> list[Part]:
@@ -123,7 +123,7 @@ def _field(key: str, value: Json, part: Record) -> list[Part]:
 
 
 def _unknown(which: str) -> ValueError:
-    return ValueError(f"a message has a part {which} that simgap does not know. Make it text, or take it out.")
+    return ValueError(f"a message has a part {which} that simgap cannot read. Make it text, or take it out.")
 
 
 def _with_calls(parts: list[Part], calls: list[ToolUse]) -> list[Part]:

@@ -143,6 +143,8 @@ def _why_unknown(path: Path, layout: Layout, records: list[Json] | None) -> str:
         inner = (value[:PROBES] for value in objects[0].values() if isinstance(value, list))
         objects += (item for items in inner for item in items if isinstance(item, dict))
     if "messages" in layout.paths:
+        if any(leads_somewhere(one, layout.paths["messages"]) for one in objects):
+            return "holds no episodes"
         return wrong_path("messages", layout.paths["messages"], objects)
     for name in message_rows.NEEDED if objects else ():
         if (where := layout.paths.get(name)) and not any(leads_somewhere(one, where) for one in objects):

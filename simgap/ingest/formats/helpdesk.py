@@ -33,12 +33,16 @@ HTML = "Took the text out of the HTML in {:,} conversations."
 
 
 def is_private(message: Record) -> bool:
-    marks = ((str(message[key]).strip().casefold(), MARKS[key]) for key in message.keys() & MARKS.keys())
+    marks = ((_as_word(message[key]), MARKS[key]) for key in message.keys() & MARKS.keys())
     return any(value in marking for value, marking in marks) or _direction_of(message) == "activity"
 
 
+def _as_word(value: Json) -> str:
+    return str(value).strip().casefold().removesuffix(".0")
+
+
 def _direction_of(message: Record) -> str | None:
-    if "private" not in message or (kind := str(message.get("message_type"))) == "None":
+    if "private" not in message or (kind := _as_word(message.get("message_type"))) == "none":
         return None
     return kind if kind in _CHATWOOT.values() else "outgoing" if kind == "template" else _CHATWOOT.get(kind)
 

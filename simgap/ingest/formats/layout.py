@@ -75,7 +75,8 @@ class Layout:
         """Beside another name for the customer, `human` or `user` is as likely to be one of the staff."""
         keys = {str(name).strip().casefold() for name in customers}
         for name in ("human", "user") if len(keys) > 1 else ():
-            if name in keys and name not in self.named_roles and (others := keys - {name, *self._settled}):
+            others = [key for key in keys if plain_name(key) not in (name, *self._settled)]
+            if name in keys and name not in self.named_roles and others:
                 flags = f"--role {name}=assistant, or --role {name}=user"
                 raise ValueError(f"has both {min(others)!r} and {name!r}. Add {flags}.")
 
@@ -143,7 +144,7 @@ def wrong_path(name: str, path: str, values: Iterable[Json], within: str = "reco
     ends = [_follow(value, path) for value in values]
     rest = min((rest for _, rest in ends), key=len, default=path)
     there = [decoded(found) for found, left in ends if left == rest]
-    where = f"Under {path[: -len(rest) - 1]}" if rest != path else "At the top"
+    where = f"Under {path.removesuffix(rest).removesuffix('.')}" if rest != path else "At the top"
     if keys := list(dict.fromkeys(key for one in there if isinstance(one, Mapping) for key in one)):
         found = f"the keys are: {listed(keys)}"
     elif any(isinstance(one, list) for one in there):
@@ -155,6 +156,8 @@ def wrong_path(name: str, path: str, values: Iterable[Json], within: str = "reco
 
 def wrong_kind(name: str, path: str, value: Json, wanted: str) -> str:
     """The path leads somewhere, but stops short of the field or at another one."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        return f"{path} starts as a list, but is not JSON. It may be cut off, as a spreadsheet cuts a long cell."
     if isinstance(value, Mapping):
         found = f"an object with the keys: {listed(list(value))}"
     else:

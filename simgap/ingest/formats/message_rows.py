@@ -133,7 +133,7 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
             aside.append((place, Unreadable(f"its {columns['id']} is empty, so it is in no conversation")))
         elif DAMAGE in row:
             damaged.setdefault(key, (place, Unreadable(f"{row[DAMAGE]} Its whole conversation is set aside.")))
-        elif marks and helpdesk.is_private({mark: whole(row.get(title)) for mark, title in marks.items()}):
+        elif marks and helpdesk.is_private({mark: row.get(title) for mark, title in marks.items()}):
             with_notes.add(key)
         elif values[at_content] is not None or values[at_role] is not None:
             (chats.get(key) or chats.setdefault(key, _Chat(place, []))).rows.append(values)

@@ -17,6 +17,7 @@ ROLE_KEYS = ("role", "speaker", "from", "sender", "author", "type")
 CONTENT_KEYS = ("content", "parts", "text", "message", "value", "body", "utterance")
 _CALL_KEYS = ("tool_calls", "toolCalls")
 _ABOUT_CALLS = re.compile(r"(?i)(tool|function)_?(call|use|result|response|invocation|output)")
+_PARTS = re.compile(r'\[\{"(text":|toolUse":|toolResult":|type": ?"text")')
 _READ = (*_CALL_KEYS, "function_call", "invalid_tool_calls", "tool_call_chunks", "tool_call_id", "toolCallId")
 _BEYOND_PLAIN = (
     *CONTENT_KEYS[1:], "toolCalls", "toolCallId", "call_id", "function_call", "invalid_tool_calls", "additional_kwargs",
@@ -100,14 +101,20 @@ def _converted(message: Record, role: str, layout: Layout) -> list[Record]:
     content = field("content", *CONTENT_KEYS)
     if not content and "content" not in layout.paths:
         content = message.get("parts") or content
-    # Tables and traces hold a list of parts as JSON text.
-    if isinstance(content, str) and content.startswith("[{") and are_parts(listed := decoded(content), role):
-        content = listed
+    if isinstance(content, str) and content.startswith("[{"):
+        content = _parts_in(content, role)
     if layout.paths.get("tool_call_id"):
         message = message | {"tool_call_id": field("tool_call_id")}
     made = as_plain(message, role, content, decoded(field("tool_calls", *_CALL_KEYS)))
     kept = {key: True for key in ("suggested", "attachments") if message.get(key)}
     return [one | kept for one in made] if kept else made
+
+
+def _parts_in(text: str, role: str) -> Json:
+    """Tables and traces hold a list of parts as JSON text."""
+    if (listed := decoded(text)) is text and role != "tool" and _PARTS.match(text):
+        raise ValueError("a message's list of parts is not JSON. It may be cut off by a limit on its length.")
+    return listed if are_parts(listed, role) else text
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from simgap._util.jsontext import Json, Record, digest
 from simgap.episode.providers import messages_in
 from simgap.episode.providers.parts import first
-from simgap.ingest.formats.layout import OF_CONVERSATION, decoded
+from simgap.ingest.formats.layout import OF_CONVERSATION, decoded, plain_name
 
 # Langfuse's own exports are given the names that its SDK sends these under.
 LANGFUSE_INPUT, LANGFUSE_OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
@@ -111,7 +111,7 @@ def _of_langfuse(record: Record) -> Span:
     ours = {
         LANGFUSE_INPUT: record.get("input"),
         LANGFUSE_OUTPUT: record.get("output"),
-        LANGFUSE_TYPE: str(record.get("type") or "trace").lower(),
+        LANGFUSE_TYPE: plain_name(str(record.get("type") or "trace")),
         LANGFUSE_MODEL: record.get("model") or _field(record, "providedModelName"),
         "session.id": _field(record, "sessionId"),
         "user.id": _field(record, "userId"),

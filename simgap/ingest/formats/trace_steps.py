@@ -95,7 +95,10 @@ class Steps:
         if found := self._fields_of(span.attributes):
             for key in (span.trace, span.id), (span.trace, ""):
                 self.fields[key] = found | self.fields[key]
-        self.lacks_io |= LANGFUSE_TYPE in span.attributes and "id" in span.attributes and "input" not in span.attributes
+        self.lacks_io |= span.attributes.get(LANGFUSE_TYPE) == "generation" and span.attributes.keys() & {
+            "id",
+            "input",
+        } == {"id"}
         if (kind := kind_of(span)) and kind != "model" and span.id:
             self._kinds[span.trace, span.id] = kind
         if self._kinds.get((span.trace, span.id)) == "other":

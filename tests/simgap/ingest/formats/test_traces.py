@@ -237,6 +237,7 @@ def test_a_proxys_log_of_calls_is_one_conversation(workspace, tmp_path, wrap):
         ('{"question": "a", "documents": []}', "A", "Its keys are: question, documents"),
         ('[{"role": "tool", "tool_call_id": "k", "content": "packed"}]', "A", "continues a call that is in none"),
         (("a",), None, "none of its replies"),
+        (('[{"text": "Where is my la',), "A", "may be cut off"),
         ("", "A", "an output and no input"),
     ],
 )
