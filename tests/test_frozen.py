@@ -30,7 +30,9 @@ def test_all_that_version_1_stored_is_still_there_and_nothing_is_paid_for_or_cou
 
 def test_all_that_version_3_stored_is_still_there_and_its_nights_are_a_baseline(simgap, workspace):
     shutil.unpack_archive(ROOT / "tests" / "frozen" / "store-3.zip", workspace.root)
+    assert "may have misread 1 files" in simgap("status").out
     assert "4 unchanged" in simgap("ingest", "people.jsonl", "--participants", "people.csv", "--no-build").out
+    assert "misread" not in simgap("status").out
     assert "Nothing was missing" in simgap("run", "--batch", "2026-01-02").out
     batches = query(workspace, "SELECT batch, count(*), count_if(success) FROM core.episodes GROUP BY 1 ORDER BY 1")
     assert [tuple(row.values()) for row in batches] == [("2026-01-01", 8, 2), ("2026-01-02", 8, 1), ("main", 4, 2)]
@@ -38,13 +40,18 @@ def test_all_that_version_3_stored_is_still_there_and_its_nights_are_a_baseline(
     assert "2 batches" in simgap("compare", "demo-agent", "demo-agent@scratch").out
 
 
-def test_all_that_version_7_stored_is_still_there_and_what_was_taken_out_stays_out(simgap, workspace):
-    shutil.unpack_archive(ROOT / "tests" / "frozen" / "store-7.zip", workspace.root)
+def test_all_that_version_8_stored_is_still_there_and_what_was_taken_out_stays_out(simgap, workspace):
+    shutil.unpack_archive(ROOT / "tests" / "frozen" / "store-8.zip", workspace.root)
     ingested = simgap("ingest", "people.jsonl", "--participants", "people.csv", "--redact", "--no-build")
     assert "2 unchanged" in ingested.out and "1 of forgotten people kept out" in ingested.out
     assert "Nothing was missing" in simgap("run", "--batch", "2026-01-02").out
     batches = query(workspace, "SELECT batch, count(*), count_if(success) FROM core.episodes GROUP BY 1 ORDER BY 1")
-    assert [tuple(row.values()) for row in batches] == [("2026-01-02", 8, 1), ("main", 2, 2), ("scratch", 8, 3)]
+    assert [tuple(row.values()) for row in batches] == [
+        ("2026-01-02", 8, 1),
+        ("main", 2, 2),
+        ("rated", 2, 1),
+        ("scratch", 8, 3),
+    ]
     assert [row["batch"] for row in query(workspace, "FROM marts.history WHERE simulator NOT NULL")] == ["2026-01-02"]
     people = query(workspace, "SELECT participant_id, dialect FROM core.participants ORDER BY dialect")
     assert [(row["participant_id"][:9], row["dialect"]) for row in people] == [("redacted-", "a"), ("7", "b")]
