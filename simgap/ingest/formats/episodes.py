@@ -155,11 +155,11 @@ def _why_unknown(path: Path, layout: Layout, records: list[Json] | None) -> str:
     why = f"not a format that simgap reads ({known}). A table of people goes after --participants."
     if keys := list(dict.fromkeys(key for one in objects for key in one)):
         lacking = " ".join(f"--field {name}=KEY" for name in message_rows.lacking_columns(layout, keys))
-        if not lacking:
-            return "holds no episodes"
         why += f" Its keys are: {listed(keys)}."
         if lists := list(dict.fromkeys(found for one in objects for found in list_paths(one))):
             return f"{why} For chats, add --field messages=PATH, where PATH may be {listed(lists)}"
+        if not lacking:
+            return "holds no episodes"
         if len(texts := _lists_of_texts(objects)) > 1:
             return f"keeps each side's turns in a list of its own ({listed(texts)}), which hides their order. {CONVERT}"
         if "id" in message_rows.lacking_columns(layout, keys) and (replies := message_rows.why_replies(keys)):

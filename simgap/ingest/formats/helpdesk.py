@@ -23,13 +23,23 @@ _CHATWOOT = {"0": "incoming", "1": "outgoing", "2": "activity", "3": "outgoing"}
 _BLOCKS = ("p", "div", "li", "tr", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6")
 # A tag in the middle of a sentence may be what the customer typed.
 _HTML = re.compile(
-    rf"\A\s*<(?:!doctype|html|body|span|ul|ol|table|{'|'.join(_BLOCKS)})[\s>].*>\s*\Z|\S<br\s*/?>",
+    rf"\A\s*<(?:!doctype|html|body|span|ul|ol|table|{'|'.join(_BLOCKS)})[\s>].*</\w+>|\S<br\s*/?>",
     re.IGNORECASE | re.DOTALL,
 )
 
 
 PRIVATE = "Left out the private notes and staff's events of {:,} conversations."
 HTML = "Took the text out of the HTML in {:,} conversations."
+
+
+def opening_of(record: Record, path: str) -> list[Json]:
+    """Intercom and Freshdesk keep a conversation's first message apart from the list at this path."""
+    match record:
+        case {"source": {"body": str(), "author": _} as source} if path.endswith("conversation_parts"):
+            return [source]
+        case {"description_text": str(text)} if path == "conversations":
+            return [{"role": "incoming", "content": text}]
+    return []
 
 
 def is_private(message: Record) -> bool:
@@ -42,6 +52,8 @@ def _as_word(value: Json) -> str:
 
 
 def _direction_of(message: Record) -> str | None:
+    if "private" in message and isinstance(message.get("incoming"), bool):
+        return "incoming" if message["incoming"] else "outgoing"
     if "private" not in message or (kind := _as_word(message.get("message_type"))) == "none":
         return None
     return kind if kind in _CHATWOOT.values() else "outgoing" if kind == "template" else _CHATWOOT.get(kind)
@@ -56,13 +68,14 @@ def as_seen(messages: list[Json]) -> list[Json]:
 
 
 def without_html(messages: list[ChatMessage]) -> list[ChatMessage]:
-    """The same list where there is none. One such message among a side's plain ones is what they typed."""
+    """The same list where there is none. Among a side's plain messages, one that is no paragraph is what they typed."""
     found = [at for at, one in enumerate(messages) if one.content and "<" in one.content and _HTML.search(one.content)]
     if not found:
         return messages
     marked, said = Counter(messages[at].role for at in found), Counter(one.role for one in messages if one.content)
     sides = [role for role in ("user", "assistant") if 2 * marked[role] > said[role]]
-    plain = {at: _plain(messages[at]) for at in found if messages[at].role in sides}
+    spoken = ((at, one) for at in found if (one := messages[at]).role in ("user", "assistant"))
+    plain = {at: _plain(one) for at, one in spoken if one.role in sides or one.text().startswith("<p>")}
     return [plain.get(at, one) for at, one in enumerate(messages)] if plain else messages
 
 

@@ -28,9 +28,12 @@ _USUAL_ROLES = {
     "user": "user customer human client visitor caller contact enduser member guest prompter inbound incoming",
     "assistant": "assistant agent bot chatbot ai model gpt llm operator support admin outbound outgoing",
     "system": "system developer",
-    "tool": "tool function",
+    "tool": "tool function observation",
 }
 _ROLE_OF = {name: role for role, names in _USUAL_ROLES.items() for name in names.split()}
+# In ShareGPT's format, a message from one of these is a call, as JSON.
+CALLERS = ("function_call", "tool_call")
+_ROLE_OF |= {name.replace("_", ""): "assistant" for name in CALLERS}
 _LISTED = 30
 CONVERT = (
     'Write a line of JSON for each chat: {"id": 1, "messages": [{"role": "user", "content": "…"}, '

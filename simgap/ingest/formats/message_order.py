@@ -13,12 +13,25 @@ _WAY_OUT = "Name another column with --field order=COLUMN, or keep the file's or
 _DECIMAL_COMMA = re.compile(r",(?=\d{1,2}$)")
 # `float` takes NaN, which then sorts anywhere.
 _MISSING = ("", "NaN", "nan", "NAN", "NaT", "NA", "NULL", "null")
+_TIMES = ("created_at", "createdAt", "timestamp", "sent_at", "ts", "time")
 _ANY_DAY = datetime(2000, 1, 1)
 
 
 def in_order(columns: Sequence[Sequence[Json]]) -> list[int]:
     """The rows' positions, sorted by the first column. Later columns, and then the file's order, break ties."""
     return _sorted([_keys(values) for values in columns])
+
+
+def oldest_first(messages: list[Json]) -> list[Json]:
+    """Some services list a conversation from its latest message back."""
+    if len(messages) < 2 or not isinstance(messages[0], dict):
+        return messages
+    if key := next((key for key in _TIMES if key in messages[0]), None):
+        times = [one.get(key) if isinstance(one, dict) else None for one in messages]
+        with suppress(ValueError):
+            if in_order([[times[0], times[-1]]]) == [1, 0] and in_order([times]) == list(range(len(times)))[::-1]:
+                return messages[::-1]
+    return messages
 
 
 def _sorted(keys: list[list[float]]) -> list[int]:

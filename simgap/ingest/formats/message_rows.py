@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -11,20 +11,24 @@ from simgap._util.files import limits
 from simgap._util.files.json_records import Unreadable, json_records
 from simgap._util.files.rows import DAMAGE, table_rows
 from simgap._util.jsontext import Json, Record
+from simgap.episode.providers import openai_responses
 from simgap.errors import bad_file
 from simgap.ingest.formats import chat_logs, helpdesk
 from simgap.ingest.formats.layout import (
+    CALLERS,
     CONVERT,
     OF_CONVERSATION,
     OF_MESSAGE,
     SKIP,
     Layout,
     at,
+    decoded,
     leads_somewhere,
     plain_name,
     wrong_path,
 )
 from simgap.ingest.formats.message_order import in_order
+from simgap.ingest.formats.messages import about_calls
 from simgap.ingest.formats.own_logs import as_reward, cell, whole
 from simgap.ingest.formats.recorded import Format, Note
 
@@ -120,6 +124,7 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
     marks = {key: title for title in titles if (key := _MARKS.get(plain_name(title))) and title not in paths}
     chats: dict[str, _Chat] = {}
     with_notes = set[str]()
+    names += ["more"]
     damaged: dict[str, tuple[str, Unreadable]] = {}
     aside, size = list[tuple[str, Json]](), 0
     at_id, at_role, at_content = map(names.index, NEEDED)
@@ -135,7 +140,8 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
             damaged.setdefault(key, (place, Unreadable(f"{row[DAMAGE]} Its whole conversation is set aside.")))
         elif marks and helpdesk.is_private({mark: row.get(title) for mark, title in marks.items()}):
             with_notes.add(key)
-        elif values[at_content] is not None or values[at_role] is not None:
+        elif (more := _more_in(row, paths)) or values[at_content] is not None or values[at_role] is not None:
+            values = (*values, more)
             (chats.get(key) or chats.setdefault(key, _Chat(place, []))).rows.append(values)
             size += limits.BYTES_A_MESSAGE + (len(text) if isinstance(text := values[at_content], str) else 0)
             if size > limits.HELD_BYTES:
@@ -158,9 +164,34 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
     yield "", Note(f"Took {taken}, in the order of {order or 'the file'}. To choose other columns, use --field.")
 
 
+def _more_in(row: Record, paths: list[str]) -> Record | None:
+    """The call or the result that a row holds beside its role and its text."""
+    if "type" in row and (item := openai_responses.message(_cells(row))):
+        return item
+    more = {key: decoded(row[key]) for key in _beyond_text(tuple(row)) if key not in paths and cell("", row[key])}
+    return more or None
+
+
+def _cells(row: Record) -> Record:
+    return {
+        key: value
+        for key, value in row.items()
+        if value not in (None, "") and (key != "type" or isinstance(value, str))
+    }
+
+
+@lru_cache(maxsize=256)
+def _beyond_text(keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if key in ("function_call", "refusal") or key in about_calls(keys)]
+
+
 def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Layout) -> Record:
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-    roles = list(map(sides.role_of, columns["role"]))
+    more = columns["more"]
+    roles = [
+        item["role"] if item and "role" in item else sides.role_of(name)
+        for name, item in zip(columns["role"], more, strict=True)
+    ]
     sides.check_sides(name for name, role in zip(columns["role"], roles, strict=True) if role == "user")
     kept = [row for row, role in enumerate(roles) if role != SKIP]
     if keys := [[columns[name][row] for row in kept] for name in _ORDER if name in columns]:
@@ -184,8 +215,9 @@ def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Lay
     content, calls, call_ids = (columns.get(name) or [None] * len(rows) for name in OF_MESSAGE[1:])
     messages = []
     for row in kept:
-        message = {"role": roles[row], "content": content[row], "speaker": columns["role"][row]}
+        role = name if (name := columns["role"][row]) in CALLERS and roles[row] == "assistant" else roles[row]
+        message = {"role": role, "content": content[row], "speaker": columns["role"][row]}
         if calls[row] or call_ids[row]:
             message |= {"tool_calls": cell("", calls[row]), "tool_call_id": cell("", call_ids[row])}
-        messages.append(message)
+        messages.append(message | more[row] if more[row] else message)
     return record | {"messages": messages}

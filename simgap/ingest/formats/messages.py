@@ -10,14 +10,15 @@ from simgap._util.jsontext import Json, Record
 from simgap.episode.chat import ChatMessage
 from simgap.episode.providers import are_parts, as_plain, unwrapped
 from simgap.episode.providers.parts import first
-from simgap.ingest.formats.layout import AS_GIVEN, CONVERT, SKIP, Layout, at, decoded, is_role
+from simgap.ingest.formats.layout import AS_GIVEN, CALLERS, CONVERT, SKIP, Layout, at, decoded, is_role
 
 # In order of preference.
 ROLE_KEYS = ("role", "speaker", "from", "sender", "author", "type")
 CONTENT_KEYS = ("content", "parts", "text", "message", "value", "body", "utterance")
 _CALL_KEYS = ("tool_calls", "toolCalls")
-_ABOUT_CALLS = re.compile(r"(?i)(tool|function)_?(call|use|result|response|invocation|output)")
-_PARTS = re.compile(r'\[\{"(text":|toolUse":|toolResult":|type": ?"text")')
+_ABOUT_CALLS = re.compile(r"(?i)(tool|function)_?(call|use|result|response|invocation|output|input|arg|param)")
+_ENCODED = re.compile(r'\[\s*\{|\{\s*"type":')
+_PARTS = re.compile(r'\[\s*\{\s*"(text":|toolUse":|toolResult":|type": ?"text")')
 _READ = (*_CALL_KEYS, "function_call", "invalid_tool_calls", "tool_call_chunks", "tool_call_id", "toolCallId")
 _BEYOND_PLAIN = (
     *CONTENT_KEYS[1:], "toolCalls", "toolCallId", "call_id", "function_call", "invalid_tool_calls", "additional_kwargs",
@@ -33,7 +34,7 @@ def chat_messages(messages: list[Json], layout: Layout = AS_GIVEN, in_replies: b
             plain = convert(messages, list[ChatMessage])
             more = _beyond_plain(frozenset().union(*messages))
             is_plain = all(message.get(key) in (None, "", []) for key in more for message in messages)
-            if is_plain and not any(one.role != "tool" and one.text().startswith("[{") for one in plain):
+            if is_plain and not any(one.role != "tool" and _ENCODED.match(one.text()) for one in plain):
                 return plain
     try:
         return convert(_as_plain(messages, layout, in_replies), list[ChatMessage])
@@ -43,13 +44,13 @@ def chat_messages(messages: list[Json], layout: Layout = AS_GIVEN, in_replies: b
 
 @lru_cache(maxsize=1024)
 def _beyond_plain(keys: frozenset[str]) -> list[str]:
-    return [*keys.intersection(_BEYOND_PLAIN), *_about_calls(tuple(keys))]
+    return [*keys.intersection(_BEYOND_PLAIN), *about_calls(tuple(keys))]
 
 
 def _as_plain(messages: list[Json], layout: Layout, in_replies: bool) -> list[Record]:
     made: list[Record] = []
     names, tools, is_open = set[str](), set[str](), False
-    for message in map(unwrapped, _as_objects(messages, layout)):
+    for message in map(_unwrapped, _as_objects(messages, layout)):
         name = role_name(message, layout)
         # LangChain's handler for Langfuse gives a result the name of its tool.
         role = "tool" if isinstance(name, str) and name in tools and not is_role(name) else layout.role_of(name)
@@ -77,6 +78,13 @@ def role_name(message: Record, layout: Layout) -> Json:
     return first(found, "role", "type") if isinstance(found, dict) else found
 
 
+def _unwrapped(item: Record) -> Record:
+    """LangChain's SQL history keeps a whole message as JSON text."""
+    text = first(item, *CONTENT_KEYS)
+    inner = decoded(text) if isinstance(text, str) and text.startswith('{"type":') else text
+    return unwrapped(inner if isinstance(inner, dict) and "content" in (at(inner, "data") or ()) else item)
+
+
 def _as_objects(messages: list[Json], layout: Layout) -> list[Record]:
     if all(isinstance(one, dict) for one in messages):
         return messages
@@ -94,14 +102,20 @@ def _converted(message: Record, role: str, layout: Layout) -> list[Record]:
         return at(message, path) if (path := layout.paths.get(name)) else first(message, *keys)
 
     if "tool_calls" not in layout.paths and "tool_call_id" not in layout.paths:
-        for key in _about_calls(tuple(message)):
+        for key in about_calls(tuple(message)):
             if message[key] and isinstance(message[key], dict | list):
                 way_out = f"If it lists calls, add --field tool_calls={key}. Otherwise take it out."
                 raise ValueError(f"a message has `{key}`, which simgap does not know. {way_out}")
     content = field("content", *CONTENT_KEYS)
     if not content and "content" not in layout.paths:
         content = message.get("parts") or content
-    if isinstance(content, str) and content.startswith("[{"):
+    elif isinstance(content, str) and isinstance(beside := message.get("parts"), list):
+        # Its parts repeat the text, and may hold more.
+        content = [content, *(one for one in beside if isinstance(one, dict) and not {"text", "content"} & one.keys())]
+    if role == "assistant" and role_name(message, layout) in CALLERS:
+        calls = decoded(content)
+        return as_plain(message, role, None, calls if isinstance(calls, list) else [calls])
+    if isinstance(content, str) and _ENCODED.match(content):
         content = _parts_in(content, role)
     if layout.paths.get("tool_call_id"):
         message = message | {"tool_call_id": field("tool_call_id")}
@@ -114,11 +128,12 @@ def _parts_in(text: str, role: str) -> Json:
     """Tables and traces hold a list of parts as JSON text."""
     if (listed := decoded(text)) is text and role != "tool" and _PARTS.match(text):
         raise ValueError("a message's list of parts is not JSON. It may be cut off by a limit on its length.")
+    listed = [listed] if isinstance(listed, dict) and role != "tool" else listed
     return listed if are_parts(listed, role) else text
 
 
 @lru_cache(maxsize=1024)
-def _about_calls(keys: tuple[str, ...]) -> list[str]:
+def about_calls(keys: tuple[str, ...]) -> list[str]:
     """Passed over, they would turn a success into a failure without a sign."""
     return [key for key in keys if key not in _READ and _ABOUT_CALLS.match(key)]
 

@@ -14,7 +14,7 @@ from simgap.episode.origins import SourceFile
 from simgap.episode.participants import BLANKS
 from simgap.episode.providers import messages_in
 from simgap.errors import bad_file
-from simgap.ingest.formats import chat_logs
+from simgap.ingest.formats import chat_logs, helpdesk
 from simgap.ingest.formats.layout import (
     OF_CONVERSATION,
     OF_MESSAGE,
@@ -26,8 +26,9 @@ from simgap.ingest.formats.layout import (
     wrong_kind,
     wrong_path,
 )
+from simgap.ingest.formats.message_order import oldest_first
 from simgap.ingest.formats.recorded import Format, Recorded
-from simgap.ingest.formats.spans import holds_spans
+from simgap.ingest.formats.spans import bodies_of, ends_with_reply, holds_spans
 
 # Records whose keys an error shows.
 _SHOWN = 100
@@ -44,7 +45,9 @@ def json_format(layout: Layout) -> Format:
     def recognises(record: Record) -> bool:
         if "messages" in layout.paths:
             return leads_somewhere(record, layout.paths["messages"])
-        return ("messages" in record or ("role" not in record and bool(_in_bodies(record)))) and not holds_spans(record)
+        return (
+            "messages" in record or ("role" not in record and bool(messages_in(bodies_of(record)[0])))
+        ) and not holds_spans(record)
 
     return chat_logs.FORMAT._replace(recognises=recognises, read=partial(_read, layout), takes_fields=True)
 
@@ -147,7 +150,7 @@ def _read_log(layout: Layout, record: Record, source: SourceFile) -> Recorded:
     if not isinstance(messages, list):
         raise ValueError(wrong_kind("messages", _messages_path(layout), messages, "a list of messages"))
     if layout.paths.get("order"):
-        raise ValueError("--field order is for a file with a row a message. A list of messages is read in its order.")
+        raise ValueError("--field order is for a file with a row a message. A list is read from its oldest message on.")
     if "messages" in layout.paths:
         # Their `status` or `task` need not mean what ours does.
         record = {name: cell(name, record[name]) for name in OF_CONVERSATION if name in record} | conversation_fields(
@@ -157,22 +160,34 @@ def _read_log(layout: Layout, record: Record, source: SourceFile) -> Recorded:
         record = record | conversation_fields(record, layout)
     if not isinstance(reward := record.get("reward") or None, float | int | None):
         record = record | {"reward": as_reward(reward, layout.paths.get("reward", "reward"))}
-    return chat_logs.read(record | {"messages": messages}, source, layout)
+    return chat_logs.read(record | {"messages": oldest_first(messages)}, source, layout)
 
 
 def _messages_of(record: Record, layout: Layout) -> Json:
     if "messages" in layout.paths:
-        found = decoded(at(record, layout.paths["messages"]))
+        found = decoded(at(record, path := layout.paths["messages"]))
+        if isinstance(found, list):
+            return helpdesk.opening_of(record, path) + found
         return (_in_bodies(found) or found) if isinstance(found, dict) else found
     if not isinstance(listed := decoded(record.get("messages")), list):
         return listed or _in_bodies(record) or None
-    return listed + (messages_in(decoded(record.get("response"))) or [])
+    return listed + _reply_to(listed, record) if "response" in record or "choices" in record else listed
 
 
 def _in_bodies(record: Record) -> list[Json]:
     """Of a provider's request, and of its response."""
-    sent = messages_in(decoded(record.get("request"))) or messages_in(record)
-    return sent + (messages_in(decoded(record.get("response"))) or []) if sent else []
+    return sent + _reply_to(sent, record) if (sent := messages_in(bodies_of(record)[0])) else []
+
+
+def _reply_to(sent: list[Json], record: Record) -> list[Json]:
+    if found := messages_in(response := bodies_of(record)[1]):
+        return found
+    # After the agent's last word, it is something else, such as an answer to a survey.
+    if not response or ends_with_reply(sent):
+        return []
+    if not (isinstance(response, str) or at(response, "content")):
+        raise ValueError("its `response` is neither text nor a message. To pass over it, add --field messages=messages")
+    return [{"role": "assistant"} | (response if isinstance(response, dict) else {"content": response})]
 
 
 def _messages_path(layout: Layout) -> str:

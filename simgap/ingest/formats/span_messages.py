@@ -83,6 +83,7 @@ def said_in(span: Span) -> Said | None:
         return Said(_list(sent), _first_choice(_list(answered), attributes), system)
     if sent := _numbered(attributes, "llm.input_messages"):
         answered = [{"role": "assistant"} | one for one in _numbered(attributes, "llm.output_messages")]
+        answered = answered or _messages(attributes.get("output.value"), "assistant")
         return Said(sent, answered[:1] if at(attributes, "llm.invocation_parameters.n") not in (None, 1) else answered)
     if sent := _numbered(attributes, "gen_ai.prompt"):
         answered = [{"role": "assistant"} | one for one in _numbered(attributes, "gen_ai.completion")]
@@ -95,17 +96,14 @@ def said_in(span: Span) -> Said | None:
         sent, answered = attributes.get("gen_ai.prompt"), attributes.get("gen_ai.completion")
     if not (sent or answered):
         return None
-    # A graph's output is its whole history.
-    start = -1 if attributes.get(LANGFUSE_TYPE) == "trace" else 0
-    return Said(_messages(sent, "user"), _messages(answered, "assistant")[start:])
+    return Said(_messages(sent, "user"), _messages(answered, "assistant"))
 
 
 def _first_choice(answered: list[Json], attributes: Record) -> list[Json]:
     """The customer saw only one of several choices. But some record one reply as a message for each of its parts."""
 
     def has_text(message: Json) -> bool:
-        parts = message.get("parts") or ()
-        return bool(message.get("content")) or any(part.get("type") == "text" for part in parts)
+        return bool(at(message, "content")) or any(at(part, "type") == "text" for part in at(message, "parts") or ())
 
     is_one_of_several = (attributes.get("gen_ai.request.choice.count") or 1) != 1 or all(map(has_text, answered))
     return answered[:1] if is_one_of_several else answered

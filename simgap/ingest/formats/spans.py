@@ -8,14 +8,16 @@ from typing import NamedTuple
 from simgap._util.jsontext import Json, Record, digest
 from simgap.episode.providers import messages_in
 from simgap.episode.providers.parts import first
-from simgap.ingest.formats.layout import OF_CONVERSATION, decoded, plain_name
+from simgap.ingest.formats.layout import OF_CONVERSATION, at, decoded, plain_name
 
 # Langfuse's own exports are given the names that its SDK sends these under.
 LANGFUSE_INPUT, LANGFUSE_OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
 LANGFUSE_TYPE, LANGFUSE_MODEL = "langfuse.observation.type", "langfuse.observation.model.name"
 
 _OTLP = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs", "batches")
-_OF_A_CHAT = OF_CONVERSATION[1:]
+_SESSIONS = ("session_id", "sessionId", "conversation_id", "thread_id")
+# Phoenix gives these attributes back as trees.
+_TREES = ("llm", "session", "user", "openinference", "input", "output")
 
 
 class Span(NamedTuple):
@@ -30,18 +32,50 @@ class Span(NamedTuple):
 
 
 def holds_spans(record: Record) -> bool:
-    if "messages" in record or "request" in record:
+    if _is_request(record) and not _is_langfuse(record):
         return is_logged_call(record)
     if page := _page(record):
-        return isinstance(page[0], dict) and _is_langfuse(page[0])
-    return _is_otlp(record) or _is_console_span(record) or _is_console_event(record) or _is_langfuse(record)
+        return isinstance(page[0], dict) and (_is_langfuse(page[0]) or _is_console_span(page[0]))
+    return (
+        _is_otlp(record)
+        or "context.span_id" in record
+        or _is_console_span(record)
+        or _is_console_event(record)
+        or _is_langfuse(record)
+    )
 
 
 def is_logged_call(record: Record) -> bool:
     """A request with its response, as a proxy logs them. With a task, a reward or such a label, it is a whole chat."""
-    if "response" not in record or not record.keys().isdisjoint(_OF_A_CHAT):
+    if record.keys().isdisjoint(("response", "choices", "output", "error")):
         return False
-    return bool(messages_in(decoded(record["response"])) and messages_in(decoded(record.get("request")) or record))
+    labels = record.keys() & OF_CONVERSATION[1:]
+    if labels - ({"agent", "participant_id"} if first(record, *_SESSIONS) else set()):
+        return False
+    request, response = bodies_of(record)
+    # A call that failed has no reply, and some keep only its text.
+    is_of_a_model = request is not record or ("model" in record and not ends_with_reply(messages_in(request) or []))
+    return bool(messages_in(request) and (messages_in(response) or is_of_a_model))
+
+
+def bodies_of(record: Record) -> tuple[Json, Json]:
+    """The request and the response, as OpenAI's stored completions, Bedrock's logs and others keep them."""
+    if "previous_response_id" in record and "output" in record:
+        return {key: record.get(key) for key in ("model", "instructions", "input")}, record | {"input": None}
+    request = decoded(record.get("request")) or at(record, "input.inputBodyJson") or record
+    response = decoded(record.get("response")) or at(record, "output.outputBodyJson")
+    return request, response or ({"choices": record["choices"]} if "choices" in record else None)
+
+
+def ends_with_reply(messages: list[Json]) -> bool:
+    return bool(messages) and at(messages[-1], "role") in ("assistant", "model")
+
+
+def _is_request(record: Record) -> bool:
+    return (
+        not record.keys().isdisjoint(("messages", "request", "previous_response_id"))
+        or record.get("schemaType") == "ModelInvocationLog"
+    )
 
 
 def spans_in(record: Json) -> Iterator[Span]:
@@ -55,9 +89,17 @@ def spans_in(record: Json) -> Iterator[Span]:
 def _spans_in(record: Record) -> Iterator[Span]:
     if _is_otlp(record):
         yield from _of_otlp(record)
+    elif "context.span_id" in record:
+        # A row of Phoenix's data frame.
+        given = {key.removeprefix("attributes."): value for key, value in record.items() if value == value}
+        given |= {"openinference.span.kind": record.get("span_kind")}
+        context = {name: record.get(f"context.{name}") for name in ("trace_id", "span_id")}
+        yield from _spans_in({"context": context, "attributes": given, "start_time": record.get("start_time")})
     elif _is_console_span(record):
         context = record["context"]
-        attributes = _resource(record) | (record.get("attributes") or {})
+        attributes = _resource(record) | _flat(record.get("attributes") or {})
+        if kind := record.get("span_kind"):
+            attributes.setdefault("openinference.span.kind", kind)
         span = Span(_hex(context["trace_id"]), _hex(context["span_id"]), _time(record.get("start_time")), attributes)
         yield span
         for event in record.get("events") or ():
@@ -66,7 +108,7 @@ def _spans_in(record: Record) -> Iterator[Span]:
         time, attributes = record.get("timestamp") or record.get("observed_timestamp"), record.get("attributes") or {}
         name = record.get("event_name") or attributes.get("event.name") or ""
         yield Span(_hex(record["trace_id"]), _hex(record["span_id"]), _time(time), attributes, name, record["body"])
-    elif is_logged_call(record):
+    elif _is_request(record) and not _is_langfuse(record):
         yield _of_logged_call(record)
     elif page := _page(record):
         if isinstance(trace := record.get("trace"), dict):
@@ -121,16 +163,19 @@ def _of_langfuse(record: Record) -> Span:
 
 
 def _of_logged_call(record: Record) -> Span:
-    request, response = decoded(record.get("request")) or record, decoded(record["response"])
+    request, response = bodies_of(record)
+    has_failed = at(response, "error") or record.get("error")
     ours = {
         LANGFUSE_INPUT: request,
-        LANGFUSE_OUTPUT: response,
+        LANGFUSE_OUTPUT: None if has_failed and not messages_in(response) else response,
         LANGFUSE_TYPE: "generation",
-        LANGFUSE_MODEL: first(request, "model", "modelId") or record.get("model"),
-        "session.id": first(record, "session_id", "sessionId", "conversation_id", "thread_id"),
-        "user.id": first(record, "end_user", "user_id", "userId") or request.get("user"),
+        LANGFUSE_MODEL: first(record, "agent", "model", "modelId") or at(request, "model"),
+        "session.id": first(record, *_SESSIONS),
+        "user.id": first(record, "participant_id", "end_user", "user_id", "userId") or at(request, "user"),
     }
-    start = _time(first(record, "startTime", "start_time", "timestamp", "created_at") or response.get("created"))
+    start = _time(
+        first(record, "startTime", "start_time", "timestamp", "created_at", "created") or at(response, "created")
+    )
     span = digest([record.get("id"), start, request, response])[:16]
     return Span(str(record.get("trace_id") or span), span, start, record | ours)
 
@@ -166,6 +211,19 @@ def _value(typed: Json) -> Json:
             return _attributes(value, "values")
         return int(value) if kind.startswith("int") else value
     return None
+
+
+def _flat(attributes: Record) -> Record:
+    flat, left = {}, list(attributes.items())
+    while left:
+        key, value = left.pop()
+        is_whole = key.endswith((".value", ".arguments", "invocation_parameters"))
+        if isinstance(value, dict | list) and key.partition(".")[0] in _TREES and not is_whole:
+            inner = value.items() if isinstance(value, dict) else enumerate(value)
+            left += [(f"{key}.{name}", one) for name, one in inner]
+        elif value is not None:
+            flat[key] = value
+    return dict(reversed(flat.items()))
 
 
 def _resource(record: Record) -> Record:

@@ -16,6 +16,8 @@ Messages = tuple[Message, ...]
 
 # Earlier calls with the same reply to look at, where nothing but the text can link two calls.
 _CANDIDATES = 50
+# A shorter message may be within another by chance.
+_TELLING = 12
 
 
 class ModelCall(NamedTuple):
@@ -31,6 +33,9 @@ class ModelCall(NamedTuple):
     # Where the provider keeps the history, a call names the response that it continues.
     response_id: str | None = None
     previous_id: str | None = None
+    # Its trace says that the customer saw this reply, and what they typed.
+    is_shown: bool = False
+    typed: Messages = ()
 
 
 class Conversation(NamedTuple):
@@ -178,7 +183,7 @@ def _marks(messages: Messages) -> Iterator[int]:
 def _longest_path(nodes: list[_Node]) -> list[_Node]:
     def merit(node: _Node) -> tuple[object, ...]:
         is_same_agent = not node.parent or node.parent.call.system == node.call.system
-        return node.turns, is_same_agent, bool(node.call.reply), node.call.start
+        return node.turns, node.call.is_shown, is_same_agent, bool(node.call.reply), node.call.start
 
     parents = {node.parent for node in nodes}
     path = [max((node for node in nodes if node not in parents), key=merit)]
@@ -196,28 +201,38 @@ def _without_side_work(paths: list[list[_Node]]) -> list[list[_Node]]:
     def merit(path: list[_Node]) -> tuple[object, ...]:
         call = path[-1].call
         # A guardrail's prompt quotes the customer, and so is longer than what they said.
-        return path[-1].turns, bool(call.reply), bool(call.system), -len(asked(path)), path[-1].depth, call.start
+        return (
+            path[-1].turns,
+            call.is_shown,
+            bool(call.reply),
+            bool(call.system),
+            -len(asked(path)),
+            path[-1].depth,
+            call.start,
+        )
 
     def system(path: list[_Node]) -> Messages:
         return path[0].call.system
 
     best: dict[Hashable, list[_Node]] = {}
-    questions, kept = set[tuple[str, str]](), set[_Node]()
+    questions, kept = set[tuple[Hashable, str]](), set[_Node]()
     for path in sorted(paths, key=merit, reverse=True):
         first = path[0].call
-        beside = best.get(first.trace)
+        beside = best.get(scope := (first.trace, first.session))
         in_session = best.get(("session", first.session))
         if path[-1].turns < 2 and beside:
-            if not system(path) or system(path) != system(beside) or (first.trace, asked(path)) in questions:
+            if not system(path) or system(path) != system(beside) or (scope, asked(path)) in questions:
                 continue
-        elif path[-1].turns < 2 and in_session:
+        elif path[-1].turns < 2 and in_session and not path[-1].call.is_shown:
             is_retried = not path[-1].call.reply and asked(path) == asked(in_session)
-            if is_retried or (system(path) != system(in_session) and in_session[-1].turns > 1):
+            # As a prompt for the chat's title does.
+            is_quoting = len(asked(in_session)) >= _TELLING and asked(in_session) in asked(path)
+            if is_retried or (system(path) != system(in_session) and (in_session[-1].turns > 1 or is_quoting)):
                 continue
         kept.add(path[0])
-        questions.add((first.trace, asked(path)))
+        questions.add((scope, asked(path)))
         for node in path:
-            best.setdefault(node.call.trace, path)
+            best.setdefault((node.call.trace, node.call.session), path)
         if first.session:
             best.setdefault(("session", first.session), path)
     return [path for path in paths if path[0] in kept]
@@ -243,6 +258,7 @@ def _joined(paths: list[list[_Node]]) -> Conversation:
         for node, following in zip(path, [*path[1:], None], strict=True):
             _take_own_words(messages, node.call.history[: -len(node.new)])
             messages += node.new if node.parent else opening
+            _take_own_words(messages, node.call.typed)
             messages += node.call.reply if following is None or following.keeps_reply else ()
     calls = [node.call for path in paths for node in path]
     return Conversation((*calls[0].system, *messages), calls)

@@ -28,6 +28,12 @@ _USUAL = {
 }
 # Spans whose attributes an error shows.
 _SHOWN = 100
+# OpenInference's and Langfuse's.
+_PLACEHOLDERS = (
+    "__REDACTED__",
+    "<truncated due to size exceeding limit>",
+    "<fully masked due to failed mask function>",
+)
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 
@@ -66,6 +72,8 @@ class Steps:
         # Langfuse was not asked for the messages.
         self.lacks_io = False
         self._kinds: dict[tuple[str, str], Kind] = {}
+        # By trace: Langfuse's record of what the customer sent, and was shown.
+        self._as_seen: dict[str, Step] = {}
         # Every call repeats the history, which is held once.
         self._messages: dict[Message, Message] = {}
         self._events: set[int] = set()
@@ -108,7 +116,8 @@ class Steps:
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             step = self._step(path, place, span if span.id else span._replace(id=place))
             known = isinstance(error, ValueError)
-            fault = (NotMessages if isinstance(error, NotMessages) else ValueError)(str(error)[:300])
+            cause = re.sub(r" Say where that is with --field.*", "", str(error)[:300])
+            fault = (NotMessages if isinstance(error, NotMessages) else ValueError)(cause)
             step.fault = step.fault or (fault if known else ValueError("its messages have an unknown shape"))
             step.texts |= {hash(text.strip()) for text in _texts([span.attributes, span.body])}
             self._size += 64 * len(step.texts)
@@ -129,6 +138,10 @@ class Steps:
             )
             self.fields[made, made], self.files[made] = fields, {path}
         step = self._step(path, place, span)
+        # A graph's output is its whole history.
+        answered = answered[max((at + 1 for at, one in enumerate(answered) if one.role == "user"), default=0) :]
+        if span.attributes.get(LANGFUSE_TYPE) == "trace":
+            self._as_seen[span.trace] = step
         if not said.is_part:
             step.system, step.answered = system or step.system, answered or step.answered
             if sent:
@@ -156,8 +169,8 @@ class Steps:
     def _read(self, given: list[Json]) -> list[Message]:
         made = []
         for chat in chat_messages(given, self.sides, in_replies=True) if given else ():
-            if chat.content == "__REDACTED__":
-                raise ValueError("its messages were hidden when it was recorded. Unset OPENINFERENCE_HIDE_…")
+            if chat.content in _PLACEHOLDERS:
+                raise ValueError(f"it has {chat.content} in place of its messages, which were not recorded")
             if chat.content or chat.tool_calls or chat.attachments or chat.role == "tool":
                 made.append(message := self._held(to_message(chat)))
                 if chat.attachments:
@@ -185,7 +198,13 @@ class Steps:
         models = {step.trace for step in steps if step.kind == "model" and not isinstance(step.fault, NotMessages)}
         return [step for step in steps if step.kind == "model" or (step.kind == "around" and step.trace not in models)]
 
-    def call_of(self, step: Step) -> ModelCall | None:
+    def calls_of(self, steps: list[Step]) -> list[ModelCall]:
+        traces = defaultdict[str, list[ModelCall]](list)
+        for call in filter(None, map(self._call_of, steps)):
+            traces[call.trace].append(call)
+        return [call for trace, calls in traces.items() for call in _as_seen(calls, self._as_seen.get(trace))]
+
+    def _call_of(self, step: Step) -> ModelCall | None:
         if step.fault or not (history := tuple(message for message in step.sent if message.role != "system")):
             return None
         known = self.known(step.trace, step.span)
@@ -193,6 +212,21 @@ class Steps:
         system = tuple(dict.fromkeys(step.system + [message for message in step.sent if message.role == "system"]))
         reply = tuple(message for message in step.answered if message.role != "system")
         return ModelCall(step.trace, step.span, step.start, session, person, system, history, reply, *step.ids)
+
+
+def _as_seen(calls: list[ModelCall], seen: Step | None) -> list[ModelCall]:
+    """A trace's own input and output show which call answered the customer. Those after it are work on the side."""
+    if not seen or not seen.answered or not (shown := seen.answered[-1].content.strip()):
+        return calls
+    calls = sorted(calls, key=lambda call: call.start)
+    answers = [at for at, call in enumerate(calls) if call.reply and call.reply[-1].content.strip() == shown]
+    if not answers and calls[-1].reply:
+        return calls
+    # A reply that was streamed may be recorded only there.
+    answer = calls[at := answers[-1] if answers else -1]
+    typed = tuple(one for one in seen.sent if one.role == "user")[-1:]
+    shown_call = answer._replace(reply=answer.reply or tuple(seen.answered[-1:]), typed=typed, is_shown=True)
+    return [*calls[:at], shown_call]
 
 
 def _texts(value: Json) -> Iterator[str]:

@@ -127,9 +127,9 @@ def _together(layout: Layout, paths: Sequence[Path]) -> Together:
         except InputError as error:
             failed[path] = error
     in_use = steps.in_use()
-    calls, faults = list(filter(None, map(steps.call_of, in_use))), _Faults(steps, in_use)
+    calls, faults = steps.calls_of(in_use), _Faults(steps, in_use)
     cause = _why_unusable(steps, layout, calls, faults)
-    left_out = faults.left_out + Counter(steps.steps[call.trace, call.span].path for call in calls)
+    left_out = faults.left_out + Counter(step.path for step in in_use if not step.fault)
     found, gaps, mended = defaultdict[Path, list[tuple[str, Conversation]]](list), set[int](), set[int]()
     for conversation in () if cause else conversations(calls):
         its_steps = [steps.steps[call.trace, call.span] for call in conversation.calls]

@@ -1,5 +1,7 @@
 """Files that are not conversations as they were read, help desks' exports, and files that an older reader read."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
@@ -106,3 +108,54 @@ def test_a_forgotten_chat_stays_out_when_a_newer_reader_gives_it_another_id(work
     for _ in range(2):
         ingest(workspace, path)
         assert texts(workspace) == [["y"], ["y", "b"]]
+
+
+CALL = {"name": "track", "arguments": "{}"}
+ASKED, ANSWERED = said("a", "b")
+WHOLE = [("user", "a"), ("assistant", "track"), ("tool", "r"), ("assistant", "b")]
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        [
+            {"type": "function_call", "call_id": "k"} | CALL,
+            {"type": "function_call_output", "call_id": "k", "output": "r"},
+        ],
+        [{"role": "assistant", "function_call": CALL}, {"role": "function", "content": "r"}],
+        [{"role": "function_call", "content": json.dumps(CALL)}, {"role": "observation", "content": "r"}],
+        [
+            {"role": "assistant", "content": json.dumps([{"type": "tool_use", "input": {}} | CALL], indent=1)},
+            {"role": "user", "content": json.dumps([{"type": "tool_result", "tool_use_id": "", "content": "r"}])},
+        ],
+    ],
+    ids=["items", "function_call", "ShareGPT", "parts as text"],
+)
+@pytest.mark.parametrize("in_rows", [True, False])
+def test_calls_are_kept_in_a_list_and_in_rows(workspace, tmp_path, middle, in_rows):
+    messages = [ASKED, *middle, ANSWERED]
+    records = [one | {"session_id": "s"} for one in messages] if in_rows else [{"messages": messages}]
+    ingest(workspace, write_logs(tmp_path / "log", records))
+    assert [(m.role, m.calls[0].name if m.calls else m.content) for m in stored(workspace)[0].messages] == WHOLE
+
+
+@pytest.mark.parametrize(
+    ("record", "path"),
+    [
+        ({"messages": [ASKED], "response": "b"}, None),
+        ({"messages": [ASKED, ANSWERED], "response": "Very satisfied"}, None),
+        ({"messages": [ANSWERED | {"created_at": 9}, ASKED | {"created_at": 8}]}, None),
+        (
+            {"source": {"body": "<p>a</p>", "author": {"type": "user"}}, "conversation_parts": [ANSWERED]},
+            "conversation_parts",
+        ),
+        (
+            {"description_text": "a", "conversations": [{"body": "b", "incoming": False, "private": False}]},
+            "conversations",
+        ),
+    ],
+)
+def test_turns_beside_the_list_or_in_reverse_are_put_in_their_place(workspace, tmp_path, record, path):
+    options = Options((f"messages={path}",) if path else ())
+    ingest_files(workspace, [write_logs(tmp_path / "log", [record])], Names("shop", "bot", human=True), None, options)
+    assert texts(workspace) == [["a", "b"]]

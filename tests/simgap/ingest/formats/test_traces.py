@@ -244,3 +244,94 @@ def test_a_proxys_log_of_calls_is_one_conversation(workspace, tmp_path, wrap):
 def test_a_call_that_does_not_show_both_sides_words_is_refused(workspace, tmp_path, sent, reply, cause):
     with pytest.raises(InputError, match=cause):
         ingest(workspace, write_logs(tmp_path / "log", generations([(sent, reply)], "s")))
+
+
+def trace_of(typed, shown, *calls):
+    """As Langfuse gives one trace. Each call is its system prompt, what else it was sent, and its reply."""
+    observations = [
+        {"id": f"o{at}", "type": "GENERATION", "startTime": at, "model": "bot", "output": reply}
+        | {"input": [{"role": "system", "content": prompt}, *said(*sent)]}
+        for at, (prompt, sent, reply) in enumerate(calls, 1)
+    ]
+    return {"id": "t", "timestamp": 0, "input": typed, "output": shown, "observations": observations}
+
+
+ANSWER = ("Answer.", ["Where is my lamp?"], "It ships.")
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [ANSWER, ("Is it safe?", ["It ships."], "yes")],
+        [
+            ("Route it.", ["Where is my lamp?"], "tracking"),
+            ("Answer.", ["Notes: none. Where is my lamp?"], "It ships."),
+        ],
+        [ANSWER, ("Answer.", ["Where is my lamp?", "It ships.", "Suggest a follow-up."], "Ask when.")],
+        [("Answer.", ["Where is my lamp?"], None)],
+    ],
+    ids=["check", "router", "suggestions", "streamed"],
+)
+def test_a_traces_own_input_and_output_say_which_call_answered_the_customer(workspace, tmp_path, calls):
+    ingest(workspace, write_logs(tmp_path / "log", [trace_of("Where is my lamp?", "It ships.", *calls)]))
+    assert scripts(workspace) == [("Where is my lamp?", "It ships.")]
+
+
+def test_two_sessions_in_one_trace_are_two_conversations(workspace, tmp_path):
+    calls = generations([(("a",), "A"), (("a",), "B")], None)
+    ingest(workspace, write_logs(tmp_path / "log", [one | {"traceId": "t", "sessionId": one["id"]} for one in calls]))
+    assert scripts(workspace) == [("a", "A"), ("a", "B")]
+
+
+def test_a_proxys_log_is_one_conversation_whatever_its_calls_returned(workspace, tmp_path):
+    responses = [(1, {"error": {"message": "busy"}}), (1, {"type": "message"} | said("", HOURS[1])[1]), (3, HOURS[3])]
+    known = {"model": "m", "agent": "bot", "session_id": "s"}
+    calls = [
+        known | {"timestamp": at, "messages": said(*HOURS[:end]), "response": one}
+        for at, (end, one) in enumerate(responses)
+    ]
+    ingest(workspace, write_logs(tmp_path / "log", calls))
+    assert [(one.agent, script(one)) for one in stored(workspace)] == [("bot", HOURS)]
+
+
+SENT, REPLY = [{"message": said("a")[0]}], [{"message": said("a", "A")[1]}]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {
+            "context.trace_id": "1",
+            "context.span_id": "2",
+            "attributes.llm.input_messages": SENT,
+            "attributes.llm.output_messages": REPLY,
+        },
+        {
+            "data": [
+                {
+                    "context": {"trace_id": "1", "span_id": "2"},
+                    "attributes": {"llm": {"input_messages": SENT}, "output.value": "A"},
+                }
+            ]
+        },
+        {
+            "schemaType": "ModelInvocationLog",
+            "input": {"inputBodyJson": {"messages": said("a")}},
+            "output": {"outputBodyJson": {"output": REPLY[0]}},
+        },
+    ],
+    ids=["Phoenix's data frame", "Phoenix's API", "Bedrock's log"],
+)
+def test_other_exports_of_calls_are_read(workspace, tmp_path, record):
+    ingest_files(workspace, [write_logs(tmp_path / "log", [record])], Names("shop", "bot", human=True))
+    assert scripts(workspace) == [("a", "A")]
+
+
+def test_saved_responses_that_name_the_one_before_are_one_conversation(workspace, tmp_path):
+    saved = [
+        {"id": f"resp_{at}", "model": "bot", "previous_response_id": "resp_0" if at else None}
+        | {"input": HOURS[at], "output": said("", HOURS[at + 1])[1:]}
+        for at in (0, 2)
+    ]
+    ingest(workspace, write_logs(tmp_path / "log", saved))
+    assert scripts(workspace) == [HOURS]
