@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 
 from msgspec import ValidationError, convert
 
@@ -28,12 +29,14 @@ _BEYOND_PLAIN = (
 
 def chat_messages(messages: list[Json], layout: Layout = AS_GIVEN, in_replies: bool = False) -> list[ChatMessage]:
     """With `in_replies`, a message of calls is one reply with the agent's message before it, as a model gave them."""
-    if not (layout.reads_messages or in_replies):
+    if not layout.reads_messages:
         # Most logs are in the plain form already, and this is ten times as quick.
         with suppress(ValidationError):
             plain = convert(messages, list[ChatMessage])
             more = _beyond_plain(frozenset().union(*messages))
             is_plain = all(message.get(key) in (None, "", []) for key in more for message in messages)
+            if in_replies and len(plain) > 1:
+                is_plain &= not any(one.role == other.role == "assistant" for one, other in pairwise(plain))
             if is_plain and not any(one.role != "tool" and _ENCODED.match(one.text()) for one in plain):
                 return plain
     try:

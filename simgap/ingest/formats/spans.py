@@ -61,7 +61,9 @@ def is_logged_call(record: Record) -> bool:
 def bodies_of(record: Record) -> tuple[Json, Json]:
     """The request and the response, as OpenAI's stored completions, Bedrock's logs and others keep them."""
     if "previous_response_id" in record and "output" in record:
-        return {key: record.get(key) for key in ("model", "instructions", "input")}, record | {"input": None}
+        return {key: record.get(key) for key in ("model", "instructions", "input", "conversation")}, record | {
+            "input": None
+        }
     request = decoded(record.get("request")) or at(record, "input.inputBodyJson") or record
     response = decoded(record.get("response")) or at(record, "output.outputBodyJson")
     return request, response or ({"choices": record["choices"]} if "choices" in record else None)
@@ -170,7 +172,7 @@ def _of_logged_call(record: Record) -> Span:
         LANGFUSE_OUTPUT: None if has_failed and not messages_in(response) else response,
         LANGFUSE_TYPE: "generation",
         LANGFUSE_MODEL: first(record, "agent", "model", "modelId") or at(request, "model"),
-        "session.id": first(record, *_SESSIONS),
+        "session.id": first(record, *_SESSIONS) or at(request, "conversation.id") or at(request, "conversation"),
         "user.id": first(record, "participant_id", "end_user", "user_id", "userId") or at(request, "user"),
     }
     start = _time(
