@@ -19,6 +19,7 @@ CONTENT_KEYS = ("content", "parts", "text", "message", "value", "body", "utteran
 _CALL_KEYS = ("tool_calls", "toolCalls")
 _ABOUT_CALLS = re.compile(r"(?i)(tool|function)_?(call|use|result|response|invocation|output|input|arg|param)")
 _ENCODED = re.compile(r'\[\s*\{|\{\s*"type":')
+_RESULTS = re.compile(r'\[\s*\{.{0,200}"(toolResult|tool_result|tool_call_response|function_?[rR]esponse)"', re.DOTALL)
 _PARTS = re.compile(r'\[\s*\{\s*"(text":|toolUse":|toolResult":|type": ?"text")')
 _READ = (*_CALL_KEYS, "function_call", "invalid_tool_calls", "tool_call_chunks", "tool_call_id", "toolCallId")
 _BEYOND_PLAIN = (
@@ -37,7 +38,7 @@ def chat_messages(messages: list[Json], layout: Layout = AS_GIVEN, in_replies: b
             is_plain = all(message.get(key) in (None, "", []) for key in more for message in messages)
             if in_replies and len(plain) > 1:
                 is_plain &= not any(one.role == other.role == "assistant" for one, other in pairwise(plain))
-            if is_plain and not any(one.role != "tool" and _ENCODED.match(one.text()) for one in plain):
+            if is_plain and not any((_RESULTS if one.role == "tool" else _ENCODED).match(one.text()) for one in plain):
                 return plain
     try:
         return convert(_as_plain(messages, layout, in_replies), list[ChatMessage])
