@@ -57,6 +57,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
     frame = frame.with_columns(
         **dict.fromkeys(false, False),
         **{name: pl.coalesce(name, value) if name in frame.columns else value for name, value in usual.items()},
+        **dict.fromkeys(("suite_version", "earlier_version"), pl.lit(None, pl.String)),
         episode_id=names,
         user_kind=pl.when(pl.col("simulator").is_null()).then(pl.lit("human")).otherwise(pl.lit("simulated")),
         error_source=pl.when(~pl.col("success")).then(pl.lit("undetermined")),

@@ -48,7 +48,12 @@ class Graded(PerEpisode, PerUser):
     results_differ: bool = column("A write's result on replay is not the one in the transcript.", null=True)
     other_customer: bool = column("Its calls are about another customer than its task is.", null=True)
     verdict_doubts: list[str] = column("Known weaknesses of the benchmark that touch its verdict.", null=True)
-    task_differs: bool = column("It embeds other writes, outputs or assertions than the pack's task of that id has.")
+    task_differs: bool = column("Its task is not the pack's of that id: it embeds another, or has `earlier_version`.")
+    suite_version: str = label("A hash of the pack's tasks, policy and data when it ran. Null without a pack.")
+    earlier_version: str = label(
+        "Null unless its task has since been edited or retired, or the policy or the task's data has changed. "
+        "Then it names the version that it ran on, and is graded on."
+    )
     instruction: str = column("The instruction that it embeds, where that is not the pack's.", null=True)
     task_version: str = label("A hash of what its task tells the user and asks of the agent. Null if that is unknown.")
     agent_settings: str = label("The sampling settings that its file gives for the agent, as JSON. Never a key.")
@@ -63,7 +68,9 @@ class Graded(PerEpisode, PerUser):
     user_turns: int = count("Messages from the user to the agent.")
     empty_user_turns: int = count("Those with no text.")
     out_of_scope: bool = column("The user gave up with `###OUT-OF-SCOPE###`.")
-    tool_calls: int = count("Tool calls that ran.")
+    tool_calls: int = column(
+        "Tool calls that ran. Null where an agent on a live pack reports none of its own.", null=True, ge=0
+    )
     invented_identifier: bool = column(
         "The user gave an id, email or zip from neither instruction nor chat.", null=True
     )
@@ -95,7 +102,9 @@ class Episodes(Scored, name="core.episodes"):
     """One row per episode, of every batch that is not retracted. Filter on `in_marts` to reproduce a mart."""
 
     episode_id: str = column("Stable id: from its batch, sides, task and trial, or if ingested its content.")
-    in_marts: bool = column("It is a person's, or in a batch that the marts use.")
+    in_marts: bool = column(
+        "It is a person's, or in a batch that the marts use and not left behind by a change of the suite."
+    )
     erred: bool = column("It is an error, or was tried again after the agent hung or gave an unusable reply.")
 
 
@@ -222,6 +231,7 @@ class Tasks(WithSyntheticFlag, name="core.tasks", grain=["benchmark", "task_id"]
 
     benchmark: str = column("The pack's name.")
     task_id: str = column("The benchmark task's id.")
+    suite_version: str = column("A hash of the pack's tasks, policy and data.")
     domain: str = column("The pack's domain.")
     rules: str = column("The version of the benchmark whose rules the pack follows: `tau1` or `tau2`.")
     instruction: str = column("What the user is told.")

@@ -45,7 +45,10 @@ _AGAINST_CORE = {
         f"sum(flagged) FROM marts.error_types {_EVERYONE}",
     ),
     "history": (
-        f"count(simulator) FROM core.episodes WHERE NOT ungraded AND batch NOT IN ({_SCRATCH})",
+        # A cell that was played on several versions of its task counts once.
+        f"""count(simulator) FILTER (origin <> 'simulated')
+        + count(DISTINCT (benchmark, agent, simulator, batch, task_id, trial)) FILTER (origin = 'simulated')
+        FROM core.episodes WHERE NOT ungraded AND batch NOT IN ({_SCRATCH})""",
         "sum(episodes + errors + unjudged) FROM marts.history",
     ),
     "levels": (

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from simgap.environment.database import Tables
     from simgap.environment.domain import DomainFacts
     from simgap.environment.policy import ToolUse, rule
-    from simgap.environment.tools import Refusal, check, setup, tool
+    from simgap.environment.tools import Refusal, backend, check, setup, snapshot, tool
 
 __all__ = [
     "DomainFacts", "Grade", "InputError", "Refusal", "SimgapError", "Tables", "ToolUse",
-    "analyse", "check", "grade", "ingest", "mart", "rule", "run", "setup", "tool",
+    "analyse", "backend", "check", "grade", "ingest", "mart", "rule", "run", "setup", "snapshot", "tool",
 ]  # fmt: skip
 
 # Lightest first.

@@ -106,6 +106,8 @@ class Reader:
         self.values = {}
         # Called with the address of `view` or `collect`, while it serves.
         self.visit = lambda address: httpx.get(address, trust_env=False, verify=NO_TLS).raise_for_status()
+        # By the start of a line: the exit status that the page says it has, where that is not 0.
+        self.statuses = {}
         self.printed, self.typed = {}, []
 
     def follow(self):
@@ -144,7 +146,8 @@ class Reader:
         assert not {"|", ">", ";", "||"} & set(words), f"{self.page}: `{line}` needs a shell"
         # Its usual port may be taken.
         ran = self._simgap(*words, *["--port", 0] * (words[0] == "collect"))
-        assert ran.status == 0, f"{self.page}: {line}\n{ran.err}"
+        status = next((status for start, status in self.statuses.items() if line.startswith(start)), 0)
+        assert ran.status == status, f"{self.page}: {line}\n{ran.err}"
         return ran.out
 
     async def _serve_one_visit(self, server):

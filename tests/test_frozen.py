@@ -40,19 +40,23 @@ def test_all_that_version_3_stored_is_still_there_and_its_nights_are_a_baseline(
     assert "2 batches" in simgap("compare", "demo-agent", "demo-agent@scratch").out
 
 
-def test_all_that_version_8_stored_is_still_there_and_what_was_taken_out_stays_out(simgap, workspace):
-    shutil.unpack_archive(ROOT / "tests" / "frozen" / "store-8.zip", workspace.root)
+def test_all_that_version_9_stored_is_still_there_and_what_was_taken_out_stays_out(simgap, workspace):
+    shutil.unpack_archive(ROOT / "tests" / "frozen" / "store-9.zip", workspace.root)
     ingested = simgap("ingest", "people.jsonl", "--participants", "people.csv", "--redact", "--no-build")
     assert "2 unchanged" in ingested.out and "1 of forgotten people kept out" in ingested.out
     assert "Nothing was missing" in simgap("run", "--batch", "2026-01-02").out
     batches = query(workspace, "SELECT batch, count(*), count_if(success) FROM core.episodes GROUP BY 1 ORDER BY 1")
     assert [tuple(row.values()) for row in batches] == [
         ("2026-01-02", 8, 1),
+        ("live", 4, 2),
         ("main", 2, 2),
         ("rated", 2, 1),
         ("scratch", 8, 3),
     ]
-    assert [row["batch"] for row in query(workspace, "FROM marts.history WHERE simulator NOT NULL")] == ["2026-01-02"]
+    assert [row["batch"] for row in query(workspace, "FROM marts.history WHERE benchmark <> 'live'")] == ["2026-01-02"]
     people = query(workspace, "SELECT participant_id, dialect FROM core.participants ORDER BY dialect")
     assert [(row["participant_id"][:9], row["dialect"]) for row in people] == [("redacted-", "a"), ("7", "b")]
     assert query(workspace, "FROM core.messages WHERE content LIKE '%[email]%'")
+    assert [row["task_id"] for row in query(workspace, "FROM core.episodes WHERE earlier_version NOT NULL")] == [
+        "refund-2"
+    ] * 2

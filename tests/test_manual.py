@@ -160,6 +160,18 @@ def test_the_tutorial_leads_from_a_new_pack_to_a_report_in_under_100_lines(reade
     assert "extend_rental" in (empty_folder / "report" / "index.html").read_text(encoding="utf-8")
 
 
+@follows("docs/backends.md")
+def test_a_newcomer_gets_from_a_live_pack_to_a_gate_that_catches_a_tenfold_refund(reader, empty_folder):
+    reader.statuses["simgap compare"] = 1
+    reader.follow()
+    assert sum(len(text.splitlines()) for _, text in blocks_in(text_of(reader.page))) < 100
+    assert api.mart("success", empty_folder).select("agent", "successes").sort("agent").rows() == [
+        ("next", 0),
+        ("today", 16),
+    ]
+    assert re.search(r"agent +The user said .*\$21 back.*amount is 210", reader.out("simgap sql"))
+
+
 @follows("docs/results.md")
 def test_a_newcomer_gets_results_from_a_file_and_real_ones_from_one_download(
     reader, quick_builds, empty_folder, retail_upstream, simgap, tmp_path, monkeypatch

@@ -44,8 +44,8 @@ def named_files_digest(reference: str, folder: Path) -> str | None:
     return _named_digest(_own_files(reference, folder) or (), folder)
 
 
-def imported_digest(files: Collection[Path], folder: Path) -> str:
-    """Of all that these files import from elsewhere, and the files that any of them names.
+def imported_digest(files: Collection[Path], folder: Path | None) -> str:
+    """Of all that these files import from elsewhere; and with `folder`, of the files that any of them names.
 
     Call once they have run, because they may add to the path that modules are found on.
     """
@@ -58,7 +58,7 @@ def imported_digest(files: Collection[Path], folder: Path) -> str:
                     installed[top] = installed.get(top) or _stamps(place, top)
                 else:
                     own += [module for module in _files_of(place, name) if module not in own]
-    return digest([[read_text(file) for file in own], installed, _named_digest(own, folder)])
+    return digest([[read_text(file) for file in own], installed, folder and _named_digest(own, folder)])
 
 
 def is_installed(path: Path) -> bool:
@@ -82,6 +82,23 @@ def _places_of(module: str) -> list[Path]:
 def _stamps(place: Path, module: str) -> list[int]:
     """Installing a library again gives its files new times, which are far quicker to read than they are."""
     return sorted(path.stat().st_mtime_ns for path in (*place.glob(f"{module}.*"), *(place / module).rglob("*.py")))
+
+
+def decorated_functions(source: str) -> Iterator[tuple[str, str, str]]:
+    """Each one's decorator, its name, and a digest of its code."""
+    with suppress(SyntaxError, ValueError):
+        for node in ast.parse(source).body:
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                for mark in node.decorator_list:
+                    yield ast.unparse(mark).rpartition(".")[2], node.name, digest(ast.unparse(node))
+
+
+def files_named_in(source: str, folder: Path) -> Iterator[Path]:
+    """Those within the folder that this code names, or whose folder it names."""
+    for name in _texts(source):
+        with suppress(OSError, ValueError):
+            if folder.resolve() in (path := folder / name).resolve().parents and not Path(name).is_absolute():
+                yield from (one for one in (path, *islice(path.rglob("*"), _MOST_FILES)) if one.is_file())
 
 
 def _named_digest(files: Iterable[Path], folder: Path) -> str | None:

@@ -6,12 +6,14 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from simgap._util.progress import console
+from simgap.collect.backends import Backends
 from simgap.collect.spending import ReplyMeter, Spending
 from simgap.environment.environment import Environment
 from simgap.environment.rules import Rules
 from simgap.episode import MAIN_BATCH, EpisodeOver, Message, Player
 from simgap.errors import SimgapError
 from simgap.simulation.agent import Agent
+from simgap.store.visits import Chat
 from simgap.study.cells import Cell
 
 # How long a newcomer waits to hear whether the agent is back.
@@ -20,8 +22,8 @@ _DOWN = ("agent_provider_error", "agent_timeout", "model_unusable")
 
 
 class Outage:
-    def __init__(self, spending: Spending, rules: Rules) -> None:
-        self._spending, self._rules = spending, rules
+    def __init__(self, spending: Spending, rules: Rules, backends: Backends) -> None:
+        self._spending, self._rules, self._backends = spending, rules, backends
         self._is_down = False
         self._probe: asyncio.Task[None] | None = None
 
@@ -49,7 +51,11 @@ class Outage:
         agent = Agent(setup.agent.without_retries(), player, ReplyMeter(self._spending, player), setup.pack, cell)
         environment.add(Message("user", "Hello."))
         with suppress(EpisodeOver, SimgapError):
+            if not setup.agent.settings.model:
+                environment.backend = await self._backends.of(
+                    "", Chat(setup.pack.tasks[task.id], environment.state, player)
+                )
             await environment.next_message(agent)
         if player.usage.calls:
             self.note(None)
-        await agent.close()
+        await asyncio.gather(agent.close(), self._backends.close(""))

@@ -1,6 +1,7 @@
 """The agent's replies. Each is worked out in a task of its own, so that it goes on if the connection drops."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from contextlib import suppress
@@ -10,13 +11,14 @@ from msgspec.structs import replace
 
 from simgap._util.plain_text import safe
 from simgap._util.progress import console, warn_once
+from simgap.collect.backends import Backends
 from simgap.collect.outage import Outage
 from simgap.collect.setup import Setup
 from simgap.collect.spending import ReplyMeter, Spending
 from simgap.collect.store_thread import StoreThread
 from simgap.environment.environment import Environment
 from simgap.environment.rules import Rules
-from simgap.episode import DOMAIN_ERROR, MAIN_BATCH, SCORED, EpisodeOver
+from simgap.episode import BACKEND_ERROR, DOMAIN_ERROR, MAIN_BATCH, SCORED, EpisodeOver
 from simgap.models.failures import ModelUnusable, describe
 from simgap.models.meter import BudgetSpent
 from simgap.simulation.agent import Agent
@@ -42,7 +44,8 @@ class _Reply:
 class Replies:
     def __init__(self, setup: Setup, rules: Rules, store: StoreThread, spending: Spending) -> None:
         self._setup, self._settings, self._rules, self._store = setup, setup.settings, rules, store
-        self._spending, self.outage = spending, Outage(spending, rules)
+        self._spending, self.backends = spending, Backends(setup)
+        self.outage = Outage(spending, rules, self.backends)
         self._under_way: dict[str, _Reply] = {}
         # By person: their task, its agent, and when that last answered. A team's own agent may keep state.
         self._agents: dict[str, tuple[str, Agent, float]] = {}
@@ -83,17 +86,19 @@ class Replies:
 
     async def close_agents(self) -> None:
         await asyncio.gather(*map(self.close_agent, list(self._agents)))
+        await self.backends.close_unused_since(math.inf)
 
     async def close_idle_agents(self) -> None:
         since = time.monotonic() - 60 * self._settings.abandon_after_minutes
         idle = [person for person, (*_, used) in self._agents.items() if used < since and person not in self._under_way]
-        await asyncio.gather(*map(self.close_agent, idle))
+        await asyncio.gather(*map(self.close_agent, idle), self.backends.close_unused_since(since))
 
     async def _take_turn(self, visit: Visit, chat: Chat, meter: ReplyMeter) -> EpisodeOver | None:
         if len(chat.said) > self._settings.max_turns:
             return EpisodeOver("unfinished", "step_limit")
         try:
             environment = Environment(self._setup.pack, chat.task, self._rules, chat.memory)
+            environment.backend = await self.backends.of(visit.participant_id, chat)
             await environment.take_turn(await self._agent_of(visit.participant_id, chat, meter))
             environment.hand_over()
         except BudgetSpent:
@@ -124,9 +129,14 @@ class Replies:
             await self.close_agent(person)
         self.outage.note(ending)
         may_retry = bool(ending and ending.status not in SCORED and ending.reason != DOMAIN_ERROR)
+        # Its backend is gone, or a team's own agent may have changed that unseen.
+        if ending and chat.had_backend and (ending.reason == BACKEND_ERROR or not self._setup.agent.settings.model):
+            may_retry = False
         chat.state = "open" if ending is None else "failed" if may_retry else "over"
         ending = ending or EpisodeOver("abandoned", "user_left")
         chat.status, chat.reason, chat.detail = ending.status, ending.reason, ending.detail
+        if chat.state == "over":
+            await self.backends.conclude(person, chat)
         if chat.status == "error" and not reply.turn.cancelled():
             self._report(chat.reason, "failed", f"{', and its participant can try again' * may_retry}: {chat.detail}")
         if meter.used.unpriced_calls and not self._spending.is_uncounted:

@@ -6,6 +6,7 @@ An action that brings words or answers is either stored or refused, because the 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,8 +18,9 @@ from simgap.collect.setup import Setup
 from simgap.collect.spending import Spending
 from simgap.collect.store_thread import StoreThread
 from simgap.environment.environment import Environment
-from simgap.episode import STOP, Message, Player
+from simgap.episode import STOP, EpisodeOver, Message, Player
 from simgap.episode.survey import QUESTIONS
+from simgap.simulation.agent import prompt_of
 from simgap.simulation.conversation import rules_for
 from simgap.store.collected import Visit
 from simgap.store.connection import Store, StoreError
@@ -122,6 +124,7 @@ class CollectService:
                 self._environment(chat).add(Message("user", STOP))
                 chat.status, chat.reason = "finished", "user_stop"
             chat.state = "over"
+            await self._replies.backends.conclude(visitor.person, chat)
             await self._store.run(save_visit, visit, chat)
             await self._replies.close_agent(visitor.person)
 
@@ -138,8 +141,17 @@ class CollectService:
                 raise Refused(409, "That was not done, because the conversation had moved on. Please check it.")
             if self._closed_to(visit):
                 raise Refused(409, "That was not done, because the study has closed.")
-            if ending := self._environment(chat).run_own_call("user", Player(), name, arguments)[1]:
+            environment = self._environment(chat)
+            try:
+                environment.backend = await self._replies.backends.of(visitor.person, chat)
+                ending = (
+                    await environment.off_loop(partial(environment.run_own_call, "user", Player(), name, arguments))
+                )[1]
+            except EpisodeOver as failure:
+                ending = failure
+            if ending:
                 chat.state, chat.status, chat.reason, chat.detail = "over", ending.status, ending.reason, ending.detail
+                await self._replies.backends.conclude(visitor.person, chat)
             await self._store.run(save_visit, visit, chat)
 
     async def next_task(self, visitor: Visitor, place: int, answers: dict[str, str]) -> None:
@@ -247,9 +259,11 @@ class CollectService:
 
     def _new_chat(self, visit: Visit) -> Chat:
         task = self.setup.pack.tasks[visit.tasks[visit.place]]
-        environment = Environment(self.setup.pack, task, self._rules)
+        pack = self.setup.pack
+        environment = Environment(pack, task, self._rules, prompt=prompt_of(self.setup.agent.settings, pack))
         is_agents_turn = environment.resume({"agent": Player(), "user": Player()}) == "agent"
-        return Chat(task, environment.state, Player(self.setup.recorded), "waiting" if is_agents_turn else "open")
+        chat = Chat(task, environment.state, Player(self.setup.recorded), suite=pack.suite)
+        return replace(chat, state="waiting") if is_agents_turn else chat
 
     def _environment(self, chat: Chat) -> Environment:
         return Environment(self.setup.pack, chat.task, self._rules, chat.memory)

@@ -1,11 +1,14 @@
 """What a collection needs, checked before anyone is let in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from simgap._util.jsontext import Record
+from simgap.environment.live_truths import Truth, truths
 from simgap.environment.pack import Pack
 from simgap.environment.pack_checks import check_pack
 from simgap.environment.packs import pack_named, packs_in
+from simgap.environment.suites import Suite, keep_version
 from simgap.episode import Player
 from simgap.errors import InputError, bad_file
 from simgap.models.model import Model
@@ -34,6 +37,8 @@ class Setup:
     secrets: Secrets
     # Dollars for a typical conversation.
     estimate: float
+    # By task, for a live pack.
+    truths: Mapping[str, Truth]
 
 
 def settings_of(workspace: Workspace) -> CollectSettings:
@@ -63,7 +68,9 @@ def prepare(workspace: Workspace, db: Store) -> Setup:
         raise bad_file(workspace.study_file, f"agents.{name}", UNKNOWN_PRICE)
     recorded, earlier = stored_settings(study, pack, "agent", name), latest_collected(db, pack.name, name)
     old = earlier.players["agent"] if earlier else Player(recorded)
-    if changed := changes_since(old, recorded, agent.settings, workspace.root):
+    # A new policy is a change of the suite, and not of the agent whose prompt holds it.
+    then = Suite(pack).as_of(earlier.suite, earlier.task_id) if earlier else pack
+    if changed := changes_since(old, stored_settings(study, then, "agent", name), agent.settings, workspace.root):
         cause = f"people have talked to it under other settings ({', '.join(changed)}). Put them back, or rename it."
         raise bad_file(workspace.study_file, f"agents.{name}", cause)
     visits = all_visits(db, settings.abandon_after_minutes)
@@ -75,6 +82,7 @@ def prepare(workspace: Workspace, db: Store) -> Setup:
     if secrets is None and visits:
         raise InputError(f"{workspace.secrets_file} is missing, and earlier participants' ids rest on it. Restore it.")
     estimate = prices.cost(typical_tokens("agent", agent_prompt_size(pack), agent.settings))
-    return Setup(
-        study, settings, selection, pack, agent, recorded, secrets or make_secrets(workspace.secrets_file), estimate
-    )
+    keep_version(pack)
+    known = truths(pack, study.backend.timeout) if pack.is_live else {}
+    secrets = secrets or make_secrets(workspace.secrets_file)
+    return Setup(study, settings, selection, pack, agent, recorded, secrets, estimate, known)

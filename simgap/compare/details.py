@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from simgap._util.figures import listed
 from simgap.compare.answer import MovedTask, MustPass, Usage
-from simgap.episode.frames import SERIES, Row, is_human, is_scored
+from simgap.episode.frames import SERIES, Row, is_human, is_outdated, is_scored
 from simgap.report.findings.sentences import UNRELIABLE
 from simgap.stats.intervals import Array
 from simgap.warehouse.marts.sides import is_lost
@@ -69,7 +70,7 @@ def moved(episodes: pl.DataFrame, tasks: Array, rose: bool) -> list[MovedTask]:
 def must_pass(new: pl.DataFrame, tasks: pl.DataFrame) -> list[MustPass]:
     """Those of B's benchmarks that it has not passed every time."""
     # A person may fail a task by their own doing, and no run can play it again.
-    new = new.filter(~is_human | is_human.all())
+    new = new.filter(~is_human | is_human.all(), ~is_outdated)
     due = tasks.join(new.select("benchmark").unique(), on="benchmark")
     found = due.join(new, on=["benchmark", "task_id"], how="left").group_by("benchmark", "task_id")
     rows = found.agg(failed=episode.filter(~success).min(), erred=episode.filter("erred").min(), passed=success.any())
@@ -98,6 +99,11 @@ def caveats_of(key: Row, episodes: pl.DataFrame, has_figure: bool, quality: pl.D
         for side, theirs in (("A", episodes.filter(~is_b)), ("B", episodes.filter(is_b))):
             counts = [f"{count:,} {what}" for what, kind in kinds.items() if (count := theirs.filter(kind).height)]
             why += f" Of {side}'s episodes, {', '.join(counts)}." if counts else ""
+        if episodes["suite_version"].drop_nulls().n_unique() > 1 or episodes["earlier_version"].count():
+            out = episodes.join(sides.filter(is_b=2), on="task", how="anti")["task_id"].unique().sort().to_list()
+            why += (
+                f" The suite has changed, and only versions of a task that both ran count. Left out: {listed(out, 12)}."
+            )
         yield f"{user}, a side has no score on {left:,} of {tasks:,} tasks, which are not in the rates.{why}"
     if not has_figure and left < tasks:
         yield f"{user}, there is no figure: that takes 2 tasks that both sides did, and among people, 2 people."

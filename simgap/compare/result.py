@@ -16,6 +16,7 @@ from simgap.compare.sides import (
     episodes_of,
     newest_of,
     numbered,
+    on_shared_versions,
     with_unchanged,
 )
 from simgap.episode.frames import SERIES, Row, each
@@ -71,7 +72,7 @@ def compare(stored: Stored, a: Side, b: Side, asked: Question, study: Study) -> 
     twice = first.join(second, on="episode_id", how="semi").select("episode_id")
     first, second = (side.join(twice, on="episode_id", how="anti") for side in (first, second))
     sides = with_unchanged(first, stored, second).with_columns(is_b=False), second.with_columns(is_b=True)
-    both = numbered(pl.concat(sides))
+    both = numbered(on_shared_versions(pl.concat(sides)))
     pairs = [_pair(key, part, first, stored) for key, part in each(both, "benchmark", "user_kind", "simulator")]
     caveats = [line for one in pairs for line in caveats_of(one.key, one.episodes, bool(one.found), stored.quality)]
     p_values = holm([one.found.p_value if one.found else None for one in pairs])
@@ -127,6 +128,9 @@ def _pair(key: Row, episodes: pl.DataFrame, unpooled: pl.DataFrame, stored: Stor
         drift = drift_around(numbered(theirs), own, old["batch"][0])
     to_come = unreached(*played)
     due = {*new["task_id"], *anchor.filter(benchmark=key["benchmark"])["task_id"]} - to_come
+    if set(new["suite_version"]) - set(old["suite_version"]):
+        # The baseline could not have played a task that was added or edited after it.
+        due &= set(old.filter(~pl.col("task_differs"))["task_id"])
     found = agent_difference(b, a, looks_of(*played), len(to_come), drift)
     return _Pair(key, episodes, a, b, found, _missing(episodes, a, b, due), len(to_come))
 

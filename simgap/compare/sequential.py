@@ -10,20 +10,21 @@ from msgspec.structs import replace
 from simgap._util.jsontext import digest
 from simgap.compare.answer import Comparison
 from simgap.compare.sides import NothingToCompare, Question, Side, side_of
+from simgap.environment.packs import packs_in
 from simgap.episode import MAIN_BATCH
 from simgap.errors import InputError
-from simgap.simulation.batch import PendingBatch, load_config, pending_batch
+from simgap.simulation.batch import PendingBatch, cell_statuses, load_config, pending_batch
 from simgap.simulation.dispatcher import Tally
 from simgap.stats.looks import planned_looks
 from simgap.store.connection import Store, open_store
 from simgap.store.simulated import (
     batches_of,
-    cell_statuses,
     gated_batches,
     save_looks,
     scratch_batches,
     simulators_met,
     stored_agents,
+    stored_cells,
 )
 from simgap.study.cells import Cell, Part, Planned, night_named
 from simgap.study.workspace import Workspace
@@ -41,6 +42,8 @@ class SequentialRun:
     must_pass: set[tuple[str, str]]
     # The cells that had been tried when it began.
     tried: set[Cell]
+    # Those that the suite has gained since. Until they are played, what was tried is no fair sample of it.
+    overdue: set[Cell]
 
     @property
     def first_look(self) -> int:
@@ -67,7 +70,7 @@ class SequentialRun:
         settled = self._settled(found) if found else set()
 
         def wants(cell: Cell) -> bool:
-            is_open = (cell.benchmark, cell.simulator) not in settled or self._must_pass(cell)
+            is_open = (cell.benchmark, cell.simulator) not in settled or self._comes_first(cell)
             return is_open and self._look_of[cell] == look
 
         return ((batch, dataclasses.replace(part, wants=wants)) for batch, part in self.parts.items())
@@ -77,6 +80,8 @@ class SequentialRun:
 
     def is_answered(self, found: Comparison) -> bool:
         """B is worse with some simulator, or each one that is being run has its answer."""
+        if self.overdue and not self.overdue <= _tried(self.workspace, self.parts):
+            return False
         if self.asked.is_gate and found.gate == "fail":
             return True
         if not self.asked.is_gate and any(one.verdict == "worse" and one.simulator for one in found.users):
@@ -109,7 +114,7 @@ class SequentialRun:
         compared, tried = {(one.benchmark, one.simulator) for one in found.users}, _tried(self.workspace, self.parts)
         ours = (cell for cell in self._look_of if (cell.agent, cell.batch) == self.b)
         wanted = {(plan.series.benchmark, plan.series.simulator) for plan in self.planned}
-        return not wanted <= compared or any(self._must_pass(cell) and cell not in tried for cell in ours)
+        return not wanted <= compared or any(self._comes_first(cell) and cell not in tried for cell in ours)
 
     def _settled(self, found: Comparison) -> set[tuple[str, str | None]]:
         return {
@@ -126,8 +131,8 @@ class SequentialRun:
     def _b_lacks_episodes(self) -> bool:
         return any((cell.agent, cell.batch) == self.b for cell in self._look_of.keys() - self.tried)
 
-    def _must_pass(self, cell: Cell) -> bool:
-        return (cell.benchmark, cell.task_id) in self.must_pass
+    def _comes_first(self, cell: Cell) -> bool:
+        return (cell.benchmark, cell.task_id) in self.must_pass or cell in self.overdue
 
     @cached_property
     def _look_of(self) -> dict[Cell, int]:
@@ -138,7 +143,7 @@ class SequentialRun:
             cells = sorted(plan.cells(), key=lambda cell: (cell.trial, order[cell.task_id]))
             sizes = planned_looks(len(plan.task_ids), plan.trials)
             for look, (start, end) in enumerate(zip([0, *sizes], sizes, strict=False)):
-                found |= {cell: 0 if self._must_pass(cell) else look for cell in cells[start:end]}
+                found |= {cell: 0 if self._comes_first(cell) else look for cell in cells[start:end]}
         return found
 
 
@@ -176,12 +181,22 @@ def plan_run(workspace: Workspace, asked: Question) -> SequentialRun:
     if not planned:
         raise InputError(f"{workspace.study_file} can run neither {a} nor {b}. Add [agents.NAME], or leave out --run.")
     must_pass = {(name, task.id) for name in benchmarks for task in config.packs[name].tasks.values() if task.must_pass}
-    return SequentialRun(workspace, a, b, asked, parts, planned, must_pass, _tried(workspace, parts))
+    tried = _tried(workspace, parts)
+    with open_store(workspace) as db:
+        overdue = {cell for plan in planned for cell in _overdue(db, plan, config.packs[plan.series.benchmark].suite)}
+    return SequentialRun(workspace, a, b, asked, parts, planned, must_pass, tried, overdue - tried)
+
+
+def _overdue(db: Store, plan: Planned, suite: str) -> list[Cell]:
+    """Every task is due as many trials as the batch had reached before the suite changed."""
+    theirs = (one for one in stored_cells(db, plan.batch) if one.cell.series == plan.series)
+    reached = max((one.cell.trial for one in theirs if one.suite not in (None, suite)), default=-1)
+    return [cell for cell in plan.cells() if cell.trial <= reached]
 
 
 def _tried(workspace: Workspace, batches: Iterable[str]) -> set[Cell]:
     with open_store(workspace) as db:
-        return {cell for batch in batches for cell in cell_statuses(db, batch)}
+        return {cell for batch in batches for cell in cell_statuses(db, batch, packs_in(workspace))}
 
 
 def _newest(db: Store, side: Side, other: Side) -> Side:

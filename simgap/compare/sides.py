@@ -8,7 +8,9 @@ import duckdb
 import polars as pl
 
 from simgap._util.figures import listed
-from simgap.episode.frames import SERIES, USER, each, is_human
+from simgap.environment.packs import packs_in
+from simgap.environment.suites import RETIRED
+from simgap.episode.frames import SERIES, USER, each, is_human, is_outdated
 from simgap.errors import InputError
 from simgap.store.connection import open_store
 from simgap.store.simulated import count_stored_since
@@ -18,7 +20,18 @@ from simgap.warehouse.marts.sides import OUTCOME, SET_UP, unchanged_batches, was
 
 COLUMNS = list(
     dict.fromkeys(
-        (*USER, *OUTCOME, *SET_UP, "participant_id", "task_id", "task_differs", "is_synthetic", "reward_trusted")
+        (
+            *USER,
+            *OUTCOME,
+            *SET_UP,
+            "participant_id",
+            "task_id",
+            "task_differs",
+            "is_synthetic",
+            "reward_trusted",
+            "suite_version",
+            "earlier_version",
+        )
     )
 )
 
@@ -102,6 +115,9 @@ def refuse_stale(workspace: Workspace, *sides: Side) -> None:
         built_at = db.execute("SELECT built_at FROM core.build").fetchall()[0][0].isoformat(timespec="microseconds")
         if count := count_stored_since(store, built_at, [side.agent for side in sides]):
             raise InputError(f"{count:,} episodes of these agents are newer than the results. Run `simgap build`.")
+        built = dict(db.execute("SELECT DISTINCT benchmark, suite_version FROM core.tasks").fetchall())
+    if changed := [name for name, pack in packs_in(workspace).items() if built.get(name, pack.suite) != pack.suite]:
+        raise InputError(f"{changed[0]} has changed since the results were built. Run `simgap run`, or add --run.")
 
 
 def newest_of(side: Side, stored: Stored) -> pl.DataFrame:
@@ -117,7 +133,8 @@ def newest_of(side: Side, stored: Stored) -> pl.DataFrame:
 def episodes_of(side: Side, episodes: pl.DataFrame) -> pl.DataFrame:
     theirs = episodes.filter(agent=side.agent)
     if side.batch is None:
-        return theirs.filter("in_marts")
+        # With those on an earlier version of the suite, which the other side may share.
+        return theirs.filter(pl.col("in_marts").any().over(*SERIES, "batch"))
     if side.batch not in (batches := theirs["batch"].unique().sort().to_list()):
         others = f"only in {listed(batches[::-1], 12)}" if batches else "or in any other"
         raise NothingToCompare(f"{side}: {side.agent} has no episodes in batch {side.batch}, {others}.")
@@ -136,6 +153,21 @@ def with_unchanged(baseline: pl.DataFrame, stored: Stored, new: pl.DataFrame) ->
             own = theirs.filter(pl.col("batch").is_in(names))
         parts.append(own)
     return pl.concat(parts)
+
+
+def on_shared_versions(both: pl.DataFrame) -> pl.DataFrame:
+    """One version of each task counts: the latest that both sides ran. None of a retired task does."""
+    if both["earlier_version"].null_count() == both.height:
+        return both
+    task, version = ("benchmark", "simulator", "task_id"), pl.col("earlier_version").fill_null("")
+    is_shared = (pl.col("is_b").n_unique().over(*task, "earlier_version") == 2) & ~version.str.starts_with(RETIRED)
+    marked = both.with_columns(is_shared=is_shared)
+    best = version.filter("is_shared").sort_by(
+        ~is_outdated.filter("is_shared"), pl.col("stored_at").filter("is_shared")
+    )
+    chosen = best.last().over(task).fill_null("")
+    differs = (version != chosen) | (pl.col("task_differs") & ~is_outdated)
+    return marked.with_columns(task_differs=differs).drop("is_shared")
 
 
 def numbered(episodes: pl.DataFrame) -> pl.DataFrame:

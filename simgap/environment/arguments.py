@@ -26,8 +26,9 @@ class Arguments:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, parameters = function, list(inspect.signature(function).parameters.values())
-        if not parameters or parameters[0].name.strip("_") not in ("db", ""):
+        if not parameters:
             raise TypeError("its first parameter must be `db`")
+        self.first = parameters[0].name
         try:
             hints = get_type_hints(function, include_extras=True)
         except Exception as error:

@@ -4,6 +4,7 @@ import inspect
 import json
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +68,9 @@ class Context:
     def as_json(self) -> Record:
         return {"task_id": self.task_id, "trial": self.trial, "seed": self.seed}
 
+    def begin(self, turn: Turn) -> None:
+        self.turn = turn
+
     def close(self) -> None:
         if "mcp_url" in vars(self):
             self._withdraw()
@@ -77,12 +81,21 @@ class Context:
 
 
 class AgentContext(Context):
-    def __init__(self, pack: Pack, task_id: str, trial: int, seed: int, solo: bool) -> None:
+    def __init__(self, pack: Pack, task_id: str, trial: int, seed: int, solo: bool, policy: str) -> None:
         super().__init__(pack, pack.tools_of("agent", solo), task_id, trial, seed)
-        self.policy = pack.policy
+        self.policy = policy
+        # What a live pack's generator yielded.
+        self.backend: Any = None
 
     def as_json(self) -> Record:
-        return super().as_json() | {"policy": self.policy}
+        found = super().as_json() | {"policy": self.policy}
+        with suppress(TypeError, ValueError):
+            found |= {} if self.backend is None else {"backend": json.loads(json.dumps(self.backend, allow_nan=False))}
+        return found
+
+    def begin(self, turn: Turn) -> None:
+        super().begin(turn)
+        self.backend = turn.live.backend if turn.live else None
 
 
 class SimulatorContext(Context):

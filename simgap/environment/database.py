@@ -208,6 +208,27 @@ class Database:
         return table[int(record_id)] if int(record_id) < len(table) else ABSENT
 
 
+class Records(Database):
+    """Some records of a backend that is closed. No tool can be run on them."""
+
+    def __init__(self, records: dict[Key, Json]) -> None:
+        self.written = records
+
+    def copy(self) -> "Records":
+        return self
+
+    def get(self, table: str, record_id: str) -> Json:
+        return self.written.get((table, record_id), ABSENT)
+
+
+def records_of(state: Json) -> dict[Key, Json]:
+    found: dict[Key, Json] = {}
+    for name, table in state.items() if isinstance(state, dict) else [("state", state)]:
+        entries = table.items() if isinstance(table, dict) else enumerate(table) if isinstance(table, list) else None
+        found |= {(name, ""): table} if entries is None else {(name, str(at)): record for at, record in entries}
+    return found
+
+
 def _replaced(before: Any, after: Any) -> list[str]:
     """The keys or indexes that hold another object than before, or are new or gone."""
     if isinstance(before, list):

@@ -13,10 +13,10 @@ from simgap._util.plain_text import without_keys
 from simgap._util.python_sources import own_traceback
 from simgap.environment.arguments import BadArguments
 from simgap.environment.database import Database, Tables
-from simgap.environment.policy import PolicyRule, ToolUse
+from simgap.environment.policy import PolicyRule, ToolUse, as_detail
 from simgap.environment.registry import REGISTRY, look_up
 from simgap.environment.rules import Rules
-from simgap.environment.tools import Check, DomainFunction, Refusal, Setup, Tool
+from simgap.environment.tools import Backend, Check, DomainFunction, Refusal, Setup, Snapshot, Tool
 from simgap.episode import Exchange, FunctionCall, Message, Side, Task, exchanges, is_solo
 from simgap.errors import SimgapError
 
@@ -85,6 +85,8 @@ class Domain:
         self.checks = {one.name: one for one in functions if isinstance(one, Check)}
         self.setups = {one.name: one for one in functions if isinstance(one, Setup | Tool)}
         self.policy_rules = [one for one in functions if isinstance(one, PolicyRule)]
+        self.backend = next((one for one in functions if isinstance(one, Backend)), None)
+        self.snapshot = next((one for one in functions if isinstance(one, Snapshot)), None)
         self.writing = frozenset(name for name, tool in self.tools.items() if tool.writes)
 
     def definitions(self, side: Side = "agent") -> list[Record]:
@@ -125,6 +127,8 @@ class Domain:
         return not result.failed and result.value == assertion.assert_value
 
     def call(self, db: Database, function: DomainFunction, arguments: Record) -> Result:
+        if self.backend:
+            raise SimgapError(f"{function.name} is a live pack's, and is never replayed")
         try:
             # Records keep parts of the arguments, so these must be the function's own.
             checked = function.arguments.checked(clone(arguments))
@@ -148,13 +152,14 @@ class Domain:
 
     def breaches(self, db: Database, use: ToolUse) -> list[tuple[PolicyRule, str]]:
         """The rules that this write breaks, on the state before it, and how."""
-        if not (rules := [one for one in self.policy_rules if use.name in one.tools or not one.tools]):
+        if not (rules := self.rules_for(use.name)):
             return []
         with self._tables_for_rules(db) as tables:
             found = [(one, self._breach(one, tables, use)) for one in rules]
-        return [
-            (one, how if isinstance(how, str) else f"made a {use.name} against the policy") for one, how in found if how
-        ]
+        return [(one, as_detail(how, use.name)) for one, how in found if how]
+
+    def rules_for(self, tool: str) -> list[PolicyRule]:
+        return [one for one in self.policy_rules if tool in one.tools or not one.tools]
 
     def _tables_for_rules(self, db: Database) -> AbstractContextManager[Tables]:
         # A team's own rule may change what it is given.

@@ -1,18 +1,22 @@
 """The world of one conversation: its database, each side's tools, what each side sees, and the limits on steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from msgspec import Struct, field
 
 from simgap._util.jsontext import Record
 from simgap.environment.domain import DomainBug, Result
+from simgap.environment.live import LiveBackend, ending_of
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
-from simgap.environment.turn import Turn
-from simgap.episode import DOMAIN_ERROR, TRANSFER, Call, EpisodeOver, Message, Player, Side, Task, fault
+from simgap.environment.turn import Live, ReportedCall, Turn
+from simgap.episode import TRANSFER, Call, EpisodeOver, Message, Player, Side, Task, fault
 
+T = TypeVar("T")
+
+_NO_BACKEND = Result("Error: this is only a check of the connection, so no tool is run.", failed=True)
 GREETING = "Hi! How can I help you today?"
 SOLO = """\
 No customer is in this chat. Solve the ticket below with tool calls alone: you have the customer's tools as well as your
@@ -48,17 +52,25 @@ class ConversationState(Struct):
 
 class Environment:
     def __init__(
-        self, pack: Pack, task: Task, rules: Rules, state: ConversationState | None = None, solo: bool = False
+        self,
+        pack: Pack,
+        task: Task,
+        rules: Rules,
+        state: ConversationState | None = None,
+        solo: bool = False,
+        prompt: str | None = None,
     ) -> None:
         """In a `solo` run there is no user: the agent has both sides' tools, and the task as a ticket."""
         greeting, self.rules, self._domain, self._solo = [Message("assistant", GREETING)], rules, pack.domain, solo
         ticket = SOLO.format(ticket=task.ticket or task.instruction)
         opening = [Message("system", ticket)] if solo else task.message_history or greeting * rules.agent_greets
-        self.state = state or ConversationState([Message("system", pack.agent_prompt), *opening])
+        self.state = state or ConversationState([Message("system", prompt or pack.agent_prompt), *opening])
         self.tools: dict[Side, list[Record]] = {side: pack.tools_of(side, solo) for side in ("agent", "user")}
         # The user is always greeted, also where the rules keep that out of the agent's history.
         self.seen: dict[Side, list[Message]] = {"agent": [], "user": [] if opening else greeting}
-        self._db = pack.replay(self.state.transcript, task)
+        self._db = None if pack.is_live else pack.replay(self.state.transcript, task)
+        # For a live pack, once it is open.
+        self.backend: LiveBackend | None = None
         self._caller: Side = "agent"
         for message in self.state.transcript:
             self._show(message)
@@ -81,11 +93,17 @@ class Environment:
             message = await self.next_message(responder)
             if not message.calls:
                 return message
-            self.run_calls(message, responder.player)
+            await self.off_loop(partial(self.run_calls, message, responder.player))
+
+    async def off_loop(self, work: Callable[[], T]) -> T:
+        """For work that runs tools. A real backend must not hold up other conversations."""
+        return await self.backend.off_loop(work) if self.backend else work()
 
     async def next_message(self, responder: Responder) -> Message:
         side = responder.side
         with Turn(partial(self.run_own_call, side, responder.player)) as turn:
+            if self.backend and side == "agent":
+                turn.live = Live(self.backend.db, self._add_reported)
             message = await responder.respond(self.seen[side], self.tools[side], turn)
         self.add(message)
         return message
@@ -100,6 +118,16 @@ class Environment:
         except EpisodeOver as ending:
             return results[0] if results else Turn.OVER, ending
         return results[0], None
+
+    async def _add_reported(self, calls: Sequence[ReportedCall]) -> None:
+        """Calls that the agent made with tools of its own. They are recorded, and not run."""
+        for name, arguments, result in calls:
+            self.add(Message("assistant", calls=(call := Call(f"call_{len(self.state.transcript)}", name, arguments),)))
+            self.add(answer := Message("tool", result, call_id=call.id))
+            if self.backend and name in self._domain.writing and not answer.is_refusal:
+                await self.off_loop(
+                    partial(self.backend.note, name, call.parsed_arguments() or {}, self.state.transcript)
+                )
 
     def add(self, message: Message) -> None:
         self.state.transcript.append(message)
@@ -141,9 +169,13 @@ class Environment:
             player.faults.append("invented_tool")
             return self._domain.no_such_tool(call.name)
         try:
-            return self._domain.run(self._db, call.name, arguments)
+            if self._db:
+                return self._domain.run(self._db, call.name, arguments)
+            if not self.backend:
+                return _NO_BACKEND
+            return self.backend.use(call.name, arguments, self.state.transcript, side == "agent")
         except DomainBug as bug:
-            raise EpisodeOver("error", DOMAIN_ERROR, str(bug)) from None
+            raise ending_of(bug) from None
 
     def _offers(self, side: Side, name: str) -> bool:
         return name in self._domain.tools if self._solo else self._domain.offers(side, name)

@@ -11,6 +11,7 @@ import uvicorn
 from cachetools import cached
 from mcp import types
 from mcp.server.lowlevel import Server
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
@@ -68,7 +69,8 @@ class McpServer:
     async def _call_tool(self, context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         # A refusal is an ordinary result. Frameworks raise on one that is marked as an error, or hide its words.
         try:
-            result, stop = self._tools_of(context)[1](call.name, call.arguments or {}), False
+            # In a thread, because a live pack's tool waits for its backend.
+            result, stop = await run_in_threadpool(self._tools_of(context)[1], call.name, call.arguments or {}), False
         except ConversationOver:
             result, stop = Turn.OVER, True
         return types.CallToolResult(content=[types.TextContent(type="text", text=result.text())], is_error=stop)

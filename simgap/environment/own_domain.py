@@ -1,6 +1,7 @@
 """Loading a team's own domain from the text of its Python files, which a Dask worker can do without the folder."""
 
 import builtins
+import inspect
 import linecache
 import re
 import sys
@@ -16,7 +17,7 @@ from simgap._util.python_sources import own_traceback
 from simgap.environment.domain import Domain, DomainFacts
 from simgap.environment.policy import rules_in
 from simgap.environment.rules import Rules
-from simgap.environment.tools import Tool, functions_in
+from simgap.environment.tools import Backend, Snapshot, Tool, functions_in
 from simgap.errors import bad_file
 
 
@@ -27,14 +28,24 @@ def load_domain(path: Path, sources: Mapping[str, str], rules: Rules) -> Domain:
     except (Exception, SystemExit) as error:
         raise bad_file(path, None, without_keys(f"cannot be loaded.\n{own_traceback(error)}")) from None
     functions, declared = functions_in(module), vars(module).values()
-    if not any(isinstance(one, Tool) for one in functions):
+    is_live = any(isinstance(one, Backend) for one in functions)
+    if not (is_live or any(isinstance(one, Tool) for one in functions)):
         raise bad_file(path, None, "has no tool. Mark a function with @simgap.tool.")
+    for kind in (Backend, Snapshot):
+        if len(marked := [one.name for one in functions if isinstance(one, kind)]) > is_live:
+            most = "a pack has only one" if is_live else "only a pack with a @simgap.backend has one"
+            raise bad_file(path, marked[-1], f"is a {kind.__name__.lower()}, and {most}")
     names = Counter(one.name for one in functions)
     for one in functions:
         try:
             if names[one.name] > 1 or not re.fullmatch(r"[A-Za-z0-9_]{1,64}", one.name):
                 raise TypeError("it needs a name of its own, of at most 64 ASCII letters, digits and underscores")
-            one.arguments.schema()
+            if not is_live and one.arguments.first.strip("_") not in ("db", ""):
+                raise TypeError("its first parameter must be `db`")
+            if not is_live and inspect.iscoroutinefunction(one.function):
+                raise TypeError("it must be a plain function, written with `def`, unless the pack has a backend")
+            if not isinstance(one, Backend):
+                one.arguments.schema()
         except TypeError as error:
             code = one.function.__code__
             raise bad_file(code.co_filename, f"line {code.co_firstlineno}, {one.name}", str(error)) from None

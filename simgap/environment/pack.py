@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,25 +16,28 @@ import msgspec
 from msgspec.structs import replace
 
 from simgap._util.files.text import read_json, read_text
-from simgap._util.jsontext import Record, spelling
-from simgap._util.python_sources import imported_digest, python_files
+from simgap._util.jsontext import Record, digest, spelling
+from simgap._util.python_sources import decorated_functions, files_named_in, imported_digest, python_files
 from simgap.environment.database import Database, SharedTables
 from simgap.environment.domain import Domain, DomainBug, Result, find_domain
 from simgap.environment.outcomes import Outcomes
 from simgap.environment.own_domain import load_domain
 from simgap.environment.registry import REGISTRY
 from simgap.environment.rules import RULES
-from simgap.episode import ASSERTIONS, CHECKS, Episode, Message, Side, Task, starts_with
+from simgap.episode import ACTIONS, ASSERTIONS, CHECKS, Episode, Message, Side, Task, starts_with
 from simgap.episode.chat import as_stored
 from simgap.errors import InputError, bad_file
 
 T = TypeVar("T")
 
+# The key that marks a task as a draft.
+FILL_IN = "fill_in"
 NO_DOMAIN = "Recorded runs of it can still be ingested, with --trust-reward."
 FILES = (
     "pack.json", "db.json", "user_db.json", "tasks.json", "policy.md",
     "agent_prompt.md", "tools.json", "user_tools.json", "user_prompt.md", "LICENSE",
 )  # fmt: skip
+_NOT_DATA = re.compile(r"(^|/)(\.|__pycache__/)|(\.log|-wal|-shm|-journal)$")
 _TAU2_WRAPPER = """\
 You work in customer service, under the policy below. Each of your messages is either words for the customer or
 tool calls, never both.
@@ -59,6 +63,10 @@ def permission_file(folder: Path) -> Path:
     return folder.parent / ".allowed-code" / folder.name
 
 
+def versions_folder(folder: Path) -> Path:
+    return folder.parent / ".versions" / folder.name
+
+
 @dataclass(frozen=True)
 class Pack:
     """Files are read when first needed; `check` reads them all, after which the folder is not needed."""
@@ -66,6 +74,8 @@ class Pack:
     folder: Path
     manifest: Manifest
     code_is_allowed: bool = False
+    # While it is being added: the folder that it will have in the workspace.
+    home: Path | None = None
 
     @classmethod
     def open(cls, folder: Path, allow_code: bool = False) -> "Pack":
@@ -82,6 +92,25 @@ class Pack:
     @property
     def has_code(self) -> bool:
         return self.manifest.domain.endswith(".py")
+
+    @property
+    def is_live(self) -> bool:
+        """Its tools work on a real backend, and are never replayed."""
+        return self.has_code and self.domain.backend is not None
+
+    @cached_property
+    def suite(self) -> str:
+        """Names this version of its tasks, policy and data."""
+        files = (self.path(name) for name in FILES[1:-1])
+        contents = [[path.name, sha256(path.read_bytes()).hexdigest()] for path in files if path.exists()]
+        return digest([self.manifest.rules, contents, self.stored_verdicts_rest_on])[:12]
+
+    @cached_property
+    def stored_verdicts_rest_on(self) -> dict[str, str]:
+        """For a live pack: a digest of each check by its name, and of the snapshot under "". Nothing is run."""
+        found = [one for text in self.sources.values() for one in decorated_functions(text)]
+        graders = {name if mark == "check" else "": code for mark, name, code in found if mark in ("check", "snapshot")}
+        return graders if any(mark == "backend" for mark, *_ in found) else {}
 
     @cached_property
     def sources(self) -> dict[str, str]:
@@ -125,6 +154,8 @@ class Pack:
 
     @cached_property
     def tables(self) -> Record:
+        if self.is_live:
+            return {}
         tables = _read(path := self.path("db.json"), Record)
         if missing := [name for name in self.domain.tables if not isinstance(tables.get(name), dict)]:
             raise bad_file(path, None, f"has no table {', '.join(missing)}")
@@ -135,7 +166,16 @@ class Pack:
     @cached_property
     def tasks(self) -> dict[str, Task]:
         path, with_basis = self.path("tasks.json"), _with_what_it_has if self.manifest.chats_of else _with_basis
-        tasks = _converted(path, [with_basis(_flat(task)) for task in _read(path, list[Record])], list[Task])
+        given = _read(path, list[Record])
+        if draft := next((task for task in given if FILL_IN in task), None):
+            raise bad_file(
+                path, f"task {draft.get('id')}", f"is a draft. Do what its `{FILL_IN}` says, then delete that."
+            )
+        tasks = _converted(path, [with_basis(_flat(task)) for task in given], list[Task])
+        if self.is_live and not self.domain.snapshot:
+            tasks = [
+                replace(one, reward_basis=tuple(part for part in one.reward_basis if part != "DB")) for one in tasks
+            ]
         if not tasks:
             raise bad_file(path, None, "holds no tasks")
         task_id, count = Counter(task.id for task in tasks).most_common(1)[0]
@@ -182,13 +222,28 @@ class Pack:
     def files(self) -> list[Path]:
         return [path for path in map(self.path, (*FILES, *self.sources)) if path.exists()]
 
-    def edited_source(self) -> Path | None:
-        """The folder that a team's own pack was added from, if that has been edited since. Nothing is run."""
+    def data_files(self) -> list[Path]:
+        """Those in its folder that its code names, and any SQL. Hidden ones may hold keys."""
+        found = {file for text in self.sources.values() for file in files_named_in(text, self.folder)}
+        found |= set(self.folder.glob("*.sql"))
+        return sorted(path for path in found if not _NOT_DATA.search(path.relative_to(self.folder).as_posix()))
+
+    def source(self) -> Path | None:
+        """The folder that a team's own pack was added from."""
         with suppress(OSError):
-            source = Path(permission_file(self.folder).read_text(encoding="utf-8"))
-            pairs = ((source / file.name, file) for file in self.files() if file.name != "pack.json")
-            if any(new.stat().st_mtime > old.stat().st_mtime and not filecmp.cmp(new, old) for new, old in pairs):
-                return source
+            return (self.folder.parent.parent / permission_file(self.folder).read_text(encoding="utf-8")).resolve()
+        return None
+
+    def edited_source(self) -> Path | None:
+        """That folder, if it has been edited since. Nothing is run."""
+        with suppress(OSError):
+            if source := self.source():
+                ours = (file for file in (*self.files(), *self.data_files()) if file.name != "pack.json")
+                pairs = ((source / file.relative_to(self.folder), file) for file in ours)
+                is_newer = (
+                    new.stat().st_mtime > old.stat().st_mtime and not filecmp.cmp(new, old) for new, old in pairs
+                )
+                return source if any(is_newer) else None
         return None
 
     def database(self, task: Task | None = None, messages: Sequence[Message] = ()) -> Database:
@@ -230,6 +285,8 @@ class Pack:
     def can_grade(self, episode: Episode) -> bool:
         if self.manifest.chats_of:
             return episode.task_id in self.tasks and bool(self.tasks[episode.task_id].reward_basis)
+        if episode.end_state or self.is_live:
+            return bool(episode.end_state and episode.task)
         if (task := episode.task) is None:
             return episode.task_id in self.tasks
         # Store format 1 kept neither a task's checks nor the customer's calls.
@@ -242,6 +299,8 @@ class Pack:
             for call in getattr(task, field):
                 if call.func_name not in getattr(self.domain, known):
                     return f"its {field} name {call.func_name}, which the domain lacks, so it cannot be replayed"
+        if self.is_live:
+            return _why_not_live(task, self.domain)
         try:
             # Without a set-up nothing can fail, and the tables need not be read.
             if _has_set_up(task):
@@ -255,7 +314,15 @@ class Pack:
         # A damaged one says so when it is used.
         with suppress(InputError):
             self.check()
+        for pack in self.earlier.values() if self.suite else ():
+            pack.loaded()
         return self
+
+    @cached_property
+    def earlier(self) -> dict[str, "Pack"]:
+        """Its other versions that the workspace keeps, by `suite`."""
+        folders = (path.parent for path in sorted(versions_folder(self.folder).glob("[!.]*/pack.json")))
+        return {one.name: Pack.open(one, self.code_is_allowed) for one in folders if one.name != self.suite}
 
     def check(self) -> tuple[object, ...]:
         """Returns all that the pack says, to compare it with another."""
@@ -290,6 +357,17 @@ def check_name(name: str) -> None:
     # The name becomes a folder's.
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name):
         raise InputError(f"{name!r} cannot name a benchmark. Give --name letters, digits, '.', '_' and '-'.")
+
+
+def _why_not_live(task: Task, domain: Domain) -> str | None:
+    if task.initialization_data:
+        return "a live pack has no db.json to change. Put its initialization_data under `data`, for the backend."
+    if task.message_history and task.message_history[-1].calls:
+        return "its message_history ends in a call. In a live pack, give that call's result too."
+    has_writes = any(action.name in domain.writing for action in task.actions)
+    if has_writes and not (domain.snapshot or {CHECKS, ACTIONS} & set(task.reward_basis)):
+        return "nothing would show that its writes were made. Give it `env_assertions`, or the pack a @simgap.snapshot."
+    return None
 
 
 def _has_set_up(task: Task) -> bool:

@@ -79,3 +79,7 @@ def mentions(text: str, value: object) -> bool:
 
 def rules_in(module: ModuleType) -> list[PolicyRule]:
     return list(dict.fromkeys(one for one in vars(module).values() if isinstance(one, PolicyRule)))
+
+
+def as_detail(how: str | bool, tool: str) -> str:
+    return how if isinstance(how, str) else f"made a {tool} against the policy"

@@ -55,6 +55,14 @@ class Tool(DomainFunction):
         }
 
 
+class Backend(DomainFunction):
+    """A generator that opens one conversation's backend, yields it, and closes it."""
+
+
+class Snapshot(DomainFunction):
+    """The state of a backend that matters, as JSON."""
+
+
 @overload
 def tool(function: Callable[..., Json], /) -> Tool: ...
 @overload
@@ -70,7 +78,7 @@ def tool(function: Any = None, /, *, writes: bool = False, side: Side = "agent")
     return mark if function is None else mark(function)
 
 
-def check(function: Callable[..., bool]) -> Check:
+def check(function: Callable[..., Any]) -> Check:
     """Marks a function that a task's `env_assertions` can name."""
     return Check(_plain(function))
 
@@ -80,12 +88,26 @@ def setup(function: Callable[..., Json]) -> Setup:
     return Setup(_plain(function))
 
 
+def backend(function: Callable[..., Any]) -> Backend:
+    """Marks the generator that makes a pack live. It is given the task, and what it yields is each tool's `db`."""
+    if not (inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)):
+        raise TypeError(f"{getattr(function, '__name__', function)} must `yield` the backend, and then close it")
+    if len(inspect.signature(function).parameters) != 1:
+        raise TypeError(f"{function.__name__} must take one argument, the task")
+    return Backend(function)
+
+
+def snapshot(function: Callable[..., Json]) -> Snapshot:
+    """Marks the function whose result must be the same after an episode as after its task's `actions`."""
+    return Snapshot(_plain(function))
+
+
 def _plain(function: Callable[..., Json]) -> Callable[..., Json]:
-    if not inspect.isfunction(function) or inspect.iscoroutinefunction(function):
+    if not inspect.isfunction(function):
         raise TypeError(f"{getattr(function, '__name__', function)} must be a plain function, written with `def`")
     return function
 
 
 def functions_in(module: ModuleType) -> list[DomainFunction]:
-    """Its tools, checks and set-up functions."""
+    """All that these decorators have marked in it."""
     return list(dict.fromkeys(one for one in vars(module).values() if isinstance(one, DomainFunction)))

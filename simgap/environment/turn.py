@@ -1,8 +1,8 @@
 """The time in which one side works out a message, and may run its tools itself, from any thread."""
 
 import threading
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 from simgap.environment.domain import Result
 from simgap.episode import EpisodeOver
@@ -15,11 +15,25 @@ class ConversationOver(BaseException):
     """Stops a loop that keeps calling tools after the end. No `except Exception` catches it."""
 
 
+class ReportedCall(NamedTuple):
+    name: str
+    arguments: str
+    result: str
+
+
+class Live(NamedTuple):
+    """What an agent has of a live pack."""
+
+    backend: Any
+    record: Callable[[Sequence[ReportedCall]], Awaitable[None]]
+
+
 class Turn:
     OVER = Result("Error: the conversation is over. Call no more tools, and reply.", failed=True)
 
     def __init__(self, run_call: Callable[[str, str], tuple[Result, EpisodeOver | None]]) -> None:
         self.calls, self._run_call, self._lock = 0, run_call, threading.Lock()
+        self.live: Live | None = None
         self._ending: EpisodeOver | None = None
         self._is_open, self._late_calls = True, 0
 

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from simgap._util.jsontext import ABSENT, Record, parse, spelling
-from simgap.environment.database import Database
+from simgap.environment.database import Database, Records
 from simgap.environment.domain import Result
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
+from simgap.environment.suites import Suite
 from simgap.episode import ACTIONS, CHECKS, SCORED, Action, Call, Episode, FunctionCall, Message, Task
 from simgap.errors import InputError
 
@@ -31,12 +33,23 @@ class Verdict(NamedTuple):
 
 
 class Grader:
-    def __init__(self, pack: Pack) -> None:
+    def __init__(self, pack: Pack, is_settled: bool = False) -> None:
+        """With `is_settled`, it grades on this very pack, whichever version an episode names."""
         self.pack = pack
+        self.suite, self._is_settled = Suite(pack), is_settled
         self._targets: dict[bytes, Database] = {}
+        self._others: dict[int, Grader] = {}
+
+    def of(self, episode: Episode) -> "Grader":
+        """For the version of the pack that the episode ran on."""
+        if self._is_settled or (pack := self.suite.as_of(episode.suite, episode.task_id)) is self.pack:
+            return self
+        if id(pack) not in self._others:
+            self._others[id(pack)] = Grader(pack, is_settled=True)
+        return self._others[id(pack)]
 
     def task_of(self, episode: Episode) -> Task:
-        task = episode.task or self.pack.tasks.get(episode.task_id)
+        task = episode.task or self.of(episode).pack.tasks.get(episode.task_id)
         if task and self.pack.manifest.chats_of and (ours := self.pack.tasks.get(episode.task_id)):
             # Its assertions are as often written after a run as before one.
             return replace(ours, instruction=task.instruction)
@@ -48,12 +61,19 @@ class Grader:
         """None for an episode that is not scored."""
         if episode.status not in SCORED:
             return None
-        return self.verdict(episode, self.pack.replay(episode.messages, self.task_of(episode)))
+        grader = self.of(episode)
+        if episode.end_state or grader.pack.is_live:
+            return grader.verdict(episode, stored_states(episode)[1])
+        return grader.verdict(episode, grader.pack.replay(episode.messages, self.task_of(episode)))
 
     def verdict(self, episode: Episode, state: Database) -> Verdict:
         """`state` is what the episode's calls leave."""
         task = self.task_of(episode)
-        state_match = not state.changed_from(self.target(task))
+        if ended := episode.end_state:
+            state_match, held = not ended.differing, ended.checks
+        else:
+            state_match = not state.changed_from(self.target(task))
+            held = tuple(self.pack.domain.holds(state, check) for check in task.env_assertions)
         said = said_for_outputs(episode, self.pack.domain.rules) if task.outputs else []
         missing = tuple(output for output in task.outputs if not any(output.lower() in text for text in said))
         judged = [episode.recorded_parts.get(part) for part in task.parts_beyond_replay]
@@ -61,7 +81,7 @@ class Grader:
         recorded = [part for part in (CHECKS, ACTIONS) if part in episode.recorded_parts and part in task.reward_basis]
         judged += [episode.recorded_parts[part] for part in recorded]
         rest = episode.status == "finished" and not (missing and task.required_outputs) and all(judged)
-        failed = tuple(check for check in task.env_assertions if not self.pack.domain.holds(state, check))
+        failed = tuple(check for check, holds in zip(task.env_assertions, held, strict=True) if not holds)
         calls = (call for message in episode.messages for call in message.calls)
         unmatched = unmatched_actions(task, calls) if ACTIONS in task.reward_basis and ACTIONS not in recorded else ()
         rest = rest and not unmatched and not (failed and CHECKS in task.reward_basis)
@@ -94,8 +114,18 @@ class Grader:
 
     def _writes_of(self, task: Task) -> bytes:
         writing = self.pack.domain.writing
-        start = task.initialization_data, task.initialization_actions, task.message_history
+        start = task.data, task.initialization_data, task.initialization_actions, task.message_history
         return spelling([start, [[a.name, a.arguments] for a in task.actions if a.name in writing]])
+
+
+def stored_states(episode: Episode) -> tuple[Records, Records]:
+    """Of a live episode: the records that differ, as the ground truth leaves them and as it left them."""
+    if not episode.end_state:
+        raise InputError("its pack is live, and only a conversation that simgap plays has a backend to check")
+    differing = episode.end_state.differing or ()
+    expected = {(one.table, one.record_id): one.expected for one in differing if one.expected is not UNSET}
+    actual = {(one.table, one.record_id): one.actual for one in differing if one.actual is not UNSET}
+    return Records(expected), Records(actual)
 
 
 def agrees_with(episode: Episode, success: bool | None) -> bool | None:

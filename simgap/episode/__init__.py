@@ -20,6 +20,8 @@ MAIN_BATCH = "main"
 INTERRUPTED = "interrupted"
 # Why an episode ended in which a domain's own code failed.
 DOMAIN_ERROR = "domain_error"
+# Why one ended whose live backend did not open, did not answer, or was lost.
+BACKEND_ERROR = "backend_error"
 CHAT_TASK, CHAT_ID_LENGTH = "chat-", 16
 STOP = "###STOP###"
 OUT_OF_SCOPE = "###OUT-OF-SCOPE###"
@@ -120,6 +122,8 @@ class Task(Struct, frozen=True, omit_defaults=True):
     goal_from: str | None = None
     # One failure on it fails the release gate.
     must_pass: bool = False
+    # For a live pack's backend, which may take any JSON.
+    data: Any = None
 
     @property
     def required_outputs(self) -> tuple[str, ...]:
@@ -129,6 +133,34 @@ class Task(Struct, frozen=True, omit_defaults=True):
     def parts_beyond_replay(self) -> list[str]:
         decided = REPLAYED if self.assertions else (*REPLAYED, ASSERTIONS)
         return [part for part in self.reward_basis if part not in decided]
+
+
+class Differing(Struct, frozen=True):
+    """A record of a backend's snapshot that is not as the ground truth leaves it. Unset where there is none."""
+
+    table: str
+    record_id: str
+    expected: Any = UNSET
+    actual: Any = UNSET
+
+
+class Breach(Struct, frozen=True):
+    """What one of a live pack's policy rules said of a write."""
+
+    rule: str
+    clause: str
+    position: int
+    detail: str
+
+
+class EndState(Struct, frozen=True, omit_defaults=True):
+    """What a live backend said before it was closed. It is all that is known of it afterwards."""
+
+    # Whether each of the task's `env_assertions` held.
+    checks: tuple[bool, ...] = ()
+    # None where the pack has no snapshot.
+    differing: tuple[Differing, ...] | None = None
+    breaches: tuple[Breach, ...] = ()
 
 
 class Usage(Struct, omit_defaults=True):
@@ -180,6 +212,8 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     participant_id: str | None = None
     batch: str = MAIN_BATCH
     source_file: str | None = None
+    # The version of the pack that it ran on. None stands for the pack as it is now.
+    suite: str | None = None
     # Where there is nothing to replay it on, its recorded reward stands as its verdict.
     trust_reward: bool = False
 
@@ -193,6 +227,7 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     messages: tuple[Message, ...] = ()
     # The task as it was when the episode ran, which may not be the pack's.
     task: Task | None = None
+    end_state: EndState | None = None
     # What the customer wanted, where the log of a chat says.
     goal: str | None = None
     recorded_reward: float | None = None

@@ -45,3 +45,18 @@ def each(frame: pl.DataFrame, *keys: str) -> Iterator[tuple[Row, pl.DataFrame]]:
     parts = frame.partition_by(*keys, as_dict=True)
     for values in sorted(parts, key=lambda values: [(value is not None, value) for value in values]):
         yield dict(zip(keys, values, strict=True)), parts[values]
+
+
+# Its task has been edited or retired since.
+is_outdated = pl.col("earlier_version").is_not_null()
+# Other episodes of its batch are on the suite as it is now.
+is_left_behind = is_outdated & (~is_outdated).any().over(*SERIES, "batch")
+
+
+def one_for_each_cell(episodes: pl.DataFrame) -> pl.DataFrame:
+    """Without those whose cell was played again on another version of their task."""
+    if episodes["earlier_version"].null_count() == episodes.height:
+        return episodes
+    cell = (*SERIES, "batch", "task_id", "trial", "origin")
+    is_last = (pl.col("stored_at") == pl.col("stored_at").max().over(cell)) & is_outdated.all().over(cell)
+    return episodes.filter(~is_outdated | is_last | (pl.col("origin") != "simulated"))

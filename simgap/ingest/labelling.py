@@ -133,6 +133,8 @@ def _require_verdict(episode: Episode, benchmark: str, packs: Packs, trusted: bo
     if pack is None and not trusted:
         raise InputError(f"{why_no_pack(benchmark, packs)} {OR_TRUST}")
     if episode.status in SCORED and not (pack and pack.can_grade(episode)):
+        if not trusted and pack and pack.is_live:
+            raise InputError(f"{benchmark} is live, so it cannot grade a conversation that it did not see. {OR_TRUST}")
         if not trusted and pack and episode.task:
             raise InputError(f"its task does not fit {benchmark}: {pack.why_not_replayed(episode.task)}. {OR_TRUST}")
         if not trusted:

@@ -2,41 +2,23 @@
 
 import json
 import re
-import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
-from simgap._util.figures import listed
-from simgap._util.files.atomic import replacing
-from simgap._util.files.text import read_json, read_text
 from simgap.environment.pack import Pack, check_name, permission_file
 from simgap.environment.pack_checks import examine_pack
 from simgap.environment.packs import packs_in
+from simgap.environment.suites import copy_pack, keep_version
 from simgap.environment.upstream.catalogue import PACKS
 from simgap.environment.upstream.checkout import WORKFLOW, domains_in, write_pack, write_variant
 from simgap.environment.upstream.download import download_checkout, pins
 from simgap.errors import InputError
 from simgap.store.connection import open_store
-from simgap.store.episodes import has_episode
+from simgap.store.episodes import has_episode, pin_suite
 from simgap.study.workspace import Workspace
-
-_PARTS = {
-    "database": "tables",
-    "tasks": "tasks",
-    "tool definitions": "tool_definitions",
-    "agent prompt": "agent_prompt",
-    "user prompt": "user_prompt",
-}
-
-
-_OWN_FILES = {
-    "database": "db.json",
-    "customer's database": "user_db.json",
-    "tasks": "tasks.json",
-    "policy": "policy.md",
-}
 
 
 def add_packs(
@@ -76,7 +58,7 @@ def add_packs(
         drafts = [Path(scratch, f"pack-{number}") for number in range(len(domains))]
         for one, draft in zip(domains, drafts, strict=True):
             write_pack(folder, one, split, origin, draft)
-            _refuse_clash(workspace, pack := Pack.open(draft), name or pack.name)
+            _refuse_another_benchmark(workspace, pack := Pack.open(draft), name or pack.name)
         return [add_pack(workspace, draft, name) for draft in drafts]
 
 
@@ -90,38 +72,62 @@ def add_pack(
         raise InputError(f"{source} holds the {pack.manifest.domain} domain, not {domain}. Leave out --domain.")
     check_name(name := name or pack.name)
     target = workspace.benchmarks / name
-    examine_pack(pack)
-    is_in_place = target.resolve() == source.resolve() and name == pack.name
-    if not (is_in_place or _refuse_clash(workspace, pack, name)):
-        _copy(pack, target)
+    _refuse_another_benchmark(workspace, pack := replace(pack, home=target), name)
+    is_elsewhere = target.resolve() != source.resolve() or name != pack.name
+    if pack.is_live and is_elsewhere:
+        _examine_a_copy(pack, workspace.study.backend.timeout)
+    else:
+        examine_pack(pack, workspace.study.backend.timeout if pack.is_live else 0)
+    if is_elsewhere:
+        _keep_the_one_there(workspace, name, pack)
+        copy_pack(pack, target, name)
     permission = permission_file(target)
     if pack.has_code:
         permission.parent.mkdir(exist_ok=True)
-        permission.write_text(str(source.resolve()), encoding="utf-8")
+        permission.write_text(_as_kept(source, workspace), encoding="utf-8")
     else:
         permission.unlink(missing_ok=True)
     return Pack.open(target)
 
 
-def _copy(pack: Pack, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as draft:
-        draft.mkdir()
-        for file in pack.files():
-            shutil.copyfile(file, draft / file.name)
-        manifest = read_json(pack.folder / "pack.json") | {"name": target.name}
-        (draft / "pack.json").write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
-        if target.exists():
-            target.rename(draft.with_name(".old"))
+def _examine_a_copy(pack: Pack, timeout: float) -> None:
+    """Runs will use a copy, so a file that the backend needs and the copy lacks must show now."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy_pack(pack, folder := Path(scratch, "pack"), pack.name)
+        try:
+            examine_pack(replace(pack, folder=folder), timeout)
+        except InputError as error:
+            cause = str(error).replace(str(folder), str(pack.folder))
+            copied = (
+                "\nThe workspace's copy has only those files of the pack's folder that the code names, and any SQL."
+            )
+            raise InputError(cause + copied * ("FileNotFoundError" in cause)) from None
 
 
-def write_new_pack(folder: Path) -> None:
+def _as_kept(source: Path, workspace: Workspace) -> str:
+    """A copy of the workspace must point to its own folder, and not to the original's."""
+    found, root = source.resolve(), workspace.root.resolve()
+    return str(found.relative_to(root) if found.is_relative_to(root) else found)
+
+
+def _keep_the_one_there(workspace: Workspace, name: str, new: Pack) -> None:
+    """Stored episodes go on being graded on the version that they ran on."""
+    # A damaged pack can grade nothing, and is repaired by adding it again.
+    with suppress(InputError), open_store(workspace) as db:
+        if (old := packs_in(workspace).get(name)) and old.suite != new.suite and has_episode(db, benchmark=name):
+            old.check()
+            keep_version(old)
+            pin_suite(db, name, old.suite)
+
+
+def write_new_pack(folder: Path, is_live: bool = False) -> None:
     """A small synthetic pack to edit, named after its folder."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, and was left as it is. Give a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    for file in ("db.json", "domain.py", "policy.md", "tasks.json"):
-        (folder / file).write_bytes(files("simgap.environment.upstream").joinpath("new_pack", file).read_bytes())
+    template = files("simgap.environment.upstream") / ("new_live_pack" if is_live else "new_pack")
+    for file in ("domain.py", "policy.md", "tasks.json", *([] if is_live else ["db.json"])):
+        (folder / file).write_bytes((template / file).read_bytes())
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("_.-")[:100] or "my-pack"
     manifest = {"name": name, "domain": "domain.py", "rules": "tau2", "synthetic": True}
     (folder / "pack.json").write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
@@ -134,44 +140,17 @@ def has_own_wording(pack: Pack) -> bool:
     return not (pack.has_code or all(pack.path(file).exists() for file in needed))
 
 
-def _refuse_clash(workspace: Workspace, pack: Pack, name: str) -> bool:
-    """Of a pack that episodes rest on, only the code and `must_pass` may change. True when this very pack is there."""
+def _refuse_another_benchmark(workspace: Workspace, pack: Pack, name: str) -> None:
+    """A pack may grow and change. But with another domain or other rules, it is another benchmark."""
     check_name(name)
-    contents = pack.check()
+    pack.check()
     if (stored := packs_in(workspace).get(name)) is None:
-        return False
-    try:
-        if pack.has_code and stored.has_code:
-            # Without running the old code, which may be what is being mended.
-            differences = [what for what, file in _OWN_FILES.items() if _content(stored, file) != _content(pack, file)]
-            differences += ["rules"] if stored.manifest.rules != pack.manifest.rules else []
-            if not differences:
-                return False
-        elif stored.check() == contents:
-            return _must_pass(stored) == _must_pass(pack)
-        else:
-            differences = [what for what, part in _PARTS.items() if getattr(stored, part) != getattr(pack, part)]
-    except InputError:
-        # A damaged pack can grade nothing, and is repaired by adding it again.
-        return False
+        return
+    kinds = ((one.has_code or one.manifest.domain, one.manifest.rules, one.manifest.chats_of) for one in (stored, pack))
     with open_store(workspace) as db:
-        if has_episode(db, benchmark=name):
+        if len(set(kinds)) > 1 and has_episode(db, benchmark=name):
             raise InputError(
-                f"stored episodes rest on another pack named {name}, which stays as it is. This one differs in its "
-                f"{listed(differences or ['pack.json'])}, so their scores must not be mixed. Give it its own --name, "
-                f'such as {name}-v2, and set benchmark = "{name}-v2" in study.toml to run on it.'
+                f"stored episodes rest on another pack named {name}, which stays as it is. This one has another domain "
+                f"or other rules, so their scores must not be mixed. Give it its own --name, such as {name}-v2, "
+                f'and set benchmark = "{name}-v2" in study.toml to run on it.'
             )
-    return False
-
-
-def _content(pack: Pack, name: str) -> object:
-    if not (path := pack.path(name)).exists():
-        return None
-    content = (read_json if name.endswith(".json") else read_text)(path)
-    if name == "tasks.json" and isinstance(content, list):
-        return [task | {"must_pass": False} if isinstance(task, dict) else task for task in content]
-    return content
-
-
-def _must_pass(pack: Pack) -> list[bool]:
-    return [task.must_pass for task in pack.tasks.values()]

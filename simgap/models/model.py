@@ -36,7 +36,7 @@ from simgap.study.settings import ModelSettings, Study
 EMPTY_REPLY_ATTEMPTS = 3
 # Calls in a row that used up their retries, after which the provider is taken to be down.
 OUTAGE_AFTER = 25
-_NOT_THE_MODELS = BudgetSpent, NotRecorded
+_NOT_THE_MODELS = BudgetSpent, NotRecorded, EpisodeOver
 
 
 class Model:

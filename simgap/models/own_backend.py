@@ -12,6 +12,7 @@ from simgap.models.completion import Backend, Completion, completion_of
 from simgap.models.failures import CallFailed
 from simgap.models.prices import declared_prices, listed_prices
 from simgap.models.replies import read_reply
+from simgap.models.reported_calls import without_reported_calls
 from simgap.study.settings import ModelSettings
 
 
@@ -34,7 +35,8 @@ class OwnBackend(Backend):
 
     @property
     def may_repeat(self) -> bool:
-        return not (self.context and self.context.turn and self.context.turn.calls)
+        # With a live pack, it may have changed the backend unseen.
+        return not (self.context and self.context.turn and (self.context.turn.calls or self.context.turn.live))
 
     def for_conversation(self, context: Context, episode_id: str) -> Self:
         own = copy.copy(self)
@@ -51,12 +53,16 @@ class OwnBackend(Backend):
             if limit.expired():
                 raise CallFailed("timeout", f"no reply in {self.settings.timeout:g} s") from None
             raise
+        live = self.context.turn.live if self.context and self.context.turn else None
         try:
-            completion = self._completion(answer)
+            reply, reported = without_reported_calls(answer) if live else (answer, [])
+            completion = self._completion(reply)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             returned = f"It returned this {type(answer).__name__}: {without_keys(repr(answer), [self.key]):.300}"
             raise CallFailed("wrong_shape", f"{returned} ({error})") from None
         self._answered.set()
+        if live and reported:
+            await live.record(reported)
         if completion.cost is None and completion.version and completion.tokens.input:
             # In a thread, because the list takes seconds to load.
             prices = await asyncio.to_thread(listed_prices, completion.version)

@@ -12,11 +12,11 @@ from typing import Any
 
 from simgap._util.jsontext import Record
 from simgap._util.python_sources import own_frames
+from simgap._util.threads import OwnThread, Raised, on_shared_loop
 from simgap.models.failures import CallFailed, describe, status_of
 from simgap.models.loading import load_callable, takes_context
 from simgap.models.own_backend import OwnBackend
 from simgap.models.read_files import ReadFiles
-from simgap.models.threads import OwnThread, Raised, on_shared_loop
 from simgap.study.settings import JudgeSettings, ModelSettings
 
 CLOSE_SECONDS = 5

@@ -30,7 +30,7 @@ class ModelResponder:
 
     async def respond(self, messages: Sequence[Message], tools: list[Record], turn: Turn) -> Message:
         self._read(messages)
-        self._context.turn = turn
+        self._context.begin(turn)
         reply = await self._reply(self.history, tools)
         # Its own code may have called tools meanwhile.
         turn.close()

@@ -1,7 +1,7 @@
 """Where a study stands, read from the store itself so that it is true in the middle of a run."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
@@ -11,18 +11,19 @@ from typing import Any
 import duckdb
 from msgspec import Struct
 
+from simgap.environment.pack import Pack
 from simgap.environment.packs import packs_in
 from simgap.episode import MAIN_BATCH, SCORED
 from simgap.errors import InputError, SimgapError
 from simgap.ingest.rereading import read_by_older
-from simgap.simulation.batch import load_config, planned_cells
+from simgap.simulation.batch import cell_statuses, load_config, planned_cells
 from simgap.store.charges import charged
 from simgap.store.collected import VisitStatus, places
 from simgap.store.connection import Store, snapshot
 from simgap.store.counted import left_out
 from simgap.store.episodes import count_episodes, distinct, live_columns
 from simgap.store.people import stored_participants
-from simgap.store.simulated import cell_statuses, is_retracted, last_planned_batch, spending, stored_plans
+from simgap.store.simulated import is_retracted, last_planned_batch, spending, stored_plans
 from simgap.study.cells import Planned, Series
 from simgap.study.settings import CollectSettings
 from simgap.study.workspace import Workspace
@@ -110,7 +111,7 @@ def read_status(workspace: Workspace) -> Status:
         in_use |= set(distinct(db, "benchmark"))
         unpublished, withdrawn = _behind(db, published)
         return Status(
-            progress=_progress(db, list(plans.values())),
+            progress=_progress(db, list(plans.values()), packs_in(workspace)),
             latest_batch=last_planned_batch(db),
             why_no_plan=why_no_plan,
             budget=workspace.study.budget,
@@ -131,10 +132,11 @@ def read_status(workspace: Workspace) -> Status:
         )
 
 
-def _progress(db: Store, plans: list[Planned]) -> list[Progress]:
-    rows = []
+def _progress(db: Store, plans: list[Planned], packs: Mapping[str, Pack]) -> list[Progress]:
+    # A past batch is not incomplete for a task having changed since.
+    rows, in_use = [], (MAIN_BATCH, last_planned_batch(db))
     for batch, of_batch in groupby(sorted(plans), lambda plan: plan.batch):
-        statuses, spent = cell_statuses(db, batch), spending(db, batch)
+        statuses, spent = cell_statuses(db, batch, packs if batch in in_use else {}), spending(db, batch)
         stored, retracted = Counter(cell.series for cell in statuses), is_retracted(db, batch)
         for plan in of_batch:
             found = [statuses.get(cell) for cell in plan.cells()]

@@ -8,10 +8,23 @@ from typing import NamedTuple
 from simgap._util.jsontext import Record, spelling
 from simgap.environment.domain import Domain
 from simgap.environment.pack import Pack
-from simgap.environment.verdict import Grader, Verdict, known_fault, said_for_outputs, same_result, unmatched_actions
+from simgap.environment.verdict import (
+    Grader,
+    Verdict,
+    known_fault,
+    said_for_outputs,
+    same_result,
+    stored_states,
+    unmatched_actions,
+)
 from simgap.episode import ACTIONS, TRANSFER, Episode, Task, exchanges, is_solo
 from simgap.scoring.difference import same_but_for_artifacts
 from simgap.scoring.replay import Replay
+
+_SAME_CALLS = (
+    "snapshot_varies: made exactly the ground truth's writes, and still left another state. Leave times and generated "
+    "ids out of the snapshot, and see that each backend starts afresh"
+)
 
 
 class Audit(NamedTuple):
@@ -35,12 +48,30 @@ def audit_of(grader: Grader, episode: Episode, replay: Replay, verdict: Verdict)
 
     lenient = verdict.success
     if lenient is False and verdict.all_but_state:
-        lenient = _is_artifact(grader, task, replay)
+        fields = pack.domain.facts.unordered_fields
+        lenient = (
+            same_but_for_artifacts(*stored_states(episode), fields)
+            if episode.end_state
+            else _is_artifact(grader, task, replay)
+        )
     accident = bool(verdict.success) and _said_only_by_accident(pack, task, episode)
     known = pack.domain.facts.verdict_doubt
     doubts = [*(_doubts_of_a_pass(pack, task, episode, unasked) if verdict.success else ())]
     doubts += filter(None, [known and known(task, episode.messages), known_fault(episode, verdict)])
+    if (
+        episode.end_state
+        and "DB" in task.reward_basis
+        and not verdict.state_match
+        and _is_the_truth(pack, task, replay)
+    ):
+        doubts.append(_SAME_CALLS)
     return Audit(lenient, accident, results_differ, is_about_another_customer(pack, task, episode), doubts)
+
+
+def _is_the_truth(pack: Pack, task: Task, replay: Replay) -> bool:
+    wanted = [(one.name, one.arguments) for one in task.actions if one.name in pack.domain.writing]
+    made = [step[:2] for step in replay.steps if not step.result.failed]
+    return bool(wanted) and len(wanted) == len(made) and all(wanted.count(one) == made.count(one) for one in wanted)
 
 
 def _is_artifact(grader: Grader, task: Task, replay: Replay) -> bool:

@@ -27,6 +27,7 @@ class Replayed:
     def __init__(self, grader: Grader, episode: Episode) -> None:
         if episode.status not in SCORED:
             raise ValueError("only a scored episode can be replayed")
+        grader = grader.of(episode)
         self.grader, self.episode, self.task = grader, episode, grader.task_of(episode)
         self._replay = replay_episode(grader.pack, self.task, episode)
         self.verdict = grader.verdict(episode, self._replay.state)
@@ -43,11 +44,13 @@ class Replayed:
     def explanation(self) -> Explanation:
         """Of a failure."""
         pack, task, verdict = self.grader.pack, self.task, self.verdict
-        expected, actual = traced(pack, replay_task(pack, task)), traced(pack, self._replay)
+        expected, actual = traced(pack, replay_task(pack, task, self.episode)), traced(pack, self._replay)
         # Another way to the right state is no error.
         by_checks = CHECKS in task.reward_basis and "DB" not in task.reward_basis
         is_right = not verdict.failed_checks if by_checks else verdict.state_match
-        evidence = [] if is_right else action_errors(expected, actual)
+        # An agent with tools of its own may have made any call.
+        is_unseen = bool(self.episode.end_state and self.episode.partial)
+        evidence = [] if is_right or is_unseen else action_errors(expected, actual)
         evidence += unmatched_errors(pack, verdict) + output_errors(task, verdict)
         is_artifact = bool(self.audit.lenient_success and not verdict.success)
         failure = Failure(pack, self.episode, task, verdict, expected, actual, evidence, self.violations, is_artifact)

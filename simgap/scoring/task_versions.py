@@ -19,6 +19,7 @@ def task_version(task: Task, pack: Pack | None) -> str:
         task.env_assertions if CHECKS in task.reward_basis else (),
         task.assertions if task.parts_beyond_replay else (),
         (task.initialization_data, task.initialization_actions, task.message_history),
+        *([] if task.data is None else [task.data]),
     )
     return _version(task.instruction, frozen(to_builtins(parts)))
 

@@ -1,24 +1,27 @@
 """What a batch still lacks, and whether it may be run. Nothing here writes, or calls a model."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count, product
 
 from msgspec import Struct
 
+from simgap._util.jsontext import digest
 from simgap._util.progress import warn_once
 from simgap.environment.pack import Pack
 from simgap.environment.pack_checks import check_pack
 from simgap.environment.packs import pack_named, packs_in
-from simgap.episode import MAIN_BATCH, SCORED, Player
+from simgap.environment.suites import Suite
+from simgap.episode import MAIN_BATCH, SCORED, Episode, Player
 from simgap.errors import InputError, bad_file
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.budget import Expected
 from simgap.simulation.estimate import EpisodeCost, episode_cost
-from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings, changes_since
+from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings, changes_since, stored_settings
 from simgap.store.connection import Store, open_store
 from simgap.store.episodes import has_episode
 from simgap.store.simulated import (
-    cell_statuses,
+    StoredCell,
     human_task_ids,
     is_retracted,
     last_planned_batch,
@@ -26,6 +29,7 @@ from simgap.store.simulated import (
     scratch_batches,
     spent_by,
     spent_on,
+    stored_cells,
     stored_plans,
 )
 from simgap.study.cells import Cell, Part, Planned, Series, balanced, night_named
@@ -47,6 +51,8 @@ class PendingBatch(Struct):
     planned: list[Planned]
     missing: list[Cell]
     spent: float
+    # For a cell that was played on another version of its task: the id of its next episode, by the cell's own.
+    other_ids: dict[str, str] = {}
 
     @property
     def size(self) -> int:
@@ -73,15 +79,36 @@ def pending_batch(
             raise InputError(
                 f"batch {batch} is retracted. Give a new --batch, or `simgap retract --batch {batch} --undo`."
             )
-        statuses = cell_statuses(db, batch)
+        stored = list(stored_cells(db, batch))
+        current = {one.cell: one for one in _on_current_tasks(stored, config.packs)}
         _refuse_changed_settings(
-            workspace, config, [p.series for p in planned], {c.series for c in statuses}, batch, db
+            workspace, config, [p.series for p in planned], {one.cell.series for one in stored}, batch, db
         )
         if shared := part and part.budget:
             config = replace(config, study=config.study.model_copy(update={"budget": shared.dollars}))
         spent = spent_by(db, shared.simulator, shared.batches) if shared else spent_on(db, batch)
-    missing = balanced(cell for one in planned for cell in one.cells() if statuses.get(cell) not in SCORED)
-    return PendingBatch(config, batch, planned, list(filter(part.wants, missing)) if part else missing, spent)
+    done = {cell for cell, one in current.items() if one.status in SCORED}
+    missing = balanced(cell for one in planned for cell in one.cells() if cell not in done)
+    missing = list(filter(part.wants, missing)) if part else missing
+    other_ids = {
+        cell.episode_id: current[cell].episode_id
+        if cell in current
+        else digest([cell.episode_id, config.packs[cell.benchmark].suite])
+        for cell in {one.cell for one in stored}.intersection(missing)
+    }
+    return PendingBatch(config, batch, planned, missing, spent, other_ids)
+
+
+def cell_statuses(db: Store, batch: str, packs: Mapping[str, Pack]) -> dict[Cell, str]:
+    """Of the cells that have an episode on their task as it now is."""
+    return {one.cell: one.status for one in _on_current_tasks(stored_cells(db, batch), packs)}
+
+
+def _on_current_tasks(stored: Iterable[StoredCell], packs: Mapping[str, Pack]) -> Iterator[StoredCell]:
+    suites = {name: Suite(pack) for name, pack in packs.items()}
+    for one in stored:
+        if not ((suite := suites.get(one.cell.benchmark)) and suite.earlier_version(one.suite, one.cell.task_id)):
+            yield one
 
 
 def scratch_batch(workspace: Workspace, name: str | None, simulator: str | None) -> str:
@@ -203,14 +230,18 @@ def _refuse_changed_settings(
     db: Store,
 ) -> None:
     """One name means one thing within a batch, whoever it is paired with."""
-    before: dict[tuple[str, ...], Player] = {}
+    before: dict[tuple[str, ...], tuple[Player, Episode]] = {}
     for one in stored:
         for episode in latest_scored(db, one, 1, batch):
-            before |= {(one.benchmark, side, name): episode.players[side] for side, name in one.sides}
+            before |= {(one.benchmark, side, name): (episode.players[side], episode) for side, name in one.sides}
     for one in series:
         for side, name in one.sides:
-            now, place = config.settings_of(one)[side], config.study.table_of(side, name)
-            old = before.get((one.benchmark, side, name), Player(now))
+            if (one.benchmark, side, name) not in before:
+                continue
+            (old, episode), place = before[one.benchmark, side, name], config.study.table_of(side, name)
+            # A new policy is a change of the suite, and not of the agent whose prompt holds it.
+            pack = Suite(config.packs[one.benchmark]).as_of(episode.suite, episode.task_id)
+            now = stored_settings(config.study, pack, side, name)
             if changed := changes_since(old, now, config.study.settings_of(side, name), config.folder):
                 cause = (
                     f"batch {batch} has episodes made under this name with other settings ({', '.join(changed)}). "

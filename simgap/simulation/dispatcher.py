@@ -5,10 +5,11 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from simgap.episode import DOMAIN_ERROR, INTERRUPTED, SCORED, Episode, Usage
+from simgap.episode import BACKEND_ERROR, DOMAIN_ERROR, INTERRUPTED, SCORED, Episode, Usage
 from simgap.errors import SimgapError
 from simgap.models.failures import SET_UP_FAULTS
 from simgap.simulation.budget import Budget
@@ -41,13 +42,25 @@ class Tally(Struct):
     notes: list[str] = field(default_factory=list)
 
 
+class Backends(NamedTuple):
+    """The live benchmarks, and how many of their backends may be open at once."""
+
+    benchmarks: frozenset[str] = frozenset()
+    most: int | None = None
+
+
 class Dispatcher:
     """It owns the store, the order of work and the budget, wherever the conversations are played."""
 
     def __init__(
-        self, cells: Iterable[Cell], budget: Budget[Series], save: Callable[[list[Try]], None], concurrency: int
+        self,
+        cells: Iterable[Cell],
+        budget: Budget[Series],
+        save: Callable[[list[Try]], None],
+        concurrency: int,
+        backends: Backends | None = None,
     ) -> None:
-        self.tally = Tally()
+        self.tally, self._backends = Tally(), backends or Backends()
         self._pending, self._budget, self._save, self._concurrency = deque(cells), budget, save, concurrency
         self._playing: dict[asyncio.Task[None], Cell] = {}
         # Of what is under way: by the key of each try, and by the id of each episode.
@@ -97,6 +110,13 @@ class Dispatcher:
     def _may_start_another(self) -> bool:
         if self._deadline is not None or not self._pending or len(self._playing) >= self._concurrency:
             return False
+        live, most = self._backends
+        if (
+            most
+            and self._pending[0].benchmark in live
+            and sum(one.benchmark in live for one in self._playing.values()) >= most
+        ):
+            return False
         in_flight = ((cell.series, self._cost_of.get(cell.episode_id, 0.0)) for cell in self._playing.values())
         return self._budget.allows(self._pending[0].series, in_flight)
 
@@ -123,6 +143,12 @@ class Dispatcher:
         for report in reports:
             if report.unusable:
                 self._fail(report.unusable)
+            if report.not_closed and self._backends.most:
+                self._fail(
+                    f"{report.not_closed}\nThe next conversation might have met what it left, so the run stopped."
+                )
+            elif report.not_closed and not any(note.startswith("Once or more") for note in self.tally.notes):
+                self.tally.notes.append(f"Once or more, {report.not_closed}")
             if not report.is_under_way:
                 self._count(cell := Cell.of(report.episode), report.episode)
                 if report.outage:
@@ -160,10 +186,10 @@ class Dispatcher:
 
     def _stop_if_mostly_errors(self, series: Series, episode: Episode) -> None:
         at_fault, _, what = episode.reason.partition("_")
-        for part in (*series.sides, ("domain", series.benchmark)):
+        for part in (*series.sides, ("domain", series.benchmark), ("backend", series.benchmark)):
             if episode.status in SCORED:
                 self._excess_errors[part] = max(0, self._excess_errors[part] - 1)
-            elif part[0] == at_fault and (what in _REPEATING or episode.reason == DOMAIN_ERROR):
+            elif part[0] == at_fault and (what in _REPEATING or episode.reason in (DOMAIN_ERROR, BACKEND_ERROR)):
                 self._excess_errors[part] += 1
                 if self._excess_errors[part] >= self._most_errors:
                     detail = "" if episode.reason == DOMAIN_ERROR else f" {episode.detail}"

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -23,7 +25,7 @@ from simgap.models.failures import SET_UP_FAULTS
 from simgap.models.meter import BudgetSpent
 from simgap.models.model import Model, title_of
 from simgap.models.prices import prices_of
-from simgap.simulation.agent import Agent
+from simgap.simulation.agent import Agent, open_for_own_agent, prompt_of
 from simgap.simulation.batch import pending_batch
 from simgap.simulation.billing import BilledMeter
 from simgap.simulation.budget import Budget
@@ -222,14 +224,13 @@ async def _try(
         check.warnings += [f"it gave no verdict that can be used. {flaw}"] if flaw else []
         return
     cell = Cell(pack.name, model.name, "check", next(iter(pack.tasks)), 0, "check")
-    environment = Environment(
-        pack, replace(pack.tasks[cell.task_id], message_history=()), rules_for(pack, study.conversation)
-    )
+    task, prompt = replace(pack.tasks[cell.task_id], message_history=()), prompt_of(model.settings, pack)
+    environment = Environment(pack, task, rules_for(pack, study.conversation), prompt=prompt)
     side = (Agent if model.role == "agent" else Simulator)(model, check.player, meter, pack, cell)
-    try:
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(side.close)
+        await open_for_own_agent(environment, pack, task, model.settings, study.backend.timeout, stack)
         await (_try_agent if model.role == "agent" else _try_simulator)(side, environment, pack, check)
-    finally:
-        await side.close()
 
 
 async def _try_simulator(user: Responder, environment: Environment, pack: Pack, check: ModelCheck) -> None:
@@ -247,7 +248,7 @@ async def _try_agent(agent: Responder, environment: Environment, pack: Pack, che
     for _ in range(2):
         environment.add(Message("user", TO_AGENT.format(tool=_simplest_tool(pack))))
         if (message := await environment.next_message(agent)).calls:
-            environment.run_calls(message, check.player)
+            await environment.off_loop(partial(environment.run_calls, message, check.player))
             await environment.next_message(agent)
         if calls := [call.name for message in environment.state.transcript for call in message.calls]:
             check.works += [f"called {calls[0]}", "answered again after its result"]

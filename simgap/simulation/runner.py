@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -13,13 +14,15 @@ from msgspec.structs import replace
 
 from simgap._util.jsontext import Record, digest
 from simgap.environment.environment import SOLO, Environment
+from simgap.environment.live import LiveBackend
+from simgap.environment.live_truths import Truth, end_state, truths
 from simgap.environment.pack import Pack
 from simgap.episode import INTERRUPTED, SCORED, Episode, EpisodeOver, Player, Side, Usage
 from simgap.models.failures import ModelUnusable, describe
 from simgap.models.limits import Limits, endpoint
 from simgap.models.model import Model
 from simgap.models.read_files import edited_since
-from simgap.simulation.agent import Agent
+from simgap.simulation.agent import Agent, hides_calls, prompt_of
 from simgap.simulation.conversation import converse, rules_for, work_alone
 from simgap.simulation.users.personas import draw_member
 from simgap.simulation.users.prompts import user_prompt_template
@@ -35,6 +38,15 @@ class RunConfig:
     study: Study
     packs: Mapping[str, Pack]
     folder: Path
+    # By live pack and task. `with_truths` fills them in.
+    truths: Mapping[str, Mapping[str, Truth]] = field(default_factory=dict)
+
+    def with_truths(self, benchmarks: Iterable[str]) -> "RunConfig":
+        """Ready to be played on these. It may open backends."""
+        live = (self.packs[name] for name in benchmarks if self.packs[name].is_live)
+        return RunConfig(
+            self.study, self.packs, self.folder, {p.name: truths(p, self.study.backend.timeout) for p in live}
+        )
 
     def settings_of(self, series: Series) -> dict[Side, Record]:
         return {
@@ -69,7 +81,7 @@ def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
     agent = study.agents[name]
     played_by = agent.identity() | ({"temperature": 0.0} if agent.model else {})
     # The agent's prompt itself is the first message of each transcript.
-    given = {"prompt_and_tools": digest([pack.agent_prompt, pack.tool_definitions])}
+    given = {"prompt_and_tools": digest([prompt_of(agent, pack), pack.tool_definitions])}
     options = study.conversation.model_dump() | {"max_steps": rules.max_steps, "run_all_calls": rules.run_all_calls}
     return played_by | agent.sampling() | agent.files | given | options
 
@@ -96,6 +108,8 @@ class Report(Struct):
     # Why no call of one of its models can work, and the model whose provider has stopped answering.
     unusable: str | None = None
     outage: str | None = None
+    # Why its backend could not be closed.
+    not_closed: str | None = None
 
 
 class Books(Protocol):
@@ -154,7 +168,8 @@ class EpisodeRunner:
         declared = study.simulators[cell.simulator]
         member = draw_member(declared.mix, cell.seed(declared.seed)) or cell.simulator
         task, solo = pack.tasks[cell.task_id], study.simulators[member].solo
-        environment = Environment(pack, task, rules_for(pack, study.conversation), solo=solo)
+        prompt = prompt_of(study.agents[cell.agent], pack)
+        environment = Environment(pack, task, rules_for(pack, study.conversation), solo=solo, prompt=prompt)
         players = {side: Player(settings) for side, settings in self._settings[cell.series].items()}
         if blend := players["user"].settings if declared.mix else None:
             players["user"] = Player(blend["mix"][member][1])
@@ -164,22 +179,33 @@ class EpisodeRunner:
             **cell._asdict(),
             status="error",
             reason=INTERRUPTED,
+            suite=pack.suite,
             players={"agent": players["agent"], "user": players["user"]},
             synthetic=agent_model.settings.is_scripted or user_model.settings.is_scripted,
         )
         meter = _EpisodeMeter(books, study.budget is not None, begun)
         agent = Agent(agent_model, players["agent"], meter, pack, cell, solo)
         user = Simulator(user_model, players["user"], meter, pack, cell)
-        unusable = None
+        unusable, ended, is_untouched = None, None, False
+        backend = environment.backend = LiveBackend(pack.domain, task, study.backend.timeout) if pack.is_live else None
         try:
+            if backend:
+                await backend.off_loop(backend.open)
             after_stop = study.conversation.finish_after_stop
             ending = await (work_alone(environment, agent) if solo else converse(environment, agent, user, after_stop))
+            if backend and ending.status in SCORED:
+                truth = self._config.truths[pack.name][task.id]
+                ended, is_untouched = await backend.off_loop(partial(end_state, backend, truth))
+        except EpisodeOver as failure:
+            ending = failure
         except asyncio.CancelledError:
             ending = EpisodeOver("error", INTERRUPTED)
         except ModelUnusable as error:
             ending = EpisodeOver("error", "model_unusable", unusable := str(error))
         except Exception as error:
             ending = EpisodeOver("error", "harness_error", describe(error))
+        finally:
+            not_closed = await backend.close_off_loop() if backend else None
         survey = None
         if ending.status in SCORED and study.simulators[member].survey and not solo:
             # The episode is whole and paid for, whatever becomes of its survey.
@@ -196,7 +222,13 @@ class EpisodeRunner:
             detail=ending.detail,
             messages=tuple(environment.state.transcript),
             task=task,
+            end_state=ended,
+            partial=bool(ended)
+            and not is_untouched
+            and hides_calls(agent_model.settings, task, environment.state.transcript),
             survey=survey,
             persona=user.persona | ({"member": member} if blend else {}),
         )
-        await books.record(Report(meter.key, episode, unusable=unusable, outage=self._outage(cell)))
+        await books.record(
+            Report(meter.key, episode, unusable=unusable, outage=self._outage(cell), not_closed=not_closed)
+        )

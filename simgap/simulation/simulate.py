@@ -5,12 +5,15 @@ from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simgap._util.progress import progress
 from simgap._util.signals import stopping_on_signals
+from simgap.environment.live import BackendFailed
+from simgap.environment.suites import keep_version
 from simgap.simulation.batch import PendingBatch, check_runnable, pending_batch
 from simgap.simulation.budget import Budget
-from simgap.simulation.dispatcher import Dispatcher, Tally
+from simgap.simulation.dispatcher import Backends, Dispatcher, Tally
 from simgap.simulation.runner import EpisodeRunner
 from simgap.store.connection import explained, open_store
 from simgap.store.simulated import Ledger, Try, save_plans
@@ -31,7 +34,16 @@ class Simulated(Struct):
 
 def play(pending: PendingBatch, budget: Budget[Series], save: Callable[[list[Try]], None]) -> Tally:
     """Play the missing episodes, until they are done, the budget is spent, or a signal comes."""
-    dispatcher = Dispatcher(pending.missing, budget, save, pending.config.study.concurrency)
+    benchmarks = {series.benchmark for series in pending.open_series}
+    for name in benchmarks:
+        keep_version(pending.config.packs[name])
+    try:
+        pending = replace(pending, config=pending.config.with_truths(benchmarks))
+    except BackendFailed as failure:
+        return Tally(failure=str(failure))
+    study = pending.config.study
+    backends = Backends(frozenset(pending.config.truths), study.backend.concurrency)
+    dispatcher = Dispatcher(pending.missing, budget, save, study.concurrency, backends)
 
     async def run() -> Tally:
         if pending.config.study.dask is None:
@@ -63,7 +75,7 @@ def simulate_batch(
         budget = Budget(study.budget, pending.spent, check_runnable(workspace, pending), bool(part and part.budget))
         with open_store(workspace, create=True) as db, progress("Simulating", len(pending.missing)) as advance:
             save_plans(db, pending.planned)
-            ledger = Ledger(db)
+            ledger = Ledger(db, pending.other_ids)
 
             def save(tries: list[Try]) -> None:
                 with explained(workspace.store_file):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from simgap.episode import MAIN_BATCH, SCORED
-from simgap.episode.frames import SERIES, Row, each, is_human
+from simgap.episode.frames import SERIES, Row, each, is_human, one_for_each_cell
 from simgap.stats.looks import planned_looks
 from simgap.store.connection import now, transaction
 from simgap.store.simulated import scratch_batches, stored_plans
@@ -36,7 +36,8 @@ def batch_rows(episodes: pl.DataFrame, records: BatchRecords, named: Sequence[st
     planned = {(*plan.series, plan.batch): plan for plan in records.plans}
     scored, ours = pl.col("status").is_in(SCORED), pl.col("origin") == "simulated"
     batches = (
-        episodes.lazy()
+        one_for_each_cell(episodes)
+        .lazy()
         .filter(~is_human)
         .group_by(*SERIES, "batch")
         .agg(

@@ -80,3 +80,14 @@ def totals(db: Store, copies: Iterable[str]) -> dict[str, int]:
 def _without_copies(db: Store, rows: Iterable[Any]) -> Iterator[Stored]:
     copies = left_out(db).copies
     return (from_row(db, row) for row in rows if row["episode_id"] not in copies)
+
+
+def pin_suite(db: Store, benchmark: str, suite: str) -> None:
+    """Episodes that name no version of their pack are of this one, which is about to be replaced."""
+    db.execute("UPDATE episodes SET suite = ? WHERE benchmark = ? AND suite IS NULL", [suite, benchmark])
+
+
+def episodes_starting(db: Store, start: str) -> list[Stored]:
+    """At most two, which is enough to show that the start of an id is not unique."""
+    query = "SELECT * FROM episodes WHERE episode_id >= ?1 AND episode_id < ?1 || 'zz' AND NOT retracted LIMIT 2"
+    return [from_row(db, row) for row in db.execute(query, [start])]

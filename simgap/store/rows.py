@@ -23,6 +23,7 @@ COLUMNS = (
     "origin",
     *LABELS,
     "source_file",
+    "suite",
     "task_id",
     "trial",
     "status",
@@ -39,7 +40,7 @@ PLACES = ", ".join(f":{name}" for name in COLUMNS)
 
 Row = dict[str, Any]
 
-_OUTSIDE_BODY = ("episode_id", *LABELS, "source_file")
+_OUTSIDE_BODY = ("episode_id", *LABELS, "source_file", "suite")
 _BLANK = {f.name: f.default for f in msgspec.structs.fields(Episode) if f.name in _OUTSIDE_BODY}
 # In characters. A shorter text takes less room in its episode than its digest would.
 SHORTEST_SHARED = 100

@@ -3,7 +3,7 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -29,16 +29,26 @@ class Try(NamedTuple):
     is_under_way: bool = False
 
 
+class StoredCell(NamedTuple):
+    cell: Cell
+    episode_id: str
+    status: str
+    suite: str | None
+
+
 class Ledger:
     """Stores one run's tries. Until one ends, it is a row of `attempts` that has only its cost."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db, self._rows = db, dict[str, int]()
+    def __init__(self, db: sqlite3.Connection, other_ids: Mapping[str, str] | None = None) -> None:
+        """`other_ids` has the id to use for each cell whose own is taken, by an earlier version of its task."""
+        self._db, self._rows, self._other_ids = db, dict[str, int](), other_ids or {}
 
     def save(self, tries: Iterable[Try]) -> None:
         db, rows = self._db, dict(self._rows)
         with transaction(db):
             for key, episode, is_under_way in tries:
+                if other := self._other_ids.get(episode.episode_id):
+                    episode = replace(episode, episode_id=other)
                 if key in rows:
                     ours = [rows.pop(key), episode.episode_id]
                     db.execute("DELETE FROM attempts WHERE attempt = ? AND episode_id = ?", ours)
@@ -63,9 +73,11 @@ def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:
     insert_row(db, "INSERT OR REPLACE INTO episodes", row)
 
 
-def cell_statuses(db: sqlite3.Connection, batch: str) -> dict[Cell, str]:
-    query = f"SELECT {', '.join(Cell._fields)}, status FROM episodes WHERE origin = 'simulated' AND batch = ?"
-    return {Cell(*cell): status for *cell, status in db.execute(query, [batch])}
+def stored_cells(db: sqlite3.Connection, batch: str) -> Iterator[StoredCell]:
+    """A cell is there once for each version of its task that it was played on."""
+    columns = f"{', '.join(Cell._fields)}, episode_id, status, suite"
+    rows = db.execute(f"SELECT {columns} FROM episodes WHERE origin = 'simulated' AND batch = ?", [batch])
+    return (StoredCell(Cell(*cell), episode_id, status, suite) for *cell, episode_id, status, suite in rows)
 
 
 def spending(db: sqlite3.Connection, batch: str) -> dict[Series, tuple[float, bool]]:

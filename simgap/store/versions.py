@@ -227,9 +227,14 @@ def reader_versions(db: sqlite3.Connection) -> None:
                 break
 
 
+def suite_versions(db: sqlite3.Connection) -> None:
+    for table in ("episodes", "attempts", "search_episodes"):
+        db.execute(f"ALTER TABLE {table} ADD COLUMN suite TEXT")
+
+
 MIGRATIONS = (
     first_tables, tuning_tables, shared_texts, batch_tables, edits_and_keyed_ids, texts_out_of_bodies, last_place,
-    reader_versions,
+    reader_versions, suite_versions,
 )  # fmt: skip
 
 

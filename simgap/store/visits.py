@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from simgap._util.jsontext import Record, digest
 from simgap.environment.environment import ConversationState
-from simgap.episode import Call, Episode, Player, Status, Task
+from simgap.episode import Call, EndState, Episode, Player, Status, Task
 from simgap.store.collected import COLLECTED, Visit, minutes_ago, session_hash
 from simgap.store.connection import now, transaction
 from simgap.store.rows import from_row, insert_row, to_row
@@ -28,6 +28,11 @@ class Chat(Struct):
     reason: str = "user_left"
     detail: str | None = None
     survey: Record | None = None
+    suite: str | None = None
+    # With a live pack.
+    had_backend: bool = False
+    end_state: EndState | None = None
+    partial: bool = False
 
     @property
     def said(self) -> list[str]:
@@ -53,6 +58,9 @@ class Chat(Struct):
             detail=self.detail,
             messages=tuple(self.memory.transcript),
             task=self.task,
+            suite=self.suite,
+            end_state=self.end_state,
+            partial=self.partial,
             players={"agent": self.player},
             survey=self.survey,
             synthetic=visit.synthetic,

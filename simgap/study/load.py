@@ -12,7 +12,7 @@ from simgap._util.files.text import parse_toml, read_text
 from simgap._util.python_sources import code_digest, named_files_digest
 from simgap.errors import InputError, bad_file
 from simgap.study.persona_tables import read_personas
-from simgap.study.settings import Section, SimulatorSettings, Study
+from simgap.study.settings import AgentSettings, Section, SimulatorSettings, Study
 
 TUNED = "tuned/[!.]*/simulator.toml"
 
@@ -28,14 +28,15 @@ def load_study(path: Path) -> Study:
             raise bad_file(path, f"simulators.{name}.mix", f"{blends[0]} is a mix itself. Name its members instead.")
         if name not in tuned and (unknown := sorted(one.mix.keys() - simulators.keys())):
             raise bad_file(path, f"simulators.{name}.mix", f"there is no simulator {unknown[0]}")
-    for settings in (*study.agents.values(), *simulators.values(), study.judge):
+    agents = {name: _with_agents_prompt(one, folder) for name, one in study.agents.items()}
+    for settings in (*agents.values(), *simulators.values(), study.judge):
         if settings and settings.callable:
             settings._code = code_digest(settings.callable, folder)
             settings._files = named_files_digest(settings.callable, folder)
     if unknown := sorted(set(study.tuned) - simulators.keys()):
         raise bad_setting(path, ["tuned"], f"there is no tuned/{unknown[0]}/simulator.toml. Take it off the list.")
     study._not_kept = frozenset(tuned.keys() - study.simulators.keys() - set(study.tuned))
-    return study.model_copy(update={"simulators": simulators})
+    return study.model_copy(update={"agents": agents, "simulators": simulators})
 
 
 def bad_setting(path: Path, keys: list[str], cause: str) -> InputError:
@@ -68,6 +69,14 @@ def _with_prompt(settings: SimulatorSettings, folder: Path) -> SimulatorSettings
     prompt = read_text(folder / settings.prompt_file)
     if "{instruction}" not in prompt:
         raise bad_file(folder / settings.prompt_file, None, "must contain {instruction}")
+    return settings.model_copy(update={"prompt": prompt, "prompt_file": None})
+
+
+def _with_agents_prompt(settings: AgentSettings, folder: Path) -> AgentSettings:
+    if settings.prompt_file is None:
+        return settings
+    if not (prompt := read_text(folder / settings.prompt_file)).strip():
+        raise bad_file(folder / settings.prompt_file, None, "is empty, and is to be an agent's prompt")
     return settings.model_copy(update={"prompt": prompt, "prompt_file": None})
 
 

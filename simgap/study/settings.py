@@ -166,6 +166,19 @@ class ModelSettings(Section):
 class AgentSettings(ModelSettings):
     recorded: bool = False
     capability: float | None = None
+    prompt: str | None = None
+    prompt_file: str | None = None
+    prompt_addition: str | None = None
+
+    def prompt_from(self, usual: str, policy: str) -> str:
+        whole = usual if self.prompt is None else self.prompt.replace("{policy}", policy)
+        return f"{whole.rstrip()}\n\n{self.prompt_addition}" if self.prompt_addition else whole
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> Self:
+        if self.prompt is not None and self.prompt_file is not None:
+            raise ValueError("give prompt or prompt_file, not both")
+        return self
 
 
 class SimulatorSettings(ModelSettings):
@@ -218,6 +231,11 @@ class ConversationSettings(Section):
     max_steps: Count | None = None
     run_all_calls: bool | None = None
     finish_after_stop: bool = False
+
+
+class BackendSettings(Section):
+    concurrency: Count | None = None
+    timeout: Positive = 60
 
 
 class RetrySettings(Section):
@@ -371,6 +389,7 @@ class Study(Section):
     tuned: list[Name] = []
     judge: JudgeSettings | None = None
     conversation: ConversationSettings = ConversationSettings()
+    backend: BackendSettings = BackendSettings()
     retries: RetrySettings = RetrySettings()
     schedule: ScheduleSettings = ScheduleSettings()
     alerts: AlertSettings = AlertSettings()

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simgap._util.jsontext import Json, Record
-from simgap.episode import Episode, Message, Side, Status, Task, UserKind
+from simgap.episode import EndState, Episode, Message, Side, Status, Task, UserKind
 from simgap.episode.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
 from simgap.episode.origins import Names, SourceFile
 from simgap.ingest.formats import helpdesk
@@ -45,6 +45,8 @@ class _Log(Struct):
     reason: str | None = None
     detail: str | None = None
     task: Task | None = None
+    end_state: EndState | None = None
+    suite: Json = None
     goal: str | None = None
     recorded_parts: dict[str, bool] | None = None
     assertions_ruled: int | None = None
@@ -94,6 +96,8 @@ def read(record: Record, source: SourceFile, layout: Layout = AS_GIVEN, is_verba
         detail=log.detail,
         messages=(*_system_prompt(record, messages), *map(to_message, messages)),
         task=log.task,
+        end_state=log.end_state,
+        suite=label(log.suite) if is_verbatim else None,
         goal=log.goal,
         recorded_reward=None if log.reward is None else float(log.reward),
         success_at=log.success_at,
@@ -156,11 +160,14 @@ def write(episode: Episode) -> Record:
     same_name = (
         "task_id", "trial", "benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "status",
         "reason", "detail", "cohort", "survey", "persona", "recorded_parts", "trust_reward", "partial", "synthetic",
-        "assertions_ruled", "reward_fault", "recorded_settings", "goal", "success_at", "saw_answers",
+        "assertions_ruled", "reward_fault", "recorded_settings", "goal", "success_at", "saw_answers", "suite",
     )  # fmt: skip
     record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
     record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}
-    return without_blanks(record) | {"messages": list(map(as_chat, episode.messages))}
+    record = without_blanks(record) | (
+        {"end_state": msgspec.to_builtins(episode.end_state)} if episode.end_state else {}
+    )
+    return record | {"messages": list(map(as_chat, episode.messages))}
 
 
 FORMAT = Format("chat logs", lambda record: "messages" in record, read, may_be_ungraded=True)

@@ -47,7 +47,7 @@ def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
     if history and not latest:
         step = "`simgap schedule` adds one each night."
         yield from_row("change", scope, "There is one batch so far.", next_step=step, in_terminal=False)
-    events = ("shift_flag", "low_coverage_flag", "model_changed_flag", "settings_changed")
+    events = ("shift_flag", "low_coverage_flag", "model_changed_flag", "settings_changed", "suite_changed")
     for row in sorted(latest.values(), key=lambda row: not any(row[event] for event in events)):
         if row["shift"] is None:
             moved = "it has no task in common with earlier batches" if row["episodes"] else "no episode is scored"
@@ -59,6 +59,7 @@ def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
             (f"Only {percent(row['coverage'])} of it is scored." if row["low_coverage_flag"] else ""),
             ("A model version changed." if row["model_changed_flag"] else ""),
             ("Its settings changed." if row["settings_changed"] else ""),
+            ("The suite changed, so only unchanged tasks are compared." if row["suite_changed"] else ""),
         )
         claim = f"{row['simulator']}, batch {row['batch']}: {moved}."
         yield from_row("change", row, claim, *caveats, in_terminal=False)

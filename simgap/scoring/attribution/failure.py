@@ -119,7 +119,7 @@ class Failure:
 
     def names_of(self, value: object) -> list[str]:
         names = self.pack.domain.facts.names_of
-        return list(names(self.pack.tables, value)) if names and isinstance(value, str) else []
+        return list(names(self.pack.tables, value)) if names and self.pack.tables and isinstance(value, str) else []
 
 
 def at(*places: Words | Write | int | None) -> tuple[int, ...]:

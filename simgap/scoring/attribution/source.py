@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from simgap.scoring.attribution import endings, omissions, task_faults, wrong_writes
+from simgap.scoring.attribution import endings, omissions, task_faults, wrong_numbers, wrong_writes
 from simgap.scoring.attribution.failure import SOURCES, Cause, Failure, Source
 
 __all__ = ["JUDGED", "LABELLED", "LAYERS", "RULED", "RULES", "SOURCES", "Cause", "Source", "find_source"]
@@ -31,6 +31,7 @@ _SIGNS: tuple[tuple[Rule, ...], ...] = (
     (endings.step_limit,),
     (
         wrong_writes.ignored_value,
+        wrong_numbers.wrong_number,
         wrong_writes.departed_from_instruction,
         wrong_writes.asked_for_more,
         wrong_writes.misled_customer,

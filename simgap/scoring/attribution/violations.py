@@ -45,7 +45,10 @@ def violations(pack: Pack, task: Task, episode: Episode, replay: Replay) -> list
         return []
     domain, messages, found = pack.domain, episode.messages, []
     made = [step for step in replay.steps if not step.result.failed and domain.offers("agent", step.name)]
-    for step in made:
+    for breach in episode.end_state.breaches if episode.end_state else ():
+        write = next((one for one in made if one.position == breach.position), None)
+        found.append(Violation(breach.rule, breach.clause, breach.position, breach.detail, write))
+    for step in () if episode.end_state else made:
         position = step.position or 0
         # Where the ground truth does the very same, the task evidently rests on another reading of the policy.
         is_asked_for = any((action.name, action.arguments) == step[:2] for action in task.actions)
@@ -63,6 +66,8 @@ def violations(pack: Pack, task: Task, episode: Episode, replay: Replay) -> list
 
 def forbidden_by_policy(pack: Pack, task: Task, episode: Episode, step: Step) -> str | None:
     """How a ground truth's own write would break the policy, at the end of this conversation."""
+    if episode.end_state:
+        return None
     # As if the customer had said all that they were told, and the agent had made every call.
     calls = tuple(Call("", action.name, "") for action in task.actions)
     messages = (*episode.messages, Message("user", task.instruction), Message("assistant", calls=calls))
@@ -105,7 +110,7 @@ def _unconfirmed(pack: Pack, messages: Sequence[Message], made: list[Step]) -> I
 
 def _wrong_figures(pack: Pack, messages: Sequence[Message], made: list[Step]) -> Iterator[Found]:
     """It named what a write would charge or refund, and the true sum is nowhere in what it said around that write."""
-    if (amount_of := pack.domain.facts.amount_of) is None:
+    if (amount_of := pack.domain.facts.amount_of) is None or pack.is_live:
         return
     amounts = [(step, amount_of(step.before, step.name, step.result.value)) for step in made]
     for step, amount in amounts:

@@ -142,6 +142,7 @@ def _candidates(
     episodes = pl.DataFrame([row for row in rows if row[0] not in copies], types, orient="row").with_columns(
         success=pl.when(pl.col("status").is_in(SCORED)).then(True),
         unjudged=False,
+        earlier_version=pl.lit(None, pl.String),
         is_synthetic=False,
         stored_at=pl.col("stored_at").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f"),
     )

@@ -35,9 +35,13 @@ class RulingLookup:
     ) -> None:
         self._judge, self._packs, self._store, self.criteria = judge, packs, store, criteria
         self._graders: dict[str, Grader] = {}
-        self._builders: dict[str, QuestionBuilder] = {}
+        self._builders: dict[Grader, QuestionBuilder] = {}
 
     def grader(self, episode: Episode) -> Grader | None:
+        """For the version of the pack that it ran on."""
+        return grader.of(episode) if (grader := self.current_grader(episode)) else None
+
+    def current_grader(self, episode: Episode) -> Grader | None:
         """None where there is nothing to replay the episode on, and its recorded reward is trusted."""
         name = episode.benchmark
         if episode.trust_reward and not (name in self._packs and self._packs[name].can_grade(episode)):
@@ -81,9 +85,9 @@ class RulingLookup:
     def _builder(self, episode: Episode) -> QuestionBuilder | None:
         if self._judge is None or episode.status not in SCORED or not (grader := self.grader(episode)):
             return None
-        if episode.benchmark not in self._builders:
-            self._builders[episode.benchmark] = QuestionBuilder(self._judge, grader)
-        return self._builders[episode.benchmark]
+        if grader not in self._builders:
+            self._builders[grader] = QuestionBuilder(self._judge, grader)
+        return self._builders[grader]
 
     def _look_up(self, question: Question) -> Lookup:
         ruling = stored_ruling(self._store, question.key)

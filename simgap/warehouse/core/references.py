@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from simgap.environment.pack import Pack
+from simgap.environment.pack_checks import require_writes_to_db
 from simgap.environment.packs import packs_in
 from simgap.scoring.behaviour.words import WordLists, load_word_lists
 from simgap.scoring.judge.criteria import Criteria, stored_criteria
@@ -25,6 +26,9 @@ class References(NamedTuple):
 
 def load_references(workspace: Workspace, store: Store) -> References:
     study, packs = workspace.study, packs_in(workspace)
+    for pack in packs.values():
+        if pack.has_code and not pack.is_live:
+            require_writes_to_db(pack)
     words = load_word_lists(workspace.word_lists_file(study))
     if study.analysis.usi_patterns:
         # Imported only here, because it brings in the HTTP client.

@@ -1,6 +1,6 @@
 """A shard of episodes as rows: verdicts and errors from one replay of each, and transcripts, features and rulings."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -73,9 +73,10 @@ def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] 
             _require_sound_pack(grader, episode.task_id)
             failed = replace(episode, status="error", reason=DOMAIN_ERROR, detail=without_keys(str(error)))
             stored, row["verdict_doubts"] = stored._replace(episode=failed), [_NOT_GRADED]
+        row |= _of_its_suite(rulings.current_grader(episode), episode, row["task_differs"])
         if doubts := _doubts_of_its_source(episode, row["reward_trusted"]):
             row["verdict_doubts"] = [*row.get("verdict_doubts", ()), *doubts]
-        tables["scored"].append(_facts(packs, stored, calls, grader.pack.domain.writing if grader else None) | row)
+        tables["scored"].append(_facts(packs, stored, calls, grader) | row)
         tables["tool_calls"] += calls
     episodes = [stored.episode for stored in shard]
     messages = message_frame(episodes)
@@ -90,6 +91,14 @@ def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] 
     }
 
 
+def _of_its_suite(grader: Grader | None, episode: Episode, task_differs: bool) -> Row:
+    if grader is None:
+        return {}
+    earlier = grader.suite.earlier_version(episode.suite, episode.task_id)
+    suite = episode.suite or grader.pack.suite
+    return {"suite_version": suite, "earlier_version": earlier, "task_differs": task_differs or bool(earlier)}
+
+
 def _doubts_of_its_source(episode: Episode, is_trusted: bool) -> list[str]:
     if episode.status not in SCORED:
         return []
@@ -100,7 +109,7 @@ def _doubts_of_its_source(episode: Episode, is_trusted: bool) -> list[str]:
 def _require_sound_pack(grader: Grader | None, task_id: str) -> None:
     """One episode's odd call must not stop every build. But code that fails on its own ground truth grades nothing."""
     try:
-        if grader and (task := grader.pack.tasks.get(task_id)):
+        if grader and not grader.pack.is_live and (task := grader.pack.tasks.get(task_id)):
             grader.target(task)
     except DomainBug as bug:
         way_out = "The store and the old warehouse are as they were. Mend the pack's code, then `simgap build`."
@@ -117,20 +126,21 @@ def _is_synthetic(packs: Mapping[str, Pack], episode: Episode) -> bool:
     return episode.synthetic or (episode.benchmark in packs and packs[episode.benchmark].manifest.synthetic)
 
 
-def _facts(
-    packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...]], writing_tools: Container[str] | None
-) -> Row:
+def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...]], grader: Grader | None) -> Row:
     episode, pack = stored.episode, packs.get(stored.episode.benchmark)
     answered = [position for _, position, *_, result, _ in calls if result is not None]
     ours = pack.tasks.get(episode.task_id) if pack else None
-    own_words = episode.task and (ours is None or ours.instruction != episode.task.instruction)
-    task, said = episode.task or ours, [message for message in episode.messages if message.is_users_words]
+    task = episode.task or (grader.pack.tasks.get(episode.task_id) if grader else ours)
+    own_words = task and (ours is None or ours.instruction != task.instruction)
+    # Its agent has tools of its own, and does not say when it calls them.
+    is_unseen = bool(episode.end_state and episode.partial)
+    said = [message for message in episode.messages if message.is_users_words]
     settings = {side: as_json_text(given) for side, given in episode.recorded_settings.items()}
     return {name: getattr(episode, name) for name in _COPIED} | {
         "origin": stored.origin,
         "stored_at": datetime.fromisoformat(stored.stored_at),
         "is_synthetic": _is_synthetic(packs, episode),
-        "instruction": episode.task.instruction if episode.task and own_words else None,
+        "instruction": task.instruction if task and own_words else None,
         "task_version": task_version(task, pack) if task else None,
         "agent_settings": settings.get("agent"),
         "user_settings": settings.get("user"),
@@ -140,8 +150,8 @@ def _facts(
         "empty_user_turns": sum(message.is_empty_user_message for message in said),
         "out_of_scope": any(OUT_OF_SCOPE in message.content for message in said),
         "persona": as_json_text(episode.persona) if episode.persona else None,
-        "tool_calls": len(answered),
-        "hung_up": hangs_up(episode, writing_tools),
+        "tool_calls": None if is_unseen else len(answered),
+        "hung_up": not is_unseen and hangs_up(episode, grader.pack.domain.writing if grader else None),
         # A run of ours leaves a call unanswered only when the episode ended there.
         "unanswered_calls": len({call[1] for call in calls} - set(answered)) if stored.origin == "ingested" else 0,
     }
@@ -172,7 +182,7 @@ def _by_replay(references: References, replayed: Replayed, stored: Stored, table
         **flags,
         "success": verdict.success,
         "unjudged": verdict.success is None,
-        "state_match": verdict.state_match,
+        "state_match": None if episode.end_state and episode.end_state.differing is None else verdict.state_match,
         "outputs_match": verdict.outputs_match,
         "failed_checks": [*map(str, verdict.failed_checks)],
         "requires_outputs": bool(task.required_outputs),

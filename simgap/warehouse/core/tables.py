@@ -13,12 +13,11 @@ import polars as pl
 
 from simgap._util.jsontext import as_json_text
 from simgap.environment.pack import Pack
-from simgap.environment.verdict import Grader
 from simgap.episode import SCORED
-from simgap.episode.frames import SERIES, USER, Row, is_human
+from simgap.episode.frames import SERIES, USER, Row, is_human, is_left_behind
 from simgap.episode.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.errors import SimgapError
-from simgap.scoring.attribution.weaknesses import weakness_of
+from simgap.scoring.attribution.weaknesses import weaknesses
 from simgap.store.connection import Store, now
 from simgap.store.episodes import count_episodes, totals
 from simgap.store.files import set_aside
@@ -56,7 +55,9 @@ def finished_episodes(episodes: pl.DataFrame, participants: pl.DataFrame, batche
     made_up = person.is_in(participants.filter("is_synthetic")["participant_id"].implode()).fill_null(False)
     keys = (*SERIES, "batch")
     return episodes.join(batches.select(*keys, "in_marts"), on=keys, how="left").with_columns(
-        person, in_marts=is_human | pl.col("in_marts"), is_synthetic=pl.col("is_synthetic") | made_up
+        person,
+        in_marts=is_human | (pl.col("in_marts") & ~is_left_behind),
+        is_synthetic=pl.col("is_synthetic") | made_up,
     )
 
 
@@ -73,12 +74,13 @@ def participant_rows(store: Store, columns: Collection[str]) -> tuple[list[Row],
 
 def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
     for pack in packs.values():
-        grader = Grader(pack)
+        found = weaknesses(pack)
         for task in pack.tasks.values():
-            weakness = None if pack.manifest.chats_of else weakness_of(grader, task)
+            weakness = found.get(task.id)
             yield {
                 "benchmark": pack.name,
                 "task_id": task.id,
+                "suite_version": pack.suite,
                 "domain": pack.manifest.domain,
                 "rules": pack.manifest.rules,
                 "instruction": task.instruction,

@@ -6,7 +6,7 @@ from itertools import chain, compress
 import polars as pl
 
 from simgap.episode import CHAT_TASK
-from simgap.episode.frames import AGENT, SERIES, USER, Row, each, is_human, is_scored
+from simgap.episode.frames import AGENT, SERIES, USER, Row, each, is_human, is_outdated, is_scored
 from simgap.episode.participants import CROSSED, TOO_FEW
 from simgap.scoring.attribution.source import JUDGED
 from simgap.store.counted import LeftOut
@@ -133,8 +133,14 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
     ("error_episodes", pl.col("status") == "error", "ended in an error and are left out of every rate"),
     (
         "ground_truth_differs",
-        pl.col("task_differs"),
+        pl.col("task_differs") & ~is_outdated,
         "embed another ground truth than the pack's; they are graded on their own and kept out of comparisons",
+    ),
+    (
+        "earlier_suite",
+        is_outdated,
+        "ran before their task, its data or the policy changed. They are graded as it was then, and kept out of "
+        "comparisons with later episodes",
     ),
     (
         "calls_without_results",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from simgap.episode.frames import SERIES, Row, each, is_human, is_scored
+from simgap.episode.frames import SERIES, Row, each, is_human, is_outdated, is_scored, one_for_each_cell
 from simgap.stats.intervals import clustered_rate
 from simgap.stats.shift import Shift, shifts
 from simgap.study.cells import night_named
@@ -16,7 +16,7 @@ from simgap.warehouse.marts.step import mart
 from simgap.warehouse.table import column, count, high, low, rate, signed
 
 NIGHTS_A_YEAR = 365
-_COLUMNS = ("task_id", "task_differs", "ungraded", "is_synthetic", "reward_trusted")
+_COLUMNS = ("task_id", "task_differs", "ungraded", "is_synthetic", "reward_trusted", "earlier_version", "suite_version")
 
 
 class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "batch"]):
@@ -32,7 +32,7 @@ class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "ba
         "Earlier batches in the baseline: the last 7 at most, and only nights if there are any."
     )
     baseline_rate: float = rate("Their success on this batch's tasks.")
-    shift: float = signed("This batch's success − `baseline_rate`, on the tasks that both have, each counted once.")
+    shift: float = signed("This batch's success − `baseline_rate`, on the task versions that both have, once each.")
     p_value_raw: float = rate(
         "For the hypothesis that it differs only as batches usually do, with errors left out or as failures."
     )
@@ -40,6 +40,7 @@ class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "ba
     low_coverage_flag: bool = column("`coverage` is under `min_coverage`.")
     model_changed_flag: bool = column("A provider returned a model version that the batch before did not have.")
     settings_changed: bool = column("The agent's or simulator's settings differ from the batch before.")
+    suite_changed: bool = column("The pack's tasks, policy or data differ from the batch before.")
     agent_versions: str = column("The model names that the agent's provider returned.", null=True)
     simulator_versions: str = column("The model names that the simulator's provider returned.", null=True)
 
@@ -47,7 +48,10 @@ class History(PerBatch, WithTrustFlag, name="marts.history", grain=[*SERIES, "ba
 @mart(History)
 def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, study: Study) -> Iterator[Row]:
     alerts, batches = study.alerts, batches.filter(~pl.col("scratch")).sort("sequence")
-    simulated = episodes.select(*SERIES, *OUTCOME, *_COLUMNS).filter(~is_human).sort("task_id", "episode_id")
+    simulated = one_for_each_cell(episodes).select(*SERIES, *OUTCOME, *_COLUMNS).filter(~is_human)
+    # Each version of a task counts as a task of its own, so that no edit of the suite looks like a shift.
+    version = pl.concat_str("task_id", "earlier_version", separator="\n", ignore_nulls=True)
+    simulated = simulated.with_columns(version, pl.col("task_differs") & ~is_outdated).sort("task_id", "episode_id")
     of_series, watched = simulated.partition_by(SERIES, as_dict=True), Counter(batches["batch"])
     models = _models(players)
     for series, own in each(batches, *SERIES):
@@ -59,6 +63,7 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
         joins = is_night if any(is_night) else [True] * len(names)
         moves = shifts(outcomes_of(theirs.filter(was_tried), names), theirs["task"].n_unique(), joins)
         parts, last = {part["batch"]: part for part in _by_batch(theirs)}, Row()
+        suites: set[str] = set()
         for batch, moved, is_past in zip(own.iter_rows(named=True), moves, joins, strict=True):
             part = parts[batch["batch"]]
             task, success = np.array(part["task"], int), np.array(part["success"], float)
@@ -84,7 +89,11 @@ def rows(episodes: pl.DataFrame, batches: pl.DataFrame, players: pl.DataFrame, s
                 "low_coverage_flag": batch["coverage"] is not None and batch["coverage"] < alerts.min_coverage,
                 "model_changed_flag": any(_changed(last.get(role), now.get(role)) for role in roles),
                 "settings_changed": bool(now and last and now["settings"] != last["settings"]),
+                "suite_changed": bool(set(part["suite_version"]) - suites)
+                if suites
+                else len(part["suite_version"]) > 1,
             }
+            suites = set(part["suite_version"]) if is_past else suites
             last = now if now and is_past else last
 
 
@@ -96,6 +105,7 @@ def _by_batch(episodes: pl.DataFrame) -> Iterator[Row]:
             pl.col("task", "success").filter(is_scored),
             pl.col("is_synthetic", "reward_trusted").any(),
             pl.col("ungraded").sum(),
+            pl.col("suite_version").drop_nulls().unique(),
             stored=pl.len(),
         )
         .iter_rows(named=True)

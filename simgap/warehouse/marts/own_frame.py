@@ -76,7 +76,7 @@ def _as_core(episodes: pl.DataFrame) -> pl.DataFrame:
         status=pl.when(pl.col("success").is_null())
         .then(unscored.otherwise(pl.lit("error")))
         .otherwise(pl.lit("finished")),
-        **dict.fromkeys((*SET_UP, "source_file"), pl.lit(None, pl.String)),
+        **dict.fromkeys((*SET_UP, "source_file", "suite_version", "earlier_version"), pl.lit(None, pl.String)),
         erred=False,
         origin=pl.lit("ingested"),
         # Only cohorts say who came when.

@@ -109,12 +109,12 @@ def test_init_keeps_an_existing_study_and_workspace_may_stand_on_either_side(sim
     assert (folder / "study.toml").read_text() == "trials = 2"
 
 
-def test_a_pack_is_checked_on_adding_and_never_swapped_under_its_episodes(built, simgap, workspace, tmp_path):
+def test_a_pack_is_checked_on_adding_and_another_domain_never_takes_its_name(built, simgap, workspace, tmp_path):
     source = shutil.copytree(workspace.benchmarks / "demo-retail", tmp_path / "pack")
     assert simgap("benchmark", "add", source, "--name", "copy").status == 0
     before = contents(workspace.root)
     assert "cannot name a benchmark" in simgap("benchmark", "add", source, "--name", "../out").err
-    (source / "policy.md").write_text("Another policy.")
+    (source / "pack.json").write_text((source / "pack.json").read_text().replace('"tau1"', '"tau2"'))
     assert "its own --name" in simgap("benchmark", "add", source).err
     (source / "tasks.json").write_text('[{"id": "0", "instruction": "x"}]')
     assert "tasks.json: Object missing required field `actions` - at `$[0]`" in simgap("benchmark", "add", source).err

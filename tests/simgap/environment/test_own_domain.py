@@ -112,7 +112,7 @@ def test_a_bug_in_the_domain_is_shown_with_its_traceback_and_is_not_the_agents_f
     assert 'domain.py", line' in note and "KeyError: 'R9'" in note
 
 
-def test_editing_the_domain_regrades_and_another_database_needs_another_name(simgap, workspace):
+def test_editing_the_domain_regrades_and_a_new_policy_changes_every_task(simgap, workspace):
     OwnStudy(workspace)
     once = {"task_id": "extend", "messages": said("Yes.", ("extend_rental", {"rental_id": "R1", "days": 1}), "Done.")}
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", [once]), agent="a", simulator="s")
@@ -127,7 +127,7 @@ def test_editing_the_domain_regrades_and_another_database_needs_another_name(sim
     quick_build(workspace)
     assert query(workspace, "SELECT success FROM core.episodes") == [{"success": True}]
     (source.parent / "policy.md").write_text("Be kind.")
-    assert "differs in its policy" in simgap("benchmark", "add", "bikes", "--allow-code").err
+    assert "3 changed" in simgap("benchmark", "add", "bikes", "--allow-code").out
 
 
 def test_editing_a_module_that_the_domain_imports_from_outside_the_pack_regrades(workspace, tmp_path):

@@ -15,7 +15,7 @@ from simgap.ingest.packs import add_packs, has_own_wording
 from simgap.store.connection import open_store
 from simgap.store.simulated import Ledger, Try
 from tests.samples import tau2_run
-from tests.support import contents, episode, ingest, query, quick_build, shared
+from tests.support import contents, episode, ingest, query, quick_build, shared, stored
 from tests.upstream import TAU2_PROMPT, TAU2_TOOLS, write, write_checkout, write_tau2_checkout, write_tau2_domain
 
 NEW_TOOL = "class More:\n  @is_tool(ToolType.READ)\n  def teleport(self): ..."
@@ -104,15 +104,13 @@ def test_each_tau2_split_is_a_pack_of_its_own_and_the_default_is_every_task(work
         add_packs(workspace, str(added[0].folder), split="test")
 
 
-def test_a_pack_in_our_wording_is_replaced_until_episodes_rest_on_it_and_then_the_way_out_is_given(workspace, tmp_path):
+def test_a_pack_in_our_wording_is_replaced_by_upstreams_and_kept_for_its_episodes(workspace, tmp_path):
     old, new = (str(write_tau2_checkout(tmp_path / str(source), source)) for source in (False, True))
     assert [has_own_wording(*add_packs(workspace, source)) for source in (old, new, old)] == [True, False, True]
     with open_store(workspace, create=True) as db:
         Ledger(db).save([Try("", replace(episode(0, "Hi", "Hello"), benchmark="tau2-retail"))])
-    with pytest.raises(InputError, match=r"differs in its tool definitions and agent prompt.*--name.*tau2-retail-v2"):
-        add_packs(workspace, new)
-    add_packs(workspace, new, "tau2-retail-v2")
-    assert [has_own_wording(packs_in(workspace)[name]) for name in ("tau2-retail", "tau2-retail-v2")] == [True, False]
+    (pack,) = add_packs(workspace, new)
+    assert [has_own_wording(one) for one in (pack, pack.earlier[stored(workspace)[0].suite])] == [False, True]
 
 
 def test_a_tau2_checkout_gives_a_pack_that_grades_its_results_as_a_file_or_a_folder(workspace, pack, tmp_path):

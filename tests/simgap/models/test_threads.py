@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from simgap.models.threads import on_shared_loop
+from simgap._util.threads import on_shared_loop
 
 
 @pytest.mark.parametrize("blocks_first", [True, False])
