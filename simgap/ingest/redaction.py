@@ -5,14 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
-from msgspec.structs import replace
+from msgspec import UNSET
+from msgspec.structs import astuple, replace
 from phonenumbers import SUPPORTED_REGIONS
 
 from simgap._util.files.json_records import Unreadable
 from simgap._util.jsontext import Json, Record, as_json_text, digest, parse, too_deep
 from simgap.environment.pack import Pack
 from simgap.environment.verdict import Grader
-from simgap.episode import Episode, Message, Task
+from simgap.episode import Differing, EndState, Episode, Message, Task
 from simgap.episode.participants import ParticipantTable, keyed_hash
 from simgap.errors import InputError
 from simgap.ingest.personal_data import personal_data
@@ -91,6 +92,8 @@ class Redactor:
         changes = {name: self.value(value) for name in _TEXTS if (value := getattr(episode, name))}
         if not _HASHED_TASK.fullmatch(episode.task_id) and self.finds_any(episode.task_id):
             changes["task_id"] = f"task-{keyed_hash(self.key, episode.task_id)}"
+        if ended := episode.end_state:
+            changes["end_state"] = self._end_state(ended)
         try:
             if episode.task:
                 changes["task"] = msgspec.convert(self.task(msgspec.to_builtins(episode.task)), Task)
@@ -101,6 +104,13 @@ class Redactor:
     def task(self, task: Record) -> Record:
         """A hash that ties a task to its chat may look like a number."""
         return dict(self.value(task)) | ({name: task[name] for name in ("id", "chat")} if task.get("chat") else {})
+
+    def _end_state(self, ended: EndState) -> EndState:
+        def hidden(one: Differing) -> Differing:
+            return Differing(one.table, *(part if part is UNSET else self.value(part) for part in astuple(one)[1:]))
+
+        breaches = tuple(replace(one, detail=self.text(one.detail)) for one in ended.breaches)
+        return EndState(ended.checks, ended.differing and tuple(map(hidden, ended.differing)), breaches)
 
     def _message(self, message: Message) -> Message:
         content = self.text(message.content)

@@ -265,3 +265,11 @@ def test_ids_that_an_earlier_format_hashed_get_a_key_and_stay_the_same_people(wo
     logs = [chat(n, "hi", participant_id=who) for n, who in enumerate(("a@b.org", "c@d.org", "7"))]
     assert chats(workspace, tmp_path / "new.jsonl", logs).episodes == {"new": 1, "of forgotten people kept out": 2}
     assert forget(workspace, "a@b.org").episodes == theirs + 1
+
+
+def test_what_a_live_backend_held_is_redacted_with_its_episode(workspace, tmp_path):
+    ended = {"differing": [{"table": "users", "record_id": MAIL, "actual": {"mail": MAIL}}]}
+    path = write_logs(tmp_path / "log", [{"messages": said("a", "b"), "end_state": ended}])
+    ingest_files(workspace, [path], Names("shop", "bot", human=True), None, Options(redact=True))
+    ((one,),) = (episode.end_state.differing for episode in stored(workspace))
+    assert (one.record_id, one.actual) == ("[email]", {"mail": "[email]"})
