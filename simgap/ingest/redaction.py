@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 from msgspec import UNSET
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 from phonenumbers import SUPPORTED_REGIONS
 
 from simgap._util.files.json_records import Unreadable
@@ -107,7 +107,8 @@ class Redactor:
 
     def _end_state(self, ended: EndState) -> EndState:
         def hidden(one: Differing) -> Differing:
-            return Differing(one.table, *(part if part is UNSET else self.value(part) for part in astuple(one)[1:]))
+            sides = (part if part is UNSET else self.value(part) for part in (one.expected, one.actual))
+            return Differing(one.table, self.text(one.record_id), *sides)
 
         breaches = tuple(replace(one, detail=self.text(one.detail)) for one in ended.breaches)
         return EndState(ended.checks, ended.differing and tuple(map(hidden, ended.differing)), breaches)
