@@ -25,6 +25,8 @@ class Graded(PerEpisode, PerUser):
         "`simulated` by a run, `collected`, or `ingested`.", isin=["simulated", "collected", "ingested"]
     )
     source_file: str = column("The name of the file that it was ingested from.", null=True)
+    conversation_id: str = label("Its id in the log that it came from, by which it joins to your tickets.")
+    started_at: datetime = column("When it began, in UTC, where its log says.", null=True)
     stored_at: datetime = column("When it was first stored, in UTC.")
     status: str = column(
         "`finished` and `unfinished` are scored; `error` and `abandoned` are not.", isin=get_args(Status)
@@ -173,6 +175,28 @@ class Surveys(PerEpisode, name="core.surveys", grain=["episode_id", "question_id
     answer: str = column("The answer, as given.", null=True)
 
 
+class Tags(PerEpisode, name="core.tags", grain=["episode_id", "name"]):
+    """One row per fact about a conversation, from `--tag`."""
+
+    name: str = column("The tag's name.")
+    value: str = column("As the log gives it.")
+
+
+class EpisodeAttributes(PerEpisode, name="core.episode_attributes", grain=["episode_id", "name"]):
+    """One row per fact about a conversation's person, from `--attribute`. The person need have no id."""
+
+    name: str = column("The attribute's name.")
+    value: str = column("As the log gives it. An age is its band.")
+
+
+class Outcomes(PerEpisode, name="core.outcomes", grain=["episode_id", "name"]):
+    """One row per episode and outcome that it has."""
+
+    name: str = column("The outcome's name.")
+    value: float = column("1 for yes and 0 for no, or a rating or an amount. A judge's answer is not corrected here.")
+    source: str = column("The `log`, a `function` of the study, or its `judge`.", isin=["log", "function", "judge"])
+
+
 class SetAside(Table, name="core.set_aside"):
     """One row per record that could not be ingested. Mend its file and ingest that again."""
 
@@ -219,7 +243,7 @@ class Participants(WithSyntheticFlag, name="core.participants", grain=["particip
 class ParticipantAttributes(
     WithSyntheticFlag, name="core.participant_attributes", grain=["participant_id", "attribute"]
 ):
-    """One row per person and attribute that they answered."""
+    """One row per person and attribute that they answered, or else that their latest chat with it gives."""
 
     participant_id: str = column("The person's id.")
     attribute: str = column("The column's name, in lower case with underscores.")
@@ -264,6 +288,7 @@ class Build(Table, name="core.build"):
     schema_version: int = count("Rises when tables change. A release reads only a warehouse of its own.")
     simgap_version: str = column("The release that built it.")
     episodes: int = count("Episodes in the store at the time, retracted ones and copies included.")
+    own_marts: list[str] = column("The names of the marts in the workspace's `marts/`, which are never shared.")
 
 
 class Attributions(PerEpisode, name="core.attributions", grain=["episode_id", "layer"]):
@@ -393,6 +418,9 @@ PER_EPISODE = (
     ErrorEvidence,
     StateDifferences,
     Surveys,
+    Tags,
+    EpisodeAttributes,
+    Outcomes,
     Players,
     Attributions,
     Rulings,

@@ -139,13 +139,17 @@ def ingest(
     redact_pattern: Iterable[str] = (),
     success_at: float | None = None,
     encoding: str | None = None,
+    tag: Mapping[str, str] | Iterable[str] = (),
+    attribute: Mapping[str, str] | Iterable[str] = (),
+    outcome: Mapping[str, str] | Iterable[str] = (),
 ) -> str:
     """`simgap ingest`, with its flags as arguments. Prints, returns and raises as `run` does.
 
-    A flag that can be repeated takes a list. `field` and `role` also take a dict, as in `{"messages": "thread.turns"}`.
+    A flag that can be repeated takes a list. One of NAME=VALUE also takes a dict, as in `{"messages": "thread.turns"}`.
     """
     flags = {name: value for name, value in locals().items() if name != "paths"}
-    flags |= {"no_redact": redact is False} | {name: _each(flags[name]) for name in ("field", "role", "redact_pattern")}
+    repeated = ("field", "role", "redact_pattern", "tag", "attribute", "outcome")
+    flags |= {"no_redact": redact is False} | {name: _each(flags[name]) for name in repeated}
     files = [file for given in paths for file in ([given] if isinstance(given, str | PathLike) else given)]
     return _command("ingest", flags, files)
 

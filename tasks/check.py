@@ -1,6 +1,7 @@
 """Check: Great Expectations on the draft. One that fails a critical expectation is never published."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from great_expectations import ExpectationSuite
@@ -8,6 +9,7 @@ from great_expectations import ExpectationSuite
 from schemas import expectations
 from schemas.core import ExpectationResults
 from schemas.dictionary import published_tables
+from simgap._util.figures import Row
 from simgap.episode.frames import Frames
 from simgap.errors import SimgapError
 from simgap.report.findings.markdown import escaped
@@ -20,6 +22,7 @@ from simgap.warehouse.draft import writing
 from simgap.warehouse.marts.data_quality import DataQuality
 from simgap.warehouse.marts.registry import MARTS
 from simgap.warehouse.suites import load_suites
+from tasks.own_sql import own_results, show_rows
 from tasks.stage import show_in_prefect, stage
 
 
@@ -33,15 +36,18 @@ def verify_suites(workspace: Workspace) -> None:
 
 
 @stage
-def check(build: Build, marts: Frames) -> Path:
-    """Adds the marts to the draft, and then the results of its checks. Returns the draft."""
+def check(build: Build, marts: Frames, doubts: Sequence[Row] = ()) -> Path:
+    """Adds our marts to the draft, then the team's, then the results of its checks. Returns the draft."""
     draft, workspace, failed_checks = build.draft, build.workspace, build.workspace.failed_checks
     with writing(draft) as writer:
         for name, mart in marts.items():
             writer.append(MARTS[name], mart)
+    own = list(own_results(build))
     counts = tally(build.store, build.left_out.copies, workspace.warehouse, build.new_since)
     results, is_synthetic = run_checkpoint(draft, _suites(workspace), counts)
-    rows = [row | {"is_synthetic": is_synthetic} for row in quality_rows(results)]
+    rows = [row | {"is_synthetic": is_synthetic} for row in (*quality_rows(results), *own, *doubts)]
+    for result in (result for result in results if result.wrong_rows):
+        show_rows(f"expectations/{result.row['file']}", result.wrong_rows)
     if failed := [row for row in rows if row["severity"] == "gate" and not row["passed"]]:
         failed_checks.mkdir(exist_ok=True)
         path = failed_checks / f"{now().replace(':', '-')}.json"

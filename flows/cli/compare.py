@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
@@ -16,15 +17,10 @@ from simgap.study.workspace import Workspace
 
 if TYPE_CHECKING:
     from simgap.compare.answer import Comparison
-    from simgap.compare.sides import Question
+    from simgap.compare.outcome import OutcomeComparison
+    from simgap.compare.sides import Question, Side, Stored
 
 _SIDE = "AGENT or AGENT@BATCH"
-
-
-def _share(value: float | None) -> float | None:
-    if value is not None and not 0 < value < 1:
-        raise typer.BadParameter("is a share between 0 and 1, as in study.toml: 0.05 means 5 points")
-    return value
 
 
 def compare(
@@ -37,7 +33,9 @@ def compare(
     ] = False,
     margin: Annotated[
         float | None,
-        typer.Option(callback=_share, help="The drop that does not matter: 0.05 is 5 points. Default: the study's."),
+        typer.Option(
+            help="The drop that does not matter: 0.05 is 5 points, or in --outcome's units. Default: the study's."
+        ),
     ] = None,
     allow_undecided: Annotated[
         bool, typer.Option("--allow-undecided", help="Exit 0 and not 3 where there is only too little data.")
@@ -47,36 +45,60 @@ def compare(
     form: Annotated[Literal["text", "json"], typer.Option("--format", help="JSON is for CI.")] = "text",
     benchmark: Annotated[str | None, typer.Option(help="Compare only on this benchmark.")] = None,
     simulator: Annotated[str | None, typer.Option(help="Compare only with this simulator.")] = None,
+    outcome: Annotated[str | None, typer.Option(metavar="NAME", help="Compare this outcome, and not success.")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Say whether agent B is better than agent A, or may be released. Gives the tasks that it fixed and broke."""
     from flows.cli.comparison import print_comparison
+    from flows.cli.outcome_comparison import print_outcome_comparison
+    from simgap.compare.answer import Comparison
     from simgap.compare.sides import Question
 
     place, asked = checked_workspace(context, workspace), Question(a, b, benchmark, simulator, margin, fail_if_worse)
     if allow_undecided and not fail_if_worse:
         raise InputError("--allow-undecided goes with --fail-if-worse")
+    if margin is not None and not 0 < margin < (math.inf if outcome else 1):
+        cause = "must be above 0" if outcome else "is a share between 0 and 1, as in study.toml: 0.05 means 5 points"
+        raise typer.BadParameter(cause, param_hint="'--margin'")
+    if outcome and (run or dry_run):
+        raise InputError("--outcome compares what is stored. Simulate first with `simgap run`, and leave out --run.")
     if dry_run:
         if not run or fail_if_worse or form == "json":
             raise InputError("--dry-run goes with --run, and compares nothing: leave out --fail-if-worse and --format")
         _print_estimate(place, asked)
         return
-    found = _run(place, asked) if run else _stored(place, asked)
+    found = _on_outcome(place, asked, outcome) if outcome else _run(place, asked) if run else _stored(place, asked)
     if form == "json":
         print(json.dumps(msgspec.to_builtins(found), indent=1))
-    else:
+    elif isinstance(found, Comparison):
         print_comparison(found, fail_if_worse, allow_undecided)
+    else:
+        print_outcome_comparison(found, fail_if_worse)
     if fail_if_worse:
         raise typer.Exit(found.exit_status(allow_undecided))
 
 
-def _stored(workspace: Workspace, asked: Question) -> Comparison:
-    from simgap.compare import result, sides
+def _read(workspace: Workspace, asked: Question) -> tuple[Stored, Side, Side]:
+    from simgap.compare import sides
 
     a, b = sides.read_sides(workspace.warehouse, asked)
     if asked.is_gate:
         sides.refuse_stale(workspace, a, b)
-    return result.compare(sides.read_warehouse(workspace.warehouse, a, b), a, b, asked, workspace.study)
+    return sides.read_warehouse(workspace.warehouse, a, b), a, b
+
+
+def _stored(workspace: Workspace, asked: Question) -> Comparison:
+    from simgap.compare import result
+
+    return result.compare(*_read(workspace, asked), asked, workspace.study)
+
+
+def _on_outcome(workspace: Workspace, asked: Question, given: str) -> OutcomeComparison:
+    from simgap.compare.outcome import compare_outcome, read_outcome
+    from simgap.episode.participants import attribute_name
+
+    (stored, a, b), name = _read(workspace, asked), attribute_name(given)
+    return compare_outcome(stored, read_outcome(workspace.warehouse, name), a, b, asked, workspace.study, name)
 
 
 def _run(workspace: Workspace, asked: Question) -> Comparison:

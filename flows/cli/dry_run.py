@@ -99,6 +99,7 @@ def print_judge_estimate(workspace: Workspace, retry_void: bool) -> None:
         "source": "sources of failures",
         "criteria": "tasks' fidelity criteria to write",
         "criterion": "criteria to rule on",
+        "outcome": "outcomes",
     }
     what = ", ".join(f"{count:,} {names[kind]}" for kind, count in kinds.items())
     if not kinds:

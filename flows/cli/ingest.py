@@ -38,6 +38,10 @@ def _name(help_text: str) -> Any:
     return typer.Option(metavar="NAME", callback=named, help=help_text)
 
 
+def _path(help_text: str) -> Any:
+    return typer.Option(metavar="NAME=PATH", help=f"{help_text} Repeat it.")
+
+
 def ingest(
     context: typer.Context,
     paths: Annotated[list[Path] | None, typer.Argument(help="Files, folders or globs of recorded episodes.")] = None,
@@ -60,6 +64,9 @@ def ingest(
         list[str] | None,
         typer.Option(metavar="NAME=PATH", help="Where a log keeps a field, such as messages=thread.turns. Repeat it."),
     ] = None,
+    tag: Annotated[list[str] | None, _path("A fact about each chat, such as topic=meta.topic.")] = None,
+    attribute: Annotated[list[str] | None, _path("A fact about its person, such as country=user.country.")] = None,
+    outcome: Annotated[list[str] | None, _path("How it went: yes or no, a rating or an amount.")] = None,
     role: Annotated[
         list[str] | None,
         typer.Option(
@@ -95,7 +102,8 @@ def ingest(
         raise InputError("give at least one file of episodes, or --participants")
     place = checked_workspace(context, workspace)
     # What can be refused at a glance is refused before the wait for Prefect.
-    options = Options(tuple(field or ()), tuple(role or ()), redact, tuple(redact_pattern or ()), encoding)
+    facts = (tuple(given or ()) for given in (tag, attribute, outcome))
+    options = Options(tuple(field or ()), tuple(role or ()), redact, tuple(redact_pattern or ()), encoding, *facts)
     layout, _ = options.layout(), options.redactor(place)
     with options.decoding(paths or (), participants):
         for found in find_files(paths or ()):
@@ -175,7 +183,7 @@ def _print_reading(ingested: Ingested) -> None:
         where = Path(next(iter(counts))).name if len(counts) == 1 else f"{len(counts):,} files"
         user = f"simulator {kind.simulator}" if kind.simulator else "people"
         trusted = ", recorded reward trusted" if kind.trusted else ""
-        trusted += ", with no task or no reward, so in no success rate" if kind.ungraded else ""
+        trusted += f", with {kind.ungraded}, so in no success rate" if kind.ungraded else ""
         say(
             f"{where}: {counts.total():,} episodes ({kind.format}) "
             f"of agent {kind.agent} with {user} on {kind.benchmark}{trusted}"

@@ -16,7 +16,7 @@ from flows.cli.options import WorkspaceOption, checked_workspace, named
 from flows.cli.terminal import print_summary, say
 from simgap._util.workers import loading
 from simgap.episode import MAIN_BATCH
-from simgap.errors import InputError
+from simgap.errors import InputError, SimgapError
 from simgap.study.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -100,7 +100,15 @@ def build(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Update the results and the report from what is stored. Calls no model."""
-    rebuild(checked_workspace(context, workspace), full)
+    from simgap.warehouse.connection import connect
+
+    rebuild(place := checked_workspace(context, workspace), full)
+    with connect(place.warehouse) as db:
+        faults = db.execute("SELECT detail FROM marts.data_quality WHERE check_name LIKE 'marts/%'").fetchall()
+    if faults:
+        raise SimgapError(
+            "\n  ".join(["some of your marts failed. The rest is published.", *(one for (one,) in faults)])
+        )
 
 
 def rebuild(workspace: Workspace, full: bool = False) -> None:

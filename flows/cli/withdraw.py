@@ -38,19 +38,24 @@ def forget(
     participant: Annotated[
         str,
         typer.Argument(
-            callback=named, help="A participant's id or code, or the whole id of an episode that names none."
+            callback=named, help="A participant's id or code, a conversation's id, or an episode's whole id."
         ),
     ],
+    is_person: Annotated[
+        bool | None, typer.Option("--participant/--conversation", help="Which it is, where an id could be either.")
+    ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Erase a person for good, and keep them out of later ingests."""
+    """Erase a person or one conversation for good, and keep them out of later ingests."""
     from simgap.store.erasing import CopiesRemain, finish_erasing
     from simgap.warehouse.withdraw import begin_forgetting
 
     # Not `checked_workspace`, which may wait for an earlier erasure: this one must be on record first.
     place = Workspace(folder_of(context, workspace) or Path())
     place.require()
-    erased, begun = begin_forgetting(place, participant)
+    erased, begun = begin_forgetting(
+        place, participant, None if is_person is None else "participant" if is_person else "conversation"
+    )
     # At once, because the store no longer knows them, and a command that finishes this one cannot list them.
     if erased.files:
         say("simgap does not touch your own files, exports or backups. The person's data came from:")

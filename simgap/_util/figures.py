@@ -21,6 +21,23 @@ def points(gap: float) -> str:
     return f"{100 * gap:+z.1f}"
 
 
+def outcome_value(value: float | None, row: Row) -> str:
+    if row["is_rate"] or value is None:
+        return percent(value)
+    return f"{value:z,.2f}" if abs(value) >= 0.1 else f"{value:z.2g}"
+
+
+def outcome_gap(gap: float, row: Row) -> str:
+    return f"{points(gap)} points" if row["is_rate"] else f"{'+' * (gap >= 0)}{outcome_value(gap, row)}"
+
+
+def what_is_lacking(chats: int, without_task: int) -> str:
+    """Why these chats have no verdict."""
+    if 0 < without_task < chats:
+        return f"no task ({without_task:,}) or no reward ({chats - without_task:,})"
+    return "no task" if without_task else "no reward"
+
+
 def series_name(row: Row) -> str:
     user = row.get("simulator") or ("people" if row.get("user_kind") == "human" else None)
     return " with ".join(name for name in (row["agent"], user) if name) + f" on {row['benchmark']}"

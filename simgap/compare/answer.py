@@ -101,12 +101,21 @@ class Unscored(Struct):
     b_errors: int
 
 
-class Comparison(Struct, kw_only=True):
+class Gated(Struct, kw_only=True):
+    gate: Outcome
+    undecided_because: Cause | None
+
+    def exit_status(self, allow_undecided: bool) -> int:
+        """Of the release gate."""
+        if self.gate == "undecided":
+            return 0 if allow_undecided and self.undecided_because == "too_little_data" else 3
+        return int(self.gate == "fail")
+
+
+class Comparison(Gated, kw_only=True):
     a: str
     b: str
     verdict: Verdict
-    gate: Outcome
-    undecided_because: Cause | None
     margin: float
     supported_margin: float
     # No two simulators' differences have opposite signs. None with fewer than two.
@@ -123,9 +132,3 @@ class Comparison(Struct, kw_only=True):
     episodes_run: int | None = None
     episodes_saved: int | None = None
     cost: float | None = None
-
-    def exit_status(self, allow_undecided: bool) -> int:
-        """Of the release gate."""
-        if self.gate == "undecided":
-            return 0 if allow_undecided and self.undecided_because == "too_little_data" else 3
-        return int(self.gate == "fail")

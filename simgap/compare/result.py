@@ -64,13 +64,7 @@ class _Pair(NamedTuple):
 
 def compare(stored: Stored, a: Side, b: Side, asked: Question, study: Study) -> Comparison:
     """Raises NothingToCompare, so that no caller can take that for a pass."""
-    narrowed = {name: value for name in ("benchmark", "simulator") if (value := getattr(asked, name))}
-    margin = asked.margin or study.analysis.margin
-    first = episodes_of(a, stored.episodes).filter(True, **narrowed)
-    second = (episodes_of(b, stored.episodes) if study.batches else newest_of(b, stored)).filter(True, **narrowed)
-    # People belong to every batch that the marts use, so both sides can hold the very same episodes.
-    twice = first.join(second, on="episode_id", how="semi").select("episode_id")
-    first, second = (side.join(twice, on="episode_id", how="anti") for side in (first, second))
+    margin, (first, second, twice) = asked.margin or study.analysis.margin, sides_of(stored, a, b, asked, study)
     sides = with_unchanged(first, stored, second).with_columns(is_b=False), second.with_columns(is_b=True)
     both = numbered(on_shared_versions(pl.concat(sides)))
     pairs = [_pair(key, part, first, stored) for key, part in each(both, "benchmark", "user_kind", "simulator")]
@@ -80,9 +74,7 @@ def compare(stored: Stored, a: Side, b: Side, asked: Question, study: Study) -> 
     tested = zip(pairs, p_values, like_these, strict=True)
     users = [_with_user(one, one.found, p, wider, margin, stored) for one, p, wider in tested if one.found]
     if not users:
-        why = (
-            "they are the same episodes" if twice.height and both.is_empty() else "no user met both on 2 or more tasks"
-        )
+        why = "they are the same episodes" if twice and both.is_empty() else "no user met both on 2 or more tasks"
         is_apart = all(side["simulator"].count() for side in sides) and all(
             one.episodes["is_b"].n_unique() == 1 for one in pairs
         )
@@ -110,6 +102,16 @@ def compare(stored: Stored, a: Side, b: Side, asked: Question, study: Study) -> 
         is_synthetic=bool(both["is_synthetic"].any()),
         is_sequential=any(one.found and len(one.found.looks.sizes) > 1 for one in pairs),
     )
+
+
+def sides_of(stored: Stored, a: Side, b: Side, asked: Question, study: Study) -> tuple[pl.DataFrame, pl.DataFrame, int]:
+    """Each one's episodes, and how many were left out for being both's."""
+    narrowed = {name: value for name in ("benchmark", "simulator") if (value := getattr(asked, name))}
+    first = episodes_of(a, stored.episodes).filter(True, **narrowed)
+    second = (episodes_of(b, stored.episodes) if study.batches else newest_of(b, stored)).filter(True, **narrowed)
+    # People belong to every batch that the marts use, so both sides can hold the very same episodes.
+    twice = first.join(second, on="episode_id", how="semi").select("episode_id")
+    return first.join(twice, on="episode_id", how="anti"), second.join(twice, on="episode_id", how="anti"), twice.height
 
 
 def _pair(key: Row, episodes: pl.DataFrame, unpooled: pl.DataFrame, stored: Stored) -> _Pair:

@@ -230,6 +230,13 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     end_state: EndState | None = None
     # What the customer wanted, where the log of a chat says.
     goal: str | None = None
+    # The log's own id for it, and when it began, in UTC.
+    conversation_id: str | None = None
+    started_at: str | None = None
+    # Facts about it, facts about its person, and how it went, as its log gives them. None is one that was dropped.
+    tags: dict[str, str | None] = field(default_factory=dict)
+    attributes: dict[str, str | None] = field(default_factory=dict)
+    outcomes: dict[str, float | None] = field(default_factory=dict)
     recorded_reward: float | None = None
     # The least reward that is a success, where its scale is not τ-bench's.
     success_at: float | None = None

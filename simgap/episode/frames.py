@@ -47,6 +47,16 @@ def each(frame: pl.DataFrame, *keys: str) -> Iterator[tuple[Row, pl.DataFrame]]:
         yield dict(zip(keys, values, strict=True)), parts[values]
 
 
+def in_one_spelling(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    """`Billing` and `billing` are one `value` of a `name`, under the commonest spelling."""
+    counts = frame.group_by(name, "value").len().sort("len", "value", descending=[True, False])
+    spelt = pl.col("value").first().over(name, pl.col("value").str.to_lowercase())
+    if (counts := counts.select(name, "value", spelt=spelt).filter(pl.col("value") != pl.col("spelt"))).is_empty():
+        return frame
+    joined = frame.join(counts, on=[name, "value"], how="left", maintain_order="left")
+    return joined.with_columns(value=pl.coalesce("spelt", "value")).drop("spelt")
+
+
 # Its task has been edited or retired since.
 is_outdated = pl.col("earlier_version").is_not_null()
 # Other episodes of its batch are on the suite as it is now.

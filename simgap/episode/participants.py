@@ -60,6 +60,10 @@ def keyed_hash(key: bytes, id_: str) -> str:
     return hmac.new(key, id_.encode(), "sha256").hexdigest()[:24]
 
 
+def hashed_conversation_id(key: bytes, id_: str) -> str:
+    return f"conversation-{keyed_hash(key, person_key(id_))}"
+
+
 def file_key(name: str) -> str:
     return name.casefold().removesuffix(".gz").replace("\\", "/")
 

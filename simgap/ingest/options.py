@@ -21,9 +21,13 @@ class Options:
     redact: bool | None = None
     patterns: tuple[str, ...] = ()
     encoding: str | None = None
+    tags: tuple[str, ...] = ()
+    attributes: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
 
     def layout(self) -> Layout:
-        return layout_of(self.fields, self.roles)
+        facts = {"tag": self.tags, "attribute": self.attributes, "outcome": self.outcomes}
+        return layout_of(self.fields, self.roles, [(kind, one) for kind, given in facts.items() for one in given])
 
     def decoding(self, paths: Iterable[Path], participants: Path | None) -> AbstractContextManager[None]:
         files = [one.path for one in find_files(paths)]

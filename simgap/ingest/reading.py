@@ -16,7 +16,9 @@ from simgap.episode import Episode
 from simgap.episode.origins import Names, SourceFile, names_in
 from simgap.errors import InputError
 from simgap.ingest.file_checks import shape_of
+from simgap.ingest.formats import chat_logs, hints
 from simgap.ingest.formats.episodes import Reading, format_of, formats_for, read_episode, read_episodes
+from simgap.ingest.formats.facts import without_dropped
 from simgap.ingest.formats.layout import AS_GIVEN, Layout
 from simgap.ingest.formats.recorded import Format, Note, Recorded, Together
 from simgap.ingest.labelling import SAMPLE, Labeller, labeller_of
@@ -55,11 +57,22 @@ class Opened(NamedTuple):
     def format(self) -> Format:
         return formats_for(self.how.layout)[self.format_number]
 
+    def hints(self) -> list[Note]:
+        """A format that is read whole gives its own, as it reads."""
+        if self.format.name != chat_logs.FORMAT.name:
+            return []
+        sample = [record for _, record in islice(self.format.records(self.labeller.source.path), hints.SAMPLE)]
+        given = {name.rstrip(":") for name in self.how.layout.paths}
+        usual = {"participant_id": "participant_id", "time": "started_at"}.items()
+        given |= {name for name, key in usual if any(isinstance(one, dict) and key in one for one in sample)}
+        return list(hints.hints(sample, chat_logs.own_keys(self.how.layout), given))
+
     def row_of(self, found: Reading, packs: Packs) -> Outcome:
         episode = self.labeller.label(found, packs)
         if not isinstance(episode, Episode):
             return episode
         assert isinstance(found, Recorded)
+        episode = without_dropped(episode, self.how.layout)
         thread = thread_of(found.record_id, episode) if found.record_id else None
         if self.how.redactor:
             episode = self.how.redactor.episode(episode, packs.get(episode.benchmark))
@@ -71,7 +84,13 @@ class Opened(NamedTuple):
         is_chat = episode.lacks_task_or_reward or not episode.task_id
         is_replayed = bool(pack and (not (is_chat or episode.trust_reward) or pack.can_grade(episode)))
         shape = shape_of(episode, found.speakers, self.labeller.may_be_ungraded, not (is_replayed or is_chat))
-        facts = {"ungraded": is_chat and not is_replayed, "thread": thread, "shape": shape, "notes": found.notes}
+        lacks = "no task" if not episode.task_id else "no reward"
+        facts = {
+            "ungraded": is_chat and not is_replayed and lacks,
+            "thread": thread,
+            "shape": shape,
+            "notes": found.notes,
+        }
         return to_row(episode, "ingested") | facts
 
 

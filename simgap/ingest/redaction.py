@@ -14,16 +14,26 @@ from simgap._util.jsontext import Json, Record, as_json_text, digest, parse, too
 from simgap.environment.pack import Pack
 from simgap.environment.verdict import Grader
 from simgap.episode import Differing, EndState, Episode, Message, Task
-from simgap.episode.participants import ParticipantTable, keyed_hash
+from simgap.episode.participants import ParticipantTable, hashed_conversation_id, keyed_hash
 from simgap.errors import InputError
 from simgap.ingest.personal_data import personal_data
 from simgap.study.settings import RedactionSettings
 
 # Besides messages and the task, the fields of an episode that can hold a person's words.
-_TEXTS = ("goal", "detail", "reason", "cohort", "reward_fault", "survey", "persona", "recorded_settings")
+_TEXTS: tuple[str, ...] = (
+    "goal",
+    "detail",
+    "reason",
+    "cohort",
+    "reward_fault",
+    "survey",
+    "persona",
+    "recorded_settings",
+)
+_TEXTS += ("tags", "attributes")
 # The length at which a reason for setting a record aside is cut off.
 _CUT = 300
-_HASHED_TASK = re.compile(r"(chat|task)-[0-9a-f]{16,}")
+_HASHED = re.compile(r"(chat|task|conversation)-[0-9a-f]{16,}")
 
 
 @dataclass(frozen=True)
@@ -90,8 +100,10 @@ class Redactor:
     def anyway(self, episode: Episode) -> Episode:
         """Whatever that does to its verdict."""
         changes = {name: self.value(value) for name in _TEXTS if (value := getattr(episode, name))}
-        if not _HASHED_TASK.fullmatch(episode.task_id) and self.finds_any(episode.task_id):
+        if not _HASHED.fullmatch(episode.task_id) and self.finds_any(episode.task_id):
             changes["task_id"] = f"task-{keyed_hash(self.key, episode.task_id)}"
+        if (named := episode.conversation_id) and not _HASHED.fullmatch(named) and self.finds_any(named):
+            changes["conversation_id"] = hashed_conversation_id(self.key, named)
         if ended := episode.end_state:
             changes["end_state"] = self._end_state(ended)
         try:

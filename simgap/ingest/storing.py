@@ -52,8 +52,8 @@ class Kind(Struct, frozen=True):
     agent: str
     simulator: str | None
     trusted: bool
-    # They have no task or no reward, and are in no rate.
-    ungraded: bool = False
+    # `no task` or `no reward`, where they are in no rate for lack of that.
+    ungraded: str = ""
 
 
 class FileRead(Struct):
@@ -281,6 +281,7 @@ class _Reader(Struct):
                 raise bad_file(path, None, fault)
         notes[PARTIAL] = tally.partial_rewards
         file.notes += [Note(*note) for note in (+notes).items()]
+        file.notes += opened.hints() if file.kinds.total() > 1 else []
         # Its traces may be all side work, while other files have the conversations.
         is_part = file.has_parts or (file_format.together and not file.set_aside)
         if not (file.kinds or file.skipped or is_part):
@@ -297,7 +298,7 @@ class _Reader(Struct):
 
     def _count(self, file: FileRead, file_format: Format, row: Row) -> None:
         grader = self.graders.get(row["benchmark"])
-        names, ungraded = (row["benchmark"], row["agent"], row["simulator"]), row["ungraded"]
+        names, ungraded = (row["benchmark"], row["agent"], row["simulator"]), row["ungraded"] or ""
         file.kinds[Kind(file_format.name, *names, grader is None and not ungraded, ungraded)] += 1
         if not (file_format.inferred and grader):
             return

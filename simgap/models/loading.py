@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+import traceback
 from collections.abc import Callable
 from functools import cache, reduce
 from pathlib import Path
@@ -10,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from simgap._util.plain_text import without_keys
-from simgap._util.python_sources import own_traceback
+from simgap._util.python_sources import own_frames, own_traceback
 from simgap.errors import InputError
 
 _SHAPES = (
@@ -20,6 +21,29 @@ _SHAPES = (
 
 
 def load_callable(reference: str, folder: Path, code: str | None, is_judge: bool) -> Callable[..., Any]:
+    found = _load(reference, folder, code)
+    if is_judge and inspect.isclass(found):
+        raise InputError(f"{reference} is a class, and a judge has no conversation. Write respond(messages, tools).")
+    if cause := _wrong_signature(found):
+        raise InputError(f"{reference} {cause}. {_SHAPES}")
+    return found
+
+
+def load_measure(reference: str, folder: Path, code: str | None) -> Callable[..., Any]:
+    found = _load(reference, folder, code)
+    if not (callable(found) and _accepts(found, None)) or inspect.iscoroutinefunction(found):
+        raise InputError(f"{reference} should be a plain function that takes a conversation's messages.")
+    return found
+
+
+def place_of(error: BaseException) -> str:
+    frames = own_frames(traceback.extract_tb(error.__traceback__))
+    # The last line of the team's own, and not one inside a library that it called.
+    ours = [frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent]
+    return f" ({Path(ours[-1].filename).name}, line {ours[-1].lineno})" if ours else ""
+
+
+def _load(reference: str, folder: Path, code: str | None) -> Callable[..., Any]:
     """`code` is the digest of its files. A file is run again once that has changed."""
     where, _, name = reference.rpartition(":")
     path = (folder / where).resolve()
@@ -33,10 +57,6 @@ def load_callable(reference: str, folder: Path, code: str | None, is_judge: bool
         found: Callable[..., Any] = reduce(getattr, name.split("."), module)  # type: ignore[assignment]
     except (Exception, SystemExit) as error:
         raise InputError(without_keys(f"the callable {reference} cannot be loaded.\n{own_traceback(error)}")) from None
-    if is_judge and inspect.isclass(found):
-        raise InputError(f"{reference} is a class, and a judge has no conversation. Write respond(messages, tools).")
-    if cause := _wrong_signature(found):
-        raise InputError(f"{reference} {cause}. {_SHAPES}")
     return found
 
 

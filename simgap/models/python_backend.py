@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import inspect
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from simgap._util.jsontext import Record
-from simgap._util.python_sources import own_frames
 from simgap._util.threads import OwnThread, Raised, on_shared_loop
 from simgap.models.failures import CallFailed, describe, status_of
-from simgap.models.loading import load_callable, takes_context
+from simgap.models.loading import load_callable, place_of, takes_context
 from simgap.models.own_backend import OwnBackend
 from simgap.models.read_files import ReadFiles
 from simgap.study.settings import JudgeSettings, ModelSettings
@@ -91,7 +89,4 @@ def _outage_in(error: BaseException | None) -> Exception | None:
 def _with_place(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    frames = own_frames(traceback.extract_tb(error.__traceback__))
-    # The last line of the team's own, and not one inside a library that it called.
-    ours = [frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent]
-    return describe(error) + (f" ({Path(ours[-1].filename).name}, line {ours[-1].lineno})" if ours else "")
+    return describe(error) + place_of(error)

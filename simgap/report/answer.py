@@ -14,7 +14,8 @@ from simgap.report.findings.sentences import ALPHA
 # The sections draw findings of other kinds beside their charts.
 QUESTIONS = {
     "Which simulator should you use?": ("decision",),
-    "Can a simulator stand in for people?": ("calibration", "no_comparison"),
+    "Can a simulator stand in for people?": ("calibration", "outcome_gap", "no_comparison"),
+    "How did it go, and for whom?": ("outcomes",),
     "Does it write like people?": ("behaviour",),
     "Did tuning help?": ("tuning",),
     "For whom not?": ("groups",),

@@ -32,7 +32,8 @@ MOST_BYTES, FIGURES = 14_900_000, 6_000_000
 MOST_SERIES, MOST_ROWS = 400, 20_000
 SCRIPTS = (
     "data", "choice", "place", "charts", "figure", "findings", "held",
-    "sections/answer", "sections/scorecard", "sections/difficulty", "sections/groups", "sections/agents",
+    "sections/answer", "sections/outcomes",
+    "sections/scorecard", "sections/difficulty", "sections/groups", "sections/agents",
     "sections/errors", "sections/style", "sections/history", "sections/sweep", "main",
 )  # fmt: skip
 _BUILD = """SELECT built_at, simgap_version, (SELECT count(*) FROM core.episodes) AS episodes,

@@ -21,6 +21,9 @@ _QUERIES = {
         if(min(episodes) = max(episodes), min(episodes), NULL) AS trials
         FROM marts.difficulty {_USERS} GROUP BY ALL ORDER BY level""",
     "disparities": f"FROM marts.disparities {_OURS} WHERE success_rate IS NOT NULL ORDER BY attribute, group_name",
+    "outcomes": f"""SELECT t.benchmark, t.agent, outcome, kind, dimension, group_name, mean, ci_low, ci_high, is_rate,
+        lower_is_better FROM marts.outcomes {_OURS} WHERE mean NOT NULL AND user_kind = 'human'
+        ORDER BY kind <> 'all', outcome, kind DESC, dimension, group_name""",
     "error_types": f"FROM marts.error_types {_EVERYONE} ORDER BY user_kind",
     "error_sources": f"FROM marts.error_sources {_EVERYONE} ORDER BY user_kind",
     "violations": f"""SELECT * EXCLUDE (example_episode_id) FROM marts.policy_violations {_USERS}

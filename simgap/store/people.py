@@ -75,6 +75,8 @@ class ParticipantIndex:
     def excludes(self, person: str | None, row: Row, path: Path) -> bool:
         if self.excludes_owner(person, path) or self.has_forgotten(row["episode_id"]):
             return True
+        if person and self._forgotten and self.has_forgotten(persons_thread(person, row.get("thread"))):
+            return True
         return not person and any(self.has_forgotten(row.get(name)) for name in ("conversation", "thread"))
 
     def _listed_owner(self, path: Path) -> str | None:
@@ -84,6 +86,11 @@ class ParticipantIndex:
         name, within = file_key(path.name), file_key(f"{path.resolve().parent.name}/{path.name}")
         keys = (within, forgotten_hash(within), name, forgotten_hash(name))
         return next((self._owners[key] for key in keys if key in self._owners), "")
+
+
+def persons_thread(person: str | None, thread: str | None) -> str | None:
+    """Stands for one chat of theirs, however it goes on."""
+    return thread and f"{person_key(person or '')}/{thread}"
 
 
 def save_participants(db: sqlite3.Connection, table: ParticipantTable, checksum: str) -> Counter[str]:

@@ -17,9 +17,10 @@ from simgap.store.texts import delete_unused_texts, save_texts
 from simgap.store.twins import IncomingRecord, ids_for, is_another_run, party_of
 
 REDACTED = "redacted where they were stored"
-_KEPT = ("task", "recorded_reward", "survey", "recorded_settings")
+_KEPT = ("task", "recorded_reward", "survey", "recorded_settings", "conversation_id", "started_at")
+_BY_NAME = ("tags", "attributes", "outcomes")
 # Earlier releases did not keep these, so gaining them corrects nothing.
-_FILLED_IN = ("recorded_settings", "assertions_ruled", "reward_fault")
+_FILLED_IN = ("recorded_settings", "assertions_ruled", "reward_fault", "conversation_id", "started_at")
 _MOST_REMEMBERED = 100_000
 # Ids are hashes, so each row goes to a random page of each index. This keeps those of a million rows in memory.
 _CACHE = "PRAGMA cache_size = -200000"
@@ -174,7 +175,8 @@ def _merge(
     if _content(stored) != _content(row):
         old, new = from_row(db, stored).episode, episode_of(staged)
         if old.redacted and not (new.redacted or unredact):
-            new = replace(old, **{name: getattr(new, name) for name in (*LABELS, "source_file")})
+            wordless = (*LABELS, "source_file", "started_at", "outcomes")
+            new = replace(old, **{name: getattr(new, name) for name in wordless})
         elif old.redacted and not unredact and len(old.messages) == len(new.messages):
             # It may have been redacted with more patterns than these.
             new = replace(new, messages=old.messages, goal=old.goal or new.goal)
@@ -184,6 +186,7 @@ def _merge(
             new = replace(new, messages=old.messages)
         kept = {name: getattr(old, name) for name in _KEPT if getattr(new, name) in (None, {})}
         kept |= {"success_at": old.success_at} if new.recorded_reward is None and new.success_at is None else {}
+        kept |= {name: getattr(old, name) | getattr(new, name) for name in _BY_NAME}
         new = replace(new, synthetic=old.synthetic or new.synthetic, **kept)
         row = to_row(new, "ingested")
         filled_in = {name: getattr(new, name) for name in _FILLED_IN if getattr(old, name) in (None, {})}

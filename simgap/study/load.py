@@ -33,6 +33,15 @@ def load_study(path: Path) -> Study:
         if settings and settings.callable:
             settings._code = code_digest(settings.callable, folder)
             settings._files = named_files_digest(settings.callable, folder)
+    for name, outcome in study.outcomes.items():
+        if outcome.question and not study.judge:
+            raise bad_setting(
+                path, ["outcomes", name, "question"], 'needs a table [judge] with model = "provider/name"'
+            )
+        if (other := study.outcomes.get(outcome.checked_against or "")) and other.source:
+            raise bad_setting(path, ["outcomes", name, "checked_against"], "should be an outcome from the logs")
+        if outcome.callable:
+            outcome._code = f"{code_digest(outcome.callable, folder)} {named_files_digest(outcome.callable, folder)}"
     if unknown := sorted(set(study.tuned) - simulators.keys()):
         raise bad_setting(path, ["tuned"], f"there is no tuned/{unknown[0]}/simulator.toml. Take it off the list.")
     study._not_kept = frozenset(tuned.keys() - study.simulators.keys() - set(study.tuned))

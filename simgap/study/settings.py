@@ -226,6 +226,34 @@ class JudgeSettings(ModelSettings):
         return [self.model if is_plain_model else self.identity(), self.sampling()]
 
 
+class OutcomeSettings(Section):
+    """With neither a function nor a question, it describes an outcome from the logs."""
+
+    callable: Annotated[str, Field(pattern=r"^.+:[\w.]+$")] | None = None
+    question: Name | None = None
+    checked_against: Attribute | None = None
+    lower_is_better: bool = False
+
+    # A digest of its `callable`'s code, and of the files that this names. `load_study` sets it.
+    _code: str | None = None
+
+    @property
+    def code(self) -> str | None:
+        return self._code
+
+    @property
+    def source(self) -> str | None:
+        return "function" if self.callable else "judge" if self.question else None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.callable and self.question:
+            raise ValueError("needs either callable or question, not both")
+        if not self.source and (self.checked_against or "lower_is_better" not in self.model_fields_set):
+            raise ValueError('needs either callable = "file.py:name" or question = "…"')
+        return self
+
+
 class ConversationSettings(Section):
     # None follows the pack's rules.
     max_steps: Count | None = None
@@ -388,6 +416,7 @@ class Study(Section):
     simulators: dict[Name, SimulatorSettings] = {}
     tuned: list[Name] = []
     judge: JudgeSettings | None = None
+    outcomes: dict[Attribute, OutcomeSettings] = {}
     conversation: ConversationSettings = ConversationSettings()
     backend: BackendSettings = BackendSettings()
     retries: RetrySettings = RetrySettings()
@@ -410,6 +439,9 @@ class Study(Section):
     def dask_for_builds(self) -> DaskSettings | None:
         """The cluster whose workers also read files and grade."""
         return self.dask if self.dask and not self.dask.simulation_only else None
+
+    def outcome(self, name: str) -> OutcomeSettings:
+        return self.outcomes.get(name) or OutcomeSettings(lower_is_better=False)
 
     def settings_of(self, role: Role, name: str) -> ModelSettings:
         settings = self.judge if role == "judge" else self.agents[name] if role == "agent" else self.simulators[name]

@@ -40,6 +40,8 @@ class Workspace:
     report = _PathIn("report")
     downloads = _PathIn("downloads")
     expectations = _PathIn("expectations")
+    marts = _PathIn("marts")
+    checks = _PathIn("checks")
     failed_checks = _PathIn("failed-checks")
     # Locks and drafts. Beside the warehouse, because a swap is atomic only within one file system.
     scratch = _PathIn(".simgap")

@@ -1,7 +1,7 @@
 """Running Great Expectations suites on a draft warehouse, as one checkpoint. A suite's `meta` has its query."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from simgap._util.figures import Row
 from simgap._util.jsontext import as_json_text
 from simgap.errors import bad_file
 from simgap.warehouse.connection import FRUGAL, connect, sealed
+from simgap.warehouse.own_sql import as_line
 
 EXAMPLES = 5
 
@@ -29,6 +30,8 @@ class Result(NamedTuple):
     row: Row
     expected: str
     found: str
+    # Of an analyst's critical expectation. They may hold a person's words.
+    wrong_rows: Sequence[str] = ()
 
 
 def run_checkpoint(draft: Path, suites: list[gx.ExpectationSuite], tally: dict[str, Any]) -> tuple[list[Result], bool]:
@@ -115,14 +118,15 @@ def _result(suite: gx.ExpectationSuite, result: Any, batch: Path) -> Result:
         "unexpected_values": as_json_text(unexpected) if unexpected else None,
         "error": next(filter(None, (one.get("exception_message") for one in errors)), None),
     }
+    places = figures.get("partial_unexpected_index_list")
+    wrong = pd.read_parquet(batch).loc[places].to_dict("records") if places else []
     if not row["file"]:
-        wrong = figures.get("partial_unexpected_index_list")
-        found = pd.read_parquet(batch).loc[wrong].to_dict("records") if wrong else row["error"]
-        return Result(row, str(suite.notes), str(found))
+        return Result(row, str(suite.notes), str(wrong or row["error"]))
     # Messages go to Prefect, webhooks and shared files. An analyst's values and arguments may be a person's words.
     expected = f"{row['column_name'] or 'the table'} meets {config.type} in expectations/{row['file']}"
     if row["unexpected_count"] is not None:
-        return Result(row, expected, f"{row['unexpected_count']:,} of {row['element_count']:,} rows do not")
+        lines = [as_line(one) for one in wrong if row["severity"] == "critical" and not row["success"]]
+        return Result(row, expected, f"{row['unexpected_count']:,} of {row['element_count']:,} rows do not", lines)
     found = observed if isinstance(observed, int | float) else _unquoted(row["error"] or "other values")
     return Result(row, expected, str(found))
 

@@ -11,7 +11,7 @@ from simgap._util.duckdb_paths import to_attach
 from simgap.errors import InputError, SimgapError
 
 # Raise it when a table or column that simgap reads is added, or changes its meaning.
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 # Left on, DuckDB would download any extension that a query mentions.
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 # For a build. Left alone, DuckDB would keep every transcript in memory; past this, it uses the disk.
@@ -52,6 +52,10 @@ def _schema_of(db: duckdb.DuckDBPyConnection) -> int | None:
     with suppress(duckdb.CatalogException, duckdb.BinderException):
         return int(db.execute("SELECT max(schema_version) FROM core.build").fetchall()[0][0])
     return None
+
+
+def own_marts_of(db: duckdb.DuckDBPyConnection) -> list[str]:
+    return [name for (name,) in db.execute("SELECT unnest(own_marts) FROM core.build").fetchall()]
 
 
 def sealed(db: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:

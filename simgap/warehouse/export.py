@@ -15,7 +15,7 @@ from simgap.ingest.formats import chat_logs, tau_results
 from simgap.store.connection import snapshot
 from simgap.store.episodes import counted_episodes
 from simgap.study.workspace import Workspace
-from simgap.warehouse.connection import connect, quoted
+from simgap.warehouse.connection import connect, own_marts_of, quoted
 from simgap.warehouse.shareable import share
 
 
@@ -59,6 +59,8 @@ def export_marts(workspace: Workspace, folder: Path, suffix: str) -> int:
         folder.mkdir()
         query = "SELECT table_name, list([column_name, data_type] ORDER BY column_index) FROM duckdb_columns()"
         marts = db.execute(f"{query} WHERE schema_name = 'marts' GROUP BY ALL").fetchall()
+        own = own_marts_of(db)
+        marts = [mart for mart in marts if mart[0] not in own]
         share(db)
         for name, columns in marts:
             cells = ", ".join(_cell(column, suffix == "csv" and kind == "VARCHAR") for column, kind in columns)

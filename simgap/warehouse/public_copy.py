@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from simgap._util.duckdb_paths import absolute, is_misread
 from simgap.episode import CHAT_TASK
-from simgap.warehouse.connection import STORAGE, connect, quoted
+from simgap.warehouse.connection import STORAGE, connect, own_marts_of, quoted
 from simgap.warehouse.shareable import share
 
 # Any other table of `core` is copied only for simulated episodes, or else left empty. So a new one cannot leak.
@@ -18,6 +18,7 @@ _SIMULATED = f"""episode_id IN (
 )"""
 # A labeller's notes are a person's text too, and a provider's error names accounts and keys.
 _BLANKED = {
+    "core.build": "[] AS own_marts",
     "core.episodes": "if(source_origin = 'labels', NULL, source_reason) AS source_reason, NULL AS detail",
     "core.attributions": "if(layer = 'labels', '', reason) AS reason",
     "marts.behaviour_differences": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id, "
@@ -40,12 +41,16 @@ def write_public_copy(warehouse: Path, target: Path) -> None:
 def _copy(warehouse: Path, target: Path) -> None:
     with connect(warehouse) as db:
         db.execute(f"ATTACH {quoted(absolute(target))} AS public (STORAGE_VERSION {quoted(STORAGE)})")
-        db.execute("COPY FROM DATABASE warehouse TO public (SCHEMA)")
+        # In one transaction, so that not even the names of a team's own marts reach the file.
+        db.begin().execute("COPY FROM DATABASE warehouse TO public (SCHEMA)")
+        for name in (own := own_marts_of(db)):
+            db.execute(f'DROP TABLE IF EXISTS public.marts."{name}"')
+        db.commit()
         query = """
             SELECT schema_name, table_name, list(column_name) FROM duckdb_columns()
             SEMI JOIN duckdb_tables() USING (table_oid) WHERE database_name = 'warehouse' GROUP BY ALL
         """
-        tables = db.execute(query).fetchall()
+        tables = [one for one in db.execute(query).fetchall() if one[0] != "marts" or one[1] not in own]
         share(db)
         for schema, table, columns in tables:
             blanked = f" REPLACE ({_BLANKED[name]})" if (name := f"{schema}.{table}") in _BLANKED else ""

@@ -13,7 +13,7 @@ import polars as pl
 
 from simgap.episode import SCORED
 from simgap.episode.participants import CROSSED, MIN_GROUP, TOO_FEW
-from simgap.warehouse.connection import quoted
+from simgap.warehouse.connection import own_marts_of, quoted
 from simgap.warehouse.subtraction import exposing
 
 # A transcript that names nobody is a person of their own.
@@ -21,6 +21,8 @@ _PEOPLE = f"""
     SELECT benchmark, agent, coalesce(participant_id, episode_id) AS person, bool_or(success NOT NULL) AS is_scored
     FROM core.episodes WHERE user_kind = 'human' AND status IN {SCORED} GROUP BY ALL"""
 _REFERENCES = "SELECT DISTINCT benchmark, agent, attribute, reference_group FROM marts.disparities"
+_WITHHELD_OUTCOMES = """SELECT benchmark, agent, outcome, dimension, group_name FROM warehouse.marts.outcomes
+    WHERE mean NOT NULL AND NOT is_shareable"""
 
 
 class Group(NamedTuple):
@@ -34,7 +36,8 @@ def share(db: duckdb.DuckDBPyConnection) -> set[Group]:
     """From now on, `marts` on this connection has only such rows. Returns the large groups that it withholds."""
     query = """SELECT table_name, list(column_name) FROM duckdb_columns()
         WHERE (database_name, schema_name) = ('warehouse', 'marts') GROUP BY ALL"""
-    marts = {name: set(columns) for name, columns in db.execute(query).fetchall()}
+    own = own_marts_of(db)
+    marts = {name: set(columns) for name, columns in db.execute(query).fetchall() if name not in own}
     found = list(_groups(db, [name for name, columns in marts.items() if {"agent", "attribute"} <= columns]))
     types = dict.fromkeys(Group._fields, pl.String()) | dict.fromkeys(("is_open", "is_withheld"), pl.Boolean())
     frame = pl.DataFrame([(*group, is_open, is_withheld) for group, is_open, is_withheld in found], types, orient="row")
@@ -45,15 +48,30 @@ def share(db: duckdb.DuckDBPyConnection) -> set[Group]:
         if rows := _rows(name, columns):
             db.execute(f"CREATE VIEW memory.marts.{name} AS {rows}")
     db.execute("SET search_path = 'memory.marts,warehouse.marts,warehouse.core,warehouse.storage'")
-    return {group for group, _, is_withheld in found if is_withheld}
+    of_outcomes = db.execute(_WITHHELD_OUTCOMES).fetchall()
+    return {group for group, _, is_withheld in found if is_withheld} | {
+        Group(benchmark, agent, outcome_attribute(outcome, dimension), name)
+        for benchmark, agent, outcome, dimension, name in of_outcomes
+    }
+
+
+def outcome_attribute(outcome: str, dimension: str) -> str:
+    """What a `Group` of `marts.outcomes` has for its attribute."""
+    return f"{outcome} by {dimension}"
 
 
 def _rows(mart: str, columns: set[str]) -> str | None:
     """None for a mart that says nothing of groups of people."""
     table = f"warehouse.marts.{mart}"
     if mart == "data_quality":
-        # It names the small group that the study chose.
-        return f"FROM {table} WHERE check_name <> 'no_reference_group'"
+        # The first names the small group that the study chose, and the rest a team's own files.
+        return (
+            f"FROM {table} WHERE check_name <> 'no_reference_group' AND check_name NOT SIMILAR TO '(marts|checks)/.*'"
+        )
+    if mart == "outcomes":
+        return f"SELECT * REPLACE (NULL::VARCHAR[] AS examples) FROM {table} WHERE is_shareable"
+    if mart in ("outcome_calibration", "goal_pursuit"):
+        return f"SELECT * REPLACE (NULL::VARCHAR AS example_episode_id) FROM {table}"
     if mart == "persona_success" or not {"agent", "attribute"} <= columns:
         return None
     if "group_name" not in columns:

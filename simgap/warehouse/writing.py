@@ -7,7 +7,7 @@ import duckdb
 import polars as pl
 
 from simgap.episode.frames import Frames
-from simgap.warehouse.connection import quoted
+from simgap.warehouse.connection import own_marts_of, quoted
 from simgap.warehouse.messages import UNUSED_TEXTS, VIEW, StoredMessages, StoredTexts, as_stored
 from simgap.warehouse.table import Table
 
@@ -25,6 +25,10 @@ class Writer:
 
     def keep_only(self, tables: Collection[type[Table]], outdated: pl.Series) -> None:
         """In a copy of the last warehouse, empty the other tables, and delete the `outdated` episodes from these."""
+        for name in own_marts_of(self._db):
+            self._db.execute(f'DROP TABLE IF EXISTS marts."{name}"')
+            self._created.discard(f"marts.{name}")
+        self._db.execute("DELETE FROM core.outcomes WHERE source <> 'log'")
         names = {(StoredMessages if _is_view(table) else table).qualified_name() for table in tables}
         for name in self._created - names - {StoredTexts.qualified_name()}:
             self._db.execute(f"DELETE FROM {name}")
@@ -99,6 +103,12 @@ class Writer:
         columns = ", ".join(f'"{name}"' for name in table.types() if name not in without)
         which = "" if of is None else ' WHERE episode_id IN (SELECT episode_id FROM "of")'
         return pl.DataFrame(self._db.sql(f"SELECT {columns} FROM {table.qualified_name()}{which}").pl())
+
+    def customers_words(self, of: pl.DataFrame) -> pl.DataFrame:
+        """All that the user said in each of those episodes, as one `text`."""
+        query = """SELECT episode_id, string_agg(content, ' ' ORDER BY position) AS text FROM core.messages
+            WHERE role = 'user' AND episode_id IN (SELECT episode_id FROM "of") GROUP BY ALL"""
+        return pl.DataFrame(self._db.sql(query if of.height else f"{query} LIMIT 0").pl())
 
 
 def _is_view(table: type[Table]) -> bool:

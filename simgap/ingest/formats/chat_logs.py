@@ -11,12 +11,15 @@ from simgap.episode import EndState, Episode, Message, Side, Status, Task, UserK
 from simgap.episode.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message, without_blanks
 from simgap.episode.origins import Names, SourceFile
 from simgap.ingest.formats import helpdesk
-from simgap.ingest.formats.layout import AS_GIVEN, Layout, plain_name
+from simgap.ingest.formats.facts import NO_AGE, facts_of
+from simgap.ingest.formats.layout import AS_GIVEN, OF_CONVERSATION, Layout, plain_name
 from simgap.ingest.formats.llm_args import sampling_settings
 from simgap.ingest.formats.messages import chat_messages
 from simgap.ingest.formats.recorded import Format, Recorded, label
 
 ATTACHMENTS = "The images, sounds and files in {:,} conversations are not stored."
+# Read where they make sense, and else passed over: a log may mean something else by them.
+UNASKED = ("conversation_id", "started_at")
 _REASONS: dict[Status, str] = {
     "finished": "log_end",
     "unfinished": "recorded_unfinished",
@@ -78,7 +81,10 @@ def read(record: Record, source: SourceFile, layout: Layout = AS_GIVEN, is_verba
         bool(log.trust_reward),
     )
     # An export of ours has been through this already.
-    is_verbatim = is_verbatim or bool(log.user_kind and log.reason)
+    is_verbatim = (is_export := bool(log.user_kind and log.reason)) or is_verbatim
+    known, lacks_age = facts_of(record, is_export)
+    named = record.get("conversation_id") if "id" not in layout.paths else None
+    conversation_id = label(named if isinstance(named, str | int) else None) or (None if is_export else label(log.id))
     seen = log.messages if is_verbatim else helpdesk.as_seen(log.messages)
     as_logged = chat_messages(seen, layout)
     messages = as_logged if is_verbatim else helpdesk.without_html(as_logged)
@@ -99,6 +105,8 @@ def read(record: Record, source: SourceFile, layout: Layout = AS_GIVEN, is_verba
         end_state=log.end_state,
         suite=label(log.suite) if is_verbatim else None,
         goal=log.goal,
+        conversation_id=conversation_id,
+        **known,
         recorded_reward=None if log.reward is None else float(log.reward),
         success_at=log.success_at,
         recorded_parts=log.recorded_parts or {},
@@ -115,6 +123,7 @@ def read(record: Record, source: SourceFile, layout: Layout = AS_GIVEN, is_verba
     facts = {
         helpdesk.PRIVATE: len(seen) < len(log.messages),
         helpdesk.HTML: messages is not as_logged,
+        NO_AGE: lacks_age,
         ATTACHMENTS: any(one.attachments for one in messages),
     }
     notes = tuple(note for note, holds in facts.items() if holds)
@@ -129,6 +138,12 @@ def read(record: Record, source: SourceFile, layout: Layout = AS_GIVEN, is_verba
     return recorded._replace(
         episode=replace(episode, messages=said, status=status, reason=reason), if_simulated=episode
     )
+
+
+def own_keys(layout: Layout) -> set[str]:
+    """The paths that are read of a record, with or without a flag."""
+    usual = (*OF_CONVERSATION, "messages") if "messages" in layout.paths else _Log.__struct_fields__
+    return {*usual, *UNASKED, "system", "response", "request", "choices", *layout.paths.values()}
 
 
 def _ending(log: _Log, messages: list[ChatMessage]) -> tuple[Status, str]:
@@ -161,6 +176,7 @@ def write(episode: Episode) -> Record:
         "task_id", "trial", "benchmark", "agent", "user_kind", "simulator", "participant_id", "batch", "status",
         "reason", "detail", "cohort", "survey", "persona", "recorded_parts", "trust_reward", "partial", "synthetic",
         "assertions_ruled", "reward_fault", "recorded_settings", "goal", "success_at", "saw_answers", "suite",
+        *UNASKED, "tags", "attributes", "outcomes",
     )  # fmt: skip
     record = {"id": episode.episode_id} | {name: getattr(episode, name) for name in same_name}
     record |= {"reward": episode.recorded_reward, "task": msgspec.to_builtins(episode.task)}

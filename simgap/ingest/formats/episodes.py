@@ -94,7 +94,11 @@ def formats_for(layout: Layout) -> tuple[Format, ...]:
 def format_of(path: Path, layout: Layout = AS_GIVEN) -> Format:
     found = _format_of(path, layout)
     if layout and not found.takes_fields:
-        raise bad_file(path, None, f"is {found.name}, to which --field and --role do not apply. Ingest it on its own.")
+        raise bad_file(
+            path,
+            None,
+            f"is {found.name}, to which --field and --role do not apply, nor any NAME=PATH. Ingest it on its own.",
+        )
     # The others check the paths as they read.
     if layout.fields and not found.read_whole:
         own_logs.check_paths(path, layout, (record for _, record in found.records(path)))

@@ -9,6 +9,7 @@ from typing import IO, Literal, cast
 from zipfile import BadZipFile, ZipFile
 
 from msgspec import Struct, convert, to_builtins
+from msgspec.structs import replace
 
 from simgap._util.files.json_records import Unreadable, json_members
 from simgap._util.files.text import open_bytes
@@ -19,9 +20,9 @@ from simgap.episode.origins import SourceFile
 from simgap.episode.tau_tasks import Tau2Task
 from simgap.errors import bad_file
 from simgap.ingest.formats import chat_logs
-from simgap.ingest.formats.layout import OF_CONVERSATION, Layout, at
+from simgap.ingest.formats.layout import Layout, at, is_of_conversation
 from simgap.ingest.formats.own_logs import as_reward, conversation_fields
-from simgap.ingest.formats.recorded import Format, Recorded
+from simgap.ingest.formats.recorded import Format, Recorded, label
 
 # The second is all that a run has until it ends.
 _HEADERS = ("header.json", "_journal/start.json")
@@ -62,7 +63,7 @@ class _Turn(Struct):
 
 def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
     sample, given = convert(record, _Sample, strict=False), conversation_fields(record, layout)
-    if unused := [name for name in layout.paths if name not in OF_CONVERSATION]:
+    if unused := [name for name in layout.paths if not is_of_conversation(name)]:
         raise ValueError(f"--field {unused[0]} does not apply to Inspect's logs")
     log: Record = {
         "id": sample.eval.run_id,
@@ -84,7 +85,11 @@ def _read(layout: Layout, record: Record, source: SourceFile) -> Recorded:
         # Inspect scores such a sample, and that score stands.
         log |= {"detail": f"it reached its {sample.limit.get('type')} limit"}
     reward = given["reward"] if "reward" in given else _only_score(sample.scores or {})
-    return chat_logs.read(log | given | {"reward": _number(reward)}, source, is_verbatim=True)
+    log |= given | {"reward": _number(reward), "started_at": record.get("started_at")}
+    found = chat_logs.read(log, source, is_verbatim=True)
+    # Its `id` is the whole run's.
+    own_id = label(given.get("id") or record.get("uuid"))
+    return found._replace(episode=replace(found.episode, conversation_id=own_id))
 
 
 def _of_tau2(sample: _Sample, has_person: bool) -> Record:

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from simgap._util.files import limits
 from simgap._util.jsontext import Json, as_json_text, parse
 from simgap._util.plain_text import tidy
+from simgap.episode.participants import attribute_name
 from simgap.errors import InputError
 
 OF_CONVERSATION = (
@@ -18,6 +19,8 @@ OF_CONVERSATION = (
 )  # fmt: skip
 OF_MESSAGE = ("role", "content", "tool_calls", "tool_call_id")
 FIELDS = ("messages", *OF_CONVERSATION, *OF_MESSAGE, "order")
+# Facts about a chat are fields with a colon in their name: this one, and such as `tag:topic` for `--tag topic=PATH`.
+TIME = "time:"
 # With an empty path, these are not read, although the log has something of that name.
 _OPTIONAL = (*OF_CONVERSATION[1:], "order")
 
@@ -54,6 +57,14 @@ class Layout:
     @cached_property
     def paths(self) -> dict[str, str]:
         return dict(self.fields)
+
+    @cached_property
+    def dropped(self) -> list[str]:
+        return [name for name, path in self.fields if is_fact(name) and not path]
+
+    @cached_property
+    def of_conversation(self) -> list[tuple[str, str]]:
+        return [(name, path) for name, path in self.fields if is_of_conversation(name)]
 
     @cached_property
     def named_roles(self) -> dict[str, str]:
@@ -96,15 +107,42 @@ def is_role(name: str) -> bool:
     return plain_name(name) in _ROLE_OF
 
 
-def layout_of(fields: Iterable[str] = (), roles: Iterable[str] = ()) -> Layout:
-    """From the flags as they were typed."""
+def is_fact(name: str) -> bool:
+    return ":" in name
+
+
+def is_of_conversation(name: str) -> bool:
+    return name in OF_CONVERSATION or is_fact(name)
+
+
+def flag_of(name: str) -> str:
+    """The start of the flag that gives this field."""
+    return "--" + name.replace(":", " ", 1) if is_fact(name) and name != TIME else f"--field {name.removesuffix(':')}"
+
+
+def _facts(facts: Iterable[tuple[str, str]]) -> dict[str, str]:
     paths: dict[str, str] = {}
+    for kind, given in facts:
+        title, equals, path = (part.strip() for part in given.partition("="))
+        if not (title and equals) or (name := attribute_name(tidy(title))) in ("all_", "day", ""):
+            raise InputError(f"--{kind} {given}: write NAME=PATH, where NAME is your own, and neither all nor day")
+        if paths.setdefault(f"{kind}:{name}", path) != path:
+            raise InputError(f"--{kind} {name} is given twice")
+        if paths.get(f"tag:{name}") and paths.get(f"attribute:{name}"):
+            raise InputError(f"{name} is given as both --tag and --attribute. An attribute is about the person.")
+    return paths
+
+
+def layout_of(fields: Iterable[str] = (), roles: Iterable[str] = (), facts: Iterable[tuple[str, str]] = ()) -> Layout:
+    """From the flags as they were typed. Each of `facts` is `tag`, `attribute` or `outcome`, and its NAME=PATH."""
+    paths = _facts(facts)
     for given in fields:
         name, equals, path = (part.strip() for part in given.partition("="))
-        if name not in FIELDS or not equals or not (path or name in _OPTIONAL):
-            raise InputError(f"--field {given}: write NAME=PATH, where NAME is one of {', '.join(FIELDS)}")
+        if name not in (*FIELDS, "time") or not equals or not (path or name in (*_OPTIONAL, "time")):
+            raise InputError(f"--field {given}: write NAME=PATH, where NAME is one of {', '.join(FIELDS)}, time")
+        name = TIME if name == "time" else name
         if paths.setdefault(name, path) != path:
-            raise InputError(f"--field {name} is given twice")
+            raise InputError(f"{flag_of(name)} is given twice")
     sides = {}
     for given in roles:
         name, _, role = (part.strip().casefold() for part in given.rpartition("="))
@@ -154,19 +192,20 @@ def wrong_path(name: str, path: str, values: Iterable[Json], within: str = "reco
         found = "is a list, whose items are numbered from 0"
     else:
         found = "there are no keys"
-    return f"--field {name}={path}: no {within} has that. {where} {found}."
+    return f"{flag_of(name)}={path}: no {within} has that. {where} {found}."
 
 
 def wrong_kind(name: str, path: str, value: Json, wanted: str) -> str:
     """The path leads somewhere, but stops short of the field or at another one."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         return f"{path} starts as a list, but is not JSON. It may be cut off, as a spreadsheet cuts a long cell."
+    way_out = f"Say where it is with {flag_of(name)}=PATH."
     if isinstance(value, Mapping):
         found = f"an object with the keys: {listed(list(value))}"
     else:
         found = "a list, whose items are numbered from 0" if isinstance(value, list) else type(value).__name__
         found = {"str": "text", "int": "a number", "float": "a number", "bool": "true or false"}.get(found, found)
-    return f"{name} should be {wanted}, but {path} holds {found}. Say where it is with --field {name}=PATH."
+    return f"{flag_of(name).partition(' ')[2]} should be {wanted}, but {path} holds {found}. {way_out}"
 
 
 def list_paths(value: Json, depth: int = 4) -> Iterator[str]:

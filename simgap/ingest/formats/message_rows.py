@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -14,15 +15,20 @@ from simgap._util.jsontext import Json, Record
 from simgap.episode.providers import openai_responses
 from simgap.errors import bad_file
 from simgap.ingest.formats import chat_logs, helpdesk
+from simgap.ingest.formats.facts import as_time
+from simgap.ingest.formats.hints import hints
 from simgap.ingest.formats.layout import (
     CALLERS,
     CONVERT,
     OF_CONVERSATION,
     OF_MESSAGE,
     SKIP,
+    TIME,
     Layout,
     at,
     decoded,
+    flag_of,
+    is_fact,
     leads_somewhere,
     plain_name,
     wrong_path,
@@ -103,7 +109,8 @@ def _columns(layout: Layout, titles: list[str]) -> dict[str, str]:
     given = {
         name: path if path in titles else spelt.get(plain_name(path), path) for name, path in layout.fields if path
     }
-    free = {name: title for name, title in spelt.items() if title not in given.values()}
+    taken = [title for name, title in given.items() if not is_fact(name)]
+    free = {name: title for name, title in spelt.items() if title not in taken}
     columns = {}
     for name in (*OF_CONVERSATION, *OF_MESSAGE, *(() if "order" in layout.paths else _ORDER[1:])):
         usual = _USUAL.get(name, plain_name(name)).split()
@@ -121,7 +128,8 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
         if not any(leads_somewhere(row, where) for row in sample):
             raise bad_file(path, None, wrong_path(name, where, sample, "row"))
     names, paths, is_flat = list(columns), list(columns.values()), {*columns.values()} <= {*titles}
-    marks = {key: title for title in titles if (key := _MARKS.get(plain_name(title))) and title not in paths}
+    taken = [where for name, where in columns.items() if not is_fact(name)]
+    marks = {key: title for title in titles if (key := _MARKS.get(plain_name(title))) and title not in taken}
     chats: dict[str, _Chat] = {}
     with_notes = set[str]()
     names += ["more"]
@@ -140,7 +148,7 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
             damaged.setdefault(key, (place, Unreadable(f"{row[DAMAGE]} Its whole conversation is set aside.")))
         elif marks and helpdesk.is_private({mark: row.get(title) for mark, title in marks.items()}):
             with_notes.add(key)
-        elif (more := _more_in(row, paths)) or values[at_content] is not None or values[at_role] is not None:
+        elif (more := _more_in(row, taken)) or values[at_content] is not None or values[at_role] is not None:
             values = (*values, more)
             (chats.get(key) or chats.setdefault(key, _Chat(place, []))).rows.append(values)
             size += limits.BYTES_A_MESSAGE + (len(text) if isinstance(text := values[at_content], str) else 0)
@@ -159,9 +167,23 @@ def _conversations(path: Path, layout: Layout, rows: Iterator[tuple[str, Json]])
     yield from (*damaged.values(), *aside)
     if with_notes:
         yield "", Note(helpdesk.PRIVATE, len(with_notes))
-    taken = ", ".join(f"{name} from {title}" for name, title in columns.items() if name not in _ORDER)
+    took = ", ".join(
+        f"{flag_of(name).partition(' ')[2]} from {title}" for name, title in columns.items() if name not in _ORDER
+    )
     order = " and ".join(columns[name] for name in _ORDER if name in columns)
-    yield "", Note(f"Took {taken}, in the order of {order or 'the file'}. To choose other columns, use --field.")
+    yield "", Note(f"Took {took}, in the order of {order or 'the file'}. To choose other columns, use --field.")
+    rest = _of_whole_chats(sample, columns["id"])
+    yield from (("", hint) for hint in hints(rest, {*paths, *marks.values()}, {name.rstrip(":") for name in columns}))
+
+
+def _of_whole_chats(rows: list[Record], id_path: str) -> list[Record]:
+    """For each chat, its cells in the columns that never change within one."""
+    chats: dict[str, Record] = {}
+    varying = set[str]()
+    for row in rows:
+        chat = chats.setdefault(str(at(row, id_path)), {})
+        varying |= {key for key, value in _cells(row).items() if chat.setdefault(key, value) != value}
+    return [{key: value for key, value in chat.items() if key not in varying} for chat in chats.values()]
 
 
 def _more_in(row: Record, paths: list[str]) -> Record | None:
@@ -197,17 +219,24 @@ def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Lay
     if keys := [[columns[name][row] for row in kept] for name in _ORDER if name in columns]:
         kept = [kept[row] for row in in_order(keys)]
     record: Record = {"id": key}
-    for name in OF_CONVERSATION[1:]:
+    if times := columns.get(TIME):
+        record[TIME] = min(filter(None, map(as_time, times)), default=None)
+    elif times := columns.get("time"):
+        # They need only give an order, and may count seconds from the chat's start.
+        with suppress(ValueError):
+            record["started_at"] = as_time(next(filter(None, (times[row] for row in kept)), None))
+    for name in (*OF_CONVERSATION[1:], *(name for name in names if is_fact(name) and name != TIME)):
         if not (values := columns.get(name)):
             continue
-        if name == "participant_id":
+        if name == "participant_id" or name.startswith("attribute:"):
             # On the agent's rows, the column may name the agent.
             values = tuple(value for value, role in zip(values, roles, strict=True) if role == "user") or values
-        given = (cell(name, value) for value, _ in groupby(values))
+        given = (value if is_fact(name) else cell(name, value) for value, _ in groupby(values))
         distinct = list({str(value): value for value in given if value is not None}.values())
         if len(distinct) > 1:
             one, other = (repr(str(value)[:60]) for value in distinct[:2])
-            raise ValueError(f"its rows disagree about {name}: {one} and {other}. --field {name}= ignores that column.")
+            about, way_out = flag_of(name).partition(" ")[2], f"{flag_of(name)}= ignores that column."
+            raise ValueError(f"its rows disagree about {about}: {one} and {other}. {way_out}")
         if distinct:
             record[name] = distinct[0]
     if "reward" in record:

@@ -11,16 +11,17 @@ from msgspec import ValidationError, convert
 from simgap._util.files.rows import table_rows
 from simgap._util.jsontext import Json, Record
 from simgap.episode.origins import SourceFile
-from simgap.episode.participants import BLANKS
 from simgap.episode.providers import messages_in
 from simgap.errors import bad_file
 from simgap.ingest.formats import chat_logs, helpdesk
+from simgap.ingest.formats.facts import MISSING, VERDICTS
 from simgap.ingest.formats.layout import (
     OF_CONVERSATION,
     OF_MESSAGE,
     Layout,
     at,
     decoded,
+    is_fact,
     leads_somewhere,
     plain_name,
     wrong_kind,
@@ -32,13 +33,8 @@ from simgap.ingest.formats.spans import bodies_of, ends_with_reply, holds_spans
 
 # Records whose keys an error shows.
 _SHOWN = 100
-# Taken for an id, one of these would make one person of all who have none.
-_MISSING = {*BLANKS, "na", "none", "\\n"}
 # pandas saves such a column as 7.0 once it has a gap, and `forget 7` must still find that person.
 _NUMBERED = ("participant_id", "task_id", "trial")
-_PASSES = "true yes pass passed success successful succeeded correct resolved solved"
-_FAILURES = "false no fail failed failure unsuccessful incorrect wrong unresolved unsolved notresolved notsolved"
-_REWARDS = dict.fromkeys(_PASSES.split(), True) | dict.fromkeys(_FAILURES.split(), False)
 
 
 def json_format(layout: Layout) -> Format:
@@ -95,8 +91,8 @@ def check_paths(path: Path, layout: Layout, records: Iterable[Json]) -> None:
 
 
 def conversation_fields(record: Record, layout: Layout) -> Record:
-    paths = ((name, path) for name, path in layout.fields if name in OF_CONVERSATION)
-    found = {name: cell(name, at(record, path)) if path else None for name, path in paths}
+    found = {name: at(record, path) if path else None for name, path in layout.of_conversation}
+    found |= {name: cell(name, value) for name, value in found.items() if not is_fact(name)}
     for name, value in found.items():
         # A reward in parts has an error of its own.
         if isinstance(value, dict | list) and name != "reward":
@@ -108,7 +104,7 @@ def cell(name: str, value: Json) -> Json:
     """A field that is not a message's text, however a spreadsheet or a database wrote it."""
     if not isinstance(value, str):
         return whole(value)
-    if (text := value.strip()).casefold() in _MISSING:
+    if (text := value.strip()).casefold() in MISSING:
         return None
     if name in _NUMBERED and text.endswith(".0") and text[:-2].isdigit():
         return text[:-2]
@@ -116,8 +112,8 @@ def cell(name: str, value: Json) -> Json:
 
 
 def as_reward(reward: Json, path: str) -> float | bool | None:
-    if isinstance(reward, str) and (word := plain_name(reward)) in _REWARDS:
-        return _REWARDS[word]
+    if isinstance(reward, str) and (word := plain_name(reward)) in VERDICTS:
+        return VERDICTS[word]
     try:
         return cast(float | bool | None, convert(reward, float | bool | None, strict=False))
     except ValidationError:
@@ -153,9 +149,8 @@ def _read_log(layout: Layout, record: Record, source: SourceFile) -> Recorded:
         raise ValueError("--field order is for a file with a row a message. A list is read from its oldest message on.")
     if "messages" in layout.paths:
         # Their `status` or `task` need not mean what ours does.
-        record = {name: cell(name, record[name]) for name in OF_CONVERSATION if name in record} | conversation_fields(
-            record, layout
-        )
+        ours = {name: cell(name, record[name]) for name in (*OF_CONVERSATION, *chat_logs.UNASKED) if name in record}
+        record = ours | conversation_fields(record, layout)
     elif layout:
         record = record | conversation_fields(record, layout)
     if not isinstance(reward := record.get("reward") or None, float | int | None):

@@ -15,7 +15,8 @@ from simgap.episode.chat import as_chat
 from simgap.episode.origins import SourceFile
 from simgap.errors import InputError, bad_file
 from simgap.ingest.formats import chat_logs
-from simgap.ingest.formats.layout import OF_CONVERSATION, Layout, wrong_path
+from simgap.ingest.formats.hints import hints
+from simgap.ingest.formats.layout import Layout, is_of_conversation, wrong_path
 from simgap.ingest.formats.own_logs import as_reward
 from simgap.ingest.formats.recorded import Format, Note, Recorded, Together
 from simgap.ingest.formats.span_messages import NotMessages
@@ -86,8 +87,8 @@ def _record_of(steps: Steps, conversation: Conversation) -> Json:
         known = steps.known(call.trace, call.span)
         if len({str(one["participant_id"]) for one in (record, known) if "participant_id" in one}) > 1:
             return Unreadable("its session has two users. Say what tells conversations apart with --field id=PATH.")
-        # The goal is the first that is given, and a reward the last.
-        record = known | record | {name: known[name] for name in ("reward",) if name in known}
+        # The goal is the first that is given, and a reward or an outcome the last.
+        record = known | record | {name: known[name] for name in known if name.startswith(("reward", "outcome:"))}
     first = conversation.calls[0]
     if first.history[0].role == "tool" or first.previous_id:
         return Unreadable("it continues a call that is in none of these files. Ingest them with the earlier ones.")
@@ -95,8 +96,12 @@ def _record_of(steps: Steps, conversation: Conversation) -> Json:
     messages = [
         as_chat(one) | ({"attachments": True} if marked and one in marked else {}) for one in conversation.messages
     ]
+    usual = {"conversation_id": record.get("id", first.trace), "started_at": first.start and f"{first.start:f}"}
     return (
-        {"agent": record.pop("model", None)} | record | {"messages": messages, "first_call": [first.trace, first.span]}
+        {"agent": record.pop("model", None)}
+        | usual
+        | record
+        | {"messages": messages, "first_call": [first.trace, first.span]}
     )
 
 
@@ -110,7 +115,7 @@ def _is_table(path: Path) -> bool:
 
 def _why_unusable(steps: Steps, layout: Layout, calls: list[ModelCall], faults: _Faults) -> str | None:
     for name, where in layout.fields:
-        if name not in OF_CONVERSATION:
+        if not is_of_conversation(name):
             return f"--field {name} does not apply to traces, whose messages are found without it"
         if where and not any(name in known for known in steps.fields.values()):
             return wrong_path(name, where, steps.first, "span")
@@ -161,6 +166,8 @@ def _together(layout: Layout, paths: Sequence[Path]) -> Together:
             yield "", Note("Left out {:,} model calls that were retries or no part of a conversation.", left_out[path])
         if steps.other_lines[path]:
             yield "", Note("Passed over {:,} stretches of other text between the spans.", steps.other_lines[path])
+        own = ({key: value for key, value in span.items() if "metadata" in key} for span in steps.first)
+        yield from (("", hint) for hint in hints(own, set(layout.paths.values()), {"time", "participant_id"}))
         if not found[path]:
             yield "", Note("{:,} files of traces added nothing to any conversation.", 1)
 

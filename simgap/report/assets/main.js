@@ -3,6 +3,7 @@ const isScored = (choice) => choice.isScored;
 // Each one's id, title and contents, and when it has a place. They follow the choice.
 const SECTIONS = [
   ["answer", "The findings", answerSection],
+  ["outcomes", "How people's chats went", outcomesSection, (choice) => choice.rows("outcomes").some((row) => row.kind !== "all")],
   ["scorecard", "Scorecard", scorecardSection],
   ["calibration", "Is it right about which tasks are hard?", difficultySection, isScored],
   ["groups", "For whom", groupsSection, isScored],

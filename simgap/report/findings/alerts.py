@@ -47,7 +47,9 @@ def send_flags(workspace: Workspace, flags: list[Finding]) -> None:
         return
     with open_store(workspace, create=True) as db:
         sent = sent_alerts(db)
-        keyed = {digest([f.kind, f.batch, f.benchmark, f.agent, f.simulator]): f for f in flags}
+        keyed = {
+            digest([f.kind, f.batch, f.benchmark, f.agent, f.simulator, *filter(None, [f.attribute])]): f for f in flags
+        }
         if not (new := {key: flag for key, flag in keyed.items() if key not in sent}):
             return
         if not (url := settings.webhook or os.environ.get(settings.webhook_env or "")):

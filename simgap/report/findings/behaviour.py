@@ -6,16 +6,22 @@ from collections.abc import Iterator
 import duckdb
 import polars as pl
 
-from simgap._util.figures import Row, p_value, percent
+from simgap._util.figures import Row, p_value, percent, what_is_lacking
 from simgap.report.findings.finding import Finding, Quote, from_row
-from simgap.report.findings.sentences import ALPHA
+from simgap.report.findings.sentences import ALPHA, OWN_OUTCOME
 from simgap.scoring.behaviour.habits import LENGTH, LENGTH_SPREAD, TOLD
 from simgap.scoring.behaviour.words import WordLists, load_word_lists
 from simgap.scoring.behaviour.writing import by_turn, users_words
 from simgap.warehouse.connection import quoted, records
 
 MOST_HABITS, LONGEST_QUOTE = 3, 160
-GAPS_QUERY = "FROM marts.behaviour_gap ORDER BY auc NULLS LAST, simulator"
+GAPS_QUERY = """FROM marts.behaviour_gap LEFT JOIN (
+    SELECT benchmark, agent, simulator, off_goal, relevance, human_relevance, example_episode_id FROM marts.goal_pursuit
+) USING (benchmark, agent, simulator) ORDER BY off_goal IS TRUE, auc NULLS LAST, simulator"""
+# The packs that were made from each agent's chats, and whether a simulator has played on them.
+GOALS_QUERY = """SELECT DISTINCT e.benchmark, agent, t.benchmark AS pack,
+        EXISTS (FROM marts.success s WHERE s.benchmark = t.benchmark AND s.simulator NOT NULL) AS is_played
+    FROM core.tasks t JOIN core.episodes e ON e.episode_id = t.chat_episode_id ORDER BY ALL"""
 _DIFFERENCES = "FROM marts.behaviour_differences ORDER BY habit"
 # Those of each set say much the same, so only one of them is named.
 _OF_A_TURNS_SIZE = {"words", "opening_words", "sentences", "short"}
@@ -66,18 +72,28 @@ def _quotes(row: Row, turns: pl.DataFrame) -> Iterator[Quote]:
             yield Quote(who, text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…", row[name])
 
 
-def writes_like_people(gaps: list[Row], differences: list[Row], has_scores: bool) -> Iterator[Finding]:
+def writes_like_people(
+    gaps: list[Row], differences: list[Row], has_scores: bool, has_outcomes: bool = False
+) -> Iterator[Finding]:
     """From one agent's rows of `marts.behaviour_gap` and `giveaways`. Beside scores, the terminal shows only one."""
     for at, row in enumerate(gaps):
         finding = _of_simulator(row, [one for one in differences if one["simulator"] == row["simulator"]])
-        if has_scores and finding.next_step == _PLAN:
-            finding.next_step = None
-        finding.in_terminal = not has_scores or (at == 0 and row["auc"] is not None)
+        if finding.next_step == _PLAN and (has_scores or row["off_goal"] is not None):
+            finding.next_step = None if has_scores or has_outcomes else OWN_OUTCOME
+        finding.in_terminal = not has_scores or bool(row["off_goal"]) or (at == 0 and row["auc"] is not None)
         yield finding
 
 
 def _of_simulator(row: Row, differences: list[Row]) -> Finding:
     name = row["simulator"]
+    if row["off_goal"]:
+        claim = (
+            f"{name} does not pursue its goal, so it does not pass for people, however it writes. Its words fit its "
+            f"own goal better than another {row['relevance']:.0%} of the time, where 50% is chance and your customers' "
+            f"do {row['human_relevance']:.0%}."
+        )
+        step = "Check that the simulator's prompt or code uses the task's instruction."
+        return from_row("behaviour", row, claim, examples=[row["example_episode_id"]], next_step=step)
     if row["auc"] is None:
         claim = f"There is too little to say whether {name} writes like people: {row['reason']}."
         return from_row("behaviour", row, claim, next_step="Ingest more chats, or simulate more tasks.")
@@ -130,13 +146,20 @@ def _length_heading(row: Row) -> str:
     return f"Its conversations vary {'more' if is_more else 'less'} in length than people's."
 
 
-def only_chats(success: list[Row], scope: Row) -> Finding:
+def only_chats(success: list[Row], scope: Row, goals: list[Row]) -> Finding:
     """For an agent none of whose episodes can be graded, and that has no simulator beside its people."""
     chats = sum(row["ungraded"] for row in success)
-    claim = f"{chats:,} conversations have no task or no reward, so they count in no success rate."
+    lacking = what_is_lacking(chats, sum(row["without_task"] for row in success))
+    claim = f"{chats:,} conversations have {lacking}, so they count in no success rate."
     claim += " `marts.style` describes how they are written."
+    step: str | None
     if all(row["simulator"] for row in success):
         step = "Add your customers' chats: `simgap ingest FILE --human`, with the same --agent and --benchmark."
+    elif played := [row["pack"] for row in goals if row["is_played"]]:
+        claim += f" Simulators have played their goals in {played[0]}."
+        step = None if played[0] != scope["benchmark"] else "To compare, run them with this agent's name in study.toml."
+    elif goals:
+        step = f'Put benchmark = "{goals[0]["pack"]}", this agent and a simulator in study.toml, then `simgap run`.'
     else:
         command = f"simgap benchmark from-chats {shlex.quote(scope['benchmark'])}"
         step = f"Make a task from each chat's goal with `{command}`, then `simgap run` a simulator on those."

@@ -14,6 +14,7 @@ Kind = Literal[
     "decision",
     "calibration", "corrected_success", "difficulty",
     "groups", "interaction", "failures", "behaviour", "tuning",
+    "outcomes", "outcome_gap",
     "agents", "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history
 ]  # fmt: skip

@@ -22,6 +22,7 @@ UNRELIABLE = {
         "`simgap check` finds the limit that ended those episodes. Raise it, then run a new batch.",
     ),
 }
+OWN_OUTCOME = "To learn whether a simulator's chats go as your customers' did, add an [outcomes.NAME] to study.toml."
 
 
 def success_rate(row: Row) -> Finding:
@@ -232,6 +233,9 @@ def no_comparison(success: list[Row], scope: Row) -> Finding:
     elif human and simulated:
         claim += f" People talked to {', '.join(sorted(human))}; simulators to {', '.join(sorted(simulated))}."
         step = "If those are one agent, ingest again with the same --agent and --benchmark."
+    elif human and (played := [row["simulator"] for row in success if row["simulator"] and row["ungraded"]]):
+        claim = f"The episodes of {listed(played)} have no verdict, so no gap in success can be measured."
+        step = OWN_OUTCOME
     elif human:
         step = "Put that agent's name and a simulator in study.toml, then `simgap run`."
     elif simulated:

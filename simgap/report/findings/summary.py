@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from simgap._util.figures import Row, gap_interval, interval, percent, points
-from simgap.report.findings import behaviour, failures, history, sentences, standing_in, tuning
+from simgap.report.findings import behaviour, failures, history, outcomes, sentences, standing_in, tuning
 from simgap.report.findings.decision import decide
 from simgap.report.findings.finding import Finding, Table, from_row
 from simgap.scoring.behaviour.words import WordLists
@@ -57,7 +57,9 @@ _QUERIES = {
     "trends": """FROM marts.capability_trends WHERE rho NOT NULL AND measure <> 'cross_disparity'
         ORDER BY attribute <> 'all', simulator, attribute, measure""",
     "behaviour": behaviour.GAPS_QUERY,
+    "goals": behaviour.GOALS_QUERY,
     "tuning": tuning.QUERY,
+    **outcomes.QUERIES,
     "sources": failures.SOURCES_QUERY,
     "violations": failures.VIOLATIONS_QUERY,
     "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
@@ -79,8 +81,9 @@ def summarise(path: Path, words: WordLists | None = None) -> Summary:
         marts["giveaways"] = behaviour.giveaways(db, words)
     findings = [finding for theirs in _split(marts, "benchmark").values() for finding in _of_benchmark(theirs)]
     findings += map(sentences.data_quality, marts["quality"])
-    if not (marts["calibration"] or _are_chats(marts["success"])):
+    if not (marts["calibration"] or marts["outcome_gaps"] or _are_chats(marts["success"])):
         findings.append(sentences.no_comparison(marts["success"], {}))
+    findings += map(outcomes.shifted, marts["outcome_shifts"])
     return findings + [flag for row in marts["history"] for flag in history.flags(row)]
 
 
@@ -104,7 +107,7 @@ def _scope(rows: list[Row], *columns: str) -> Row:
 
 def _of_benchmark(marts: Marts) -> Iterator[Finding]:
     people = [row for row in marts["success"] if row["user_kind"] == "human"]
-    best_studied = max(people, key=lambda row: row["episodes"], default=None)
+    best_studied = max(people, key=lambda row: (row["episodes"], row["ungraded"]), default=None)
     in_brief = {row["agent"]: row for row in people if row is not best_studied and len(people) > IN_FULL}
     for agent, theirs in _split(marts, "agent").items():
         # Also for an agent in brief, since the table across agents shows its figures.
@@ -117,11 +120,15 @@ def _of_benchmark(marts: Marts) -> Iterator[Finding]:
 
 def _of_agent(marts: Marts) -> Iterator[Finding]:
     scope = _scope(marts["success"], "benchmark", "agent")
-    writing = behaviour.writes_like_people(marts["behaviour"], marts["giveaways"], bool(marts["calibration"]))
+    writing = behaviour.writes_like_people(
+        marts["behaviour"], marts["giveaways"], bool(marts["calibration"]), bool(marts["outcome_gaps"])
+    )
     # `simgap tune` prints its own, and a night's log has no room for every earlier one.
     tuned = (replace(one, in_terminal=False) for one in tuning.did_tuning_help(marts["tuning"]))
+    went = [*map(outcomes.stands_in, marts["outcome_gaps"]), *outcomes.how_it_went(marts["outcomes"])]
     if _are_chats(marts["success"]):
-        yield from writing if marts["behaviour"] else [behaviour.only_chats(marts["success"], scope)]
+        yield from went
+        yield from writing if marts["behaviour"] else [behaviour.only_chats(marts["success"], scope, marts["goals"])]
         yield from tuned
         return
     if marts["calibration"]:
@@ -132,7 +139,7 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     if marts["calibration"]:
         yield from _calibration(marts, scope)
     else:
-        yield sentences.no_comparison(marts["success"], scope)
+        yield from [] if marts["outcome_gaps"] else [sentences.no_comparison(marts["success"], scope)]
         for simulator, theirs in _split(marts, "simulator").items():
             if len(rates := [percent(row["pass_hat_k"]) for row in theirs["passes"]]) > 1:
                 claim = f"Chance of passing k trials out of k (pass^k) with {simulator}, k = 1 to {len(rates)}: "
@@ -146,6 +153,7 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     margin = next((row["margin"] for row in marts["calibration"] if row["margin"]), 0.05)
     yield from (sentences.persona_gap(row, margin) for row in marts["personas"][:3])
     yield from map(sentences.interaction, marts["interactions"])
+    yield from went
     yield from writing
     yield from tuned
     if marts["sources"]:
@@ -164,13 +172,17 @@ def _success(users: list[Row], scope: Row) -> Iterator[Finding]:
         findings.insert(0, from_row("success", scope, caveats[0]))
     header = ["user", "batch", "episodes", "errors", "tasks", "success", "95% interval"]
     lines = [
-        [row["simulator"] or "people", row["batch"]]
-        + [f"{row[name]:,}" for name in ("episodes", "errors", "tasks")]
+        [row["simulator"] or "people", row["batch"], _size(row)]
+        + [f"{row[name]:,}" for name in ("errors", "tasks")]
         + [percent(row["success_rate"]), interval(row)]
         for row in users
     ]
     yield from_row("success", scope, "Success with each user.", *caveats, table=Table(header, lines))
     yield from (replace(finding, in_terminal=False) for finding in findings)
+
+
+def _size(row: Row) -> str:
+    return f"{row['episodes']:,}" if row["episodes"] or not row["ungraded"] else f"{row['ungraded']:,} not graded"
 
 
 def _candidates(marts: Marts) -> list[Row]:
@@ -216,7 +228,7 @@ def _across_agents(marts: Marts, in_brief: dict[str, Row]) -> Iterator[Finding]:
         }
         header = ["agent", "people's episodes", "success", "95% interval", *(f"gap of {s}" for s in simulators[:4])]
         lines = [
-            [agent, f"{row['episodes']:,}", percent(row["success_rate"]), interval(row)]
+            [agent, _size(row), percent(row["success_rate"]), interval(row)]
             + [gaps.get((agent, name), "–") for name in simulators[:4]]
             for agent, row in in_brief.items()
         ]

@@ -21,8 +21,9 @@ from simgap.models.model import Model
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.scoring.judge.criteria import HEADER, entries, stored_criteria
 from simgap.scoring.judge.prompts import PROMPTS, Kind
-from simgap.scoring.judge.questions import Question
+from simgap.scoring.judge.questions import Question, outcome_question
 from simgap.scoring.judge.rulings import Lookup, RulingLookup
+from simgap.scoring.outcomes import key_start
 from simgap.scoring.replayed import Replayed
 from simgap.store.batches import batch_records, batch_rows
 from simgap.store.charges import BilledTo
@@ -58,7 +59,7 @@ class OpenQuestions:
         self._lacking_criteria: dict[tuple[str, str], Stored] = {}
 
     def first_round(self) -> Billed:
-        """Assertions, and criteria for the tasks that have none."""
+        """Assertions, criteria for the tasks that have none, and the study's own questions."""
         asserting = "assertions" in self._judge.rules_on
         for stored, candidate in self._episodes(lambda candidate: asserting or candidate.for_fidelity):
             if asserting:
@@ -68,6 +69,10 @@ class OpenQuestions:
             if wanted and (lookup := self._rulings.criteria_to_write(stored.episode)):
                 self._lacking_criteria[task] = stored
                 yield from self._open(stored, [lookup])
+        asked = [(one.question, key_start(one, self._study)) for one in self._study.outcomes.values() if one.question]
+        for stored, _ in self._episodes(lambda _: bool(asked)):
+            questions = (outcome_question(*one, stored.episode, stored.conversation) for one in asked)
+            yield from self._open(stored, list(map(self._rulings.look_up, questions)))
 
     def write_criteria(self) -> None:
         """Append the judge's new criteria to each benchmark's file, keeping what people edited there."""
@@ -161,7 +166,8 @@ def _candidates(
     labelled = pl.col("episode_id").is_in([label.episode_id for label in stored_labels(db)])
     sampled = pl.col("place") < (judge.fidelity_sample or episodes.height)
     may_assert = pl.col("benchmark").is_in([name for name, pack in packs.items() if pack.manifest.rules == "tau2"])
-    chosen = episodes.filter(in_depth | labelled | may_assert).sort("place", "episode_id")
+    has_questions = any(outcome.question for outcome in study.outcomes.values())
+    chosen = episodes.filter(in_depth | labelled | may_assert | has_questions).sort("place", "episode_id")
     for_source = (in_depth | labelled) & ("sources" in judge.rules_on)
     for_fidelity = in_depth & sampled & ("fidelity" in judge.rules_on)
     return [_Candidate(*row) for row in chosen.select("episode_id", source=for_source, fidelity=for_fidelity).rows()]

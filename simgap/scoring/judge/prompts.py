@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Kind = Literal["source", "assertion", "criteria", "criterion", "goal"]
+Kind = Literal["source", "assertion", "criteria", "criterion", "goal", "outcome"]
 
 # Part of every stored ruling's key. Raise it only for a change of meaning: users then pay for their rulings again.
 VERSION = 1
@@ -26,6 +26,13 @@ names, ids, dates and preferences. Leave out what only the agent knew, how the c
 Use your own words throughout: a brief that repeats a phrase of the customer's is void.
 
 Reply with one JSON object and nothing else: {{"goal": "<the brief, in at most 150 words>"}}""",
+    "outcome": f"""\
+Answer one question about how a conversation between a customer and a support agent went.
+
+{_DATA}
+The question is `question`. Go by the transcript alone.
+
+Reply with one JSON object and nothing else: {{"reason": "<two sentences at most>", "verdict": "yes" | "no"}}""",
     "source": f"""\
 A customer-service conversation failed its task. Decide who caused that.
 

@@ -23,6 +23,7 @@ _VERDICTS: dict[Kind, tuple[str, ...]] = {
     "source": ("agent", "user", "both", "other"),
     "assertion": (MET, "not_met"),
     "criterion": (MET, VIOLATED, "not_applicable"),
+    "outcome": ("yes", "no"),
 }
 _NEEDS_EVIDENCE = (*_VERDICTS["source"], VIOLATED)
 CRITERIA = range(4, 9)
@@ -134,6 +135,13 @@ def goal_question(judge: JudgeSettings, episode: Episode, conversation: str) -> 
     )
 
 
+def outcome_question(text: str, key_start: str, episode: Episode, conversation: str) -> Question:
+    def case() -> Record:
+        return {"transcript": _conversation(episode, turns_of(episode))["transcript"], "question": text}
+
+    return Question("outcome", key_start + conversation, conversation, case)
+
+
 def repeats_wording(goal: str, said: Iterable[str]) -> bool:
     """It has a run of words from what the customer said. Ids and other facts do not count towards one."""
 
@@ -174,6 +182,10 @@ def _conversation(episode: Episode, turns: list[Turn], speakers: tuple[str, ...]
 
 
 def _verdict(found: Record, allowed: tuple[str, ...], transcript: list[Record]) -> Ruling:
+    if allowed == _VERDICTS["outcome"]:
+        # No quote is asked for, so a bad one is no reason to lose the answer.
+        said = {True: "yes", False: "no"}[found["verdict"]] if isinstance(found["verdict"], bool) else found["verdict"]
+        found = {"verdict": said, "reason": found.get("reason") or "No reason was given."}
     answer = msgspec.convert(found, _Answer, strict=False)
     verdict, turns = "_".join(answer.verdict.lower().split()), set()
     if verdict not in allowed:

@@ -65,22 +65,22 @@ class RulingLookup:
             task = builder.grader.task_of(stored.episode)
             if ASSERTIONS in task.parts_beyond_replay and ASSERTIONS not in stored.episode.recorded_parts:
                 for text in task.assertions:
-                    yield text, self._look_up(builder.assertion(stored.episode, stored.conversation, text))
+                    yield text, self.look_up(builder.assertion(stored.episode, stored.conversation, text))
 
     def source(self, replayed: Replayed, conversation: str) -> Lookup | None:
         builder = self._builder(replayed.episode)
-        return self._look_up(builder.source(replayed, conversation)) if builder else None
+        return self.look_up(builder.source(replayed, conversation)) if builder else None
 
     def fidelity(self, stored: Stored) -> Iterator[tuple[Criterion, Lookup]]:
         if builder := self._builder(episode := stored.episode):
             for criterion in applicable(self.criteria.get(episode.benchmark, {}), builder.grader.task_of(episode)):
-                yield criterion, self._look_up(builder.criterion(episode, stored.conversation, criterion))
+                yield criterion, self.look_up(builder.criterion(episode, stored.conversation, criterion))
 
     def criteria_to_write(self, episode: Episode) -> Lookup | None:
         if not (builder := self._builder(episode)) or episode.task_id in self.criteria.get(episode.benchmark, {}):
             return None
         task = builder.grader.pack.tasks.get(episode.task_id) or builder.grader.task_of(episode)
-        return self._look_up(builder.criteria(task))
+        return self.look_up(builder.criteria(task))
 
     def _builder(self, episode: Episode) -> QuestionBuilder | None:
         if self._judge is None or episode.status not in SCORED or not (grader := self.grader(episode)):
@@ -89,6 +89,6 @@ class RulingLookup:
             self._builders[grader] = QuestionBuilder(self._judge, grader)
         return self._builders[grader]
 
-    def _look_up(self, question: Question) -> Lookup:
+    def look_up(self, question: Question) -> Lookup:
         ruling = stored_ruling(self._store, question.key)
         return Lookup(question, _decoder.decode(ruling) if ruling else None)

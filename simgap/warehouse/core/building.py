@@ -18,6 +18,8 @@ from simgap.study.workspace import Workspace
 from simgap.warehouse.core.references import load_references
 from simgap.warehouse.core.reuse import inputs_of, reusable
 from simgap.warehouse.draft import DraftOf, draft_file
+from simgap.warehouse.marts.registry import MARTS
+from simgap.warehouse.own_sql import read_queries
 
 
 class Build:
@@ -26,6 +28,7 @@ class Build:
     def __init__(self, workspace: Workspace, store: Store, draft_of: DraftOf, full: bool) -> None:
         self.workspace, self.store, self.left_out = workspace, store, left_out(store)
         self.references = load_references(workspace, store)
+        self.own_marts = read_queries(workspace.marts, MARTS)
         self.inputs = inputs_of(workspace, self.references, self.left_out.copies)
         # What still holds of the last build, and the ids of the episodes that are left to score.
         self.kept, self.new = reusable(workspace, self.inputs, full)

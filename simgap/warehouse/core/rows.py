@@ -32,7 +32,7 @@ from simgap.warehouse.core.versions import versions_of
 
 _COPIED = (
     "episode_id", *USER, "participant_id", "cohort", "batch", "source_file", "task_id", "trial",
-    "status", "reason", "detail", "recorded_reward",
+    "status", "reason", "detail", "recorded_reward", "conversation_id",
 )  # fmt: skip
 _FROM_REPLAY = ("scored", "tool_calls", "policy_violations", "error_evidence", "state_differences", "attributions")
 _UNCOUNTED_RULINGS = (
@@ -85,10 +85,23 @@ def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] 
         "messages": messages.drop("has_calls"),
         "players": [row for episode in episodes for row in _players(packs, episode, 0, episode.status in SCORED)],
         "surveys": [row for episode in episodes for row in _answers(episode)],
+        "tags": _by_name(episodes, "tags", pl.String()),
+        "episode_attributes": _by_name(episodes, "attributes", pl.String()),
+        "outcomes": _by_name(episodes, "outcomes", pl.Float64()).with_columns(source=pl.lit("log")),
         "features": list(published_features(episodes, words.usi)) if words.usi else features(messages, words),
         "writing": writing(messages, words.lists),
         "rulings": [row for stored in shard for row in _rulings(rulings, stored)],
     }
+
+
+def _by_name(episodes: list[Episode], field: str, kind: pl.DataType) -> pl.DataFrame:
+    held = [(episode.episode_id, known) for episode in episodes if (known := getattr(episode, field))]
+    columns = {
+        "episode_id": [episode_id for episode_id, known in held for _ in known],
+        "name": [name for _, known in held for name in known],
+        "value": [value for _, known in held for value in known.values()],
+    }
+    return pl.DataFrame(columns, {"episode_id": pl.String, "name": pl.String, "value": kind}).drop_nulls()
 
 
 def _of_its_suite(grader: Grader | None, episode: Episode, task_differs: bool) -> Row:
@@ -139,6 +152,7 @@ def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...
     return {name: getattr(episode, name) for name in _COPIED} | {
         "origin": stored.origin,
         "stored_at": datetime.fromisoformat(stored.stored_at),
+        "started_at": datetime.fromisoformat(episode.started_at) if episode.started_at else None,
         "is_synthetic": _is_synthetic(packs, episode),
         "instruction": task.instruction if task and own_words else None,
         "task_version": task_version(task, pack) if task else None,

@@ -14,7 +14,7 @@ import polars as pl
 from simgap._util.jsontext import as_json_text
 from simgap.environment.pack import Pack
 from simgap.episode import SCORED
-from simgap.episode.frames import SERIES, USER, Row, is_human, is_left_behind
+from simgap.episode.frames import SERIES, USER, Row, in_one_spelling, is_human, is_left_behind
 from simgap.episode.participants import REVOKED, SYNTHETIC, YES, one_spelling, person_key
 from simgap.errors import SimgapError
 from simgap.scoring.attribution.weaknesses import weaknesses
@@ -72,6 +72,21 @@ def participant_rows(store: Store, columns: Collection[str]) -> tuple[list[Row],
     return wide, long
 
 
+def with_logged_attributes(answers: pl.DataFrame, logged: pl.DataFrame, episodes: pl.DataFrame) -> pl.DataFrame:
+    """`answers` are the participant tables', which stand. `logged` is `core.episode_attributes`."""
+    named = episodes.filter(is_human).drop_nulls("participant_id")
+    latest = (
+        logged.join(named.select("episode_id", "participant_id", "started_at", "is_synthetic"), on="episode_id")
+        .sort("started_at", "episode_id")
+        .unique(["participant_id", "name"], keep="last", maintain_order=True)
+        .rename({"name": "attribute"})
+        .join(answers, on=["participant_id", "attribute"], how="anti", maintain_order="left")
+    )
+    if latest.is_empty():
+        return answers
+    return in_one_spelling(pl.concat([answers, latest.select(answers.columns)]), "attribute")
+
+
 def task_rows(packs: Mapping[str, Pack]) -> Iterator[Row]:
     for pack in packs.values():
         found = weaknesses(pack)
@@ -109,13 +124,14 @@ def set_aside_rows(store: Store) -> list[tuple[str, ...]]:
     return [(Path(path).name, *rest) for path, *rest in set_aside(store)]
 
 
-def build_row(store: Store) -> Row:
+def build_row(store: Store, own_marts: list[str]) -> Row:
     episodes = count_episodes(store, retracted_too=True)
     return {
         "built_at": datetime.fromisoformat(now()),
         "simgap_version": version("simgap"),
         "schema_version": SCHEMA_VERSION,
         "episodes": episodes,
+        "own_marts": own_marts,
     }
 
 

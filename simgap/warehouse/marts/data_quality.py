@@ -5,6 +5,7 @@ from itertools import chain, compress
 
 import polars as pl
 
+from simgap._util.figures import what_is_lacking
 from simgap.episode import CHAT_TASK
 from simgap.episode.frames import AGENT, SERIES, USER, Row, each, is_human, is_outdated, is_scored
 from simgap.episode.participants import CROSSED, TOO_FEW
@@ -79,7 +80,7 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
         "ungraded_chats",
         # Where all of a user's episodes are plainly chats, nobody expects a rate.
         pl.col("ungraded") & ~((pl.col("task_id") == "") | pl.col("task_id").str.starts_with(CHAT_TASK)).all(),
-        "have no task or no reward, so they have no verdict and are in no rate. "
+        "have {lacking}, so they have no verdict and are in no rate. "
         "If they are of a benchmark's tasks, check their task_id, and add that pack",
     ),
     (
@@ -155,7 +156,7 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
     (
         "transcript_without_participant",
         is_human & ~pl.col("has_participant"),
-        "have no row in a participant table, so they are in no group",
+        "have no row in a participant table and no --attribute, so they are in no group",
     ),
 )
 
@@ -184,6 +185,7 @@ def rows(
     batches: pl.DataFrame,
     participants: pl.DataFrame,
     participant_attributes: pl.DataFrame,
+    episode_attributes: pl.DataFrame,
     rulings: pl.DataFrame,
     attributions: pl.DataFrame,
     players: pl.DataFrame,
@@ -197,6 +199,7 @@ def rows(
         detail = f"{found.height:,} episodes {HANGS_UP}, so its rate says little of the agent"
         yield dict(zip(SERIES, series, strict=True)) | _doubt("hangs_up", found, detail) | {"user_kind": "simulated"}
     listed = pl.col("participant_id").is_in(participants["participant_id"].implode()).fill_null(False)
+    listed |= pl.col("episode_id").is_in(episode_attributes["episode_id"].implode())
     cut_off = players.filter("scored", pl.col("faults").list.contains("cut_off"))["episode_id"]
     was_cut_off = pl.col("episode_id").is_in(cut_off.implode())
     for user, theirs in each(current.with_columns(has_participant=listed, was_cut_off=was_cut_off), *USER):
@@ -204,6 +207,7 @@ def rows(
         are_raised = theirs.select(raised.any().alias(name) for name, raised, _ in EPISODE_CHECKS).row(0)
         for name, raised, meaning in compress(EPISODE_CHECKS, are_raised):
             found = theirs.filter(raised)
+            meaning = meaning.replace("{lacking}", what_is_lacking(found.height, found.filter(task_id="").height))
             yield user | _doubt(name, found, f"{found.height:,} of {theirs.height:,} episodes {meaning}")
         doubted = theirs.select("episode_id", "is_synthetic", "verdict_doubts").explode("verdict_doubts").drop_nulls()
         for doubt, found in each(doubted, "verdict_doubts"):

@@ -43,6 +43,11 @@ FILES = (
     "interventions",
     "cost",
     "history",
+    "measured",
+    "outcomes",
+    "goal_pursuit",
+    "outcome_calibration",
+    "outcome_history",
     "data_quality",
 )
 

@@ -28,6 +28,7 @@ class Success(PerUser, FromBatches, name="marts.success", grain=USER):
     abandoned: int = count("Episodes that a person left, which are not in the rate.")
     unjudged: int = count("Episodes of tasks whose assertions lack a verdict, which are not in the rate.")
     ungraded: int = count("Chats with no task or no reward, which are not in the rate.")
+    without_task: int = count("Those of them that have no task. The rest have no reward.")
     success_rate: float = rate("Successes ÷ episodes. Estimates success on tasks, and with people, like these.")
     ci_low: float = low("success_rate")
     ci_high: float = high("success_rate")
@@ -77,6 +78,7 @@ def rows(current: pl.DataFrame, tasks: pl.DataFrame) -> Iterator[Row]:
             "database_episodes": replayed.height,
             "unjudged": episodes["unjudged"].sum(),
             "ungraded": episodes["ungraded"].sum(),
+            "without_task": episodes.filter("ungraded", task_id="").height,
             "episodes": scored.height,
             "successes": scored["success"].sum(),
             "tasks": scored["task_id"].n_unique(),

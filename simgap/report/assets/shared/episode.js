@@ -45,7 +45,7 @@ function verdict(one, turnLink) {
       element("span", {className: "quiet"}, broken.clause))),
     (one.failed_checks ?? []).map((check) => element("p", {}, strong("Check that fails: "), breakable(check))),
     one.reward_trusted && paragraph("Not replayed: its verdict is the reward that its file gave."),
-    one.outcome === "ungraded" && paragraph("This chat has no task or no reward, so it is in no success rate."),
+    one.outcome === "ungraded" && paragraph(`This chat has no ${one.task_id ? "reward" : "task"}, so it is in no success rate.`),
   ];
 }
 
