@@ -224,6 +224,25 @@ def test_chats_become_tasks_that_a_simulator_plays(reader, quick_builds, workspa
     assert "A classifier tells mine from people" in reader.printed["simgap run"]
 
 
+@follows("docs/outcomes.md")
+def test_chats_with_outcomes_give_a_verdict_on_a_simulator(reader, quick_builds, workspace, provider):
+    meta = ({"topic": "parcels", "country": "Peru", "solved": at % 3 > 0} for at in range(24))
+    logs = (chat(at) | {"created_at": "2026-03-01", "meta": one} for at, one in enumerate(meta))
+    write_logs(workspace.root / "chats.jsonl", logs)
+    (workspace.root / "agent.py").write_text(AGENT)
+
+    def answer(request):
+        if "Answer one question" in request["messages"][0]["content"]:
+            return '{"verdict": "yes"}'
+        return "Good day! Could you find my parcel?" if len(request["messages"]) < 3 else "###STOP###"
+
+    provider.user = answer
+    reader.follow()
+    shown = reader.printed["simgap run"]
+    assert "stand in for your customers on resolved" in shown and "corrected by 24 labels, from 100.0%" in shown
+    assert query(workspace, block(reader.page, "sql"))[0]["mean"] == pytest.approx(2 / 3)
+
+
 @follows("docs/chat-logs.md")
 def test_the_example_logs_are_read_by_the_commands_beside_them(reader, quick_builds, workspace):
     Path("threads.jsonl").write_text(block(reader.page, "json"))

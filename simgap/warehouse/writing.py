@@ -1,6 +1,6 @@
 """Writing the tables of the next warehouse."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 import duckdb
@@ -88,11 +88,14 @@ class Writer:
     ) -> pl.DataFrame:
         """Write the shards' frames as they come, but for those of the table `returning`, which are returned."""
         parts: dict[type[Table], list[pl.DataFrame]] = defaultdict(list)
+        sizes = Counter[type[Table]]()
         for frames in shards:
             for name, frame in frames.items():
                 parts[table := tables[name]].append(frame)
-                if table is not returning and sum(part.estimated_size() for part in parts[table]) > BYTES_AT_ONCE:
+                sizes[table] += int(frame.estimated_size())
+                if table is not returning and sizes[table] > BYTES_AT_ONCE:
                     self.append(table, table.from_parts(parts.pop(table)))
+                    del sizes[table]
         returned = returning.from_parts(parts.pop(returning))
         for table, rest in parts.items():
             self.append(table, table.from_parts(rest))

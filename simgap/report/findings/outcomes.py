@@ -103,8 +103,8 @@ def _worst(rows: list[Row], kind: str) -> Finding | None:
 def _over_time(overall: Row, rows: list[Row]) -> Finding | None:
     if overall["change_p_value"] is not None and overall["change_p_value"] < ALPHA:
         day, moved = str(overall["changed_on"]), outcome_gap(overall["change"], overall)
-        after = [row for row in rows if row["kind"] == "day" and row["group_name"] >= day and row["examples"]]
-        row = overall | {"examples": after[0]["examples"] if after else []}
+        after = [one for one in rows if one["kind"] == "day" and one["group_name"] >= day and one["examples"]]
+        row: Row = overall | {"examples": after[0]["examples"] if after else []}
         test = f"{p_value(overall['change_p_value'])} after correction"
         return _finding(row, f"{row['outcome']} moved {moved} from about {day} on, with {test}{_to_read(row)}.")
     if odd_day := _worst(rows, "day"):

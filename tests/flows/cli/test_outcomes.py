@@ -63,7 +63,7 @@ def facts(workspace):
 def test_rows_of_a_table_give_what_records_do_and_the_ingest_names_what_it_left(simgap, workspace):
     logs = [chat(at, csat=[4, "4,5", None, "yes"][at % 4]) for at in range(12)]
     left = take(simgap, workspace, logs, "--no-build").out
-    assert "--field time=at --tag topic=meta.topic --attribute country=meta.country --outcome csat=meta.csat" in left
+    assert "--tag topic=meta.topic --attribute country=meta.country --outcome csat=meta.csat --field time=at" in left
     assert "useful" not in take(simgap, workspace, logs, *FLAGS, "--field", "time=at", "--no-build").out
     expected = facts(workspace)
     assert expected["t-1"] == ("2026-03-02T08:00:00", {"topic": "billing"}, {"country": "Kenya"}, {"csat": 4.5})
