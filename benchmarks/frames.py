@@ -89,6 +89,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
             domain=pl.lit("retail"),
             rules=pl.lit("tau1"),
             chat_episode_id=pl.lit(None, pl.String),
+            instruction=pl.lit(""),
             reward_basis=pl.lit(["DB"]),
             passes_idle=pl.col("task_id").is_in(list(idle)),
         )
@@ -101,6 +102,10 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "batches": batches,
         "set_aside": core.SetAside.from_rows([]),
         "tasks": tasks,
+        "tags": core.Tags.from_rows([]),
+        "episode_attributes": core.EpisodeAttributes.from_rows([]),
+        "outcome_values": core.Outcomes.from_rows([]),
+        "goal_words": pl.DataFrame(schema={"episode_id": pl.String, "text": pl.String}),
         "surveys": core.Surveys.from_rows([]),
         "features": core.Features.from_rows([]),
         "writing": core.Writing.from_rows([]),

@@ -57,7 +57,8 @@ def check(build: Build, marts: Frames, doubts: Sequence[Row] = ()) -> Path:
         text += "".join(f"\n- {escaped(reason.strip())}" for reason in reasons.splitlines() if reason)
         text += "\n\n" + escaped(f"Kept in {path}")
         show_in_prefect(text, key="simgap-failed-checks", description="Why the build published nothing")
-        raise GateFailed(f"the new warehouse failed its checks, so the old one stays.{reasons}\nKept in {path}")
+        stays = "the old one stays" if workspace.warehouse.exists() else "none is published"
+        raise GateFailed(f"the new warehouse failed its checks, so {stays}.{reasons}\nKept in {path}")
     with writing(draft) as writer:
         writer.append(ExpectationResults, ExpectationResults.from_rows(result.row for result in results))
         writer.append(DataQuality, DataQuality.from_rows(rows))

@@ -20,7 +20,7 @@ def own_results(build: Build) -> Iterator[Row]:
             stage(build_mart, name=f"marts.{query.name}")(build.draft, workspace.root, query)
         except SimgapError as error:
             failed.add(query.name)
-            yield _row(query, "warning", f"{str(error).removesuffix('.')}. That mart is not built")
+            yield _row(query, "warning", f"{str(error).rstrip('.!')}. That mart is not built")
     for query in read_queries(workspace.checks):
         if query.uses & failed:
             yield _row(query, "warning", f"{query.file} was not run, because a mart that it uses is not built")
@@ -42,7 +42,7 @@ def _check(draft: Path, root: Path, query: Query) -> Row:
     if not count:
         return _row(query, "gate", expected) | {"passed": True}
     show_rows(query.file, lines)
-    return _row(query, "gate", f"{expected} ({query.description}). Found: {count:,} rows") | {"affected": count}
+    return _row(query, "gate", f"{expected} ({query.description}). Found: {count:,}") | {"affected": count}
 
 
 def show_rows(check: str, lines: Sequence[str]) -> None:

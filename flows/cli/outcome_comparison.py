@@ -6,7 +6,7 @@ from simgap.compare.outcome import OnOutcome, OutcomeComparison
 
 _WHY = {
     "errors": "it would not pass if B's errors had gone as badly as the worst chat",
-    "missing_tasks": "B lacks the outcome on tasks or simulators where A has it",
+    "missing_tasks": "one side lacks the outcome on many chats, tasks or simulators where the other has it",
     "changed_simulator": "the two sides met different versions of a simulator",
     "too_little_data": "there is too little data",
 }

@@ -46,7 +46,7 @@ def forget(
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Erase a person or one conversation for good, and keep them out of later ingests."""
+    """Erase a person or a chat for good, later ingests included."""
     from simgap.store.erasing import CopiesRemain, finish_erasing
     from simgap.warehouse.withdraw import begin_forgetting
 

@@ -1,5 +1,6 @@
 """B minus A in one outcome, under each user that both met."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,7 @@ from simgap.warehouse.connection import connect, quoted
 from simgap.warehouse.marts.sides import are_other_simulators
 
 is_b, value = pl.col("is_b"), pl.col("value")
+_MOST_MISSING_APART = 0.1
 _JUDGED = "These are the judge's own answers. A correction learnt on one agent's chats is no proof for another's."
 _UNPAIRED = (
     "People's chats are not paired by task, so any change in who came, or what they asked, is in the difference."
@@ -129,11 +131,31 @@ def _difference(episodes: pl.DataFrame) -> OutcomeDifference | None:
         return None
     scale = scale_of(old["value"].to_numpy())
     if not _is_paired(episodes):
-        who = pl.coalesce("participant_id", "episode_id").rank("dense").cast(pl.Int64)
-        ours, theirs = ((side["value"].to_numpy(), side.select(who).to_series().to_numpy()) for side in (new, old))
-        return unpaired(*ours, *theirs, scale)
+        return _among_people(old, new, scale)
     tasks = _by_task(episodes)
-    return paired((tasks["b"] - tasks["a"]).to_numpy(), tasks["task"].to_numpy(), None, scale)
+    found = paired((tasks["b"] - tasks["a"]).to_numpy(), tasks["task"].to_numpy(), None, scale)
+    if not found or old["simulator"][0]:
+        return found
+    # A few people who each did many tasks are still a few people.
+    shared = episodes.drop_nulls("value").join(tasks, on="task").with_columns(value - (pl.col("a") + pl.col("b")) / 2)
+    if not (other := _among_people(shared.filter(~is_b), shared.filter(is_b), scale)):
+        return None
+    return OutcomeDifference(
+        found.value, min(found.low, other.low), max(found.high, other.high), max(found.p_value, other.p_value)
+    )
+
+
+def _among_people(old: pl.DataFrame, new: pl.DataFrame, scale: float) -> OutcomeDifference | None:
+    who = pl.coalesce("participant_id", "episode_id").rank("dense").cast(pl.Int64)
+    ours, theirs = ((side["value"].to_numpy(), side.select(who).to_series().to_numpy()) for side in (new, old))
+    return unpaired(*ours, *theirs, scale)
+
+
+def _differ_in_missing(old: pl.Series, new: pl.Series) -> bool:
+    """If one side has the outcome far more often, their means are of different kinds of chat."""
+    first, second = (side.null_count() / max(len(side), 1) for side in (old, new))
+    noise = math.sqrt(first * (1 - first) / max(len(old), 1) + second * (1 - second) / max(len(new), 1))
+    return abs(first - second) > max(_MOST_MISSING_APART, 2 * noise)
 
 
 def _by_task(episodes: pl.DataFrame) -> pl.DataFrame:
@@ -165,6 +187,10 @@ def _with_user(
     elif max(abs(found.low), abs(found.high)) <= margin:
         verdict = "same"
     cause: Cause | None = None if is_within(found) else "too_little_data"
+    # A simulator's errors are counted below.
+    ended = episodes.filter(pl.col("status") != "error") if key["simulator"] else episodes
+    if _differ_in_missing(*(ended.filter(side)["value"] for side in (~is_b, is_b))):
+        verdict, cause = "worse" if verdict == "worse" else "undecided", "missing_tasks"
     if key["simulator"]:
         # An agent must not pass by breaking off, or by skipping, the conversations that would have gone badly.
         worst = value.max() if settings.lower_is_better else value.min()

@@ -17,9 +17,18 @@ class OutcomeDifference(NamedTuple):
 
 
 def scale_of(values: Array) -> float:
-    """What a margin of 100 points stands for: 1 for a rate, and else two standard deviations, which one outlier moves
-    far less than it does the range."""
-    return 1.0 if is_rate(values) else 2 * float(values.std()) or 1.0
+    """What a margin of 100 points stands for: 1 for a rate, and else two standard deviations.
+
+    The outer twentieths are pulled in first, or one outlier would widen the margin until anything passed.
+    """
+    if is_rate(values):
+        return 1.0
+    pulled_in = values.clip(*np.quantile(values, (0.05, 0.95), method="nearest"))
+    if pulled_in.min() < pulled_in.max():
+        return 2 * float(pulled_in.std())
+    # Nearly all are alike, as refunds of 0 are. The rest count as far off as they usually are.
+    off = np.abs(values - pulled_in[0])
+    return 2 * float(off.clip(max=np.median(off[off > 0])).std()) if off.any() else 1.0
 
 
 def is_rate(values: Array) -> bool:

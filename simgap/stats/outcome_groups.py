@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import stdtr
 
 from simgap.episode.participants import MIN_GROUP
-from simgap.stats.intervals import Array, Difference, Estimate
+from simgap.stats.intervals import Array, Difference, Estimate, Z, t_quantile, wilson
 
 # So many moments are tried for a change over time, and a side needs so many days.
 MOST_SPLITS, FEWEST_DAYS = 12, 2
@@ -73,7 +73,7 @@ def means(sample: Sample, group: Array) -> list[tuple[Estimate, int]]:
     variance = np.maximum(variance, values.var() / sizes if sample.is_corrected else alike)
     found = (Difference(*one) for one in zip(mean.tolist(), variance.tolist(), fewest.tolist(), sizes, strict=True))
     is_rating = not sample.is_rate and len(values) > 5 * MOST_LEVELS and 2 < len(np.unique(values)) <= MOST_LEVELS
-    ends = (values.min(), values.max()) if is_rating else (-math.inf, math.inf)
+    ends = (values.min(), values.max()) if is_rating else (0 if values.min() >= 0 else -math.inf, math.inf)
     return [(_interval(one, sample, *ends), count) for one, count in zip(found, people.tolist(), strict=True)]
 
 
@@ -141,7 +141,11 @@ def _p_value(score: float, variance: float, freedom: int) -> float:
 
 def _interval(mean: Difference, sample: Sample, lowest: float, highest: float) -> Estimate:
     if sample.is_rate:
-        return mean._replace(value=min(1.0, max(0.0, mean.value))).as_rate()
+        rate, error = min(1.0, max(0.0, mean.value)), min(0.5, math.sqrt(mean.variance))
+        if sample.is_corrected and mean.clusters > 1 and min(rate, 1 - rate) < error:
+            # A corrected rate can land on an end, where its own spread would say that it rests on nothing.
+            return wilson(rate, (1 - error) / error * (Z / t_quantile(mean.clusters)) ** 2)
+        return mean._replace(value=rate).as_rate()
     found = mean.as_amount(lowest)
     return found if found.high is None else found._replace(high=min(found.high, highest))
 

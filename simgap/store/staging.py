@@ -17,6 +17,7 @@ from simgap.store.texts import delete_unused_texts, save_texts
 from simgap.store.twins import IncomingRecord, ids_for, is_another_run, party_of
 
 REDACTED = "redacted where they were stored"
+NOT_TAGGED = "not given their tags and attributes, because they are stored redacted (add --redact)"
 _KEPT = ("task", "recorded_reward", "survey", "recorded_settings", "conversation_id", "started_at")
 _BY_NAME = ("tags", "attributes", "outcomes")
 # Earlier releases did not keep these, so gaining them corrects nothing.
@@ -170,11 +171,12 @@ def _merge(
     episode_of: Callable[[sqlite3.Row], Episode],
     unredact: bool,
 ) -> str:
-    row, is_corrected = dict(staged), False
+    row, is_corrected, lacks_tags = dict(staged), False, False
     # Another copy of the conversation may lack the participant, task, reward, survey or settings that this one had.
     if _content(stored) != _content(row):
         old, new = from_row(db, stored).episode, episode_of(staged)
         if old.redacted and not (new.redacted or unredact):
+            lacks_tags = bool(new.tags.keys() - old.tags.keys() or new.attributes.keys() - old.attributes.keys())
             wordless = (*LABELS, "source_file", "started_at", "outcomes")
             new = replace(old, **{name: getattr(new, name) for name in wordless})
         elif old.redacted and not unredact and len(old.messages) == len(new.messages):
@@ -194,6 +196,7 @@ def _merge(
     if row["user_kind"] == "human":
         row["participant_id"] = row["participant_id"] or stored["participant_id"]
     changes = {
+        NOT_TAGGED: lacks_tags,
         "restored": stored["retracted"],
         "relabelled": any(stored[name] != row[name] for name in LABELS),
         "corrected": is_corrected,

@@ -108,8 +108,8 @@ def _read(path: Path, taken: Collection[str]) -> Query:
         with duckdb.connect(config=OFFLINE) as db:
             statements = db.extract_statements(text := read_text(path))
             # DuckDB turns a PIVOT into a statement that lists its columns, and then the SELECT.
-            kinds = [one.type for one in statements if one.query.strip() or one is statements[-1]]
-            if kinds != [duckdb.StatementType.SELECT]:
+            kinds = [one.type.name for one in statements if one.query.strip() or one is statements[-1]]
+            if kinds not in (["SELECT"], ["MULTI"]):
                 return query._replace(fault=f"{file}: line 1: should be one SELECT, and nothing else")
             tree = json.loads(db.execute("SELECT json_serialize_sql(?)", [text]).fetchall()[0][0])
     except InputError as error:

@@ -71,7 +71,8 @@ def _rows(mart: str, columns: set[str]) -> str | None:
     if mart == "outcomes":
         return f"SELECT * REPLACE (NULL::VARCHAR[] AS examples) FROM {table} WHERE is_shareable"
     if mart in ("outcome_calibration", "goal_pursuit"):
-        return f"SELECT * REPLACE (NULL::VARCHAR AS example_episode_id) FROM {table}"
+        enough = f"participants >= {MIN_GROUP}" if "participants" in columns else "true"
+        return f"SELECT * REPLACE (NULL::VARCHAR AS example_episode_id) FROM {table} WHERE {enough}"
     if mart == "persona_success" or not {"agent", "attribute"} <= columns:
         return None
     if "group_name" not in columns:

@@ -155,7 +155,7 @@ def test_chats_without_a_task_or_a_reward_are_stored_and_in_no_rate_with_or_with
     assert rows(workspace, "SELECT status, success, user_turns FROM core.episodes") == [("finished", None, 1)] * 4
     found = rows(workspace, "SELECT benchmark, episodes, errors, ungraded, success_rate FROM marts.success ORDER BY 1")
     assert found == [("demo-retail", 0, 0, 2, None), ("support", 0, 0, 2, None)]
-    assert "2 conversations have no task," in shown and "recorded reward" not in shown
+    assert "2 conversations have no task (1) or no reward (1)" in shown and "recorded reward" not in shown
 
 
 def test_a_table_saved_by_r_has_no_group_named_na(workspace):

@@ -21,6 +21,9 @@ MISSING = {*BLANKS, "na", "none", "\\n"}
 _PASSES = "true yes pass passed success successful succeeded correct resolved solved"
 _FAILURES = "false no fail failed failure unsuccessful incorrect wrong unresolved unsolved notresolved notsolved"
 VERDICTS = dict.fromkeys(_PASSES.split(), True) | dict.fromkeys(_FAILURES.split(), False)
+# As help desks write a rating that was not given, and as Go and .NET write a time that was not.
+_UNRATED = {*MISSING, "skipped", "unknown", "unrated", "undefined", "offered", "unoffered"}
+_NO_TIME = "0001-01-01"
 _FIELD_OF = {"tag": "tags", "attribute": "attributes", "outcome": "outcomes"}
 _LONGEST = 200
 
@@ -61,9 +64,18 @@ def without_dropped(episode: Episode, layout: Layout) -> Episode:
     return episode
 
 
+def as_fact(value: Json, key: str) -> float | str | None:
+    return as_outcome(value, key) if key.startswith("outcome:") else _as_group(value, key)
+
+
 def as_time(value: Json) -> str | None:
     """In UTC, which a time without a zone is taken to be."""
-    if value is None or value != value or (text := str(value).strip()).casefold() in MISSING:
+    if (
+        value is None
+        or value != value
+        or (text := str(value).strip()).casefold() in MISSING
+        or text.startswith(_NO_TIME)
+    ):
         return None
     with suppress(ValueError, OverflowError, OSError):
         if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
@@ -84,7 +96,7 @@ def as_outcome(value: Json, key: str = "outcome:") -> float | None:
     if value is None or value != value:
         return None
     if isinstance(value, str):
-        if (text := value.strip()).casefold() in MISSING:
+        if (text := value.strip()).casefold() in _UNRATED:
             return None
         with suppress(ValueError):
             # 1,200 could be either, and is refused.

@@ -15,7 +15,7 @@ from simgap._util.jsontext import Json, Record
 from simgap.episode.providers import openai_responses
 from simgap.errors import bad_file
 from simgap.ingest.formats import chat_logs, helpdesk
-from simgap.ingest.formats.facts import as_time
+from simgap.ingest.formats.facts import as_fact, as_time
 from simgap.ingest.formats.hints import hints
 from simgap.ingest.formats.layout import (
     CALLERS,
@@ -231,7 +231,7 @@ def _record(key: str, names: list[str], rows: list[tuple[Json, ...]], sides: Lay
         if name == "participant_id" or name.startswith("attribute:"):
             # On the agent's rows, the column may name the agent.
             values = tuple(value for value, role in zip(values, roles, strict=True) if role == "user") or values
-        given = (value if is_fact(name) else cell(name, value) for value, _ in groupby(values))
+        given = (as_fact(value, name) if is_fact(name) else cell(name, value) for value, _ in groupby(values))
         distinct = list({str(value): value for value in given if value is not None}.values())
         if len(distinct) > 1:
             one, other = (repr(str(value)[:60]) for value in distinct[:2])

@@ -78,15 +78,15 @@ def writes_like_people(
     """From one agent's rows of `marts.behaviour_gap` and `giveaways`. Beside scores, the terminal shows only one."""
     for at, row in enumerate(gaps):
         finding = _of_simulator(row, [one for one in differences if one["simulator"] == row["simulator"]])
-        if finding.next_step == _PLAN and (has_scores or row["off_goal"] is not None):
+        if finding.next_step == _PLAN and (has_scores or row.get("off_goal") is not None):
             finding.next_step = None if has_scores or has_outcomes else OWN_OUTCOME
-        finding.in_terminal = not has_scores or bool(row["off_goal"]) or (at == 0 and row["auc"] is not None)
+        finding.in_terminal = not has_scores or bool(row.get("off_goal")) or (at == 0 and row["auc"] is not None)
         yield finding
 
 
 def _of_simulator(row: Row, differences: list[Row]) -> Finding:
     name = row["simulator"]
-    if row["off_goal"]:
+    if row.get("off_goal"):
         claim = (
             f"{name} does not pursue its goal, so it does not pass for people, however it writes. Its words fit its "
             f"own goal better than another {row['relevance']:.0%} of the time, where 50% is chance and your customers' "

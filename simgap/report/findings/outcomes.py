@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from simgap._util.figures import Row, outcome_gap, outcome_value, p_value, percent, series_name
+from simgap.episode.participants import MIN_GROUP
 from simgap.report.findings.finding import Finding, from_row
 from simgap.report.findings.sentences import ALPHA
 from simgap.warehouse.shareable import outcome_attribute
@@ -43,10 +44,17 @@ def _overall(row: Row) -> Finding:
     if not row["episodes"]:
         return _finding(row, f"{about} is not worked out yet.", next_step=step)
     people = f" of {row['participants']:,} people" if (row["participants"] or row["episodes"]) < row["episodes"] else ""
-    claim = f"{about} is {_figure(row)}, in {row['episodes']:,} chats{people}."
+    claim = f"{about} is {_figure(row)}, in {row['episodes']:,} chat{'s' * (row['episodes'] > 1)}{people}."
     lacking = f"{missing:,} more lack it, and may have gone otherwise." if missing else None
     is_waiting = missing > row["episodes"] / 20
-    return _finding(row, claim, lacking, *_of_the_judge(row), next_step=step if is_waiting else None)
+    return _finding(
+        row,
+        claim,
+        lacking,
+        *_of_the_judge(row),
+        next_step=step if is_waiting else None,
+        names_small_group=not row["is_shareable"],
+    )
 
 
 def _of_the_judge(row: Row) -> Iterator[str]:
@@ -136,7 +144,15 @@ def stands_in(row: Row) -> Finding:
     is_open = row["verdict"] == "undecided" and not row["reason"]
     step = "To settle whether a simulator stands in, make tasks of more chats and simulate them." if is_open else None
     examples = list(filter(None, [row["example_episode_id"]]))
-    return from_row("outcome_gap", row, claim, judge, examples=examples, next_step=step)
+    return from_row(
+        "outcome_gap",
+        row,
+        claim,
+        judge,
+        examples=examples,
+        next_step=step,
+        names_small_group=row["participants"] < MIN_GROUP,
+    )
 
 
 def shifted(row: Row) -> Finding:

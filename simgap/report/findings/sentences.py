@@ -236,6 +236,9 @@ def no_comparison(success: list[Row], scope: Row) -> Finding:
     elif human and (played := [row["simulator"] for row in success if row["simulator"] and row["ungraded"]]):
         claim = f"The episodes of {listed(played)} have no verdict, so no gap in success can be measured."
         step = OWN_OUTCOME
+    elif human and all(row["reward_trusted"] for row in success if row["episodes"]):
+        step = "No pack has these tasks, so `simgap run` cannot play them. Ingest a simulator's episodes on them, or "
+        step += "write a pack with `simgap benchmark new`."
     elif human:
         step = "Put that agent's name and a simulator in study.toml, then `simgap run`."
     elif simulated:

@@ -81,7 +81,7 @@ EPISODE_CHECKS: tuple[tuple[str, pl.Expr, str], ...] = (
         # Where all of a user's episodes are plainly chats, nobody expects a rate.
         pl.col("ungraded") & ~((pl.col("task_id") == "") | pl.col("task_id").str.starts_with(CHAT_TASK)).all(),
         "have {lacking}, so they have no verdict and are in no rate. "
-        "If they are of a benchmark's tasks, check their task_id, and add that pack",
+        "If they are of a benchmark's tasks, check their task_id, and add that pack or a reward with --trust-reward",
     ),
     (
         "empty_user_message",

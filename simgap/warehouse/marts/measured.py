@@ -56,8 +56,8 @@ def _check(
     both = episodes.drop_nulls("value").join(labels, on="episode_id", how="left", maintain_order="left")
     given = both["value_right"].to_numpy()
     count, name = int(np.count_nonzero(~np.isnan(given))), settings.checked_against
-    if settings.question and not is_rate(given[~np.isnan(given)]):
-        return None, count, f"{name} is not yes or no, as the judge's answer is"
+    if count and is_rate(both["value"].to_numpy()) != is_rate(given[~np.isnan(given)]):
+        return None, count, f"only one of it and {name} is yes or no"
     found = corrected(both["value"].to_numpy(), given, both["person"].to_numpy()) if count else None
     return (
         found,

@@ -27,6 +27,7 @@ class OutcomeCalibration(PerSimulator, name="marts.outcome_calibration", grain=[
     source: str = column("The `log`, a `function` of the study, or its `judge`.")
     is_rate: bool = column("It is yes or no, so the means are shares.")
     pairs: int = count("People's chats that have it, and a simulation that does.")
+    participants: int = count("People among the pairs. With under 5, no shared copy has the row.")
     missing: float = rate("The share of the simulator's episodes that lack it, errors included.")
     mean: float = number("The simulator's, over the pairs.")
     human_mean: float = number("People's.")
@@ -96,6 +97,7 @@ def _of_pairs(ours: Measured, theirs: Measured, pairs: pl.DataFrame, is_off_goal
         "source": ours.source,
         "is_rate": bool(pairs["value"].is_in([0.0, 1.0]).all() and ours.episodes["value"].is_in([0.0, 1.0]).all()),
         "pairs": pairs.height,
+        "participants": pairs["person"].n_unique(),
         "missing": missing,
         "mean": simulated.mean(),
         "human_mean": human.mean(),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
+from itertools import permutations
 
 import numpy as np
 import polars as pl
@@ -144,6 +145,7 @@ def _of_outcome(one: Measured, dimensions: dict[str, tuple[str, pl.Series]]) -> 
             first = date.fromisoformat(dated.unique().sort()[step.day])
             overall |= {"changed_on": first, "change": step.value, "change_p_value": step.p_value}
     if is_people:
+        overall["is_shareable"] = everyone["participants"] >= MIN_GROUP
         _withhold(found, having["person"], {name: groups.filter(has_value) for name, (_, groups) in dimensions.items()})
     return [overall, *found]
 
@@ -196,7 +198,10 @@ def _withhold(found: list[Row], people: pl.Series, groups: dict[str, pl.Series])
             if not 0 < people.filter(is_left).n_unique() < MIN_GROUP:
                 break
             row["is_shareable"] = False
-    # One attribute may divide another's groups, as countries do regions.
+    for outer, inner in permutations(groups, 2):
+        own = [row for row in shown if row["dimension"] == inner and row["is_shareable"]]
+        _withhold_nested(own, pl.DataFrame({"person": people, "outer": groups[outer], "inner": groups[inner]}))
+    # Sums of several attributes' groups may single people out too.
     of_people = [row for row in shown if row["kind"] == ATTRIBUTE and row["is_shareable"]]
     if len({row["dimension"] for row in of_people}) > 1:
         ids = people.cast(pl.String)
@@ -204,6 +209,18 @@ def _withhold(found: list[Row], people: pl.Series, groups: dict[str, pl.Series])
         while telling := exposing(set(ids), members):
             members.pop(min(telling))
             of_people.pop(min(telling))["is_shareable"] = False
+
+
+def _withhold_nested(shown: list[Row], episodes: pl.DataFrame) -> None:
+    """An area's figures minus those of its topics that are shown give the rest. `shown` has the smallest first."""
+    homes = episodes.group_by("inner").agg(pl.col("outer").first(), is_nested=pl.col("outer").n_unique() == 1)
+    home = dict(homes.filter("is_nested").drop_nulls().select("inner", "outer").rows())
+    if nested := [row for row in shown if row["group_name"] in home]:
+        rest = episodes.filter(~pl.col("inner").is_in([row["group_name"] for row in nested]).fill_null(False))
+        left = rest.group_by("outer").agg(pl.col("person").n_unique()).filter(pl.col("person") < MIN_GROUP)
+        for outer in left["outer"]:
+            for row in [row for row in nested if home[row["group_name"]] == outer][:1]:
+                row["is_shareable"] = False
 
 
 def _codes(names: pl.Series) -> Array:

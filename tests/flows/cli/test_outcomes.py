@@ -4,12 +4,14 @@ import csv
 import json
 import random
 
+import httpx
 import pytest
 
 from simgap.warehouse.connection import connect, records
 from tests.chats import AGENT
 from tests.provider import case_in
 from tests.support import PRICES, ROOT, contents, query, said, stored, write_logs
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("quick_builds")
 
@@ -71,9 +73,10 @@ def test_rows_of_a_table_give_what_records_do_and_the_ingest_names_what_it_left(
     workspace.store_file.unlink()
     with (path := workspace.root / "rows.csv").open("w", newline="") as file:
         rows = [{"id": c["id"], "timestamp": c["at"], **c["meta"], **m} for c in logs for m in c["messages"]]
+        rows = [row | {"csat": "NA"} if row["role"] == "user" else row for row in rows]
         (writer := csv.DictWriter(file, rows[0])).writeheader()
         writer.writerows(rows)
-    assert "--outcome csat=csat" in simgap("ingest", path, *WHO, "--no-build").out
+    assert "--tag topic=topic" in simgap("ingest", path, *WHO, "--no-build").out
     assert simgap("ingest", path, *WHO, *(flag.replace("meta.", "") for flag in FLAGS), "--no-build").status == 0
     assert facts(workspace) == expected
 
@@ -275,7 +278,7 @@ def test_the_gate_and_the_history_follow_an_outcome(simgap, workspace):
     assert "There are: minutes" in simgap("compare", "bot", "flaky", "--outcome", "mins").err
 
 
-def test_a_teams_marts_use_each_other_and_its_files_outlast_builds_and_are_not_shared(simgap, workspace):
+def test_a_teams_marts_use_each_other_and_its_files_outlast_builds_and_are_not_shared(simgap, workspace, prefect_url):
     workspace.marts.mkdir()
     (workspace.root / "tickets.csv").write_text("id,team\nt-0,zebra\nt-1,zebra\n")
     (workspace.marts / "a_total.sql").write_text(
@@ -285,7 +288,13 @@ def test_a_teams_marts_use_each_other_and_its_files_outlast_builds_and_are_not_s
         "SELECT team FROM core.episodes JOIN 'tickets.csv' ON id = conversation_id"
     )
     assert take(simgap, workspace, map(chat, range(6))).status == 0
+    (workspace.marts / "wide.sql").write_text("PIVOT marts.joined ON team USING count(*)")
     assert simgap("build").status == 0
+    named = {"task_runs": {"name": {"like_": "marts.joined"}}}
+    wait_for(
+        lambda: httpx.post(f"{prefect_url}/task_runs/filter", json=named, trust_env=False).raise_for_status().json()
+    )
+    assert query(workspace, "FROM marts.wide") == [{"zebra": 2}]
     assert query(workspace, "FROM marts.a_total") == [{"team": "zebra", "n": 2}]
     comment = query(workspace, "SELECT comment FROM duckdb_tables() WHERE table_name = 'a_total'")
     assert comment == [{"comment": "Chats of each team."}]
@@ -331,3 +340,49 @@ def test_a_check_that_returns_rows_holds_the_build_back_and_shows_them_only_in_t
     assert ran.status == 1 and "checks/scale.sql" in ran.err and "value = 4711" in ran.err
     assert query(workspace, "SELECT count(*) AS n FROM core.episodes") == [{"n": 3}]
     assert not any(b"4711" in held for held in contents(workspace.failed_checks).values())
+
+
+def test_no_shared_file_has_one_persons_outcome_or_the_means_to_work_it_out(simgap, workspace):
+    def spent(at):
+        area, topic = ("a", "rare") if at == 0 else ("a", "a1") if at < 21 else ("b", f"b{at % 2}")
+        return chat(at, area=area, topic=topic if at < 55 else f"x{at}", debt=None if at else 31337)
+
+    take(simgap, workspace, map(spent, range(61)), *FLAGS, "--tag", "area=meta.area", "--outcome", "debt=meta.debt")
+    simgap("export", "p.duckdb", "--format", "warehouse")
+    simgap("report", "--no-open")
+    with connect(workspace.root / "p.duckdb") as db:
+        shown = db.execute("SELECT outcome, group_name FROM marts.outcomes WHERE kind <> 'attribute'").fetchall()
+    assert sorted(shown) == [("csat", name) for name in ("a", "all", "b", "b0", "b1")]
+    assert "31,337" not in (workspace.report / "index.html").read_text(encoding="utf-8")
+
+
+def test_tags_are_not_added_unredacted_to_redacted_chats_and_the_ingest_says_so(simgap, workspace):
+    take(simgap, workspace, map(chat, range(3)), "--redact", "--no-build")
+    assert "3 not given their tags" in take(simgap, workspace, map(chat, range(3)), *FLAGS, "--no-build").out
+    take(simgap, workspace, map(chat, range(3)), *FLAGS, "--redact", "--no-build")
+    assert facts(workspace)["t-0"][1] == {"topic": "returns"}
+
+
+def test_peoples_gate_is_not_passed_by_an_outlier_or_by_unrated_chats_nor_failed_by_two_people(simgap, workspace):
+    def side(agent, benchmark, values, more=lambda at: {}):
+        logs = [
+            {"x": x, "messages": said(f"{agent} {benchmark} {at}", "Yes.")} | more(at) for at, x in enumerate(values)
+        ]
+        path = write_logs(workspace.root / f"{agent}{benchmark}.jsonl", logs)
+        simgap("ingest", path, "--human", "--agent", agent, "--benchmark", benchmark, "--outcome", "x=x", "--no-build")
+
+    side("a", "outlier", [1e6, *(100 + at % 9 for at in range(999))])
+    side("b", "outlier", [10 + at % 3 for at in range(1000)])
+    side("a", "unrated", [4 + (at % 10 > 0) for at in range(300)])
+    side("b", "unrated", [5 if at < 100 else "skipped" for at in range(300)])
+    for agent, levels in (("a", (5, 2)), ("b", (4, 1))):
+        side(
+            agent,
+            "few",
+            [levels[at // 30] for at in range(60)],
+            lambda at, a=agent: {"task_id": at % 30, "participant_id": f"{a}{at // 30}"},
+        )
+    simgap("build")
+    for benchmark in ("outlier", "unrated", "few"):
+        ran = simgap("compare", "a", "b", "--outcome", "x", "--fail-if-worse", "--benchmark", benchmark)
+        assert ran.status == 3, ran.out + ran.err

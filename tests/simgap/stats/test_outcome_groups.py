@@ -78,3 +78,9 @@ def test_labels_from_the_happy_alone_are_seen_to_be_no_random_sample():
     judged, people = np.where(rng.random(2000) < 0.8, true, 1 - true), np.arange(2000)
     assert corrected(judged, np.where(rng.random(2000) < 0.02 + 0.2 * true, true, np.nan), people).is_selected
     assert not corrected(judged, np.where(rng.random(2000) < 0.15, true, np.nan), people).is_selected
+
+
+def test_a_corrected_rate_that_lands_past_an_end_keeps_a_wide_interval():
+    values = np.array([1.1] * 6 + [1.1, 1.1, -3] * 10)
+    (small, _), _ = means(sample(values, is_rate=True, is_corrected=True), (np.arange(36) >= 6).astype(int))
+    assert small.value == small.high == 1 and small.low < 0.6

@@ -20,7 +20,7 @@ def add_suite(workspace, text):
 
 
 def example(language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / "checks.md").read_text(encoding="utf-8"), re.S)[1]
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / "checks.md").read_text(encoding="utf-8"), re.S)[-1]
 
 
 def test_the_documented_suite_passes_and_then_keeps_too_little_data_from_being_published(workspace, tmp_path):

@@ -188,7 +188,7 @@ def test_a_star_gives_a_role_to_all_who_go_by_their_own_names(workspace, ingest)
 
 def test_a_chat_that_the_customer_never_answered_is_not_said_to_have_a_trusted_reward(ingest):
     (file,) = ingest("id,role,text\n1,user,Hi\n1,bot,Hello\n2,bot,Welcome\n").files
-    assert [(kind.trusted, kind.ungraded, count) for kind, count in file.kinds.items()] == [(False, True, 2)]
+    assert [(kind.trusted, kind.ungraded, count) for kind, count in file.kinds.items()] == [(False, "no task", 2)]
 
 
 def test_a_customer_whose_id_pandas_made_a_decimal_is_forgotten_and_kept_out(workspace, ingest):
