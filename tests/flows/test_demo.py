@@ -200,8 +200,11 @@ def test_failures_are_of_every_type_and_the_hasty_simulator_is_blamed_for_its_ow
 def test_every_mart_that_it_can_fill_is_filled_and_marked_synthetic(demo):
     names = [name for table in published_tables() if (name := table.qualified_name()).startswith("marts.")]
     marts = {name: query(demo[0], f"FROM {name}") for name in names}
-    # The demo tunes nothing.
-    assert {name for name, rows in marts.items() if not rows} == {"marts.tuning"}
+    # The demo tunes nothing, and has no chats or outcomes.
+    empty = {
+        f"marts.{name}" for name in ("tuning", "outcomes", "outcome_calibration", "outcome_history", "goal_pursuit")
+    }
+    assert {name for name, rows in marts.items() if not rows} == empty
     assert [name for name, rows in marts.items() if not all(row["is_synthetic"] for row in rows)] == []
 
 

@@ -4,8 +4,9 @@ import csv
 import json
 import random
 
-import httpx
 import pytest
+from prefect import get_client
+from prefect.client.schemas.filters import TaskRunFilter
 
 from simgap.warehouse.connection import connect, records
 from tests.chats import AGENT
@@ -195,6 +196,7 @@ def test_one_function_grades_both_sides_once_and_a_simulator_that_recites_is_fla
     calls = (workspace.root / "calls").read_text()
     assert simgap("build").status == 0 and (workspace.root / "calls").read_text() == calls
     assert query(workspace, "SELECT count(*) AS n FROM core.outcomes") == [{"n": 360}]
+    assert query(workspace, "SELECT simulator FROM marts.goal_pursuit WHERE off_goal") == [{"simulator": "reciter"}]
 
 
 def test_a_function_that_fails_on_some_chats_is_reported_without_their_words(simgap, workspace):
@@ -290,10 +292,8 @@ def test_a_teams_marts_use_each_other_and_its_files_outlast_builds_and_are_not_s
     assert take(simgap, workspace, map(chat, range(6))).status == 0
     (workspace.marts / "wide.sql").write_text("PIVOT marts.joined ON team USING count(*)")
     assert simgap("build").status == 0
-    named = {"task_runs": {"name": {"like_": "marts.joined"}}}
-    wait_for(
-        lambda: httpx.post(f"{prefect_url}/task_runs/filter", json=named, trust_env=False).raise_for_status().json()
-    )
+    with get_client(sync_client=True) as client:
+        wait_for(lambda: client.read_task_runs(task_run_filter=TaskRunFilter(name={"like_": "marts.joined"})))
     assert query(workspace, "FROM marts.wide") == [{"zebra": 2}]
     assert query(workspace, "FROM marts.a_total") == [{"team": "zebra", "n": 2}]
     comment = query(workspace, "SELECT comment FROM duckdb_tables() WHERE table_name = 'a_total'")

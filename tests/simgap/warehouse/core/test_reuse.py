@@ -64,7 +64,8 @@ def test_after_every_kind_of_change_an_incremental_build_equals_a_full_one_by_wo
     first = tables(workspace)
 
     simulate_batch(workspace, "main")
-    ingest("added", [log(0, False, participant_id="added")])
+    known = {"tags": {"topic": "lamps"}, "attributes": {"country": "Peru"}, "outcomes": {"csat": 4}}
+    ingest("added", [log(0, False, participant_id="added", user_kind="human", reason="log_end", **known)])
     ingest("relabelled", [log(20, participant_id="relabelled")], "other")
     ingest("corrected", [log(22, participant_id="corrected", survey={"reuse": "No"})])
     retract(workspace, tmp_path / "retracted", None, undo=False)
