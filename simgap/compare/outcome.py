@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from simgap._util.figures import listed
 from simgap.compare.answer import Gated
-from simgap.compare.result import sides_of
+from simgap.compare.result import is_b, sides_of
 from simgap.compare.sides import NothingToCompare, Question, Side, Stored, numbered, on_shared_versions
 from simgap.episode.frames import Row, each
 from simgap.errors import InputError
-from simgap.stats.gate import Cause, Outcome
+from simgap.stats.gate import Cause, Outcome, gravest
 from simgap.stats.holm import holm
 from simgap.stats.intervals import ALPHA
 from simgap.stats.outcome_difference import OutcomeDifference, is_rate, paired, scale_of, unpaired
@@ -21,7 +21,7 @@ from simgap.study.settings import OutcomeSettings, Study
 from simgap.warehouse.connection import connect, quoted
 from simgap.warehouse.marts.sides import are_other_simulators
 
-is_b, value = pl.col("is_b"), pl.col("value")
+value = pl.col("value")
 _MOST_MISSING_APART = 0.1
 _JUDGED = "These are the judge's own answers. A correction learnt on one agent's chats is no proof for another's."
 _UNPAIRED = (
@@ -103,8 +103,7 @@ def compare_outcome(
     ]
     # As for success: people can fail the gate, and else simulators decide.
     causes = [one.undecided_because for one in [one for one in users if one.simulator] or users]
-    gravest: tuple[Cause, ...] = "changed_simulator", "errors", "missing_tasks", "too_little_data"
-    cause = next((one for one in gravest if one in causes or (one == "missing_tasks" and unmet)), None)
+    cause = gravest([*causes, "missing_tasks" if unmet else None])
     has_failed = any(one.gate == "fail" for one in users)
     caveats = [_JUDGED] * bool(settings.question) + [_UNPAIRED] * any(not one.is_paired for one in users)
     return OutcomeComparison(

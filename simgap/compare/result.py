@@ -21,7 +21,7 @@ from simgap.compare.sides import (
 )
 from simgap.episode.frames import SERIES, Row, each
 from simgap.stats.agent_difference import AgentDifference, agent_difference, moved_tasks
-from simgap.stats.gate import Cause, Outcome, gate
+from simgap.stats.gate import Cause, Outcome, gate, gravest
 from simgap.stats.holm import holm
 from simgap.stats.intervals import Array
 from simgap.stats.trials import Outcomes
@@ -218,8 +218,7 @@ def _gate(
     causes = {one.undecided_because for one in deciding}
     causes |= {"errors" if one.a_errors or one.b_errors else "missing_tasks" for one in unscored}
     causes |= {"errors" if problem == "erred" else "missing_tasks" for problem in problems}
-    gravest: tuple[Cause, ...] = "changed_simulator", "errors", "missing_tasks", "too_little_data"
-    cause = next((one for one in gravest if one in causes), None)
+    cause = gravest(causes)
     return "undecided" if cause else "pass", cause
 
 

@@ -1,5 +1,6 @@
 """Whether a new agent may be released."""
 
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 from simgap.stats.agent_difference import AgentDifference, Verdict
@@ -31,6 +32,12 @@ def gate(found: AgentDifference, verdict: Verdict, margin: float, missing: Array
     if found.shortfall <= margin or lost > margin:
         return Gate("undecided", supported, "missing_tasks")
     return Gate("undecided", supported, "errors" if _rests_on_errors(found, margin) else "too_little_data")
+
+
+def gravest(causes: Container[Cause | None]) -> Cause | None:
+    """The one to give, of several users' reasons why the gate cannot decide."""
+    ranked: tuple[Cause, ...] = "changed_simulator", "errors", "missing_tasks", "too_little_data"
+    return next((one for one in ranked if one in causes), None)
 
 
 def _rests_on_errors(found: AgentDifference, margin: float) -> bool:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -128,9 +127,8 @@ def _marts_in(tree: Json) -> Iterator[str]:
 
 
 def _explained(file: str, text: str, error: duckdb.Error) -> str:
-    cause, line = str(error).partition("\n")[0], None
-    with suppress(TypeError):
-        line = int(re.search(r"(?m)^LINE (\d+):", str(error))[1])  # type: ignore[index]
+    cause, marked = str(error).partition("\n")[0], re.search(r"(?m)^LINE (\d+):", str(error))
+    line = int(marked[1]) if marked else None
     if line is None and (named := re.search(r"""["']([^"']+)["']""", cause)) and named[1] in text:
         line = text.count("\n", 0, text.index(named[1])) + 1
     if not isinstance(error, _QUOTABLE):
