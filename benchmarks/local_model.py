@@ -1,53 +1,84 @@
-"""A real model plays the people of ../shared/people, and is then tuned by personas and by a prompt search.
+"""Small real models learn to write as the customers of ../shared/people/star do, and are tested on others of them.
 
-    python benchmarks/local_model.py http://127.0.0.1:11434/v1 MODEL FOLDER
+    python benchmarks/local_model.py PYTHON FOLDER [fine-tune] [examples]
 
-Prints the figures of docs/chats.md and docs/tuning.md. With the same folder, it goes on from where it stopped.
+PYTHON is one with torch and transformers, which runs small_model.py. Prints the figures of docs/tuning.md. With the
+same folder, it goes on from where it stopped.
 """
 
+import os
+import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
-CHATS = Path(__file__).resolve().parents[2] / "shared" / "people" / "oasst1.jsonl.gz"
-# The assistant that these people met cannot be run, so the simulator meets one that gives a fixed reply.
-AGENT = 'def respond(messages, tools):\n    return "Here is a short answer. Would you like to know anything else?"\n'
-MODEL = 'model = "openai/{}"\napi_base = "{}"\ninput_cost_per_token = 0\noutput_cost_per_token = 0\nseed = 1'
-STUDY = """\
-benchmark = "oasst"
-trials = 1
-concurrency = 8
-[conversation]
-max_steps = 1
-[agents.assistant]
-callable = "agent.py:respond"
-[simulators.local]
-{0}
-temperature = 0.7
-max_tokens = 60
+CHATS = Path(__file__).resolve().parents[2] / "shared" / "people" / "star.jsonl.gz"
+SIMGAP, SMALL_MODEL = Path(sys.executable).with_name("simgap"), Path(__file__).resolve().with_name("small_model.py")
+SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SIMULATOR = """
+[simulators.{name}]
+model = "openai/{model}"
+api_base = "http://127.0.0.1:{port}/v1"
+allow_human_text = true
+input_cost_per_token = 0
+output_cost_per_token = 0
+temperature = {temperature}
+max_tokens = 50
 allow_cut_off = true
-[judge]
-{0}
-max_tokens = 200
-rules_on = []
+timeout = 3600
 """
-SIMGAP = Path(sys.executable).with_name("simgap")
+TEMPERATURE = 0.8
+# Fewer than the default, because the larger model takes seconds for each.
+TURNS_WITH_EXAMPLES = "240"
 
 
-def main(url: str, model: str, folder: str) -> None:
-    def simgap(*words: str | Path) -> None:
+def main(python, folder, *parts):
+    # With glibc, PyTorch otherwise spends a third of its time on asking for memory and giving it back.
+    os.environ |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 32), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with subprocess.Popen([python, SMALL_MODEL, "serve", str(port)], stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            # Each has a workspace of its own, so that it is the first use of the test people.
+            for part in parts or ("fine-tune", "examples"):
+                {"fine-tune": fine_tune, "examples": examples}[part](python, Path(folder, part).resolve(), port)
+        finally:
+            server.terminate()
+
+
+def started(folder, port, **models):
+    """A workspace with the chats and these simulators. Returns a function that runs a command in it."""
+
+    def simgap(*words):
         print("$ simgap", *words, flush=True)
         subprocess.run([SIMGAP, *words], cwd=folder, check=True)
 
-    Path(folder).mkdir(exist_ok=True)
-    Path(folder, "agent.py").write_text(AGENT)
-    Path(folder, "study.toml").write_text(STUDY.format(MODEL.format(model, url)))
-    simgap("ingest", CHATS, "--human", "--agent", "assistant", "--benchmark", "oasst")
-    simgap("benchmark", "from-chats", "oasst")
-    simgap("backfill", "local")
-    simgap("tune", "local", "--name", "personas")
-    simgap("tune", "local", "--name", "searched", "--prompt", "--episodes", "160")
-    simgap("sql", "SELECT simulator, human_episodes, auc, ci_low, ci_high, p_value, coverage FROM marts.behaviour_gap")
+    folder.mkdir(parents=True, exist_ok=True)
+    tables = (
+        SIMULATOR.format(name=name, model=one, port=port, temperature=TEMPERATURE) for name, one in models.items()
+    )
+    (folder / "study.toml").write_text("concurrency = 64\n" + "".join(tables))
+    for tuned in folder.glob("tuned/*/simulator.toml"):
+        tuned.write_text(re.sub(r"127\.0\.0\.1:\d+", f"127.0.0.1:{port}", tuned.read_text()))
+    fields = "--field", "participant_id=customer", "--outcome", "completed=meta.completed"
+    simgap("ingest", CHATS, "--human", "--agent", "wizard", "--benchmark", "star", *fields)
+    return simgap
+
+
+def fine_tune(python, folder, port):
+    simgap = started(folder, port, prompted=SMALL, trained=folder / "model")
+    if not (folder / "train.jsonl").exists():
+        simgap("export", "train.jsonl", "--format", "fine-tune")
+    if not (folder / "model").exists():
+        subprocess.run([python, SMALL_MODEL, "train", SMALL, "train.jsonl", "model"], cwd=folder, check=True)
+    simgap("tune", "prompted", "--test", "trained")
+
+
+def examples(python, folder, port):
+    simgap = started(folder, port, prompted=LARGE)
+    simgap("tune", "prompted", "--examples", "--name", "shown", "--turns", TURNS_WITH_EXAMPLES)
 
 
 if __name__ == "__main__":

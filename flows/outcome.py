@@ -49,7 +49,7 @@ class Outcome(Struct):
         if any(check.player.usage.calls for check in self.checks):
             yield f"Checked {len(self.checks)} new models first. Cost: {_cost(cost_of_checks(self.checks))}."
         for run in self.batches:
-            done = f"Batch {run.batch}: {run.planned - run.missing:,} of {run.planned:,} episodes done"
+            done = f"Batch {run.batch}: {run.planned - run.missing:,} of {run.planned:,} {run.unit} done"
             if run.done_before == run.planned:
                 yield f"{done}. Nothing was missing" + (
                     "." if self.judged or self.nights else ", so no model was called."
@@ -80,11 +80,11 @@ class Outcome(Struct):
             if run.tally.errors and not run.tally.failure:
                 reasons = ", ".join(f"{count:,} {reason}" for reason, count in run.tally.errors.most_common())
                 first = f" The first: {run.tally.first_error}" if run.tally.first_error else ""
-                found.append(f"Some episodes ended in an error and are not scored: {reasons}.{first}")
+                found.append(f"Some {run.unit} ended in an error and are not scored: {reasons}.{first}")
         if self.interrupted:
             found.append("Stopped on request. All finished work is stored; the warehouse was not rebuilt.")
         if missing := sum(run.missing for run in self.batches):
-            found.append(f"{missing:,} episodes are still missing. The same command does only those.")
+            found.append(f"{missing:,} {self.batches[0].unit} are still missing. The same command does only those.")
         if self.nights_not_reached:
             found.append(f"{self.nights_not_reached:,} earlier nights were not reached.")
         found += self.left_out
@@ -94,7 +94,12 @@ class Outcome(Struct):
                 why = "; ".join(judged.notes)
                 found.append(f"{judged.unanswered:,} rulings are still missing: {why}. `simgap judge` gets only those.")
         if self.spent:
-            found.append(f"Cost of these episodes, with their checks and rulings: {_cost(_total(self.spent))}.")
+            what = (
+                "turns"
+                if self.simulated and self.simulated.unit == "turns"
+                else "episodes, with their checks and rulings"
+            )
+            found.append(f"Cost of these {what}: {_cost(_total(self.spent))}.")
         found += [self.build_failure, *(self.alerts.failures if self.alerts else ())]
         return [problem for problem in found if problem]
 

@@ -44,7 +44,7 @@ def conclude(workspace: Workspace, outcome: Outcome) -> Outcome:
     if not outcome.interrupted:
         try:
             outcome.summary = build(workspace)
-            if outcome.simulated:
+            if outcome.simulated and outcome.simulated.unit == "episodes":
                 outcome.unused_by, outcome.is_scratch = standing_of(workspace.warehouse, outcome.simulated.batch)
                 outcome.alerts = alert(workspace, outcome.summary, outcome.simulated.batch)
         except SimgapError as error:

@@ -114,6 +114,8 @@ def run(
     simulator: str | None = None,
     dry_run: bool = False,
     scratch: bool = False,
+    next_turn: bool = False,
+    turns: int | None = None,
 ) -> str:
     """`simgap run`, with its flags as arguments. Prints as the command does, and returns that text.
 

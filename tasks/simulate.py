@@ -1,6 +1,7 @@
-"""Check the models that are new to the workspace, then play the episodes that a batch lacks."""
+"""Check the models that are new to the workspace, then play the episodes or next turns that are missing."""
 
 from simgap.scoring.judge.runner import try_judge
+from simgap.simulation import next_turn
 from simgap.simulation.preflight import ModelCheck, check_new_models
 from simgap.simulation.simulate import Simulated, simulate_batch
 from simgap.study.cells import Part
@@ -24,3 +25,8 @@ def simulate(
     part: Part | None = None,
 ) -> Simulated:
     return simulate_batch(workspace, batch, simulator, failed_check, part)
+
+
+@network_stage
+def simulate_turns(workspace: Workspace, simulator: str | None, turns: int) -> Simulated:
+    return next_turn.simulate_turns(workspace, lambda db: next_turn.pending_turns(workspace, db, simulator, turns))

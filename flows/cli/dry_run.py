@@ -1,6 +1,6 @@
 """What `--dry-run` prints."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from flows.cli.terminal import say, table
 from simgap._util.figures import dollars, listed
@@ -8,6 +8,7 @@ from simgap.models.prices import prices_of
 from simgap.scoring.judge.pending import OpenQuestions, judge_of
 from simgap.simulation.batch import PendingBatch, estimate_costs
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
+from simgap.simulation.next_turn import PendingTurns, require_permission
 from simgap.simulation.nights import Nights
 from simgap.store.connection import open_store
 from simgap.study.cells import Series
@@ -132,3 +133,20 @@ def _ranges(ids: list[str]) -> str:
         else:
             runs.append([name])
     return ", ".join(run[0] if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)
+
+
+def print_turns_estimate(pending: PendingTurns) -> None:
+    missing, costs = Counter((cell.benchmark, cell.simulator) for cell in pending.missing), pending.costs()
+    rows = [
+        [chats.benchmark, name, f"{len(points):,}", f"{missing[key]:,}", dollars(costs.get(key, 0))]
+        for chats, name, points in pending.asked
+        for key in [(chats.benchmark, name)]
+    ]
+    table(["benchmark", "simulator", "turns", "missing", "estimated cost"], rows)
+    if None in costs.values():
+        say("Set input_cost_per_token and output_cost_per_token where there is no price.")
+    if (budget := pending.study.budget) is not None:
+        say(f"Of the budget of {dollars(budget)}, next turns have cost {dollars(pending.spent)} so far.")
+    for name in dict.fromkeys(name for _, name in missing):
+        require_permission(pending.workspace, pending.study, name)
+    say("No model was called. Next: the same command without --dry-run.")

@@ -39,6 +39,12 @@ def run(
         bool, typer.Option("--scratch", help="Try something out, in a batch that only compare, show and view use.")
     ] = False,
     simulator: Annotated[str | None, typer.Option(metavar="NAME", help="Run only this simulator.")] = None,
+    next_turn: Annotated[
+        bool, typer.Option("--next-turn", help="Ask for single turns at points of people's chats. Needs no agent.")
+    ] = False,
+    turns: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="With --next-turn: how many points. Default: 600.")
+    ] = None,
     dry_run: DryRun = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -46,6 +52,13 @@ def run(
     from simgap.simulation.batch import other_batch, scratch_batch
 
     place = checked_workspace(context, workspace)
+    if next_turn:
+        if batch or scratch:
+            raise InputError("next turns are in no batch of the study. Leave out --batch and --scratch.")
+        _run_turns(place, simulator, turns, dry_run)
+        return
+    if turns:
+        raise InputError("--turns needs --next-turn.")
     if simulator and not (batch or scratch) and (newest := other_batch(place, MAIN_BATCH)):
         say(f"This fills batch {MAIN_BATCH}. To set it beside the other simulators, give --batch {newest}.", "yellow")
     _run(place, scratch_batch(place, batch, simulator) if scratch else batch or MAIN_BATCH, simulator, dry_run, scratch)
@@ -175,6 +188,20 @@ def _run(workspace: Workspace, batch: str, simulator: str | None, dry_run: bool,
         return
     with load_flow("run", lambda: check_before_spending(workspace, [pending])) as flow:
         print_outcome(workspace, lambda: flow(workspace, batch, simulator, scratch))
+
+
+def _run_turns(workspace: Workspace, simulator: str | None, turns: int | None, dry_run: bool) -> None:
+    from flows.cli.dry_run import print_turns_estimate
+    from simgap.simulation.next_turn import TURNS, pending_turns
+    from simgap.store.connection import open_store
+
+    with open_store(workspace) as db:
+        pending = pending_turns(workspace, db, simulator, turns or TURNS)
+    if dry_run:
+        print_turns_estimate(pending)
+        return
+    with load_flow("next_turn", pending.check) as flow:
+        print_outcome(workspace, lambda: flow(workspace, simulator, turns or TURNS))
 
 
 def _fill_nights(

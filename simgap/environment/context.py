@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from simgap._util.jsontext import Json, Record, mended
 from simgap.environment.domain import Domain, Result
+from simgap.environment.domains import chat
 from simgap.environment.pack import Pack
 from simgap.environment.turn import Turn
 
@@ -47,11 +48,11 @@ class Tools(dict[str, Callable[..., Json]]):
 class Context:
     """Given to a side's class, once a conversation. `seed` is the same for the same task and trial."""
 
-    def __init__(self, pack: Pack, definitions: list[Record], task_id: str, trial: int, seed: int) -> None:
+    def __init__(self, domain: Domain, definitions: list[Record], task_id: str, trial: int, seed: int) -> None:
         self.task_id, self.trial, self.seed, self.conversation_id = task_id, trial, seed, secrets.token_hex(8)
         self.turn: Turn | None = None
         # Not the pack itself, which holds the instructions and the ground truth.
-        self._domain, self._definitions = pack.domain, definitions
+        self._domain, self._definitions = domain, definitions
 
     @cached_property
     def tools(self) -> Tools:
@@ -82,7 +83,7 @@ class Context:
 
 class AgentContext(Context):
     def __init__(self, pack: Pack, task_id: str, trial: int, seed: int, solo: bool, policy: str) -> None:
-        super().__init__(pack, pack.tools_of("agent", solo), task_id, trial, seed)
+        super().__init__(pack.domain, pack.tools_of("agent", solo), task_id, trial, seed)
         self.policy = policy
         # What a live pack's generator yielded.
         self.backend: Any = None
@@ -99,9 +100,13 @@ class AgentContext(Context):
 
 
 class SimulatorContext(Context):
-    def __init__(self, pack: Pack, task_id: str, trial: int, seed: int, persona: dict[str, str]) -> None:
-        super().__init__(pack, pack.tools_of("user"), task_id, trial, seed)
-        self.instruction, self.persona = pack.tasks[task_id].instruction, dict(persona)
+    def __init__(
+        self, pack: Pack | None, task_id: str, trial: int, seed: int, instruction: str, persona: dict[str, str]
+    ) -> None:
+        """Without a pack, it has no tools."""
+        domain, definitions = (pack.domain, pack.tools_of("user")) if pack else (chat.TAU1, [])
+        super().__init__(domain, definitions, task_id, trial, seed)
+        self.instruction, self.persona = instruction, dict(persona)
 
     def as_json(self) -> Record:
         return super().as_json() | {"instruction": self.instruction, "persona": self.persona}

@@ -257,6 +257,8 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     survey: Record | None = None
     # The attributes of the customer that a simulator was told to play.
     persona: dict[str, str] = field(default_factory=dict)
+    # The chats from which the simulator was shown examples, and whose words it may have repeated.
+    examples_from: tuple[str, ...] = ()
     synthetic: bool = False
     # Personal data was taken out of it before it was stored.
     redacted: bool = False

@@ -171,8 +171,12 @@ def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig
             if pack.user_tool_definitions and user.model and not user.flips_roles:
                 cause = f"has flip_roles = false, so it cannot call the customer's tools that {pack.name} has"
                 raise bad_file(workspace.study_file, f"simulators.{name}", cause)
-    if study.dask and not study.dask.allow_human_text and any(pack.manifest.chats_of for pack in chosen.values()):
-        warn_once("goals from people's chats are played on this machine, unless [dask] has allow_human_text = true.")
+    players = (one for name in study.simulators_to_run(simulator) for _, one in study.players_of("user", name))
+    has_examples = any(study.simulators[name].examples for name in players)
+    has_peoples_words = has_examples or any(pack.manifest.chats_of for pack in chosen.values())
+    if study.dask and not study.dask.allow_human_text and has_peoples_words:
+        what = "simulators that are shown people's turns" if has_examples else "goals from people's chats"
+        warn_once(f"{what} are played on this machine, unless [dask] has allow_human_text = true.")
         study = study.model_copy(update={"dask": None})
     return RunConfig(study, chosen, workspace.root.absolute())
 

@@ -22,10 +22,15 @@ class Expected(NamedTuple):
 
 class Budget(Generic[Kind]):
     def __init__(
-        self, limit: float | None, spent: float, expected: Mapping[Kind, Expected], is_shared: bool = False
+        self,
+        limit: float | None,
+        spent: float,
+        expected: Mapping[Kind, Expected],
+        is_shared: bool = False,
+        piece: str = "an episode",
     ) -> None:
         """`is_shared` where it is for a range of nights, and not for one batch."""
-        self.limit, self.spent, self.is_shared = limit, spent, is_shared
+        self.limit, self.spent, self.is_shared, self._piece = limit, spent, is_shared, piece
         self._expected = {kind: Expected(cost, min(count, MOST_REMEMBERED)) for kind, (cost, count) in expected.items()}
 
     @property
@@ -54,10 +59,10 @@ class Budget(Generic[Kind]):
         return not self.is_spent and self.spent + to_come <= self.limit
 
     def why_spent(self, kind: Kind) -> str:
-        """For episodes that it does not cover."""
+        """For work that it does not cover."""
         spent = dollars(self.spent)
         if not self.is_spent:
-            spent += f", and an episode costs about {dollars(self.expected(kind).dollars)}"
+            spent += f", and {self._piece} costs about {dollars(self.expected(kind).dollars)}"
         what, how = (
             ("these nights", "Give a larger --budget")
             if self.is_shared

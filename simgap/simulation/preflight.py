@@ -32,7 +32,7 @@ from simgap.simulation.budget import Budget
 from simgap.simulation.conversation import rules_for
 from simgap.simulation.estimate import agent_prompt_size
 from simgap.simulation.runner import changed_settings, stored_settings
-from simgap.simulation.users.simulator import Simulator
+from simgap.simulation.users.simulator import Brief, Simulator
 from simgap.store.charges import Bill, BilledTo, charges
 from simgap.store.connection import Store, open_store
 from simgap.store.simulated import latest_scored
@@ -226,7 +226,11 @@ async def _try(
     cell = Cell(pack.name, model.name, "check", next(iter(pack.tasks)), 0, "check")
     task, prompt = replace(pack.tasks[cell.task_id], message_history=()), prompt_of(model.settings, pack)
     environment = Environment(pack, task, rules_for(pack, study.conversation), prompt=prompt)
-    side = (Agent if model.role == "agent" else Simulator)(model, check.player, meter, pack, cell)
+    side = (
+        Agent(model, check.player, meter, pack, cell)
+        if model.role == "agent"
+        else Simulator(model, check.player, meter, Brief(task.instruction, pack), cell)
+    )
     async with AsyncExitStack() as stack:
         stack.push_async_callback(side.close)
         await open_for_own_agent(environment, pack, task, model.settings, study.backend.timeout, stack)

@@ -1,6 +1,7 @@
 """Plays any cell of a study, with models that all its conversations share."""
 
 import asyncio
+import dataclasses
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
@@ -24,9 +25,10 @@ from simgap.models.model import Model
 from simgap.models.read_files import edited_since
 from simgap.simulation.agent import Agent, hides_calls, prompt_of
 from simgap.simulation.conversation import converse, rules_for, work_alone
+from simgap.simulation.users.examples import Examples
 from simgap.simulation.users.personas import draw_member
 from simgap.simulation.users.prompts import user_prompt_template
-from simgap.simulation.users.simulator import Simulator
+from simgap.simulation.users.simulator import Brief, Simulator
 from simgap.study.cells import Cell, Series
 from simgap.study.settings import FILES, ModelSettings, Study
 
@@ -40,13 +42,13 @@ class RunConfig:
     folder: Path
     # By live pack and task. `with_truths` fills them in.
     truths: Mapping[str, Mapping[str, Truth]] = field(default_factory=dict)
+    # By simulator, for those that are shown real turns.
+    examples: Mapping[str, Examples] = field(default_factory=dict)
 
     def with_truths(self, benchmarks: Iterable[str]) -> "RunConfig":
         """Ready to be played on these. It may open backends."""
         live = (self.packs[name] for name in benchmarks if self.packs[name].is_live)
-        return RunConfig(
-            self.study, self.packs, self.folder, {p.name: truths(p, self.study.backend.timeout) for p in live}
-        )
+        return dataclasses.replace(self, truths={p.name: truths(p, self.study.backend.timeout) for p in live})
 
     def settings_of(self, series: Series) -> dict[Side, Record]:
         return {
@@ -56,34 +58,57 @@ class RunConfig:
 
 def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
     """What must stay the same under one name. Addresses, keys, prices and limits may change."""
-    rules = rules_for(pack, study.conversation)
     if side == "user":
-        user = study.simulators[name]
-        if user.mix:
-            members = {one: [weight, stored_settings(study, pack, side, one)] for one, weight in user.mix.items()}
-            return {"mix": members} | user.sampling()
-        if user.solo:
-            return {"model": "nobody", "prompt": SOLO}
-        has_default = user.model and rules.user_temperature is not None
-        told: Record = {
-            "prompt": user_prompt_template(pack, user),
-            "persona": user.persona,
-            "personas": user.personas and digest(user.personas),
-            "end_token": user.end_token,
-            "user_tools": pack.user_tool_definitions and digest(pack.user_tool_definitions),
-        }
-        told = {name: value for name, value in told.items() if value}
-        told |= user.files
-        told |= {"flip_roles": user.flips_roles} if user.flips_roles != bool(user.model) else {}
-        return (
-            user.identity() | ({"temperature": rules.user_temperature} if has_default else {}) | user.sampling() | told
-        )
+        return simulator_settings(study, pack, name)
+    rules = rules_for(pack, study.conversation)
     agent = study.agents[name]
     played_by = agent.identity() | ({"temperature": 0.0} if agent.model else {})
     # The agent's prompt itself is the first message of each transcript.
     given = {"prompt_and_tools": digest([prompt_of(agent, pack), pack.tool_definitions])}
     options = study.conversation.model_dump() | {"max_steps": rules.max_steps, "run_all_calls": rules.run_all_calls}
     return played_by | agent.sampling() | agent.files | given | options
+
+
+def simulator_settings(study: Study, pack: Pack | None, name: str) -> Record:
+    user = study.simulators[name]
+    if user.mix:
+        members = {one: [weight, simulator_settings(study, pack, one)] for one, weight in user.mix.items()}
+        return {"mix": members} | user.sampling()
+    if user.solo:
+        return {"model": "nobody", "prompt": SOLO}
+    temperature = pack.domain.rules.user_temperature if pack and user.model else None
+    told: Record = {
+        "prompt": user_prompt_template(pack, user),
+        "persona": user.persona,
+        "personas": user.personas and digest(user.personas),
+        "examples": user.examples and user.examples.model_dump(),
+        "end_token": user.end_token,
+        "user_tools": pack and pack.user_tool_definitions and digest(pack.user_tool_definitions),
+    }
+    told = {name: value for name, value in told.items() if value}
+    told |= user.files
+    told |= {"flip_roles": user.flips_roles} if user.flips_roles != bool(user.model) else {}
+    return user.identity() | ({} if temperature is None else {"temperature": temperature}) | user.sampling() | told
+
+
+def drawn_player(study: Study, cell: Cell, settings: Record) -> tuple[str, Player]:
+    """The simulator that plays this cell: its own, or a member of its mix. `settings` are its own."""
+    declared = study.simulators[cell.simulator]
+    if member := draw_member(declared.mix, cell.seed(declared.seed)):
+        return member, Player(settings["mix"][member][1])
+    return cell.simulator, Player(settings)
+
+
+def models_of(
+    study: Study, folder: Path, players: Iterable[tuple[Side, str]], workers: int = 1
+) -> dict[tuple[Side, str], Model]:
+    """Those behind one endpoint share its limits."""
+    models, shared = {}, dict[tuple[str | None, ...], Limits]()
+    for side, name in dict.fromkeys(players):
+        settings = study.settings_of(side, name)
+        limits = shared.setdefault(endpoint(settings), Limits(study, settings, workers))
+        models[side, name] = Model(side, name, study, folder, limits)
+    return models
 
 
 def changes_since(player: Player, now: Record, settings: ModelSettings, folder: Path) -> list[str]:
@@ -126,7 +151,7 @@ Play = Callable[[Cell], Awaitable[None]]
 
 
 @dataclass
-class _EpisodeMeter:
+class EpisodeMeter:
     """Keeps a conversation on record as an interrupted try, which is what it will be if the process is killed."""
 
     books: Books
@@ -148,12 +173,8 @@ class EpisodeRunner:
         """One of `workers` runners at work together takes that share of every limit."""
         self._config = config
         self._settings = {one: config.settings_of(one) for one in series}
-        self._models: dict[tuple[Side, str], Model] = {}
-        shared: dict[tuple[str | None, ...], Limits] = {}
-        for side, name in dict.fromkeys(pair for one in self._settings for pair in self._players(one)):
-            settings = config.study.settings_of(side, name)
-            limits = shared.setdefault(endpoint(settings), Limits(config.study, settings, workers))
-            self._models[side, name] = Model(side, name, config.study, config.folder, limits)
+        players = (pair for one in self._settings for pair in self._players(one))
+        self._models = models_of(config.study, config.folder, players, workers)
 
     def _players(self, series: Series) -> list[tuple[Side, str]]:
         return [player for side in series.sides for player in self._config.study.players_of(*side)]
@@ -165,14 +186,13 @@ class EpisodeRunner:
     async def play(self, cell: Cell, books: Books) -> None:
         """Always records an episode, even when cancelled, so that what was spent is known."""
         pack, study = self._config.packs[cell.benchmark], self._config.study
-        declared = study.simulators[cell.simulator]
-        member = draw_member(declared.mix, cell.seed(declared.seed)) or cell.simulator
+        settings = self._settings[cell.series]
+        member, drawn = drawn_player(study, cell, settings["user"])
+        blend = settings["user"] if member != cell.simulator else None
         task, solo = pack.tasks[cell.task_id], study.simulators[member].solo
         prompt = prompt_of(study.agents[cell.agent], pack)
         environment = Environment(pack, task, rules_for(pack, study.conversation), solo=solo, prompt=prompt)
-        players = {side: Player(settings) for side, settings in self._settings[cell.series].items()}
-        if blend := players["user"].settings if declared.mix else None:
-            players["user"] = Player(blend["mix"][member][1])
+        players = {"agent": Player(settings["agent"]), "user": drawn}
         agent_model, user_model = self._models["agent", cell.agent], self._models["user", member]
         begun = Episode(
             episode_id=cell.episode_id,
@@ -183,9 +203,10 @@ class EpisodeRunner:
             players={"agent": players["agent"], "user": players["user"]},
             synthetic=agent_model.settings.is_scripted or user_model.settings.is_scripted,
         )
-        meter = _EpisodeMeter(books, study.budget is not None, begun)
+        meter = EpisodeMeter(books, study.budget is not None, begun)
         agent = Agent(agent_model, players["agent"], meter, pack, cell, solo)
-        user = Simulator(user_model, players["user"], meter, pack, cell)
+        brief = Brief(task.instruction, pack, self._config.examples.get(member), task.chat)
+        user = Simulator(user_model, players["user"], meter, brief, cell)
         unusable, ended, is_untouched = None, None, False
         backend = environment.backend = LiveBackend(pack.domain, task, study.backend.timeout) if pack.is_live else None
         try:
@@ -228,6 +249,7 @@ class EpisodeRunner:
             and hides_calls(agent_model.settings, task, environment.state.transcript),
             survey=survey,
             persona=user.persona | ({"member": member} if blend else {}),
+            examples_from=tuple(sorted(user.examples_from)),
         )
         await books.record(
             Report(meter.key, episode, unusable=unusable, outage=self._outage(cell), not_closed=not_closed)

@@ -1,8 +1,10 @@
 """Play the cells that a batch lacks, and store each episode as it ends."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +17,9 @@ from simgap.simulation.batch import PendingBatch, check_runnable, pending_batch
 from simgap.simulation.budget import Budget
 from simgap.simulation.dispatcher import Backends, Dispatcher, Tally
 from simgap.simulation.runner import EpisodeRunner
+from simgap.simulation.users.examples import load_examples
 from simgap.store.connection import explained, open_store
+from simgap.store.people import erasure_check
 from simgap.store.simulated import Ledger, Try, save_plans
 from simgap.study.cells import Part, Series
 from simgap.study.workspace import Workspace
@@ -26,22 +30,26 @@ class Simulated(Struct):
     planned: int
     done_before: int
     tally: Tally
+    unit: Literal["episodes", "turns"] = "episodes"
 
     @property
     def missing(self) -> int:
         return self.planned - self.done_before - self.tally.scored
 
 
-def play(pending: PendingBatch, budget: Budget[Series], save: Callable[[list[Try]], None]) -> Tally:
+def play(
+    workspace: Workspace, pending: PendingBatch, budget: Budget[Series], save: Callable[[list[Try]], None]
+) -> Tally:
     """Play the missing episodes, until they are done, the budget is spent, or a signal comes."""
     benchmarks = {series.benchmark for series in pending.open_series}
     for name in benchmarks:
         keep_version(pending.config.packs[name])
+    examples = load_examples(workspace, pending.config.study, {series.simulator for series in pending.open_series})
     try:
-        pending = replace(pending, config=pending.config.with_truths(benchmarks))
+        config = dataclasses.replace(pending.config.with_truths(benchmarks), examples=examples)
     except BackendFailed as failure:
         return Tally(failure=str(failure))
-    study = pending.config.study
+    pending, study = replace(pending, config=config), config.study
     backends = Backends(frozenset(pending.config.truths), study.backend.concurrency)
     dispatcher = Dispatcher(pending.missing, budget, save, study.concurrency, backends)
 
@@ -75,13 +83,15 @@ def simulate_batch(
         budget = Budget(study.budget, pending.spent, check_runnable(workspace, pending), bool(part and part.budget))
         with open_store(workspace, create=True) as db, progress("Simulating", len(pending.missing)) as advance:
             save_plans(db, pending.planned)
-            ledger = Ledger(db, pending.other_ids)
+            ledger, stop_if_erased = Ledger(db, pending.other_ids), erasure_check(db)
 
             def save(tries: list[Try]) -> None:
                 with explained(workspace.store_file):
                     ledger.save(tries)
                 advance(sum(not one.is_under_way for one in tries))
+                if any(one.episode.examples_from for one in tries):
+                    stop_if_erased()
 
             if pending.missing and not failed_check:
-                tally = play(pending, budget, save)
+                tally = play(workspace, pending, budget, save)
     return Simulated(batch, pending.size, pending.size - len(pending.missing), tally)

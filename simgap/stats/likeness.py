@@ -40,13 +40,23 @@ class Sample(NamedTuple):
         """Those in which the user wrote anything."""
         return self.where(lengths_of(self.turns) > 0)
 
+    def shows(self, name: str) -> Array:
+        """One of `CONDUCT`."""
+        return self.conduct[:, CONDUCT.index(name)]
+
+    @property
+    def are_turns(self) -> bool:
+        """Each row is one turn, and its `task` is the point of a real chat that it was written at."""
+        return not np.isnan(self.shows("no_reply")).all()
+
     def whole(self) -> Array:
         """Each written conversation's length, then its habits over all its turns."""
         lengths = lengths_of(turns := self.written().turns)
         return np.column_stack([lengths, Cut(lengths).habits(turns)])
 
 
-CONDUCT = ("early_stops", "fidelity", "goal_overlap")
+# The last three are of next turns alone.
+CONDUCT = ("early_stops", "fidelity", "goal_overlap", "leaves", "relevance", "no_reply")
 
 
 class Change(NamedTuple):
@@ -69,6 +79,8 @@ def measures(people: Sample, simulated: Sample, rival: Sample | None = None) -> 
     """On the tasks of these people. With a `rival`, writing is compared on no more turns than it has too: a simulator
     that says less gives a classifier less to go on, which must not pass for being closer."""
     simulated = simulated.where(np.isin(simulated.task, people.task))
+    if people.are_turns:
+        return _of_turns(people, simulated)
     lengths = lengths_of(rival.turns[np.isin(rival.task, people.task)]) if rival else np.empty(0, int)
     rivals = [lengths[lengths > 0]] if lengths.any() else []
     return _of_scores(people, simulated) | _of_writing(people, simulated, rivals) | conduct_of(simulated)
@@ -84,7 +96,8 @@ def distance(found: dict[str, float]) -> float:
     scores = found.get("absolute_gap", 0) + (found.get("ece", 0) + found.get("worst_group_gap", 0)) / 2
     uncovered = 2 - found.get("coverage", 1) - found.get("worst_group_coverage", found.get("coverage", 1))
     writing = max(0, found.get("auc", 0.5) - 0.5) + uncovered / 4 + found.get("length_gap", 0) / 2
-    return scores + writing / (4 if "absolute_gap" in found else 1)
+    turns = found.get("leave_gap", 0) + found.get("no_reply", 0) + 1 - found.get("relevance", 1)
+    return scores + turns + writing / (4 if "absolute_gap" in found else 1)
 
 
 def changes(people: Sample, tuned: Sample, baseline: Sample, seed: int = 0) -> dict[str, Change]:
@@ -115,6 +128,15 @@ def changes(people: Sample, tuned: Sample, baseline: Sample, seed: int = 0) -> d
             # Conversations that all agree still leave room for a difference of about one in their number.
             found[name] = Change(now[name], before[name], max(float(np.std(values)), 1 / len(sets)), clusters)
     return found
+
+
+def _of_turns(people: Sample, simulated: Sample) -> dict[str, float]:
+    people = people.where(np.isin(people.task, simulated.task))
+    both_wrote = np.intersect1d(people.written().task, simulated.written().task)
+    theirs, ours = (one.where(np.isin(one.task, both_wrote)) for one in (people, simulated))
+    found, human = _of_writing(theirs, ours, []) | conduct_of(simulated), conduct_of(people)
+    found.pop("length_gap", None)
+    return found | ({"leave_gap": abs(found["leaves"] - human["leaves"])} if "leaves" in found else {})
 
 
 def _of_scores(people: Sample, simulated: Sample) -> dict[str, float]:

@@ -20,6 +20,8 @@ NEIGHBOURS = 5
 FEWEST, FEWEST_CLUSTERS = 10, 5
 # More would narrow the interval by little, and are sampled down.
 MOST = 1500
+# A person has at most so many times the mean number of conversations.
+MOST_TIMES_USUAL = 3
 
 
 class Conversations(NamedTuple):
@@ -82,6 +84,15 @@ def splits(person: Array, task: Array, seed: int = 0) -> Iterator[tuple[Array, A
     of_person, of_task = folds(person, CROSSED_FOLDS), folds(task, CROSSED_FOLDS)
     for one, other in np.ndindex(CROSSED_FOLDS, CROSSED_FOLDS):
         yield (of_person != one) & (of_task != other), (of_person == one) & (of_task == other)
+
+
+def most_for_one(sizes: Array) -> int:
+    """From each person's number of conversations: how many of them to keep. One customer with a great many would
+    otherwise pass their own habits off as everyone's."""
+    most = int(sizes.max(initial=0))
+    while most and most > (limit := int(MOST_TIMES_USUAL * np.minimum(sizes, most).mean())):
+        most = limit
+    return most
 
 
 def standardised(features: Array) -> Array:
@@ -149,11 +160,15 @@ def two_sample_test(found: Conversations, seed: int = 0, slack: float = 0.0) -> 
     of_cluster = np.bincount(cluster, found.is_simulated) > 0
     shuffled = np.random.default_rng(seed).permuted(np.tile(of_cluster, (PERMUTATIONS, 1)), axis=1)
     labels = np.vstack([of_cluster, shuffled]).T[cluster].astype(float)
-    aucs, influence = cross_validated(design(found.features), labels, found.person, found.task)
+    return tested(design(found.features), labels, found.person, found.task, found.fewest_clusters, slack)
+
+
+def tested(x: Array, labels: Array, person: Array, task: Array, clusters: int, slack: float = 0.0) -> TwoSample:
+    """The first column of `labels` is the true one, and the others are as chance would have them."""
+    aucs, influence = cross_validated(x, labels, person, task)
     auc, null = float(aucs[0]), aucs[1:]
     # Scores alone miss how much the fits vary. Near 0.5 the permutations show that, and near 1 it vanishes.
-    variance = max(clustered_variance(influence, found.task, found.person)[0], null.var() * 4 * auc * (1 - auc))
-    clusters = found.fewest_clusters
+    variance = max(clustered_variance(influence, task, person)[0], null.var() * 4 * auc * (1 - auc))
     half = max(t_quantile(clusters) * float(np.sqrt(variance)), 1.5 / clusters)
     p_value = (1 + int(np.count_nonzero(null >= auc - slack - 1e-9))) / (1 + PERMUTATIONS)
     return TwoSample(Estimate(auc, max(0.0, auc - half), min(1.0, auc + half)), p_value)

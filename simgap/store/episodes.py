@@ -9,7 +9,8 @@ from simgap.store.connection import Store
 from simgap.store.counted import left_out
 from simgap.store.rows import Stored, from_row
 
-_CHATS = f"FROM episodes WHERE user_kind = 'human' AND status IN {SCORED} AND NOT retracted"
+_PEOPLES = "FROM episodes WHERE user_kind = 'human' AND NOT retracted"
+_CHATS = f"{_PEOPLES} AND status IN {SCORED}"
 
 
 def _where(columns: dict[str, str]) -> str:
@@ -48,6 +49,18 @@ def benchmarks_with_chats(db: Store) -> list[str]:
 def peoples_chats(db: Store, **having: str) -> Iterator[Stored]:
     """By id. Ids are hashes, so the first so many are a random sample."""
     return _without_copies(db, db.execute(f"SELECT * {_CHATS} AND {_where(having)} ORDER BY episode_id", having))
+
+
+def chats_with_turns(db: Store, benchmark: str, stored_by: str = "~") -> Iterator[Stored]:
+    """As `peoples_chats`, and with those that people abandoned."""
+    query = f"SELECT * {_PEOPLES} AND status <> 'error' AND benchmark = ? AND stored_at <= ? ORDER BY episode_id"
+    return _without_copies(db, db.execute(query, [benchmark, stored_by]))
+
+
+def chat_counts(db: Store) -> dict[tuple[str, str], int]:
+    """People's, by benchmark and agent, the most first."""
+    query = f"SELECT benchmark, agent, count(*) {_PEOPLES} AND status <> 'error' GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2"
+    return {(benchmark, agent): count for benchmark, agent, count in db.execute(query)}
 
 
 def fingerprints(db: Store) -> tuple[str, str]:

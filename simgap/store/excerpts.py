@@ -53,7 +53,7 @@ def rows_of(db: sqlite3.Connection, episode_ids: list[str]) -> list[Row]:
 
 
 def episodes_of_people(db: sqlite3.Connection) -> list[str]:
-    """The ids of people's own, of those on their goals, and of those with a labeller's notes."""
+    """The ids of people's own, of those simulated from their words, and of those with a labeller's notes."""
     query = f"""SELECT episode_id FROM episodes WHERE user_kind = 'human' OR task_id GLOB '{CHAT_TASK}*'
-        UNION SELECT episode_id FROM labels"""
+        OR episode_id IN (SELECT shown_to FROM shown_examples) UNION SELECT episode_id FROM labels"""
     return [row[0] for row in db.execute(query)]

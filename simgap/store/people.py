@@ -5,17 +5,19 @@ import json
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from simgap.episode import task_id_for
 from simgap.episode.participants import REVOKED, SYNTHETIC, YES, ParticipantTable, Person, file_key, person_key
+from simgap.errors import SimgapError
 from simgap.store.charges import Bill, BilledTo
 from simgap.store.collected import all_visits
 from simgap.store.forms import every_form
 from simgap.store.intents import record_intent
+from simgap.store.next_turns import WAS_SHOWN, erase_turns
 from simgap.store.rows import Row, from_row
 from simgap.study.workspace import Workspace
 
@@ -193,6 +195,21 @@ def is_forgotten(db: sqlite3.Connection, participant_id: str) -> bool:
     return db.execute("SELECT 1 FROM forgotten WHERE mark = ?", [forgotten_hash(participant_id)]).fetchone() is not None
 
 
+def erasure_check(db: sqlite3.Connection) -> Callable[[], None]:
+    """For a run that holds people's words in memory, and would go on sending them. Raises once anybody is erased."""
+
+    def count() -> int:
+        return int(db.execute("SELECT count(*) FROM forgotten").fetchone()[0])
+
+    before = count()
+
+    def check() -> None:
+        if count() > before:
+            raise SimgapError("a person was erased meanwhile, so the run stopped. Run it again to go on without them.")
+
+    return check
+
+
 def link_logs(workspace: Workspace, db: sqlite3.Connection) -> int:
     """Link stored logs to the participants that a new table names. Erases and counts those of forgotten people."""
     index, excluded = ParticipantIndex(db), []
@@ -234,7 +251,9 @@ def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str
         db.execute("DELETE FROM rulings WHERE conversation = ?", [conversation])
         for table in ("episodes", "sources", "labels"):
             db.execute(f"DELETE FROM {table} WHERE episode_id = ?", [episode_id])
-    _erase_simulated_on(db, [task_id_for(episode_id) for episode_id, *_ in to_erase])
+    chats = [episode_id for episode_id, *_ in to_erase]
+    _erase_simulated_on(db, chats)
+    erase_turns(db, chats)
     emptied = "DELETE FROM files WHERE checksum = ?1 AND NOT EXISTS (SELECT 1 FROM sources WHERE checksum = ?1)"
     for checksum, path in files.items():
         if db.execute(emptied, [checksum]).rowcount:
@@ -243,9 +262,19 @@ def _erase(db: sqlite3.Connection, episode_ids: list[str]) -> tuple[int, set[str
     return len(to_erase), set(files.values())
 
 
-def _erase_simulated_on(db: sqlite3.Connection, task_ids: list[str]) -> None:
-    """Episodes on the goals of these chats repeat what their customers wanted and knew. Their cost stays on record."""
-    theirs, given = "task_id IN (SELECT value FROM json_each(?)) AND user_kind = 'simulated'", [json.dumps(task_ids)]
+def simulated_from(chats: list[str]) -> tuple[str, dict[str, str]]:
+    """A condition, with its parameters, for the episodes that may repeat what the customers of these chats said, wanted
+    and knew: those on their goals, and those whose simulator was shown their turns."""
+    condition = (
+        f"(task_id IN (SELECT value FROM json_each(:tasks)) OR episode_id {WAS_SHOWN}) AND user_kind = 'simulated'"
+    )
+    return condition, {"tasks": json.dumps(list(map(task_id_for, chats))), "chats": json.dumps(chats)}
+
+
+def _erase_simulated_on(db: sqlite3.Connection, chats: list[str]) -> None:
+    """Their cost stays on record."""
+    theirs, given = simulated_from(chats)
+    db.execute(f"DELETE FROM rulings WHERE conversation IN (SELECT conversation FROM episodes WHERE {theirs})", given)
     db.execute(f"DELETE FROM labels WHERE episode_id IN (SELECT episode_id FROM episodes WHERE {theirs})", given)
     # A search's episodes were charged as they ended.
     db.execute(f"DELETE FROM search_episodes WHERE {theirs}", given)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from simgap._util.jsontext import Record
 from simgap.episode import INTERRUPTED, SCORED, Episode
 from simgap.store.connection import transaction
+from simgap.store.next_turns import save_shown
 from simgap.store.people import is_forgotten
 from simgap.store.rows import NAMES, from_row, insert_row, to_row
 from simgap.study.cells import Cell, Planned, Series
@@ -59,11 +61,18 @@ class Ledger:
         self._rows = rows
 
 
+def rests_on_forgotten(db: sqlite3.Connection, episode: Episode) -> bool:
+    """The chat that gave its goal, or one of its simulator's examples, was erased while it was played."""
+    chats = (episode.task.chat if episode.task else None, *episode.examples_from)
+    return any(is_forgotten(db, chat) for chat in chats if chat)
+
+
 def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:
     """A cell holds one episode, and a scored one is never replaced. Every other try is kept aside."""
-    if episode.task and episode.task.chat and is_forgotten(db, episode.task.chat):
-        # Its goal was erased while it was played.
-        episode = replace(episode, status="error", reason=INTERRUPTED, detail=None, messages=(), task=None, survey=None)
+    if rests_on_forgotten(db, episode):
+        blank: Record = {"detail": None, "messages": (), "task": None, "survey": None, "examples_from": ()}
+        episode = replace(episode, status="error", reason=INTERRUPTED, **blank)
+    save_shown(db, episode.episode_id, episode.examples_from)
     row = to_row(episode, "simulated")
     stored = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
     if episode.reason == INTERRUPTED or (stored and stored["status"] in SCORED):

@@ -13,11 +13,13 @@ from simgap._util.files.text import read_json
 from simgap._util.jsontext import Json, Record
 from simgap.environment.pack import Pack
 from simgap.environment.packs import packs_in
-from simgap.episode import Episode, task_id_for
+from simgap.episode import Episode
 from simgap.store.aliases import Aliases
 from simgap.store.counted import release
 from simgap.store.forms import every_form
 from simgap.store.intents import record_intent
+from simgap.store.next_turns import OF_CHATS
+from simgap.store.people import simulated_from
 from simgap.store.rows import from_row, to_row
 from simgap.store.texts import EPISODE_TABLES, save_texts
 from simgap.study.workspace import Workspace
@@ -88,9 +90,15 @@ class StoredWords:
         return self._rewrite("episodes", row, old, self._redactor.anyway(old))
 
     def _redact_simulated(self, chats: list[str]) -> bool:
-        changed, given = False, [json.dumps(list(map(task_id_for, chats)))]
+        changed, (theirs, given) = False, simulated_from(chats)
+        for turn_id, said in self._db.execute(
+            f"SELECT turn_id, said FROM next_turns WHERE {OF_CHATS}", given
+        ).fetchall():
+            if (redacted := self._redactor.text(said)) != said:
+                self._db.execute("UPDATE next_turns SET said = ? WHERE turn_id = ?", [redacted, turn_id])
+                changed = True
         for table in EPISODE_TABLES:
-            query = f"SELECT rowid AS rowid, * FROM {table} WHERE task_id {_AMONG} AND user_kind = 'simulated'"
+            query = f"SELECT rowid AS rowid, * FROM {table} WHERE {theirs}"
             for row in self._db.execute(query, given).fetchall():
                 old = from_row(self._db, row).episode
                 changed |= self._rewrite(table, row, old, self._redactor.anyway(old))

@@ -10,11 +10,13 @@ from msgspec import Struct
 from simgap._util.jsontext import Record
 from simgap.episode import Episode
 from simgap.store.connection import now, transaction
+from simgap.store.next_turns import save_shown
 from simgap.store.rows import from_row, insert_row, to_row
+from simgap.store.simulated import rests_on_forgotten
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
-Method = Literal["mix", "personas", "prompt"]
+Method = Literal["mix", "personas", "prompt", "examples", "test"]
 Verdict = Literal["better", "worse", "cannot tell"]
 
 
@@ -39,8 +41,9 @@ class Tuning(Struct, kw_only=True):
     inputs: list[str]
     # The best of them, on the training and validation people.
     baseline: str
-    # The settings that the search chose: `mix`, `personas` or `prompt`.
+    # What the search chose: `mix`, `personas`, `prompt` or `examples`. For a test, the `version` that was tested.
     chosen: Record
+    on_turns: bool = False
     is_synthetic: bool = False
     # The rest is set once, when the test is scored.
     verdict: Verdict | None = None
@@ -91,4 +94,6 @@ def search_episode(db: sqlite3.Connection, episode_id: str) -> Episode | None:
 
 
 def save_search_episode(db: sqlite3.Connection, episode: Episode) -> None:
-    insert_row(db, "INSERT OR IGNORE INTO search_episodes", to_row(episode, "simulated"))
+    if not rests_on_forgotten(db, episode):
+        insert_row(db, "INSERT OR IGNORE INTO search_episodes", to_row(episode, "simulated"))
+        save_shown(db, episode.episode_id, episode.examples_from)

@@ -232,9 +232,33 @@ def suite_versions(db: sqlite3.Connection) -> None:
         db.execute(f"ALTER TABLE {table} ADD COLUMN suite TEXT")
 
 
+def next_turn_tables(db: sqlite3.Connection) -> None:
+    for statement in (
+        # `version` is a digest of the simulator's settings, `goal` one of what it was told, and `read_files` JSON.
+        """CREATE TABLE next_turns (
+            turn_id TEXT PRIMARY KEY, simulator TEXT NOT NULL, version TEXT NOT NULL, chat TEXT NOT NULL,
+            position INTEGER NOT NULL, goal TEXT NOT NULL, read_files TEXT NOT NULL, said TEXT NOT NULL, fault TEXT,
+            is_synthetic INTEGER NOT NULL
+        )""",
+        "CREATE INDEX next_turns_by_simulator ON next_turns (simulator, version)",
+        "CREATE INDEX next_turns_by_chat ON next_turns (chat)",
+        # The version of each simulator that was last run, and that the marts use.
+        """CREATE TABLE next_turn_versions (
+            benchmark TEXT NOT NULL, simulator TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (benchmark, simulator)
+        )""",
+        # `shown_to` is the id of an episode or a next turn whose simulator was shown an example from `chat`.
+        """CREATE TABLE shown_examples (
+            chat TEXT NOT NULL, shown_to TEXT NOT NULL, PRIMARY KEY (chat, shown_to)
+        ) WITHOUT ROWID""",
+        # The benchmarks whose training people's chats have been written out for fine-tuning.
+        "CREATE TABLE exported (benchmark TEXT PRIMARY KEY)",
+    ):
+        db.execute(statement)
+
+
 MIGRATIONS = (
     first_tables, tuning_tables, shared_texts, batch_tables, edits_and_keyed_ids, texts_out_of_bodies, last_place,
-    reader_versions, suite_versions,
+    reader_versions, suite_versions, next_turn_tables,
 )  # fmt: skip
 
 

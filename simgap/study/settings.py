@@ -181,12 +181,23 @@ class AgentSettings(ModelSettings):
         return self
 
 
+class ExampleSettings(Section):
+    """The real turns that a simulator is shown: so many for each message, from the training people's chats."""
+
+    count: Annotated[int, Field(ge=1, le=50)]
+    benchmark: Name
+    # A time in UTC. Later chats would change the simulator under its name.
+    stored_by: Name
+
+
 class SimulatorSettings(ModelSettings):
     recorded: bool = False
     baseline: Name | None = None
     solo: bool = False
     survey: bool = False
     allow_cut_off: bool = False
+    allow_human_text: bool = False
+    examples: ExampleSettings | None = None
     prompt: str | None = None
     prompt_file: str | None = None
     prompt_addition: str | None = None
@@ -211,6 +222,8 @@ class SimulatorSettings(ModelSettings):
             raise ValueError("give prompt or prompt_file, not both")
         if self.prompt is not None and "{instruction}" not in self.prompt:
             raise ValueError("prompt must contain {instruction}. To add to it instead, use prompt_addition.")
+        if self.examples and not self.allow_human_text:
+            raise ValueError("examples put your customers' words in its prompt, so they need allow_human_text = true")
         return self
 
 

@@ -19,7 +19,7 @@ from simgap.warehouse.connection import connect
 from simgap.warehouse.marts.behaviour_gap import as_conversations
 from simgap.warehouse.marts.registry import computed
 
-NGRAMS = 128
+NGRAMS, VALIDATED_ON = 128, 40
 # Of one agent, the first by id. More would sharpen the test by little.
 MOST_PEOPLE = 3000
 _CONDUCT = """
@@ -34,6 +34,10 @@ _SAID = """
     WHERE role = 'user' ORDER BY episode_id, position"""
 
 
+class NoEpisodes(InputError):
+    """The simulators have not played the tasks that people did."""
+
+
 @dataclass(frozen=True)
 class TuningData:
     benchmark: str
@@ -42,6 +46,8 @@ class TuningData:
     episodes: pl.DataFrame
     memberships: pl.DataFrame
     instructions: dict[str, str]
+    # Episodes on which a candidate is validated.
+    validated_on: int = VALIDATED_ON
 
     @property
     def people(self) -> pl.DataFrame:
@@ -49,6 +55,9 @@ class TuningData:
 
     def simulated(self, name: str) -> pl.DataFrame:
         return self.episodes.filter(agent=self.agent, simulator=name)
+
+    def training_conversations(self) -> Sample:
+        return self.sample(self.people.filter(split="train"))
 
     @cached_property
     def _task_numbers(self) -> dict[str, int]:
@@ -63,8 +72,7 @@ class TuningData:
         groups = [ids.is_in(theirs).fill_null(False).to_numpy() for theirs in members["participant_id"].to_list()]
         success = episodes["success"].cast(pl.Float64).to_numpy()
         texts = [said or [] for said in episodes["texts"].to_list()]
-        instructions = (self.instructions.get(task_id, "") for task_id in episodes["task_id"])
-        overlap = [_overlap("\n".join(said), wanted) for said, wanted in zip(texts, instructions, strict=True)]
+        known, unknown = self._with_conduct(episodes), np.full(episodes.height, np.nan)
         turns = [text for said in texts for text in said]
         ngrams = _ngrams(turns) if with_ngrams and turns else np.empty((len(turns), 0))
         return Sample(
@@ -75,11 +83,18 @@ class TuningData:
             turns=turns_of(episodes),
             ngrams=by_conversation(ngrams, np.array([len(said) for said in texts], int)),
             groups=np.array(groups, bool).reshape(len(groups), episodes.height).T,
-            conduct=episodes.with_columns(goal_overlap=pl.Series(overlap, dtype=pl.Float64))
-            .select(CONDUCT)
-            .cast(pl.Float64)
-            .to_numpy(),
+            conduct=np.column_stack(
+                [known[name].cast(pl.Float64).to_numpy() if name in known else unknown for name in CONDUCT]
+            ),
         )
+
+    def _with_conduct(self, episodes: pl.DataFrame) -> pl.DataFrame:
+        """Adds what is worked out from their words."""
+        overlap = [
+            _overlap("\n".join(said or []), self.instructions.get(task_id, ""))
+            for said, task_id in episodes.select("texts", "task_id").rows()
+        ]
+        return episodes.with_columns(goal_overlap=pl.Series(overlap, dtype=pl.Float64))
 
 
 def load_evidence(workspace: Workspace, simulators: list[str], benchmark: str | None, agent: str | None) -> TuningData:
@@ -88,8 +103,6 @@ def load_evidence(workspace: Workspace, simulators: list[str], benchmark: str | 
         def frame(query: str) -> pl.DataFrame:
             return pl.DataFrame(db.sql(query).pl())
 
-        if not db.execute("FROM duckdb_columns() WHERE column_name = 'turn_habits'").fetchall():
-            raise InputError(f"{workspace.warehouse} was built by an earlier release. Run `simgap build` first.")
         tables = {name: frame(f"FROM core.{name}") for name in ("tasks", "participant_attributes")}
         tables["episodes"] = frame(f"FROM core.episodes ANTI JOIN ({_REVOKED}) USING (participant_id)")
         made = computed(["conversations", "memberships"], tables | {"study": workspace.study})
@@ -116,16 +129,17 @@ def _where_all_met(
 ) -> tuple[str, str, list[str]]:
     """The benchmark and agent with most people's episodes on tasks that all the simulators have; and those tasks."""
     if unknown := sorted(set(simulators) - set(episodes["simulator"])):
-        raise InputError(
+        raise NoEpisodes(
             f"{unknown[0]} has no episodes on a task yet. Run `simgap run --simulator {unknown[0]}` first."
         )
     asked = {name: value for name, value in (("benchmark", benchmark), ("agent", agent)) if value}
     users = pl.col("simulator").n_unique().over("benchmark", "agent", "task_id")
     met = episodes.filter(True, **asked).filter(users == len(simulators) + 1).filter(is_human)
     if met.is_empty():
-        raise InputError(
+        raise NoEpisodes(
             f"no people did the same tasks as {listed(simulators)} with one agent. Ingest people's transcripts, or "
-            "make tasks of their chats with `simgap benchmark from-chats`, and run the simulators on those."
+            "make tasks of their chats with `simgap benchmark from-chats`, and run the simulators on those. "
+            "Or give --next-turn."
         )
     found = met.group_by("benchmark", "agent").agg(pl.len(), pl.col("task_id").unique())
     benchmark, agent, _, tasks = found.sort("len", "benchmark", "agent", descending=[True, False, False]).row(0)

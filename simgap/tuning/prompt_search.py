@@ -125,6 +125,10 @@ class _Adapter:
         human, wrote = np.zeros(len(sample.task)), lengths_of(sample.turns) > 0
         if wrote.any():
             human[wrote] = expit(-4 * (self._ranked(sample.whole()) - self._centre) @ self._weights)
+        if sample.are_turns:
+            left = np.isin(sample.task, self._people.task[self._people.shows("leaves") == 1])
+            fits = (human + np.nan_to_num(sample.shows("relevance"))) / 2 * (sample.shows("early_stops") != 1)
+            return np.asarray(np.where(left, sample.shows("leaves") == 1, fits))
         scored = self._people.where(~np.isnan(self._people.success))
         rates = np.array(
             [scored.success[scored.task == task].mean() if task in scored.task else np.nan for task in sample.task]
@@ -132,8 +136,7 @@ class _Adapter:
         gaps = np.nan_to_num(sample.success - rates)
         # Each episode is credited as it moves the batch's gap towards 0, so that always succeeding does not pay.
         outcome = 1 - np.sign(gaps.sum()) * gaps
-        stops, fidelity, _ = sample.conduct.T
-        gave_up = ~wrote | (fidelity == 0) | ((stops == 1) & (gaps < 0))
+        gave_up = ~wrote | (sample.shows("fidelity") == 0) | ((sample.shows("early_stops") == 1) & (gaps < 0))
         return np.where(gave_up, 0, human / 2 + outcome / 2 if len(scored.task) else human)
 
     def _feedback(self, sample: Sample) -> Iterator[str]:
@@ -143,7 +146,9 @@ class _Adapter:
             rates = (np.nanmean(one.success) for one in (sample, theirs))
             yield "The agent succeeds in {:.0%} of its chats, and in {:.0%} of real customers'.".format(*rates)
         found = conduct_of(sample)
-        if stops := found.get("early_stops"):
+        if "leaves" in found:
+            yield f"It leaves at {found['leaves']:.0%} of turns, and customers at {conduct_of(theirs)['leaves']:.0%}."
+        elif stops := found.get("early_stops"):
             yield f"In {stops:.0%} of chats it left before the agent could act."
         if (fidelity := found.get("fidelity", 1)) < 1:
             yield f"In {1 - fidelity:.0%} of chats it made up an id, an email or a zip code."
@@ -160,6 +165,8 @@ def _widest(people: Sample, simulated: Sample) -> list[tuple[str, float, float]]
     ours, theirs = values[both.is_simulated].mean(axis=0), values[~both.is_simulated].mean(axis=0)
     apart, names = np.abs(ours - theirs) / (values.std(axis=0) + 1e-9), (LENGTH, *COMPARED)
     widest = [(names[at], ours[at], theirs[at]) for at in np.argsort(-apart, kind="stable") if apart[at] > 0.2]
+    # A single turn has no opening.
+    widest = [one for one in widest if not (people.are_turns and one[0] == "opening_words")]
     return [one for one in widest if HABITS[one[0]].reads_apart(*one[1:])][:MOST_NAMED]
 
 

@@ -16,9 +16,13 @@ from simgap.store.tunings import SPLITS, Measured, Tuning, Verdict
 from simgap.tuning.evidence import TuningData
 from simgap.tuning.mix import blended
 from simgap.warehouse.marts.sides import outcomes_of
+from simgap.warehouse.marts.tuning import HIGHER_IS_BETTER
 
-# What the verdict is about. The first two each have a 2.5% chance of looking better by luck, and length has half that.
-DECIDING = {"absolute_gap": ALPHA, "auc": ALPHA, "length_gap": ALPHA / 2}
+# What the verdict is about. The first two each have a 2.5% chance of looking better by luck, and the others half that.
+# Episodes have the first three, and next turns the AUC and the last two.
+DECIDING = {"absolute_gap": ALPHA, "auc": ALPHA} | dict.fromkeys(("length_gap", "relevance", "leave_gap"), ALPHA / 2)
+# A fall in relevance counts from this size, even where it could be noise.
+FALL_IN_RELEVANCE = 0.03
 # How much worse its conduct may be than both people's and the baseline's.
 TOLERANCE = 0.1
 
@@ -31,7 +35,8 @@ def proved(tuning: Tuning, evidence: TuningData, test_use: int) -> Tuning:
     now = blended({name: sample(name) for name in mix}, mix) if mix else sample(tuning.name)
     measured, found = list[Measured](), dict[str, Change]()
     for split in SPLITS:
-        episodes = evidence.people.filter(split=split)
+        if (episodes := evidence.people.filter(split=split)).is_empty():
+            continue
         people, count = evidence.sample(episodes, with_ngrams=True), episodes["who"].n_unique()
         found, human = changes(people, now, before), conduct_of(people)
         measured += [
@@ -49,12 +54,17 @@ def proved(tuning: Tuning, evidence: TuningData, test_use: int) -> Tuning:
 def failed_checks(found: Mapping[str, Change], human: Mapping[str, float]) -> list[str]:
     """The ways in which it may have got closer without getting better."""
     failed = []
-    for name, sign in (("early_stops", 1), ("fidelity", -1), ("goal_overlap", -1)):
+    for name, sign in (("early_stops", 1), ("fidelity", -1), ("goal_overlap", -1), ("no_reply", 1)):
         if one := found.get(name):
             # A user who reads out the whole instruction overlaps with it far more than people do, and may come down.
             allowed = max(sign * one.baseline, sign * human.get(name, one.baseline))
             allowed += min(TOLERANCE, abs(allowed) / 2) if name == "goal_overlap" else TOLERANCE
             failed += [name] if sign * one.value > allowed else []
+    if "no_reply" in found:
+        one = found.get("relevance")
+        failed += (
+            ["relevance"] if not one or one.direction() < 0 or one.value < one.baseline - FALL_IN_RELEVANCE else []
+        )
     first, second = found.get("auc"), found.get("ngram_auc")
     if first and second and first.direction() < 0 and second.value >= second.baseline:
         failed.append("ngram_auc")
@@ -63,8 +73,12 @@ def failed_checks(found: Mapping[str, Change], human: Mapping[str, float]) -> li
 
 def verdict_of(found: Mapping[str, Change], failed: list[str], test_use: int = 1) -> Verdict:
     """Each further use of the same test people is another chance to be lucky, so `better` must clear a higher bar."""
-    improved = any(found[name].direction(alpha / test_use) < 0 for name, alpha in DECIDING.items() if name in found)
-    worsened = any(found[name].direction() > 0 for name in (*DECIDING, "worst_group_gap") if name in found)
+
+    def worsening(name: str, alpha: float = ALPHA) -> int:
+        return found[name].direction(alpha) * (-1 if name in HIGHER_IS_BETTER else 1) if name in found else 0
+
+    improved = any(worsening(name, alpha / test_use) < 0 for name, alpha in DECIDING.items())
+    worsened = any(worsening(name) > 0 for name in (*DECIDING, "worst_group_gap"))
     if improved:
         return "cannot tell" if worsened or failed else "better"
     return "worse" if worsened else "cannot tell"

@@ -7,32 +7,43 @@ import polars as pl
 
 from simgap._util.jsontext import Record, digest
 from simgap.errors import InputError
+from simgap.simulation.points import Chats
 from simgap.stats.likeness import Sample, distance, measures
-from simgap.tuning.evidence import TuningData
+from simgap.study.settings import ExampleSettings
+from simgap.tuning.evidence import VALIDATED_ON, TuningData
 from simgap.tuning.mix import best_mix
 from simgap.tuning.personas import populations
 from simgap.tuning.prompt_search import Cells, search_prompts
 
-# Episodes on which a candidate is validated.
-VALIDATED_ON = 40
+# The numbers of examples that are tried.
+EXAMPLES = (3, 8)
 # Plays the baseline with some settings changed.
 Episodes = Callable[[Record, Cells], pl.DataFrame]
 
 
 def best_input(seen: TuningData, inputs: list[str]) -> str:
+    if len(inputs) == 1:
+        return inputs[0]
     people = seen.sample(seen.people)
     return min(inputs, key=lambda name: distance(measures(people, seen.sample(seen.simulated(name)))))
 
 
 def choose_mix(seen: TuningData, inputs: list[str]) -> Record:
     members = {name: seen.sample(seen.simulated(name)) for name in inputs}
-    return {"mix": best_mix(members, _people(seen, "train"), _people(seen, "validation"))}
+    # After an export, no simulator is asked for the training people's turns.
+    train = "train" if "train" in seen.people["split"] else "validation"
+    return {"mix": best_mix(members, _people(seen, train), _people(seen, "validation"))}
 
 
 def choose_personas(seen: TuningData, play: Episodes) -> Record:
-    if not (found := populations(_people(seen, "train"))):
+    if not (found := populations(seen.training_conversations())):
         raise InputError("too few of the training people wrote anything to make personas from.")
     return _best(seen, play, [{"personas": personas} for personas in found])
+
+
+def choose_examples(seen: TuningData, play: Episodes, chats: Chats) -> Record:
+    found = (ExampleSettings(count=count, benchmark=chats.benchmark, stored_by=chats.stored_by) for count in EXAMPLES)
+    return {"examples": _best(seen, play, [{"examples": one} for one in found])["examples"].model_dump()}
 
 
 def choose_prompt(
@@ -67,7 +78,7 @@ def _people(seen: TuningData, split: str) -> Sample:
 def _best(seen: TuningData, play: Episodes, candidates: list[Record]) -> Record:
     if len(candidates) == 1:
         return candidates[0]
-    cells = cells_of(seen)
+    cells = cells_of(seen, count=seen.validated_on)
     people = seen.people.filter(pl.col("task_id").is_in([task_id for task_id, _ in cells]), split="validation")
 
     def validated(changes: Record) -> float:

@@ -8,6 +8,7 @@ import polars as pl
 from simgap._util.jsontext import digest
 from simgap.episode.frames import is_human
 from simgap.errors import InputError
+from simgap.simulation.points import Chats
 from simgap.stats.two_sample import FOLDS, linked
 from simgap.store.connection import Store, transaction
 from simgap.store.people import forgotten_hash
@@ -17,27 +18,41 @@ from simgap.warehouse.marts.behaviour_gap import as_conversations
 
 SHARES: dict[Split, float] = {"train": 0.5, "validation": 0.2, "test": 0.3}
 FEWEST_PEOPLE = 30
+_WHO = pl.when(is_human).then(pl.coalesce("participant_id", "episode_id")).map_elements(forgotten_hash, pl.String)
 
 
 def with_splits(db: Store, evidence: TuningData, save: bool = True) -> TuningData:
-    """Adds the column `split`. People who have none yet get one, by their ids alone; nobody's ever changes."""
-    who = pl.when(is_human).then(pl.coalesce("participant_id", "episode_id"))
-    episodes = evidence.episodes.with_columns(who=who.map_elements(forgotten_hash, pl.String))
-    ours = episodes.filter(is_human, agent=evidence.agent)
-    if (count := ours["who"].n_unique()) < FEWEST_PEOPLE:
+    """Adds the columns `who` and `split`."""
+    episodes = evidence.episodes.with_columns(who=_WHO)
+    known = _assigned(db, [episodes.filter(is_human, agent=evidence.agent), episodes.filter(is_human)], save)
+    episodes = episodes.with_columns(split=pl.col("who").replace_strict(known, default=None, return_dtype=pl.String))
+    if empty := set(SPLITS) - set(episodes.filter(agent=evidence.agent)["split"]):
+        raise InputError(f"nobody of the {min(empty)} split did these simulators' tasks. Run them on more of people's.")
+    return replace(evidence, episodes=episodes)
+
+
+def splits_of(db: Store, chats: Chats, save: bool = True) -> dict[str, Split]:
+    """By chat: its person's."""
+    rows = [(one.episode_id, one.participant_id, one.task_id, one.task_id, "human") for one in chats.episodes]
+    names = "episode_id", "participant_id", "task_id", "own_task", "user_kind"
+    people = pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row").with_columns(who=_WHO)
+    known = _assigned(db, [people], save)
+    return {chat: known[person] for chat, person in chats.people.items()}
+
+
+def _assigned(db: Store, frames: list[pl.DataFrame], save: bool) -> dict[str, Split]:
+    """People who have no split yet get one, by their ids alone, frame by frame. Nobody's ever changes."""
+    if (count := frames[0]["who"].n_unique()) < FEWEST_PEOPLE:
         raise InputError(
             f"{count} people are too few to split into train, validation and test. It takes {FEWEST_PEOPLE} on the "
             f"simulators' tasks, so {FEWEST_PEOPLE - count} more, and about 200 for a test that can show much."
         )
     with transaction(db):
         known = stored_splits(db)
-        for people in (ours, episodes.filter(is_human)):
+        for people in frames:
             known = _filled(known, _sets(people))
         save_splits(db, known if save else {})
-    episodes = episodes.with_columns(split=pl.col("who").replace_strict(known, default=None, return_dtype=pl.String))
-    if empty := set(SPLITS) - set(episodes.filter(agent=evidence.agent)["split"]):
-        raise InputError(f"nobody of the {min(empty)} split did these simulators' tasks. Run them on more of people's.")
-    return replace(evidence, episodes=episodes)
+    return known
 
 
 def without_test(evidence: TuningData) -> TuningData:

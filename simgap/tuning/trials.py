@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -17,18 +18,22 @@ from simgap.scoring.attribution.signs import consents_and_stops, hangs_up, inven
 from simgap.scoring.behaviour.features import message_frame
 from simgap.scoring.behaviour.words import load_word_lists
 from simgap.scoring.behaviour.writing import writing
-from simgap.simulation.batch import PendingBatch, check_runnable
-from simgap.simulation.billing import BilledMeter
+from simgap.simulation.batch import PendingBatch, check_runnable, load_config
+from simgap.simulation.billing import BilledMeter, Bills
 from simgap.simulation.budget import Budget
+from simgap.simulation.dispatcher import Tally
 from simgap.simulation.runner import RunConfig
 from simgap.simulation.simulate import play
 from simgap.store.charges import Bill, BilledTo, charged_to
 from simgap.store.connection import Store, explained, transaction
+from simgap.store.people import erasure_check
 from simgap.store.simulated import Try
 from simgap.store.tunings import save_search_episode, save_search_reply, search_episode, search_reply
 from simgap.study.cells import Cell, Series
+from simgap.study.settings import Study
 from simgap.study.workspace import Workspace
 from simgap.tuning.evidence import texts_of
+from simgap.tuning.turns import SEARCHED, Turns, task_of
 
 RESUME = "All that was paid for is stored, and the same command goes on from there."
 
@@ -42,34 +47,62 @@ def spent_on_search(db: Store, name: str) -> float:
     return charged_to(db, search_batch(name))
 
 
+def with_candidate(study: Study, baseline: str, name: str, changes: Record) -> Study:
+    settings = study.simulators[baseline].model_copy(update=changes | {"survey": False})
+    return study.model_copy(update={"simulators": study.simulators | {name: settings}})
+
+
+def require_whole(tally: Tally, what: str) -> None:
+    problems = [tally.failure, ("Stopped on request." if tally.interrupted else ""), *tally.notes]
+    if tally.errors.total() > max(2, tally.scored):
+        problems.append(f"Most of a candidate's {what} ended in an error. The first: {tally.first_error}")
+    if any(problems):
+        raise SimgapError(" ".join(filter(None, [*problems, RESUME])))
+
+
 @dataclass
 class Trials:
     workspace: Workspace
     db: Store
-    config: RunConfig
+    study: Study
     # The simulator is the one that the candidates depart from.
     series: Series
     name: str
+    is_synthetic: bool
     advance: Callable[[int], None]
     # Not tried again in this run, so that a candidate's score does not change from one look to the next.
     _erred: set[Cell] = field(default_factory=set)
-    # By the key of each try that is under way, and the role.
-    _bills: dict[tuple[str, str], Bill] = field(default_factory=dict)
+
+    @cached_property
+    def config(self) -> RunConfig:
+        return load_config(self.workspace, self.series.simulator)
 
     def episodes(self, changes: Record, cells: Sequence[tuple[str, int]]) -> pl.DataFrame:
         """Play each task and trial with these settings changed. Episodes that end in an error are left out."""
-        study, (benchmark, agent, base) = self.config.study, self.series
-        settings = study.simulators[base].model_copy(update=changes | {"survey": False})
-        tried = replace(self.config, study=study.model_copy(update={"simulators": {self.name: settings}}))
+        (benchmark, agent, base), study = self.series, self.config.study
+        if "examples" in changes and study.dask and not study.dask.allow_human_text:
+            study = study.model_copy(update={"dask": None})
+        tried = replace(self.config, study=with_candidate(study, base, self.name, changes))
         batch = digest(tried.settings_of(Series(benchmark, agent, self.name)))
         wanted = [Cell(benchmark, agent, self.name, task_id, trial, batch) for task_id, trial in cells]
         if missing := [cell for cell in dict.fromkeys(wanted) if cell not in self._erred and not self._stored(cell)]:
             self._play(tried, missing)
         return self._as_frame([episode for cell in dict.fromkeys(wanted) if (episode := self._stored(cell))])
 
+    def turns(self, source: Turns, changes: Record, cells: Sequence[tuple[str, int]]) -> pl.DataFrame:
+        """As `episodes`. A point has one turn, whichever trial it is asked for as."""
+        study, trials = with_candidate(self.study, self.series.simulator, self.name, changes), dict(cells)
+        points = [point for point in source.points(SEARCHED) if task_of(point) in trials]
+        pending = source.pending(self.db, study, [self.name], points, search_batch(self.name))
+        pending.missing = {cell: one for cell, one in pending.missing.items() if cell not in self._erred}
+        require_whole(pending.play(self.advance), "turns")
+        self._erred |= pending.missing.keys()
+        found = source.evidence(self.db, study, [self.name], points).simulated(self.name)
+        return found.with_columns(trial=pl.col("task_id").replace_strict(trials, return_dtype=pl.Int64))
+
     def proposal(self, prompt: str) -> str:
         """The judge's reply."""
-        study = self.config.study
+        study = self.study
         assert study.judge is not None
         key = digest([self.name, *study.judge.ruling_key(), prompt])
         if stored := search_reply(self.db, key):
@@ -95,32 +128,23 @@ class Trials:
     def _play(self, config: RunConfig, cells: list[Cell]) -> None:
         pending = PendingBatch(config, search_batch(self.name), [], cells, spent_on_search(self.db, self.name))
         budget = Budget(config.study.budget, pending.spent, check_runnable(self.workspace, pending))
-        tally = play(pending, budget, self._save)
-        problems = [tally.failure, ("Stopped on request." if tally.interrupted else ""), *tally.notes]
-        if tally.errors.total() > max(2, tally.scored):
-            problems.append(f"Most of a candidate's episodes ended in an error. The first: {tally.first_error}")
-        if any(problems):
-            raise SimgapError(" ".join(filter(None, [*problems, RESUME])))
-        self._erred |= {cell for cell in cells if not self._stored(cell)}
+        bills, stop_if_erased = Bills(self.db), erasure_check(self.db)
 
-    def _save(self, tries: list[Try]) -> None:
-        with explained(self.workspace.store_file), transaction(self.db):
-            for key, episode, is_under_way in tries:
-                is_scored, account = episode.status in SCORED, self._account(episode.synthetic)
-                for role, player in episode.players.items():
-                    bill = self._bills.setdefault((key, role), Bill(self.db, account, role, player.played_by))
-                    if is_under_way:
-                        bill.charge(player.usage)
-                    else:
-                        self._bills.pop((key, role)).settle(player.usage, answered=is_scored)
-                if is_scored:
-                    save_search_episode(self.db, episode)
-        self.advance(sum(not one.is_under_way for one in tries))
+        def save(tries: list[Try]) -> None:
+            with explained(self.workspace.store_file), transaction(self.db):
+                for one in tries:
+                    bills.charge(one, self._account(one.episode.synthetic))
+                    if one.episode.status in SCORED:
+                        save_search_episode(self.db, one.episode)
+            self.advance(sum(not one.is_under_way for one in tries))
+            stop_if_erased()
+
+        require_whole(play(self.workspace, pending, budget, save), "episodes")
+        self._erred |= {cell for cell in cells if not self._stored(cell)}
 
     def _account(self, synthetic: bool) -> BilledTo:
         benchmark, agent, _ = self.series
-        synthetic = synthetic or self.config.packs[benchmark].manifest.synthetic
-        return BilledTo(benchmark, agent, self.name, search_batch(self.name), synthetic)
+        return BilledTo(benchmark, agent, self.name, search_batch(self.name), synthetic or self.is_synthetic)
 
     def _stored(self, cell: Cell) -> Episode | None:
         return search_episode(self.db, cell.episode_id)

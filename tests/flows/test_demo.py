@@ -19,6 +19,7 @@ from simgap.study.task_selection import load_selection
 from simgap.study.workspace import Workspace
 from simgap.tuning import steps
 from simgap.tuning.mix import blended
+from simgap.tuning.request import Request
 from simgap.warehouse.marts.registry import MARTS
 from tests.support import ROOT, SIMGAP, query
 
@@ -222,7 +223,7 @@ def test_the_warehouse_is_in_the_format_that_duckdb_1_reads(demo):
 
 def test_a_blend_of_careful_and_hasty_is_closer_to_the_test_people_than_either(demo, tmp_path):
     workspace = Workspace(shutil.copytree(demo[0].root, tmp_path / "copy"))
-    asked = steps.Request(["careful", "hasty"], "blend", "mix")
+    asked = Request(["careful", "hasty"], "blend", "mix")
     weights, evidence = steps.choose(workspace, asked).chosen["mix"], steps.prepare(workspace, asked).evidence
     members = {name: evidence.sample(evidence.simulated(name)) for name in asked.simulators}
     people = evidence.sample(evidence.people.filter(split="test"))

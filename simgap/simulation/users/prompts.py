@@ -25,9 +25,13 @@ When all that you came for has been done, or clearly cannot be, send ###STOP### 
 have just agreed to a change, wait until the agent says that it is made."""
 
 
-def user_prompt_template(pack: Pack, simulator: SimulatorSettings) -> str:
+def main_prompt(pack: Pack | None, simulator: SimulatorSettings) -> str:
+    return simulator.prompt or (pack.user_prompt if pack else None) or DEFAULT
+
+
+def user_prompt_template(pack: Pack | None, simulator: SimulatorSettings) -> str:
     """The whole prompt, with {instruction} and {persona} still to fill in."""
-    parts = [simulator.prompt or pack.user_prompt or DEFAULT]
+    parts = [main_prompt(pack, simulator)]
     if simulator.end_token:
         parts[0] = parts[0].replace(STOP, simulator.end_token)
     if simulator.persona:

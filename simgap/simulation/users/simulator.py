@@ -1,5 +1,7 @@
 """The simulated user in one conversation."""
 
+from typing import NamedTuple
+
 from simgap._util.jsontext import Record, objects_in
 from simgap.environment.context import SimulatorContext
 from simgap.environment.pack import Pack
@@ -9,6 +11,7 @@ from simgap.models.meter import Meter
 from simgap.models.model import Model
 from simgap.models.replies import Reply
 from simgap.models.responder import ModelResponder
+from simgap.simulation.users.examples import Examples
 from simgap.simulation.users.personas import draw_persona
 from simgap.simulation.users.prompts import filled_in, survey_prompt
 from simgap.study.cells import Cell
@@ -17,27 +20,48 @@ from simgap.study.settings import SimulatorSettings
 _UNFLIPPED = {"assistant": "user", "user": "assistant"}
 
 
+class Brief(NamedTuple):
+    """What a simulator is given for one conversation."""
+
+    instruction: str
+    # The pack whose tools the customer has.
+    pack: Pack | None = None
+    examples: Examples | None = None
+    # The person's chat that the instruction is the goal of.
+    chat: str | None = None
+
+
 class Simulator(ModelResponder):
     side = "user"
 
-    def __init__(self, model: Model, player: Player, meter: Meter, pack: Pack, cell: Cell) -> None:
+    def __init__(self, model: Model, player: Player, meter: Meter, brief: Brief, cell: Cell) -> None:
         settings = model.settings
         assert isinstance(settings, SimulatorSettings)
-        seed, self._settings = cell.seed(settings.seed), settings
+        seed, self._settings, self._brief = cell.seed(settings.seed), settings, brief
         drawn = draw_persona(settings.personas, seed)
         self.persona = {name: str(value) for name, value in settings.persona.items()} | drawn
-        context = SimulatorContext(pack, cell.task_id, cell.trial, seed, self.persona)
-        prompt = filled_in(player.settings["prompt"], context.instruction, drawn)
+        self.examples_from: set[str] = set()
+        context = SimulatorContext(brief.pack, cell.task_id, cell.trial, seed, brief.instruction, self.persona)
+        prompt = filled_in(player.settings["prompt"], brief.instruction, drawn)
         super().__init__(model, player, meter, [{"role": "system", "content": prompt}], context, cell)
         self._own_opening = 1
 
     async def fill_in_survey(self) -> Record:
         """Every question, with None where the reply has no valid answer."""
-        reply = await self._reply([*self.history, {"role": "user", "content": survey_prompt()}], [])
+        reply = await self._ask([*self.history, {"role": "user", "content": survey_prompt()}], [])
         given = next(iter(objects_in(reply.said)), {})
         return {name: question.option(given.get(name)) for name, question in QUESTIONS.items()}
 
     async def _reply(self, history: list[Record], tools: list[Record]) -> Reply:
+        if (pool := self._brief.examples) and (wanted := self._settings.examples):
+            heard = next((entry["content"] for entry in reversed(history) if entry["role"] == "user"), "")
+            found = pool.nearest(heard, self._brief.instruction, wanted.count, self._brief.chat)
+            self.examples_from |= {one.chat for one in found}
+            shown = pool.as_prompt(found, self._settings.end_token or STOP)
+            history = [{"role": "system", "content": f"{history[0]['content']}\n\n{shown}"}, *history[1:]]
+        return await self._ask(history, tools)
+
+    async def _ask(self, history: list[Record], tools: list[Record]) -> Reply:
         if not self._settings.flips_roles:
             history = [entry | {"role": _UNFLIPPED.get(entry["role"], entry["role"])} for entry in history]
         reply, token = await super()._reply(history, tools), self._settings.end_token

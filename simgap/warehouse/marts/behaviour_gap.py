@@ -12,15 +12,21 @@ from simgap.scoring.behaviour.writing import turns_of
 from simgap.stats.habit_tests import habit_tests
 from simgap.stats.intervals import Array
 from simgap.stats.lengths import lengths_of, matched
-from simgap.stats.two_sample import FEWEST, FEWEST_CLUSTERS, MOST, Conversations, coverage, linked, two_sample_test
+from simgap.stats.two_sample import (
+    FEWEST,
+    FEWEST_CLUSTERS,
+    MOST,
+    Conversations,
+    coverage,
+    linked,
+    most_for_one,
+    two_sample_test,
+)
 from simgap.warehouse.keys import Explained, PerSimulator
 from simgap.warehouse.marts.common import marks, provenance, spread
 from simgap.warehouse.marts.step import mart, shared
 from simgap.warehouse.marts.tuning import TunedOn
 from simgap.warehouse.table import column, count, high, label, low, number, rate
-
-# A person has at most so many times the mean number of conversations.
-MOST_TIMES_USUAL = 3
 
 # A cut conversation is never quite one that was short, and a thousand of them show it. This is the AUC that cutting
 # may add, for the share of turns that are cut.
@@ -150,12 +156,8 @@ def behaviour_samples(conversations: pl.DataFrame, writing: pl.DataFrame, tuned_
 
 
 def _without_surplus(people: pl.DataFrame) -> pl.DataFrame:
-    """One customer with a great many chats would otherwise pass their own habits off as everyone's."""
     who = pl.coalesce("participant_id", "episode_id")
-    sizes = people.group_by(who).len()["len"].to_numpy()
-    most = sizes.max(initial=0)
-    while most and most > (limit := int(MOST_TIMES_USUAL * np.minimum(sizes, most).mean())):
-        most = limit
+    most = most_for_one(people.group_by(who).len()["len"].to_numpy())
     return people.filter(pl.int_range(pl.len()).over(who) < most)
 
 

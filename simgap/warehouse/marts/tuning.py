@@ -14,7 +14,7 @@ from simgap.warehouse.marts.step import mart, shared
 from simgap.warehouse.table import column, count, high, low, number, rate, signed
 
 # The measures of which more is better.
-HIGHER_IS_BETTER = ("coverage", "worst_group_coverage", "fidelity", "goal_overlap", "agent_order")
+HIGHER_IS_BETTER = ("coverage", "worst_group_coverage", "fidelity", "goal_overlap", "agent_order", "relevance")
 MEASURES = (
     "absolute_gap",
     "ece",
@@ -23,6 +23,9 @@ MEASURES = (
     "ngram_auc",
     "length_gap",
     "early_stops",
+    "leaves",
+    "leave_gap",
+    "no_reply",
     *HIGHER_IS_BETTER,
 )
 
@@ -44,14 +47,18 @@ class Tuning(PerSimulator, name="marts.tuning", grain=["simulator", "split", "me
     are as they were when the test was scored. Only `test` rows are evidence: the search saw the other people."""
 
     baseline: str = column("The best of the simulators that went in, on the training and validation people.")
-    method: str = column("`mix`, `personas` or `prompt`.", isin=get_args(Method))
+    method: str = column(
+        "`mix`, `personas`, `prompt`, `examples`, or `test` for one made elsewhere.", isin=get_args(Method)
+    )
+    on_turns: bool = column("It was searched and tested on next turns of people's chats, and not on whole episodes.")
     split: str = column("`train`, `validation` or `test`.", isin=SPLITS)
     measure: str = column(
-        f"Lower is better, except for {', '.join(f'`{m}`' for m in HIGHER_IS_BETTER)}.", isin=MEASURES
+        f"Lower is better, except for {', '.join(f'`{m}`' for m in HIGHER_IS_BETTER)}. `leaves` should be as people's.",
+        isin=MEASURES,
     )
     value: float = rate("The tuned simulator's.")
     baseline_value: float = rate("The baseline's, with the same people and tasks.")
-    human_value: float = number("People's own, for `early_stops`, `fidelity` and `goal_overlap`.")
+    human_value: float = number("People's own, for `early_stops`, `fidelity`, `goal_overlap`, `leaves` and `no_reply`.")
     change: float = signed("`value` − `baseline_value`, for tasks and people like these.")
     ci_low: float = low("change", signed)
     ci_high: float = high("change", signed)
@@ -65,9 +72,12 @@ class Tuning(PerSimulator, name="marts.tuning", grain=["simulator", "split", "me
 
 @mart(Tuning)
 def rows(tunings: Tunings) -> Iterator[Row]:
-    copied = ("benchmark", "agent", "baseline", "method", "verdict", "failed_checks", "test_use", "is_synthetic")
+    copied = "benchmark", "agent", "baseline", "method", "on_turns", "verdict", "failed_checks", "test_use"
     for tuning in tunings.done:
-        key = {name: getattr(tuning, name) for name in copied} | {"simulator": tuning.name}
+        key = {name: getattr(tuning, name) for name in copied} | {
+            "simulator": tuning.name,
+            "is_synthetic": tuning.is_synthetic,
+        }
         yield from (key | asdict(one) | {"change": one.value - one.baseline_value} for one in tuning.measured)
 
 

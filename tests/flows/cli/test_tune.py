@@ -17,6 +17,7 @@ from simgap.store.tunings import stored_splits, stored_tunings
 from simgap.study.workspace import Workspace
 from simgap.tuning import steps
 from simgap.tuning.chat_tasks import make_tasks
+from simgap.tuning.request import Request
 from tests.chats import CUSTOMERS, chat, ingest_chats, terse, write_chat_study
 from tests.commands import Command
 from tests.provider import Http, Provider
@@ -68,7 +69,7 @@ def chats(before_tuning, workspace, provider):
 
 def chosen(workspace, provider, *asked):
     provider.requests.clear()
-    tuning = steps.choose(Workspace(workspace.root), steps.Request(*asked, episodes=60))
+    tuning = steps.choose(Workspace(workspace.root), Request(*asked, episodes=60))
     return tuning.baseline, tuning.chosen, sorted(str(request["messages"]) for request in provider.requests)
 
 
@@ -166,7 +167,7 @@ def test_after_kill_9_a_search_pays_only_for_what_was_under_way(chats, workspace
         tune.send(signal.SIGKILL)
     provider.latency, before = 0, stored(workspace, "search_episodes")
     assert before and not workspace.tuned.exists()
-    assert steps.choose(workspace, steps.Request(["stiff"], "new")).chosen["personas"]
+    assert steps.choose(workspace, Request(["stiff"], "new")).chosen["personas"]
     episodes = stored(workspace, "search_episodes")
     needed = sum(one.players["user"].usage.calls for one in episodes)
     assert all(one in episodes for one in before) and needed <= len(provider.requests) <= needed + 2 * 3
@@ -203,7 +204,7 @@ def test_a_tuned_simulators_calibration_rests_on_the_test_people_alone(simgap, w
     people = [log(at % 4, at % 3, participant_id=f"p{at}") for at in range(40)]
     ingest(workspace, write_logs(workspace.root / "logs.jsonl", people + runs("a", "b")), agent="bot")
     quick_build(workspace)
-    steps.choose(workspace, steps.Request(["a", "b"], "blend", "mix"))
+    steps.choose(workspace, Request(["a", "b"], "blend", "mix"))
     ingest(workspace, write_logs(workspace.root / "blend.jsonl", runs("blend")), agent="bot")
     quick_build(workspace)
     rows = query(

@@ -1,0 +1,70 @@
+"""What simulators said at points of people's chats, and whose words a simulator was shown as examples."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from simgap._util.jsontext import digest
+
+# A condition on the id of an episode or a turn. Its one parameter is a JSON array of chats.
+WAS_SHOWN = "IN (SELECT shown_to FROM shown_examples WHERE chat IN (SELECT value FROM json_each(:chats)))"
+# The turns that may repeat those chats' words.
+OF_CHATS = f"chat IN (SELECT value FROM json_each(:chats)) OR turn_id {WAS_SHOWN}"
+
+
+class NextTurn(NamedTuple):
+    simulator: str
+    version: str
+    chat: str
+    position: int
+    # A digest of the goal that it was given. Empty where the chat has none.
+    goal: str
+    # As in `Player`, in JSON.
+    read_files: str
+    said: str
+    # Why it said nothing.
+    fault: str | None
+    is_synthetic: bool
+
+
+def save_turn(db: sqlite3.Connection, turn: NextTurn, examples_from: Iterable[str]) -> None:
+    turn_id = digest([turn.simulator, turn.version, turn.chat, turn.position])
+    db.execute(f"INSERT OR REPLACE INTO next_turns VALUES (?{', ?' * len(turn)})", [turn_id, *turn])
+    save_shown(db, turn_id, examples_from)
+
+
+def stored_turns(db: sqlite3.Connection, simulator: str, version: str) -> dict[tuple[str, int], NextTurn]:
+    """By chat and position."""
+    query = f"SELECT {', '.join(NextTurn._fields)} FROM next_turns WHERE simulator = ? AND version = ?"
+    turns = (NextTurn(*row) for row in db.execute(query, [simulator, version]))
+    return {(turn.chat, turn.position): turn for turn in turns}
+
+
+def save_version(db: sqlite3.Connection, benchmark: str, simulator: str, version: str) -> None:
+    db.execute("INSERT OR REPLACE INTO next_turn_versions VALUES (?, ?, ?)", [benchmark, simulator, version])
+
+
+def current_versions(db: sqlite3.Connection) -> dict[tuple[str, str], str]:
+    """By benchmark and simulator."""
+    rows = db.execute("SELECT benchmark, simulator, version FROM next_turn_versions ORDER BY 1, 2")
+    return {(benchmark, simulator): version for benchmark, simulator, version in rows}
+
+
+def save_shown(db: sqlite3.Connection, shown_to: str, chats: Iterable[str]) -> None:
+    db.executemany("INSERT OR IGNORE INTO shown_examples VALUES (?, ?)", [(chat, shown_to) for chat in chats])
+
+
+def erase_turns(db: sqlite3.Connection, chats: list[str]) -> None:
+    """Their cost stays among the charges."""
+    given = {"chats": json.dumps(chats)}
+    db.execute(f"DELETE FROM next_turns WHERE {OF_CHATS}", given)
+    db.execute("DELETE FROM shown_examples WHERE chat IN (SELECT value FROM json_each(:chats))", given)
+
+
+def save_export(db: sqlite3.Connection, benchmark: str) -> None:
+    db.execute("INSERT OR IGNORE INTO exported VALUES (?)", [benchmark])
+
+
+def was_exported(db: sqlite3.Connection, benchmark: str) -> bool:
+    return db.execute("SELECT 1 FROM exported WHERE benchmark = ?", [benchmark]).fetchone() is not None
