@@ -102,6 +102,8 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "batches": batches,
         "set_aside": core.SetAside.from_rows([]),
         "tasks": tasks,
+        "next_turns": core.NextTurns.from_rows([]),
+        "habit_words": {},
         "tags": core.Tags.from_rows([]),
         "episode_attributes": core.EpisodeAttributes.from_rows([]),
         "outcome_values": core.Outcomes.from_rows([]),

@@ -21,6 +21,10 @@ class Graded(PerEpisode, PerUser):
     participant_id: str = column("The person, where known.", null=True)
     cohort: str = column("The round of people that they were in, where the source has several.", null=True)
     persona: str = column("The attributes of the customer that a simulator played, as JSON.", null=True)
+    is_personal: bool = column(
+        "It is a person's, or may repeat what people wrote: its goal or its examples came from their chats. "
+        "Nothing that is made to be shared has it."
+    )
     origin: str = column(
         "`simulated` by a run, `collected`, or `ingested`.", isin=["simulated", "collected", "ingested"]
     )
@@ -195,6 +199,24 @@ class Outcomes(PerEpisode, name="core.outcomes", grain=["episode_id", "name"]):
     name: str = column("The outcome's name.")
     value: float = column("1 for yes and 0 for no, or a rating or an amount. A judge's answer is not corrected here.")
     source: str = column("The `log`, a `function` of the study, or its `judge`.", isin=["log", "function", "judge"])
+
+
+class NextTurns(WithSyntheticFlag, name="core.next_turns", grain=["simulator", "episode_id", "position"]):
+    """One row per simulator and point of a person's chat that it was asked about, with its latest settings. What came
+    before is in `core.messages`."""
+
+    benchmark: str = column("The chat's benchmark.")
+    simulator: str = column("The simulator's name.")
+    episode_id: str = column("The person's chat.")
+    position: int = count("That of the customer's message. Where they left without one, the transcript's length.")
+    said: str = column("What the simulator wrote, without a stop token.")
+    leaves: bool = column("It ended the chat.")
+    fault: str = label("Why it gave no turn, such as `user_no_reply` or `user_provider_error`.")
+    is_answer: bool = column("There was no fault, or it was the simulator's own. Only these rows are in the marts.")
+    human_said: str = column("What the customer wrote. Several messages in a row are one turn.")
+    human_leaves: bool = column("The customer ended the chat, or never answered the agent.")
+    is_unanswered: bool = column("The log ends on the customer's words, so it does not say whether they left.")
+    has_goal: bool = column("The simulator was told what the customer wanted.")
 
 
 class SetAside(Table, name="core.set_aside"):
@@ -429,7 +451,7 @@ PER_EPISODE = (
     Violations,
 )
 TABLES: tuple[type[Table], ...] = (
-    Episodes, *PER_EPISODE, Labels, SetAside, Participants, ParticipantAttributes, Tasks, Batches, Build,
+    Episodes, *PER_EPISODE, Labels, NextTurns, SetAside, Participants, ParticipantAttributes, Tasks, Batches, Build,
     ExpectationResults,
 )  # fmt: skip
 # By the names that the library knows them by.

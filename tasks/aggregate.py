@@ -8,6 +8,7 @@ from simgap.scoring.outcomes import stored_outcomes
 from simgap.store.batches import batch_records, batch_rows
 from simgap.warehouse.core import tables
 from simgap.warehouse.core.building import Build
+from simgap.warehouse.core.next_turns import next_turn_rows
 from simgap.warehouse.core.outcomes import goal_words, refuse_shared_names
 from simgap.warehouse.core.rows import uncounted_players
 from simgap.warehouse.draft import writing
@@ -44,6 +45,7 @@ def _aggregate(verdicts: pl.DataFrame, build: Build, writer: Writer) -> Frames:
         ),
         "tasks": core.Tasks.from_rows(tables.task_rows(packs)),
         "labels": core.Labels.from_rows(tables.label_rows(store)).join(episodes, on="episode_id", how="semi"),
+        "next_turns": core.NextTurns.from_rows(next_turn_rows(store)),
         "set_aside": core.SetAside.from_rows(tables.set_aside_rows(store)),
         "build": core.Build.from_rows([tables.build_row(store, own_marts)]),
     }

@@ -17,6 +17,7 @@ QUESTIONS = {
     "Can a simulator stand in for people?": ("calibration", "outcome_gap", "no_comparison"),
     "How did it go, and for whom?": ("outcomes",),
     "Does it write like people?": ("behaviour",),
+    "Does it say what your customers said next?": ("next_turn",),
     "Did tuning help?": ("tuning",),
     "For whom not?": ("groups",),
     "What would people score?": ("corrected_success",),

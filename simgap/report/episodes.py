@@ -64,7 +64,7 @@ def create_listing(db: duckdb.DuckDBPyConnection, *, every_attribute: bool) -> N
             SELECT played, list_sort(list(attribute || ': ' || named.value)) AS groups
             FROM played JOIN named ON (key, played.value) = (attribute, named.value) GROUP BY ALL
         )
-        SELECT episode_id, benchmark, agent, simulator, batch, task_id, in_marts,
+        SELECT episode_id, benchmark, agent, simulator, batch, task_id, in_marts, is_personal,
             -- A person's chat goes beside what is simulated on the task that was made from it.
             if(task_id = '' AND simulator IS NULL, '{CHAT_TASK}' || left(episode_id, {CHAT_ID_LENGTH}), task_id)
                 AS played_task,

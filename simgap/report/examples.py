@@ -6,7 +6,6 @@ from typing import Any
 import duckdb
 
 from simgap._util.figures import Row
-from simgap.episode import CHAT_TASK
 from simgap.report.episodes import Limits, create_listing, read_episodes
 from simgap.report.script_data import as_columns, script_data, shown
 from simgap.warehouse.connection import memory_limited, quoted, records
@@ -33,8 +32,6 @@ _UNCOUNTED = ((), _OF_PEOPLE, (*_OF_PEOPLE, "batch"), tuple(_FILTERS))
 MOST_COUNTS, COUNTS_SHARE = 3000, 50
 # The finest counts have at least so many rows, which is much quicker to learn than the counts themselves.
 _FINEST = "SELECT count(*) FROM (SELECT DISTINCT task_id, batch FROM ranked WHERE wanted > ?)"
-# A task that was made from a chat holds what that customer wanted and knew, and so does what is simulated on it.
-_PERSONAL = f"(e.simulator IS NULL OR starts_with(task_id, '{CHAT_TASK}'))"
 
 
 def examples(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool, room: int) -> Row:
@@ -76,7 +73,7 @@ def _rank(db: duckdb.DuckDBPyConnection, cited: Iterable[str], with_people: bool
             QUALIFY row_number() OVER (PARTITION BY {series} ORDER BY sequence DESC) <= {OLDER_BATCHES}
         ),
         ours AS (
-            SELECT e.*, place, {with_people} OR NOT {_PERSONAL} AS allowed,
+            SELECT e.*, place, {with_people} OR NOT is_personal AS allowed,
                 episode_id IN ({", ".join(map(quoted, ["", *cited]))}) AS is_cited,
                 allowed AND (e.in_marts OR is_cited OR recent.sequence NOT NULL) AS is_candidate,
                 CASE WHEN NOT e.in_marts THEN {FOR_AN_OLDER} WHEN outcome = 'failure' THEN 1 ELSE {FOR_A_SUCCESS}

@@ -15,7 +15,6 @@ from cachetools import cached
 from markupsafe import Markup
 
 from simgap._util.figures import SYNTHETIC, Row
-from simgap.episode import CHAT_TASK
 from simgap.errors import SimgapError
 from simgap.report import answer, sources
 from simgap.report.examples import examples
@@ -24,6 +23,7 @@ from simgap.report.findings.sharing import shareable
 from simgap.report.findings.summary import Summary, summarise
 from simgap.report.script_data import as_columns, script_data, shown
 from simgap.report.tables import choose_series, read_tables
+from simgap.report.turns import paired_turns
 from simgap.warehouse.connection import NO_SPILL, connect, records
 from simgap.warehouse.shareable import share
 
@@ -32,7 +32,7 @@ MOST_BYTES, FIGURES = 14_900_000, 6_000_000
 MOST_SERIES, MOST_ROWS = 400, 20_000
 SCRIPTS = (
     "data", "choice", "place", "charts", "figure", "findings", "held",
-    "sections/answer", "sections/outcomes",
+    "sections/answer", "sections/outcomes", "sections/next_turn",
     "sections/scorecard", "sections/difficulty", "sections/groups", "sections/agents",
     "sections/errors", "sections/style", "sections/history", "sections/sweep", "main",
 )  # fmt: skip
@@ -46,13 +46,13 @@ def render(warehouse: Path, charts: str, with_people: bool = False, summary: Sum
         summary = summarise(warehouse)
     with connect(warehouse, NO_SPILL) as db:
         data, findings, whole = _figures(db, list(filter(answer.is_drawn, shareable(summary, share(db)))))
-        data["questions"] = answer.QUESTIONS
+        data |= {"questions": answer.QUESTIONS, "turns": paired_turns(db) if with_people else []}
         (build,) = records(db, _BUILD)
         page = partial(_page, charts, build, findings, whole)
         room = MOST_BYTES - len(page(data | {"episodes": [], "tasks": [], "left_out": []}, True).encode())
         data |= examples(db, answer.cited(findings), with_people, room)
     data["findings"] = answer.citing_only(data["findings"], {one["episode_id"] for one in data["episodes"]})
-    return page(data, any(one["simulator"] is None or one["task_id"].startswith(CHAT_TASK) for one in data["episodes"]))
+    return page(data, bool(data["turns"]) or any(one["is_personal"] for one in data["episodes"]))
 
 
 @cached({}, condition=Condition())
@@ -78,7 +78,8 @@ def _figures(db: duckdb.DuckDBPyConnection, findings: list[Finding]) -> tuple[Ro
             for one in findings
             # These stay with their agent, even if the report has no episodes of the simulator that they name.
             if not one.agent
-            or (one.benchmark, one.agent, None if one.kind in ("decision", "tuning") else one.simulator) in scopes
+            or (one.benchmark, one.agent, None if one.kind in ("decision", "tuning", "next_turn") else one.simulator)
+            in scopes
         ]
         tables = read_tables(db, rows)
         cut = len(kept) > rows or any(len(found) == rows for found in tables.values())

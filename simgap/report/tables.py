@@ -30,6 +30,9 @@ _QUERIES = {
         ORDER BY episodes DESC, rule, user_kind""",
     "style": f"FROM marts.style {_EVERYONE} ORDER BY user_kind",
     "behaviour": f"FROM marts.behaviour_gap {_USERS} WHERE auc IS NOT NULL ORDER BY auc, simulator",
+    "next_turn": "FROM marts.next_turn SEMI JOIN chosen USING (benchmark) ORDER BY auc, simulator",
+    "leaving": """FROM marts.next_turn_leaving SEMI JOIN chosen USING (benchmark) WHERE leave_gap NOT NULL
+        ORDER BY kind DESC, dimension, group_name, simulator""",
     "usi": f"FROM marts.usi {_USERS} ORDER BY user_kind",
     "fidelity": f"FROM marts.fidelity {_USERS} WHERE family = 'all' AND measure = 'ufs'",
     "interventions": f"FROM marts.interventions {_EVERYONE} AND change IS NOT NULL",

@@ -33,7 +33,7 @@ from simgap.simulation.users.prompts import user_prompt_template
 from simgap.simulation.users.simulator import Brief, Simulator
 from simgap.store.charges import BilledTo, charged_to
 from simgap.store.connection import Store, explained, open_store, transaction
-from simgap.store.next_turns import NextTurn, save_turn, save_version, stored_turns, was_exported
+from simgap.store.next_turns import FINAL_FAULTS, NextTurn, save_turn, save_version, stored_turns, was_exported
 from simgap.store.people import erasure_check, is_forgotten
 from simgap.store.simulated import Try, rests_on_forgotten
 from simgap.store.tunings import stored_splits, stored_tunings
@@ -42,8 +42,6 @@ from simgap.study.settings import FILES, Study
 from simgap.study.workspace import Workspace
 
 BATCH, TURNS = "next-turn", 600
-# These are the simulator's own answer to that history. After any other fault it is asked again by the next run.
-FINAL_FAULTS = ("user_no_reply", "user_invented_tool", "user_content_filter")
 # For an estimate.
 TOKENS_WRITTEN = 40
 
@@ -139,12 +137,7 @@ class PendingTurns:
         is_edited = cache(lambda read: edited_since(json.loads(read), self.study.simulators[simulator], root))
         for point in points:
             turn, (chat, position) = stored.get(point.key), point.key
-            if (
-                not turn
-                or turn.fault not in (None, *FINAL_FAULTS)
-                or turn.goal != _goal_digest(chats, point)
-                or is_edited(turn.read_files)
-            ):
+            if not turn or not turn.is_answer or turn.goal != _goal_digest(chats, point) or is_edited(turn.read_files):
                 yield (
                     Cell(chats.benchmark, point.chat.agent, simulator, f"{chat}/{position}", 0, version),
                     (chats, point),

@@ -1,6 +1,6 @@
 """Simulated turns against the real ones that they stand in for. Each array has a row for each such pair."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -18,6 +18,18 @@ def paired_test(simulated: Array, real: Array, person: Array, seed: int = 0) -> 
     swapped = np.random.default_rng(seed).random((people, PERMUTATIONS)) < 0.5
     labels = np.column_stack([is_simulated, swapped[person] ^ is_simulated[:, None]]).astype(float)
     return tested(design(np.vstack([simulated, real])), labels, person, person, people)
+
+
+def paired_habits(simulated: Array, real: Array, person: Array) -> Iterator[tuple[Estimate, float, float]]:
+    """For each feature: the mean difference, how often the simulated turn has more, and a p-value that needs both.
+
+    One pasted essay moves a mean, but a sentence quotes the means, which can be equal where the signs are not.
+    """
+    for apart in (simulated - real).T:
+        means, signs = (mean_difference(one, person, unseen=0) for one in (apart, np.sign(apart)))
+        # The signs allow for a habit that few turns show. A mean has no scale on which to do that again.
+        p_values = (one.p_value() or 0.0 for one in (means._replace(episodes=10**9), signs))
+        yield means.as_amount(), (1 + signs.value) / 2, max(p_values) if means.value * signs.value > 0 else 1.0
 
 
 def relevance(simulated: Sequence[str], real: Sequence[str], chat: Array) -> Array:

@@ -57,6 +57,11 @@ def chats_with_turns(db: Store, benchmark: str, stored_by: str = "~") -> Iterato
     return _without_copies(db, db.execute(query, [benchmark, stored_by]))
 
 
+def episodes_with_ids(db: Store, ids: Iterable[str]) -> Iterator[Stored]:
+    query = "SELECT * FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?)) AND NOT retracted"
+    return _without_copies(db, db.execute(query, [json.dumps(list(ids))]))
+
+
 def chat_counts(db: Store) -> dict[tuple[str, str], int]:
     """People's, by benchmark and agent, the most first."""
     query = f"SELECT benchmark, agent, count(*) {_PEOPLES} AND status <> 'error' GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2"

@@ -11,6 +11,8 @@ from simgap._util.jsontext import digest
 WAS_SHOWN = "IN (SELECT shown_to FROM shown_examples WHERE chat IN (SELECT value FROM json_each(:chats)))"
 # The turns that may repeat those chats' words.
 OF_CHATS = f"chat IN (SELECT value FROM json_each(:chats)) OR turn_id {WAS_SHOWN}"
+# These are the simulator's own answer to that history. After any other fault it is asked again by the next run.
+FINAL_FAULTS = ("user_no_reply", "user_invented_tool", "user_content_filter")
 
 
 class NextTurn(NamedTuple):
@@ -26,6 +28,10 @@ class NextTurn(NamedTuple):
     # Why it said nothing.
     fault: str | None
     is_synthetic: bool
+
+    @property
+    def is_answer(self) -> bool:
+        return self.fault in (None, *FINAL_FAULTS)
 
 
 def save_turn(db: sqlite3.Connection, turn: NextTurn, examples_from: Iterable[str]) -> None:

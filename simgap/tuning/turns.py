@@ -12,7 +12,7 @@ from simgap.episode.frames import GROUP
 from simgap.scoring.behaviour.features import message_frame
 from simgap.scoring.behaviour.words import load_word_lists
 from simgap.scoring.behaviour.writing import writing
-from simgap.simulation.next_turn import FINAL_FAULTS, Asked, PendingTurns, version_of
+from simgap.simulation.next_turn import Asked, PendingTurns, version_of
 from simgap.simulation.points import MOST_CHATS, Point, benchmarks_of_chats, load_chats, words_and_leaving
 from simgap.stats.likeness import Sample
 from simgap.stats.next_turn import relevance
@@ -78,7 +78,7 @@ class Turns:
     def evidence(self, db: Store, study: Study, simulators: list[str], points: list[Point]) -> TurnData:
         """At those of the points that all of the simulators have answered."""
         turns = [stored_turns(db, name, version_of(study, self.chats.pack, name)) for name in simulators]
-        answered = [{key for key, turn in own.items() if turn.fault in (None, *FINAL_FAULTS)} for own in turns]
+        answered = [{key for key, turn in own.items() if turn.is_answer} for own in turns]
         points = [point for point in points if all(point.key in keys for keys in answered)]
         rows = [self._row(point, None) for point in points]
         rows += [self._row(point, own[point.key]) for own in turns for point in points]

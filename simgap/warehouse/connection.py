@@ -11,7 +11,7 @@ from simgap._util.duckdb_paths import to_attach
 from simgap.errors import InputError, SimgapError
 
 # Raise it when a table or column that simgap reads is added, or changes its meaning.
-SCHEMA_VERSION = 4
+SCHEMA_VERSION = 5
 # Left on, DuckDB would download any extension that a query mentions.
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 # For a build. Left alone, DuckDB would keep every transcript in memory; past this, it uses the disk.

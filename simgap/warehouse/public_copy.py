@@ -11,11 +11,7 @@ from simgap.warehouse.shareable import share
 
 # Any other table of `core` is copied only for simulated episodes, or else left empty. So a new one cannot leak.
 _WHOLE = ("batches", "build", "players")
-# A goal that was made from a chat holds what that customer wanted and knew, and so does what is simulated on it.
-_OF_A_CHAT = f"starts_with(task_id, '{CHAT_TASK}')"
-_SIMULATED = f"""episode_id IN (
-    SELECT episode_id FROM warehouse.core.episodes WHERE user_kind = 'simulated' AND NOT {_OF_A_CHAT}
-)"""
+_SIMULATED = "episode_id IN (SELECT episode_id FROM warehouse.core.episodes WHERE NOT is_personal)"
 # A labeller's notes are a person's text too, and a provider's error names accounts and keys.
 _BLANKED = {
     "core.build": "[] AS own_marts",
@@ -61,7 +57,8 @@ def _copy(warehouse: Path, target: Path) -> None:
 
 def _kept(schema: str, table: str, columns: list[str]) -> str:
     if (schema, table) == ("core", "tasks"):
-        return f"NOT {_OF_A_CHAT}"
+        # A goal that was made from a chat holds what that customer wanted and knew.
+        return f"NOT starts_with(task_id, '{CHAT_TASK}')"
     if (schema, table) == ("storage", "texts"):
         return f"text_id IN (SELECT text_id FROM warehouse.storage.messages WHERE {_SIMULATED})"
     if schema != "marts":

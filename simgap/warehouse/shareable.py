@@ -22,7 +22,10 @@ _PEOPLE = f"""
     FROM core.episodes WHERE user_kind = 'human' AND status IN {SCORED} GROUP BY ALL"""
 _REFERENCES = "SELECT DISTINCT benchmark, agent, attribute, reference_group FROM marts.disparities"
 _WITHHELD_OUTCOMES = """SELECT benchmark, agent, outcome, dimension, group_name FROM warehouse.marts.outcomes
-    WHERE mean NOT NULL AND NOT is_shareable"""
+    WHERE mean NOT NULL AND NOT is_shareable
+    UNION SELECT benchmark, agent, 'leaving', dimension, group_name FROM warehouse.marts.next_turn_leaving
+    JOIN (SELECT benchmark, agent FROM warehouse.marts.success WHERE user_kind = 'human') USING (benchmark)
+    WHERE leave_gap NOT NULL AND NOT is_shareable"""
 
 
 class Group(NamedTuple):
@@ -70,6 +73,10 @@ def _rows(mart: str, columns: set[str]) -> str | None:
         )
     if mart == "outcomes":
         return f"SELECT * REPLACE (NULL::VARCHAR[] AS examples) FROM {table} WHERE is_shareable"
+    if mart == "next_turn_leaving":
+        return f"FROM {table} WHERE is_shareable"
+    if mart == "next_turn_habits":
+        return f"SELECT * REPLACE (NULL::VARCHAR AS example_episode_id, NULL::BIGINT AS example_position) FROM {table}"
     if mart in ("outcome_calibration", "goal_pursuit"):
         enough = f"participants >= {MIN_GROUP}" if "participants" in columns else "true"
         return f"SELECT * REPLACE (NULL::VARCHAR AS example_episode_id) FROM {table} WHERE {enough}"

@@ -14,7 +14,8 @@ function episodesOf(one) {
 
 function findingLinks(one, text = "Episodes") {
   const examples = one.examples.slice(0, 6).map((id, number, all) => link(all.length > 1 ? `example ${number + 1}` : "an example", {episode: id, beside: null}));
-  return element("span", {className: "behind"}, between([link(text, behind(episodesOf(one))), examples], " · "));
+  const first = one.kind === "next_turn" ? link("The turns, side by side", {section: "next-turn"}) : link(text, behind(episodesOf(one)));
+  return element("span", {className: "behind"}, between([first, examples], " · "));
 }
 
 const findingTable = (one) => one.table && table(one.table.header, one.table.rows);
@@ -27,7 +28,7 @@ function findingQuotes({quotes}) {
     episode ? element("q", {dir: "auto"}, text) : element("span", {className: "quiet"}, "Left out, as this file may be shared."));
   return quotes.length > 0 && [
     element("div", {className: "quotes"}, quotes.map(turn)),
-    held.length === 2 && element("p", {className: "behind"}, link("Both conversations, side by side", {episode: held[0].episode_id, beside: held[1].episode_id})),
+    distinct(held, "episode_id").length === 2 && element("p", {className: "behind"}, link("Both conversations, side by side", {episode: held[0].episode_id, beside: held[1].episode_id})),
     held.length < quotes.length && paragraph("`simgap report --include-people` adds what comes from people.", "quiet"),
   ];
 }

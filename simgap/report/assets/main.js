@@ -4,6 +4,7 @@ const isScored = (choice) => choice.isScored;
 const SECTIONS = [
   ["answer", "The findings", answerSection],
   ["outcomes", "How people's chats went", outcomesSection, (choice) => choice.rows("outcomes").some((row) => row.kind !== "all")],
+  ["next-turn", "The next turn", nextTurnSection, (choice) => turnRows(choice, "next_turn").length > 0],
   ["scorecard", "Scorecard", scorecardSection],
   ["calibration", "Is it right about which tasks are hard?", difficultySection, isScored],
   ["groups", "For whom", groupsSection, isScored],

@@ -68,8 +68,17 @@ def _quotes(row: Row, turns: pl.DataFrame) -> Iterator[Quote]:
         theirs = turns.filter(pl.col("episode_id") == pl.lit(row[name], pl.String))
         if row["habit"] in theirs.columns:
             theirs = theirs.sort(row["habit"], descending=most, maintain_order=True)
-        for text in theirs["text"].head(1).str.replace_all(r"\s+", " "):
-            yield Quote(who, text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…", row[name])
+        yield from (quoted_turn(who, text, row[name]) for text in theirs["text"].head(1))
+
+
+def quoted_turn(who: str, text: str, episode_id: str) -> Quote:
+    text = " ".join(text.split())
+    return Quote(who, text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…", episode_id)
+
+
+def auc_figures(row: Row) -> str:
+    interval = f"95% interval {row['ci_low']:.2f} to {row['ci_high']:.2f}"
+    return f"AUC {row['auc']:.2f}, {interval}, {p_value(row['p_value'])}; 0.5 is guessing"
 
 
 def writes_like_people(
@@ -97,9 +106,6 @@ def _of_simulator(row: Row, differences: list[Row]) -> Finding:
     if row["auc"] is None:
         claim = f"There is too little to say whether {name} writes like people: {row['reason']}."
         return from_row("behaviour", row, claim, next_step="Ingest more chats, or simulate more tasks.")
-    figures = (
-        f"AUC {row['auc']:.2f}, 95% interval {row['ci_low']:.2f} to {row['ci_high']:.2f}, {p_value(row['p_value'])}"
-    )
     covered = (
         f"{percent(row['coverage'])} of people's conversations have a simulated one that is written much like them."
     )
@@ -107,12 +113,12 @@ def _of_simulator(row: Row, differences: list[Row]) -> Finding:
     lengths = [one for one in differences if one["habit"] in _OF_LENGTH]
     habits = [one for one in differences if one["habit"] not in _OF_LENGTH]
     if row["p_value"] < ALPHA:
-        told = [f"A classifier tells {name} from people by how they write ({figures}; 0.5 is guessing)."]
-        told += [_against(one) for one in habits] or ["No one habit gives it away, only their mix."]
+        told = [f"A classifier tells {name} from people by how they write ({auc_figures(row)})."]
+        told += [against(one) for one in habits] or ["No one habit gives it away, only their mix."]
     else:
-        told = [f"A classifier cannot tell {name} from people by how they write ({figures}; 0.5 is guessing)."]
+        told = [f"A classifier cannot tell {name} from people by how they write ({auc_figures(row)})."]
         habits = []
-    told += [f"{_length_heading(one)} {_against(one)}" for one in lengths]
+    told += [f"{_length_heading(one)} {against(one)}" for one in lengths]
     cut = None
     if any(one["habit"] == LENGTH for one in lengths):
         turns = TOLD[LENGTH].figure(row["compared_turns"])
@@ -135,7 +141,7 @@ def _of_simulator(row: Row, differences: list[Row]) -> Finding:
     )
 
 
-def _against(row: Row) -> str:
+def against(row: Row) -> str:
     return TOLD[row["habit"]].against(row["value"], row["human_value"])
 
 
@@ -146,7 +152,7 @@ def _length_heading(row: Row) -> str:
     return f"Its conversations vary {'more' if is_more else 'less'} in length than people's."
 
 
-def only_chats(success: list[Row], scope: Row, goals: list[Row]) -> Finding:
+def only_chats(success: list[Row], scope: Row, goals: list[Row], has_turns: bool) -> Finding:
     """For an agent none of whose episodes can be graded, and that has no simulator beside its people."""
     chats = sum(row["ungraded"] for row in success)
     lacking = what_is_lacking(chats, sum(row["without_task"] for row in success))
@@ -162,5 +168,7 @@ def only_chats(success: list[Row], scope: Row, goals: list[Row]) -> Finding:
         step = f'Put benchmark = "{goals[0]["pack"]}", this agent and a simulator in study.toml, then `simgap run`.'
     else:
         command = f"simgap benchmark from-chats {shlex.quote(scope['benchmark'])}"
-        step = f"Make a task from each chat's goal with `{command}`, then `simgap run` a simulator on those."
+        step = f"To play whole conversations with your agent, make a task from each chat's goal: `{command}`."
+        if not has_turns:
+            step = f"Test a simulator on these chats, with no agent: `simgap run --next-turn`. {step}"
     return from_row("behaviour", scope, claim, next_step=step)

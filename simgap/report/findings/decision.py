@@ -52,10 +52,10 @@ def decide(rows: list[Row], groups: list[Row], unreliable: Collection[str | None
 
 def lead_of(findings: Sequence[Finding]) -> Finding | None:
     """Of one agent's findings, the one to read first: the decision, or else the nearest thing to one."""
-    kinds = ("decision", "outcome_gap", "behaviour", "outcomes", "no_comparison")
-    has_outcomes = any(one.kind == "outcomes" for one in findings)
+    kinds = ("decision", "outcome_gap", "behaviour", "next_turn", "outcomes", "no_comparison")
+    has_more = any(one.kind in ("outcomes", "next_turn") for one in findings)
     # Without a simulator, the finding on behaviour only says that there is none.
     leading = [
-        one for one in findings if one.kind in kinds and (one.simulator or one.kind != "behaviour" or not has_outcomes)
+        one for one in findings if one.kind in kinds and (one.simulator or one.kind != "behaviour" or not has_more)
     ]
     return min(leading, key=lambda one: (kinds.index(one.kind), one.table is not None), default=None)

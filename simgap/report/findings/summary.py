@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from simgap._util.figures import Row, gap_interval, interval, percent, points
-from simgap.report.findings import behaviour, failures, history, outcomes, sentences, standing_in, tuning
+from simgap.report.findings import behaviour, failures, history, next_turn, outcomes, sentences, standing_in, tuning
 from simgap.report.findings.decision import decide
 from simgap.report.findings.finding import Finding, Table, from_row
 from simgap.scoring.behaviour.words import WordLists
@@ -60,6 +60,7 @@ _QUERIES = {
     "goals": behaviour.GOALS_QUERY,
     "tuning": tuning.QUERY,
     **outcomes.QUERIES,
+    **next_turn.QUERIES,
     "sources": failures.SOURCES_QUERY,
     "violations": failures.VIOLATIONS_QUERY,
     "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
@@ -126,9 +127,12 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     # `simgap tune` prints its own, and a night's log has no room for every earlier one.
     tuned = (replace(one, in_terminal=False) for one in tuning.did_tuning_help(marts["tuning"]))
     went = [*map(outcomes.stands_in, marts["outcome_gaps"]), *outcomes.how_it_went(marts["outcomes"])]
+    turns = list(next_turn.says_what_people_said(marts["turns"], marts["turn_habits"], marts["turn_leaving"]))
     if _are_chats(marts["success"]):
         yield from went
-        yield from writing if marts["behaviour"] else [behaviour.only_chats(marts["success"], scope, marts["goals"])]
+        yield from turns
+        alone = behaviour.only_chats(marts["success"], scope, marts["goals"], bool(turns))
+        yield from writing if marts["behaviour"] else [alone]
         yield from tuned
         return
     if marts["calibration"]:
@@ -155,6 +159,7 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     yield from map(sentences.interaction, marts["interactions"])
     yield from went
     yield from writing
+    yield from turns
     yield from tuned
     if marts["sources"]:
         yield failures.why_it_fails(marts["sources"])

@@ -53,6 +53,7 @@ class Build:
             "is_swept": workspace.swept.exists(),
             "left_out": self.left_out,
             "word_lists": self.references.words.version,
+            "habit_words": self.references.words.lists,
             "usi_difficulty": load_difficulty(workspace.root / difficulty) if difficulty else None,
         }
 

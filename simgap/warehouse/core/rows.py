@@ -12,7 +12,7 @@ from simgap._util.plain_text import without_keys
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.environment.verdict import Grader, agrees_with
-from simgap.episode import DOMAIN_ERROR, OUT_OF_SCOPE, SCORED, Episode, exchanges
+from simgap.episode import CHAT_TASK, DOMAIN_ERROR, OUT_OF_SCOPE, SCORED, Episode, exchanges
 from simgap.episode.frames import USER, Frames, Row, Types, frame_of
 from simgap.errors import InputError
 from simgap.scoring.attribution.signs import consents_and_stops, hangs_up, invented_identifiers, volunteers_identity
@@ -151,6 +151,7 @@ def _facts(packs: Mapping[str, Pack], stored: Stored, calls: list[tuple[Any, ...
     settings = {side: as_json_text(given) for side, given in episode.recorded_settings.items()}
     return {name: getattr(episode, name) for name in _COPIED} | {
         "origin": stored.origin,
+        "is_personal": not episode.simulator or episode.task_id.startswith(CHAT_TASK) or bool(episode.examples_from),
         "stored_at": datetime.fromisoformat(stored.stored_at),
         "started_at": datetime.fromisoformat(episode.started_at) if episode.started_at else None,
         "is_synthetic": _is_synthetic(packs, episode),

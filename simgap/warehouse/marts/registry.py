@@ -48,6 +48,8 @@ FILES = (
     "goal_pursuit",
     "outcome_calibration",
     "outcome_history",
+    "next_turn",
+    "next_turn_leaving",
     "data_quality",
 )
 

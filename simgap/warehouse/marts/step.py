@@ -1,7 +1,8 @@
 """How a mart, or a result that several marts share, is declared.
 
 A step's parameters name its inputs, and it is given nothing else. Each is a `core` table, another step, or one of
-`study`, `plan`, `charges`, `left_out`, `tunings`, `is_swept`, `goal_words`, `word_lists` and `usi_difficulty`.
+`study`, `plan`, `charges`, `left_out`, `tunings`, `is_swept`, `goal_words`, `word_lists`, `habit_words` and
+`usi_difficulty`.
 """
 
 import inspect

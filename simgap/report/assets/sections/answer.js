@@ -16,7 +16,7 @@ function leadSection(choice) {
       lead.next_step && element("p", {className: "next"}, strong("Next. "), withCode(lead.next_step)),
       element("p", {}, findingLinks(lead, "Read the episodes")),
       smallPrint && paragraph(smallPrint, "quiet")),
-    gapFigure(choice) || writingFigure(choice),
+    gapFigure(choice) || writingFigure(choice) || (lead.kind === "next_turn" && turnFigure(choice)),
   ];
 }
 

@@ -70,7 +70,7 @@ def test_the_finding_tells_length_plainly_and_says_what_to_change(star):
         "Its conversations are shorter than people's. It sends 3.0 messages a conversation; for your customers that is "
         "7.0."
     )
-    assert any("End the chat after about 7.0 messages." in caveat for caveat in finding.caveats)
+    assert any("End the chat after about 7 messages." in caveat for caveat in finding.caveats)
 
 
 def test_chats_of_the_right_length_on_average_that_never_vary_are_told_so(star):
