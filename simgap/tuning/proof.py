@@ -43,7 +43,7 @@ def proved(tuning: Tuning, evidence: TuningData, test_use: int) -> Tuning:
             Measured(split, name, *one[:2], *one.interval(), count, human.get(name)) for name, one in found.items()
         ]
     failed = failed_checks(found, human)
-    if order := _agent_order(evidence, mix or {tuning.name: 1}, tuning.baseline):
+    if not tuning.on_turns and (order := _agent_order(evidence, mix or {tuning.name: 1}, tuning.baseline)):
         measured.append(Measured("test", "agent_order", *order, None, None, count))
         failed += ["agent_order"] if order[0] < order[1] else []
     return replace(
@@ -54,6 +54,9 @@ def proved(tuning: Tuning, evidence: TuningData, test_use: int) -> Tuning:
 def failed_checks(found: Mapping[str, Change], human: Mapping[str, float]) -> list[str]:
     """The ways in which it may have got closer without getting better."""
     failed = []
+    if "leaves" in human:
+        # Nobody left where they went on. But a perfect simulator does, as often as leaving cannot be foreseen.
+        human = {**human, "early_stops": human["leaves"]}
     for name, sign in (("early_stops", 1), ("fidelity", -1), ("goal_overlap", -1), ("no_reply", 1)):
         if one := found.get(name):
             # A user who reads out the whole instruction overlaps with it far more than people do, and may come down.

@@ -75,7 +75,7 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
         caveats.append(
             f"These people and tasks can show only a change of over {size}. Four times as many would halve that."
         )
-    stops = by_measure.get("early_stops")
+    stops = None if row["on_turns"] else by_measure.get("early_stops")
     if stops and "early_stops" not in row["failed_checks"] and stops["value"] > (stops["human_value"] or 0) + 0.1:
         how = f"{percent(stops['value'])} of episodes, and people in {percent(stops['human_value'] or 0)}"
         caveats.append(f"It gets there partly by leaving before the agent can act: in {how}.")
