@@ -6,6 +6,7 @@ Each page has a test, which sets up what the page takes as given. Models and dow
 import csv
 import gzip
 import json
+import random
 import re
 import shutil
 from collections import Counter
@@ -21,7 +22,7 @@ from simgap.simulation.simulate import simulate_batch
 from simgap.study.secrets import load_secrets
 from simgap.study.task_selection import load_selection
 from simgap.study.workspace import Workspace
-from tests.chats import AGENT, chat
+from tests.chats import AGENT, chat, terse
 from tests.collecting import Browser
 from tests.manual import NOT_RUN, PAGES, RUN_ELSEWHERE, Reader, blocks_in, lines_of, lines_to_type, steps_in, text_of
 from tests.support import (
@@ -222,6 +223,15 @@ def test_chats_become_tasks_that_a_simulator_plays(reader, quick_builds, workspa
     )
     reader.follow()
     assert "A classifier tells mine from people" in reader.printed["simgap run"]
+
+
+@follows("docs/next-turn.md")
+def test_chats_with_no_agent_end_in_a_verdict_on_a_trained_simulator(reader, quick_builds, workspace, provider):
+    write_logs(workspace.root / "chats.jsonl", map(chat, range(30)))
+    provider.user = lambda request: terse(random.Random(str(request))) if "ft:" in request["model"] else "Good day!"
+    reader.follow()
+    assert "A classifier tells mine's next turns from people's" in reader.printed["simgap run --next-turn"]
+    assert "Simulator trained:" in reader.out("simgap tune mine --test")
 
 
 @follows("docs/outcomes.md")

@@ -27,7 +27,7 @@ def apt(messages, tools):
 
 def stray(messages, tools):
     rng = random.Random(str(messages))
-    topic = rng.choice([*{TOPICS}, "parcel"])
+    topic = rng.choice([*{TOPICS}, *["parcel"] * 6])
     return "###STOP###" if messages[-1]["content"] == "Bye." else " ".join([topic] * rng.randint(1, 3)) + mark(rng)
 """
 

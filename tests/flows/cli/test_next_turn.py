@@ -102,7 +102,7 @@ def test_examples_come_from_training_people_alone_and_are_forgotten_with_them(si
     assert ran.status == 0 and "it is better than sim, on 18 test people" in flat(ran), ran
     shown = {mark for one in provider.requests for mark in re.findall(r"mark\d\d", one["messages"][0]["content"])}
     assert shown and shown <= people_in(workspace, "train")
-    assert not any(b"mark" in (text or b"") for text in contents(workspace.tuned).values() if b"benchmark" not in text)
+    assert not any(re.search(rb"mark\d", text or b"") for text in contents(workspace.tuned).values())
     (row,) = query(workspace, "FROM marts.next_turn WHERE simulator = 'shown'")
     assert row["participants"] == 18
 
