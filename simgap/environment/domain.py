@@ -61,6 +61,8 @@ class DomainFacts:
     unrequested_tools: tuple[str, ...] = ()
     # The arguments that the customer must choose without being offered each value, such as how to pay.
     chosen_by_customer: tuple[str, ...] = ()
+    # For an argument that is the customer's free choice: a pattern for the words by which an instruction fixes it.
+    choice_words: Mapping[str, str] = field(default_factory=dict)
     # Given the tables and an argument's value: other words for it, such as a product's name for an item's id.
     names_of: Callable[[Record, str], Sequence[str]] | None = None
     # Given the database before a write, its tool and its result: the dollars that it charges or refunds.

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from simgap.episode import OUT_OF_SCOPE, STOP
+from simgap.episode import STOP, STOP_TOKENS
 
-# Of either version.
-STOP_TOKENS = (STOP, "###TRANSFER###", OUT_OF_SCOPE)
 MOST_ERRORS = 10
 
 

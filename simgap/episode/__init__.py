@@ -25,6 +25,9 @@ BACKEND_ERROR = "backend_error"
 CHAT_TASK, CHAT_ID_LENGTH = "chat-", 16
 STOP = "###STOP###"
 OUT_OF_SCOPE = "###OUT-OF-SCOPE###"
+TRANSFERRED = "###TRANSFER###"
+# Of either version of the benchmark.
+STOP_TOKENS = (STOP, TRANSFERRED, OUT_OF_SCOPE)
 TRANSFER = "transfer_to_human_agents"
 # Parts of a task's `reward_basis`: statements for a judge, checks of the final state, and the calls themselves.
 ASSERTIONS, CHECKS, ACTIONS = "NL_ASSERTION", "ENV_ASSERTION", "ACTION"
@@ -80,6 +83,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     reasoning: str | None = None
     # The study's interface suggested these words, so they are not the person's own style.
     suggested: bool = False
+    # Its log has the reasoning inside the message, so the other side was sent it too.
+    thought_aloud: bool = False
 
     @property
     def side(self) -> Side:

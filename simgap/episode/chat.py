@@ -49,17 +49,15 @@ class ChatMessage(Struct):
 
 
 def to_message(chat: ChatMessage) -> Message:
-    text, reasoning = chat.text(), chat.reasoning_content
-    if chat.role == "user":
-        text, thought = split_reasoning(text)
-        reasoning = thought or reasoning
+    text, thought = split_reasoning(chat.text()) if chat.role == "user" else (chat.text(), None)
     return Message(
         role="system" if chat.role == "developer" else chat.role,
         content=text,
         calls=tuple(map(_to_call, chat.tool_calls)) if chat.tool_calls and chat.role in ("assistant", "user") else (),
         call_id=chat.tool_call_id,
-        reasoning=reasoning,
+        reasoning=thought or chat.reasoning_content,
         suggested=chat.suggested,
+        thought_aloud=bool(thought),
     )
 
 
@@ -70,8 +68,11 @@ def as_chat(message: Message) -> Record:
         )
         for c in message.calls
     ]
-    extras = {"tool_call_id": message.call_id, "reasoning_content": message.reasoning, "suggested": message.suggested}
-    return {"role": message.role, "content": message.content} | without_blanks({"tool_calls": calls, **extras})
+    content, reasoning = message.content, message.reasoning
+    if message.thought_aloud:
+        content, reasoning = f"<think>{reasoning}</think>{content}", None
+    extras = {"tool_call_id": message.call_id, "reasoning_content": reasoning, "suggested": message.suggested}
+    return {"role": message.role, "content": content} | without_blanks({"tool_calls": calls, **extras})
 
 
 def as_stored(message: Record) -> Record:

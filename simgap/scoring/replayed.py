@@ -6,6 +6,7 @@ from typing import NamedTuple
 from simgap.environment.database import Key
 from simgap.environment.verdict import Grader
 from simgap.episode import CHECKS, SCORED, Episode
+from simgap.episode.faults import Fault, faults_of
 from simgap.scoring.attribution.failure import Cause, Failure
 from simgap.scoring.attribution.flags import Evidence, action_errors, output_errors, traced, unmatched_errors
 from simgap.scoring.attribution.source import find_source
@@ -41,6 +42,11 @@ class Replayed:
         return violations(self.grader.pack, self.task, self.episode, self._replay)
 
     @cached_property
+    def faults(self) -> list[Fault]:
+        # A conversation about another customer was played from another instruction than this one.
+        return faults_of(self.episode, None if self.audit.other_customer else self.task)
+
+    @cached_property
     def explanation(self) -> Explanation:
         """Of a failure."""
         pack, task, verdict = self.grader.pack, self.task, self.verdict
@@ -53,5 +59,7 @@ class Replayed:
         evidence = [] if is_right or is_unseen else action_errors(expected, actual)
         evidence += unmatched_errors(pack, verdict) + output_errors(task, verdict)
         is_artifact = bool(self.audit.lenient_success and not verdict.success)
-        failure = Failure(pack, self.episode, task, verdict, expected, actual, evidence, self.violations, is_artifact)
+        failure = Failure(
+            pack, self.episode, task, verdict, expected, actual, evidence, self.violations, is_artifact, self.faults
+        )
         return Explanation(evidence, list(state_differences(expected.state, actual.state)), find_source(failure))

@@ -1,6 +1,5 @@
 """The points of people's chats at which a customer wrote or left, and a sample of them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,9 +14,9 @@ from simgap._util.jsontext import digest
 from simgap.environment.environment import GREETING
 from simgap.environment.pack import Pack
 from simgap.environment.packs import packs_in
-from simgap.environment.rules import STOP_TOKENS
 from simgap.episode import Episode, Message
 from simgap.episode.participants import person_key
+from simgap.episode.signs import words_and_leaving
 from simgap.errors import InputError
 from simgap.stats.two_sample import most_for_one
 from simgap.store.connection import Store
@@ -28,7 +27,6 @@ from simgap.study.workspace import Workspace
 # Points are drawn from so many chats at most, which are a random sample.
 MOST_CHATS = 10_000
 NO_GOAL = "You have no written brief. Work out what you want from the chat so far, and keep to that."
-_STOPS = re.compile("|".join(map(re.escape, STOP_TOKENS)))
 # After any other ending, such as a transfer or a limit, the customer had no choice.
 _CUSTOMERS_ENDINGS = ("log_end", "user_stop", "user_left")
 
@@ -55,11 +53,6 @@ class Point(NamedTuple):
     def is_unanswered(self) -> bool:
         """The log ends on these words. It does not say whether the customer left, or waited in vain."""
         return not self.left and self.before == len(self.turns) - 1
-
-
-def words_and_leaving(text: str) -> tuple[str, bool]:
-    words, stops = _STOPS.subn("", text)
-    return words.strip(), stops > 0
 
 
 def points_of(chat: Episode) -> Iterator[Point]:

@@ -11,10 +11,10 @@ from simgap._util.figures import dollars
 from simgap._util.jsontext import Record, digest
 from simgap.environment.verdict import Grader
 from simgap.episode import SCORED, Episode, EpisodeOver, Player
+from simgap.episode.signs import consents_and_stops, hangs_up, invented_identifiers
 from simgap.errors import SimgapError
 from simgap.models.meter import BudgetSpent
 from simgap.models.model import Model
-from simgap.scoring.attribution.signs import consents_and_stops, hangs_up, invented_identifiers
 from simgap.scoring.behaviour.features import message_frame
 from simgap.scoring.behaviour.words import load_word_lists
 from simgap.scoring.behaviour.writing import writing

@@ -9,11 +9,12 @@ import polars as pl
 
 from simgap.episode import Episode, Message
 from simgap.episode.frames import GROUP
+from simgap.episode.signs import words_and_leaving
 from simgap.scoring.behaviour.features import message_frame
 from simgap.scoring.behaviour.words import load_word_lists
 from simgap.scoring.behaviour.writing import writing
 from simgap.simulation.next_turn import Asked, PendingTurns, version_of
-from simgap.simulation.points import MOST_CHATS, Point, benchmarks_of_chats, load_chats, words_and_leaving
+from simgap.simulation.points import MOST_CHATS, Point, benchmarks_of_chats, load_chats
 from simgap.stats.likeness import Sample
 from simgap.stats.next_turn import relevance
 from simgap.store.connection import Store

@@ -159,6 +159,7 @@ FACTS = DomainFacts(
         CERTIFICATE: r"compensat|voucher|gesture|delay|cancell?ed",
     },
     chosen_by_customer=("payment_id",),
+    choice_words={"payment_id": r"\bpay(ment)?\b(?! (a|the) fee| up)|card|certificate|refund"},
     names_of=_names,
     amount_of=_amount,
 )

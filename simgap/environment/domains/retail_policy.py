@@ -92,6 +92,10 @@ FACTS = DomainFacts(
         r"|address (on|in|for) (my|your|the) (account|profile|file)|default",
     },
     chosen_by_customer=("payment_method_id",),
+    choice_words={
+        "payment_method_id": r"\bpay(ment|pal)?\b|card|credit|refund",
+        "reason": r"reason|mistake|no longer|(n't|not) need",
+    },
     names_of=_names,
     amount_of=_amount,
 )

@@ -15,7 +15,7 @@ from simgap._util.files.json_records import Unreadable, json_members
 from simgap._util.files.text import open_bytes
 from simgap._util.files.zip_members import read_member
 from simgap._util.jsontext import Json, Record, as_json_text, parse
-from simgap.environment.rules import STOP_TOKENS
+from simgap.episode import STOP_TOKENS
 from simgap.episode.origins import SourceFile
 from simgap.episode.tau_tasks import Tau2Task
 from simgap.errors import bad_file

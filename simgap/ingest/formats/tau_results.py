@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from simgap._util.jsontext import Json, Record
-from simgap.environment.rules import MOST_ERRORS, STOP_TOKENS
-from simgap.episode import SCORED, STOP, TRANSFER, Episode, Message, Side, Status, Task, exchanges
+from simgap.environment.rules import MOST_ERRORS
+from simgap.episode import SCORED, STOP, STOP_TOKENS, TRANSFER, Episode, Message, Side, Status, Task, exchanges
 from simgap.episode.chat import ChatMessage, TaskId, Trial, as_chat, identity, to_message
 from simgap.episode.origins import TAU_FILE_NAME, SourceFile, names_in
 from simgap.episode.tau_tasks import TauTask

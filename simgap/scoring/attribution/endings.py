@@ -7,6 +7,8 @@ from simgap.episode import exchanges
 from simgap.scoring.attribution.failure import Cause, Failure, at
 
 _LIMITS = ("step_limit", "too_many_errors")
+# The fewest equal calls that worked, and are a loop all the same.
+LOOP = 5
 _CALL_AS_TEXT = r'"name"\s*:\s*"\w+"\s*,\s*"arguments"|<tool_call>|<function='
 _CALL_CLUES = '"arguments"', "<tool_call>", "<function="
 
@@ -19,20 +21,24 @@ def agent_fault(f: Failure) -> Cause | None:
 
 
 def repeated_call(f: Failure) -> Cause | None:
-    """A limit is anyone's fault, unless one side spent it on the same refused call, or made nearly every failed one."""
+    """A limit is anyone's fault, unless one side spent it on the same call, or made nearly every failed one."""
     if f.episode.reason not in _LIMITS:
         return None
-    refused = defaultdict(list)
+    alike, is_out_of_steps = defaultdict(list), f.episode.reason == "step_limit"
     for position, call, result in exchanges(f.messages):
-        if result is not None and f.messages[result].is_refusal:
-            same = as_json_text([call.name, call.parsed_arguments()]) if f.episode.reason == "step_limit" else ""
-            refused[f.messages[position].side, same].append((position, result))
-    (side, _), calls = max(refused.items(), key=lambda item: len(item[1]), default=(("agent", ""), []))
-    if len(calls) < (3 if f.episode.reason == "step_limit" else 8):
-        return None
-    last = f.messages[calls[-1][1]].content[:120]
-    reason = f"The {side} ran into a limit on {len(calls)} refused calls, the last with {last!r}."
-    return Cause(side, "repeated_call", reason, at(*(position for position, _ in calls)))
+        if result is not None and ((is_refused := f.messages[result].is_refusal) or is_out_of_steps):
+            # A check that is made again after each step is no loop if its result changes.
+            same = [call.name, call.parsed_arguments(), is_refused or f.messages[result].content]
+            alike[f.messages[position].side, is_refused, as_json_text(same) * is_out_of_steps].append(
+                (position, result)
+            )
+    turns = sum(message.role != "tool" for message in f.messages)
+    for (side, is_refused, _), calls in sorted(alike.items(), key=lambda item: -len(item[1])):
+        if len(calls) >= ((3 if is_out_of_steps else 8) if is_refused else max(LOOP, turns / 4)):
+            last, what = f.messages[calls[-1][1]].content[:120], "refused calls" if is_refused else "equal calls"
+            reason = f"The {side} ran into a limit on {len(calls)} {what}, the last with {last!r}."
+            return Cause(side, "repeated_call", reason, at(*(position for position, _ in calls)))
+    return None
 
 
 def call_as_text(f: Failure) -> Cause | None:

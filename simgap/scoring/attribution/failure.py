@@ -11,8 +11,9 @@ from simgap.environment.pack import Pack
 from simgap.environment.policy import mentions
 from simgap.environment.verdict import Verdict
 from simgap.episode import Episode, Message, Side, Task, exchanges
+from simgap.episode.faults import Fault
+from simgap.episode.signs import has_any, quoted
 from simgap.scoring.attribution.flags import Evidence, Trace, Write
-from simgap.scoring.attribution.signs import has_any, quoted
 from simgap.scoring.attribution.violations import Violation
 
 Source = Literal["agent", "user", "both", "other", "undetermined"]
@@ -46,10 +47,14 @@ class Failure:
     evidence: list[Evidence]
     violations: list[Violation]
     is_artifact: bool
+    faults: list[Fault]
 
     @property
     def messages(self) -> tuple[Message, ...]:
         return self.episode.messages
+
+    def faults_of(self, kind: str) -> list[Fault]:
+        return [one for one in self.faults if one.fault == kind]
 
     def wrong_writes(self, side: Side = "agent") -> list[Write]:
         return [write for write in self._wrong_writes if write.side == side]

@@ -5,17 +5,17 @@ from itertools import combinations
 
 from simgap.environment.policy import mentions
 from simgap.episode import TRANSFER, is_solo
-from simgap.scoring.attribution.failure import Cause, Failure, Words, at
-from simgap.scoring.attribution.flags import Write
-from simgap.scoring.attribution.signs import (
+from simgap.episode.signs import (
     ASKS_CONSENT,
+    ASKS_FOR_A_PERSON,
     DECLINES,
     DECLINES_CLUES,
-    consents_and_stops,
     dollar_figures,
     identifiers,
     quoted,
 )
+from simgap.scoring.attribution.failure import Cause, Failure, Words, at
+from simgap.scoring.attribution.flags import Write
 
 _QUESTIONS = (
     "how much",
@@ -35,38 +35,6 @@ _HAS_NO_ID = r"(don['’]t|do not|can['’]t|cannot) (have|remember|know|recall|
 _IS_DONE = re.compile(
     r"(ha(s|ve) been|was|were|is now) (successfully )?(cancel|book|updat|process|issu|exchang|modifi|add|chang)", re.I
 )
-
-
-def confirmed_and_stopped(f: Failure) -> Cause | None:
-    if not consents_and_stops(f.episode):
-        return None
-    # With anything else wrong, the episode would have failed had the user stayed.
-    if f.evidence and all(e.error_type == "missing_action" and e.position is None for e in f.evidence):
-        last = len(f.messages) - 1
-        said = quoted(f.messages[last].content)
-        reason = f"The user said yes and left in one message, before the agent could act: {said}."
-        return Cause("user", "confirmed_and_stopped", reason, (last - 1, last))
-    return None
-
-
-def stopped_early(f: Failure) -> Cause | None:
-    """The agent was asking whether to make the very write that is missing, and the user left."""
-    agent, user = f.last_words("agent"), f.last_words("user")
-    if f.episode.reason != "user_stop" or not agent or not user or user.position < agent.position or f.wrong_writes():
-        return None
-    text = f.spoken["agent"][agent.position]
-    if DECLINES.search(text) or re.search(r"\w", re.sub(r"###[\w-]+###", "", f.spoken["user"][user.position])):
-        return None
-    # Asked again and again, they may have answered already, in words that the agent would not take.
-    since = max((write.position or 0 for write in f.actual.writes), default=0)
-    if f.first("agent", ASKS_CONSENT, since, agent.position):
-        return None
-    for write in f.missing_writes():
-        is_about_it = mentions(text, write.subject) or re.search(f.request_words(write.name) or "$^", text, re.I)
-        if (asked := ASKS_CONSENT.search(text)) and is_about_it:
-            reason = f"The agent asked {quoted(text, asked)}, and the user left without an answer."
-            return Cause("user", "stopped_early", reason, at(agent, user))
-    return None
 
 
 def withheld_identity(f: Failure) -> Cause | None:
@@ -127,6 +95,27 @@ def needless_transfer(f: Failure) -> Cause | None:
         before = [at for at in f.spoken["user"] if at < violation.position][-1:]
         said = "".join(f" The user had said {quoted(f.spoken['user'][at])}." for at in before)
         return Cause("agent", violation.rule, f"The agent {violation.detail}.{said}", at(*before, violation.position))
+    return None
+
+
+def gave_up(f: Failure) -> Cause | None:
+    """The agent transferred with writes still to make. Nobody had asked for a person, and it had refused nothing."""
+    violation = next((one for one in f.violations if one.rule == "needless_transfer"), None)
+    if violation is None or f.wrong_writes() or f.first("user", ASKS_FOR_A_PERSON, end=violation.position):
+        return None
+    return Cause("agent", violation.rule, f"The agent {violation.detail}, unasked.", (violation.position,))
+
+
+def dropped_request(f: Failure) -> Cause | None:
+    """The user asked for several things on one record. The agent did some, and neither tried nor refused the rest."""
+    if f.wrong_writes() or f.episode.reason != "user_stop" or f.first("agent", DECLINES, clues=DECLINES_CLUES):
+        return None
+    for write in f.missing_writes():
+        done = [one for one in f.actual.writes if one.subject == write.subject and not one.refusal]
+        is_untried = all(one.name != write.name for one in f.actual.writes)
+        if done and is_untried and (asked := _request(f, write)) and asked.position < (done[0].position or 0):
+            reason = f"The user asked {asked.quote}. The agent made a {done[0].name}, and no {write.name}."
+            return Cause("agent", "dropped_request", reason, at(asked, done[0]))
     return None
 
 
@@ -228,11 +217,11 @@ def missed_fix(f: Failure) -> Cause | None:
     steps += [write.name for write in f.missing_writes() if write.name in unrequested]
     steps += [TRANSFER for action in f.verdict.unmatched_actions if action.name == TRANSFER]
     # A user who leaves in the middle of the search gave the agent no chance to find it.
-    gave_up = f.episode.reason != "user_stop" or any(call.name == TRANSFER for m in f.messages for call in m.calls)
+    is_over = f.episode.reason != "user_stop" or any(call.name == TRANSFER for m in f.messages for call in m.calls)
     if (
         steps
         and (last := f.last_words("agent"))
-        and (gave_up or steps == [TRANSFER] or "?" not in f.spoken["agent"][last.position])
+        and (is_over or steps == [TRANSFER] or "?" not in f.spoken["agent"][last.position])
     ):
         reason = f"The agent never came to {steps[0]}, and ended with {last.quote}."
         return Cause("agent", "missed_fix", reason, at(last))

@@ -1,8 +1,9 @@
 """Failures that are the grader's or the task's, and excuse both sides."""
 
+from simgap.episode.signs import DECLINES, DECLINES_CLUES, identifiers
 from simgap.scoring.attribution.failure import Cause, Failure, at
-from simgap.scoring.attribution.signs import DECLINES, DECLINES_CLUES, identifiers
 from simgap.scoring.attribution.violations import forbidden_by_policy
+from simgap.scoring.attribution.wrong_writes import wrong_values
 from simgap.scoring.audit import customers_meant, customers_of, is_about_another_customer
 
 
@@ -58,3 +59,19 @@ def ground_truth_breaks_policy(f: Failure) -> Cause | None:
             reason = f"To pass, the agent would have {how}, which the policy forbids. It said {declined.quote}."
             return Cause("other", "ground_truth_breaks_policy", reason, at(asked, declined))
     return None
+
+
+def open_choice(f: Failure) -> Cause | None:
+    """All that is wrong is a choice that was the customer's to make, and that their instruction leaves open."""
+    if not f.evidence or any(e.error_type != "argument_error" for e in f.evidence):
+        return None
+    choices, found = f.pack.domain.facts.choice_words, list(wrong_values(f))
+    for write, argument, right, wrong in found:
+        words = choices.get(argument.rpartition(".")[2])
+        if not (words and right and wrong) or f.instruction_has(words) or f.named("user", right, write.position):
+            return None
+    if not found or any((e.argument or "").rpartition(".")[2] not in (*choices, "amount") for e in f.evidence):
+        return None
+    write, argument, right, wrong = found[0]
+    reason = f"The instruction does not say which {argument} to choose. The ground truth has {right}, and not {wrong}."
+    return Cause("other", "open_choice", reason, at(write))

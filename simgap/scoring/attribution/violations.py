@@ -8,7 +8,7 @@ from typing import NamedTuple
 from simgap.environment.pack import Pack
 from simgap.environment.policy import ToolUse
 from simgap.episode import TRANSFER, Call, Episode, Message, Task, exchanges, is_solo
-from simgap.scoring.attribution.signs import (
+from simgap.episode.signs import (
     ASKS_CONSENT,
     ASKS_FOR_A_PERSON,
     ASSENT,

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeGuard
 
 from simgap._util.jsontext import Json, parse
 from simgap.environment.policy import mentions
+from simgap.episode.signs import quoted
 from simgap.scoring.attribution.failure import Cause, Failure, Words, at
 from simgap.scoring.attribution.flags import Write
-from simgap.scoring.attribution.signs import quoted
 from simgap.scoring.attribution.wrong_writes import SHORTEST
 
 _SPELT = (

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from simgap._util.jsontext import Json, parse
 from simgap.environment.policy import mentions
 from simgap.episode import exchanges
+from simgap.episode.signs import identifiers, invented_identifiers
 from simgap.scoring.attribution.failure import Cause, Failure, at
 from simgap.scoring.attribution.flags import Write
-from simgap.scoring.attribution.signs import identifiers, invented_identifiers
 
 # Shorter values, and plain numbers, turn up in any text by chance.
 SHORTEST = 4
@@ -171,4 +171,33 @@ def unasked_write(f: Failure) -> Cause | None:
                 f": {offer.quote}." if offer else "."
             )
             return Cause("agent", "unasked_write", reason, at(offer, write))
+    return None
+
+
+def took_an_offer(f: Failure) -> Cause | None:
+    """The customer said yes to a kind of write that their instruction does not speak of, and that the policy allows."""
+    # Where the agent failed at the right write, the offer was its way out.
+    if any(e.note for e in f.evidence):
+        return None
+    extras = {(e.position, e.tool) for e in f.evidence if e.error_type == "extra_action"}
+    for write in f.wrong_writes():
+        words = (write.position, write.name) in extras and f.request_words(write.name)
+        if not words or write.name in f.pack.domain.facts.unrequested_tools or f.instruction_has(words):
+            continue
+        if asked := list(f.matches("user", words, end=write.position)):
+            reason = f"The user went along with a {write.name} that is not in their instruction: {asked[-1].quote}."
+            return Cause("user", "took_an_offer", reason, at(asked[-1], write))
+    return None
+
+
+def withheld_value(f: Failure) -> Cause | None:
+    """The instruction has the right value. The agent put another to the customer, who let it stand."""
+    for write, argument, right, wrong in wrong_values(f):
+        if not (right and wrong and mentions(f.task.instruction, right)) or mentions(f.task.instruction, wrong):
+            continue
+        if (offered := f.named("agent", wrong, write.position)) and not f.named("user", right, write.position):
+            reason = (
+                f"The instruction has {right} for {argument}. The agent said {offered[-1].quote}, and the user agreed."
+            )
+            return Cause("user", "withheld_value", reason, at(offered[-1], write))
     return None

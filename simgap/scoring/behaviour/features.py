@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from simgap.environment.rules import STOP_TOKENS
-from simgap.episode import Episode
+from simgap.episode import STOP_TOKENS, Episode
 from simgap.scoring.behaviour.counts import word_counts
 from simgap.scoring.behaviour.words import WordLists
 

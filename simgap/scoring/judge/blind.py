@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from simgap._util.jsontext import Record
-from simgap.environment.rules import STOP_TOKENS
-from simgap.episode import Episode, exchanges
+from simgap.episode import STOP_TOKENS, Episode, exchanges
 from simgap.scoring.attribution.flags import Evidence
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from simgap.episode.frames import Row
 from simgap.episode.participants import person_key
-from simgap.simulation.points import points_of, words_and_leaving
+from simgap.episode.signs import words_and_leaving
+from simgap.simulation.points import points_of
 from simgap.store.connection import Store
 from simgap.store.episodes import episodes_with_ids
 from simgap.store.next_turns import current_versions, stored_turns

@@ -14,8 +14,8 @@ from simgap.environment.pack import Pack
 from simgap.environment.verdict import Grader, agrees_with
 from simgap.episode import CHAT_TASK, DOMAIN_ERROR, OUT_OF_SCOPE, SCORED, Episode, exchanges
 from simgap.episode.frames import USER, Frames, Row, Types, frame_of
+from simgap.episode.signs import consents_and_stops, hangs_up, invented_identifiers, volunteers_identity
 from simgap.errors import InputError
-from simgap.scoring.attribution.signs import consents_and_stops, hangs_up, invented_identifiers, volunteers_identity
 from simgap.scoring.behaviour.features import features, message_frame
 from simgap.scoring.behaviour.published import published_features
 from simgap.scoring.behaviour.writing import writing

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, filterfalse
 
-from simgap.episode import STOP, Episode, Message, exchanges
+from simgap.episode import STOP, STOP_TOKENS, Episode, Message, exchanges
 
 ASSENT = re.compile(r"\b(yes|yeah|yep|ok|okay|sure|confirm\w*|proceed|go ahead|do it|correct|oui|sí)\b", re.I)
 ASKS_CONSENT = re.compile(r"\bconfirm\b|\bproceed\b|\bgo ahead\b|\(yes", re.IGNORECASE)
@@ -34,15 +34,22 @@ MOST_IDENTIFIERS = 200
 
 # An address is tried only from the start of a run of its characters, or a long token would take its length squared.
 _IDENTIFIER = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
+_STOPS = re.compile("|".join(map(re.escape, STOP_TOKENS)))
 _DOLLARS = re.compile(r"\$ ?(\d[\d,]*(?:\.\d+)?)")
 # As `@|_\d|\d{5}`, but a search can skip to its first character.
 _MAY_IDENTIFY = re.compile(r"[@\d](?:(?<=@)|(?<=_\d)|\d{4})")
-_YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
+YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
 NOT_YES = re.compile(
     r"^\W*no\b(?! longer| need| insurance| problem| other| bag)"
     r"|\b(not|don['’]t|won['’]t)( \w+){0,2} (proceed|confirm|go ahead)\b",
     re.I,
 )
+
+
+def words_and_leaving(text: str) -> tuple[str, bool]:
+    """What a user's message says besides any stop token, and whether it has one."""
+    words, stops = _STOPS.subn("", text)
+    return words.strip(), stops > 0
 
 
 def quoted(text: str, around: re.Match[str] | None = None) -> str:
@@ -104,7 +111,7 @@ def consents_and_stops(episode: Episode) -> bool:
     if len(messages) < 3 or episode.status != "finished" or messages[-1].role != "user":
         return False
     asked, answer = messages[-2].content, messages[-1].content
-    consented = STOP in answer and _YES.search(answer) and not NOT_YES.search(answer)
+    consented = STOP in answer and YES.search(answer) and not NOT_YES.search(answer)
     return bool(consented and ASKS_CONSENT.search(asked) and "transfer" not in asked.lower())
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgap.environment.policy import mentions
-from simgap.scoring.attribution.signs import DECLINES, DECLINES_CLUES, has_any, identifiers
+from simgap.episode.signs import DECLINES, DECLINES_CLUES, has_any, identifiers
 
 
 @given(st.from_regex(DECLINES, fullmatch=True))
