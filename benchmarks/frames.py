@@ -113,6 +113,7 @@ def sources_of(frames, answers=None, idle=(), plan=None, **settings):
         "writing": core.Writing.from_rows([]),
         "rulings": core.Rulings.from_rows([]),
         "violations": core.Violations.from_rows([]),
+        "faults": core.Faults.from_rows([]),
         "attributions": core.Attributions.from_rows([]),
         "left_out": LeftOut(set(), set(), 0, 0),
         "tunings": Tunings([], set()),

@@ -56,6 +56,11 @@ class Outcome(Struct):
                 )
             else:
                 yield f"{done}, {run.tally.scored:,} of them in this run. Cost of this run: {_cost(run.tally)}."
+        if resumed := sum(run.tally.resumed for run in self.batches):
+            yield f"{resumed:,} conversations went on from their last stored turn."
+        if restarted := sum(run.tally.restarted for run in self.batches):
+            why = "a side keeps state of its own, or a fresh backend answered otherwise"
+            yield f"{restarted:,} conversations that were under way started again: {why}."
         if self.simulated and self.unused_by:
             batch, agent = self.simulated.batch, self.unused_by[0]
             why = "is a scratch one" if self.is_scratch else "is not the one that leads"

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, get_args
 
 from simgap.episode import Status
+from simgap.episode.faults import FAULTS
 from simgap.episode.frames import SERIES
 from simgap.scoring.attribution.flags import ERROR_TYPES
 from simgap.scoring.attribution.source import LAYERS, SOURCES
@@ -22,12 +23,14 @@ class Graded(PerEpisode, PerUser):
     cohort: str = column("The round of people that they were in, where the source has several.", null=True)
     persona: str = column("The attributes of the customer that a simulator played, as JSON.", null=True)
     is_personal: bool = column(
-        "It is a person's, or may repeat what people wrote: its goal or its examples came from their chats. "
+        "It is a person's, or may repeat what people wrote: its goal, examples or first messages are from their chats. "
         "Nothing that is made to be shared has it."
     )
     origin: str = column(
         "`simulated` by a run, `collected`, or `ingested`.", isin=["simulated", "collected", "ingested"]
     )
+    forked_from: str = label("For a fork, which is in no rate: the episode that it plays on from.")
+    forked_at: int = count("The position in that episode of the first message that it does not share.", null=True)
     source_file: str = column("The name of the file that it was ingested from.", null=True)
     conversation_id: str = label("Its id in the log that it came from, by which it joins to your tickets.")
     started_at: datetime = column("When it began, in UTC, where its log says.", null=True)
@@ -160,6 +163,19 @@ class Violations(PerEpisode, name="core.policy_violations", grain=["episode_id",
     detail: str = column("What the agent did.")
 
 
+class Faults(PerEpisode, name="core.simulator_faults", grain=["episode_id", "fault"]):
+    """One row per episode and way in which its user broke its part, in successes too. People's episodes are put to the
+    same rules, to show how often those fire on someone who plays no part."""
+
+    fault: str = column(
+        "A rule's name, or the family of a criterion that the judge found broken.", isin=[*FAULTS, *FAMILIES]
+    )
+    position: int = count("The position of the first turn that has it.")
+    positions: list[int] = column("Those of all that do.")
+    found_by: str = column("The `rules` or the `judge`.", isin=["rules", "judge"])
+    evidence: str = column("The words that show it, or the judge's reason.")
+
+
 class StateDifferences(PerEpisode, name="core.state_differences", grain=["episode_id", "difference_index"]):
     """One row per field in which an episode left the database other than the ground truth does."""
 
@@ -238,7 +254,9 @@ class Players(PerEpisode, PerSimulator, name="core.players", grain=["episode_id"
     model: str = column("The model or callable, as the study names it.")
     model_versions: list[str] = column("The model names that the provider returned.")
     settings: str = column("Sampling settings, prompt, persona and conversation options, as JSON.")
-    faults: list[str] = column("What the model did wrong, such as `invented_tool`, even if it went on.")
+    faults: list[str] = column(
+        "What the model did wrong, such as `invented_tool`, even if it went on or was asked again."
+    )
     calls: int = count("Calls that were answered.")
     retries: int = count("Calls that failed and were made again.")
     input_tokens: int = count("Tokens read.")
@@ -449,6 +467,7 @@ PER_EPISODE = (
     Features,
     Writing,
     Violations,
+    Faults,
 )
 TABLES: tuple[type[Table], ...] = (
     Episodes, *PER_EPISODE, Labels, NextTurns, SetAside, Participants, ParticipantAttributes, Tasks, Batches, Build,

@@ -66,5 +66,6 @@ def _aggregate(verdicts: pl.DataFrame, build: Build, writer: Writer) -> Frames:
         "writing": writer.read(core.Writing, of=current),
         "rulings": writer.read(core.Rulings, "subject", "positions"),
         "violations": writer.read(core.Violations, "detail", of=current),
+        "faults": writer.read(core.Faults, "evidence", "positions", of=current),
         "attributions": writer.read(core.Attributions, "reason", "positions"),
     }

@@ -14,6 +14,7 @@ from flows.cli import (
     collect,
     compare,
     export,
+    fork,
     ingest,
     labels,
     pipeline,
@@ -55,9 +56,9 @@ def simgap(
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     setup.demo, setup.init, ingest.ingest, ingest.download, check.check, pipeline.run, report.report, view.view,
-    compare.compare, tune.tune, plan.plan, collect.collect, collect.codes, schedule.schedule, pipeline.backfill,
-    status.status, pipeline.judge, pipeline.build, sql.sql, show.show, export.export, withdraw.retract,
-    withdraw.forget, plan.sweep,
+    compare.compare, fork.fork, tune.tune, plan.plan, collect.collect, collect.codes, schedule.schedule,
+    pipeline.backfill, status.status, pipeline.judge, pipeline.build, sql.sql, show.show, export.export,
+    withdraw.retract, withdraw.forget, plan.sweep,
 )  # fmt: skip
 for command in COMMANDS:
     app.command()(command)

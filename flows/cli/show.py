@@ -12,7 +12,15 @@ from simgap.errors import InputError
 Row = dict[str, Any]
 
 SHORT = 200
-_PARTS = "messages", "tool_calls", "error_evidence", "state_differences", "policy_violations", "rulings"
+_PARTS = (
+    "messages",
+    "tool_calls",
+    "error_evidence",
+    "state_differences",
+    "policy_violations",
+    "rulings",
+    "simulator_faults",
+)
 _DOUBTS = {
     "other_customer": "Its calls are about another customer than its task is.",
     "task_differs": "It is graded on the task that it embeds, which is not the pack's.",
@@ -50,7 +58,7 @@ def show(
             cause = "several episodes start so; give more of the id" if found else "no such episode in the warehouse"
             raise InputError(f'{episode}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
         row = found[0]
-        messages, calls, evidence, differences, violations, rulings = (
+        messages, calls, evidence, differences, violations, rulings, faults = (
             records(db, f"FROM core.{name} WHERE episode_id = {quoted(row['episode_id'])} ORDER BY 2, 3")
             for name in _PARTS
         )
@@ -58,6 +66,7 @@ def show(
     _transcript(messages, calls, full)
     _verdict(row, evidence, differences)
     _violations(violations)
+    _faults(faults)
     _rulings(rulings)
     say(f"\n{_next_step(row, full)}")
 
@@ -71,6 +80,8 @@ def _heading(row: Row) -> None:
         f"Agent {row['agent']} with {user}, batch {row['batch']}"
         + (f", from {row['source_file']}" if row["source_file"] else "")
     )
+    if row["forked_from"]:
+        say(f"A fork of {row['forked_from'][:10]} from position {row['forked_at']}, so it is in no rate")
     if row["instruction"]:
         say(f"Instruction: {row['instruction']}")
     if row.get("persona"):
@@ -155,6 +166,13 @@ def _violations(violations: list[Row]) -> None:
         say("\nBreaches of the policy", "bold")
     for one in violations:
         _indented(f"{one['rule']} at turn {one['position']}: the agent {one['detail']}.\n{one['clause']}")
+
+
+def _faults(faults: list[Row]) -> None:
+    if faults:
+        say("\nThe user's faults", "bold")
+    for one in faults:
+        _indented(f"{one['fault']}: {one['evidence']}{_see(one['positions'])}")
 
 
 def _next_step(row: Row, full: bool) -> str:

@@ -13,8 +13,8 @@ from simgap.episode import Player
 from simgap.errors import InputError, bad_file
 from simgap.models.model import Model
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
+from simgap.simulation.config import changes_since, stored_settings
 from simgap.simulation.estimate import agent_prompt_size, typical_tokens
-from simgap.simulation.runner import changes_since, stored_settings
 from simgap.store.collected import all_visits, latest_collected
 from simgap.store.connection import Store
 from simgap.study.secrets import Secrets, load_secrets, make_secrets

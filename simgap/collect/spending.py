@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from simgap.collect.setup import Setup
 from simgap.collect.store_thread import StoreThread
-from simgap.episode import MAIN_BATCH, Player, Usage
+from simgap.episode import MAIN_BATCH, Answer, Player, Usage
 from simgap.store.charges import Bill, BilledTo, charged
 from simgap.store.connection import Store
 
@@ -41,7 +41,7 @@ class ReplyMeter:
     def is_spent(self) -> bool:
         return self._spending.is_over
 
-    async def record(self, call: Usage) -> None:
+    async def record(self, call: Usage, answer: Answer | None) -> None:
         self._spending.dollars += call.cost
         await self._spending.store.run(lambda _, used: self._bill.charge(used), self.used)
 

@@ -84,7 +84,7 @@ def read_warehouse(path: Path, *sides: Side) -> Stored:
     queries = (
         f"""SELECT {", ".join(COLUMNS)}, stored_at, unjudged, origin, trial, in_marts,
             episode_id IN (SELECT episode_id FROM core.policy_violations) AS breaks_policy
-        FROM core.episodes WHERE {theirs}""",
+        FROM core.episodes WHERE {theirs} AND forked_from IS NULL""",
         f"FROM core.batches WHERE {theirs}",
         "SELECT benchmark, task_id FROM core.tasks WHERE must_pass",
         f"FROM marts.cost WHERE {theirs} AND episodes NOT NULL",

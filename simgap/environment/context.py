@@ -49,10 +49,19 @@ class Context:
     """Given to a side's class, once a conversation. `seed` is the same for the same task and trial."""
 
     def __init__(self, domain: Domain, definitions: list[Record], task_id: str, trial: int, seed: int) -> None:
-        self.task_id, self.trial, self.seed, self.conversation_id = task_id, trial, seed, secrets.token_hex(8)
+        self.task_id, self.trial, self.seed = task_id, trial, seed
         self.turn: Turn | None = None
         # Not the pack itself, which holds the instructions and the ground truth.
         self._domain, self._definitions = domain, definitions
+
+    @cached_property
+    def conversation_id(self) -> str:
+        return secrets.token_hex(8)
+
+    @property
+    def is_identified(self) -> bool:
+        """The side's code has asked for `conversation_id`."""
+        return "conversation_id" in vars(self)
 
     @cached_property
     def tools(self) -> Tools:

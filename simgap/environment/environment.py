@@ -1,6 +1,6 @@
 """The world of one conversation: its database, each side's tools, what each side sees, and the limits on steps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -12,7 +12,7 @@ from simgap.environment.live import LiveBackend, ending_of
 from simgap.environment.pack import Pack
 from simgap.environment.rules import Rules
 from simgap.environment.turn import Live, ReportedCall, Turn
-from simgap.episode import TRANSFER, Call, EpisodeOver, Message, Player, Side, Task, fault
+from simgap.episode import TRANSFER, Call, EpisodeOver, Message, Player, Side, Task, exchanges, fault, starts_with
 
 T = TypeVar("T")
 
@@ -59,16 +59,27 @@ class Environment:
         state: ConversationState | None = None,
         solo: bool = False,
         prompt: str | None = None,
+        before: Sequence[Message] = (),
     ) -> None:
-        """In a `solo` run there is no user: the agent has both sides' tools, and the task as a ticket."""
+        """In a `solo` run there is no user: the agent has both sides' tools, and the task as a ticket.
+
+        With `before`, it goes on from those messages, with the state and the steps that they led to.
+        """
         greeting, self.rules, self._domain, self._solo = [Message("assistant", GREETING)], rules, pack.domain, solo
         ticket = SOLO.format(ticket=task.ticket or task.instruction)
         opening = [Message("system", ticket)] if solo else task.message_history or greeting * rules.agent_greets
+        said = [message for message in before if message.role != "system"]
+        if said and not solo:
+            is_greeted = said[0].role == "assistant" and not said[0].calls
+            length = len(task.message_history) if starts_with(said, task.message_history) else 0
+            opening, said = said[: length or is_greeted], said[length or is_greeted :]
         self.state = state or ConversationState([Message("system", prompt or pack.agent_prompt), *opening])
+        # Where the sides' own messages begin.
+        self.start = len(self.state.transcript)
         self.tools: dict[Side, list[Record]] = {side: pack.tools_of(side, solo) for side in ("agent", "user")}
         # The user is always greeted, also where the rules keep that out of the agent's history.
         self.seen: dict[Side, list[Message]] = {"agent": [], "user": [] if opening else greeting}
-        self._db = None if pack.is_live else pack.replay(self.state.transcript, task)
+        self._db = None if pack.is_live else pack.replay([*self.state.transcript, *said], task)
         # For a live pack, once it is open.
         self.backend: LiveBackend | None = None
         self._caller: Side = "agent"
@@ -77,14 +88,42 @@ class Environment:
         if solo:
             # Several providers refuse a request with no user message.
             self.seen["agent"][1] = Message("user", ticket)
+        for message in said:
+            is_first_result = message.role == "tool" and bool(self.state.transcript[-1].calls)
+            self.state.steps += is_first_result and rules.every_hand_over_is_a_step
+            self.state.tool_errors += message.is_refusal
+            self.add(message)
+
+    def run_again(self) -> Iterator[tuple[int, Result]]:
+        """On a fresh backend, the calls that were made before it was opened. Each result, with its place."""
+        assert self.backend is not None
+        transcript = self.state.transcript
+        for position, call, at in exchanges(transcript):
+            if at and at >= self.start and self._offers(side := transcript[position].side, call.name):
+                arguments = call.parsed_arguments() or {}
+                yield at, self.backend.use(call.name, arguments, transcript[:at], side == "agent")
+
+    def replace_result(self, at: int, text: str) -> None:
+        old = self.state.transcript[at]
+        self.state.transcript[at] = new = Message("tool", text, call_id=old.call_id)
+        for seen in self.seen.values():
+            seen[:] = [new if message is old else message for message in seen]
 
     def resume(self, players: Mapping[Side, Player]) -> Side:
-        """Run any calls that a task's history ends with, and say whose turn it is."""
+        """Run any calls that the messages end with, and say whose turn it is. Raises EpisodeOver if it is nobody's."""
         if (last := self.state.transcript[-1]).calls:
             self.run_calls(last, players[last.side])
+        self.check_not_over()
         if self._solo or last.calls or last.role == "tool":
             return self._caller
         return "agent" if last.role == "user" else "user"
+
+    def check_not_over(self) -> None:
+        own = self.state.transcript[self.start :]
+        transfers = (one for one in exchanges(own, [TRANSFER]) if one.result_position)
+        if self.rules.transfer_ends and any(own[one.position].side == "agent" for one in transfers):
+            raise EpisodeOver("finished", "transfer")
+        self._check_errors()
 
     async def take_turn(self, responder: Responder) -> Message:
         """Let one side call its tools until it has something to say. Raises EpisodeOver if the episode ends first."""
@@ -154,6 +193,9 @@ class Environment:
                 results.append(result)
             if call.name == TRANSFER and self.rules.transfer_ends and message.side == "agent":
                 raise EpisodeOver("finished", "transfer")
+        self._check_errors()
+
+    def _check_errors(self) -> None:
         if self.rules.max_tool_errors and self.state.tool_errors >= self.rules.max_tool_errors:
             raise self._at_a_limit("too_many_errors")
 

@@ -16,6 +16,8 @@ Role = Literal["agent", "user", "judge"]
 
 SCORED: tuple[Status, ...] = ("finished", "unfinished")
 MAIN_BATCH = "main"
+# How the name of a batch of forks starts.
+FORK_BATCH = "fork-"
 # Why an episode ended that the end of a run cut off. It is kept for its cost, and its cell stays missing.
 INTERRUPTED = "interrupted"
 # Why an episode ended in which a domain's own code failed.
@@ -208,6 +210,24 @@ class Player(Struct, omit_defaults=True):
         return str(self.settings.get("model") or self.settings.get("callable") or "HTTP endpoint")
 
 
+class Answer(Struct, frozen=True):
+    """A reply that was paid for, and is not in the transcript yet."""
+
+    side: Side
+    message: Record
+    stop_reason: str | None
+
+
+class Progress(Struct, frozen=True, omit_defaults=True):
+    """What a conversation that is under way needs, besides its messages, to go on."""
+
+    # By side and place in its own history: replies that its provider wants back as they came, such as with reasoning.
+    replies: dict[Side, dict[int, Record]] = {}
+    answer: Answer | None = None
+    # A side may hold what the messages do not, so the conversation must start again.
+    has_hidden_state: bool = False
+
+
 class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     episode_id: str = ""
     benchmark: str = ""
@@ -262,8 +282,13 @@ class Episode(Struct, frozen=True, omit_defaults=True, kw_only=True):
     survey: Record | None = None
     # The attributes of the customer that a simulator was told to play.
     persona: dict[str, str] = field(default_factory=dict)
-    # The chats from which the simulator was shown examples, and whose words it may have repeated.
+    # People's chats whose words it may hold: its simulator was shown their turns as examples, or it is a fork of one.
     examples_from: tuple[str, ...] = ()
+    # For a fork: the episode whose messages it began with, up to but not including that position.
+    forked_from: str | None = None
+    forked_at: int | None = None
+    # Only in a try that was interrupted.
+    progress: Progress | None = None
     synthetic: bool = False
     # Personal data was taken out of it before it was stored.
     redacted: bool = False

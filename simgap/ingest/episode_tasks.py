@@ -24,7 +24,7 @@ from simgap.errors import InputError
 from simgap.ingest.formats.layout import decoded
 from simgap.ingest.packs import add_pack
 from simgap.store.connection import open_store
-from simgap.store.episodes import episodes_starting
+from simgap.store.episodes import episode_starting
 from simgap.study.workspace import Workspace
 
 # Stands in an argument for what a person said.
@@ -88,11 +88,7 @@ def add_tasks(
 
 def _episode(workspace: Workspace, start: str) -> Episode:
     with open_store(workspace) as db:
-        found = episodes_starting(db, start.strip().lower().removeprefix("ep-"))
-    if len(found) != 1:
-        cause = "several episodes start so; give more of the id" if found else "no such episode is stored"
-        raise InputError(f'{start}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
-    return found[0].episode
+        return episode_starting(db, start)
 
 
 def _verdict(episode: Episode, pack: Pack | None, published: Callable[[str], bool | None]) -> bool | None:

@@ -111,6 +111,8 @@ class Redactor:
                 changes["task"] = msgspec.convert(self.task(msgspec.to_builtins(episode.task)), Task)
         except msgspec.ValidationError:
             changes["task"] = None
+        # Its raw replies would keep the old words, so such a conversation starts again.
+        changes["progress"] = None
         return replace(episode, messages=tuple(map(self._message, episode.messages)), redacted=True, **changes)
 
     def task(self, task: Record) -> Record:

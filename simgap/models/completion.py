@@ -40,6 +40,11 @@ class Backend(ABC):
         """Whether the last call can be made again without doing anything twice."""
         return True
 
+    @property
+    def keeps_state(self) -> bool:
+        """Whether it may hold more of its conversation than the messages that it is sent."""
+        return False
+
     def files_read(self) -> dict[str, str]:
         return {}
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from simgap.episode import INTERRUPTED, EpisodeOver, Usage
+from simgap.episode import INTERRUPTED, Answer, EpisodeOver, Usage
 from simgap.errors import SimgapError
 
 
@@ -20,5 +20,5 @@ class NotRecorded(SimgapError):
 class Meter(Protocol):
     def is_spent(self) -> bool: ...
 
-    async def record(self, call: Usage) -> None:
-        """Returns once the call's cost would outlast a crash."""
+    async def record(self, call: Usage, answer: Answer | None) -> None:
+        """Returns once the call's cost would outlast a crash. A side's call comes with its `answer`."""

@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential
 
-from simgap._util.jsontext import Record
+from simgap._util.jsontext import Record, mended
 from simgap.environment.registry import look_up
-from simgap.episode import EpisodeOver, Player, Role, Usage, fault
+from simgap.episode import Answer, EpisodeOver, Player, Role, Usage, fault
 from simgap.errors import InputError
 from simgap.models.completion import Backend, Completion
 from simgap.models.failures import (
@@ -71,13 +71,21 @@ class Model:
         player: Player,
         meter: Meter,
         backend: Backend | None = None,
+        paid: Answer | None = None,
     ) -> Reply:
-        """Raises EpisodeOver or ModelUnusable. Whatever was spent is added to `player` either way."""
+        """Raises EpisodeOver or ModelUnusable. Whatever was spent is added to `player` either way.
+
+        `paid` is what an earlier run was answered to this very request.
+        """
         is_opening, backend = not player.usage.calls, backend or self.backend
         attempt = self._retrying(player, backend).wraps(self._attempt)
         for _ in range(EMPTY_REPLY_ATTEMPTS):
             try:
-                completion, reply = await attempt(history, tools, player, meter, backend)
+                if paid:
+                    completion, paid = Completion(paid.message, stop_reason=paid.stop_reason), None
+                    reply = read_reply(completion.message, len(history))
+                else:
+                    completion, reply = await attempt(history, tools, player, meter, backend)
             except _NOT_THE_MODELS:
                 raise
             except Exception as error:
@@ -87,7 +95,7 @@ class Model:
                 if kind == "bad_key" and backend.lacks_key:
                     detail = f"It was sent none, as none is named for it. {detail}"
                 raise self._ending(kind, detail, complaint_of(error), player, is_opening) from None
-            self._has_answered, self._given_up, player.read_files = True, 0, backend.files_read()
+            self._has_answered, self._given_up = True, 0
             flaw = flaw_of(completion, reply, tools)
             if flaw == "cut_off" and self.settings.keeps_cut_off_text and reply.said.strip():
                 player.faults.append(flaw)
@@ -115,12 +123,17 @@ class Model:
                 completion = await backend.complete(history, tools, player.configured.get("temperature"))
             before = replace(player.usage)
             _record(player, completion, time.perf_counter() - started)
+            player.read_files, reason = player.read_files | backend.files_read(), completion.stop_reason or ""
+            is_aborted = reason not in FLAWED_STOPS and ABORTED.search(reason)
+            answer = None
+            if self.role != "judge" and not is_aborted:
+                answer = Answer(self.role, mended(completion.message), completion.stop_reason)
             # Before the place is given up, so that the next call knows of this one's cost.
             try:
-                await meter.record(player.usage.since(before))
+                await meter.record(player.usage.since(before), answer)
             except Exception as error:
                 raise NotRecorded(f"a call's cost cannot be stored. Check the disk, then run again. {error}") from None
-        if (reason := completion.stop_reason or "") not in FLAWED_STOPS and ABORTED.search(reason):
+        if is_aborted:
             raise CallFailed("transient", f"the provider broke its reply off with `{reason}`")
         return completion, read_reply(completion.message, len(history))
 

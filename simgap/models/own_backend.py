@@ -38,6 +38,10 @@ class OwnBackend(Backend):
         # With a live pack, it may have changed the backend unseen.
         return not (self.context and self.context.turn and (self.context.turn.calls or self.context.turn.live))
 
+    @property
+    def keeps_state(self) -> bool:
+        return True
+
     def for_conversation(self, context: Context, episode_id: str) -> Self:
         own = copy.copy(self)
         own.context = context

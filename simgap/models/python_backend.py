@@ -52,6 +52,11 @@ class PythonBackend(OwnBackend):
             raise CallFailed("edited", f"({', '.join(edited)})")
         return answer
 
+    @property
+    def keeps_state(self) -> bool:
+        """A function has nowhere to keep any, unless it has asked which conversation it is in."""
+        return inspect.isclass(self._code) or bool(self.context and self.context.is_identified)
+
     def files_read(self) -> dict[str, str]:
         return self._files.digests()
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import Literal
 
 from simgap._util.jsontext import Record
 from simgap.environment.context import Context
 from simgap.environment.turn import Turn
-from simgap.episode import Message, Player, Side
+from simgap.episode import Answer, Message, Player, Progress, Side
 from simgap.models.completion import Backend
 from simgap.models.meter import Meter
 from simgap.models.model import Model
@@ -27,6 +28,17 @@ class ModelResponder:
         self._backend: Backend = model.backend.for_conversation(context, cell.episode_id)
         # Messages at the start of the history that the environment does not hold.
         self._own_opening = 0
+        # By place in the history: its own replies, where they hold more than their messages do.
+        self.replies: dict[int, Record] = {}
+        self._paid: Answer | None = None
+
+    @property
+    def keeps_state(self) -> bool:
+        return self._backend.keeps_state
+
+    def go_on_from(self, progress: Progress) -> None:
+        self.replies = dict(progress.replies.get(self.side, {}))
+        self._paid = progress.answer if progress.answer and progress.answer.side == self.side else None
 
     async def respond(self, messages: Sequence[Message], tools: list[Record], turn: Turn) -> Message:
         self._read(messages)
@@ -36,10 +48,12 @@ class ModelResponder:
         turn.close()
         self._context.turn = None
         self._read(messages)
-        self.history.append(reply.for_history())
-        return Message(
-            "user" if self.side == "user" else "assistant", reply.said, reply.calls, reasoning=reply.reasoning
-        )
+        role: Literal["user", "assistant"] = "user" if self.side == "user" else "assistant"
+        message = Message(role, reply.said, reply.calls, reasoning=reply.reasoning)
+        if (entry := reply.for_history()) != self._entry(message):
+            self.replies[len(self.history)] = entry
+        self.history.append(entry)
+        return message
 
     async def close(self) -> None:
         try:
@@ -48,14 +62,15 @@ class ModelResponder:
             self._context.close()
 
     async def _reply(self, history: list[Record], tools: list[Record]) -> Reply:
-        return await self._model.reply(history, tools or None, self.player, self.meter, self._backend)
+        paid, self._paid = self._paid, None
+        return await self._model.reply(history, tools or None, self.player, self.meter, self._backend, paid)
 
     def _read(self, messages: Sequence[Message]) -> None:
         """Add those that the history lacks."""
         history = self.history
         while new := messages[len(history) - self._own_opening :]:
             if not (results := list(takewhile(lambda message: message.role == "tool", new))):
-                history.append(self._entry(new[0]))
+                history.append(self.replies.get(len(history)) or self._entry(new[0]))
                 continue
             # Providers refuse a call that has no result, so those that did not run leave the history.
             history[-1] = history[-1] | {"tool_calls": (calls := history[-1]["tool_calls"][: len(results)])}

@@ -22,6 +22,7 @@ QUESTIONS = {
     "For whom not?": ("groups",),
     "What would people score?": ("corrected_success",),
     "How often does the agent succeed?": ("success",),
+    "Does the simulator keep to its part?": ("faults",),
     "Why does it fail?": ("failures",),
     "Does the simulator matter?": ("spread",),
     "What changed last night?": ("change",),

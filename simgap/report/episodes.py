@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 
 _ABOUT = (
     "reason", "detail", "state_match", "reward_trusted", "task_differs", "failed_checks", "source_origin",
-    "source_reason", "source_positions", "is_synthetic",
+    "source_reason", "source_positions", "is_synthetic", "forked_from", "forked_at",
 )  # fmt: skip
 
 
@@ -126,6 +126,8 @@ def _parts(which: str, limits: Limits) -> dict[str, str]:
         "violations": f"""
             SELECT episode_id, rule, clause, position, {cut("detail")}
             FROM core.policy_violations WHERE {which} ORDER BY violation_index""",
+        "faults": f"""SELECT episode_id, fault, positions, {cut("evidence")}
+            FROM core.simulator_faults WHERE {which} ORDER BY position, fault""",
     }
 
 

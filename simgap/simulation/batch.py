@@ -2,26 +2,28 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count, product
+from itertools import count, islice, product
 
 from msgspec import Struct
 
-from simgap._util.jsontext import digest
+from simgap._util.jsontext import Record, digest
 from simgap._util.progress import warn_once
 from simgap.environment.pack import Pack
 from simgap.environment.pack_checks import check_pack
 from simgap.environment.packs import pack_named, packs_in
 from simgap.environment.suites import Suite
-from simgap.episode import MAIN_BATCH, SCORED, Episode, Player
+from simgap.episode import MAIN_BATCH, SCORED, Episode, Player, Side
 from simgap.errors import InputError, bad_file
 from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.budget import Expected
+from simgap.simulation.config import RunConfig, changed_settings, changes_since, drawn_player, stored_settings
 from simgap.simulation.estimate import EpisodeCost, episode_cost
-from simgap.simulation.runner import EpisodeRunner, RunConfig, changed_settings, changes_since, stored_settings
+from simgap.simulation.runner import EpisodeRunner
 from simgap.store.connection import Store, open_store
 from simgap.store.episodes import has_episode
 from simgap.store.simulated import (
     StoredCell,
+    batches_of,
     human_task_ids,
     is_retracted,
     last_planned_batch,
@@ -31,8 +33,10 @@ from simgap.store.simulated import (
     spent_on,
     stored_cells,
     stored_plans,
+    unfinished_tries,
 )
 from simgap.study.cells import Cell, Part, Planned, Series, balanced, night_named
+from simgap.study.settings import Study
 from simgap.study.workspace import Workspace
 
 # Earlier episodes that an estimate is taken from.
@@ -66,7 +70,7 @@ class PendingBatch(Struct):
 def pending_batch(
     workspace: Workspace, batch: str, simulator: str | None = None, part: Part | None = None
 ) -> PendingBatch:
-    config = load_config(workspace, simulator)
+    config = load_config(workspace, simulator, part if part and part.fork else None)
     with open_store(workspace) as db:
         asked = (
             part.planned
@@ -84,6 +88,9 @@ def pending_batch(
         _refuse_changed_settings(
             workspace, config, [p.series for p in planned], {one.cell.series for one in stored}, batch, db
         )
+        _refuse_changed_retries(workspace, config.study, {one.series for one in planned}, db)
+        unfinished = {cell: one for cell, one in unfinished_tries(db, batch).items() if _may_go_on(config, one.episode)}
+        config = replace(config, unfinished=unfinished)
         if shared := part and part.budget:
             config = replace(config, study=config.study.model_copy(update={"budget": shared.dollars}))
         spent = spent_by(db, shared.simulator, shared.batches) if shared else spent_on(db, batch)
@@ -97,6 +104,23 @@ def pending_batch(
         for cell in {one.cell for one in stored}.intersection(missing)
     }
     return PendingBatch(config, batch, planned, missing, spent, other_ids)
+
+
+def _may_go_on(config: RunConfig, episode: Episode) -> bool:
+    """Both sides and the task are what they were."""
+    study, cell = config.study, Cell.of(episode)
+    if cell.agent not in study.agents or cell.simulator not in study.simulators or cell.benchmark not in config.packs:
+        return False
+    settings = config.settings_of(cell.series)
+    member, drawn = drawn_player(study, cell, settings["user"])
+    sides: tuple[tuple[Side, str, Record], ...] = (
+        ("agent", cell.agent, settings["agent"]),
+        ("user", member, drawn.settings),
+    )
+    return episode.suite == config.packs[cell.benchmark].suite and not any(
+        changes_since(episode.players[side], now, study.settings_of(side, name), config.folder)
+        for side, name, now in sides
+    )
 
 
 def cell_statuses(db: Store, batch: str, packs: Mapping[str, Pack]) -> dict[Cell, str]:
@@ -147,8 +171,10 @@ def planned_cells(
     return [Planned(batch, one, task_ids[one.benchmark], study.trials) for one in series]
 
 
-def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig:
-    study, packs = workspace.study.to_run(), packs_in(workspace)
+def load_config(workspace: Workspace, simulator: str | None = None, forks: Part | None = None) -> RunConfig:
+    study, packs, fork = workspace.study.to_run(), packs_in(workspace), forks.fork if forks else None
+    if forks:
+        study = study.model_copy(update={"benchmark": sorted(forks.benchmarks)})
     for what, given, example in (
         ("benchmark", study.benchmark, 'benchmark = "tau1-retail"'),
         ("agent", study.agents, 'a table [agents.NAME] with model = "provider/name"'),
@@ -173,12 +199,12 @@ def load_config(workspace: Workspace, simulator: str | None = None) -> RunConfig
                 raise bad_file(workspace.study_file, f"simulators.{name}", cause)
     players = (one for name in study.simulators_to_run(simulator) for _, one in study.players_of("user", name))
     has_examples = any(study.simulators[name].examples for name in players)
-    has_peoples_words = has_examples or any(pack.manifest.chats_of for pack in chosen.values())
+    has_peoples_words = has_examples or (fork and fork.chats) or any(pack.manifest.chats_of for pack in chosen.values())
     if study.dask and not study.dask.allow_human_text and has_peoples_words:
-        what = "simulators that are shown people's turns" if has_examples else "goals from people's chats"
+        what = "simulators that are shown people's turns" if has_examples else "goals and forks from people's chats"
         warn_once(f"{what} are played on this machine, unless [dask] has allow_human_text = true.")
         study = study.model_copy(update={"dask": None})
-    return RunConfig(study, chosen, workspace.root.absolute())
+    return RunConfig(study, chosen, workspace.root.absolute(), fork=fork)
 
 
 def estimate_costs(workspace: Workspace, pending: PendingBatch) -> dict[Series, EpisodeCost]:
@@ -186,7 +212,7 @@ def estimate_costs(workspace: Workspace, pending: PendingBatch) -> dict[Series, 
     with open_store(workspace) as db:
         for series in pending.open_series:
             settings = pending.config.settings_of(series)
-            earlier = latest_scored(db, series, SAMPLE)
+            earlier = [one for one in latest_scored(db, series, SAMPLE) if not one.forked_from]
             alike = [
                 e for e in earlier if not any(changed_settings(e.players[s].configured, settings[s]) for s in settings)
             ]
@@ -254,3 +280,18 @@ def _refuse_changed_settings(
                 if set(changed) & old.read_files.keys():
                     cause += " If a file is no part of what it says, list it in ignore_files."
                 raise ChangedSettings(f"{workspace.study_file}: {place}: {cause}")
+
+
+def _refuse_changed_retries(workspace: Workspace, study: Study, series: Iterable[Series], db: Store) -> None:
+    """Other settings may change from one batch to the next. This one raises the score, which must not pass unseen."""
+    scratch = scratch_batches(db)
+    for one in series:
+        batches = (batch for batch in batches_of(db, one.agent) if batch not in scratch)
+        for episode in islice((found for batch in batches for found in latest_scored(db, one, 1, batch)), 1):
+            now, before = study.simulators[one.simulator].retry_faults, episode.players["user"].configured
+            if bool(now) != ("retry_faults" in before):
+                cause = (
+                    f"batch {episode.batch} has episodes under this name {'without' if now else 'with'} retry_faults. "
+                    f'That makes another simulator: give it a name of its own, and baseline = "{one.simulator}".'
+                )
+                raise bad_file(workspace.study_file, f"simulators.{one.simulator}", cause)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from simgap.episode import SCORED, Player, Usage
+from simgap.episode import SCORED, Answer, Player, Usage
 from simgap.simulation.budget import Budget
 from simgap.store.charges import Bill, BilledTo
 from simgap.store.connection import Store
@@ -19,7 +19,7 @@ class BilledMeter:
     def is_spent(self) -> bool:
         return self.budget.is_spent
 
-    async def record(self, call: Usage) -> None:
+    async def record(self, call: Usage, answer: Answer | None) -> None:
         self.budget.spent += call.cost
         self.bill.charge(self.player.usage)
 

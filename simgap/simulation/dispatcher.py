@@ -12,8 +12,8 @@ from msgspec import Struct, field
 from simgap.episode import BACKEND_ERROR, DOMAIN_ERROR, INTERRUPTED, SCORED, Episode, Usage
 from simgap.errors import SimgapError
 from simgap.models.failures import SET_UP_FAULTS
+from simgap.simulation.books import Play, Report
 from simgap.simulation.budget import Budget
-from simgap.simulation.runner import Play, Report
 from simgap.store.simulated import Try
 from simgap.study.cells import Cell, Series
 
@@ -35,6 +35,9 @@ class Tally(Struct):
     first_error: str | None = None
     cost: float = 0.0
     unpriced_calls: int = 0
+    # Conversations that an earlier run left under way: those that went on, and those that could not.
+    resumed: int = 0
+    restarted: int = 0
     interrupted: bool = False
     # The run could not go on, and the user must act.
     failure: str | None = None
@@ -135,7 +138,7 @@ class Dispatcher:
                 if reports:
                     # In a thread: waiting for the disk must not hold up conversations in this process.
                     await asyncio.to_thread(
-                        self._save, [Try(one.key, one.episode, one.is_under_way) for one in reports]
+                        self._save, [Try(one.key, one.episode, one.is_under_way, one.resumes) for one in reports]
                     )
             except SimgapError as error:
                 self._fail(str(error), grace=0)
@@ -150,6 +153,8 @@ class Dispatcher:
             elif report.not_closed and not any(note.startswith("Once or more") for note in self.tally.notes):
                 self.tally.notes.append(f"Once or more, {report.not_closed}")
             if not report.is_under_way:
+                self.tally.resumed += report.resumes is not None
+                self.tally.restarted += report.is_restarted
                 self._count(cell := Cell.of(report.episode), report.episode)
                 if report.outage:
                     self._give_up_on(cell.series, report.outage)
@@ -157,7 +162,7 @@ class Dispatcher:
     def _charge(self, report: Report) -> None:
         episode, series = report.episode, Cell.of(report.episode).series
         total = Usage(cost=episode.known_cost, unpriced_calls=episode.unpriced_calls)
-        new = total.since(self._so_far.pop(report.key, Usage()))
+        new = total.since(self._so_far.pop(report.key, report.paid_before))
         self._budget.spent += new.cost
         self.tally.cost += new.cost
         self.tally.unpriced_calls += new.unpriced_calls

@@ -9,7 +9,7 @@ from simgap.environment.pack import Pack
 from simgap.episode import Episode, Side
 from simgap.models.catalogue import is_claude
 from simgap.models.prices import Tokens, prices_of
-from simgap.simulation.runner import RunConfig
+from simgap.simulation.config import RunConfig
 from simgap.simulation.users.prompts import user_prompt_template
 from simgap.study.cells import Series
 from simgap.study.settings import ModelSettings

@@ -21,11 +21,12 @@ from simgap.models.failures import ModelUnusable, describe
 from simgap.models.prices import UNKNOWN_PRICE, Tokens, prices_of
 from simgap.models.read_files import edited_since
 from simgap.simulation.billing import Bills
+from simgap.simulation.books import EpisodeMeter, Report
 from simgap.simulation.budget import Budget
+from simgap.simulation.config import drawn_player, models_of, simulator_settings
 from simgap.simulation.dispatcher import Dispatcher, Tally
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
 from simgap.simulation.points import MOST_CHATS, Chats, Point, benchmarks_of_chats, load_chats
-from simgap.simulation.runner import EpisodeMeter, Report, drawn_player, models_of, simulator_settings
 from simgap.simulation.simulate import Simulated
 from simgap.simulation.users.examples import LONGEST, load_examples
 from simgap.simulation.users.personas import draw_member
@@ -185,7 +186,7 @@ class _Runner:
             players={"user": player},
             synthetic=synthetic,
         )
-        meter = EpisodeMeter(self._books, self._study.budget is not None, episode)
+        meter = EpisodeMeter(self._books, self._study.budget is not None, Report(episode))
         brief = Brief(chats.instruction(point.chat), None, self._examples.get(member), point.chat.episode_id)
         user, unusable = Simulator(model, player, meter, brief, cell), None
         try:
@@ -205,7 +206,7 @@ class _Runner:
             await user.close()
         episode = replace(episode, examples_from=tuple(sorted(user.examples_from)))
         outage = str(model) if model.is_down else None
-        await self._books.record(Report(meter.key, episode, unusable=unusable, outage=outage))
+        await self._books.record(replace(meter.begun, episode=episode, unusable=unusable, outage=outage))
 
 
 def pending_turns(workspace: Workspace, db: Store, simulator: str | None, turns: int) -> PendingTurns:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from simgap._util.figures import listed
 from simgap.errors import InputError
 from simgap.simulation.batch import load_config
-from simgap.simulation.runner import RunConfig, changes_since, stored_settings
+from simgap.simulation.config import RunConfig, changes_since, stored_settings
 from simgap.store.connection import Store, open_store
 from simgap.store.simulated import is_retracted, latest_scored, stored_plans
 from simgap.study.cells import Part, Planned, SharedBudget, night_named

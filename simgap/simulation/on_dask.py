@@ -24,7 +24,8 @@ from simgap.errors import InputError, SimgapError, Unreachable
 from simgap.models.failures import describe
 from simgap.models.limits import strictest
 from simgap.simulation.batch import PendingBatch
-from simgap.simulation.runner import Books, EpisodeRunner, Play, Report
+from simgap.simulation.books import Books, Play, Report
+from simgap.simulation.runner import EpisodeRunner
 from simgap.study.cells import Cell
 
 try:

@@ -29,9 +29,9 @@ from simgap.simulation.agent import Agent, open_for_own_agent, prompt_of
 from simgap.simulation.batch import pending_batch
 from simgap.simulation.billing import BilledMeter
 from simgap.simulation.budget import Budget
+from simgap.simulation.config import changed_settings, stored_settings
 from simgap.simulation.conversation import rules_for
 from simgap.simulation.estimate import agent_prompt_size
-from simgap.simulation.runner import changed_settings, stored_settings
 from simgap.simulation.users.simulator import Brief, Simulator
 from simgap.store.charges import Bill, BilledTo, charges
 from simgap.store.connection import Store, open_store

@@ -1,171 +1,43 @@
 """Plays any cell of a study, with models that all its conversations share."""
 
 import asyncio
-import dataclasses
-import uuid
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from copy import deepcopy
 from functools import partial
-from pathlib import Path
-from typing import Protocol
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from simgap._util.jsontext import Record, digest
-from simgap.environment.environment import SOLO, Environment
+from simgap._util.jsontext import Record
+from simgap.environment.environment import Environment
 from simgap.environment.live import LiveBackend
-from simgap.environment.live_truths import Truth, end_state, truths
-from simgap.environment.pack import Pack
-from simgap.episode import INTERRUPTED, SCORED, Episode, EpisodeOver, Player, Side, Usage
+from simgap.environment.live_truths import end_state
+from simgap.episode import (
+    BACKEND_ERROR,
+    INTERRUPTED,
+    SCORED,
+    Answer,
+    EndState,
+    Episode,
+    EpisodeOver,
+    Player,
+    Progress,
+    Side,
+    Usage,
+)
 from simgap.models.failures import ModelUnusable, describe
-from simgap.models.limits import Limits, endpoint
 from simgap.models.model import Model
-from simgap.models.read_files import edited_since
 from simgap.simulation.agent import Agent, hides_calls, prompt_of
+from simgap.simulation.books import Books, EpisodeMeter, Report
+from simgap.simulation.config import RunConfig, drawn_player, models_of
 from simgap.simulation.conversation import converse, rules_for, work_alone
-from simgap.simulation.users.examples import Examples
-from simgap.simulation.users.personas import draw_member
-from simgap.simulation.users.prompts import user_prompt_template
 from simgap.simulation.users.simulator import Brief, Simulator
+from simgap.store.simulated import Unfinished
 from simgap.study.cells import Cell, Series
-from simgap.study.settings import FILES, ModelSettings, Study
 
 
-@dataclass(frozen=True)
-class RunConfig:
-    """All that is needed to play a study's cells, in a form that can be sent to a machine without the workspace."""
-
-    study: Study
-    packs: Mapping[str, Pack]
-    folder: Path
-    # By live pack and task. `with_truths` fills them in.
-    truths: Mapping[str, Mapping[str, Truth]] = field(default_factory=dict)
-    # By simulator, for those that are shown real turns.
-    examples: Mapping[str, Examples] = field(default_factory=dict)
-
-    def with_truths(self, benchmarks: Iterable[str]) -> "RunConfig":
-        """Ready to be played on these. It may open backends."""
-        live = (self.packs[name] for name in benchmarks if self.packs[name].is_live)
-        return dataclasses.replace(self, truths={p.name: truths(p, self.study.backend.timeout) for p in live})
-
-    def settings_of(self, series: Series) -> dict[Side, Record]:
-        return {
-            side: stored_settings(self.study, self.packs[series.benchmark], side, name) for side, name in series.sides
-        }
-
-
-def stored_settings(study: Study, pack: Pack, side: Side, name: str) -> Record:
-    """What must stay the same under one name. Addresses, keys, prices and limits may change."""
-    if side == "user":
-        return simulator_settings(study, pack, name)
-    rules = rules_for(pack, study.conversation)
-    agent = study.agents[name]
-    played_by = agent.identity() | ({"temperature": 0.0} if agent.model else {})
-    # The agent's prompt itself is the first message of each transcript.
-    given = {"prompt_and_tools": digest([prompt_of(agent, pack), pack.tool_definitions])}
-    options = study.conversation.model_dump() | {"max_steps": rules.max_steps, "run_all_calls": rules.run_all_calls}
-    return played_by | agent.sampling() | agent.files | given | options
-
-
-def simulator_settings(study: Study, pack: Pack | None, name: str) -> Record:
-    user = study.simulators[name]
-    if user.mix:
-        members = {one: [weight, simulator_settings(study, pack, one)] for one, weight in user.mix.items()}
-        return {"mix": members} | user.sampling()
-    if user.solo:
-        return {"model": "nobody", "prompt": SOLO}
-    temperature = pack.domain.rules.user_temperature if pack and user.model else None
-    told: Record = {
-        "prompt": user_prompt_template(pack, user),
-        "persona": user.persona,
-        "personas": user.personas and digest(user.personas),
-        "examples": user.examples and user.examples.model_dump(),
-        "end_token": user.end_token,
-        "user_tools": pack and pack.user_tool_definitions and digest(pack.user_tool_definitions),
-    }
-    told = {name: value for name, value in told.items() if value}
-    told |= user.files
-    told |= {"flip_roles": user.flips_roles} if user.flips_roles != bool(user.model) else {}
-    return user.identity() | ({} if temperature is None else {"temperature": temperature}) | user.sampling() | told
-
-
-def drawn_player(study: Study, cell: Cell, settings: Record) -> tuple[str, Player]:
-    """The simulator that plays this cell: its own, or a member of its mix. `settings` are its own."""
-    declared = study.simulators[cell.simulator]
-    if member := draw_member(declared.mix, cell.seed(declared.seed)):
-        return member, Player(settings["mix"][member][1])
-    return cell.simulator, Player(settings)
-
-
-def models_of(
-    study: Study, folder: Path, players: Iterable[tuple[Side, str]], workers: int = 1
-) -> dict[tuple[Side, str], Model]:
-    """Those behind one endpoint share its limits."""
-    models, shared = {}, dict[tuple[str | None, ...], Limits]()
-    for side, name in dict.fromkeys(players):
-        settings = study.settings_of(side, name)
-        limits = shared.setdefault(endpoint(settings), Limits(study, settings, workers))
-        models[side, name] = Model(side, name, study, folder, limits)
-    return models
-
-
-def changes_since(player: Player, now: Record, settings: ModelSettings, folder: Path) -> list[str]:
-    """The settings, and the files that its code reads, in which a side is no longer the one that played."""
-    return changed_settings(player.configured, now) or edited_since(player.read_files, settings, folder)
-
-
-def changed_settings(old: Record, now: Record) -> list[str]:
-    """The digest of a side's code is compared only where both have one."""
-    keys = (old | now).keys() - ({"code"} - (old.keys() & now.keys())) - {FILES}
-    return sorted(key for key in keys if old.get(key) != now.get(key))
-
-
-class Report(Struct):
-    """A try at a cell, after one of its calls or at its end."""
-
-    # The same from its first call to its end.
-    key: str
-    episode: Episode
-    # Then `episode` has only what it has cost so far.
-    is_under_way: bool = False
-    # Why no call of one of its models can work, and the model whose provider has stopped answering.
-    unusable: str | None = None
-    outage: str | None = None
-    # Why its backend could not be closed.
-    not_closed: str | None = None
-
-
-class Books(Protocol):
-    """Where tries and their costs are kept."""
-
-    @property
-    def is_spent(self) -> bool: ...
-
-    async def record(self, report: Report) -> None:
-        """Returns once it is stored."""
-
-
-Play = Callable[[Cell], Awaitable[None]]
-
-
-@dataclass
-class EpisodeMeter:
-    """Keeps a conversation on record as an interrupted try, which is what it will be if the process is killed."""
-
-    books: Books
-    has_budget: bool
-    interrupted: Episode
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def is_spent(self) -> bool:
-        return self.books.is_spent
-
-    async def record(self, call: Usage) -> None:
-        if call.cost or (call.unpriced_calls and (call.input_tokens or self.has_budget)):
-            players = {side: replace(one, usage=replace(one.usage)) for side, one in self.interrupted.players.items()}
-            await self.books.record(Report(self.key, replace(self.interrupted, players=players), is_under_way=True))
+class _BackendDiffers(Exception):
+    """A fresh backend does not answer a conversation's earlier calls as the last one did."""
 
 
 class EpisodeRunner:
@@ -185,38 +57,95 @@ class EpisodeRunner:
 
     async def play(self, cell: Cell, books: Books) -> None:
         """Always records an episode, even when cancelled, so that what was spent is known."""
-        pack, study = self._config.packs[cell.benchmark], self._config.study
-        settings = self._settings[cell.series]
+        earlier = self._config.unfinished.get(cell)
+        is_whole = earlier and earlier.episode.progress and not earlier.episode.progress.has_hidden_state
+        try:
+            report = await _Conversation(
+                self._config, cell, *self._given(cell), books, earlier if is_whole else None
+            ).play()
+        except _BackendDiffers:
+            report = await _Conversation(self._config, cell, *self._given(cell), books, None).play()
+        is_restarted = earlier is not None and report.resumes is None
+        await books.record(replace(report, outage=self._outage(cell), is_restarted=is_restarted))
+
+    def _given(self, cell: Cell) -> tuple[dict[Side, Record], dict[tuple[Side, str], Model]]:
+        return self._settings[cell.series], self._models
+
+
+class _Conversation:
+    """One try at a cell: from its start, from a fork's messages, or from where an earlier run left it."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        cell: Cell,
+        settings: dict[Side, Record],
+        models: Mapping[tuple[Side, str], Model],
+        books: Books,
+        earlier: Unfinished | None,
+    ) -> None:
+        self._config, self._pack, self._is_resumed = config, config.packs[cell.benchmark], earlier is not None
+        pack, study, fork = self._pack, config.study, config.fork
         member, drawn = drawn_player(study, cell, settings["user"])
-        blend = settings["user"] if member != cell.simulator else None
-        task, solo = pack.tasks[cell.task_id], study.simulators[member].solo
-        prompt = prompt_of(study.agents[cell.agent], pack)
-        environment = Environment(pack, task, rules_for(pack, study.conversation), solo=solo, prompt=prompt)
-        players = {"agent": Player(settings["agent"]), "user": drawn}
-        agent_model, user_model = self._models["agent", cell.agent], self._models["user", member]
+        self._blend = settings["user"] if member != cell.simulator else None
+        self._member, self._task = member, fork.task if fork else pack.tasks[cell.task_id]
+        agent_model, user_model = models["agent", cell.agent], models["user", member]
+        self._environment = Environment(
+            pack,
+            self._task,
+            rules_for(pack, study.conversation),
+            solo=study.simulators[member].solo,
+            prompt=prompt_of(study.agents[cell.agent], pack),
+            before=earlier.episode.messages if earlier else fork.messages if fork else (),
+        )
         begun = Episode(
             episode_id=cell.episode_id,
             **cell._asdict(),
             status="error",
             reason=INTERRUPTED,
             suite=pack.suite,
-            players={"agent": players["agent"], "user": players["user"]},
-            synthetic=agent_model.settings.is_scripted or user_model.settings.is_scripted,
+            task=self._task,
+            players=deepcopy(earlier.episode.players)
+            if earlier
+            else {"agent": Player(settings["agent"]), "user": drawn},
+            forked_from=fork.episode_id if fork else None,
+            forked_at=fork.position if fork else None,
+            examples_from=earlier.episode.examples_from if earlier else fork.chats if fork else (),
+            synthetic=agent_model.settings.is_scripted
+            or user_model.settings.is_scripted
+            or bool(fork and fork.is_synthetic),
         )
-        meter = EpisodeMeter(books, study.budget is not None, begun)
-        agent = Agent(agent_model, players["agent"], meter, pack, cell, solo)
-        brief = Brief(task.instruction, pack, self._config.examples.get(member), task.chat)
-        user = Simulator(user_model, players["user"], meter, brief, cell)
-        unusable, ended, is_untouched = None, None, False
-        backend = environment.backend = LiveBackend(pack.domain, task, study.backend.timeout) if pack.is_live else None
+        paid = Usage(cost=begun.known_cost, unpriced_calls=begun.unpriced_calls)
+        self._begun = Report(begun, resumes=earlier.attempt if earlier else None, paid_before=paid)
+        meter = EpisodeMeter(books, study.budget is not None, self._begun, self._so_far)
+        self._agent = Agent(agent_model, begun.players["agent"], meter, pack, cell, study.simulators[member].solo)
+        brief = Brief(self._task.instruction, pack, config.examples.get(member), self._task.chat)
+        self._user = Simulator(user_model, begun.players["user"], meter, brief, cell)
+        self._user.transcript, self._agent_settings = self._environment.state.transcript, agent_model.settings
+        # The last point that it can go on from.
+        self._kept, self._is_over = replace(earlier.episode, players=begun.players) if earlier else begun, False
+        for side in (self._agent, self._user) if earlier and earlier.episode.progress else ():
+            side.go_on_from(self._kept.progress or Progress())
+
+    async def play(self) -> Report:
+        study, environment, agent, user = self._config.study, self._environment, self._agent, self._user
+        unusable, ended, is_untouched, settings = None, None, False, study.simulators[self._member]
+        if self._pack.is_live:
+            environment.backend = LiveBackend(self._pack.domain, self._task, study.backend.timeout)
+        backend = environment.backend
         try:
             if backend:
                 await backend.off_loop(backend.open)
+                await backend.off_loop(self._catch_up)
             after_stop = study.conversation.finish_after_stop
-            ending = await (work_alone(environment, agent) if solo else converse(environment, agent, user, after_stop))
+            ending = await (
+                work_alone(environment, agent) if settings.solo else converse(environment, agent, user, after_stop)
+            )
             if backend and ending.status in SCORED:
-                truth = self._config.truths[pack.name][task.id]
+                truth = self._config.truths[self._pack.name][self._task.id]
                 ended, is_untouched = await backend.off_loop(partial(end_state, backend, truth))
+        except _BackendDiffers:
+            raise
         except EpisodeOver as failure:
             ending = failure
         except asyncio.CancelledError:
@@ -228,29 +157,61 @@ class EpisodeRunner:
         finally:
             not_closed = await backend.close_off_loop() if backend else None
         survey = None
-        if ending.status in SCORED and study.simulators[member].survey and not solo:
+        if ending.status in SCORED and settings.survey and not settings.solo:
             # The episode is whole and paid for, whatever becomes of its survey.
             with suppress(asyncio.CancelledError, EpisodeOver, ModelUnusable):
+                self._is_over = True
                 survey = await user.fill_in_survey()
+        episode = self._ended(ending, ended, is_untouched, survey)
         with suppress(asyncio.CancelledError):
             await asyncio.gather(agent.close(), user.close())
+        return replace(self._begun, episode=episode, unusable=unusable, not_closed=not_closed)
+
+    def _catch_up(self) -> None:
+        """Ids and times may differ on a fresh backend. A fork goes on all the same, since it cannot start again."""
+        transcript = self._environment.state.transcript
+        for at, result in self._environment.run_again():
+            if self._is_resumed and result.text() != transcript[at].content:
+                raise _BackendDiffers
+            if result.failed != transcript[at].is_refusal:
+                cause = f"on a fresh backend, the call at position {at - 1} went otherwise: {result.text():.200}"
+                raise EpisodeOver("error", BACKEND_ERROR, cause)
+            self._environment.replace_result(at, result.text())
+
+    def _so_far(self, answer: Answer | None) -> Episode:
+        agent, user = self._agent, self._user
+        if self._is_over:
+            return self._kept
+        # An agent of the team's own may have changed a live backend unseen.
+        is_hidden = agent.keeps_state or user.keeps_state or (self._pack.is_live and not self._agent_settings.model)
+        progress = Progress({one.side: dict(one.replies) for one in (agent, user)}, answer, is_hidden)
+        self._kept = replace(
+            self._begun.episode,
+            messages=() if is_hidden else tuple(self._environment.state.transcript),
+            examples_from=self._chats(),
+            progress=Progress(has_hidden_state=True) if is_hidden else progress,
+        )
+        return self._kept
+
+    def _chats(self) -> tuple[str, ...]:
+        return tuple(sorted({*self._begun.episode.examples_from, *self._user.examples_from}))
+
+    def _ended(self, ending: EpisodeOver, ended: EndState | None, is_untouched: bool, survey: Record | None) -> Episode:
+        begun, transcript = self._begun.episode, self._environment.state.transcript
+        if ending.reason == INTERRUPTED:
+            # As after its last call, because the backend may have been cut off in the middle of a tool.
+            return replace(self._kept, detail=ending.detail, examples_from=self._chats())
         # Record the simulator that was drawn, but check the mix's own settings for changes.
-        players["user"].asked_for = blend or players["user"].asked_for
-        episode = replace(
+        begun.players["user"].asked_for = self._blend or begun.players["user"].asked_for
+        return replace(
             begun,
             status=ending.status,
             reason=ending.reason,
             detail=ending.detail,
-            messages=tuple(environment.state.transcript),
-            task=task,
+            messages=tuple(transcript),
             end_state=ended,
-            partial=bool(ended)
-            and not is_untouched
-            and hides_calls(agent_model.settings, task, environment.state.transcript),
+            partial=bool(ended) and not is_untouched and hides_calls(self._agent_settings, self._task, transcript),
             survey=survey,
-            persona=user.persona | ({"member": member} if blend else {}),
-            examples_from=tuple(sorted(user.examples_from)),
-        )
-        await books.record(
-            Report(meter.key, episode, unusable=unusable, outage=self._outage(cell), not_closed=not_closed)
+            persona=self._user.persona | ({"member": self._member} if self._blend else {}),
+            examples_from=self._chats(),
         )

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from simgap.episode import SCORED
+from simgap.episode import SCORED, Episode
+from simgap.errors import InputError
 from simgap.store.connection import Store
 from simgap.store.counted import left_out
 from simgap.store.rows import Stored, from_row
@@ -57,6 +58,15 @@ def chats_with_turns(db: Store, benchmark: str, stored_by: str = "~") -> Iterato
     return _without_copies(db, db.execute(query, [benchmark, stored_by]))
 
 
+def episode_starting(db: Store, start: str) -> Episode:
+    """By the first few characters of its id."""
+    query = "SELECT * FROM episodes WHERE episode_id BETWEEN ?1 AND ?1 || '~' AND NOT retracted LIMIT 2"
+    if len(rows := db.execute(query, [start.strip().lower().removeprefix("ep-")]).fetchall()) != 1:
+        cause = "several episodes start so; give more of the id" if rows else "no such episode is stored"
+        raise InputError(f'{start}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
+    return from_row(db, rows[0]).episode
+
+
 def episodes_with_ids(db: Store, ids: Iterable[str]) -> Iterator[Stored]:
     query = "SELECT * FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?)) AND NOT retracted"
     return _without_copies(db, db.execute(query, [json.dumps(list(ids))]))
@@ -103,9 +113,3 @@ def _without_copies(db: Store, rows: Iterable[Any]) -> Iterator[Stored]:
 def pin_suite(db: Store, benchmark: str, suite: str) -> None:
     """Episodes that name no version of their pack are of this one, which is about to be replaced."""
     db.execute("UPDATE episodes SET suite = ? WHERE benchmark = ? AND suite IS NULL", [suite, benchmark])
-
-
-def episodes_starting(db: Store, start: str) -> list[Stored]:
-    """At most two, which is enough to show that the start of an id is not unique."""
-    query = "SELECT * FROM episodes WHERE episode_id >= ?1 AND episode_id < ?1 || 'zz' AND NOT retracted LIMIT 2"
-    return [from_row(db, row) for row in db.execute(query, [start])]

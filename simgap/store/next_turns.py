@@ -61,6 +61,10 @@ def save_shown(db: sqlite3.Connection, shown_to: str, chats: Iterable[str]) -> N
     db.executemany("INSERT OR IGNORE INTO shown_examples VALUES (?, ?)", [(chat, shown_to) for chat in chats])
 
 
+def holding_peoples_words(db: sqlite3.Connection) -> list[str]:
+    return [row[0] for row in db.execute("SELECT DISTINCT shown_to FROM shown_examples")]
+
+
 def erase_turns(db: sqlite3.Connection, chats: list[str]) -> None:
     """Their cost stays among the charges."""
     given = {"chats": json.dumps(chats)}

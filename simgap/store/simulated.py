@@ -29,6 +29,15 @@ class Try(NamedTuple):
     key: str
     episode: Episode
     is_under_way: bool = False
+    # The row of `attempts` whose place it takes.
+    resumes: int | None = None
+
+
+class Unfinished(NamedTuple):
+    """A try that was interrupted, and its row of `attempts`."""
+
+    attempt: int
+    episode: Episode
 
 
 class StoredCell(NamedTuple):
@@ -39,7 +48,7 @@ class StoredCell(NamedTuple):
 
 
 class Ledger:
-    """Stores one run's tries. Until one ends, it is a row of `attempts` that has only its cost."""
+    """Stores one run's tries. Until one ends, it is a row of `attempts`, with all that it needs to go on."""
 
     def __init__(self, db: sqlite3.Connection, other_ids: Mapping[str, str] | None = None) -> None:
         """`other_ids` has the id to use for each cell whose own is taken, by an earlier version of its task."""
@@ -48,12 +57,13 @@ class Ledger:
     def save(self, tries: Iterable[Try]) -> None:
         db, rows = self._db, dict(self._rows)
         with transaction(db):
-            for key, episode, is_under_way in tries:
+            for key, episode, is_under_way, resumes in tries:
                 if other := self._other_ids.get(episode.episode_id):
                     episode = replace(episode, episode_id=other)
-                if key in rows:
-                    ours = [rows.pop(key), episode.episode_id]
-                    db.execute("DELETE FROM attempts WHERE attempt = ? AND episode_id = ?", ours)
+                if earlier := rows.pop(key, resumes):
+                    db.execute(
+                        "DELETE FROM attempts WHERE attempt = ? AND episode_id = ?", [earlier, episode.episode_id]
+                    )
                 _save_episode(db, episode)
                 if is_under_way:
                     (rows[key],) = db.execute("SELECT last_insert_rowid()").fetchone()
@@ -71,7 +81,7 @@ def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:
     """A cell holds one episode, and a scored one is never replaced. Every other try is kept aside."""
     if rests_on_forgotten(db, episode):
         blank: Record = {"detail": None, "messages": (), "task": None, "survey": None, "examples_from": ()}
-        episode = replace(episode, status="error", reason=INTERRUPTED, **blank)
+        episode = replace(episode, status="error", reason=INTERRUPTED, progress=None, **blank)
     save_shown(db, episode.episode_id, episode.examples_from)
     row = to_row(episode, "simulated")
     stored = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
@@ -87,6 +97,16 @@ def stored_cells(db: sqlite3.Connection, batch: str) -> Iterator[StoredCell]:
     columns = f"{', '.join(Cell._fields)}, episode_id, status, suite"
     rows = db.execute(f"SELECT {columns} FROM episodes WHERE origin = 'simulated' AND batch = ?", [batch])
     return (StoredCell(Cell(*cell), episode_id, status, suite) for *cell, episode_id, status, suite in rows)
+
+
+def unfinished_tries(db: sqlite3.Connection, batch: str) -> dict[Cell, Unfinished]:
+    """Each cell's last try, where it was interrupted after a call and nothing has been stored for the cell since."""
+    query = """SELECT * FROM attempts a WHERE batch = ? AND NOT EXISTS (
+        SELECT 1 FROM episodes e
+        WHERE e.episode_id = a.episode_id AND (e.stored_at > a.stored_at OR e.status <> 'error')
+    ) ORDER BY attempt"""
+    tries = (Unfinished(row["attempt"], from_row(db, row).episode) for row in db.execute(query, [batch]))
+    return {cell: one for cell, one in {Cell.of(one.episode): one for one in tries}.items() if one.episode.progress}
 
 
 def spending(db: sqlite3.Connection, batch: str) -> dict[Series, tuple[float, bool]]:

@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from simgap._util.jsontext import digest
-from simgap.episode import Episode, Side
+from simgap.episode import Episode, Message, Side, Task
 
 
 class Series(NamedTuple):
@@ -68,6 +68,18 @@ class SharedBudget(NamedTuple):
     batches: tuple[str, ...]
 
 
+class Fork(NamedTuple):
+    """Where every conversation of a batch begins."""
+
+    episode_id: str
+    position: int
+    messages: tuple[Message, ...]
+    task: Task
+    # The people's chats whose words those messages may hold.
+    chats: tuple[str, ...]
+    is_synthetic: bool
+
+
 @dataclass(frozen=True)
 class Part:
     """Some of a batch: these agents and benchmarks are planned, and only these cells of theirs are run now."""
@@ -78,6 +90,7 @@ class Part:
     # For a backfill of several nights: that night's plans in place of the study's, and the budget that they share.
     planned: tuple[Planned, ...] | None = None
     budget: SharedBudget | None = None
+    fork: Fork | None = None
 
     def has(self, series: Series) -> bool:
         return series.agent in self.agents and series.benchmark in self.benchmarks

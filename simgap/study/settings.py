@@ -166,6 +166,7 @@ class ModelSettings(Section):
 class AgentSettings(ModelSettings):
     recorded: bool = False
     capability: float | None = None
+    allow_human_text: bool = False
     prompt: str | None = None
     prompt_file: str | None = None
     prompt_addition: str | None = None
@@ -198,6 +199,7 @@ class SimulatorSettings(ModelSettings):
     allow_cut_off: bool = False
     allow_human_text: bool = False
     examples: ExampleSettings | None = None
+    retry_faults: Annotated[int, Field(ge=0, le=10)] = 0
     prompt: str | None = None
     prompt_file: str | None = None
     prompt_addition: str | None = None
@@ -213,6 +215,12 @@ class SimulatorSettings(ModelSettings):
     def flips_roles(self) -> bool:
         """A chat model writes as the assistant, so its customer is called that. Own code gets the true roles."""
         return bool(self.model) if self.flip_roles is None else self.flip_roles
+
+    def only_retries(self, other: "SimulatorSettings | None") -> bool:
+        """It is `other`, but for drawing its faulty turns again."""
+        aside = {"retry_faults", "baseline", "survey", "concurrency", "requests_per_minute", "timeout"}
+        is_alike = other is not None and self.model_dump(exclude=aside) == other.model_dump(exclude=aside)
+        return bool(is_alike and self.retry_faults and other and not other.retry_faults)
 
     @model_validator(mode="after")
     def _usable(self) -> Self:

@@ -21,8 +21,8 @@ from simgap.scoring.behaviour.writing import writing
 from simgap.simulation.batch import PendingBatch, check_runnable, load_config
 from simgap.simulation.billing import BilledMeter, Bills
 from simgap.simulation.budget import Budget
+from simgap.simulation.config import RunConfig
 from simgap.simulation.dispatcher import Tally
-from simgap.simulation.runner import RunConfig
 from simgap.simulation.simulate import play
 from simgap.store.charges import Bill, BilledTo, charged_to
 from simgap.store.connection import Store, explained, transaction

@@ -80,4 +80,6 @@ def _episodes(workspace: Workspace) -> Iterator[Episode]:
     synthetic = {name for name, pack in packs_in(workspace).items() if pack.manifest.synthetic}
     with snapshot(workspace) as db:
         for episode, *_ in counted_episodes(db):
-            yield msgspec.structs.replace(episode, synthetic=True) if episode.benchmark in synthetic else episode
+            # Ingested again, a fork would count in a rate.
+            if not episode.forked_from:
+                yield msgspec.structs.replace(episode, synthetic=True) if episode.benchmark in synthetic else episode

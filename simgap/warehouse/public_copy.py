@@ -19,6 +19,7 @@ _BLANKED = {
     "core.attributions": "if(layer = 'labels', '', reason) AS reason",
     "marts.behaviour_differences": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id, "
     "NULL AS human_episode_id",
+    "marts.fault_rates": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id",
     "marts.data_quality": f"if(example_{_SIMULATED}, example_episode_id, NULL) AS example_episode_id",
     "marts.policy_violations": f"if(example_{_SIMULATED}, example_episode_id, '') AS example_episode_id",
 }

@@ -1,5 +1,6 @@
 """Real processes, stopped in the ways that real ones are."""
 
+import json
 import random
 import signal
 import time
@@ -7,6 +8,7 @@ import time
 import pytest
 
 from simgap.ingest.packs import add_pack
+from simgap.simulation.simulate import simulate_batch
 from tests.commands import Command
 from tests.support import mock_llm, query, shared, stored, write_study
 
@@ -54,6 +56,21 @@ def test_faults_and_kills_leave_the_verdicts_of_a_clean_run_with_none_missing_or
     assert battered == clean
     assert len(clean) == 40
     assert {row["success"] for row in clean} == {True, False}
+
+
+def test_a_run_killed_three_times_repeats_at_most_the_call_that_each_conversation_was_waiting_for(workspace, provider):
+    provider.latency = 0.1
+    write_study(workspace, provider, "trials = 1\nconcurrency = 4")
+    for _ in range(3):
+        enough = len(provider.requests) + 10
+        with start(workspace) as run:
+            run.wait_for(lambda enough=enough: len(provider.requests) >= enough, every=0.01)
+            run.send(signal.SIGKILL)
+    provider.latency = 0
+    assert simulate_batch(workspace, "main").tally.resumed > 0
+    needed = sum(player.usage.calls for one in stored(workspace) for player in one.players.values())
+    assert needed == len({json.dumps(one["messages"]) for one in provider.requests})
+    assert len(provider.requests) - needed <= 3 * 4
 
 
 def test_sigterm_lets_conversations_under_way_end_and_starts_no_more(workspace, provider):

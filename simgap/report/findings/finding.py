@@ -13,7 +13,7 @@ Kind = Literal[
     "success", "spread", "no_comparison",
     "decision",
     "calibration", "corrected_success", "difficulty",
-    "groups", "interaction", "failures", "behaviour", "next_turn", "tuning",
+    "groups", "interaction", "failures", "faults", "behaviour", "next_turn", "tuning",
     "outcomes", "outcome_gap",
     "agents", "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history

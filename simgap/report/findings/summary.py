@@ -7,7 +7,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from simgap._util.figures import Row, gap_interval, interval, percent, points
-from simgap.report.findings import behaviour, failures, history, next_turn, outcomes, sentences, standing_in, tuning
+from simgap.report.findings import (
+    behaviour,
+    failures,
+    faults,
+    history,
+    next_turn,
+    outcomes,
+    sentences,
+    standing_in,
+    tuning,
+)
 from simgap.report.findings.decision import decide
 from simgap.report.findings.finding import Finding, Table, from_row
 from simgap.scoring.behaviour.words import WordLists
@@ -61,6 +71,7 @@ _QUERIES = {
     "tuning": tuning.QUERY,
     **outcomes.QUERIES,
     **next_turn.QUERIES,
+    **faults.QUERIES,
     "sources": failures.SOURCES_QUERY,
     "violations": failures.VIOLATIONS_QUERY,
     "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
@@ -133,6 +144,7 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
         yield from turns
         alone = behaviour.only_chats(marts["success"], scope, marts["goals"], bool(turns))
         yield from writing if marts["behaviour"] else [alone]
+        yield from faults.breaks_its_part(marts["faults"], marts["retries"])
         yield from tuned
         return
     if marts["calibration"]:
@@ -161,6 +173,7 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     yield from writing
     yield from turns
     yield from tuned
+    yield from faults.breaks_its_part(marts["faults"], marts["retries"])
     if marts["sources"]:
         yield failures.why_it_fails(marts["sources"])
     if marts["violations"]:

@@ -13,7 +13,7 @@ from simgap._util.jsontext import digest
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.environment.packs import packs_in
-from simgap.episode import SCORED
+from simgap.episode import FORK_BATCH, SCORED
 from simgap.episode.frames import SERIES, USER, is_human
 from simgap.episode.participants import person_key
 from simgap.errors import bad_file
@@ -31,6 +31,7 @@ from simgap.store.connection import Store
 from simgap.store.counted import left_out
 from simgap.store.episodes import live_columns
 from simgap.store.labels import stored_labels
+from simgap.store.next_turns import holding_peoples_words
 from simgap.store.people import revoked_consent
 from simgap.store.rows import Stored, load_episode
 from simgap.study.settings import JudgeSettings, Study
@@ -156,7 +157,10 @@ def _candidates(
         [row[key] for key in keys] for row in batch_rows(episodes, batch_records(db), study.batches) if row["in_marts"]
     ]
     used = pl.DataFrame(current, dict.fromkeys(keys, pl.String), orient="row").with_columns(used=True)
-    episodes = episodes.filter("success", ~is_human | judge.allow_human_text).join(used, on=keys, how="left")
+    is_theirs = pl.col("batch").str.starts_with(FORK_BATCH) & pl.col("episode_id").is_in(holding_peoples_words(db))
+    episodes = episodes.filter("success", ~(is_human | is_theirs) | judge.allow_human_text).join(
+        used, on=keys, how="left"
+    )
     episodes = episodes.filter(simulator=simulator) if simulator else episodes
     # A fixed shuffle: the sample is the same each time, and grows with its size.
     episodes = episodes.sort(pl.Series([digest(id_) for id_ in episodes["episode_id"]], dtype=pl.String))

@@ -13,12 +13,14 @@ from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.environment.verdict import Grader, agrees_with
 from simgap.episode import CHAT_TASK, DOMAIN_ERROR, OUT_OF_SCOPE, SCORED, Episode, exchanges
+from simgap.episode.faults import Fault, faults_of
 from simgap.episode.frames import USER, Frames, Row, Types, frame_of
-from simgap.episode.signs import consents_and_stops, hangs_up, invented_identifiers, volunteers_identity
+from simgap.episode.signs import consents_and_stops, hangs_up, volunteers_identity
 from simgap.errors import InputError
 from simgap.scoring.behaviour.features import features, message_frame
 from simgap.scoring.behaviour.published import published_features
 from simgap.scoring.behaviour.writing import writing
+from simgap.scoring.judge.questions import VIOLATED
 from simgap.scoring.judge.rulings import RulingLookup
 from simgap.scoring.replayed import Replayed
 from simgap.scoring.task_versions import task_version
@@ -32,9 +34,17 @@ from simgap.warehouse.core.versions import versions_of
 
 _COPIED = (
     "episode_id", *USER, "participant_id", "cohort", "batch", "source_file", "task_id", "trial",
-    "status", "reason", "detail", "recorded_reward", "conversation_id",
+    "status", "reason", "detail", "recorded_reward", "conversation_id", "forked_from", "forked_at",
 )  # fmt: skip
-_FROM_REPLAY = ("scored", "tool_calls", "policy_violations", "error_evidence", "state_differences", "attributions")
+_FROM_REPLAY = (
+    "scored",
+    "tool_calls",
+    "simulator_faults",
+    "policy_violations",
+    "error_evidence",
+    "state_differences",
+    "attributions",
+)
 _UNCOUNTED_RULINGS = (
     "uncounted_rulings: rest on a recorded judge's pass, stored without how many assertions it ruled on. "
     "Ingest their file again, so that a judge who skipped some does not count"
@@ -69,6 +79,8 @@ def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] 
         try:
             if grader and episode.status in SCORED:
                 row |= _by_replay(references, Replayed(grader, episode), stored, tables)
+            elif episode.status in SCORED:
+                tables["simulator_faults"] += _faults(episode, faults_of(episode, episode.task), "rules")
         except (DomainBug, InputError) as error:
             _require_sound_pack(grader, episode.task_id)
             failed = replace(episode, status="error", reason=DOMAIN_ERROR, detail=without_keys(str(error)))
@@ -80,6 +92,8 @@ def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] 
         tables["tool_calls"] += calls
     episodes = [stored.episode for stored in shard]
     messages = message_frame(episodes)
+    ruled = [(stored.episode, list(_rulings(rulings, stored))) for stored in shard]
+    tables["simulator_faults"] += [row for episode, own in ruled if own for row in _judged_faults(episode, own)]
     return {
         **tables,
         "messages": messages.drop("has_calls"),
@@ -90,7 +104,7 @@ def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] 
         "outcomes": _by_name(episodes, "outcomes", pl.Float64()).with_columns(source=pl.lit("log")),
         "features": list(published_features(episodes, words.usi)) if words.usi else features(messages, words),
         "writing": writing(messages, words.lists),
-        "rulings": [row for stored in shard for row in _rulings(rulings, stored)],
+        "rulings": [row for _, own in ruled for row in own],
     }
 
 
@@ -190,6 +204,7 @@ def _by_replay(references: References, replayed: Replayed, stored: Stored, table
     breaches = [(episode.episode_id, at, *one[:4]) for at, one in enumerate(replayed.violations)]
     flags = attributed(references, replayed, stored.conversation, tables)
     tables["policy_violations"] += breaches
+    tables["simulator_faults"] += _faults(episode, replayed.faults, "rules")
     if verdict.success and stored.episode.lacks_count_of_rulings(task):
         audit.verdict_doubts.append(_UNCOUNTED_RULINGS)
     return {
@@ -204,8 +219,28 @@ def _by_replay(references: References, replayed: Replayed, stored: Stored, table
         "reward_agrees": agrees_with(episode, verdict.success),
         "confirmed_and_stopped": consents_and_stops(episode),
         "volunteered_identity": volunteers_identity(episode),
-        "invented_identifier": any(invented_identifiers(episode.messages, task.instruction)),
+        "invented_identifier": any(one.fault == "invents_identifier" for one in replayed.faults),
     }
+
+
+def _faults(episode: Episode, faults: list[Fault], found_by: str) -> Iterator[tuple[Any, ...]]:
+    for kind in dict.fromkeys(one.fault for one in faults):
+        own = [one for one in faults if one.fault == kind]
+        yield (
+            episode.episode_id,
+            kind,
+            own[0].position,
+            sorted({one.position for one in own}),
+            found_by,
+            own[0].evidence,
+        )
+
+
+def _judged_faults(episode: Episode, rulings: list[Row]) -> Iterator[tuple[Any, ...]]:
+    broken = (row for row in rulings if row.get("verdict") == VIOLATED)
+    faults = [Fault(row["family"], at, row["reason"]) for row in broken for at in row["positions"]]
+    theirs = (one for one in faults if episode.messages[one.position].role == "user")
+    return _faults(episode, sorted(theirs, key=lambda one: one.position), "judge")
 
 
 def _rulings(rulings: RulingLookup, stored: Stored) -> Iterator[Row]:

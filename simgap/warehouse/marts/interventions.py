@@ -34,6 +34,7 @@ class Interventions(
         "`success` as in `marts.simulator_pairs`, `ece` at equal trials, `usi`, or one of `marts.style`.", isin=MEASURES
     )
     baseline: str = column("The simulator that it departs from.")
+    only_retries: bool = column("It differs from that only in `retry_faults`, so the change is what faults had done.")
     tasks: int = count("Tasks compared.")
     value: float = number("The simulator's figure.")
     baseline_value: float = number("The baseline's.")
@@ -53,6 +54,7 @@ def rows(
             if not (declared and declared.baseline):
                 continue
             key = panel.key | EVERYONE | runs.source | {"simulator": name, "baseline": declared.baseline}
+            key |= {"only_retries": declared.only_retries(study.simulators.get(declared.baseline))}
             baseline = panel.simulators.get(declared.baseline)
             if baseline is None or not (runs.has & baseline.has).any():
                 yield key | {"measure": "success", "tasks": 0, "reason": "the baseline has no episodes on its tasks"}

@@ -33,6 +33,7 @@ FILES = (
     "error_types",
     "error_sources",
     "policy_violations",
+    "fault_rates",
     "label_agreement",
     "conversations",
     "behaviour_gap",

@@ -2,9 +2,9 @@ import asyncio
 from collections import Counter
 
 from simgap.episode import Episode
+from simgap.simulation.books import Report
 from simgap.simulation.budget import Budget
 from simgap.simulation.dispatcher import Dispatcher
-from simgap.simulation.runner import Report
 from simgap.study.cells import Planned, Series, balanced
 
 PLANS = [Planned("main", Series("b", "a", name), [str(n) for n in range(10)], 3) for name in "xyz"]
@@ -28,7 +28,7 @@ def test_reports_that_come_while_the_store_is_busy_are_stored_together_and_befor
 
     async def play(cell):
         episode = Episode(episode_id=cell.episode_id, **cell._asdict(), status="finished", reason="user_stop")
-        await dispatcher.record(Report(cell.episode_id, episode))
+        await dispatcher.record(Report(episode))
         assert any(one.episode is episode for tries in saved for one in tries)
 
     assert asyncio.run(dispatcher.run(play)).scored == len(CELLS) == sum(map(len, saved))

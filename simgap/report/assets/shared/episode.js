@@ -1,6 +1,6 @@
 // One episode: its verdict, the calls expected and made, the change of state, and its transcript.
 const SPEAKERS = {user: "user", assistant: "agent", tool: "result"};
-const PARTS = {messages: "message", calls: "call", evidence: "error", differences: "changed field", violations: "broken rule"};
+const PARTS = {messages: "message", calls: "call", evidence: "error", differences: "changed field", violations: "broken rule", faults: "fault"};
 
 const userOf = (one) => one.simulator ?? "a person";
 const titleOf = (one) => (one.task_id === "" ? "Chat" : `Task ${one.task_id}`);
@@ -43,6 +43,9 @@ function verdict(one, turnLink) {
       blamed.length > 0 && [" It rests on ", between(blamed.map(turnLink), ", "), "."]),
     one.violations.map((broken) => element("p", {}, strong(`Broken rule: ${words(broken.rule)}. `), "At ", turnLink(broken.position), ` the agent ${broken.detail}. `,
       element("span", {className: "quiet"}, broken.clause))),
+    one.faults.map(({fault, positions, evidence}) =>
+      element("p", {}, strong(`The user's fault: ${words(fault)}. `), "At ", between(positions.map(turnLink), ", "), `: ${evidence}`)),
+    one.forked_from && paragraph(`A fork of \`${shortId(one.forked_from)}\` from position ${one.forked_at}, so it is in no rate.`),
     (one.failed_checks ?? []).map((check) => element("p", {}, strong("Check that fails: "), breakable(check))),
     one.reward_trusted && paragraph("Not replayed: its verdict is the reward that its file gave."),
     one.outcome === "ungraded" && paragraph(`This chat has no ${one.task_id ? "reward" : "task"}, so it is in no success rate.`),
@@ -80,7 +83,7 @@ function changeOfState(one) {
 
 function transcript(one) {
   const blamed = new Set(one.source_positions ?? []);
-  const wrong = new Set([...one.evidence, ...one.violations].map((row) => row.position));
+  const wrong = new Set([...one.evidence, ...one.violations].map((row) => row.position).concat(one.faults.flatMap((row) => row.positions)));
   const turn = (position, speaker, kind, content) => {
     const mark = blamed.has(position) ? "blamed" : wrong.has(position) ? "wrong" : "";
     const node = element("div", {className: `turn ${kind} ${mark}`, tabIndex: -1},

@@ -13,6 +13,7 @@ from simgap.episode import Player, exchanges
 from simgap.episode.origins import SourceFile
 from simgap.ingest.formats import tau_results
 from simgap.simulation.conversation import converse
+from tests.playing_on import differing_forks
 from tests.support import shared
 
 WORDED_BY_PYTHON = re.compile(r"\.invoke\(\)|\(<string>, line|division by zero")
@@ -112,6 +113,15 @@ def test_a_conversation_ends_where_and_how_the_references_does(name):
         assert len(environment.state.transcript) - 1 == len(messages)
         reason = {"step_limit": "max_steps", "agent_invented_tool": "too_many_errors"}.get(ending.reason, ending.reason)
         assert reason == record["info"]["expected"]["termination_reason"]
+
+
+@pytest.mark.parametrize("name", ["tau1-retail", "tau1-airline", "tau2-retail", "tau2-airline", "tau2-telecom"])
+def test_a_fork_at_any_turn_has_replays_state_and_ends_as_the_unbroken_conversation_does(name):
+    """Of every 23rd case. benchmarks/faults.py has them all."""
+    count, differing = differing_forks(
+        Pack.open(shared("benchmarks", name)), shared("conformance", f"{name}.json.gz"), 23
+    )
+    assert count > 100 and differing == []
 
 
 @pytest.mark.parametrize("name", ["tau1-retail", "tau1-airline"])
