@@ -1,6 +1,6 @@
 """How many real failures the rules decide, and how often they agree with blind labels.
 
-Targets: at most half undetermined, and 85% agreement. The labels in attribution_labels.csv are model-labelled.
+Targets: at most 35% undetermined, and 85% agreement. The labels in attribution_labels.csv are model-labelled.
 """
 
 import csv
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from simgap.environment.pack import Pack
 from simgap.environment.verdict import Grader
+from simgap.episode import SCORED
 from simgap.episode.origins import SourceFile
 from simgap.ingest.formats.episodes import format_of, read_episodes
 from simgap.scoring.replayed import Replayed
@@ -17,7 +18,7 @@ from simgap.stats.intervals import wilson
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 LABELS = Path(__file__).with_name("attribution_labels.csv")
-MOST_UNDETERMINED, LEAST_AGREEMENT = 0.5, 0.85
+MOST_UNDETERMINED, LEAST_AGREEMENT = 0.35, 0.85
 
 
 def pack_of(path):
@@ -26,20 +27,19 @@ def pack_of(path):
     return f"{'tau2' if name.startswith('tau2') else 'tau1'}-{domain}"
 
 
-def real_failures(pattern="*/*.gz"):
-    """Each failure of the recorded runs, by file, task and trial: its grader and its episode."""
-    graders, failures = {}, {}
+def real_episodes(pattern="*/*.gz"):
+    """Each scored episode of the recorded runs: its file, task and trial; its grader; and itself."""
+    graders = {}
     for path in sorted((SHARED / "runs").glob(pattern)):
         if (name := pack_of(path)) not in graders:
             graders[name] = Grader(Pack.open(SHARED / "benchmarks" / name))
         for _, found in read_episodes(SourceFile(path, ""), format_of(path)):
-            episode, verdict = found.episode, graders[name].grade(found.episode)
-            if verdict and verdict.success is False:
-                failures[f"{path.parent.name}/{path.name}", episode.task_id, str(episode.trial)] = (
-                    graders[name],
-                    episode,
-                )
-    return failures
+            if (episode := found.episode).status in SCORED:
+                yield (f"{path.parent.name}/{path.name}", episode.task_id, str(episode.trial)), graders[name], episode
+
+
+def real_failures(pattern="*/*.gz"):
+    return {key: (grader, one) for key, grader, one in real_episodes(pattern) if grader.grade(one).success is False}
 
 
 def labels():

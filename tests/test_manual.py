@@ -361,6 +361,16 @@ def test_failures_are_listed_judged_and_labelled(reader, demo):
     assert "labelled failures, and agreed on" in reader.out("simgap labels import")
 
 
+@follows("docs/faults.md")
+def test_faults_are_listed_and_an_episode_is_forked(reader, demo):
+    (row,) = query(
+        demo, "FROM core.episodes WHERE simulator = 'hasty' AND NOT success AND user_turns > 3 ORDER BY 1 LIMIT 1"
+    )
+    reader.values = {"EPISODE": row["episode_id"], "demo-agent": row["agent"]}
+    reader.follow()
+    assert "No rows" not in reader.out("simgap sql") and "of 5 forks pass" in reader.out("simgap fork")
+
+
 @follows("docs/tuning.md")
 def test_the_demos_simulators_are_blended(reader, demo):
     reader.follow()

@@ -27,8 +27,8 @@ def apt(messages, tools):
 
 def stray(messages, tools):
     rng = random.Random(str(messages))
-    topic = rng.choice([*{TOPICS}, *["parcel"] * 6])
-    return "###STOP###" if messages[-1]["content"] == "Bye." else " ".join([topic] * rng.randint(1, 3)) + mark(rng)
+    times, topic = rng.randint(1, 3), rng.choice([*{TOPICS}, *["parcel"] * 6])
+    return "###STOP###" if messages[-1]["content"] == "Bye." else " ".join([topic] * times) + mark(rng)
 """
 
 

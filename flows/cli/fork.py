@@ -25,7 +25,7 @@ def fork(
     dry_run: DryRun = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Play on from a turn of an episode, and print how often that passes."""
+    """Play on from any turn of an episode, and count the passes."""
     from flows.cli.dry_run import print_estimate
     from simgap.simulation.fork import pending_forks
 

@@ -107,7 +107,7 @@ def test_examples_come_from_training_people_alone_and_are_forgotten_with_them(si
     assert row["participants"] == 18
 
     mark = query(workspace, "FROM core.next_turns WHERE simulator = 'shown' AND said <> ''")[0]["said"].split()[-1]
-    assert simgap("forget", f"customer-{int(mark[4:])}", "--yes").status == 0
+    assert simgap("forget", f"customer-{int(mark[4:])}").status == 0
     (workspace.root / "a.jsonl").unlink()
     assert [path for path, text in contents(workspace.root).items() if text and mark.encode() in text] == []
     provider.requests.clear()

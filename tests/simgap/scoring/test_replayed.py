@@ -126,8 +126,8 @@ def test_the_rules_attribute_the_real_failures_as_the_docs_say_and_point_to_a_tu
     shared()
     findings = {key: Replayed(*failure).explanation.finding for key, failure in real_failures().items()}
     sources = Counter(finding.source for finding in findings.values())
-    assert sources == {"undetermined": 353, "agent": 286, "user": 30, "other": 162}
-    assert Counter(findings[key].source == label for key, label in labels().items()) == {True: 47, False: 13}
+    assert sources == {"undetermined": 263, "agent": 303, "user": 91, "other": 173, "both": 1}
+    assert Counter(findings[key].source == label for key, label in labels().items()) == {True: 82, False: 22}
     assert [key for key, one in findings.items() if one.source != "undetermined" and not one.positions] == []
 
 

@@ -159,6 +159,7 @@ def test_a_forgotten_persons_file_stays_out_though_its_name_is_not_kept(workspac
 NEEDS = {
     "ingest": ["missing.json"], "download": ["gpt-4o-airline"], "backfill": ["sim"], "show": ["0"],
     "retract": ["missing"], "forget": ["someone"], "compare": ["a", "b"], "tune": ["a", "--name", "b"],
+    "fork": ["0", "--at", "0"],
 }  # fmt: skip
 
 

@@ -27,7 +27,7 @@ POLICY = " ".join(f"{number * 7919 % 10007}" for number in range(3000))
 @pytest.fixture
 def episodes(workspace):
     """In a store of version 1, as whole transcripts. The last is also a failed try."""
-    made = [episode(0, f"Hello {number}", ("look", {}, POLICY)) for number in range(20)]
+    made = [episode(0, f"Hello {number}", ("look", {}, POLICY)) for number in range(40)]
     names = [name for name in COLUMNS if name not in ("texts", "suite")]
     workspace.store_file.parent.mkdir()
     workspace.scratch.mkdir()
