@@ -91,7 +91,8 @@ class Environment:
         for message in said:
             is_first_result = message.role == "tool" and bool(self.state.transcript[-1].calls)
             self.state.steps += is_first_result and rules.every_hand_over_is_a_step
-            self.state.tool_errors += message.is_refusal
+            # Some of telecom's tools answer "Error. …", and have not failed.
+            self.state.tool_errors += message.is_refusal and not message.content.startswith("Error.")
             self.add(message)
 
     def run_again(self) -> Iterator[tuple[int, Result]]:

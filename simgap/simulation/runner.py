@@ -20,6 +20,7 @@ from simgap.episode import (
     EndState,
     Episode,
     EpisodeOver,
+    Message,
     Player,
     Progress,
     Side,
@@ -173,7 +174,7 @@ class _Conversation:
         for at, result in self._environment.run_again():
             if self._is_resumed and result.text() != transcript[at].content:
                 raise _BackendDiffers
-            if result.failed != transcript[at].is_refusal:
+            if Message("tool", result.text()).is_refusal != transcript[at].is_refusal:
                 cause = f"on a fresh backend, the call at position {at - 1} went otherwise: {result.text():.200}"
                 raise EpisodeOver("error", BACKEND_ERROR, cause)
             self._environment.replace_result(at, result.text())

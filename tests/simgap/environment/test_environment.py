@@ -12,6 +12,7 @@ from simgap.environment.rules import TAU2
 from simgap.environment.tools import Tool
 from simgap.episode import STOP, Call, Message, Player
 from simgap.simulation.conversation import converse
+from tests.support import episode
 
 
 def switch_on(db) -> str:
@@ -64,3 +65,9 @@ def test_a_side_cannot_call_the_others_tool_neither_live_nor_on_replay(phone):
     agent = Scripted("agent", ["switch_on"], "Done.")
     assert play(phone, agent, Scripted("user", "It is dead.", STOP)) is False
     assert (agent.seen[-1], agent.player.faults) == ("Error: Tool 'switch_on' not found.", ["invented_tool"])
+
+
+def test_a_restored_conversation_counts_only_the_calls_that_failed(pack):
+    before = episode(0, "Hi", ("a", {}, "Error: no such order"), ("b", {}, "Error. App not found.")).messages
+    state = Environment(pack, pack.tasks["0"], TAU2, before=before).state
+    assert (state.tool_errors, state.steps) == (1, 5)
