@@ -65,7 +65,7 @@ def _of_simulator(row: Row, habits: list[Row]) -> Finding:
         claim = f"There is too little to say whether {name}'s next turns read like people's: {row['reason']}."
         told = [claim, _leaving(row)] if row["leave_gap"] is not None else [claim]
         step = "Ingest more chats, or ask for more turns with `simgap run --next-turn --turns N`."
-        return from_row("next_turn", row, " ".join(told), *_gaps_in_data(row), next_step=step)
+        return from_row("next_turn", row, " ".join(told), _size(row), *_gaps_in_data(row), next_step=step)
     is_told_apart, follows = row["p_value"] < ALPHA, row["relevance_ci_low"] > 0.5
     named = worth_naming(habits) if is_told_apart else []
     if is_told_apart:
@@ -89,13 +89,17 @@ def _of_simulator(row: Row, habits: list[Row]) -> Finding:
         "next_turn",
         row,
         " ".join(told),
-        f"This rests on {row['turns']:,} points in chats of {row['participants']:,} people.",
+        _size(row),
         *_gaps_in_data(row),
         NOT_A_SCORE,
         advice and f'Under a new name, try prompt_addition = "{advice}"',
         next_step=step,
         quotes=[quoted_turn(who, example[side], example["example_episode_id"]) for who, side in sides if example],
     )
+
+
+def _size(row: Row) -> str:
+    return f"This rests on {row['turns']:,} points in chats of {row['participants']:,} people."
 
 
 def _rates(row: Row) -> str:
@@ -115,15 +119,12 @@ def _leaving(row: Row) -> str:
 
 def _gaps_in_data(row: Row) -> Iterator[str]:
     for name, text in (
-        ("failed", "calls failed and are left out. `simgap run --next-turn` asks again."),
-        ("no_reply", "of its turns were empty or unusable."),
-        ("without_goal", "turns had no goal, only the history, which lowers relevance."),
-        (
-            "unanswered",
-            "points end a log with the customer's words, so they may have left there. The interval allows for it.",
-        ),
+        ("failed", "The call failed at {} more, which are left out. `simgap run --next-turn` asks again."),
+        ("no_reply", "Its turn was empty or unusable at {} of them."),
+        ("without_goal", "It had no goal at {} of them, only the history, which lowers relevance."),
+        ("unanswered", "At {} the log ends on the customer's words, which the interval for leaving allows for."),
     ):
-        yield from [f"{row[name]:,} {text}"] if row[name] else []
+        yield from [text.format(f"{row[name]:,}")] if row[name] else []
 
 
 def _by_group(overall: Row, rows: list[Row]) -> Iterator[Finding]:
