@@ -202,9 +202,8 @@ def test_every_mart_that_it_can_fill_is_filled_and_marked_synthetic(demo):
     names = [name for table in published_tables() if (name := table.qualified_name()).startswith("marts.")]
     marts = {name: query(demo[0], f"FROM {name}") for name in names}
     # The demo tunes nothing, and has no chats or outcomes.
-    empty = {
-        f"marts.{name}" for name in ("tuning", "outcomes", "outcome_calibration", "outcome_history", "goal_pursuit")
-    }
+    empty = {"tuning", "outcomes", "outcome_calibration", "outcome_history", "goal_pursuit"}
+    empty = {f"marts.{name}" for name in (*empty, "next_turn", "next_turn_habits", "next_turn_leaving")}
     assert {name for name, rows in marts.items() if not rows} == empty
     assert [name for name, rows in marts.items() if not all(row["is_synthetic"] for row in rows)] == []
 

@@ -40,7 +40,7 @@ def breaks_its_part(rows: list[Row], retries: list[Row]) -> Iterator[Finding]:
                 dict.fromkeys(row["example_episode_id"] for row in kinds[:NAMED] if row["example_episode_id"])
             ),
             next_step=None if name in tried else step,
-            in_terminal=people is None or overall["rate"] > people,
+            in_terminal=people is None or (overall["ci_low"] or 0) > people,
         )
     yield from map(_cost, retries)
 
