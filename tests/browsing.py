@@ -1,13 +1,18 @@
 """A made-up study with something for each part of the report and of `simgap view`, and ways to read their pages."""
 
 import json
+import re
+from contextlib import closing, contextmanager
 from urllib.parse import parse_qsl, urlsplit
 
 from simgap.demo.files import write_pack
+from simgap.report.findings.summary import summarise
+from simgap.report.view.app import create_app
+from simgap.report.view.viewer import Viewer
 from simgap.report.writing import write_report
 from simgap.store.connection import open_store
 from simgap.store.tunings import Measured, Tuning, save_tuning
-from tests.support import ingest, log, query, quick_build, said, truth, write_logs
+from tests.support import ingest, log, query, quick_build, said, served, truth, write_logs
 
 PHONE, DESKTOP = {"width": 390, "height": 800}, {"width": 1280, "height": 800}
 # They differ only where a narrow selector would cut them.
@@ -45,7 +50,7 @@ def _simulated():
     # Without a yes, and for the wrong reason.
     ((name, arguments),) = truth(0)
     wrong = arguments | {"reason": "no longer needed"}
-    messages = said(f"Cancel my {RARE} order.", (name, wrong), "Done.")
+    messages = said(f"I’m cancelling my {RARE} order.", (name, wrong), "**Done**, and <b>gone</b>.")
     yield {"task_id": 0, "messages": messages, "agent": RIVAL, "simulator": "blunt", "synthetic": True}
 
 
@@ -80,6 +85,87 @@ def in_group(dialect):
     return f"participant_id IN (SELECT participant_id FROM core.participant_attributes WHERE value = '{dialect}')"
 
 
+@contextmanager
+def viewing(workspace):
+    """The viewer's address. Labels are stored as `tester`'s."""
+    with closing(Viewer(workspace, "tester")) as viewer, served(create_app(viewer, "open-sesame")) as address:
+        yield f"{address}?token=open-sesame"
+
+
+def drawn(page):
+    page.wait_for_selector("body[data-drawn]")
+    return page
+
+
+def visit(page, title):
+    page.click(f"#pages a:text-is('{title}')")
+    return drawn(page)
+
+
+def found(page):
+    """The count above the list."""
+    listed(page)
+    return int(re.match(r"[\d,]*", page.inner_text("#found .count"))[0].replace(",", "") or 0)
+
+
+def choose(page, name, *values):
+    """In one filter's menu."""
+    page.click(f"#filter-{name} summary")
+    for value in values:
+        page.check(f"#filter-{name} input[value='{value}']")
+    page.keyboard.press("Escape")
+    return listed(page)
+
+
+# In the page, since a thousand clicks from outside would take minutes. Each is a link's text and what it then lists.
+_EVERY_LINK = """async () => {
+    const all = (selector) => [...document.querySelectorAll(selector)], one = (selector) => all(selector)[0];
+    const open = (title) => all("#pages a").find((link) => link.textContent === title).click();
+    const options = (name) => all(`#${name} option`).map((option) => option.value);
+    const pick = (name, value) => Object.assign(one(`#${name}`), {value}).dispatchEvent(new Event("change"));
+    const followed = new Map(), start = location.hash;
+    // A browser refuses more than 200 entries in 10 seconds.
+    const put = history.replaceState.bind(history);
+    history.pushState = put;
+    history.replaceState = (state, _, address) => address && put(state, "", address);
+    for (const agent of options("agent")) {
+        pick("agent", agent);
+        for (const simulator of options("simulator").length ? options("simulator") : [null]) {
+            for (const title of (simulator && pick("simulator", simulator), all("#pages a").map((link) => link.text))) {
+                open(title);
+                for (const link of all("a.counted")) {
+                    const asked = new URLSearchParams(link.hash.slice(1));
+                    asked.delete("simulator");
+                    const key = `${link.text} ${asked}`;
+                    if (followed.has(key)) continue;
+                    link.click();
+                    do await new Promise((go) => setTimeout(go)); while (!one(".results[aria-busy=false]"));
+                    followed.set(key, [key, agent, link.text, one("#found .count").textContent]);
+                    if (simulator) pick("simulator", simulator);
+                }
+            }
+            open("Overview");
+        }
+    }
+    return [...followed.values()];
+}"""
+
+
+def follow_every_link(page, workspace, is_bounded=False):
+    """For every agent and simulator, on every page. Each must list its finding's own count. Returns how many did.
+
+    A file `is_bounded` if it has neither people's episodes nor the counts of some of their groups.
+    """
+    followed = drawn(page).evaluate(_EVERY_LINK)
+    starts = {"Related episodes →": "Up to"} if is_bounded else {}
+    assert [key for key, _, text, count in followed if not count.startswith(starts.get(text, text[:-2]))] == []
+    ours = [one for one in summarise(workspace.warehouse) if one.filter and one.agent and one.episodes]
+    counts = {(agent, text.split()[0]) for _, agent, text, _ in followed}
+    unlisted = [one for one in ours if (one.agent, f"{one.episodes:,}") not in counts]
+    assert [one.claim for one in unlisted if not (is_bounded and one.of_groups)] == []
+    return len(followed)
+
+
 def address(page):
     return dict(parse_qsl(urlsplit(page.url).fragment))
 
@@ -99,8 +185,8 @@ def search(page, words):
 
 def opened(page, count=1):
     """The first characters of the ids of the episodes that are open."""
-    page.locator(".episode").nth(count - 1).wait_for()
-    return page.locator(".episode .about code").all_inner_texts()
+    page.locator("#reader .ending > div").nth(count - 1).wait_for()
+    return page.locator("#reader .about code").all_inner_texts()
 
 
 def overflows(page):

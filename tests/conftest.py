@@ -27,6 +27,8 @@ os.environ["PREFECT_API_AUTH_STRING"] = "tests:open-sesame"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 
+pytest.register_assert_rewrite("tests.browsing")
+
 from hypothesis import settings  # noqa: E402
 from prefect.settings import get_current_settings  # noqa: E402
 
@@ -43,7 +45,7 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 # These groups start first, in this order, so that no core is left with a long one at the end.
-LONGEST = ("test_demo", "prefect", "test_schedule", "test_manual", "test_validity", "test_page", "test_erasing")
+LONGEST = ("test_demo", "prefect", "test_schedule", "test_manual", "test_validity", "built", "test_erasing")
 # What `make quick` leaves out, with all that needs Prefect's server or a browser: whole studies, and many processes.
 SLOW = {
     "test_schedule", "test_work_pool", "test_dask", "test_workers_on_dask", "test_validity", "test_untidy",
@@ -54,8 +56,12 @@ SLOW = {
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests go to one process, and so do all that use Prefect, which then starts once."""
-    groups = {item: "prefect" if "prefect_url" in item.fixturenames else item.path.stem for item in items}
+    """A file's tests go to one process, and so do all that share a costly fixture, which is then made once."""
+    shared = {"prefect_url": "prefect", "built": "built"}
+    groups = {
+        item: next((group for name, group in shared.items() if name in item.fixturenames), item.path.stem)
+        for item in items
+    }
     for item, group in groups.items():
         item.add_marker(pytest.mark.xdist_group(group))
         if group == "prefect":
@@ -101,6 +107,7 @@ def browser():
 def page(browser):
     """A phone's page. `problems` gathers console errors, dialogs, and requests that would leave the machine."""
     page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.set_default_timeout(float(os.getenv("PW", 30000)))
     page.problems = problems = []
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))

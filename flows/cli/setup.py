@@ -57,19 +57,6 @@ def init(context: typer.Context, folder: Folder = None, workspace: WorkspaceOpti
 
 
 def _suggest(place: Workspace) -> None:
-    from simgap.warehouse.connection import connect
-
-    with connect(place.warehouse) as db:
-        query = "SELECT min(episode_id) FROM core.episodes WHERE argument_error AND error_source = 'agent'"
-        example = db.execute(query).fetchall()[0][0]
     program = "simgap" if shutil.which("simgap") else shlex.quote(sys.argv[0])
-    here = f"{program} -w {shlex.quote(str(place.root))}"
-    say("\nTry next:", "bold")
-    print(f"  {here} report   # the answer, with charts")
-    print(f"  {here} view   # search every episode")
-    print(f"  {here} compare agent-90 agent-95   # is the second agent better?")
-    print(f"  {here} tune careful hasty --mix --name blend   # a simulator that is closer to people")
-    print(f"  {here} show {str(example)[:10]}   # one failed episode, and why it failed")
-    print(f'  {here} sql "SELECT attribute, group_name, success_rate, gap, p_value FROM marts.disparities"')
-    print(f"  {here} plan && {here} collect   # play the customer yourself")
-    print(f"  {program} init my-study   # then bring your own transcripts and models: see README.md")
+    say("\nSee it with charts and every episode:", "bold")
+    print(f"  {program} -w {shlex.quote(str(place.root))} view")

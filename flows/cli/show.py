@@ -20,6 +20,7 @@ _PARTS = (
     "policy_violations",
     "rulings",
     "simulator_faults",
+    "attributions",
 )
 _DOUBTS = {
     "other_customer": "Its calls are about another customer than its task is.",
@@ -58,13 +59,13 @@ def show(
             cause = "several episodes start so; give more of the id" if found else "no such episode in the warehouse"
             raise InputError(f'{episode}: {cause}. List ids with simgap sql "SELECT episode_id FROM core.episodes".')
         row = found[0]
-        messages, calls, evidence, differences, violations, rulings, faults = (
+        messages, calls, evidence, differences, violations, rulings, faults, layers = (
             records(db, f"FROM core.{name} WHERE episode_id = {quoted(row['episode_id'])} ORDER BY 2, 3")
             for name in _PARTS
         )
     _heading(row)
     _transcript(messages, calls, full)
-    _verdict(row, evidence, differences)
+    _verdict(row, layers, evidence, differences)
     _violations(violations)
     _faults(faults)
     _rulings(rulings)
@@ -115,7 +116,7 @@ def _turn(position: int, speaker: str, text: str, style: str) -> None:
     say(f"{position:>3} {speaker:<7}" + text.replace("\n", "\n" + " " * 11), style)
 
 
-def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
+def _verdict(row: Row, layers: list[Row], evidence: list[Row], differences: list[Row]) -> None:
     verdict, style = {True: ("success", "green"), False: ("failure", "red"), None: ("not scored", "yellow")}[
         row["success"]
     ]
@@ -143,6 +144,9 @@ def _verdict(row: Row, evidence: list[Row], differences: list[Row]) -> None:
     if row["error_source"]:
         source = f"{row['error_source']}, by the {row['source_origin']}"
         _indented(f"Source: {source}. {row['source_reason']}{_see(row['source_positions'])}")
+    for layer in layers:
+        if layer["layer"] != row["source_origin"]:
+            _indented(f"By the {layer['layer']}: {layer['source']}. {layer['reason']}{_see(layer['positions'])}")
     if evidence:
         say("\nErrors", "bold")
     for error in evidence:

@@ -14,7 +14,7 @@ from simgap.report.findings.finding import Finding, Table
 from simgap.report.findings.markdown import outline
 
 _NUMBER = re.compile(r"[-+$]?[\d.,]+(e-?\d+)?%?( to [-+]?[\d.]+)?|–|")
-_STYLES = {"banner": "bold yellow", "heading": "bold", "decision": "bold", "warning": "yellow", "plain": ""}
+_STYLES = {"banner": "bold yellow", "heading": "bold", "decision": "bold", "warning": "yellow", "plain": "", "next": ""}
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -46,10 +46,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_summary(findings: list[Finding], warehouse: Path) -> None:
-    after_table = False
     for style, part in outline(findings, with_quotes=True):
-        if after_table or isinstance(part, Table) or style in ("banner", "heading"):
+        if isinstance(part, Table) or style in ("banner", "heading", "next"):
             say()
         table(part.header, part.rows) if isinstance(part, Table) else say(part, _STYLES[style])
-        after_table = isinstance(part, Table)
-    say(f"Published {warehouse}. `simgap report` opens the full report, with charts and example episodes.")
+    say(f"Published {warehouse}. `simgap report` has the rest, with charts and episodes.")

@@ -42,7 +42,7 @@ def view(
     show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser.")] = True,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Search, compare and label every episode, in a browser."""
+    """Serve the report with every episode, to search and label."""
 
     from simgap.report.view.app import create_app
     from simgap.report.view.viewer import Viewer
@@ -53,7 +53,7 @@ def view(
     labeller = labeller or _login_name()
     with closing(Viewer(place, labeller)) as viewer:
         _describe(viewer, labeller)
-        opened = dict(zip(("episode", "beside"), (viewer.episode(one)["episode_id"] for one in episodes), strict=False))
+        opened = dict(zip(("episode", "beside"), map(viewer.id_starting, episodes), strict=False))
         token, fragment = secrets.token_urlsafe(24), f"#{urlencode(opened)}" if opened else ""
         with _listening(port) as listener, TemporaryDirectory() as private:
             address = f"http://{HOST}:{listener.getsockname()[1]}/?token={token}{fragment}"
@@ -70,11 +70,11 @@ def view(
 
 
 def _describe(viewer: Viewer, labeller: str) -> None:
-    snapshot, _ = viewer.current()
-    if snapshot.build["synthetic"]:
+    snapshot = viewer.current()
+    if snapshot.data["build"]["synthetic"]:
         say(SYNTHETIC, "bold yellow")
-    people = " People's transcripts are among them." if snapshot.episodes["simulator"].has_nulls() else ""
-    say(f"Serving {snapshot.episodes.height:,} episodes on this machine, to whoever has the address below.{people}")
+    people = " People's transcripts are among them." if snapshot.data["has_people"] else ""
+    say(f"Serving {len(snapshot.ids):,} episodes on this machine, to whoever has the address below.{people}")
     if viewer.can_label:
         say(f"Labels are stored as {labeller}'s. `simgap build` puts them into the figures.")
 

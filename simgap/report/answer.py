@@ -1,4 +1,4 @@
-"""The findings that the report opens with, each under the question that it answers."""
+"""The findings as the report has them."""
 
 import re
 from collections import defaultdict
@@ -9,9 +9,8 @@ import msgspec
 from simgap._util.figures import Row
 from simgap.report.findings.decision import lead_of
 from simgap.report.findings.finding import SCOPE, Finding
-from simgap.report.findings.sentences import ALPHA
 
-# The sections draw findings of other kinds beside their charts.
+# For a reader whose mail program runs no scripts.
 QUESTIONS = {
     "Which simulator should you use?": ("decision",),
     "Can a simulator stand in for people?": ("calibration", "outcome_gap", "no_comparison"),
@@ -28,13 +27,13 @@ QUESTIONS = {
     "What changed last night?": ("change",),
 }
 # The tables of other kinds would repeat a chart.
-_WITH_TABLES = ("behaviour", "tuning")
+_WITH_TABLES = ("tuning",)
 # The terminal names an example, which may be a person's. The report links to it instead, if it holds it.
 _EXAMPLE = re.compile(r" \(simgap show [0-9a-f]+\)")
 
 
 def is_drawn(finding: Finding) -> bool:
-    return not finding.table or finding.kind in _WITH_TABLES
+    return finding.kind in _WITH_TABLES if finding.table else finding.kind != "other_agents"
 
 
 def as_rows(findings: list[Finding]) -> list[Row]:
@@ -44,16 +43,15 @@ def as_rows(findings: list[Finding]) -> list[Row]:
         by_agent[finding.benchmark, finding.agent].append(finding)
     leads = {id(lead_of(theirs)) for (_, agent), theirs in by_agent.items() if agent}
     return [
-        {name: getattr(finding, name) for name in ("kind", *SCOPE, "caveats", "next_step", "examples")}
+        {
+            name: getattr(finding, name)
+            for name in ("kind", *SCOPE, "caveats", "next_step", "examples", "filter", "episodes", "verdict")
+        }
         | {"claim": _EXAMPLE.sub("", finding.claim)}
         | {"table": msgspec.to_builtins(finding.table), "leads": id(finding) in leads}
-        | {"quotes": msgspec.to_builtins(finding.quotes), "level": _level_that_is_off(finding)}
+        | {"quotes": msgspec.to_builtins(finding.quotes)}
         for finding in findings
     ]
-
-
-def _level_that_is_off(finding: Finding) -> float | None:
-    return finding.numbers.get("level") if finding.numbers.get("p_value", 1) < ALPHA else None
 
 
 def cited(findings: list[Finding]) -> set[str]:

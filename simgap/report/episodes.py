@@ -1,4 +1,4 @@
-"""Episodes as the report and `simgap view` show them: a row to filter by, and all that is drawn when one is opened."""
+"""Episodes as the report and `simgap view` show them: all that is drawn when one is opened."""
 
 import json
 from collections import Counter
@@ -7,13 +7,8 @@ from typing import NamedTuple
 import duckdb
 
 from simgap._util.figures import Row
-from simgap.episode import CHAT_ID_LENGTH, CHAT_TASK
-from simgap.episode.participants import CROSSED, MIN_GROUP
-from simgap.scoring.attribution.flags import ERROR_TYPES
 from simgap.warehouse.connection import records
 from simgap.warehouse.messages import messages_of
-
-OUTCOMES = ("success", "failure", "error", "abandoned", "unjudged", "ungraded")
 
 
 class Limits(NamedTuple):
@@ -27,59 +22,13 @@ class Limits(NamedTuple):
 
 
 _ABOUT = (
-    "reason", "detail", "state_match", "reward_trusted", "task_differs", "failed_checks", "source_origin",
-    "source_reason", "source_positions", "is_synthetic", "forked_from", "forked_at",
+    "status", "detail", "state_match", "reward_trusted", "task_differs", "failed_checks", "source_origin",
+    "is_synthetic", "forked_from", "forked_at", "agent_settings", "user_settings", "recorded_reward", "reward_agrees",
 )  # fmt: skip
 
 
-def create_listing(db: duckdb.DuckDBPyConnection, *, every_attribute: bool) -> None:
-    """The view `listing`: one row an episode, with all that it can be filtered by.
-
-    It names no group under `MIN_GROUP` people. Without `every_attribute`, only those that the marts give figures for.
-    """
-    large = f"SELECT attribute, value FROM answers GROUP BY ALL HAVING count(*) >= {MIN_GROUP}"
-    shown = "SELECT DISTINCT attribute, group_name AS value FROM marts.disparities WHERE success_rate NOT NULL"
-    errors = ", ".join(f"if({name}, '{name}', NULL)" for name in ERROR_TYPES)
-    rules = "SELECT episode_id, list_sort(list(DISTINCT rule)) AS rules FROM core.policy_violations GROUP BY ALL"
-    db.execute(f"""
-        CREATE OR REPLACE TEMP VIEW listing AS
-        WITH answers AS (
-            SELECT participant_id, attribute, value FROM core.participant_attributes
-            UNION ALL
-            SELECT participant_id, a.attribute || '{CROSSED}' || b.attribute AS crossing,
-                a.value || '{CROSSED}' || b.value
-            FROM core.participant_attributes a JOIN core.participant_attributes b USING (participant_id)
-            WHERE crossing IN (SELECT attribute FROM marts.disparities)
-        ),
-        named AS ({large if every_attribute else shown}),
-        of_people AS (
-            SELECT participant_id, list_sort(list(attribute || ': ' || value)) AS groups
-            FROM answers SEMI JOIN named USING (attribute, value) GROUP BY ALL
-        ),
-        played AS (
-            SELECT played, unnest(map_entries(try_cast(played::JSON AS MAP(VARCHAR, VARCHAR))), recursive := true)
-            FROM (SELECT DISTINCT persona AS played FROM core.episodes)
-        ),
-        of_personas AS (
-            SELECT played, list_sort(list(attribute || ': ' || named.value)) AS groups
-            FROM played JOIN named ON (key, played.value) = (attribute, named.value) GROUP BY ALL
-        )
-        SELECT episode_id, benchmark, agent, simulator, batch, task_id, in_marts, is_personal,
-            -- A person's chat goes beside what is simulated on the task that was made from it.
-            if(task_id = '' AND simulator IS NULL, '{CHAT_TASK}' || left(episode_id, {CHAT_ID_LENGTH}), task_id)
-                AS played_task,
-            CASE WHEN success THEN 'success' WHEN NOT success THEN 'failure'
-                WHEN status IN ('error', 'abandoned') THEN status WHEN unjudged THEN 'unjudged' ELSE 'ungraded'
-            END AS outcome,
-            list_filter([{errors}], lambda name: name NOT NULL) AS errors, error_source AS source,
-            coalesce(rules, []) AS rules, coalesce(of_people.groups, of_personas.groups, []) AS groups
-        FROM core.episodes LEFT JOIN ({rules}) USING (episode_id) LEFT JOIN of_people USING (participant_id)
-        LEFT JOIN of_personas ON played = persona AND simulator NOT NULL
-    """)
-
-
 def read_episodes(db: duckdb.DuckDBPyConnection, which: str, limits: Limits) -> dict[str, Row]:
-    """By id, all that is not in `listing`. `which` is a condition on `episode_id`, in SQL."""
+    """By id, all that is not in the index. `which` is a condition on `episode_id`, in SQL."""
     query = f"""
         SELECT e.* REPLACE (coalesce(e.instruction, t.instruction) AS instruction), actions, outputs
         FROM (FROM core.episodes WHERE {which}) e LEFT JOIN core.tasks t USING (benchmark, task_id)"""
@@ -126,6 +75,13 @@ def _parts(which: str, limits: Limits) -> dict[str, str]:
         "violations": f"""
             SELECT episode_id, rule, clause, position, {cut("detail")}
             FROM core.policy_violations WHERE {which} ORDER BY violation_index""",
+        "attributions": f"""SELECT episode_id, layer, source, {cut("reason")}, positions
+            FROM core.attributions WHERE {which} ORDER BY layer = 'rules', layer = 'judge'""",
+        "players": f"""
+            SELECT episode_id, role, model, calls, input_tokens, output_tokens, seconds,
+                if(unpriced_calls = 0, known_cost, NULL) AS cost,
+                json_merge_patch(settings, '{{"prompt": null, "prompt_and_tools": null}}')::VARCHAR AS settings
+            FROM core.players WHERE {which} AND attempt = 0 ORDER BY role""",
         "faults": f"""SELECT episode_id, fault, positions, {cut("evidence")}
             FROM core.simulator_faults WHERE {which} ORDER BY position, fault""",
     }

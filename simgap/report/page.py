@@ -5,6 +5,7 @@ import hashlib
 import subprocess
 import sys
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 from threading import Condition
 from typing import Any
@@ -16,7 +17,7 @@ from markupsafe import Markup
 
 from simgap._util.figures import SYNTHETIC, Row
 from simgap.errors import SimgapError
-from simgap.report import answer, sources
+from simgap.report import answer
 from simgap.report.examples import examples
 from simgap.report.findings.finding import Finding
 from simgap.report.findings.sharing import shareable
@@ -31,10 +32,12 @@ from simgap.warehouse.shareable import share
 MOST_BYTES, FIGURES = 14_900_000, 6_000_000
 MOST_SERIES, MOST_ROWS = 400, 20_000
 SCRIPTS = (
-    "data", "choice", "place", "charts", "figure", "findings", "held",
-    "sections/answer", "sections/outcomes", "sections/next_turn",
-    "sections/scorecard", "sections/difficulty", "sections/groups", "sections/agents",
-    "sections/errors", "sections/style", "sections/history", "sections/sweep", "main",
+    "elements", "numbers", "address", "picker", "text", "held", "served", "data", "choice",
+    "episodes/index", "episodes/filters", "episodes/list", "episodes/download", "episodes/episode",
+    "episodes/transcript", "episodes/comparison", "episodes/labelling", "episodes/reader",
+    "charts", "figure", "findings",
+    "pages/overview", "pages/scores", "pages/people", "pages/groups", "pages/outcomes", "pages/next_turn",
+    "pages/errors", "pages/style", "pages/agents", "pages/history", "pages/sweep", "main",
 )  # fmt: skip
 _BUILD = """SELECT built_at, simgap_version, (SELECT count(*) FROM core.episodes) AS episodes,
     EXISTS (FROM marts.success WHERE is_synthetic) AS synthetic FROM core.build"""
@@ -45,14 +48,17 @@ def render(warehouse: Path, charts: str, with_people: bool = False, summary: Sum
     if summary is None:
         summary = summarise(warehouse)
     with connect(warehouse, NO_SPILL) as db:
-        data, findings, whole = _figures(db, list(filter(answer.is_drawn, shareable(summary, share(db)))))
-        data |= {"questions": answer.QUESTIONS, "turns": paired_turns(db) if with_people else []}
-        (build,) = records(db, _BUILD)
-        page = partial(_page, charts, build, findings, whole)
-        room = MOST_BYTES - len(page(data | {"episodes": [], "tasks": [], "left_out": []}, True).encode())
+        data, findings = figures(db, summary, with_people)
+        page = partial(_page, charts, findings)
+        room = MOST_BYTES - len(page(data | {"episodes": [], "tasks": [], "index": [], "has_people": True}).encode())
         data |= examples(db, answer.cited(findings), with_people, room)
-    data["findings"] = answer.citing_only(data["findings"], {one["episode_id"] for one in data["episodes"]})
-    return page(data, bool(data["turns"]) or any(one["is_personal"] for one in data["episodes"]))
+    data["findings"] = answer.citing_only(data["findings"], set(data["index"]["ids"]))
+    return page(data | {"has_people": data["has_people"] or bool(data["turns"])})
+
+
+def empty_page(charts: str) -> str:
+    """For `simgap view`, which serves the data."""
+    return _page(charts, [], None)
 
 
 @cached({}, condition=Condition())
@@ -65,9 +71,13 @@ def chart_library() -> str:
     return bundled.stdout.decode()
 
 
-def _figures(db: duckdb.DuckDBPyConnection, findings: list[Finding]) -> tuple[Row, list[Finding], bool]:
-    """Halve the study until it fits. Returns the scripts' data, the findings that are left, and whether that is all."""
-    series, rows = MOST_SERIES, MOST_ROWS
+def figures(
+    db: duckdb.DuckDBPyConnection, summary: Summary, with_people: bool, is_served: bool = False
+) -> tuple[Row, list[Finding]]:
+    """The scripts' data but for the episodes, and the findings in it. For a file, the study is halved until it fits."""
+    findings = list(filter(answer.is_drawn, shareable(summary, share(db))))
+    series, rows = (10**9, 10**9) if is_served else (MOST_SERIES, MOST_ROWS)
+    (build,) = records(db, _BUILD)
     total = len(records(db, "SELECT agent FROM marts.success"))
     while True:
         chosen = choose_series(db, series)
@@ -83,30 +93,34 @@ def _figures(db: duckdb.DuckDBPyConnection, findings: list[Finding]) -> tuple[Ro
         ]
         tables = read_tables(db, rows)
         cut = len(kept) > rows or any(len(found) == rows for found in tables.values())
-        data = {"agents": agents, "tables": {name: as_columns(found) for name, found in tables.items()}}
+        data = {"agents": shown(agents), "tables": {name: as_columns(found) for name, found in tables.items()}}
         data["findings"] = shown(answer.as_rows(kept[:rows]))
-        if len(script_data(data)) <= FIGURES and (len(chosen) <= 2 or not cut):
-            return data, kept, len(chosen) == total and not cut
+        if is_served or (len(script_data(data)) <= FIGURES and (len(chosen) <= 2 or not cut)):
+            about = shown(build) | {"banner": SYNTHETIC * build["synthetic"], "whole": len(chosen) == total and not cut}
+            return data | {"build": about, "turns": paired_turns(db) if with_people else []}, kept
         series, rows = max(2, len(chosen) // 2), rows if len(chosen) > 2 else rows // 2
 
 
-def _page(charts: str, build: Row, findings: list[Finding], whole: bool, data: Row, has_people: bool) -> str:
-    scripts = [charts, sources.script("simgap.report", SCRIPTS)]
+def _page(charts: str, findings: list[Finding], data: Row | None) -> str:
+    parts = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
+    scripts = [charts, f'(async () => {{\n"use strict";\n{parts}\n}})();']
     hashes = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
     environment = jinja2.Environment(autoescape=True, finalize=_drawn, trim_blocks=True)
-    return environment.from_string(sources.asset("simgap.report", "page.html")).render(
-        opening=[(agent, answer.answers(findings, agent)) for agent in data["agents"][:1]],
+    return environment.from_string(_asset("page.html")).render(
+        opening=[(agent, answer.answers(findings, tuple(agent))) for agent in (data["agents"][:1] if data else ())],
         unreliable=[finding for finding in findings if finding.kind == "unreliable"],
         next_steps=answer.next_steps,
-        build=build,
-        whole=whole,
-        banner=SYNTHETIC if build["synthetic"] else "",
-        has_people=has_people,
+        banner=data["build"]["banner"] if data else "",
+        has_people=data and data["has_people"],
         allowed=Markup(" ".join(f"'sha256-{digest}'" for digest in hashes)),
-        style=Markup(sources.style("simgap.report")),
-        data=Markup(script_data(data | {"agents": shown(data["agents"])})),
+        style=Markup(_asset("page.css") + _asset("episodes/episodes.css")),
+        data=data and Markup(script_data(data)),
         scripts=map(Markup, scripts),
     )
+
+
+def _asset(name: str) -> str:
+    return files("simgap.report").joinpath("assets", *name.split("/")).read_text(encoding="utf-8")
 
 
 def _drawn(value: Any) -> Any:

@@ -28,6 +28,8 @@ _QUERIES = {
     "error_sources": f"FROM marts.error_sources {_EVERYONE} ORDER BY user_kind",
     "violations": f"""SELECT * EXCLUDE (example_episode_id) FROM marts.policy_violations {_USERS}
         ORDER BY episodes DESC, rule, user_kind""",
+    "faults": f"""SELECT * EXCLUDE (example_episode_id) FROM marts.fault_rates {_USERS} WHERE rate NOT NULL
+        ORDER BY user_kind""",
     "style": f"FROM marts.style {_EVERYONE} ORDER BY user_kind",
     "behaviour": f"FROM marts.behaviour_gap {_USERS} WHERE auc IS NOT NULL ORDER BY auc, simulator",
     "next_turn": "FROM marts.next_turn SEMI JOIN chosen USING (benchmark) ORDER BY auc, simulator",

@@ -21,10 +21,10 @@ def write_report(workspace: Workspace, include_people: bool = False, summary: Su
     """
     by_study = workspace.study.report.include_people
     if summary is None:
-        summary = _published_summary(workspace)
+        summary = published_summary(workspace)
     path = workspace.report / (WITH_PEOPLE if include_people and not by_study else "index.html")
     try:
-        _write(path, render(workspace.warehouse, _charts(workspace), include_people or by_study, summary))
+        _write(path, render(workspace.warehouse, charts_of(workspace), include_people or by_study, summary))
     except OSError as error:
         raise SimgapError(f"{path} cannot be written: {error.strerror}. The warehouse is published.") from None
     return path
@@ -37,7 +37,7 @@ def prepare_charts(workspace: Workspace) -> None:
         ThreadPoolExecutor(1).submit(chart_library)
 
 
-def _published_summary(workspace: Workspace) -> Summary:
+def published_summary(workspace: Workspace) -> Summary:
     words = None
     # No figure rests on them here, only the choice of a quote. It is the next build that refuses a bad file.
     with suppress(InputError):
@@ -49,7 +49,7 @@ def _kept_charts(workspace: Workspace) -> Path:
     return workspace.scratch / f"vega-{version('vl-convert-python')}.js"
 
 
-def _charts(workspace: Workspace) -> str:
+def charts_of(workspace: Workspace) -> str:
     if not (kept := _kept_charts(workspace)).exists():
         _write(kept, chart_library())
     return kept.read_bytes().decode()

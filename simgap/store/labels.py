@@ -14,14 +14,16 @@ WAIT_MILLISECONDS = 5000
 class Label(NamedTuple):
     episode_id: str
     labeller: str
+    # Empty for a note alone, which is no vote.
     source: str
     note: str
     turns: list[int]
 
 
-def stored_labels(db: Store, episode_ids: Iterable[str] | None = None) -> Iterator[Label]:
+def stored_labels(db: Store, episode_ids: Iterable[str] | None = None, notes_too: bool = False) -> Iterator[Label]:
     """Of these episodes, or of all."""
-    among = "" if episode_ids is None else "WHERE episode_id IN (SELECT value FROM json_each(:ids))"
+    among = f"WHERE ({notes_too} OR source <> '')"
+    among += "" if episode_ids is None else " AND episode_id IN (SELECT value FROM json_each(:ids))"
     query = f"SELECT {', '.join(Label._fields)} FROM labels {among} ORDER BY 1, 2"
     for episode_id, labeller, source, note, turns in db.execute(query, {"ids": json.dumps(list(episode_ids or ()))}):
         yield Label(episode_id, labeller, source, note, json.loads(turns))

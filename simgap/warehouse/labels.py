@@ -97,31 +97,32 @@ def store_labels(workspace: Workspace, path: Path, labeller: str) -> Counter[str
     return changes
 
 
-def labels_by(workspace: Workspace, labeller: str, episode_ids: list[str]) -> dict[str, dict[str, str]]:
-    """The source and note that this labeller has stored for each of these episodes, built or not."""
+def labels_by(workspace: Workspace, labeller: str, episode_id: str | None = None) -> dict[str, dict[str, str]]:
+    """The source and note that this labeller has stored for this episode or for each, built or not."""
     with open_store(workspace) as db:
-        return {one.episode_id: {"source": one.source, "note": one.note} for one in _theirs(db, labeller, episode_ids)}
+        return {one.episode_id: {"source": one.source, "note": one.note} for one in _theirs(db, labeller, episode_id)}
 
 
-def store_label(workspace: Workspace, episode_id: str, labeller: str, source: str | None, note: str = "") -> None:
-    """One label, given while someone waits. It replaces the labeller's old one, and None takes that back."""
-    if source is not None and source not in SOURCES[:-1]:
+def store_label(workspace: Workspace, episode_id: str, labeller: str, source: str | None, note: str | None) -> None:
+    """One label, given while someone waits. What is None stays as it was, and what is empty is taken back."""
+    if source and source not in SOURCES[:-1]:
         raise InputError(f"the source {source!r} is not one of {', '.join(SOURCES[:-1])}")
     with open_store(workspace) as db, impatient_transaction(db):
         if not has_episode(db, episode_id=episode_id):
             raise InputError(f"there is no episode {episode_id!r} in this workspace's store. Run `simgap build`.")
-        old = next(iter(_theirs(db, labeller, [episode_id])), None)
-        labeller = old.labeller if old else labeller
-        if source is None:
-            delete_label(db, episode_id, labeller)
-        else:
+        old = next(iter(_theirs(db, labeller, episode_id)), Label(episode_id, labeller, "", "", []))
+        new = old._replace(source=old.source if source is None else source, note=old.note if note is None else note)
+        if new.source or new.note:
             # The turns that an imported label names show its source, and no other.
-            save_label(db, Label(episode_id, labeller, source, note, old.turns if old and old.source == source else []))
+            save_label(db, new._replace(turns=old.turns if old.source == new.source else []))
+        else:
+            delete_label(db, episode_id, old.labeller)
 
 
-def _theirs(db: Store, labeller: str, episode_ids: list[str]) -> list[Label]:
+def _theirs(db: Store, labeller: str, episode_id: str | None) -> list[Label]:
     """Two spellings of one name would be two votes."""
-    return [one for one in stored_labels(db, episode_ids) if answer_key(one.labeller) == answer_key(labeller)]
+    labels = stored_labels(db, None if episode_id is None else [episode_id], notes_too=True)
+    return [one for one in labels if answer_key(one.labeller) == answer_key(labeller)]
 
 
 def _to_read(grader: Grader, episode: Episode) -> list[str]:

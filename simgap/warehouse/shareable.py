@@ -73,6 +73,8 @@ def _rows(mart: str, columns: set[str]) -> str | None:
         )
     if mart == "outcomes":
         return f"SELECT * REPLACE (NULL::VARCHAR[] AS examples) FROM {table} WHERE is_shareable"
+    if mart == "doubted_episodes":
+        return f"FROM {table} WHERE false"
     if mart == "next_turn_leaving":
         return f"FROM {table} WHERE is_shareable"
     if mart == "next_turn_habits":

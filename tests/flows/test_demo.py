@@ -5,6 +5,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import textwrap
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -21,6 +22,7 @@ from simgap.tuning import steps
 from simgap.tuning.mix import blended
 from simgap.tuning.request import Request
 from simgap.warehouse.marts.registry import MARTS
+from tests.browsing import DESKTOP, drawn, follow_every_link, found, overflows, viewing, visit
 from tests.support import ROOT, SIMGAP, query
 
 MAIN = "WHERE agent = 'demo-agent'"
@@ -68,13 +70,14 @@ def test_it_ends_with_the_answer_and_prints_no_log(demo):
     _, ran = demo
     for part in (
         "SYNTHETIC DATA",
-        "Closest to people: mirror",
-        "careful cannot stand in for people: it overstates",
-        "hasty cannot stand in for people: it understates",
+        "Do not rely on mirror yet: it is neither proven nor ruled out. Do not use careful or hasty.",
         "Fares worst: dialect Nimbus",
-        "Try next",
     ):
         assert part in ran.stdout
+    # The first line is make's. A long line is counted as a terminal of 80 columns would wrap it.
+    lines = ran.stdout.splitlines()[1:]
+    assert sum(len(textwrap.wrap(line, 80)) or 1 for line in lines) <= 40
+    assert sum(line.startswith("Next") for line in lines) == sum(line.startswith("──") for line in lines) == 1
     # Any step that lasts reports its progress, and which ones do depends on the machine.
     assert [
         line for line in ran.stderr.splitlines() if not re.fullmatch(r"\w+ing[ a-z]*: [\d,]+( of [\d,]+)?", line)
@@ -82,7 +85,7 @@ def test_it_ends_with_the_answer_and_prints_no_log(demo):
 
 
 def test_the_readme_shows_what_it_prints(demo):
-    excerpt = re.search(r"```text\n(against people.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    excerpt = re.search(r"```text\n(Agent demo-agent.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert [line for line in excerpt.splitlines() if line not in demo[1].stdout] == []
 
 
@@ -103,42 +106,33 @@ def test_the_python_examples_run_and_give_the_warehouses_own_figures(demo, tmp_p
         assert_frame_equal(*(frame.filter(attribute="dialect").select(figures) for frame in (ours, published)))
 
 
-def test_the_report_draws_every_section_on_a_phone_and_its_controls_work(demo, page):
-    page.goto((demo[0].report / "index.html").as_uri())
-    page.wait_for_selector("body[data-drawn]")
-    assert "SYNTHETIC" in page.inner_text(".banner") and "mirror is undecided" in page.inner_text("#answer")
-    assert (
-        page.inner_text("#lead h2")
-        == "Do not rely on mirror yet: it is neither proven nor ruled out. Do not use careful or hasty."
-    )
-    for section in ("lead", "scorecard", "calibration", "groups", "agents", "errors", "style", "capability", "sweep"):
-        for chart in (charts := page.locator(f"#{section} figure:has(.chart)").all()):
-            assert chart.locator(".role-mark.mark-symbol path").count() > 1, section
+def test_the_report_draws_every_page_on_a_phone_and_blames_whom_its_chart_blames(demo, page):
+    page.goto((file := demo[0].report / "index.html").as_uri())
+    assert "SYNTHETIC" in drawn(page).inner_text("#banner") and file.stat().st_size < 15e6
+    for title in ("Success and cost", "Against people", "For whom", "Why it fails", "How users write", "Other agents"):
+        charts = visit(page, title).locator("figure:has(.chart)").all()
+        assert charts and not overflows(page), title
+        for chart in charts:
+            assert chart.locator(".role-mark.mark-symbol path").count() > 1, title
             assert "marts." in chart.locator("figcaption").inner_text()
-        assert charts, section
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
 
-    page.select_option("#simulator", "hasty")
-    page.wait_for_selector("body[data-drawn]")
-    assert page.inner_text("tr.chosen").startswith("hasty")
-    page.click("#errors path[aria-label^='user, hasty']")
-    page.click(".results li:has-text('with hasty'):has-text('source: user') a")
-    page.wait_for_selector(".blame:has-text('Source: user')")
-    page.click("text=← Back")
-    page.click("text=Clear all")
-    held, left_out = re.search(
-        r"(\d+) episodes in this file.*?(\d+) more left out", page.inner_text("#found"), re.S
-    ).groups()
-    assert int(held) + int(left_out) == 800 + 120 and (demo[0].report / "index.html").stat().st_size < 15e6
-    page.focus("#theta")
-    page.keyboard.press("End")
-    assert page.inner_text("output").startswith("In the made-up model at θ = 1.00")
-    page.select_option("#agent", "agent-95")
-    assert "no episodes of hasty with agent-95" in page.inner_text("#notice") and "agent-95" in page.inner_text("#lead")
-    page.select_option("#simulator", "careful")
+    visit(page, "Why it fails").select_option("#simulator", "hasty")
+    agent, user = map(
+        int, re.search(r"with hasty: the agent \((\d+)\), the user \((\d+)", page.inner_text("main")).groups()
+    )
+    drawn(page).click("path[aria-label^='user, hasty']")
+    assert found(page) == user > agent
+    visit(page, "Success and cost").select_option("#agent", "agent-95")
     # The judge saw a few of its episodes, which is no ground for a share.
-    assert re.match(r"\d of \d judged\s+too few", page.inner_text("tr.chosen [data-label=UFS]"))
-    assert page.problems == []
+    assert re.search(r"\d of \d judged\s+too few", page.inner_text("#scorecard")) and page.problems == []
+
+
+def test_every_findings_link_lists_its_own_count_in_the_report_and_in_the_viewer(demo, page):
+    page.set_viewport_size(DESKTOP)
+    with viewing(demo[0]) as served:
+        for address in ((demo[0].report / "index.html").as_uri(), served):
+            page.goto(address)
+            assert follow_every_link(page, demo[0]) > 100
 
 
 def test_nothing_calls_home(demo):

@@ -1,18 +1,23 @@
 // Vega-Lite specifications. Names reach a chart only as data, never as a field or an expression.
 // Each has its whole `height` from the start, so that nothing on the page moves when it is drawn.
 // Okabe and Ito's colours, which colour-blind readers tell apart. Shapes repeat them, for print.
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "currentColor"];
 const SHAPES = ["circle", "diamond", "square", "triangle-up", "triangle-down", "cross", "triangle-right"];
-const BAND = "#dfe8ee", AXIS_HEIGHT = 46, LETTER_WIDTH = 7, LONGEST_NAME = 50;
+// Text and lines take the page's own colour, light or dark.
+const INK = "currentColor", BAND = {color: INK, opacity: 0.1};
+const AXIS_HEIGHT = 46, LETTER_WIDTH = 7, LONGEST_NAME = 50;
 const CONFIG = {
   font: "system-ui, sans-serif",
+  background: null,
   view: {stroke: null},
-  axis: {labelSeparation: 6, labelFontSize: 12, titleFontSize: 12, titleFontWeight: "normal", gridColor: "#eceef1", domainColor: "#b6bcc4", tickColor: "#b6bcc4"},
-  legend: {orient: "top", title: null, labelFontSize: 12, labelLimit: 320, symbolOpacity: 1, offset: 8},
+  text: {color: INK},
+  axis: {labelSeparation: 6, labelFontSize: 12, titleFontSize: 12, titleFontWeight: "normal", labelColor: INK, titleColor: INK,
+    gridColor: INK, gridOpacity: 0.1, domainColor: INK, domainOpacity: 0.3, tickColor: INK, tickOpacity: 0.3},
+  legend: {orient: "top", title: null, labelColor: INK, labelFontSize: 12, labelLimit: 320, symbolOpacity: 1, offset: 8},
   point: {filled: true, size: 90, opacity: 1},
 };
 const IN_POINTS = {labelExpr: "datum.value ? format(100 * datum.value, '+.1~f') : '0'"};
-const UNITS = new Map([[percent, {format: ".1~%"}], [points, IN_POINTS], [plain, {format: ",~f"}], [hundredths, {format: ".1f"}]]);
+const UNITS = new Map([[percent, {format: ".2~%"}], [points, IN_POINTS], [plain, {format: ",~f"}], [hundredths, {format: ".1f"}]]);
 const WHOLE = {scale: {domain: [0, 1]}};
 const SAID = {tooltip: {field: "said"}, description: {field: "said"}};
 
@@ -23,7 +28,7 @@ const asUser = (simulator) => ({who: simulator ?? "people", lane: laneOf(simulat
 const axis = (name, title, write, more = {}) =>
   ({field: name, type: "quantitative", axis: {title, ...UNITS.get(write), tickCount: 5, labelFlush: true}, ...more});
 const at = (datum) => ({datum, type: "quantitative"});
-const rule = (encoding) => ({data: {values: [{}]}, mark: {type: "rule", color: "#6b7280", strokeDash: [4, 3]}, encoding});
+const rule = (encoding) => ({data: {values: [{}]}, mark: {type: "rule", color: INK, opacity: 0.6, strokeDash: [4, 3]}, encoding});
 // Vega would cut a long name's end, which is where two agents most often differ.
 const shortened = (name) => (name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME / 2 - 1)}…${name.slice(-LONGEST_NAME / 2)}` : name);
 const cursor = (rows) => (rows.some((row) => row.to) ? "pointer" : "default");
@@ -45,15 +50,17 @@ function lines(rows, lineHeight) {
   for (const row of rows) row.line = labels.indexOf(row.label);
   const above = labels.some((label) => LETTER_WIDTH * label.length > (isNarrow() ? 140 : 200)), step = lineHeight + 22 * above;
   const placed = above ? {labelAlign: "left", labelPadding: 0, labelOffset: 9 - step / 2} : {labelPadding: 10};
-  const style = {title: null, labelExpr: "labels[datum.value]", labelLimit: isNarrow() ? innerWidth - 50 : 480, ticks: false, domain: false, grid: lanes || above, tickBand: "extent", gridColor: "#d9dde2", zindex: Number(above)};
+  const style = {title: null, labelExpr: "labels[datum.value]", labelLimit: isNarrow() ? innerWidth - 50 : 480, ticks: false, domain: false, grid: lanes || above, tickBand: "extent", zindex: Number(above)};
   return {y: {field: "line", type: "ordinal", axis: {...style, ...placed}}, lanes, above, param: {name: "labels", value: labels.map(shortened)}, height: labels.length * step + AXIS_HEIGHT};
 }
 
 // Rows have a label, a lane, a value with its low and high, and perhaps a `beside` value to mark.
-function intervals(rows, title, write, {scale, under = []} = {}) {
+// The highest come first, unless the rows are in an order of their own.
+function intervals(rows, title, write, {scale, under = [], isOrdered} = {}) {
+  if (!isOrdered) rows.sort((a, b) => b.value - a.value);
   const {color, shape, params, legendHeight} = series(rows);
-  const {y, lanes, above, param, height} = lines(rows, rows.length > distinct(rows, "label").length ? 18 + 12 * distinct(rows, "lane").length : 28);
-  const place = lanes ? {y, yOffset: {field: "lane", type: "nominal", scale: {paddingOuter: above ? 1.6 : 0.6}}} : {y};
+  const {y, lanes, above, param, height} = lines(rows, rows.length > distinct(rows, "label").length ? 14 + 16 * distinct(rows, "lane").length : 28);
+  const place = lanes ? {y, yOffset: {field: "lane", type: "nominal", scale: {paddingOuter: above ? 1.1 : 0.4}}} : {y};
   const x = (name) => axis(name, title, write, scale ? {scale} : {});
   return {
     params: [...params, param],
@@ -61,15 +68,11 @@ function intervals(rows, title, write, {scale, under = []} = {}) {
     layer: [
       ...under,
       {mark: {type: "rule", strokeWidth: 2, aria: false}, encoding: {...place, color, x: x("low"), x2: {field: "high"}}},
-      ...(rows.some((row) => known(row.beside)) ? [{mark: {type: "tick", color: "#1c2026", thickness: 2, size: 16, opacity: 1, aria: false}, encoding: {...place, x: x("beside")}}] : []),
+      ...(rows.some((row) => known(row.beside)) ? [{mark: {type: "tick", color: INK, thickness: 2, size: 16, opacity: 1, aria: false}, encoding: {...place, x: x("beside")}}] : []),
       {mark: {type: "point", cursor: cursor(rows)}, encoding: {...place, color, shape, x: x("value"), ...SAID}},
+      {mark: {type: "text", x: "width", dx: 8, align: "left", fontSize: 12, aria: false}, encoding: {...place, text: {field: "text"}}},
     ],
   };
-}
-
-function bars(rows, title) {
-  const {y, param, height} = lines(rows, 28);
-  return {params: [param], height, mark: {type: "bar", height: 18, color: COLOURS[1], cursor: cursor(rows)}, encoding: {y, x: axis("value", title, plain), ...SAID}};
 }
 
 // Rows have an x too. With `named`, each label stands above its points.
@@ -77,7 +80,7 @@ function scatter(rows, x, title, write, {scale, under = [], joined, bare, named,
   const {color, shape, params, legendHeight} = series(rows), y = (name) => axis(name, title, write, scale ? {scale} : {});
   const once = {data: {values: [...new Map(rows.map((row) => [row.label, {label: shortened(row.label), x: row.x}])).values()]}};
   const names = [
-    {...once, mark: {type: "rule", color: "#b6bcc4", strokeDash: [1, 3], aria: false}, encoding: {x}},
+    {...once, mark: {type: "rule", color: INK, opacity: 0.3, strokeDash: [1, 3], aria: false}, encoding: {x}},
     {...once, mark: {type: "text", angle: 270, align: "left", baseline: "middle", dx: 4, fontSize: 11}, encoding: {x, y: {value: 0}, text: {field: "label"}}},
   ];
   return {

@@ -18,25 +18,32 @@ function choiceOf(view) {
   const lead = ours.find((one) => one.leads), simulators = distinct(rows("success"), "simulator").filter(known);
   const simulator = pick("simulator", simulators, lead?.simulator, `The report has no episodes of ${view.simulator} with ${agent}`);
   const findings = (...kinds) => ours.filter((one) => kinds.includes(one.kind));
+  const isOurs = (one) => [null, simulator].includes(one.simulator);
   return {
-    benchmark, agent, simulator, lead, notices, rows, findings,
+    benchmark, agent, simulator, lead, notices, rows, findings, allFindings: ours,
+    key: JSON.stringify([benchmark, agent, simulator, notices]),
     offered: {benchmark: benchmarks, agent: agents, simulator: simulators},
     isScored: rows("success").some((row) => row.episodes > 0),
     simulated: (name) => rows(name).filter((row) => row.simulator === simulator),
-    both: (name) => rows(name).filter((row) => [null, simulator].includes(row.simulator)),
-    withSimulator: (...kinds) => findings(...kinds).filter((one) => one.simulator === simulator),
+    both: (name) => rows(name).filter(isOurs),
+    // Without those on any other simulator.
+    chosen: (...kinds) => findings(...kinds).filter(isOurs),
   };
 }
 
-// The bar at the top. Returns the function that sets it.
+// The bar at the top. Returns the function that sets it, with the pickers that a page follows.
 function chooser() {
   const labels = {benchmark: "Benchmark", agent: "Agent", simulator: "Simulator"}, bar = byId("choice");
-  const pickers = Object.entries(labels).map(([name, label]) => [name, picker(name, label, (value) => go({[name]: value, page: null}))]);
-  fill(byId("pickers"), pickers.map(([, one]) => one.node), link("Contents", {section: "contents"}));
-  bar.hidden = false;
-  return (choice) => {
-    for (const [name, one] of pickers) one.set(choice.offered[name].map((text) => [text, text]), choice[name] ?? "");
+  const pickers = Object.entries(labels).map(([name, label]) =>
+    [name, picker(name, label, (value) => go({...(name === "benchmark" ? NO_FILTERS : {}), [name]: value, at: null}))]);
+  fill(byId("pickers"), pickers.map(([, one]) => one.node));
+  return (choice, followed) => {
+    for (const [name, one] of pickers) {
+      one.set(choice.offered[name].map((text) => [text, text]), choice[name] ?? "");
+      one.node.hidden = !followed.includes(name) || !known(choice[name]);
+    }
     fill(byId("notice"), choice.notices.join(" "));
+    bar.hidden = !followed.length;
     document.documentElement.style.setProperty("--bar", `${bar.offsetHeight}px`);
   };
 }

@@ -2,24 +2,24 @@
 const undrawn = new Map(), drawnViews = new Map();
 let isDrawing = false;
 
-const side = (...figures) => element("div", {className: "figures"}, figures);
+const side = (...figures) => nodes(figures).length > 0 && element("div", {className: "figures"}, figures);
 const caption = (note, mart) => element("figcaption", {}, note && withCode(`${note} `), "From ", element("code", {}, mart), ".");
 
-function figure({title, key = title, mart, note, rows, write, spec, synthetic}) {
+// Null if no row has a value.
+function figure({title, mart, note, rows, write, spec, synthetic, findings}) {
   const shown = rows.filter((row) => known(row.value)), named = (row) => (row.who ? `${row.label}, ${row.who}` : row.label);
-  for (const row of shown) row.said = `${named(row)}: ${write(row.value)}` + (known(row.low) ? ` (${range(row.low, row.high, write)})` : "");
-  const chart = element("div", {className: "chart", role: "img", ariaLabel: title});
-  if (shown.length) {
-    undrawn.set(chart, {...spec(shown), data: {values: shown}});
-    chart.style.height = `${undrawn.get(chart).height}px`;
+  if (!shown.length) return null;
+  for (const row of shown) {
+    row.text = write(row.value);
+    row.said = `${named(row)}: ${row.text}` + (known(row.low) ? ` (${range(row.low, row.high, write)})` : "");
   }
+  const chart = element("div", {className: "chart", role: "img", ariaLabel: title});
+  undrawn.set(chart, {...spec(shown), data: {values: shown}});
+  chart.style.height = `${undrawn.get(chart).height}px`;
   const columns = shown.some((row) => known(row.low)) ? 3 : 2;
-  const numbers = shown.map((row) => [row.to ? link(named(row), row.to) : named(row), write(row.value), range(row.low, row.high, write)].slice(0, columns));
-  return element("figure", {key},
-    element("h3", {}, title, synthetic && [" ", tag("synthetic", "synthetic")]),
-    shown.length ? chart : missing("There is too little data for this figure."),
-    caption(note, mart),
-    shown.length > 0 && disclosure(key, shown.some((row) => row.to) ? "Numbers, and their episodes" : "Numbers", table(["", "value", "95% interval"].slice(0, columns), numbers)));
+  const numbers = shown.map((row) => [row.to ? link(named(row), row.to) : named(row), row.text, range(row.low, row.high, write)].slice(0, columns));
+  return element("figure", {}, heading(title, synthetic && [" ", tag("synthetic", "synthetic")]), findings, chart, caption(note, mart),
+    disclosure(title, shown.some((row) => row.to) ? "Numbers, and their episodes" : "Numbers", table(["", "Value", "95% interval"].slice(0, columns), numbers)));
 }
 
 // One at a time, the nearest to the screen first, so that the page answers meanwhile.

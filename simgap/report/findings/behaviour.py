@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 import duckdb
 import polars as pl
+from msgspec.structs import replace
 
 from simgap._util.figures import Row, p_value, percent, what_is_lacking
-from simgap.report.findings.finding import Finding, Quote, from_row
+from simgap.report.findings.behind import PEOPLE, behind, user_of
+from simgap.report.findings.finding import Finding, Quote, Verdict, from_row
 from simgap.report.findings.sentences import ALPHA, OWN_OUTCOME
 from simgap.scoring.behaviour.habits import LENGTH, LENGTH_SPREAD, TOLD
 from simgap.scoring.behaviour.words import WordLists, load_word_lists
@@ -26,6 +28,7 @@ _DIFFERENCES = "FROM marts.behaviour_differences ORDER BY habit"
 # Those of each set say much the same, so only one of them is named.
 _OF_A_TURNS_SIZE = {"words", "opening_words", "sentences", "short"}
 _OF_LENGTH = (LENGTH, LENGTH_SPREAD)
+_ENDED = ["success", "failure", "unjudged", "ungraded"]
 _PLAN = "To learn whether a simulator also scores like people, give both the same tasks: `simgap plan`."
 _NOT_SCORES = "Sounding alike does not prove scoring alike: that takes people and rewards on the same tasks."
 
@@ -84,13 +87,26 @@ def auc_figures(row: Row) -> str:
 def writes_like_people(
     gaps: list[Row], differences: list[Row], has_scores: bool, has_outcomes: bool = False
 ) -> Iterator[Finding]:
-    """From one agent's rows of `marts.behaviour_gap` and `giveaways`. Beside scores, the terminal shows only one."""
-    for at, row in enumerate(gaps):
+    """From one agent's rows of `marts.behaviour_gap` and `giveaways`. Beside scores, the terminal has no room."""
+    for row in gaps:
         finding = _of_simulator(row, [one for one in differences if one["simulator"] == row["simulator"]])
         if finding.next_step == _PLAN and (has_scores or row.get("off_goal") is not None):
             finding.next_step = None if has_scores or has_outcomes else OWN_OUTCOME
-        finding.in_terminal = not has_scores or bool(row.get("off_goal")) or (at == 0 and row["auc"] is not None)
-        yield finding
+        finding.in_terminal = not has_scores or bool(row.get("off_goal"))
+        both = [PEOPLE, user_of(row["simulator"])]
+        counted = behind(row, row["human_episodes"] + row["simulated_episodes"], user=both, outcome=_ENDED)
+        counted["filter"] |= {"common": both} if row["same_tasks"] and has_scores else {}
+        yield replace(finding, verdict=_verdict(row), **counted)
+
+
+def _verdict(row: Row) -> Verdict:
+    if row.get("off_goal"):
+        return "bad", "Does not pursue its goal"
+    if row["auc"] is None:
+        return "open", "Too little to judge"
+    return (
+        ("bad", "Writes unlike people") if row["p_value"] < ALPHA else ("open", "Not told from people by its writing")
+    )
 
 
 def _of_simulator(row: Row, differences: list[Row]) -> Finding:
@@ -171,4 +187,4 @@ def only_chats(success: list[Row], scope: Row, goals: list[Row], has_turns: bool
         step = f"To play whole conversations with your agent, make a task from each chat's goal: `{command}`."
         if not has_turns:
             step = f"Test a simulator on these chats, with no agent: `simgap run --next-turn`. {step}"
-    return from_row("behaviour", scope, claim, next_step=step)
+    return from_row("behaviour", scope, claim, next_step=step, **behind(scope, chats, user=None, outcome="ungraded"))

@@ -47,15 +47,16 @@ def decide(rows: list[Row], groups: list[Row], unreliable: Collection[str | None
     if rejected:
         claim += f" {avoid}."
     earlier = first["reason"] and proven and f"But {first['reason']}."
-    return from_row("decision", first, claim, but or None, earlier or None, next_step=verdict.next_step)
+    counted = {"filter": verdict.filter, "episodes": verdict.episodes}
+    return from_row("decision", first, claim, but or None, earlier or None, next_step=verdict.next_step, **counted)
 
 
 def lead_of(findings: Sequence[Finding]) -> Finding | None:
     """Of one agent's findings, the one to read first: the decision, or else the nearest thing to one."""
-    kinds = ("decision", "outcome_gap", "behaviour", "next_turn", "outcomes", "no_comparison")
-    has_more = any(one.kind in ("outcomes", "next_turn") for one in findings)
-    # Without a simulator, the finding on behaviour only says that there is none.
-    leading = [
-        one for one in findings if one.kind in kinds and (one.simulator or one.kind != "behaviour" or not has_more)
-    ]
-    return min(leading, key=lambda one: (kinds.index(one.kind), one.table is not None), default=None)
+    kinds = ("decision", "outcome_gap", "behaviour", "next_turn", "outcomes", "score", "no_comparison")
+
+    def rank(one: Finding) -> tuple[bool, int]:
+        # Without a simulator, the finding on behaviour only says that there is none.
+        return one.kind == "behaviour" and not one.simulator, kinds.index(one.kind)
+
+    return min((one for one in findings if one.kind in kinds and not one.table), key=rank, default=None)

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from simgap._util.figures import Row, gap_interval, listed, percent
 from simgap.episode.faults import FAULTS
+from simgap.report.findings.behind import behind
 from simgap.report.findings.finding import Finding, from_row
 
 QUERIES = {
@@ -41,6 +42,7 @@ def breaks_its_part(rows: list[Row], retries: list[Row]) -> Iterator[Finding]:
             ),
             next_step=None if name in tried else step,
             in_terminal=people is None or (overall["ci_low"] or 0) > people,
+            **behind(overall, overall["with_fault"], fault=[row["fault"] for row in kinds]),
         )
     yield from map(_cost, retries)
 

@@ -10,7 +10,7 @@ from simgap._util.figures import Row
 
 Kind = Literal[
     "unreliable", "warning", "note",  # marts.data_quality
-    "success", "spread", "no_comparison",
+    "score", "success", "spread", "no_comparison",
     "decision",
     "calibration", "corrected_success", "difficulty",
     "groups", "interaction", "failures", "faults", "behaviour", "next_turn", "tuning",
@@ -18,8 +18,10 @@ Kind = Literal[
     "agents", "ranking", "trend", "other_agents",
     "change", "shift", "low_coverage", "model_changed",  # marts.history
 ]  # fmt: skip
+# For a simulator's card: whether it is good news, and that in a few words.
+Verdict = tuple[Literal["good", "bad", "open"], str]
 FLAGS = ("shift", "low_coverage", "model_changed")
-SCOPE = ("benchmark", "agent", "user_kind", "simulator", "batch", "attribute", "group_name", "rule")
+SCOPE = ("benchmark", "agent", "user_kind", "simulator", "batch", "attribute", "group_name")
 _COPIED = (*SCOPE, "examples", "is_synthetic")
 
 
@@ -58,10 +60,12 @@ class Finding(Struct):
     # False for detail that only the report has room for.
     in_terminal: bool = True
     quotes: list[Quote] = []
-    # With the above, these say which episodes are behind it.
     user_kind: str | None = None
     group_name: str | None = None
-    rule: str | None = None
+    # The episodes that it counts: a filter of the report's list, and how many it must find. See `behind`.
+    filter: dict[str, list[str]] = {}
+    episodes: int | None = None
+    verdict: Verdict | None = None
     # Each attribute and group whose figures the claim gives, and the claim for readers who must not have them.
     of_groups: list[tuple[str, str]] = []
     without_figures: str = ""
@@ -86,11 +90,10 @@ def about_groups(rows: Iterable[Row], without_figures: str) -> dict[str, Any]:
     return {"of_groups": groups, "without_figures": without_figures}
 
 
-def next_steps(findings: Iterable[Finding]) -> list[str]:
-    """Each step once, with an example from the first finding that calls for it."""
-    steps: dict[str, str] = {}
-    for finding in findings:
-        if step := finding.next_step:
-            example = f" `simgap show {finding.examples[0][:10]}` prints an example." if finding.examples else ""
-            steps.setdefault(step, step + example)
-    return list(steps.values())
+def next_step(findings: Iterable[Finding]) -> str | None:
+    """The first that any calls for."""
+    for one in findings:
+        if one.next_step:
+            example = f" `simgap show {one.examples[0][:10]}` prints an example." if one.examples else ""
+            return one.next_step + example
+    return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from simgap._util.figures import Row, percent, points, series_name
+from simgap.report.findings.behind import SCORED, behind
 from simgap.report.findings.finding import Finding, Kind, from_row
 from simgap.report.findings.sentences import ALPHA
 from simgap.study.cells import night_named
@@ -25,7 +26,8 @@ def flags(row: Row) -> Iterator[Finding]:
     def flag(kind: Kind, what: str, step: str, examples: str) -> Finding:
         claim = f"{series_name(row)}{' (synthetic)' if row.get('is_synthetic') else ''}, batch {row['batch']}: {what}"
         caveat = "Its settings changed." if row.get("settings_changed") else None
-        return from_row(kind, row, claim, caveat, next_step=step, examples=row.get(examples) or [], in_terminal=False)
+        shown = row.get(examples) or []
+        return from_row(kind, row, claim, caveat, next_step=step, examples=shown, in_terminal=False, **_of_batch(row))
 
     if row.get("shift_flag"):
         moved = f"success moved {points(row['shift'])} points from {percent(row['baseline_rate'])}."
@@ -40,13 +42,10 @@ def flags(row: Row) -> Iterator[Finding]:
         yield flag("model_changed", changed, "To keep batches comparable, name dated models in study.toml.", "failed")
 
 
-def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
+def latest_changes(history: list[Row]) -> Iterator[Finding]:
     """How each simulator's newest night, or else batch, differs from those before. The eventful ones come first."""
     nights_last = sorted(history, key=lambda row: night_named(row["batch"]) is not None)
     latest = {row["simulator"]: row for row in nights_last if row["baseline_batches"]}
-    if history and not latest:
-        step = "`simgap schedule` adds one each night."
-        yield from_row("change", scope, "There is one batch so far.", next_step=step, in_terminal=False)
     events = ("shift_flag", "low_coverage_flag", "model_changed_flag", "settings_changed", "suite_changed")
     for row in sorted(latest.values(), key=lambda row: not any(row[event] for event in events)):
         if row["shift"] is None:
@@ -62,4 +61,9 @@ def latest_changes(history: list[Row], scope: Row) -> Iterator[Finding]:
             ("The suite changed, so only unchanged tasks are compared." if row["suite_changed"] else ""),
         )
         claim = f"{row['simulator']}, batch {row['batch']}: {moved}."
-        yield from_row("change", row, claim, *caveats, in_terminal=False)
+        yield from_row("change", row, claim, *caveats, in_terminal=False, **_of_batch(row))
+
+
+def _of_batch(row: Row) -> Row:
+    first = f"outcome: {'success' if (row.get('shift') or 0) > 0 else 'failure'}"
+    return behind(row, row["episodes"], batch=row["batch"], outcome=SCORED, first=first) if row.get("episodes") else {}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from simgap._util.figures import Row, gap_interval, p_value, percent
 from simgap.report.findings.behaviour import against, auc_figures, quoted_turn, worth_naming
-from simgap.report.findings.finding import Finding, Table, from_row
+from simgap.report.findings.finding import Finding, Table, Verdict, from_row
 from simgap.report.findings.sentences import ALPHA
 from simgap.scoring.behaviour.habits import TOLD
 from simgap.warehouse.shareable import outcome_attribute
@@ -68,11 +68,14 @@ def _of_simulator(row: Row, habits: list[Row]) -> Finding:
         return from_row("next_turn", row, " ".join(told), _size(row), *_gaps_in_data(row), next_step=step)
     is_told_apart, follows = row["p_value"] < ALPHA, row["relevance_ci_low"] > 0.5
     named = worth_naming(habits) if is_told_apart else []
+    verdict: Verdict
     if is_told_apart:
-        headline = f"A classifier tells {name}'s next turns from people's"
+        headline, verdict = f"A classifier tells {name}'s next turns from people's", ("bad", "Writes unlike people")
     elif follows:
-        headline = f"A classifier cannot tell {name}'s next turns from people's"
+        headline, is_off = f"A classifier cannot tell {name}'s next turns from people's", row["leave_p_value"] < ALPHA
+        verdict = ("bad", "Leaves unlike people") if is_off else ("good", "Its turns read like people's")
     else:
+        verdict = "bad", "May ignore the conversation"
         headline = f"Nothing shows that {name} follows the conversation, though it writes much like people"
     fit = (
         f"Its relevance is {row['relevance']:.2f} ({row['relevance_ci_low']:.2f} to {row['relevance_ci_high']:.2f}), "
@@ -94,6 +97,7 @@ def _of_simulator(row: Row, habits: list[Row]) -> Finding:
         NOT_A_SCORE,
         advice and f'Under a new name, try prompt_addition = "{advice}"',
         next_step=step,
+        verdict=verdict,
         quotes=[quoted_turn(who, example[side], example["example_episode_id"]) for who, side in sides if example],
     )
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from simgap._util.figures import Row, outcome_gap, outcome_value, p_value, percent, series_name
 from simgap.episode.participants import MIN_GROUP
+from simgap.report.findings.behind import behind
 from simgap.report.findings.finding import Finding, from_row
 from simgap.report.findings.sentences import ALPHA
+from simgap.report.findings.standing_in import VERDICTS
 from simgap.warehouse.shareable import outcome_attribute
 
 QUERIES = {
@@ -32,9 +34,14 @@ def how_it_went(rows: list[Row]) -> Iterator[Finding]:
 
 
 def _finding(row: Row, claim: str, *caveats: str | None, **fields: object) -> Finding:
-    """Its links lead to all of the user's episodes, and to the examples."""
     figures = {name: value for name, value in row.items() if name in _SCOPE or isinstance(value, int | float)}
-    return from_row("outcomes", figures, claim, *caveats, **fields)
+    named = f"{row['dimension']}: {row['group_name']}"
+    part = {"day": {"day": row["group_name"]}, "tag": {"tag": named}, "attribute": {"group": named}}.get(
+        row["kind"], {}
+    )
+    first = f"went: {row['outcome']}: {'yes' if row['lower_is_better'] else 'no'}" if row["is_rate"] else None
+    counted = behind(row, row["episodes"], went=row["outcome"], first=first, **part) if row["episodes"] else {}
+    return from_row("outcomes", figures, claim, *caveats, **counted | fields)
 
 
 def _overall(row: Row) -> Finding:
@@ -151,6 +158,8 @@ def stands_in(row: Row) -> Finding:
         judge,
         examples=examples,
         next_step=step,
+        verdict=VERDICTS[row["verdict"]],
+        **behind(row, None, went=row["outcome"]),
         names_small_group=row["participants"] < MIN_GROUP,
     )
 
@@ -160,4 +169,12 @@ def shifted(row: Row) -> Finding:
     about = f"{series_name(row)}{' (synthetic)' if row['is_synthetic'] else ''}, batch {row['batch']}"
     claim = f"{about}: {row['outcome']} moved {outcome_gap(row['shift'], row)}, to {outcome_value(row['mean'], row)}."
     step = "Read episodes of the batch whose outcome moved."
-    return from_row("shift", row, claim, next_step=step, attribute=row["outcome"], in_terminal=False)
+    return from_row(
+        "shift",
+        row,
+        claim,
+        next_step=step,
+        attribute=row["outcome"],
+        in_terminal=False,
+        **behind(row, row.get("episodes"), batch=row["batch"], went=row["outcome"]),
+    )

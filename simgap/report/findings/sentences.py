@@ -5,6 +5,7 @@ import shlex
 
 from simgap._util.figures import Row, gap_interval, interval, listed, p_value, percent, points, series_name
 from simgap.episode.participants import CROSSED
+from simgap.report.findings.behind import ANY, SCORED, against_people, behind, of_group, user_of
 from simgap.report.findings.finding import Finding, Kind, about_groups, from_row
 
 ALPHA = 0.05
@@ -45,7 +46,25 @@ def success_rate(row: Row) -> Finding:
             f"{name}: τ-bench itself would report {percent(upstream)}, because it counts episodes that ended in an "
             f"error as failures. The {ours} here leaves them out."
         )
-    return from_row("success", row, f"With {name}: {ours} (95% interval {interval(row)}).", *caveats)
+    claim = f"With {name}: {ours} (95% interval {interval(row)})."
+    return from_row("success", row, claim, *caveats, **behind(row, row["episodes"], outcome=SCORED))
+
+
+def score(users: list[Row], scope: Row) -> Finding:
+    """The answer where no simulator can be set against people. From the rows of `marts.success` that have a rate."""
+    low, high = (end(users, key=lambda row: row["success_rate"]) for end in (min, max))
+    claim = (
+        f"{scope['agent']} succeeds in {percent(low['success_rate'])} of episodes with {low['simulator'] or 'people'}"
+    )
+    if low is high:
+        claim += f" (95% interval {interval(low)})."
+    else:
+        claim += f", and in {percent(high['success_rate'])} with {high['simulator'] or 'people'}."
+    listed_users = [user_of(row["simulator"]) for row in users]
+    counted = behind(
+        scope, sum(row["episodes"] for row in users), user=listed_users, outcome=SCORED, first="outcome: failure"
+    )
+    return from_row("score", scope, claim, **counted)
 
 
 def difficulty_levels(rows: list[Row]) -> Finding:
@@ -53,9 +72,18 @@ def difficulty_levels(rows: list[Row]) -> Finding:
     # By the rate itself: its level is rounded, and would call 2 passes in 4 trials 60%.
     where = "people on the tasks where it scores"
     off = "; ".join(f"{row['direction']} {where} {row['simulated_rate']:.0%}" for row in rows if row["direction"])
-    unproven = "No single level is off by more than noise. With few episodes, even a wide gap would not be."
-    claim = f"Beyond noise, the simulator {off}." if off else unproven
-    return from_row("difficulty", min(rows, key=lambda row: not row["direction"]), claim, in_terminal=False)
+    banded = [row for row in rows if row["expected_low"] is not None]
+    outside = sum(not row["expected_low"] <= row["human_rate"] <= row["expected_high"] for row in banded)
+    claim = f"People's success is outside the band at {outside} of {len(banded)} levels."
+    if off:
+        row = next(row for row in rows if row["direction"])
+        claim += f" Beyond noise, the simulator {off}."
+        return from_row("difficulty", row, claim, **against_people(row), in_terminal=False)
+    if outside:
+        claim += " Allowing for the number of levels, no one of them is beyond noise alone."
+    else:
+        claim = "People's success is inside the band at every level. With few episodes, even a wide gap would be."
+    return from_row("difficulty", rows[0], claim, in_terminal=False)
 
 
 def corrected_success(row: Row) -> Finding:
@@ -73,7 +101,7 @@ def corrected_success(row: Row) -> Finding:
     alone = f"which give {percent(row['human_rate'])} ({interval(row, 'human_')}) for the same tasks"
     gain = worth if row["gains"] else f"It gains nothing on people's episodes alone, {alone}: {row['no_gain_because']}."
     claim = f"{rate}: {percent(row['corrected_rate'])} (95% interval {interval(row)})."
-    return from_row("corrected_success", row, claim, gain)
+    return from_row("corrected_success", row, claim, gain, in_terminal=False)
 
 
 def simulator_spread(row: Row) -> Finding:
@@ -90,7 +118,12 @@ def worst_group(rows: list[Row]) -> Finding:
     if not tested:
         # Without a row's numbers, which would be those of a group too small to show.
         agent = {name: rows[0][name] for name in ("benchmark", "agent", "is_synthetic")}
-        return from_row("groups", agent, "No two groups have 5 people each on enough common tasks to be compared.")
+        return from_row(
+            "groups",
+            agent,
+            "No two groups have 5 people each on enough common tasks to be compared.",
+            in_terminal=False,
+        )
     beyond_noise = [row for row in tested if row["p_value_study"] < ALPHA]
     found = [row for row in beyond_noise if CROSSED not in row["attribute"]] or beyond_noise
     if not found:
@@ -101,7 +134,7 @@ def worst_group(rows: list[Row]) -> Finding:
             f"{lowest} ({percent(row['success_rate'])}).",
             "No gap between groups is distinguishable from noise.",
         )
-        return from_row("groups", row, claim, noise, **about_groups([row], f"{lowest}."))
+        return from_row("groups", row, claim, noise, **about_groups([row], f"{lowest}."), **of_group(row))
     row = max(found, key=lambda row: abs(row["adjusted_gap"]))
     sign = 1 if row["adjusted_gap"] > 0 else -1
     better, worse = (row["group_name"], row["reference_group"])[::sign]
@@ -112,9 +145,9 @@ def worst_group(rows: list[Row]) -> Finding:
         f"same {same} (95% interval {low:z.1f} to {high:z.1f}; {p}, allowing for the number of groups). "
         "That is beyond noise."
     )
-    step = 'To see what goes wrong for each group: `simgap sql "FROM marts.error_types"`.'
+    theirs = next(one for one in rows if (one["attribute"], one["group_name"]) == (row["attribute"], worse))
     plain = f"Fares worst: {row['attribute']} {worse}, below {better} on the same {same}. That is beyond noise."
-    return from_row("groups", row, claim, group_name=worse, next_step=step, **about_groups([row], plain))
+    return from_row("groups", row, claim, group_name=worse, **about_groups([row], plain), **of_group(theirs))
 
 
 def interaction(row: Row) -> Finding:
@@ -140,7 +173,7 @@ def persona_gap(row: Row, margin: float) -> Finding:
         more = f"Settling it takes at least {times} times the tasks, people and trials, and so their cost."
     claim = f"Success for {row['group_name']} minus {row['reference_group']} is {gaps}. {verdict}."
     plain = f"{row['group_name']} against {row['reference_group']}, among people and as personas. {verdict}."
-    return from_row("groups", row, claim, more, **about_groups([row], plain))
+    return from_row("groups", row, claim, more, **about_groups([row], plain), in_terminal=False)
 
 
 def agent_ranking(row: Row, in_terminal: bool) -> Finding:
@@ -173,10 +206,12 @@ def agent_pair(row: Row) -> Finding:
             f"{points(row['difference_with_errors'])} points."
         )
     step = f"`{command}` lists the tasks that were fixed or broken."
-    return from_row("agents", row, claim, errors, agent=None, next_step=step)
+    user, agents = user_of(row["simulator"]), [row["agent"], row["other_agent"]]
+    counted = behind(row, None, agents=agents, common=user, outcome=SCORED)
+    return from_row("agents", row, claim, errors, agent=None, next_step=step, **counted)
 
 
-def capability_trend(row: Row, in_terminal: bool) -> Finding:
+def capability_trend(row: Row) -> Finding:
     """From `marts.capability_trends`."""
     by_group = f"{row['measure'].replace('_', ' ')} by {row['attribute']}"
     what = f"the gap of {row['simulator']}" if row["attribute"] == "all" else by_group
@@ -186,7 +221,7 @@ def capability_trend(row: Row, in_terminal: bool) -> Finding:
     bend = f" Its slope changes near {row['changepoint']:.2f}." if bends else ""
     figures = f"rank correlation {row['rho']:+z.2f}, {p_value(row['p_value'])}"
     claim = f"Over {row['agents']} agents, {what} {moves} ({figures}).{bend}"
-    return from_row("trend", row, claim, in_terminal=in_terminal)
+    return from_row("trend", row, claim, in_terminal=False)
 
 
 def label_agreement(row: Row) -> str:
@@ -199,7 +234,7 @@ def label_agreement(row: Row) -> str:
 
 
 def data_quality(row: Row) -> Finding:
-    """A warning or a note from `marts.data_quality`."""
+    """A warning or a note from `marts.data_quality`, with the number of episodes that are `listed` for it."""
     about = f"{series_name(row)}: " if row["agent"] else ""
     example = f" (simgap show {row['example_episode_id'][:10]})" if row["example_episode_id"] else ""
     kind: Kind = "note" if row["severity"] == "info" else "warning"
@@ -209,14 +244,27 @@ def data_quality(row: Row) -> Finding:
         f"{about}{row['detail']}{example}.",
         in_terminal=kind == "warning",
         names_small_group=row["check_name"] == "no_reference_group",
+        **_doubted(row),
     )
+
+
+def _doubted(row: Row) -> Row:
+    user = user_of(row["simulator"]) if row["user_kind"] else None
+    return behind(row, row["listed"], user=user, doubt=row["check_name"], batch=ANY) if row.get("listed") else {}
 
 
 def unreliable_figures(row: Row) -> Finding:
     """From a row of `marts.data_quality` whose check is in `UNRELIABLE`."""
     why, step = UNRELIABLE[row["check_name"]]
     claim = f"Do not rely on the figures with {row['simulator'] or 'people'}: {row['affected']:,} episodes {why}."
-    return from_row("unreliable", row, claim, "See the warning below.", next_step=step)
+    return from_row(
+        "unreliable",
+        row,
+        claim,
+        next_step=step,
+        verdict=("bad", "Do not rely on it"),
+        **_doubted(row),
+    )
 
 
 def no_comparison(success: list[Row], scope: Row) -> Finding:
@@ -245,4 +293,7 @@ def no_comparison(success: list[Row], scope: Row) -> Finding:
         step = "Add people's transcripts: `simgap ingest FILE --human --agent NAME`, with the agent's name above."
     else:
         claim, step = "There are no scored episodes yet.", "Add some with `simgap ingest` or `simgap run`."
-    return from_row("no_comparison", scope, claim, next_step=step, in_terminal=not scope)
+    # A team that has only simulators knows so, and is not told at every run.
+    return from_row(
+        "no_comparison", scope, claim, next_step=step, in_terminal=not scope and bool(human or not simulated)
+    )

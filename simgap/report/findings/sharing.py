@@ -15,7 +15,7 @@ def shareable(findings: list[Finding], withheld: Collection[Group]) -> list[Find
     kept, attributes = [], defaultdict[tuple[str, str], set[str]](set)
     for finding in findings:
         if any((finding.benchmark, finding.agent, *group) in withheld for group in finding.of_groups):
-            finding = replace(finding, claim=finding.without_figures, numbers={}, examples=[])
+            finding = replace(finding, claim=finding.without_figures, numbers={}, examples=[], episodes=None)
         kept += [] if finding.names_small_group else [finding]
     for benchmark, agent, attribute, _ in withheld:
         attributes[benchmark, agent].add(attribute)

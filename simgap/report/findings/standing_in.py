@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from simgap._util.figures import Row, dollars, gap_interval, listed, points
 from simgap.episode.participants import CROSSED
-from simgap.report.findings.finding import Finding, about_groups, from_row
+from simgap.report.findings.behind import against_people
+from simgap.report.findings.finding import Finding, Verdict, about_groups, from_row
 from simgap.report.findings.sentences import ALPHA
 
 _STEP_AFTER_VERDICT = {
@@ -13,6 +14,12 @@ _STEP_AFTER_VERDICT = {
     "cannot_stand_in": "Where a simulator cannot stand in for people, do not report its success as theirs.",
     "undecided": "To settle an undecided simulator, raise `trials` and add people: `simgap plan`.",
     None: 'To compare a simulator on more of people\'s tasks, set tasks = "human" in study.toml, then `simgap run`.',
+}
+VERDICTS: dict[str | None, Verdict] = {
+    "can_stand_in": ("good", "Can stand in for people"),
+    "cannot_stand_in": ("bad", "Cannot stand in for people"),
+    "undecided": ("open", "Not proven yet"),
+    None: ("open", "Too little to judge"),
 }
 _MISSING = "Mend what causes the errors and run a new batch, and read why people left: more people will not help."
 _STEP_AFTER_DOUBT = {
@@ -43,8 +50,8 @@ def calibration_verdict(row: Row) -> Finding:
     if lead["verdict"] is None:
         claim = f"{name}: too few tasks or people in common to say how far it is from people."
     elif lead["verdict"] == "can_stand_in":
-        within = f"its gap is within {_margin(row)} with 95% confidence, and its ECE is not shown to be wider"
-        claim = f"{start} can stand in for people: {within}."
+        claim = f"{start} can stand in for people: its gap is within {_margin(row)} with 95% confidence, "
+        claim += "and it is not shown to be further off on easy or hard tasks."
     elif lead["verdict"] == "cannot_stand_in":
         claim = f"{start} cannot stand in for people: {row['reason'] if row.get('hangs_up') else _why_not(lead)}."
     elif is_stuck:
@@ -57,7 +64,9 @@ def calibration_verdict(row: Row) -> Finding:
         caveats.append(f"Note that {row['reason']}.")
     if others := row["other_version_episodes"]:
         caveats.append(f"{others:,} episodes of people who met another version of the agent are left out.")
-    return from_row("calibration", row, claim, *caveats, next_step=step)
+    return from_row(
+        "calibration", row, claim, *caveats, next_step=step, verdict=VERDICTS[lead["verdict"]], **against_people(row)
+    )
 
 
 def _is_partial(row: Row) -> bool:
@@ -92,15 +101,15 @@ def _way(row: Row) -> str | None:
 
 def _why_not(row: Row) -> str:
     if way := _way(row):
-        return f"{way}, and its ECE is beyond noise" if row["p_value"] < ALPHA else way
-    return "its ECE is beyond the margin, though its gap is not"
+        return f"{way}, and its error by difficulty (ECE) is beyond noise" if row["p_value"] < ALPHA else way
+    return "its error by difficulty (ECE) is beyond the margin, though its gap is not"
 
 
 def _how_far_off(row: Row) -> str:
     if way := _way(row):
         return f"{way}, which is beyond noise but may be within the margin"
     if row["p_value"] < ALPHA:
-        return "its ECE is beyond noise, but may be within the margin"
+        return "its error by difficulty (ECE) is beyond noise, but may be within the margin"
     bound = row["benchmark_gap_bound"] or max(-row["gap_ci_low"], row["gap_ci_high"])
     return f"there is too little data, and it may be off by up to {100 * bound:.1f} points"
 
@@ -153,12 +162,21 @@ def group_verdicts(everyone: Row, groups: list[Row], only_simulator: bool) -> It
                 f"{row['attribute']} {row['group_name']}"
             )
             claim = f"{widest}: {points(row['signed_gap'])} points (95% interval {gap_interval(row, 'gap_')})."
-            yield from_row("groups", row, claim, in_terminal=False, **about_groups([row], f"{widest}."))
+            yield from_row(
+                "groups", row, claim, in_terminal=False, **about_groups([row], f"{widest}."), **against_people(row)
+            )
     elif off:
         named = [f"{row['attribute']} {row['group_name']}" for row in off]
         with_gaps = [f"{group} ({points(row['signed_gap'])})" for group, row in zip(named, off, strict=True)]
         claim, plain = (f"{name} cannot stand in for {listed(one, 4)}." for one in (with_gaps, named))
-        yield from_row("groups", off[0], claim, in_terminal=not rejected, **about_groups(off, plain))
+        yield from_row(
+            "groups",
+            off[0],
+            claim,
+            in_terminal=not rejected,
+            **about_groups(off, plain),
+            **against_people(off[0]) if len(off) == 1 else {},
+        )
     elif groups:
         claim = f"{name} is not shown to be off for any one group, which may only mean too little data."
         yield from_row("groups", everyone, claim, examples=[], in_terminal=False)
@@ -184,4 +202,4 @@ def closest_simulator(calibration: list[Row], pairs: list[Row]) -> Iterator[Find
         claim = f"Closest to people: {name}, though task by task its lead over {listed(tied)} may be noise."
     else:
         claim = f"These tasks do not show which of {listed(sorted([name, *tied]))} is closest to people."
-    yield from_row("calibration", worst[name], claim)
+    yield from_row("calibration", worst[name], claim, simulator=None, in_terminal=False)

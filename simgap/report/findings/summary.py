@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from simgap._util.figures import Row, gap_interval, interval, percent, points
+from simgap._util.figures import Row, percent
 from simgap.report.findings import (
     behaviour,
     failures,
@@ -14,23 +15,18 @@ from simgap.report.findings import (
     history,
     next_turn,
     outcomes,
+    scores,
     sentences,
     standing_in,
     tuning,
 )
 from simgap.report.findings.decision import decide
-from simgap.report.findings.finding import Finding, Table, from_row
+from simgap.report.findings.finding import Finding, from_row
 from simgap.scoring.behaviour.words import WordLists
 from simgap.warehouse.connection import connect, records
 
 # Past this many agents with people, the terminal shows only the best-studied one in full.
 IN_FULL = 3
-
-_HOW_TO_READ = (
-    "The gap is success with the simulator minus success with people. ECE is the mean size of that gap over levels of "
-    "difficulty, and the noise floor is the ECE that a perfect simulator would score on this little data. "
-    "With p under 0.05, ECE is beyond noise: chance alone would seldom make it so high."
-)
 
 _SERIES = "benchmark, agent, simulator"
 # Simulated episodes that went the way of the simulator's gap, on the tasks where it is furthest from people.
@@ -76,8 +72,11 @@ _QUERIES = {
     "violations": failures.VIOLATIONS_QUERY,
     "history": f"""FROM marts.history LEFT JOIN ({_BATCH_EXAMPLES}) USING ({_SERIES}, batch)
         ORDER BY sequence, simulator""",
-    "quality": """SELECT *, list_filter([example_episode_id], lambda id: id NOT NULL) AS examples
-        FROM marts.data_quality WHERE NOT passed""",
+    "quality": """SELECT *, list_filter([example_episode_id], lambda id: id NOT NULL) AS examples, (
+            SELECT count(DISTINCT episode_id) FROM marts.doubted_episodes d
+            WHERE (d.check_name, d.benchmark, d.agent, d.user_kind, d.simulator)
+                IS NOT DISTINCT FROM (q.check_name, q.benchmark, q.agent, q.user_kind, q.simulator)
+        ) AS listed FROM marts.data_quality q WHERE NOT passed ORDER BY rowid""",
 }
 Marts = dict[str, list[Row]]
 Summary = list[Finding]
@@ -92,6 +91,10 @@ def summarise(path: Path, words: WordLists | None = None) -> Summary:
         marts = {name: records(db, query) for name, query in _QUERIES.items()}
         marts["giveaways"] = behaviour.giveaways(db, words)
     findings = [finding for theirs in _split(marts, "benchmark").values() for finding in _of_benchmark(theirs)]
+    if not any(one.table and one.in_terminal for one in findings):
+        in_brief = {(row["benchmark"], row["agent"]) for row in _in_brief(marts["success"])}
+        in_full = [row for row in marts["success"] if (row["benchmark"], row["agent"]) not in in_brief]
+        findings += scores.table_of(in_full, marts["calibration"])
     findings += map(sentences.data_quality, marts["quality"])
     if not (marts["calibration"] or marts["outcome_gaps"] or _are_chats(marts["success"])):
         findings.append(sentences.no_comparison(marts["success"], {}))
@@ -117,16 +120,25 @@ def _scope(rows: list[Row], *columns: str) -> Row:
     return {name: rows[0][name] for name in columns} | {"is_synthetic": any(row["is_synthetic"] for row in rows)}
 
 
+def _in_brief(success: list[Row]) -> Iterator[Row]:
+    """People's row for each agent that the terminal leaves out."""
+    for theirs in _split({"success": success}, "benchmark").values():
+        people = [row for row in theirs["success"] if row["user_kind"] == "human"]
+        if len(people) > IN_FULL:
+            yield from sorted(people, key=lambda row: (row["episodes"], row["ungraded"]), reverse=True)[1:]
+
+
 def _of_benchmark(marts: Marts) -> Iterator[Finding]:
-    people = [row for row in marts["success"] if row["user_kind"] == "human"]
-    best_studied = max(people, key=lambda row: (row["episodes"], row["ungraded"]), default=None)
-    in_brief = {row["agent"]: row for row in people if row is not best_studied and len(people) > IN_FULL}
-    for agent, theirs in _split(marts, "agent").items():
+    in_brief = {row["agent"]: row for row in _in_brief(marts["success"])}
+    for agent, theirs in (agents := _split(marts, "agent")).items():
         # Also for an agent in brief, since the table across agents shows its figures.
         yield from (
             sentences.unreliable_figures(r) for r in theirs["quality"] if r["check_name"] in sentences.UNRELIABLE
         )
-        yield from (replace(one, in_terminal=False) if agent in in_brief else one for one in _of_agent(theirs))
+        for one in _of_agent(theirs):
+            # With several agents, the table has their scores, and the report why each fails.
+            is_detail = agent in in_brief or (len(agents) > 1 and one.kind in ("score", "success", "failures"))
+            yield replace(one, in_terminal=False) if is_detail else one
     yield from _across_agents(marts, in_brief)
 
 
@@ -139,68 +151,37 @@ def _of_agent(marts: Marts) -> Iterator[Finding]:
     tuned = (replace(one, in_terminal=False) for one in tuning.did_tuning_help(marts["tuning"]))
     went = [*map(outcomes.stands_in, marts["outcome_gaps"]), *outcomes.how_it_went(marts["outcomes"])]
     turns = list(next_turn.says_what_people_said(marts["turns"], marts["turn_habits"], marts["turn_leaving"]))
+    own_faults = faults.breaks_its_part(marts["faults"], marts["retries"])
     if _are_chats(marts["success"]):
-        yield from went
-        yield from turns
         alone = behaviour.only_chats(marts["success"], scope, marts["goals"], bool(turns))
-        yield from writing if marts["behaviour"] else [alone]
-        yield from faults.breaks_its_part(marts["faults"], marts["retries"])
-        yield from tuned
+        yield from (*went, *turns, *(writing if marts["behaviour"] else [alone]), *own_faults, *tuned)
         return
-    if marts["calibration"]:
+    # Beside the decision, the terminal has room only for what bears on it.
+    is_decided = bool(marts["calibration"])
+    aside = partial(map, lambda one: replace(one, in_terminal=one.in_terminal and not is_decided))
+    if is_decided:
         unreliable = {row["simulator"] for row in marts["quality"] if row["check_name"] in sentences.UNRELIABLE}
         yield decide(_candidates(marts), marts["by_group"], unreliable)
-    yield from _success(marts["success"], scope)
-    yield from map(sentences.simulator_spread, marts["robustness"][:1])
-    if marts["calibration"]:
-        yield from _calibration(marts, scope)
-    else:
+        yield from _calibration(marts)
+    elif rated := [row for row in marts["success"] if row["episodes"]]:
+        yield sentences.score(rated, scope)
+    yield from (replace(sentences.success_rate(row), in_terminal=False) for row in marts["success"])
+    yield from aside(map(sentences.simulator_spread, marts["robustness"][:1]))
+    if not is_decided:
         yield from [] if marts["outcome_gaps"] else [sentences.no_comparison(marts["success"], scope)]
         for simulator, theirs in _split(marts, "simulator").items():
             if len(rates := [percent(row["pass_hat_k"]) for row in theirs["passes"]]) > 1:
                 claim = f"Chance of passing k trials out of k (pass^k) with {simulator}, k = 1 to {len(rates)}: "
-                claim += f"{', '.join(rates)}."
-                yield from_row("success", theirs["passes"][-1], claim)
+                yield from_row("success", theirs["passes"][-1], f"{claim}{', '.join(rates)}.")
     if marts["groups"]:
         yield sentences.worst_group(marts["groups"])
-    elif marts["calibration"]:
-        step = "Ingest a participant table with `--participants`."
-        yield from_row("groups", scope, "Unknown: there are no groups of people.", next_step=step, in_terminal=False)
     margin = next((row["margin"] for row in marts["calibration"] if row["margin"]), 0.05)
     yield from (sentences.persona_gap(row, margin) for row in marts["personas"][:3])
     yield from map(sentences.interaction, marts["interactions"])
-    yield from went
-    yield from writing
-    yield from turns
-    yield from tuned
-    yield from faults.breaks_its_part(marts["faults"], marts["retries"])
-    if marts["sources"]:
-        yield failures.why_it_fails(marts["sources"])
-    if marts["violations"]:
-        yield failures.most_broken_rule(marts["violations"])
-    yield from history.latest_changes(marts["history"], scope)
-
-
-def _success(users: list[Row], scope: Row) -> Iterator[Finding]:
-    """For the terminal, one table with every user's caveats under it. For the report, a finding for each user."""
-    findings = [sentences.success_rate(row) for row in users]
-    caveats = [caveat for finding in findings for caveat in finding.caveats]
-    if len({row["tasks"] for row in users if row["tasks"]}) > 1:
-        caveats.insert(0, "These rows cover different tasks, so their rates are not comparable as they stand.")
-        findings.insert(0, from_row("success", scope, caveats[0]))
-    header = ["user", "batch", "episodes", "errors", "tasks", "success", "95% interval"]
-    lines = [
-        [row["simulator"] or "people", row["batch"], _size(row)]
-        + [f"{row[name]:,}" for name in ("errors", "tasks")]
-        + [percent(row["success_rate"]), interval(row)]
-        for row in users
-    ]
-    yield from_row("success", scope, "Success with each user.", *caveats, table=Table(header, lines))
-    yield from (replace(finding, in_terminal=False) for finding in findings)
-
-
-def _size(row: Row) -> str:
-    return f"{row['episodes']:,}" if row["episodes"] or not row["ungraded"] else f"{row['ungraded']:,} not graded"
+    yield from (*went, *writing, *aside(turns), *tuned)
+    yield from aside(failures.why_it_fails(marts["sources"], marts["violations"]))
+    yield from own_faults
+    yield from history.latest_changes(marts["history"])
 
 
 def _candidates(marts: Marts) -> list[Row]:
@@ -211,21 +192,16 @@ def _candidates(marts: Marts) -> list[Row]:
     return [row | {"hangs_up": row["simulator"] in hanging_up} for row in rows or marts["calibration"]]
 
 
-def _calibration(marts: Marts, scope: Row) -> Iterator[Finding]:
+def _calibration(marts: Marts) -> Iterator[Finding]:
     simulators, rows = _split(marts, "simulator"), _candidates(marts)
     leading = list(map(standing_in.on_benchmark, rows))
-    header = ["against people", "tasks", "gap in points", "95% interval", "ECE", "noise floor", "p"]
-    lines = [
-        [row["simulator"], str(row["tasks"]), points(row["signed_gap"]), gap_interval(row, "gap_")]
-        + [percent(row[name]) for name in ("ece", "ece_floor")]
-        + [f"{row['p_value']:.3f}"]
-        for row in leading
-    ]
-    yield from_row("calibration", scope, "Each simulator against people.", _HOW_TO_READ, table=Table(header, lines))
     if serious := [row for row in leading if not row["hangs_up"]]:
         yield from standing_in.closest_simulator(serious, marts["pairs"])
     for row, lead in zip(rows, leading, strict=True):
-        yield standing_in.calibration_verdict(row)
+        # The table has each verdict. What it lacks is what would settle an open one.
+        yield replace(
+            standing_in.calibration_verdict(row), in_terminal=lead["verdict"] != "cannot_stand_in" or len(rows) == 1
+        )
         by_group = [] if row["hangs_up"] else simulators[row["simulator"]]["by_group"]
         yield from standing_in.group_verdicts(lead, list(map(standing_in.on_benchmark, by_group)), len(rows) == 1)
     yield from (sentences.difficulty_levels(theirs["levels"]) for theirs in simulators.values() if theirs["levels"])
@@ -240,18 +216,8 @@ def _across_agents(marts: Marts, in_brief: dict[str, Row]) -> Iterator[Finding]:
     """`in_brief` has people's row of `marts.success` for each agent that the terminal does not show in full."""
     simulators = sorted({row["simulator"] for row in marts["without_persona"] if row["agent"] in in_brief})
     if in_brief:
-        gaps = {
-            (row["agent"], row["simulator"]): points(row["signed_gap"])
-            for row in map(standing_in.on_benchmark, marts["calibration"])
-        }
-        header = ["agent", "people's episodes", "success", "95% interval", *(f"gap of {s}" for s in simulators[:4])]
-        lines = [
-            [agent, _size(row), percent(row["success_rate"]), interval(row)]
-            + [gaps.get((agent, name), "–") for name in simulators[:4]]
-            for agent, row in in_brief.items()
-        ]
-        scope = _scope(list(in_brief.values()), "benchmark")
-        yield from_row("other_agents", scope, "The other agents with people.", table=Table(header, lines))
+        claim = f"{len(in_brief)} more agents met people. The report has each."
+        yield from_row("other_agents", _scope(list(in_brief.values()), "benchmark"), claim)
     # With more agents, the widest of many differences would be partly luck. The report shows them all.
     if len({row["agent"] for row in marts["success"]}) == 2:
         yield from map(sentences.agent_pair, marts["agent_pairs"][:4])
@@ -260,6 +226,5 @@ def _across_agents(marts: Marts, in_brief: dict[str, Row]) -> Iterator[Finding]:
     first = [row for row in against_people if not simulators or row["simulator"] in simulators] or among_simulators
     first = sorted(first, key=lambda row: row["verdict"] != "changes")[:4]
     for row in first + [row for row in against_people if row not in first]:
-        yield sentences.agent_ranking(row, in_terminal=row in first)
-    for at, row in enumerate(marts["trends"]):
-        yield sentences.capability_trend(row, in_terminal=at < 4 and row["attribute"] == "all")
+        yield sentences.agent_ranking(row, in_terminal=row in first and row["verdict"] == "changes")
+    yield from map(sentences.capability_trend, marts["trends"])

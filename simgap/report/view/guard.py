@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 
 HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    # The page itself says which scripts may run, as it does when it is a file.
+    "Content-Security-Policy": "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -35,8 +35,8 @@ def refusal(method: str, path: str, headers: Mapping[str, str]) -> str | None:
     return None
 
 
-def token_refusal(path: str, given: str, token: str) -> str | None:
+def token_refusal(given: str, token: str) -> str | None:
     """The token goes with each request. A cookie would also be sent to every other port of this machine."""
-    if path in ("/page.css", "/page.js") or hmac.compare_digest(given.encode(errors="replace"), token.encode()):
+    if hmac.compare_digest(given.encode(errors="replace"), token.encode()):
         return None
     return "simgap view needs its token, which is new at each start. Open the whole address that it printed."

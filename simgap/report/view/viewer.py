@@ -1,16 +1,18 @@
 """The viewer's answers, always from the newest warehouse. It takes no lock that a build needs."""
 
 import threading
-from collections.abc import Mapping
 
 import duckdb
 
-from simgap._util.figures import SYNTHETIC, Row
+from simgap._util.figures import Row
+from simgap._util.plain_text import safe
 from simgap.errors import InputError, SimgapError
 from simgap.report.episodes import Limits, read_episodes
+from simgap.report.page import chart_library, empty_page
 from simgap.report.script_data import shown
-from simgap.report.view.search import on_the_same_task, options, search, with_id
+from simgap.report.view.search import excerpts, rows_with
 from simgap.report.view.snapshot import IN_MEMORY, Snapshot
+from simgap.report.writing import charts_of
 from simgap.store.erasing import resume_erasing
 from simgap.study.workspace import Workspace
 from simgap.warehouse.connection import connect, quoted
@@ -18,21 +20,25 @@ from simgap.warehouse.labels import labels_by, store_label
 
 # Far past any real episode, and short of what would stall a browser.
 LIMITS = Limits(text=200_000, result=200_000, rows=5000)
-LONGEST_NOTE = 2000
+LONGEST_NOTE, MOST_READ = 2000, 200
+
+
+class Replaced(SimgapError):
+    """The page holds the data of an earlier warehouse."""
 
 
 class Viewer:
     def __init__(self, workspace: Workspace, labeller: str) -> None:
         self._workspace, self._labeller = Workspace.holding(workspace.root), labeller
         self._lock = threading.Lock()
-        # The file's identity, its snapshot, and what the filters can be set to.
-        self._held: tuple[object, Snapshot, Row] | None = None
+        # The file's identity, and its snapshot.
+        self._held: tuple[object, Snapshot] | None = None
 
     @property
     def can_label(self) -> bool:
         return self._workspace.store_file.exists()
 
-    def current(self) -> tuple[Snapshot, Row]:
+    def current(self) -> Snapshot:
         """Called first by every answer, so that none shows a person whose erasure has begun."""
         workspace = self._workspace
         with self._lock:
@@ -47,60 +53,73 @@ class Viewer:
             identity = file.st_ino, file.st_size, file.st_mtime_ns
             if not self._held or self._held[0] != identity:
                 self.close()
-                snapshot = Snapshot(workspace.warehouse)
-                self._held = identity, snapshot, options(snapshot.episodes)
-            return self._held[1:]
+                self._held = identity, Snapshot(workspace)
+            return self._held[1]
 
     def close(self) -> None:
         if held := self._held:
             self._held = None
             held[1].close()
 
-    def episodes(self, asked: Mapping[str, str]) -> Row:
-        snapshot, choices = self.current()
-        found = search(snapshot, asked)
-        labels = self._labels([row["episode_id"] for row in found["rows"]])
-        found["rows"] = [row | {"label": labels.get(row["episode_id"])} for row in found["rows"]]
-        study = snapshot.build | {"episodes": snapshot.episodes.height}
-        study["banner"] = SYNTHETIC if study["synthetic"] else ""
-        return dict(shown(found | {"study": study}), options=choices)
+    def page(self) -> str:
+        workspace = self._workspace
+        return empty_page(charts_of(workspace) if workspace.scratch.is_dir() else chart_library())
 
-    def episode(self, start: str) -> Row:
-        episodes = self.current()[0].episodes
-        row = _one(with_id(episodes, start).head(2).to_dicts(), start)
-        episode_id = row["episode_id"]
+    def data(self) -> Row:
+        snapshot = self.current()
+        labels = shown(labels_by(self._workspace, self._labeller)) if self.can_label else {}
+        return snapshot.data | {"labeller": self.can_label and safe(self._labeller), "labels": labels}
+
+    def search(self, snapshot: str, word: str) -> list[int]:
+        return rows_with(self._still(snapshot).texts.result(), word)
+
+    def excerpts(self, snapshot: str, rows: list[int], word: str) -> dict[int, str]:
+        """None until the text is read, because no list should wait for that."""
+        texts = self._still(snapshot).texts
+        return dict(shown(excerpts(texts.result(), rows, word))) if texts.done() and not texts.exception() else {}
+
+    def episodes(self, ids: list[str]) -> list[Row]:
+        if not 0 < len(ids) <= MOST_READ:
+            raise InputError(f"from 1 to {MOST_READ} episodes can be read at once.")
+        self.current()
         # Opened for this answer alone: where an open file cannot be replaced, a build could not publish.
         with connect(self._workspace.warehouse, IN_MEMORY) as db:
             try:
-                read = read_episodes(db, f"episode_id = {quoted(episode_id)}", LIMITS)
+                read = read_episodes(db, f"episode_id IN ({', '.join(map(quoted, ids))})", LIMITS)
             except duckdb.Error as error:
                 raise SimgapError(
                     f"the warehouse cannot be read. Make a new one with `simgap build`. {error}"
                 ) from None
-        row |= _one(list(read.values()), start) | {"others": on_the_same_task(episodes, row)}
-        row |= {"label": self._labels([episode_id]).get(episode_id), "labeller": self.can_label and self._labeller}
-        return dict(shown(row, 2 * LIMITS.text))
+        if missing := [one for one in ids if one not in read]:
+            raise InputError(f"there is no episode {missing[0][:40]} in the warehouse now.")
+        return [shown(read[one], 2 * LIMITS.text) for one in ids]
 
-    def label(self, episode_id: str, source: str | None, note: str) -> Row:
-        row = _one(with_id(self.current()[0].episodes, episode_id).head(2).to_dicts(), episode_id)
+    def id_starting(self, start: str) -> str:
+        ids, given = self.current().ids, start.lower().removeprefix("ep-")
+        if len(given) < 6 or len(found := ids.filter(ids.str.starts_with(given))) == 0:
+            raise InputError(f"{start[:40]}: no episode's id starts so. An id has at least 6 characters.")
+        if len(found) > 1:
+            raise InputError(f"{start[:40]}: several episodes start so. Give more of the id.")
+        return str(found[0])
+
+    def label(self, episode_id: str, source: str | None, note: str | None) -> Row | None:
+        index = self.current().data["index"]
+        episode_id = self.id_starting(episode_id)
         if not self.can_label:
             raise InputError("labels are kept in a workspace's store, and this warehouse has none beside it.")
-        if row["source"] is None:
+        sources = index["columns"]["source"]
+        if not sources["values"][sources["codes"][index["ids"].index(episode_id)]]:
             raise InputError("only a failure that was replayed has a source to label.")
-        if len(note) > LONGEST_NOTE:
+        if len(note or "") > LONGEST_NOTE:
             raise InputError(f"a note has at most {LONGEST_NOTE:,} characters.")
-        store_label(self._workspace, row["episode_id"], self._labeller, source, note.strip())
-        return dict(shown({"label": self._labels([row["episode_id"]]).get(row["episode_id"])}))
+        store_label(self._workspace, episode_id, self._labeller, source, note and note.strip())
+        label: Row | None = shown(labels_by(self._workspace, self._labeller, episode_id).get(episode_id))
+        return label
 
-    def _labels(self, episode_ids: list[str]) -> dict[str, dict[str, str]]:
-        return labels_by(self._workspace, self._labeller, episode_ids) if self.can_label else {}
-
-
-def _one(found: list[Row], start: str) -> Row:
-    if len(found) != 1:
-        cause = "several episodes start so. Give more of the id" if found else "no episode's id starts so"
-        raise InputError(f"{start[:40]}: {cause}. An id has at least 6 characters.")
-    return found[0]
+    def _still(self, snapshot: str) -> Snapshot:
+        if (current := self.current()).data["snapshot"] != snapshot:
+            raise Replaced("the warehouse was built again.")
+        return current
 
 
 def _no_warehouse(workspace: Workspace) -> SimgapError:

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from simgap.episode.frames import GROUP, SERIES, Row
 from simgap.episode.participants import TOO_FEW
@@ -118,6 +119,7 @@ class CalibrationLevels(Compared, name="marts.calibration_levels", grain=[*SERIE
     """One row per row of `marts.calibration` and difficulty level that has human episodes."""
 
     level: float = rate("The tasks' simulated success rate to the nearest 0.2.")
+    task_ids: list[str] = column("Its tasks that people did. Empty for a group, and for too few people.")
     weight: float = rate("The level's share of the human episodes.")
     ci_low: float = low("human_rate")
     ci_high: float = high("human_rate")
@@ -134,8 +136,11 @@ class CalibrationLevels(Compared, name="marts.calibration_levels", grain=[*SERIE
 
 
 @mart(CalibrationLevels, from_outcomes=True)
-def level_rows(pairings: list[_Pairing]) -> Iterator[Row]:
-    return (row for pairing in pairings for row in pairing.levels)
+def level_rows(pairings: list[_Pairing], current: pl.DataFrame) -> Iterator[Row]:
+    ids = dict(current.select("task", "task_id").unique().rows())
+    for row in (row for pairing in pairings for row in pairing.levels):
+        tasks = row.pop("task_numbers", ())
+        yield row | {"task_ids": [ids[task] for task in tasks if row["attribute"] == "all"]}
 
 
 @shared
@@ -248,6 +253,7 @@ def _levels(group: Group, tests: Tests, predicted: Array, level: Array) -> Itera
         if group.too_small(here):
             yield row | {"reason": TOO_FEW}
             continue
+        row["task_numbers"] = np.unique(here.task).tolist()
         if test := tests.calibration.at_level(at):
             row |= dict(zip(("expected_human_rate", "expected_low", "expected_high"), test[0], strict=True))
             row |= {"excess_gap": test.excess_gap, "p_value_raw": test.p_value}

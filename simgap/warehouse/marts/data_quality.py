@@ -12,12 +12,12 @@ from simgap.episode.participants import CROSSED, TOO_FEW
 from simgap.scoring.attribution.source import JUDGED
 from simgap.store.counted import LeftOut
 from simgap.study.settings import Study
-from simgap.warehouse.keys import WithSyntheticFlag
+from simgap.warehouse.keys import PerEpisode, WithSyntheticFlag
 from simgap.warehouse.marts.disparities import large_enough, reference_of, same_answer
 from simgap.warehouse.marts.hang_ups import HANGS_UP, HangUps
 from simgap.warehouse.marts.panel import Panel
 from simgap.warehouse.marts.pooling import mixed_settings, mixed_task_versions
-from simgap.warehouse.marts.step import mart
+from simgap.warehouse.marts.step import mart, shared
 from simgap.warehouse.table import column, count
 
 MISFIT_SHARE, IDLE_SHARE, SET_UP_SHARE = 0.2, 0.8, 0.2
@@ -178,8 +178,32 @@ class DataQuality(WithSyntheticFlag, name="marts.data_quality"):
     example_episode_id: str = column("One to look at with `simgap show`.", null=True)
 
 
+class DoubtedEpisodes(PerEpisode, WithSyntheticFlag, name="marts.doubted_episodes"):
+    """One row per doubt of `marts.data_quality` about an agent's episodes, and episode that raises it. It lacks the two
+    about people's ids, which are as a rule about all of them. A shared copy has no rows."""
+
+    check_name: str = column("With the next four, the row of `marts.data_quality`.")
+    benchmark: str = column("As there.")
+    agent: str = column("As there.")
+    user_kind: str = column("As there.", null=True)
+    simulator: str = column("As there.", null=True)
+
+
 @mart(DataQuality)
-def rows(
+def rows(doubts: list[Row]) -> Iterator[Row]:
+    return ({name: value for name, value in row.items() if name != "episode_ids"} for row in doubts)
+
+
+@mart(DoubtedEpisodes)
+def episode_rows(doubts: list[Row]) -> Iterator[Row]:
+    for row in doubts:
+        if row.get("agent") and not row["check_name"].startswith("transcript_without"):
+            key = {name: row.get(name) for name in ("check_name", *USER, "is_synthetic")}
+            yield from (key | {"episode_id": one} for one in sorted(row.get("episode_ids", ())))
+
+
+@shared
+def doubts(
     current: pl.DataFrame,
     episodes: pl.DataFrame,
     batches: pl.DataFrame,
@@ -318,9 +342,10 @@ def _of_the_store(
 
 
 def _doubt(name: str, found: pl.DataFrame, detail: str) -> Row:
-    example = found["episode_id"].min() if "episode_id" in found.columns else None
+    ids = found.get_column("episode_id", default=pl.Series([], dtype=pl.String))
     return _warning(name, found.height, detail) | {
-        "example_episode_id": example,
+        "example_episode_id": ids.min(),
+        "episode_ids": ids,
         "is_synthetic": found["is_synthetic"].any(),
     }
 

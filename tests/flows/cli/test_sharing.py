@@ -9,7 +9,6 @@ import pytest
 
 from simgap.demo.files import write_pack
 from simgap.report import page as report_page
-from simgap.report import sources
 from simgap.warehouse.export import export_marts
 from tests.support import log, query, write_logs
 
@@ -84,10 +83,10 @@ def test_exports_keep_figures_and_verdicts_and_the_shared_ones_nothing_of_a_pers
 
     # Too little room for the study, but the page is still made, and says so.
     monkeypatch.setattr(report_page, "FIGURES", 12_000)
-    most = 18_800 + len(sources.script("simgap.report", report_page.SCRIPTS) + sources.style("simgap.report"))
+    most = 18_000 + len(report_page.empty_page("").encode())
     monkeypatch.setattr(report_page, "MOST_BYTES", most)
     small = report_page.render(study.warehouse, "")
-    assert "too large for one file" in small and len(small.encode()) <= most
+    assert '"whole":false' in small and len(small.encode()) <= most
 
     assert simgap("export", tmp_path / "runs", "--format", "tau-bench").status == 0
     files = sorted((tmp_path / "runs").rglob("*.json"))

@@ -12,11 +12,6 @@ def test_a_report_without_room_for_all_fills_it_with_failures_first_and_counts_t
     text = page.render(built.warehouse, "", with_people=True)
     data = json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', text)[1])
     assert 0.95 * ROOM < len(text.encode()) <= ROOM
-    held, everything, failures = (
-        {one["episode_id"] for one in data["episodes"]},
-        ids(built, "true"),
-        ids(built, "NOT success"),
-    )
+    held, everything, failures = set(data["index"]["ids"]), ids(built, "true"), ids(built, "NOT success")
     assert len(held & failures) / len(failures) > 2 * len(held - failures) / len(everything - failures) > 0
-    names, *rows = data["left_out"]
-    assert len(held) + sum(row[names.index("episodes")] for row in rows) == len(everything)
+    assert len(held) + sum(count for count, _ in data["index"]["left_out"]) == len(everything)

@@ -1,5 +1,6 @@
 """The report of a study that has only chats and their outcomes, in a browser."""
 
+from tests.browsing import drawn, follow_every_link, visit
 from tests.support import quick_build, said, write_logs
 
 
@@ -13,6 +14,6 @@ def test_the_report_names_the_worst_topic_and_draws_every_one(simgap, workspace,
     assert simgap("ingest", write_logs(workspace.root / "chats.jsonl", logs), *flags, "--no-build").status == 0
     quick_build(workspace, report=True)
     page.goto((workspace.report / "index.html").as_uri())
-    (chart := page.locator("#outcomes svg").first).wait_for()
-    assert "csat is worst for topic <b>returns</b>: 2.50" in page.inner_text("#answer")
-    assert all(topic in chart.text_content() for topic in topics) and page.problems == []
+    assert "csat is worst for topic <b>returns</b>: 2.50" in drawn(page).inner_text("main")
+    assert all(topic in visit(page, "How chats went").text_content("svg") for topic in topics)
+    assert follow_every_link(page, workspace) > 1 and page.problems == []

@@ -14,10 +14,10 @@ def test_the_report_shows_the_history_with_both_turns_side_by_side(workspace, pa
         other.submit(simulate_turns, workspace, lambda db: pending_turns(workspace, db, None, 600)).result()
     quick_build(workspace)
     (file := tmp_path / "report.html").write_text(render(workspace.warehouse, chart_library(), with_people=True))
-    page.goto(file.as_uri())
+    page.goto(f"{file.as_uri()}#section=next-turn")
     page.wait_for_selector("body[data-drawn]")
-    assert page.locator("#next-turn svg").count() == 4 and "holds people's transcripts" in page.inner_text("header")
-    page.click("#next-turn summary:has-text('11 more')")
+    assert page.locator("main svg").count() == 5 and "holds people's transcripts" in page.inner_text("footer")
+    page.click("main summary:has-text('11 more')")
     asked = page.locator(".paired:has(.turn:nth-last-child(2):has-text('Which')):not(:has(em))").first
     topic = asked.locator(".turn").last.inner_text().split()[-1].strip("?")
     sides = [text.split()[:3] for text in asked.locator("blockquote").all_inner_texts()]

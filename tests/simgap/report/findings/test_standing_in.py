@@ -30,7 +30,7 @@ def test_a_lead_is_named_with_how_sure_it_is():
 def test_the_widest_gap_is_among_groups_for_whom_it_is_beyond_noise():
     def group(attribute, name, gap, verdict="cannot_stand_in"):
         row = {"simulator": "s", "attribute": attribute, "group_name": name, "signed_gap": gap, "verdict": verdict}
-        return row | {"gap_ci_low": gap - 0.1, "gap_ci_high": gap + 0.1}
+        return row | {"gap_ci_low": gap - 0.1, "gap_ci_high": gap + 0.1, "batch": "main", "human_episodes": 20}
 
     def widest_gap(rows):
         return next((finding.text for finding in group_verdicts(group("all", "all", 0.3), rows, False)), None)

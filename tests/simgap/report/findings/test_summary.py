@@ -3,18 +3,20 @@
 import re
 
 from simgap.report.findings.alerts import batch_flags, send_flags
-from simgap.report.findings.finding import next_steps
 from simgap.report.findings.markdown import outline
 from simgap.report.findings.summary import summarise
 from simgap.report.writing import write_report
+from tests.browsing import drawn, follow_every_link, visit
 from tests.support import build_and_show, ingest, log, query, write_logs, write_study
 
 
-def report_text(workspace, page, place="main"):
+def report_text(workspace, page):
+    """Of all its pages, from the first."""
     page.goto((workspace.report / "index.html").as_uri())
-    page.wait_for_selector("body[data-drawn]")
+    titles = drawn(page).locator("#pages a").all_inner_texts()
+    text = "".join(visit(page, title).text_content("main") for title in titles)
     assert page.problems == []
-    return page.inner_text(place)
+    return text
 
 
 def test_the_terminal_the_report_and_the_webhook_show_the_same_findings(workspace, provider, page, tmp_path):
@@ -40,10 +42,11 @@ def test_the_terminal_the_report_and_the_webhook_show_the_same_findings(workspac
     for finding in sentences:
         assert any(finding.text in str(part) for part in terminal), finding
         # The terminal names an example, and the report links to it.
-        assert re.sub(r"`| \(simgap show \w+\)", "", finding.text) in report
+        for sentence in (finding.claim, *finding.caveats):
+            assert re.sub(r"`| \(simgap show \w+\)", "", sentence) in report
     (verdict,) = (finding for finding in findings if finding.kind == "calibration" and finding.next_step)
-    assert next_steps([verdict])[0] in terminal and verdict.next_step in report
-    assert page.locator(f"#answer a[href*='{verdict.examples[0]}']").count()
+    assert terminal[-1].startswith(f"Next: {flag.next_step}") and verdict.next_step.replace("`", "") in report
+    assert follow_every_link(visit(page, "Overview"), workspace)
 
     assert send_flags(workspace, flags) is None
     (posted,) = provider.requests
@@ -61,14 +64,13 @@ def test_every_agent_with_unreliable_figures_is_warned_of_first_however_many_the
         logs = [log(task, agent not in "ce", participant_id=agent) for task in range(tasks)]
         ingest(workspace, write_logs(tmp_path / agent, logs), agent=agent)
     out = build_and_show(workspace, report=True)
-    report = report_text(workspace, page)
+    page.goto((workspace.report / "index.html").as_uri())
     assert out.count("Do not rely") == 2
     for agent, episodes in (("c", 7), ("e", 5)):
         warning = f"Do not rely on the figures with people: {episodes} episodes"
-        assert out.index(f"Agent {agent} on demo-retail\n{warning}") < out.index("Across agents")
-        assert report.index(f"{agent} on demo-retail. {warning}") < report.index("Can a simulator stand in")
-    page.select_option("#agent", "e")
-    assert page.inner_text("#scorecard > p >> nth=0").startswith("Do not rely on the figures with people: 5")
+        assert out.index(f"Agent {agent} on demo-retail\n{warning}") < out.index("more agents met")
+        drawn(page).select_option("#agent", agent)
+        assert warning in page.inner_text("#warnings") and page.locator(".card.bad").count() == 1
 
 
 def test_upstreams_rate_is_shown_where_it_differs_and_no_scored_episode_is_no_rate(workspace, page, tmp_path):
@@ -76,10 +78,9 @@ def test_upstreams_rate_is_shown_where_it_differs_and_no_scored_episode_is_no_ra
     logs += [log(4, False, simulator=name, status="error") for name in ("flaky", "dead")]
     ingest(workspace, write_logs(tmp_path / "logs", logs), agent="bot")
     out = build_and_show(workspace, report=True)
-    for shown in (out, report_text(workspace, page, "#scorecard")):
+    for shown in (out, report := report_text(workspace, page)):
         assert "flaky: τ-bench itself would report 60.0%" in shown and "The 75.0% here leaves them out" in shown
-        assert shown.count("τ-bench itself") == 1
     (line,) = (line for line in out.splitlines() if line.startswith("dead "))
-    assert line.split() == ["dead", "main", "0", "1", "0", "–", "–"]
-    assert "With dead: no episode is scored" in page.inner_text("#answer")
-    assert "%" not in page.inner_text("#scorecard tr:has-text('dead')")
+    assert line.split() == ["dead", "0", "1", "–", "–"] and out.count("τ-bench itself") == 1
+    assert "With dead: no episode is scored" in report
+    assert "%" not in visit(page, "Success and cost").inner_text("#scorecard tr:has-text('dead')")

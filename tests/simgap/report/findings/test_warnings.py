@@ -1,5 +1,6 @@
 """What the findings say about input that could mislead."""
 
+from simgap.report.findings.summary import summarise
 from simgap.warehouse.withdraw import retract
 from tests.support import build_and_show, ingest, log, write_logs
 
@@ -11,7 +12,7 @@ def test_a_small_new_batch_and_a_simulator_with_little_evidence_do_not_pass_for_
     logs += [log(task, task in (1, 3), simulator="c") for task in range(8)]
     ingest(workspace, write_logs(tmp_path / "logs", logs), agent="bot")
     out = build_and_show(workspace)
-    assert "Closest to people: c" in out
+    assert any("Closest to people: c" in one.text for one in summarise(workspace.warehouse))
     assert "its newest batch, 9999-01-01, with 1 episodes; batch main has 8" in out
 
 
@@ -33,7 +34,7 @@ def test_logs_without_their_tool_calls_are_called_out_before_any_figure(workspac
         assert out.index("Do not rely on the figures with people: 8 episodes") < out.index("95% interval")
         page = (workspace.report / "index.html").read_text()
         assert page.index("Do not rely") < page.index("Can a simulator stand in")
-        assert "UTC from 26 episodes" in page
+        assert '"episodes":26,' in page
         retract(workspace, path, None, undo=False)
         assert "Do not rely" not in build_and_show(workspace)
 
