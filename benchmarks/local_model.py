@@ -15,7 +15,7 @@ from pathlib import Path
 
 CHATS = Path(__file__).resolve().parents[2] / "shared" / "people" / "star.jsonl.gz"
 SIMGAP, SMALL_MODEL = Path(sys.executable).with_name("simgap"), Path(__file__).resolve().with_name("small_model.py")
-SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
 SIMULATOR = """
 [simulators.{name}]
 model = "openai/{model}"

@@ -19,6 +19,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedul
 
 CHATS_A_STEP, RATE, LONGEST = 4, 3e-4, 1024
 BATCH = 16
+# Without these instructions, bfloat16 is many times slower than float32.
+HAS_BFLOAT = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def tokens_of(tokenizer, messages):
@@ -47,7 +49,7 @@ def train(name, file, folder):
     for number, step in enumerate(steps):
         count, total = sum(int(learnt.sum()) for _, learnt in step), 0.0
         for ids, learnt in step:
-            with torch.autocast("cpu", torch.bfloat16):
+            with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BFLOAT):
                 logits = model(ids[None], logits_to_keep=learnt.nonzero()[:, 0] - 1, use_cache=False).logits[0]
             loss = torch.nn.functional.cross_entropy(logits.float(), ids[learnt], reduction="sum") / count
             loss.backward()
@@ -66,7 +68,7 @@ def train(name, file, folder):
 @cache
 def loaded(name):
     tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
-    return tokenizer, AutoModelForCausalLM.from_pretrained(name, dtype="bfloat16")
+    return tokenizer, AutoModelForCausalLM.from_pretrained(name, dtype="bfloat16" if HAS_BFLOAT else "float32")
 
 
 def completions(requests):

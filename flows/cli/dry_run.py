@@ -8,8 +8,9 @@ from simgap.models.prices import prices_of
 from simgap.scoring.judge.pending import OpenQuestions, judge_of
 from simgap.simulation.batch import PendingBatch, estimate_costs
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
-from simgap.simulation.next_turn import PendingTurns, require_permission
+from simgap.simulation.next_turn import PendingTurns
 from simgap.simulation.nights import Nights
+from simgap.simulation.permission import require_permission
 from simgap.store.connection import open_store
 from simgap.study.cells import Series
 from simgap.study.workspace import Workspace
@@ -148,5 +149,5 @@ def print_turns_estimate(pending: PendingTurns) -> None:
     if (budget := pending.study.budget) is not None:
         say(f"Of the budget of {dollars(budget)}, next turns have cost {dollars(pending.spent)} so far.")
     for name in dict.fromkeys(name for _, name in missing):
-        require_permission(pending.workspace, pending.study, name)
+        require_permission(pending.workspace, pending.study, "user", [name])
     say("No model was called. Next: the same command without --dry-run.")

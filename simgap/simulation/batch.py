@@ -18,12 +18,12 @@ from simgap.models.prices import UNKNOWN_PRICE, prices_of
 from simgap.simulation.budget import Expected
 from simgap.simulation.config import RunConfig, changed_settings, changes_since, drawn_player, stored_settings
 from simgap.simulation.estimate import EpisodeCost, episode_cost
+from simgap.simulation.permission import require_permission
 from simgap.simulation.runner import EpisodeRunner
 from simgap.store.connection import Store, open_store
 from simgap.store.episodes import has_episode
 from simgap.store.simulated import (
     StoredCell,
-    batches_of,
     human_task_ids,
     is_retracted,
     last_planned_batch,
@@ -199,6 +199,9 @@ def load_config(workspace: Workspace, simulator: str | None = None, forks: Part 
                 raise bad_file(workspace.study_file, f"simulators.{name}", cause)
     players = (one for name in study.simulators_to_run(simulator) for _, one in study.players_of("user", name))
     has_examples = any(study.simulators[name].examples for name in players)
+    if has_examples:
+        # It may say to the agent what it was shown.
+        require_permission(workspace, study, "agent", forks.agents if forks else study.agents)
     has_peoples_words = has_examples or (fork and fork.chats) or any(pack.manifest.chats_of for pack in chosen.values())
     if study.dask and not study.dask.allow_human_text and has_peoples_words:
         what = "simulators that are shown people's turns" if has_examples else "goals and forks from people's chats"
@@ -284,14 +287,18 @@ def _refuse_changed_settings(
 
 def _refuse_changed_retries(workspace: Workspace, study: Study, series: Iterable[Series], db: Store) -> None:
     """Other settings may change from one batch to the next. This one raises the score, which must not pass unseen."""
-    scratch = scratch_batches(db)
-    for one in series:
-        batches = (batch for batch in batches_of(db, one.agent) if batch not in scratch)
-        for episode in islice((found for batch in batches for found in latest_scored(db, one, 1, batch)), 1):
-            now, before = study.simulators[one.simulator].retry_faults, episode.players["user"].configured
-            if bool(now) != ("retry_faults" in before):
+    scratch, plans = scratch_batches(db), list(stored_plans(db))
+    for name in {one.simulator for one in series}:
+        earlier = (one for one in reversed(plans) if one.series.simulator == name and one.batch not in scratch)
+        for episode in islice((found for one in earlier for found in latest_scored(db, one.series, 1, one.batch)), 1):
+            now = any(study.simulators[member].retry_faults for _, member in study.players_of("user", name))
+            if now != _retries_faults(episode.players["user"].configured):
                 cause = (
                     f"batch {episode.batch} has episodes under this name {'without' if now else 'with'} retry_faults. "
-                    f'That makes another simulator: give it a name of its own, and baseline = "{one.simulator}".'
+                    f'That makes another simulator: give it a name of its own, and baseline = "{name}".'
                 )
-                raise bad_file(workspace.study_file, f"simulators.{one.simulator}", cause)
+                raise bad_file(workspace.study_file, f"simulators.{name}", cause)
+
+
+def _retries_faults(settings: Record) -> bool:
+    return "retry_faults" in settings or any(_retries_faults(one) for _, one in settings.get("mix", {}).values())

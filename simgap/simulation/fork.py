@@ -9,13 +9,14 @@ from simgap._util.figures import listed
 from simgap.environment.environment import Environment
 from simgap.environment.pack import Pack
 from simgap.environment.packs import packs_in
-from simgap.episode import FORK_BATCH, Episode, EpisodeOver, Message, Side, Task, exchanges, is_solo, task_id_for
+from simgap.episode import FORK_BATCH, Episode, EpisodeOver, Message, Task, exchanges, is_solo, task_id_for
 from simgap.episode.participants import person_key
 from simgap.errors import InputError, bad_file
 from simgap.simulation.batch import ChangedSettings, PendingBatch, pending_batch
 from simgap.simulation.conversation import last_words, rules_for
+from simgap.simulation.permission import require_permission
 from simgap.store.connection import open_store
-from simgap.store.episodes import episode_starting
+from simgap.store.episodes import episode_starting, live_columns
 from simgap.store.people import revoked_consent
 from simgap.study.cells import Fork, Part, Planned, Series
 from simgap.study.settings import Study
@@ -41,9 +42,12 @@ def pending_forks(
     chats = (*parent.examples_from, *[parent.episode_id] * (parent.user_kind == "human"))
     fork = Fork(parent.episode_id, position, messages_before(parent, position), task, chats, parent.synthetic)
     _check(workspace, study, pack, series, parent, fork)
-    # The sides may have been edited since the last fork there, to see whether that helps.
+    # The sides or the pack may have been edited since the last fork there, to see whether that helps.
     for number in count(1):
         batch = f"{FORK_BATCH}{parent.episode_id[:10]}-at-{position}" + (f"-{number}" if number > 1 else "")
+        with open_store(workspace) as db:
+            if any(suite != pack.suite for (suite,) in live_columns(db, ["suite"], batch=batch)):
+                continue
         planned = (Planned(batch, series, [task.id], trials),)
         part = Part(frozenset([series.agent]), frozenset([pack.name]), planned=planned, fork=fork)
         try:
@@ -115,15 +119,11 @@ def _check(workspace: Workspace, study: Study, pack: Pack, series: Series, paren
     name, said = parent.episode_id[:10], [one for one in fork.messages if one.role != "system"]
     if parent.partial:
         raise InputError(f"{name} does not show all of its calls and their results, so its state is not known.")
-    players: list[tuple[Side, str]] = [("agent", series.agent), *study.players_of("user", series.simulator)]
-    for side, player in players:
-        settings = study.agents[player] if side == "agent" else study.simulators[player]
-        is_solo_now = getattr(settings, "solo", False)
-        if side == "user" and said and is_solo_now != is_solo(parent.messages):
+    for _, player in study.players_of("user", series.simulator):
+        if said and study.simulators[player].solo != is_solo(parent.messages):
             raise InputError(f"{name} and the simulator {player} must both have a customer, or both be solo.")
-        if fork.chats and not (settings.callable or settings.allow_human_text or is_solo_now):
-            cause = "would be sent your customers' words. To allow that, give it allow_human_text = true."
-            raise bad_file(workspace.study_file, study.table_of(side, player), cause)
+    for side, player in series.sides if fork.chats else ():
+        require_permission(workspace, study, side, [player])
     environment = Environment(pack, fork.task, rules_for(pack, study.conversation), before=fork.messages)
     try:
         environment.check_not_over()

@@ -26,6 +26,7 @@ from simgap.simulation.budget import Budget
 from simgap.simulation.config import drawn_player, models_of, simulator_settings
 from simgap.simulation.dispatcher import Dispatcher, Tally
 from simgap.simulation.estimate import CHARACTERS_A_TOKEN
+from simgap.simulation.permission import require_permission
 from simgap.simulation.points import MOST_CHATS, Chats, Point, benchmarks_of_chats, load_chats
 from simgap.simulation.simulate import Simulated
 from simgap.simulation.users.examples import LONGEST, load_examples
@@ -34,7 +35,16 @@ from simgap.simulation.users.prompts import user_prompt_template
 from simgap.simulation.users.simulator import Brief, Simulator
 from simgap.store.charges import BilledTo, charged_to
 from simgap.store.connection import Store, explained, open_store, transaction
-from simgap.store.next_turns import FINAL_FAULTS, NextTurn, save_turn, save_version, stored_turns, was_exported
+from simgap.store.next_turns import (
+    ERASED,
+    FINAL_FAULTS,
+    NextTurn,
+    drop_turns,
+    save_turn,
+    save_version,
+    stored_turns,
+    was_exported,
+)
 from simgap.store.people import erasure_check, is_forgotten
 from simgap.store.simulated import Try, rests_on_forgotten
 from simgap.store.tunings import stored_splits, stored_tunings
@@ -61,13 +71,6 @@ def version_of(study: Study, pack: Pack | None, simulator: str) -> str:
         return settings | {FILES: None, "mix": members}
 
     return digest(without_files(simulator_settings(study, pack, simulator)))
-
-
-def require_permission(workspace: Workspace, study: Study, simulator: str) -> None:
-    for _, name in study.players_of("user", simulator):
-        if not ((settings := study.simulators[name]).callable or settings.allow_human_text):
-            cause = "would be sent your customers' words. To allow that, give it allow_human_text = true."
-            raise bad_file(workspace.study_file, f"simulators.{name}", cause)
 
 
 class PendingTurns:
@@ -98,16 +101,19 @@ class PendingTurns:
     def check(self) -> None:
         """Refuse, before any money is spent, what could not work."""
         for simulator in dict.fromkeys(cell.simulator for cell in self.missing):
-            require_permission(self.workspace, self.study, simulator)
+            require_permission(self.workspace, self.study, "user", [simulator])
             for model in models_of(self.study, self.workspace.root, self.study.players_of("user", simulator)).values():
                 if self.study.budget is not None and model.settings.model and not prices_of(model.settings):
                     raise bad_file(self.workspace.study_file, f"simulators.{model.name}", UNKNOWN_PRICE)
 
     def make_current(self) -> None:
-        """From now on, the marts use these simulators' turns with these settings."""
+        """From now on, the marts use these simulators' turns with these settings, files and goals."""
         with transaction(self._db):
             for chats, simulator, _ in self.asked:
-                save_version(self._db, chats.benchmark, simulator, version_of(self.study, chats.pack, simulator))
+                version = version_of(self.study, chats.pack, simulator)
+                save_version(self._db, chats.benchmark, simulator, version)
+                is_stale = self._staleness(chats, simulator)
+                drop_turns(self._db, filter(is_stale, stored_turns(self._db, simulator, version).values()))
 
     def play(self, advance: Callable[[int], None]) -> Tally:
         """Until they are done, the budget is spent, or a signal comes."""
@@ -132,13 +138,21 @@ class PendingTurns:
         with stopping_on_signals(dispatcher.interrupt):
             return asyncio.run(dispatcher.run(runner.play))
 
+    def _staleness(self, chats: Chats, simulator: str) -> Callable[[NextTurn], bool]:
+        """Whether a turn in one of these chats was written with another goal, or with files that were edited since."""
+        settings, root = self.study.simulators[simulator], self.workspace.root
+        is_edited = cache(lambda read: bool(edited_since(json.loads(read), settings, root)))
+        return lambda turn: (
+            turn.chat in chats.people and (turn.goal != _goal_digest(chats, turn.chat) or is_edited(turn.read_files))
+        )
+
     def _missing_of(self, asked: Asked) -> Iterator[tuple[Cell, tuple[Chats, Point]]]:
-        (chats, simulator, points), root = asked, self.workspace.root
+        chats, simulator, points = asked
         stored = stored_turns(self._db, simulator, version := version_of(self.study, chats.pack, simulator))
-        is_edited = cache(lambda read: edited_since(json.loads(read), self.study.simulators[simulator], root))
+        is_stale = self._staleness(chats, simulator)
         for point in points:
             turn, (chat, position) = stored.get(point.key), point.key
-            if not turn or not turn.is_answer or turn.goal != _goal_digest(chats, point) or is_edited(turn.read_files):
+            if not turn or not turn.is_answer or is_stale(turn):
                 yield (
                     Cell(chats.benchmark, point.chat.agent, simulator, f"{chat}/{position}", 0, version),
                     (chats, point),
@@ -148,15 +162,15 @@ class PendingTurns:
         if is_forgotten(self._db, point.chat.episode_id) or rests_on_forgotten(self._db, episode):
             return
         said, fault = (episode.messages[0].content, None) if episode.messages else ("", episode.reason)
-        read_files, goal = json.dumps(episode.players["user"].read_files), _goal_digest(chats, point)
+        read_files, goal = json.dumps(episode.players["user"].read_files), _goal_digest(chats, point.chat.episode_id)
         turn = NextTurn(
             str(episode.simulator), episode.batch, *point.key, goal, read_files, said, fault, episode.synthetic
         )
         save_turn(self._db, turn, episode.examples_from)
 
 
-def _goal_digest(chats: Chats, point: Point) -> str:
-    return digest(goal) if (goal := chats.goals.get(point.chat.episode_id)) else ""
+def _goal_digest(chats: Chats, chat: str) -> str:
+    return digest(goal) if (goal := chats.goals.get(chat)) else ""
 
 
 class _Runner:
@@ -228,7 +242,10 @@ def pending_turns(workspace: Workspace, db: Store, simulator: str | None, turns:
             may_know = was_exported(db, benchmark) or study.simulators[name].examples
             seen = ("train", "validation") if is_tuned else ("train",) if may_know else ()
             unseen = (one for one in chats.points if splits.get(chats.people[one.chat.episode_id]) not in seen)
-            asked.append(Asked(chats, name, list(islice(unseen, turns))))
+            stored = stored_turns(db, name, version_of(study, chats.pack, name))
+            erased = {key for key, turn in stored.items() if turn.fault == ERASED}
+            sample = [*islice(unseen, turns), *(one for one in chats.points if one.key in erased)]
+            asked.append(Asked(chats, name, list({one.key: one for one in sample}.values())))
     if not any(one.points for one in asked):
         raise InputError(
             "no customer wrote anything in the stored chats. Check the roles that they were ingested with."

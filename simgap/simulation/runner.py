@@ -199,7 +199,8 @@ class _Conversation:
 
     def _ended(self, ending: EpisodeOver, ended: EndState | None, is_untouched: bool, survey: Record | None) -> Episode:
         begun, transcript = self._begun.episode, self._environment.state.transcript
-        if ending.reason == INTERRUPTED:
+        # After a top-up or a new key, it goes on from here.
+        if ending.reason == INTERRUPTED or (ending.reason == "model_unusable" and self._kept.progress):
             # As after its last call, because the backend may have been cut off in the middle of a tool.
             return replace(self._kept, detail=ending.detail, examples_from=self._chats())
         # Record the simulator that was drawn, but check the mix's own settings for changes.

@@ -68,6 +68,8 @@ class Aliases:
                 ("file_owners", "person = mask_of(person)", "person"),
             ):
                 db.execute(f"UPDATE OR REPLACE {table} SET {changes} WHERE mask_of({column}) IS NOT NULL")
+            marks = [(forgotten_hash(mask), forgotten_hash(key)) for key, mask in self._renamed.items()]
+            db.executemany("UPDATE OR IGNORE splits SET person = ? WHERE person = ?", marks)
         return bool(self._renamed)
 
     def table(self, table: ParticipantTable) -> ParticipantTable:

@@ -8,6 +8,7 @@ from simgap.episode import SCORED, Episode
 from simgap.errors import InputError
 from simgap.store.connection import Store
 from simgap.store.counted import left_out
+from simgap.store.earlier_records import earlier_records
 from simgap.store.rows import Stored, from_row
 
 _PEOPLES = "FROM episodes WHERE user_kind = 'human' AND NOT retracted"
@@ -53,9 +54,12 @@ def peoples_chats(db: Store, **having: str) -> Iterator[Stored]:
 
 
 def chats_with_turns(db: Store, benchmark: str, stored_by: str = "~") -> Iterator[Stored]:
-    """As `peoples_chats`, and with those that people abandoned."""
-    query = f"SELECT * {_PEOPLES} AND status <> 'error' AND benchmark = ? AND stored_at <= ? ORDER BY episode_id"
-    return _without_copies(db, db.execute(query, [benchmark, stored_by]))
+    """As `peoples_chats`, and with those that people abandoned. A correction keeps its chat's first time of storing."""
+    earlier = earlier_records(db) if stored_by != "~" else ()
+    corrected = [chat.episode_id for chat, records in earlier if any(one.stored_at <= stored_by for one in records)]
+    query = f"""SELECT * {_PEOPLES} AND status <> 'error' AND benchmark = ?
+        AND (stored_at <= ? OR episode_id IN (SELECT value FROM json_each(?))) ORDER BY episode_id"""
+    return _without_copies(db, db.execute(query, [benchmark, stored_by, json.dumps(corrected)]))
 
 
 def episode_starting(db: Store, start: str) -> Episode:

@@ -13,6 +13,8 @@ WAS_SHOWN = "IN (SELECT shown_to FROM shown_examples WHERE chat IN (SELECT value
 OF_CHATS = f"chat IN (SELECT value FROM json_each(:chats)) OR turn_id {WAS_SHOWN}"
 # These are the simulator's own answer to that history. After any other fault it is asked again by the next run.
 FINAL_FAULTS = ("user_no_reply", "user_invented_tool", "user_content_filter")
+# In place of a turn that was shown the words of someone who is now forgotten.
+ERASED = "erased"
 
 
 class NextTurn(NamedTuple):
@@ -38,6 +40,11 @@ def save_turn(db: sqlite3.Connection, turn: NextTurn, examples_from: Iterable[st
     turn_id = digest([turn.simulator, turn.version, turn.chat, turn.position])
     db.execute(f"INSERT OR REPLACE INTO next_turns VALUES (?{', ?' * len(turn)})", [turn_id, *turn])
     save_shown(db, turn_id, examples_from)
+
+
+def drop_turns(db: sqlite3.Connection, turns: Iterable[NextTurn]) -> None:
+    keys = [(turn.simulator, turn.version, turn.chat, turn.position) for turn in turns]
+    db.executemany("DELETE FROM next_turns WHERE (simulator, version, chat, position) = (?, ?, ?, ?)", keys)
 
 
 def stored_turns(db: sqlite3.Connection, simulator: str, version: str) -> dict[tuple[str, int], NextTurn]:
@@ -66,9 +73,10 @@ def holding_peoples_words(db: sqlite3.Connection) -> list[str]:
 
 
 def erase_turns(db: sqlite3.Connection, chats: list[str]) -> None:
-    """Their cost stays among the charges."""
+    """Their cost stays among the charges. Examples go by the moment, so the points that lose a turn are marked."""
     given = {"chats": json.dumps(chats)}
-    db.execute(f"DELETE FROM next_turns WHERE {OF_CHATS}", given)
+    db.execute("DELETE FROM next_turns WHERE chat IN (SELECT value FROM json_each(:chats))", given)
+    db.execute(f"UPDATE next_turns SET said = '', fault = '{ERASED}' WHERE turn_id {WAS_SHOWN}", given)
     db.execute("DELETE FROM shown_examples WHERE chat IN (SELECT value FROM json_each(:chats))", given)
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Mapping
+from functools import cache
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
@@ -10,7 +11,9 @@ from msgspec import Struct
 from simgap._util.jsontext import Record
 from simgap.episode import Episode
 from simgap.store.connection import now, transaction
+from simgap.store.earlier_records import earlier_records
 from simgap.store.next_turns import save_shown
+from simgap.store.people import forgotten_hash
 from simgap.store.rows import from_row, insert_row, to_row
 from simgap.store.simulated import rests_on_forgotten
 
@@ -60,7 +63,14 @@ class Tunings(NamedTuple):
 
 
 def stored_splits(db: sqlite3.Connection) -> dict[str, Split]:
-    return dict(map(tuple, db.execute("SELECT person, split FROM splits")))
+    """By person. Whoever now owns a chat that was trained or searched on under another id is no test person."""
+    splits: dict[str, Split] = dict(map(tuple, db.execute("SELECT person, split FROM splits")))
+    given, mark = dict(splits), cache(forgotten_hash)
+    for chat, earlier in earlier_records(db) if splits else ():
+        owners = [mark(chat.owner), *(mark(one.owner) for one in earlier)]
+        if theirs := [found for found in (splits.get(owners[0]), *map(given.get, owners[1:])) if found]:
+            splits[owners[0]] = min(theirs, key=SPLITS.index)
+    return splits
 
 
 def stored_tunings(db: sqlite3.Connection) -> Tunings:

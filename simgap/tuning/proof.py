@@ -21,8 +21,8 @@ from simgap.warehouse.marts.tuning import HIGHER_IS_BETTER
 # What the verdict is about. The first two each have a 2.5% chance of looking better by luck, and the others half that.
 # Episodes have the first three, and next turns the AUC and the last two.
 DECIDING = {"absolute_gap": ALPHA, "auc": ALPHA} | dict.fromkeys(("length_gap", "relevance", "leave_gap"), ALPHA / 2)
-# A fall in relevance counts from this size, even where it could be noise.
-FALL_IN_RELEVANCE = 0.03
+# A fall in relevance counts from this size, even where it could be noise. A gain in it or in the AUC must reach it.
+LEAST_CHANGE = 0.03
 # How much worse its conduct may be than both people's and the baseline's.
 TOLERANCE = 0.1
 
@@ -65,9 +65,7 @@ def failed_checks(found: Mapping[str, Change], human: Mapping[str, float]) -> li
             failed += [name] if sign * one.value > allowed else []
     if "no_reply" in found:
         one = found.get("relevance")
-        failed += (
-            ["relevance"] if not one or one.direction() < 0 or one.value < one.baseline - FALL_IN_RELEVANCE else []
-        )
+        failed += ["relevance"] if not one or one.direction() < 0 or one.value < one.baseline - LEAST_CHANGE else []
     first, second = found.get("auc"), found.get("ngram_auc")
     if first and second and first.direction() < 0 and second.value >= second.baseline:
         failed.append("ngram_auc")
@@ -80,7 +78,12 @@ def verdict_of(found: Mapping[str, Change], failed: list[str], test_use: int = 1
     def worsening(name: str, alpha: float = ALPHA) -> int:
         return found[name].direction(alpha) * (-1 if name in HIGHER_IS_BETTER else 1) if name in found else 0
 
-    improved = any(worsening(name, alpha / test_use) < 0 for name, alpha in DECIDING.items())
+    slight = {
+        name
+        for name in ("auc", "relevance")
+        if name in found and abs(found[name].value - found[name].baseline) < LEAST_CHANGE
+    }
+    improved = any(worsening(name, alpha / test_use) < 0 for name, alpha in DECIDING.items() if name not in slight)
     worsened = any(worsening(name) > 0 for name in (*DECIDING, "worst_group_gap"))
     if improved:
         return "cannot tell" if worsened or failed else "better"

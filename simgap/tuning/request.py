@@ -6,7 +6,8 @@ from typing import NamedTuple
 from simgap.errors import InputError, bad_file
 from simgap.scoring.judge.pending import check_judge
 from simgap.simulation.batch import load_config
-from simgap.simulation.next_turn import TURNS, require_permission, version_of
+from simgap.simulation.next_turn import TURNS, version_of
+from simgap.simulation.permission import require_permission
 from simgap.store.connection import Store, open_store
 from simgap.store.episodes import chat_counts, has_episode
 from simgap.store.next_turns import current_versions
@@ -122,7 +123,7 @@ def _check_can_run(workspace: Workspace, asked: Request, evidence: TuningData, b
         if name not in study.simulators or study.simulators[name].solo:
             raise bad_file(workspace.study_file, None, f"has no simulator {name!r} to ask. Add [simulators.{name}].")
         if asked.method != "mix":
-            require_permission(workspace, study, name)
+            require_permission(workspace, study, "user", [name])
     if not on_turns and tested and asked.name not in study.simulators:
         load_evidence(workspace, [*asked.inputs, *tested], evidence.benchmark, evidence.agent)
     elif not on_turns and asked.method != "mix":
@@ -138,5 +139,7 @@ def _check_can_run(workspace: Workspace, asked: Request, evidence: TuningData, b
                 "--examples puts your customers' words in its prompt. To allow that, give it allow_human_text = true."
             )
             raise bad_file(workspace.study_file, f"simulators.{name}", cause)
+    if asked.method == "examples" and not on_turns:
+        require_permission(workspace, study, "agent", [evidence.agent])
     if asked.method == "prompt":
         check_judge(workspace)

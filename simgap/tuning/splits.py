@@ -51,6 +51,11 @@ def _assigned(db: Store, frames: list[pl.DataFrame], save: bool) -> dict[str, Sp
         known = stored_splits(db)
         for people in frames:
             known = _filled(known, _sets(people))
+        if "test" not in map(known.get, frames[0]["who"]):
+            raise InputError(
+                "nobody is left to test on: each person now has a chat that was trained or searched on under another "
+                "id. Ingest the chats, with their customers' ids, into a new workspace, and train again."
+            )
         save_splits(db, known if save else {})
     return known
 

@@ -33,11 +33,7 @@ def against_people(row: Row) -> dict[str, Any]:
         return behind(
             row, episodes, user=both, common=both, outcome=SCORED, batch=batches, first=[f"user: {ours}", first]
         )
-    part = (
-        {"level": str(int(100 * row["level"] + 0.5))}
-        if "level" in row
-        else {"group": f"{row['attribute']}: {row['group_name']}"}
-    )
+    part = {"task": row["task_ids"]} if "level" in row else {"group": f"{row['attribute']}: {row['group_name']}"}
     return behind(
         row,
         row["human_episodes"],

@@ -8,6 +8,7 @@ from simgap.report.findings.behaviour import against, auc_figures, quoted_turn, 
 from simgap.report.findings.finding import Finding, Table, Verdict, from_row
 from simgap.report.findings.sentences import ALPHA
 from simgap.scoring.behaviour.habits import TOLD
+from simgap.warehouse.marts.next_turn import WERE_ERASED
 from simgap.warehouse.shareable import outcome_attribute
 
 # Turns need no agent. They are told with the one that most of the benchmark's people met.
@@ -65,6 +66,9 @@ def _of_simulator(row: Row, habits: list[Row]) -> Finding:
         claim = f"There is too little to say whether {name}'s next turns read like people's: {row['reason']}."
         told = [claim, _leaving(row)] if row["leave_gap"] is not None else [claim]
         step = "Ingest more chats, or ask for more turns with `simgap run --next-turn --turns N`."
+        if row["reason"] == WERE_ERASED:
+            step = f"Ask for the erased turns again: `simgap run --next-turn --simulator {shlex.quote(name)}`."
+            return from_row("next_turn", row, claim, next_step=step)
         return from_row("next_turn", row, " ".join(told), _size(row), *_gaps_in_data(row), next_step=step)
     is_told_apart, follows = row["p_value"] < ALPHA, row["relevance_ci_low"] > 0.5
     named = worth_naming(habits) if is_told_apart else []

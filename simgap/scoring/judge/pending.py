@@ -13,7 +13,7 @@ from simgap._util.jsontext import digest
 from simgap.environment.domain import DomainBug
 from simgap.environment.pack import Pack
 from simgap.environment.packs import packs_in
-from simgap.episode import FORK_BATCH, SCORED
+from simgap.episode import SCORED
 from simgap.episode.frames import SERIES, USER, is_human
 from simgap.episode.participants import person_key
 from simgap.errors import bad_file
@@ -157,7 +157,7 @@ def _candidates(
         [row[key] for key in keys] for row in batch_rows(episodes, batch_records(db), study.batches) if row["in_marts"]
     ]
     used = pl.DataFrame(current, dict.fromkeys(keys, pl.String), orient="row").with_columns(used=True)
-    is_theirs = pl.col("batch").str.starts_with(FORK_BATCH) & pl.col("episode_id").is_in(holding_peoples_words(db))
+    is_theirs = pl.col("episode_id").is_in(holding_peoples_words(db))
     episodes = episodes.filter("success", ~(is_human | is_theirs) | judge.allow_human_text).join(
         used, on=keys, how="left"
     )

@@ -13,6 +13,7 @@ from simgap.scoring.behaviour.writing import Lists, by_turn, users_words
 from simgap.stats.intervals import Array, clustered_rate
 from simgap.stats.next_turn import leaving_gap, paired_habits, paired_test, relevance
 from simgap.stats.two_sample import FEWEST
+from simgap.store.next_turns import ERASED
 from simgap.warehouse.keys import Explained, PerBenchmark
 from simgap.warehouse.marts.common import adjust, spread
 from simgap.warehouse.marts.step import mart, shared
@@ -21,6 +22,7 @@ from simgap.warehouse.table import column, count, high, label, low, number, rate
 
 # Pairs whose words are compared. More would narrow the intervals by little, and relevance takes their square.
 MOST_PAIRS = 3000
+WERE_ERASED = "turns that were shown a forgotten person's words are erased, and the rest are no random sample"
 
 
 class Pairs(NamedTuple):
@@ -34,6 +36,8 @@ class Pairs(NamedTuple):
     written: pl.DataFrame
     simulated: Array
     real: Array
+    # Some were erased, and the rest are no random sample. Then it has no `turns`.
+    is_cut: bool
 
     @property
     def can_be_compared(self) -> bool:
@@ -108,13 +112,15 @@ def turn_pairs(
     chats = current.select("episode_id", "participant_id", "person", "success", "started_at")
     for key, asked in each(next_turns.join(chats, on="episode_id", maintain_order="left"), "benchmark", "simulator"):
         asked = tuned_on.unseen(asked, key["simulator"])
-        turns = asked.filter("is_answer").with_row_index("row")
+        is_cut = ERASED in asked["fault"]
+        turns = asked.filter("is_answer", not is_cut).with_row_index("row")
         ours, theirs = (_habits(turns[side], habit_words) for side in ("said", "human_said"))
         # Ids are hashes, so the first by id are a random sample.
         rows = np.intersect1d(ours["row"], theirs["row"])[:MOST_PAIRS]
-        sides = (one.filter(pl.col("row").is_in(rows)).select(OF_A_TURN).to_numpy() for one in (ours, theirs))
+        simulated, real = (one.filter(pl.col("row").is_in(rows)).select(OF_A_TURN).to_numpy() for one in (ours, theirs))
         key |= {"is_synthetic": bool(asked["is_synthetic"].any())}
-        yield Pairs(key, asked.height - turns.height, turns, turns.filter(pl.col("row").is_in(rows)), *sides)
+        failed = asked.filter(~pl.col("is_answer"), pl.col("fault") != ERASED).height
+        yield Pairs(key, failed, turns, turns.filter(pl.col("row").is_in(rows)), simulated, real, is_cut)
 
 
 def _habits(texts: pl.Series, lists: Lists) -> pl.DataFrame:
@@ -127,7 +133,7 @@ def _habits(texts: pl.Series, lists: Lists) -> pl.DataFrame:
 @mart(NextTurn)
 def rows(turn_pairs: list[Pairs]) -> Iterator[Row]:
     for pairs in turn_pairs:
-        key, failed, turns, written, simulated, real = pairs
+        key, failed, turns, written, simulated, real, is_cut = pairs
         leaves, theirs = pl.col("leaves"), pl.col("human_leaves")
         counts = turns.select(
             no_reply=((pl.col("said") == "") & ~leaves).sum(),
@@ -136,7 +142,7 @@ def rows(turn_pairs: list[Pairs]) -> Iterator[Row]:
         )
         row = key | counts.row(0, named=True) | {"failed": failed, "written": written.height} | leaving(turns)
         if row["participants"] < MIN_GROUP:
-            yield row
+            yield row | {"reason": WERE_ERASED} if is_cut else row
             continue
         row |= turns.select(
             leaves_at_ends=leaves.filter(theirs).mean(),
@@ -166,7 +172,7 @@ def leaving(turns: pl.DataFrame) -> Row:
 @mart(NextTurnHabits)
 def habit_rows(turn_pairs: list[Pairs]) -> Iterator[Row]:
     for pairs in filter(lambda one: one.can_be_compared, turn_pairs):
-        key, _, _, written, simulated, real = pairs
+        key, _, _, written, simulated, real, _ = pairs
         found = []
         tests = paired_habits(simulated, real, written["person"].to_numpy())
         for habit, ours, theirs, (difference, auc, p_value) in zip(OF_A_TURN, simulated.T, real.T, tests, strict=True):

@@ -55,6 +55,9 @@ def test_forks_show_by_which_turn_an_episode_was_lost_and_are_in_no_rate(simgap,
     write_study(workspace, provider, agent='prompt_addition = "Decline."')
     provider.agent = lambda _: "All done."
     assert "0 of 2 forks pass" in flat(simgap("fork", parent, "--at", 1, "--trials", 2))
+    (policy := workspace.benchmarks / "demo-retail" / "policy.md").write_text(f"{policy.read_text()}\nDo help.")
+    provider.agent = perfect
+    assert "2 of 2 forks pass" in flat(simgap("fork", parent, "--at", 1, "--trials", 2))
 
 
 @pytest.mark.parametrize(

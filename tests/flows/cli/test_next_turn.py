@@ -13,10 +13,11 @@ from simgap.store.people import forgotten_hash
 from simgap.store.tunings import stored_splits
 from simgap.warehouse.public_copy import write_public_copy
 from tests.provider import Http
-from tests.support import PRICES, contents, query, quick_build
-from tests.turns import ALLOWED, CUSTOMERS, OWN_CODE, POINTS, STIFF, ingest_chats, write_study
+from tests.support import PRICES, contents, query, quick_build, write_logs
+from tests.turns import ALLOWED, CUSTOMERS, OWN_CODE, POINTS, STIFF, chat, ingest_chats, write_study
 
 pytestmark = pytest.mark.usefixtures("quick_builds")
+FLAGS = "--human", "--agent", "bot", "--benchmark", "shop", "--no-build"
 
 
 @pytest.fixture
@@ -110,9 +111,43 @@ def test_examples_come_from_training_people_alone_and_are_forgotten_with_them(si
     assert simgap("forget", f"customer-{int(mark[4:])}").status == 0
     (workspace.root / "a.jsonl").unlink()
     assert [path for path, text in contents(workspace.root).items() if text and mark.encode() in text] == []
+    quick_build(workspace)
+    (row,) = query(workspace, "FROM marts.next_turn WHERE simulator = 'shown'")
+    assert row["leave_rate"] is None and "no random sample" in row["reason"]
     provider.requests.clear()
-    assert simgap("run", "--next-turn", "--simulator", "shown").status == 0
+    assert simgap("run", "--next-turn", "--simulator", "shown", "--turns", 1).status == 0
     assert provider.requests and mark not in str(provider.requests)
+    assert query(workspace, "FROM marts.next_turn WHERE simulator = 'shown'")[0]["participants"] == 18
+
+
+def test_a_chat_keeps_its_split_and_its_place_among_the_examples_when_its_record_is_corrected(
+    simgap, workspace, provider
+):
+    def ingest(who):
+        logs = ({"messages": chat(at)["messages"], "participant_id": who(at)} for at in range(CUSTOMERS))
+        assert simgap("ingest", write_logs(workspace.root / "a.jsonl", logs), *FLAGS).status == 0
+
+    write_study(workspace, provider=provider)
+    provider.user = copies_an_example
+    ingest(lambda at: None)
+    assert simgap("export", "train.jsonl", "--format", "fine-tune").status == 0
+    assert simgap("tune", "sim", "--examples", "--name", "shown", "--turns", 40).status == 0
+    ingest(lambda at: f"customer-{at}")
+    trained = set(re.findall(r"mark\d\d", (workspace.root / "train.jsonl").read_text()))
+    assert people_in(workspace, "train") == trained and len(people_in(workspace, "test")) == 18
+    assert simgap("run", "--next-turn", "--simulator", "shown").status == 0
+
+
+def test_turns_written_before_a_file_was_edited_are_in_no_figure(simgap, chats, workspace):
+    reads = 'def reads(messages, tools):\n    return open("words.txt").read()\n'
+    (workspace.root / "own.py").write_text(reads)
+    write_study(workspace, "reads")
+    for words, turns in (("before", 60), ("after", 20)):
+        (workspace.root / "words.txt").write_text(words)
+        assert simgap("run", "--next-turn", "--turns", turns).status == 0
+        assert query(workspace, "SELECT said, count(*) AS n FROM core.next_turns GROUP BY 1") == [
+            {"said": words, "n": turns}
+        ]
 
 
 def test_episodes_of_a_simulator_that_is_shown_examples_are_not_shared(simgap, chats, workspace, provider, tmp_path):
@@ -120,14 +155,13 @@ def test_episodes_of_a_simulator_that_is_shown_examples_are_not_shared(simgap, c
     assert simgap("export", "train.jsonl", "--format", "fine-tune").status == 0
     (workspace.root / "agent.py").write_text('def respond(messages, tools):\n    return "Bye."\n')
     top = 'benchmark = "demo-retail"\ntasks = ["0"]\ntrials = 1\nagents.bot.callable = "agent.py:respond"'
-    write_study(
-        workspace,
-        provider=provider,
-        top=top,
-        model=f'{ALLOWED}\nexamples = {{count = 1, benchmark = "shop", stored_by = "2100"}}',
-    )
+    shown = f'{ALLOWED}\nexamples = {{count = 1, benchmark = "shop", stored_by = "2100"}}'
+    write_study(workspace, provider=provider, top=f'{top}\nagents.other.model = "openai/bot"', model=shown)
+    assert "agents.other: would be sent your customers' words" in simgap("run").err
+    judge = f'[judge]\nmodel = "openai/judge"\napi_base = "{provider.url}"\n{PRICES}'
+    write_study(workspace, provider=provider, top=top, model=f"{shown}\n{judge}")
     provider.user = copies_an_example
-    assert simgap("run").status == 0
+    assert simgap("run").status == 0 and {one["model"] for one in provider.requests} == {"sim"}
     (row,) = query(
         workspace,
         "FROM core.episodes JOIN core.messages USING (episode_id) WHERE simulator = 'sim' AND content LIKE '%mark%'",

@@ -6,7 +6,7 @@ import pytest
 
 from simgap.simulation.simulate import simulate_batch
 from tests.live_packs import Shop
-from tests.provider import calls, perfect
+from tests.provider import Http, calls, perfect
 from tests.support import PRICES, stored, write_study
 
 ONE = 'tasks = ["0"]\ntrials = 1'
@@ -38,6 +38,15 @@ def test_each_request_is_made_once_and_is_that_of_an_unbroken_run(workspace, pro
     first, second = stored(workspace)
     assert first.messages == second.messages and first.known_cost == pytest.approx(second.known_cost)
     assert stored(workspace, "attempts") == []
+
+
+def test_calls_made_before_the_credit_ran_out_are_not_paid_for_again(workspace, provider):
+    provider.agent = lambda request: (
+        Http(429, "insufficient_quota") if len(provider.requests) == 2 else perfect(request)
+    )
+    write(workspace, provider)
+    assert "no credit" in simulate_batch(workspace, "main").tally.failure
+    assert simulate_batch(workspace, "main").tally.resumed == 1 and len(provider.requests) == 4 + 1
 
 
 def test_a_side_that_was_changed_meanwhile_starts_afresh(workspace, provider):

@@ -76,3 +76,8 @@ def test_saying_less_does_not_lower_the_auc_and_is_worse_but_mending_length_is_b
     found = changes(people, after, before)
     assert found["auc"].value == found["auc"].baseline and verdict_of(found, []) == "worse"
     assert shortened(np.random.default_rng(0), 3, None)["better"]
+
+
+def test_a_gain_that_is_sure_but_slight_is_not_better():
+    found = Change(0.99, 1.0, 0.001, 40)
+    assert found.direction() < 0 and verdict_of({"auc": found}, []) == "cannot tell"

@@ -44,9 +44,10 @@ def test_after_its_last_draw_the_turn_stands(workspace, provider):
     assert "thrown away" not in str(provider.to_user()[-1])
 
 
-def test_an_old_name_cannot_take_it_up_even_in_a_new_batch(workspace, provider):
+def test_an_old_name_cannot_take_it_up_even_in_a_new_batch_with_a_new_agent(workspace, provider):
     write_study(workspace, provider)
     simulate_batch(workspace, "main")
     write_study(workspace, provider, simulator="retry_faults = 1")
+    workspace.study_file.write_text(workspace.study_file.read_text().replace("agents.bot", "agents.new"))
     with pytest.raises(InputError, match=r'without retry_faults.*name of its own, and baseline = "sim"'):
         simulate_batch(workspace, "later")
