@@ -36,7 +36,7 @@ docs: install
 	$(BIN)/python -m schemas.dictionary
 
 benchmarks: install
-	for name in grading attribution faults features marts commands ingest chat_ingest outcomes scale nights runner live collect view validity untidy likeness next_turn no_disparity; do \
+	for name in dollars grading attribution faults features marts commands ingest chat_ingest outcomes scale nights runner live collect view validity untidy likeness next_turn no_disparity; do \
 		echo "== $$name"; $(BIN)/python benchmarks/$$name.py; done
 
 constraints: install

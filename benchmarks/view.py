@@ -1,9 +1,10 @@
-"""`simgap view` at 100,000 episodes. Targets: 300 ms for a page, a filter or an episode, and 1 s for a search.
+"""`simgap view` at 100,000 episodes, in Chromium. Targets: 300 ms for a page, a filter or an episode; 1 s a search.
 
 It needs 8 GB of disk. Usage: view.py [FOLDER], to keep the workspace there and use it again.
 """
 
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,18 +12,18 @@ import time
 from pathlib import Path
 from statistics import median
 
-import httpx
 import msgspec
 import psutil
+from playwright.sync_api import sync_playwright
 from workload import SHARED, SIMGAP, measured, varied_results
 
-EPISODES, PEOPLE, REPEATS = 100_000, 2000, 5
+EPISODES, PEOPLE = 100_000, 2000
 FILTERS = [
-    {"agent": "agent-1"}, {"user": "people"}, {"user": "simulator:simulator-2"}, {"group": "age: 55+"},
-    {"batch": "night-3"}, {"task": "17"}, {"outcome": "failure"}, {"error": "argument_error"}, {"source": "agent"},
-    {"rule": "unconfirmed_write"}, {"agent": "agent-1", "user": "people", "group": "age: 55+", "outcome": "failure"},
+    "agents=agent-1", "user=people", "user=simulator:simulator-2", "group=age: 55%2B", "batch=night-3", "task=17",
+    "outcome=failure", "error=argument_error", "source=agent", "rule=unconfirmed_write",
+    "agents=agent-1&user=people&group=age: 55%2B&outcome=failure",
 ]  # fmt: skip
-# A word that nearly every episode has, rarer ones, one that none has, a phrase, and as many words as are allowed.
+# A word that nearly every episode has, rarer ones, one that none has, a phrase, and many words.
 SEARCHES = [
     "order",
     "keyboard",
@@ -53,41 +54,49 @@ def make_workspace(folder):
     logs.unlink()
 
 
-def report(http, name, path, requests, target):
-    """Each is asked several times, and the viewer keeps no answer."""
-    times = []
-    for asked in requests * REPEATS:
-        started = time.perf_counter()
-        http.get(path, params=asked).raise_for_status()
-        times.append((1000 * (time.perf_counter() - started), str(asked)))
-    slowest, which = max(times)
-    print(f"{name}: median {median(ms for ms, _ in times):.0f} ms, slowest {slowest:.0f} (target {target}): {which}")
+# From the change of address until the list, or the episode, is there to read.
+TIMED = """async ([view, isEpisode]) => {
+    const started = performance.now(), ready = isEpisode ? "#reader .transcript" : ".results[aria-busy=false]";
+    history.pushState(null, "", `#${view}`);
+    dispatchEvent(new PopStateEvent("popstate"));
+    do await new Promise((go) => setTimeout(go)); while (!document.querySelector(ready));
+    document.body.offsetHeight;
+    return [performance.now() - started, document.querySelector(".results li")?.dataset.episode];
+}"""
+
+
+def timed(page, view):
+    """Of all agents and batches, unless the view says otherwise."""
+    lifted = "".join(f"&{name}=*" for name in ("agents", "batch") if f"{name}=" not in view)
+    return page.evaluate(TIMED, [f"section=episodes{lifted}&{view}", "episode=" in view])
+
+
+def report(page, name, views, target):
+    times = {view: timed(page, view) for view in views}
+    if name == "A filter" and (empty := [view for view, (_, first) in times.items() if not first]):
+        sys.exit(f"No episode fits {empty}, so timing them would show nothing.")
+    slowest = max(times, key=times.get)
+    middle = median(ms for ms, _ in times.values())
+    print(f"{name}: median {middle:.0f} ms, slowest {times[slowest][0]:.0f} (target {target}): {slowest}")
+    return [first for _, first in times.values()]
 
 
 def measure(folder):
     started, command = time.perf_counter(), [SIMGAP, "-w", folder, "view", "--no-open", "--port", "0"]
-    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
         try:
-            address = next(line for line in server.stdout if line.startswith("Open ")).split()[1]
-            base, _, token = address.partition("?token=")
-
-            def with_token(request):
-                request.url = request.url.copy_add_param("token", token)
-                return request
-
-            with httpx.Client(base_url=f"{base}api/", auth=with_token, trust_env=False, timeout=300) as http:
-                first = http.get("episodes").json()
-                print(f"{first['total']:,} episodes. First page {time.perf_counter() - started:.1f} s after the start")
-                http.get("episodes", params={"q": SEARCHES[0]}).raise_for_status()
-                print(f"First search {time.perf_counter() - started:.1f} s after the start, once the text is read")
-                if empty := [one for one in FILTERS if not http.get("episodes", params=one).json()["total"]]:
-                    sys.exit(f"No episode fits {empty}, so timing them would show nothing.")
-                pages = [{"page": page} for page in (1, 2, 500, 1000, 2000)]
-                ids = [{"id": http.get("episodes", params=page).json()["rows"][0]["episode_id"]} for page in pages]
-                report(http, "A page", "episodes", pages, 300)
-                report(http, "A filter", "episodes", FILTERS, 300)
-                report(http, "An episode", "episode", ids, 300)
-                report(http, "A search", "episodes", [{"q": words} for words in SEARCHES], 1000)
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell")).new_page()
+            page.set_default_timeout(300_000)
+            page.goto(next(line for line in server.stdout if line.startswith("Open ")).split()[1])
+            page.wait_for_selector("body[data-drawn]")
+            print(f"First page {time.perf_counter() - started:.1f} s after the start")
+            timed(page, "q=first")
+            print(f"First search {time.perf_counter() - started:.1f} s after the start, once the text is read")
+            ids = report(page, "A page", [f"page={number}" for number in (1, 2, 500, 1000, 2000)], 300)
+            report(page, "A filter", FILTERS, 300)
+            report(page, "A search", [f"q={words}" for words in SEARCHES], 1000)
+            timed(page, "page=1")
+            report(page, "An episode", [f"episode={one}" for one in ids], 300)
             print(f"Memory: {server.memory_info().rss / 1e6:,.0f} MB")
         finally:
             server.terminate()

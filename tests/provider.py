@@ -81,6 +81,8 @@ class Provider:
         self.check, self.checks = passes_check, []
         # Set to answer every request in a provider's own format.
         self.native = None
+        # Further fields of each reply.
+        self.more = lambda request: {}
         self.latency, self.version, self.peak, self.requests = 0.0, "v1", 0, []
         self._busy, self._lock = 0, threading.Lock()
         provider = self
@@ -158,4 +160,4 @@ class Provider:
             "choices": [{"index": 0, "finish_reason": message.pop("finish_reason", "stop"), "message": message}],
             "usage": {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100},
         }
-        return Http(200, json.dumps(reply), raw=True)
+        return Http(200, json.dumps(reply | self.more(request)), raw=True)

@@ -6,7 +6,7 @@ from flows.cli.terminal import say
 from simgap._util.figures import dollars, listed
 from simgap.errors import SimgapError
 from simgap.models.prices import Tokens, prices_of
-from simgap.simulation.estimate import CHARACTERS_A_TOKEN
+from simgap.models.prompt_cache import CHARACTERS_A_TOKEN
 from simgap.study.workspace import Workspace
 from simgap.tuning.chat_tasks import MadeTasks
 

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from flows.cli.terminal import say, table
 from simgap._util.figures import dollars, listed
 from simgap.models.prices import prices_of
+from simgap.models.prompt_cache import CHARACTERS_A_TOKEN
 from simgap.scoring.judge.pending import OpenQuestions, judge_of
 from simgap.simulation.batch import PendingBatch, estimate_costs
-from simgap.simulation.estimate import CHARACTERS_A_TOKEN
 from simgap.simulation.next_turn import PendingTurns
 from simgap.simulation.nights import Nights
 from simgap.simulation.permission import require_permission
@@ -54,15 +54,17 @@ def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
             f"\nEstimated cost: {dollars(known)}{uncached}. "
             "Reasoning models can cost several times a typical conversation."
         )
+    _print_flex(pending, sum(costs[cell.series].flex_saving for cell in pending.missing))
     _print_budget(pending, totals)
     say("Next: `simgap check` tries each model, and the same command without --dry-run runs the batch.")
 
 
 def print_nights_estimate(workspace: Workspace, nights: Nights, pending: list[PendingBatch]) -> None:
-    rows, totals = [], list[float | None]()
+    rows, totals, saving = [], list[float | None](), 0.0
     for night in sorted(pending, key=lambda one: one.batch):
         costs = estimate_costs(workspace, night)
         each = [costs[cell.series].dollars for cell in night.missing]
+        saving += sum(costs[cell.series].flex_saving for cell in night.missing)
         totals.append(None if None in each else sum(filter(None, each)))
         basis = "its earlier episodes" if all(cost.measured for cost in costs.values()) else "a typical conversation"
         agents = listed(sorted({plan.series.agent for plan in night.planned}))
@@ -79,8 +81,25 @@ def print_nights_estimate(workspace: Workspace, nights: Nights, pending: list[Pe
     say()
     table(["night", "agents", "planned", "missing", "estimate", "based on"], rows)
     say(_UNKNOWN_TOTAL if None in totals else f"\nEstimated cost: {dollars(sum(filter(None, totals)))}.")
+    _print_flex(next(night for night in pending if night.missing), saving)
     _print_budget(pending[0], totals)
     say("Next: the same command without --dry-run fills them, the newest night first.")
+
+
+def _print_flex(pending: PendingBatch, saving: float) -> None:
+    if not saving:
+        return
+    study = pending.config.study
+    players = {one for series in pending.open_series for side in series.sides for one in study.players_of(*side)}
+    cheaper = {one: study.settings_of(*one) for one in sorted(players)}
+    cheaper = {one: its for one, its in cheaper.items() if prices_of(its, "flex") != prices_of(its, "standard")}
+    if others := [study.table_of(*one) for one, its in cheaper.items() if its.service_tier != "flex"]:
+        where = f'service_tier = "flex" under {listed(others)}{" too" * (len(others) < len(cheaper))}'
+        say(f"With {where}, it would cost up to {dollars(saving)} less than on the standard tier, and take longer.")
+    else:
+        say(
+            f"The flex tier saves up to {dollars(saving)}. A call that finds no capacity there pays the standard price."
+        )
 
 
 def _print_budget(pending: PendingBatch, totals: list[float | None]) -> None:

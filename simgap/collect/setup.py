@@ -63,6 +63,9 @@ def prepare(workspace: Workspace, db: Store) -> Setup:
         raise bad_file(
             workspace.study_file, "collect.tasks_each", f"is more than the plan's {len(selection.tasks)} tasks"
         )
+    # A person is waiting for each reply.
+    standard = study.agents[name].model_copy(update={"service_tier": "standard"})
+    study = study.model_copy(update={"agents": study.agents | {name: standard}})
     agent = Model("agent", name, study, workspace.root)
     if (prices := prices_of(study.agents[name])) is None:
         raise bad_file(workspace.study_file, f"agents.{name}", UNKNOWN_PRICE)

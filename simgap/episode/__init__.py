@@ -182,6 +182,8 @@ class Usage(Struct, omit_defaults=True):
     cost: float = 0.0
     unpriced_calls: int = 0
     seconds: float = 0.0
+    # Those of `calls` that the provider's cheaper tier served.
+    flex_calls: int = 0
 
     def since(self, earlier: "Usage") -> "Usage":
         return Usage(*map(operator.sub, astuple(self), astuple(earlier)))

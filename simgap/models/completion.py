@@ -20,6 +20,8 @@ class Completion(NamedTuple):
     # The study's settings that were not sent, and what was sent beyond them.
     left_out: frozenset[str] = frozenset()
     added: Mapping[str, Any] = MappingProxyType({})
+    # The provider says that its cheaper tier served it.
+    is_flex: bool = False
 
 
 class Backend(ABC):

@@ -119,6 +119,12 @@ def kind_of(error: BaseException) -> Kind:
     return "daily_quota" if wait > LONGEST_WAIT and status == 429 else "transient"
 
 
+def lacks_capacity(error: BaseException) -> bool:
+    """The tier has no room. A plain rate limit is not that, and is waited out."""
+    is_said = re.search(r"resource.?unavailable|capacity|overloaded|high demand", complaint_of(error), re.IGNORECASE)
+    return status_of(error) in (498, 503) or bool(is_said and kind_of(error) == "transient")
+
+
 def wait_asked_for(error: BaseException | None) -> float:
     """The seconds that the provider asked us to wait, in a header or in the body; or 0."""
     headers = getattr(error, "litellm_response_headers", None)

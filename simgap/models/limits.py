@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 
 from aiolimiter import AsyncLimiter
 
+from simgap.models.prompt_cache import PromptCache
 from simgap.study.settings import ModelSettings, Study
 
 
@@ -26,6 +27,7 @@ class Limits:
 
     def __init__(self, study: Study, settings: ModelSettings, workers: int = 1) -> None:
         at_once, per_minute = strictest(study, settings)
+        self.prompts = PromptCache()
         self.at_once: AbstractAsyncContextManager[object] = (
             asyncio.Semaphore(max(1, at_once // workers)) if at_once else nullcontext()
         )

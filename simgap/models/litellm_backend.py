@@ -4,17 +4,18 @@ import copy
 import re
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from simgap._util.jsontext import Record
 from simgap.environment.context import Context
 from simgap.models import requests
 from simgap.models.catalogue import load_litellm, model_info, route_of
 from simgap.models.completion import Backend, Completion, completion_of
-from simgap.models.failures import CallFailed, complaint_of, kind_of
+from simgap.models.failures import CallFailed, complaint_of, kind_of, lacks_capacity
 from simgap.models.keys import NO_KEY, key_for, withheld_headers
-from simgap.models.prices import declared_prices
+from simgap.models.prices import declared_prices, prices_of
 from simgap.models.replies import ABORTED, FLAWED_STOPS
-from simgap.study.settings import JudgeSettings, ModelSettings
+from simgap.study.settings import JudgeSettings, ModelSettings, Tier
 
 # Ollama's own default can be 4,096 tokens, which is less than a policy and its tools.
 OLLAMA_CONTEXT = 32_768
@@ -28,7 +29,7 @@ class LiteLLMBackend(Backend):
     def __init__(self, settings: ModelSettings, folder: Path | None = None) -> None:
         self._litellm, self._settings = load_litellm(), settings
         self._provider, _ = route_of(settings)
-        self.key, self._prices = key_for(settings), declared_prices(settings)
+        self.key, self._prices = key_for(settings), cache(partial(declared_prices, settings))
         self._refused, self._dropped = requests.known_refusals(settings), requests.dropped_by_litellm(settings)
         # Retries are ours: LiteLLM's own repeat bad requests and ignore Retry-After.
         self._request: Record = {"model": settings.model, "timeout": settings.timeout, "max_retries": 0}
@@ -91,17 +92,38 @@ class LiteLLMBackend(Backend):
         if self._provider in ("anthropic", "bedrock"):
             # These adapters keep no trace of some stop reasons, so read them from the provider's own reply.
             extra["logger_fn"] = logged.append
-        response = await self._litellm.acompletion(messages=messages, **self._request | self._added | extra)
-        choice = response.choices[0]
+        response, cost, tier = await self._on_its_tier({"messages": messages} | self._request | self._added | extra)
+        choice, prices = response.choices[0], self._prices(tier)
         # LiteLLM says 0.0 for a model that it does not know, and the study's own prices come first.
-        listed = None if self._prices else response._hidden_params.get("response_cost") or None
+        listed = None if prices else cost or None
         message, usage = choice.message.model_dump(exclude_none=True), getattr(response, "usage", None)
         native = str((getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")).lower()
         if logged and (found := _STOP_REASON.findall(str(logged[-1].get("original_response")))):
             native = found[-1]
         is_flawed = native in FLAWED_STOPS or ABORTED.search(native)
-        completion = completion_of(message, response.model, usage, listed, self._prices)
-        return completion._replace(stop_reason=native if is_flawed else choice.finish_reason)
+        completion = completion_of(message, response.model, usage, listed, prices)
+        return completion._replace(stop_reason=native if is_flawed else choice.finish_reason, is_flex=tier == "flex")
+
+    async def _on_its_tier(self, request: Record) -> tuple[Any, float | None, Tier]:
+        """The response, its cost by LiteLLM's list, and the tier that served it. Without capacity nothing is billed."""
+        if self._settings.service_tier == "flex":
+            try:
+                response = await self._litellm.acompletion(**request, service_tier="flex")
+            except Exception as error:
+                if not lacks_capacity(error):
+                    raise
+            else:
+                if getattr(response, "service_tier", None) == "flex":
+                    return response, response._hidden_params.get("response_cost"), "flex"
+                # LiteLLM may price by the tier that was asked for. Only the provider's word earns the discount.
+                prices = prices_of(self._settings, "standard")
+                return (
+                    response,
+                    completion_of({}, None, getattr(response, "usage", None), None, prices).cost,
+                    "standard",
+                )
+        response = await self._litellm.acompletion(**request)
+        return response, response._hidden_params.get("response_cost"), "standard"
 
     def _require_room_and_tools(self, messages: list[Record], tools: list[Record] | None) -> None:
         """The two ways in which a call would succeed with a part of it silently missing."""

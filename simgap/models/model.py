@@ -5,6 +5,7 @@ import copy
 import random
 import re
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -112,7 +113,8 @@ class Model:
     async def _attempt(
         self, history: list[Record], tools: list[Record] | None, player: Player, meter: Meter, backend: Backend
     ) -> tuple[Completion, Reply]:
-        async with self._limits.at_once, self._limits.per_minute:
+        cached = self._limits.prompts.warmed(history[0]["content"], tools) if self.settings.model else nullcontext()
+        async with cached, self._limits.at_once, self._limits.per_minute:
             # After the wait for a place, in which others may have spent the rest. A free side may still end its turn.
             if meter.is_spent() and not _is_free(player.usage):
                 raise BudgetSpent
@@ -158,7 +160,8 @@ class Model:
     def _ending(self, kind: Kind, detail: str, complaint: str, player: Player, is_opening: bool) -> Exception:
         """Whose failure it is: the set-up's, which stops the run; nobody's; or the model's own."""
         if kind == "refused" and not self._has_answered:
-            named = [name for name in self.settings.sampling() if re.search(rf"\b{re.escape(name)}\b", complaint)]
+            given = [*self.settings.sampling(), *["service_tier"] * (self.settings.service_tier == "flex")]
+            named = [name for name in given if re.search(rf"\b{re.escape(name)}\b", complaint)]
             if ours := [name for name in named if name != "drop_params"]:
                 cause = f"it does not take the {' and '.join(ours)} that study.toml sets. Remove or change that."
             else:
@@ -192,6 +195,7 @@ def _is_free(usage: Usage) -> bool:
 def _record(player: Player, completion: Completion, seconds: float) -> None:
     usage, tokens = player.usage, completion.tokens
     usage.calls += 1
+    usage.flex_calls += completion.is_flex
     usage.input_tokens += int(tokens.input)
     usage.output_tokens += int(tokens.output)
     usage.cache_read_tokens += int(tokens.cache_read)

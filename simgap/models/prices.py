@@ -4,13 +4,16 @@ from functools import cache
 from typing import NamedTuple
 
 from simgap.models.catalogue import is_claude, load_litellm, model_info
-from simgap.study.settings import ModelSettings
+from simgap.study.settings import ModelSettings, Tier
 
 UNKNOWN_PRICE = (
     "its price is unknown, so the budget cannot be kept. Set input_cost_per_token and output_cost_per_token."
 )
 # Anthropic's prices for reading and writing its cache, as multiples of the input price.
 CLAUDE_CACHE = 0.1, 1.25
+_LISTED_AS = (
+    "input_cost_per_token", "output_cost_per_token", "cache_read_input_token_cost", "cache_creation_input_token_cost",
+)  # fmt: skip
 
 
 class Tokens(NamedTuple):
@@ -34,8 +37,11 @@ class Prices(NamedTuple):
         return sum(count * price for count, price in zip(uncached, self, strict=True))
 
 
-def prices_of(settings: ModelSettings) -> Prices | None:
-    """The study's own, or those on LiteLLM's list. Cache prices that the study leaves out keep the list's ratios."""
+def prices_of(settings: ModelSettings, tier: Tier | None = None) -> Prices | None:
+    """The study's own, or those on LiteLLM's list, for this tier or else the study's.
+
+    Prices that the study leaves out, for the cache or for the flex tier, keep the list's ratios.
+    """
     if settings.played_by == "solo":
         return Prices(0, 0, 0, 0)
     listed = {} if settings.input_cost_per_token == 0 else model_info(settings)
@@ -50,14 +56,17 @@ def prices_of(settings: ModelSettings) -> Prices | None:
         ratio = listed[name] / listed_input if listed.get(name) and listed_input else usual_ratio
         return float(read * ratio if getattr(settings, name) is None else getattr(settings, name))
 
-    ratios = CLAUDE_CACHE if is_claude(settings) else (1, 1)
-    return Prices(
-        read, written, *map(cache_price, ("cache_read_input_token_cost", "cache_creation_input_token_cost"), ratios)
-    )
+    def flex_ratio(name: str) -> float:
+        return float(listed[f"{name}_flex"] / listed[name]) if listed.get(f"{name}_flex") and listed.get(name) else 0
+
+    prices = Prices(read, written, *map(cache_price, _LISTED_AS[2:], CLAUDE_CACHE if is_claude(settings) else (1, 1)))
+    if (tier or settings.service_tier) == "flex" and (of_input := flex_ratio(_LISTED_AS[0])):
+        return Prices(*(price * (flex_ratio(name) or of_input) for price, name in zip(prices, _LISTED_AS, strict=True)))
+    return prices
 
 
-def declared_prices(settings: ModelSettings) -> Prices | None:
-    return None if settings.input_cost_per_token is None else prices_of(settings)
+def declared_prices(settings: ModelSettings, tier: Tier = "standard") -> Prices | None:
+    return None if settings.input_cost_per_token is None else prices_of(settings, tier)
 
 
 @cache

@@ -9,17 +9,15 @@ from simgap.environment.pack import Pack
 from simgap.episode import Episode, Side
 from simgap.models.catalogue import is_claude
 from simgap.models.prices import Tokens, prices_of
+from simgap.models.prompt_cache import CHARACTERS_A_TOKEN, SHORTEST_CACHED
 from simgap.simulation.config import RunConfig
 from simgap.simulation.users.prompts import user_prompt_template
 from simgap.study.cells import Series
 from simgap.study.settings import ModelSettings
 
-CHARACTERS_A_TOKEN = 4
 # Calls, tokens of conversation sent over all those calls, and tokens written: the means of 1,206
 # recorded tau1 episodes. Reasoning tokens are not in them.
 TYPICAL: dict[Side, tuple[float, float, float]] = {"agent": (13.7, 22_300, 1_440), "user": (7.9, 7_700, 240)}
-# Providers cache no shorter prompt.
-SHORTEST_CACHED = 1024
 
 
 class EpisodeCost(NamedTuple):
@@ -30,6 +28,8 @@ class EpisodeCost(NamedTuple):
     # The earlier episodes that it rests on.
     measured: int
     unpriced: tuple[Side, ...] = ()
+    # What it would cost less with every model that has a flex tier on it, than with all on the standard one.
+    flex_saving: float = 0.0
 
 
 def episode_cost(config: RunConfig, series: Series, earlier: Sequence[Episode]) -> EpisodeCost:
@@ -39,33 +39,38 @@ def episode_cost(config: RunConfig, series: Series, earlier: Sequence[Episode]) 
         costs = [episode_cost(config, series._replace(simulator=member), ()) for member in mix]
         if unknown := next((cost for cost in costs if cost.unpriced), None):
             return unknown
-        expected = fmean([cost.dollars or 0 for cost in costs], list(mix.values()))
-        uncached = fmean([cost.uncached_dollars or 0 for cost in costs], list(mix.values()))
-        return EpisodeCost(expected, uncached, 0)
+        weights = list(mix.values())
+        expected = fmean([cost.dollars or 0 for cost in costs], weights)
+        uncached = fmean([cost.uncached_dollars or 0 for cost in costs], weights)
+        return EpisodeCost(expected, uncached, 0, (), fmean([cost.flex_saving for cost in costs], weights))
     instruction = fmean(len(task.instruction) for task in pack.tasks.values())
     prompts: dict[Side, float] = {
         "agent": agent_prompt_size(pack),
         "user": len(user_prompt_template(pack, study.simulators[series.simulator])) + instruction,
     }
-    dollars, saved, unpriced = 0.0, 0.0, []
+    dollars, cache_saving, flex_saving, unpriced = 0.0, 0.0, 0.0, []
     for side, name in series.sides:
         settings, used = study.settings_of(side, name), [episode.players[side].usage for episode in earlier]
+        counts = [Tokens(u.input_tokens, u.output_tokens, u.cache_read_tokens, u.cache_write_tokens) for u in used]
+        tokens = (
+            Tokens(*map(fmean, zip(*counts, strict=True))) if used else typical_tokens(side, prompts[side], settings)
+        )
+        standard, flex = (prices_of(settings, tier) for tier in ("standard", "flex"))
+        saving = standard.cost(tokens) - flex.cost(tokens) if standard and flex else 0.0
+        flex_saving, is_flex = flex_saving + saving, settings.service_tier == "flex"
         if used and not any(usage.unpriced_calls for usage in used):
-            dollars += fmean(usage.cost for usage in used)
-        elif (prices := prices_of(settings)) is None:
+            # Those may have been on the other tier.
+            were_flex = sum(usage.flex_calls for usage in used) / max(1, sum(usage.calls for usage in used))
+            change = were_flex if not is_flex else 0 if were_flex else -1
+            dollars += max(0.0, fmean(usage.cost for usage in used) + change * saving)
+        elif (prices := flex if is_flex else standard) is None:
             unpriced.append(side)
         else:
-            counts = [Tokens(u.input_tokens, u.output_tokens, u.cache_read_tokens, u.cache_write_tokens) for u in used]
-            tokens = (
-                Tokens(*map(fmean, zip(*counts, strict=True)))
-                if used
-                else typical_tokens(side, prompts[side], settings)
-            )
             dollars += prices.cost(tokens)
-            saved += prices.cost(Tokens(tokens.input, tokens.output)) - prices.cost(tokens)
+            cache_saving += prices.cost(Tokens(tokens.input, tokens.output)) - prices.cost(tokens)
     if unpriced:
         return EpisodeCost(None, None, len(earlier), tuple(unpriced))
-    return EpisodeCost(dollars, dollars + saved, len(earlier))
+    return EpisodeCost(dollars, dollars + cache_saving, len(earlier), (), flex_saving)
 
 
 def agent_prompt_size(pack: Pack) -> int:

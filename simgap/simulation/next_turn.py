@@ -19,13 +19,13 @@ from simgap.episode import INTERRUPTED, Episode, EpisodeOver, Message
 from simgap.errors import InputError, bad_file
 from simgap.models.failures import ModelUnusable, describe
 from simgap.models.prices import UNKNOWN_PRICE, Tokens, prices_of
+from simgap.models.prompt_cache import CHARACTERS_A_TOKEN
 from simgap.models.read_files import edited_since
 from simgap.simulation.billing import Bills
 from simgap.simulation.books import EpisodeMeter, Report
 from simgap.simulation.budget import Budget
 from simgap.simulation.config import drawn_player, models_of, simulator_settings
 from simgap.simulation.dispatcher import Dispatcher, Tally
-from simgap.simulation.estimate import CHARACTERS_A_TOKEN
 from simgap.simulation.permission import require_permission
 from simgap.simulation.points import MOST_CHATS, Chats, Point, benchmarks_of_chats, load_chats
 from simgap.simulation.simulate import Simulated

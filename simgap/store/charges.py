@@ -15,7 +15,7 @@ Purpose = Role | Literal["check"]
 
 _AMOUNTS = (
     "attempts", "answered", "calls", "retries", "input_tokens", "output_tokens",
-    "cost", "wasted_cost", "unpriced_calls", "seconds",
+    "cost", "wasted_cost", "unpriced_calls", "seconds", "cache_read_tokens", "flex_calls",
 )  # fmt: skip
 
 

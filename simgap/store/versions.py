@@ -256,9 +256,14 @@ def next_turn_tables(db: sqlite3.Connection) -> None:
         db.execute(statement)
 
 
+def discounts(db: sqlite3.Connection) -> None:
+    for column in ("cache_read_tokens", "flex_calls"):
+        db.execute(f"ALTER TABLE charges ADD COLUMN {column} INTEGER NOT NULL DEFAULT 0")
+
+
 MIGRATIONS = (
     first_tables, tuning_tables, shared_texts, batch_tables, edits_and_keyed_ids, texts_out_of_bodies, last_place,
-    reader_versions, suite_versions, next_turn_tables,
+    reader_versions, suite_versions, next_turn_tables, discounts,
 )  # fmt: skip
 
 

@@ -12,6 +12,7 @@ from simgap.episode import Role, Side
 from simgap.episode.participants import NO_ANSWER, age_band, attribute_name
 
 Topic = Literal["sources", "assertions", "fidelity"]
+Tier = Literal["standard", "flex"]
 Alert = Literal["shift", "low_coverage", "model_changed"]
 
 Persona = dict[str, str | int | float]
@@ -26,6 +27,8 @@ _NO_SECRET = {"prompt_cache_key", "eos_token", "stop_token"}
 _SECRET_VALUE = re.compile(r"^(Bearer|Basic) \S|\bsk-[\w-]{6}")
 # Set by the runner on every call.
 _OWNED = {"model", "messages", "tools", "stream", "n", "timeout", "max_retries", "num_retries", "api_base"}
+# Seconds. Providers ask for this much on their slower tier.
+FLEX_TIMEOUT = 900
 _OR_RECORDED = "or recorded = true, if its episodes are only ingested"
 
 
@@ -103,6 +106,7 @@ class ModelSettings(Section):
     cache_read_input_token_cost: NotNegative | None = None
     cache_creation_input_token_cost: NotNegative | None = None
     prompt_caching: bool = True
+    service_tier: Tier = "standard"
     concurrency: Count | None = None
     requests_per_minute: Positive | None = None
     timeout: Positive = 300
@@ -145,8 +149,16 @@ class ModelSettings(Section):
         named = {"temperature", "top_p", "max_tokens", "seed", "reasoning_effort"}
         return {**self.model_dump(include=named, exclude_none=True), **self.model_dump(mode="json")["options"]}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _waits_longer_on_flex(cls, given: Any) -> Any:
+        is_flex = isinstance(given, dict) and given.get("service_tier") == "flex"
+        return {"timeout": FLEX_TIMEOUT} | given if is_flex else given
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.service_tier == "flex" and (not self.model or "service_tier" in self.options):
+            raise ValueError("service_tier needs a model, and no service_tier among its options")
         given = [name for name in ("model", "callable", "url", "solo", "mix") if getattr(self, name, None)]
         if len(given) > 1:
             raise ValueError(f"needs either {given[0]} or {given[1]}, not both")
@@ -218,7 +230,7 @@ class SimulatorSettings(ModelSettings):
 
     def only_retries(self, other: "SimulatorSettings | None") -> bool:
         """It is `other`, but for drawing its faulty turns again."""
-        aside = {"retry_faults", "baseline", "survey", "concurrency", "requests_per_minute", "timeout"}
+        aside = {"retry_faults", "baseline", "survey", "concurrency", "requests_per_minute", "timeout", "service_tier"}
         is_alike = other is not None and self.model_dump(exclude=aside) == other.model_dump(exclude=aside)
         return bool(is_alike and self.retry_faults and other and not other.retry_faults)
 

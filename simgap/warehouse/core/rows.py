@@ -274,7 +274,8 @@ def _answers(episode: Episode) -> Iterator[tuple[str | None, ...]]:
 
 
 def _players(packs: Mapping[str, Pack], episode: Episode, attempt: int, scored: bool) -> Iterator[Row]:
-    counts = ("calls", "retries", "input_tokens", "output_tokens", "unpriced_calls", "seconds")
+    counts: tuple[str, ...] = ("calls", "retries", "input_tokens", "output_tokens", "unpriced_calls", "seconds")
+    counts += ("cache_read_tokens", "flex_calls")
     # The agent's calls with people are among the store's charges, which outlast a person being forgotten.
     for role, player in episode.players.items() if episode.simulator else ():
         yield {

@@ -5,7 +5,7 @@ import polars as pl
 from simgap.episode.frames import SERIES, Row, each
 from simgap.warehouse.keys import PerAgent
 from simgap.warehouse.marts.step import mart, shared
-from simgap.warehouse.table import column, count
+from simgap.warehouse.table import column, count, rate
 
 
 class Cost(PerAgent, name="marts.cost", grain=[*SERIES, "batch", "role"]):
@@ -24,12 +24,24 @@ class Cost(PerAgent, name="marts.cost", grain=[*SERIES, "batch", "role"]):
     retries: int = count("Calls that failed and were made again.")
     input_tokens: int = count("Tokens read, those from a provider's cache included.")
     output_tokens: int = count("Tokens written.")
+    cached_share: float = rate("The share of `input_tokens` that came from the provider's cache.")
+    flex_share: float = rate("The share of `calls` that the provider's cheaper tier served.")
     cost: float = count("Dollars. Null when any call's price is unknown.", null=True)
     known_cost: float = count("Dollars for the calls whose price is known.")
     unpriced_calls: int = count("Calls whose price is unknown.")
     wasted_cost: float = count("The part of `cost` spent on tries that are not scored, or on void rulings.", null=True)
     cost_per_episode: float = count("`cost` ÷ scored episodes.", null=True)
     mean_latency: float = count("Seconds for an answered call, without waits for limits or retries.", null=True)
+
+
+def _share(part: str, whole: str) -> pl.Expr:
+    return pl.when(pl.col(whole).sum() > 0).then((pl.col(part).sum() / pl.col(whole).sum()).clip(0, 1))
+
+
+_SHARES = (
+    _share("cache_read_tokens", "input_tokens").alias("cached_share"),
+    _share("flex_calls", "calls").alias("flex_share"),
+)
 
 
 @mart(Cost)
@@ -43,6 +55,7 @@ def rows(players: pl.DataFrame, charges: list[Row]) -> Iterator[Row]:
         .agg(
             pl.col("calls", "retries", "input_tokens", "output_tokens", "unpriced_calls", "known_cost").sum(),
             pl.col("is_synthetic").any(),
+            *_SHARES,
             model=pl.col("model").unique().sort().str.join(", "),
             attempts=pl.len(),
             episodes=scored,
@@ -76,6 +89,7 @@ def _outside_episodes(charges: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFr
     totals = charges.group_by(keys).agg(
         pl.col("attempts", "calls", "retries", "input_tokens", "output_tokens", "unpriced_calls").sum(),
         pl.col("is_synthetic").any(),
+        *_SHARES,
         model=pl.col("model").unique().sort().str.join(", "),
         known_cost=pl.col("cost").sum(),
         cost=pl.when(priced).then(pl.col("cost").sum()),
