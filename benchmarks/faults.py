@@ -1,4 +1,4 @@
-"""The rules for a simulator's faults, forks and `retry_faults`, against outside truths, for docs/faults.md.
+"""The rules for a simulator's faults, forks and `retry_faults`, against outside truths, for docs/failures.md.
 
 The labels in fault_labels.csv are model-labelled: 60 flagged turns and 30 others, drawn at random and shuffled.
 """

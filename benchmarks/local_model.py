@@ -2,7 +2,7 @@
 
     python benchmarks/local_model.py PYTHON FOLDER [fine-tune] [examples]
 
-PYTHON is one with torch and transformers, which runs small_model.py. Prints the figures of docs/next-turn.md. With the
+PYTHON is one with torch and transformers, which runs small_model.py. Prints the figures of docs/tuning.md. With the
 same folder, it goes on from where it stopped.
 """
 

@@ -40,7 +40,8 @@ def large(version, results, count):
 
 
 def slowest_query(warehouse):
-    cookbook = (Path(__file__).resolve().parents[1] / "docs" / "cookbook.md").read_text(encoding="utf-8")
+    page = (Path(__file__).resolve().parents[1] / "docs" / "warehouse.md").read_text(encoding="utf-8")
+    cookbook = page.split("\n## Cookbook\n")[1].split("\n## ")[0]
     times = []
     with connect(warehouse) as db:
         for query in re.findall(r"```sql\n(.*?)```", cookbook, re.DOTALL):

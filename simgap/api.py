@@ -1,4 +1,4 @@
-"""The Python API, which `import simgap` offers. docs/python.md describes it.
+"""The Python API, which `import simgap` offers. docs/warehouse.md describes it.
 
 `run` and `ingest` each work in a process of their own. A notebook has its own event loop, keeps modules that have
 since been edited, and may have other Prefect settings; none of that can reach the run.

@@ -19,10 +19,7 @@ PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *sorted((ROOT / "docs"
 
 # By page, each line that no test runs, and why.
 NOT_RUN = {
-    "README.md": {
-        "make test": "it is this suite",
-        "source .venv/bin/activate": "the shell's own command",
-    },
+    "README.md": {"make test": "it is this suite"},
     "docs/compare.md": {"pip install -r requirements.txt": "it needs the network, and the reader's own file"},
     "docs/limits.md": {
         "transformers serve HuggingFaceTB/SmolLM2-135M-Instruct --host 127.0.0.1 --port 8000": "it downloads a model",
@@ -77,8 +74,23 @@ def steps_in(text):
     return steps
 
 
+def headings_in(text):
+    """Each heading's anchor, depth and place in the text."""
+    found = re.finditer(r"(?ms)^ *```.*?^ *```|^(#+) ([^\n]+)", text)
+    return [
+        (re.sub(r"[^\w -]", "", one[2].lower()).replace(" ", "-"), len(one[1]), one.start()) for one in found if one[1]
+    ]
+
+
 def text_of(page):
-    return (ROOT / page).read_text(encoding="utf-8")
+    """A whole page, or for `PAGE#ANCHOR` that section with its subsections."""
+    path, _, anchor = page.partition("#")
+    text = (ROOT / path).read_text(encoding="utf-8")
+    if not anchor:
+        return text
+    headings = headings_in(text)
+    ((depth, start),) = ((depth, at) for name, depth, at in headings if name == anchor)
+    return text[start : next((at for _, other, at in headings if at > start and other <= depth), None)]
 
 
 def lines_of(page):
@@ -92,11 +104,12 @@ def schedule_line():
 
 
 def lines_to_type(page):
-    return [line for line in lines_of(page) if line not in NOT_RUN.get(page, ()) and not line.startswith(RUN_ELSEWHERE)]
+    not_run = NOT_RUN.get(page.partition("#")[0], ())
+    return [line for line in lines_of(page) if line not in not_run and not line.startswith(RUN_ELSEWHERE)]
 
 
 class Reader:
-    """Does what a page says, from top to bottom. Every command must exit with 0, and print what the page shows."""
+    """Does what a page or section says, in order. Every command must exit with 0, and print what the page shows."""
 
     def __init__(self, page, simgap, monkeypatch):
         self.page, self._simgap, self._monkeypatch = page, simgap, monkeypatch

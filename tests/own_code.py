@@ -32,7 +32,7 @@ class OwnStudy:
     def write(self, agent=None, customer=None, top='tasks = ["extend"]\ntrials = 1', agents=None, simulators=None):
         """Each side is the tutorial's, unless its code or its settings are given."""
         for name, code in (("agent.py", agent), ("customer.py", customer)):
-            (self.workspace.root / name).write_text(textwrap.dedent(code or file_in("tutorial.md", name)))
+            (self.workspace.root / name).write_text(textwrap.dedent(code or file_in("own-code.md", name)))
         agents = agents or 'callable = "agent.py:Agent"'
         simulators = simulators or 'callable = "customer.py:Customer"\npersona = { style = "chatty" }'
         retries = "[retries]\nattempts = 3\nfirst_wait = 0.01"

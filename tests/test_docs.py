@@ -7,7 +7,7 @@ from schemas.dictionary import dictionary
 from simgap.scoring.attribution.source import RULES
 from simgap.study import settings
 from simgap.study.load import load_study
-from tests.manual import PAGES
+from tests.manual import PAGES, headings_in
 from tests.support import ROOT
 
 
@@ -55,8 +55,7 @@ def test_links_between_pages_lead_somewhere():
 
 def test_links_to_a_section_find_its_heading():
     def anchors(path):
-        text = re.sub(r"```.*?```", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
-        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.+)", text)}
+        return {anchor for anchor, _, _ in headings_in(path.read_text(encoding="utf-8"))}
 
     links = [(path, *link) for path in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", prose(path))]
     assert len(links) > 10

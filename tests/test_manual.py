@@ -1,6 +1,6 @@
 """Every command in the manual's fenced blocks is run, or is listed in `NOT_RUN` with the reason.
 
-Each page has a test, which sets up what the page takes as given. Models and downloads are mocks on loopback.
+Each page or section has a test, which sets up what it takes as given. Models and downloads are mocks on loopback.
 """
 
 import csv
@@ -62,7 +62,7 @@ def reader(request, simgap, provider, tmp_path, monkeypatch):
 
 @pytest.fixture
 def quick_builds():
-    """Without a build's checks and its report, which take half its time. The README and the tutorial have both."""
+    """Without a build's checks and its report, which take half its time. The tutorial has both."""
     with leaving_out(comments=True):
         yield
 
@@ -98,7 +98,7 @@ def demo(reader, simgap, quick_builds, demo_home, tmp_path, monkeypatch):
             patch.setattr("tasks.demo.study_text", lambda: small.replace("fidelity_sample = 30", "fidelity_sample = 1"))
             for name, size in sizes.items():
                 patch.setattr(f"simgap.demo.population.{name}", size)
-            (first := Reader("docs/demo.md", simgap, patch)).follow()
+            (first := Reader("docs/demo.md#run-the-demo", simgap, patch)).follow()
         (demo_home / "printed.json").write_text(json.dumps([first.typed, first.printed]))
     monkeypatch.chdir(folder := shutil.copytree(made, tmp_path / "simgap-demo"))
     return Workspace(folder)
@@ -110,7 +110,8 @@ def block(page, language):
 
 def test_every_page_with_a_command_has_a_test_and_every_listed_line_is_on_its_page():
     pages = [path.relative_to(ROOT).as_posix() for path in PAGES]
-    assert {page for page in pages if lines_to_type(page)} == FOLLOWED
+    followed = Counter((part.partition("#")[0], line) for part in FOLLOWED for line in lines_to_type(part))
+    assert followed == Counter((page, line) for page in pages for line in lines_to_type(page))
     listed = [(page, line) for page, lines in NOT_RUN.items() for line in lines]
     assert [(page, line) for page, line in listed if line not in lines_of(page) or line.startswith("simgap")] == []
     elsewhere = Counter(page for page in pages for line in lines_of(page) if line.startswith(RUN_ELSEWHERE))
@@ -134,25 +135,7 @@ def test_a_command_is_found_in_any_kind_of_block():
     assert found["three"] == ["its output"]
 
 
-@follows("README.md")
-def test_the_readmes_own_study_runs_as_it_is_written(reader, empty_folder, retail_upstream, provider):
-    def bring_people():
-        write_logs(Path("people.jsonl"), [log(0, participant_id="P1")])
-        Path("people.csv").write_text("participant_id,age\nP1,30\n")
-
-    def name_the_models():
-        write_study(study := Workspace(Path()), provider)
-        named = (
-            study.study_file.read_text().replace("agents.bot", "agents.gpt-4o").replace("demo-retail", "tau1-retail")
-        )
-        study.study_file.write_text(named)
-
-    reader.before = {"simgap ingest": bring_people, "simgap check": name_the_models}
-    reader.follow()
-    assert "gpt-4o" in reader.out("simgap sql")
-
-
-@follows("docs/tutorial.md")
+@follows("docs/own-code.md#tutorial")
 def test_the_tutorial_leads_from_a_new_pack_to_a_report_in_under_100_lines(reader, empty_folder):
     reader.follow()
     assert sum(len(text.splitlines()) for _, text in blocks_in(text_of(reader.page))) < 100
@@ -161,7 +144,7 @@ def test_the_tutorial_leads_from_a_new_pack_to_a_report_in_under_100_lines(reade
     assert "extend_rental" in (empty_folder / "report" / "index.html").read_text(encoding="utf-8")
 
 
-@follows("docs/backends.md")
+@follows("docs/packs.md#a-real-backend")
 def test_a_newcomer_gets_from_a_live_pack_to_a_gate_that_catches_a_tenfold_refund(reader, empty_folder):
     reader.statuses["simgap compare"] = 1
     reader.follow()
@@ -189,7 +172,12 @@ def test_a_newcomer_gets_results_from_a_file_and_real_ones_from_one_download(
         assert "200 unchanged" in simgap("download", "gpt-4o-airline", "--no-build").out
         assert Files.seen == []
 
+    def bring_people():
+        write_logs(Path("people.jsonl"), [log(0, participant_id="P1")])
+        Path("people.csv").write_text("participant_id,age\nP1,30\n")
+
     reader.before["simgap ingest results.json"] = lambda: shutil.copy(ROOT / "data/tau-results.json", "results.json")
+    reader.before["simgap ingest people.jsonl"] = bring_people
     reader.before["python"] = download_again
     reader.follow()
     assert "of agent my-agent with simulator gpt-4o on tau1-retail" in reader.out("simgap ingest results.json")
@@ -214,7 +202,7 @@ def test_the_first_study_with_models_is_checked_priced_and_run(reader, quick_bui
     assert api.mart("success").select("agent", "simulator", "successes").row(0) == ("support", "plain", 6)
 
 
-@follows("docs/chats.md")
+@follows("docs/chats.md#compare-a-simulator-with-your-customers")
 def test_chats_become_tasks_that_a_simulator_plays(reader, quick_builds, workspace, provider):
     write_logs(workspace.root / "chats.jsonl", map(chat, range(12)))
     (workspace.root / "agent.py").write_text(AGENT)
@@ -225,7 +213,7 @@ def test_chats_become_tasks_that_a_simulator_plays(reader, quick_builds, workspa
     assert "A classifier tells mine from people" in reader.printed["simgap run"]
 
 
-@follows("docs/next-turn.md")
+@follows("docs/tuning.md#test-next-turns")
 def test_chats_with_no_agent_end_in_a_verdict_on_a_trained_simulator(reader, quick_builds, workspace, provider):
     write_logs(workspace.root / "chats.jsonl", map(chat, range(30)))
     provider.user = lambda request: terse(random.Random(str(request))) if "ft:" in request["model"] else "Good day!"
@@ -234,7 +222,7 @@ def test_chats_with_no_agent_end_in_a_verdict_on_a_trained_simulator(reader, qui
     assert "Simulator trained:" in reader.out("simgap tune mine --test")
 
 
-@follows("docs/outcomes.md")
+@follows("docs/chats.md#outcomes")
 def test_chats_with_outcomes_give_a_verdict_on_a_simulator(reader, quick_builds, workspace, provider):
     meta = ({"topic": "parcels", "country": "Peru", "solved": at % 3 > 0} for at in range(24))
     logs = (chat(at) | {"created_at": "2026-03-01", "meta": one} for at, one in enumerate(meta))
@@ -253,7 +241,7 @@ def test_chats_with_outcomes_give_a_verdict_on_a_simulator(reader, quick_builds,
     assert query(workspace, block(reader.page, "sql"))[0]["mean"] == pytest.approx(2 / 3)
 
 
-@follows("docs/chat-logs.md")
+@follows("docs/chats.md#formats")
 def test_the_example_logs_are_read_by_the_commands_beside_them(reader, quick_builds, workspace):
     Path("threads.jsonl").write_text(block(reader.page, "json"))
     Path("logs").mkdir()
@@ -266,7 +254,9 @@ def test_the_example_logs_are_read_by_the_commands_beside_them(reader, quick_bui
 
 @follows("docs/privacy.md")
 def test_a_chat_is_redacted_and_its_customer_erased(reader, quick_builds, workspace):
-    Path("chats.csv").write_text(block("docs/chat-logs.md", "csv").replace("my lamp", "ORD-123456 for ana@example.org"))
+    Path("chats.csv").write_text(
+        block("docs/chats.md#formats", "csv").replace("my lamp", "ORD-123456 for ana@example.org")
+    )
     reader.follow()
     assert "where is [redacted] for [email]" in reader.out("simgap sql")
     assert stored(workspace) == []
@@ -326,7 +316,7 @@ def test_past_nights_are_backfilled(reader, quick_builds, workspace, provider):
     assert len(query(workspace, "FROM marts.history WHERE simulator = 'newcomer' AND complete")) == 2
 
 
-@follows("docs/demo.md")
+@follows("docs/demo.md#run-the-demo")
 def test_the_demo_makes_the_folder_that_the_guides_use(reader, demo, demo_home):
     reader.typed, reader.printed = json.loads((demo_home / "printed.json").read_text())
     assert "SYNTHETIC DATA" in reader.out("simgap demo") and demo.warehouse.exists()
@@ -341,13 +331,13 @@ def test_the_example_files_fit_the_demo(reader, demo, monkeypatch):
     assert query(demo, "FROM marts.success WHERE simulator = 'example' AND is_synthetic")
 
 
-@follows("docs/report.md")
+@follows("docs/demo.md#read-the-results")
 def test_the_report_is_written_and_the_viewer_opens_two_of_the_demos_episodes(reader, demo):
     reader.follow()
     assert (demo.report / "index.html").exists() and "&beside=" in reader.out("simgap view ")
 
 
-@follows("docs/explaining.md")
+@follows("docs/failures.md#find-the-source")
 def test_failures_are_listed_judged_and_labelled(reader, demo):
     def fill_in():
         with Path("sample.csv").open(encoding="utf-8-sig", newline="") as file:
@@ -361,7 +351,7 @@ def test_failures_are_listed_judged_and_labelled(reader, demo):
     assert "labelled failures, and agreed on" in reader.out("simgap labels import")
 
 
-@follows("docs/faults.md")
+@follows("docs/failures.md#catch-the-simulators-own-faults")
 def test_faults_are_listed_and_an_episode_is_forked(reader, demo):
     (row,) = query(
         demo, "FROM core.episodes WHERE simulator = 'hasty' AND NOT success AND user_turns > 3 ORDER BY 1 LIMIT 1"
@@ -371,7 +361,7 @@ def test_faults_are_listed_and_an_episode_is_forked(reader, demo):
     assert "No rows" not in reader.out("simgap sql") and "of 5 forks pass" in reader.out("simgap fork")
 
 
-@follows("docs/tuning.md")
+@follows("docs/tuning.md#tune-a-simulator")
 def test_the_demos_simulators_are_blended(reader, demo):
     reader.follow()
     assert (demo.tuned / "blend" / "simulator.toml").exists() and query(demo, "FROM marts.tuning WHERE split = 'test'")
@@ -383,15 +373,9 @@ def test_a_study_is_planned_by_level(reader, demo):
     assert "A disparity of 10 points among 2 groups" in reader.out("simgap plan") and demo.plan_file.exists()
 
 
-@follows("docs/cookbook.md")
-def test_a_query_runs_from_the_command_line(reader, demo):
-    reader.follow()
-    assert "demo-agent" in reader.out("simgap sql")
-
-
 @follows("docs/warehouse.md")
 def test_the_warehouse_is_queried_and_exported(reader, demo):
     reader.values["8f9018f58b"] = query(demo, "FROM core.episodes")[0]["episode_id"][:10]
     reader.follow()
-    assert "Verdict: " in reader.out("simgap show")
+    assert "demo-agent" in reader.out('simgap sql "FROM') and "Verdict: " in reader.out("simgap show")
     assert all(map(Path.exists, map(Path, ("marts/success.parquet", "shared.duckdb", "runs", "episodes.jsonl.gz"))))

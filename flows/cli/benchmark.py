@@ -181,7 +181,7 @@ def _print_changes(old: Pack, new: Pack) -> None:
     found = [f"{len(ids):,} {kind} ({listed(ids, 6)})" for kind, ids in kinds.items() if ids]
     say(f"  Tasks: {'; '.join(found) or 'none has changed'}. Stored episodes keep the version that they ran on.")
     if any(old.tasks[task_id] == new.tasks[task_id] for task_id in kinds["changed"]):
-        say("  A task also changes with the policy, the data, and a live pack's checks: see docs/suites.md.")
+        say("  A task also changes with the policy, the data, and a live pack's checks: see docs/packs.md.")
 
 
 def _list_weak_tasks(pack: Pack) -> None:

@@ -26,7 +26,7 @@ _GENERATED = re.compile(
 )
 _WRITES_ELSEWHERE = (
     "its ground truth ran {}, and `db` is as it was. If your tools write to a database or a service of their own, that "
-    "write was real, and replay would repeat it: make the pack live with @simgap.backend (see docs/backends.md, or "
+    "write was real, and replay would repeat it: make the pack live with @simgap.backend (see docs/packs.md, or "
     "`simgap benchmark new --live`). Nothing more was run. Otherwise, start with a task whose writes change `db`."
 )
 _EXAMPLES: Record = {"string": "unknown", "integer": 1, "number": 1, "boolean": True, "array": [], "null": None}

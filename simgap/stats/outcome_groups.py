@@ -1,4 +1,4 @@
-"""An outcome's mean in each group, and whether a group differs from the rest. docs/outcomes.md has the method."""
+"""An outcome's mean in each group, and whether a group differs from the rest. docs/methods.md has the method."""
 
 import math
 from collections.abc import Sequence

@@ -23,6 +23,7 @@ from simgap.tuning.mix import blended
 from simgap.tuning.request import Request
 from simgap.warehouse.marts.registry import MARTS
 from tests.browsing import DESKTOP, drawn, follow_every_link, found, overflows, viewing, visit
+from tests.manual import text_of
 from tests.support import ROOT, SIMGAP, query
 
 MAIN = "WHERE agent = 'demo-agent'"
@@ -90,7 +91,7 @@ def test_the_readme_shows_what_it_prints(demo):
 
 
 def test_the_cookbooks_queries_return_rows(demo):
-    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "cookbook.md").read_text(), re.DOTALL)
+    queries = re.findall(r"```sql\n(.*?)```", text_of("docs/warehouse.md#cookbook"), re.DOTALL)
     assert len(queries) >= 12
     assert [sql for sql in queries if not query(demo[0], sql)] == []
 
@@ -99,7 +100,7 @@ def test_the_python_examples_run_and_give_the_warehouses_own_figures(demo, tmp_p
     (tmp_path / "simgap-demo").symlink_to(demo[0].root)
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)), names)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text_of("docs/warehouse.md#python"), re.DOTALL)), names)
     for name, figures in (("calibration", ("ece", "p_value_raw", "gap_ci_low")), ("corrected_success", ("ci_low",))):
         published, ours = names["simgap"].mart(name, "simgap-demo").filter(agent="demo-agent"), names["marts"][name]
         assert ours.schema == published.schema

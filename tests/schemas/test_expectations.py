@@ -51,5 +51,5 @@ def test_a_store_that_has_lost_episodes_does_not_replace_the_warehouse(workspace
 
 
 def test_every_suite_is_documented():
-    page = (ROOT / "docs" / "checks.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "warehouse.md").read_text(encoding="utf-8")
     assert [suite.name for suite in suites() if f"| `{suite.name}` |" not in page] == []

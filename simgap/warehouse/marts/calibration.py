@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from simgap.episode.frames import GROUP, SERIES, Row
 from simgap.episode.participants import TOO_FEW
@@ -136,11 +135,8 @@ class CalibrationLevels(Compared, name="marts.calibration_levels", grain=[*SERIE
 
 
 @mart(CalibrationLevels, from_outcomes=True)
-def level_rows(pairings: list[_Pairing], current: pl.DataFrame) -> Iterator[Row]:
-    ids = dict(current.select("task", "task_id").unique().rows())
-    for row in (row for pairing in pairings for row in pairing.levels):
-        tasks = row.pop("task_numbers", ())
-        yield row | {"task_ids": [ids[task] for task in tasks if row["attribute"] == "all"]}
+def level_rows(pairings: list[_Pairing]) -> Iterator[Row]:
+    return (row for pairing in pairings for row in pairing.levels)
 
 
 @shared
@@ -169,7 +165,7 @@ def pairings(
                 turns[who] = turn_of(matched)
             key = panel.key | runs.source | {"simulator": runs.name, "batch": ", ".join(basis.batches)}
             key |= {"levels_from": (reference or runs).name} | merged(runs.source, (reference or runs).source)
-            found = [pairing for group in matched.groups if (pairing := _pair(key, comparison, group))]
+            found = [pairing for group in matched.groups if (pairing := _pair(key, comparison, group, panel.task_ids))]
             # Everyone is one question. The groups are many, and share their chance of a false finding.
             for family in (found[:1], found[1:]):
                 groups, tests = [one.group for one in family], [one.tests for one in family]
@@ -202,7 +198,7 @@ def _withhold_levels(levels: list[Row], given: Verdicts, turn: Turn | None) -> N
             level |= {"direction": None, "p_value": None, "reason": doubt}
 
 
-def _pair(key: Row, comparison: Comparison, group: Group) -> _Pairing | None:
+def _pair(key: Row, comparison: Comparison, group: Group, task_ids: list[str]) -> _Pairing | None:
     if (tests := comparison.tests(group.people)) is None:
         return None
     (people, calibration, _, on_benchmark, *_), runs = tests, comparison.trials
@@ -234,7 +230,7 @@ def _pair(key: Row, comparison: Comparison, group: Group) -> _Pairing | None:
         "ece_excess": calibration.ece - calibration.floor,
         "p_value_raw": max(one.calibration.p_value for one in readings),
     }
-    by_level = [key | found for found in _levels(group, tests, predicted, level)]
+    by_level = [key | found for found in _levels(group, tests, predicted, level, task_ids)]
     adjust(by_level, "p_value_raw", "p_value")
     for found in by_level:
         # With errors as failures the tasks fall in other levels, so there it is ECE as a whole that must be off.
@@ -245,15 +241,15 @@ def _pair(key: Row, comparison: Comparison, group: Group) -> _Pairing | None:
     return _Pairing(group, row, by_level, tests)
 
 
-def _levels(group: Group, tests: Tests, predicted: Array, level: Array) -> Iterator[Row]:
+def _levels(group: Group, tests: Tests, predicted: Array, level: Array, task_ids: list[str]) -> Iterator[Row]:
     people = tests.people
     for at, success in clustered_rates(people.success, people.task, people.person, level).items():
         here = people.where(level == at)
         row = here.sizes() | {"level": at / (LEVELS - 1), "weight": here.episodes / people.episodes}
         if group.too_small(here):
-            yield row | {"reason": TOO_FEW}
+            yield row | {"task_ids": [], "reason": TOO_FEW}
             continue
-        row["task_numbers"] = np.unique(here.task).tolist()
+        row["task_ids"] = [task_ids[task] for task in np.unique(here.task)] if group.key["attribute"] == "all" else []
         if test := tests.calibration.at_level(at):
             row |= dict(zip(("expected_human_rate", "expected_low", "expected_high"), test[0], strict=True))
             row |= {"excess_gap": test.excess_gap, "p_value_raw": test.p_value}

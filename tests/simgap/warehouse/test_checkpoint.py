@@ -11,7 +11,8 @@ from great_expectations import expectations as gxe
 from simgap.errors import InputError
 from simgap.warehouse.public_copy import write_public_copy
 from tasks.check import GateFailed
-from tests.support import ROOT, ingest, ingest_both_sides, log, query, quick_build, write_logs
+from tests.manual import text_of
+from tests.support import ingest, ingest_both_sides, log, query, quick_build, write_logs
 
 
 def add_suite(workspace, text):
@@ -20,7 +21,7 @@ def add_suite(workspace, text):
 
 
 def example(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / "checks.md").read_text(encoding="utf-8"), re.S)[-1]
+    return re.findall(rf"```{language}\n(.*?)```", text_of("docs/warehouse.md#checks"), re.S)[-1]
 
 
 def test_the_documented_suite_passes_and_then_keeps_too_little_data_from_being_published(workspace, tmp_path):
