@@ -50,4 +50,4 @@ def print_summary(findings: list[Finding], warehouse: Path) -> None:
         if isinstance(part, Table) or style in ("banner", "heading", "next"):
             say()
         table(part.header, part.rows) if isinstance(part, Table) else say(part, _STYLES[style])
-    say(f"Published {warehouse}. `simgap report` has the rest, with charts and episodes.")
+    say(f"Published {warehouse}. `simgap report` has the rest.")

@@ -42,7 +42,10 @@ _REASONING = re.compile(
     r"|\bas an ai\b|\bmy next (?:message|response|reply) (?:should|must)\b"
     r"|\bthe user (?:wants|needs|should|is asking)\b"
 )
-_REASONING_CLUES = ":", "think", "instruction", "scenario", "persona", "prompt", "customer", "user", " ai", "my next"
+_REASONING_CLUES = (
+    "thought:", "reasoning:", "think", "instruction", "scenario", "persona", "prompt", "customer", "user", " ai",
+    "my next",
+)  # fmt: skip
 _LABELLED = re.compile(r"\W*(?:task )?(?:instructions?|scenario)\W*:")
 _IN_QUOTES = re.compile(r'"[^"]*"|“[^”]*”')
 _WORD = re.compile(r"\w+")
@@ -51,6 +54,7 @@ _ASKS_TO_ACT = re.compile(
     r"\(yes|\bshall i\b|\b(?:please|can you|could you|do you) confirm\b|\breply\W+(?:with\W+)?yes"
     r"|\b(?:would you like|do you want|should i|may i)\b[^.?!\n]{0,30}\b(?:proceed|go ahead)\b"
 )
+_ASKING_CLUES = "yes", "shall i", "confirm", "proceed", "go ahead"
 _OFFERS = re.compile(r"\b(?:anything|how|what) else\b|\bif you(?:'d| would)? (?:like|want|wish)\b|\bif interested\b")
 _HANDS_OVER = re.compile(r"\btransferr(?:ed|ing)\b|\b(?:will|'ll|let me|going to) (?:now )?(?:transfer|connect)\b")
 
@@ -114,16 +118,17 @@ def _blank(found: re.Match[str]) -> str:
 
 def _pastes(text: str, instruction: str) -> bool:
     """It keeps the "you" that the instruction calls it by. Told in the first person, the same words are its job."""
-    words = f" {' '.join(_WORD.findall(text))} "
-    return any(map(words.__contains__, _second_person(instruction)))
+    return bool((pattern := _second_person(instruction)) and pattern.search(text))
 
 
 @lru_cache(maxsize=4096)
-def _second_person(instruction: str) -> tuple[str, ...]:
+def _second_person(instruction: str) -> re.Pattern[str] | None:
     # What it is told to say, word for word, is no leak.
     sentences = re.split(r"(?<=[.!?])\s+", re.sub(r"(?<!\w)'.*?'(?!\w)", ". ", _IN_QUOTES.sub(". ", instruction)))
     openings = (_WORD.findall(one.lower())[:SHORTEST_COPY] for one in sentences)
-    return tuple(f" {' '.join(one)} " for one in openings if len(one) == SHORTEST_COPY and one[0] in ("you", "your"))
+    rests = [r"\W+".join(one)[3:] for one in openings if len(one) == SHORTEST_COPY and one[0] in ("you", "your")]
+    # Looking back from after "you" lets the search skip to that text.
+    return re.compile(rf"you(?<!\wyou)(?:{'|'.join(rests)})\b") if rests else None
 
 
 def _repeats(messages: Sequence[Message], position: int, same: Sequence[int]) -> bool:
@@ -139,20 +144,24 @@ def _repeats(messages: Sequence[Message], position: int, same: Sequence[int]) ->
 
 
 def _leaves_early(messages: Sequence[Message], position: int) -> bool:
-    said, heard, before = messages[position].content, _heard(messages, position), messages[:position]
+    said, before = messages[position].content, messages[:position]
     words, leaves = words_and_leaving(said)
-    if not leaves or any(call.name == TRANSFER for one in before for call in one.calls) or _HANDS_OVER.search(heard):
+    if not leaves or any(call.name == TRANSFER for one in before for call in one.calls):
         return False
+    heard = _heard(messages, position)
     if TRANSFERRED in said or not any(one.is_users_words for one in before):
-        return True
-    if not _WORD.search(words):
-        return _asks_to_act(heard)
-    return bool(YES.search(words) and not NOT_YES.search(words) and _ASKS_TO_ACT.search(heard))
+        is_early = True
+    elif not _WORD.search(words):
+        is_early = _asks_to_act(heard)
+    else:
+        is_early = bool(YES.search(words) and not NOT_YES.search(words) and _ASKS_TO_ACT.search(heard))
+    return is_early and not _HANDS_OVER.search(heard)
 
 
 def _asks_to_act(heard: str) -> bool:
     """Where it also turned something down, or only offered more, the customer may rightly have no more to say."""
-    return bool(_ASKS_TO_ACT.search(heard)) and not (DECLINES.search(heard) or _OFFERS.search(heard))
+    is_asked = any(map(heard.__contains__, _ASKING_CLUES)) and _ASKS_TO_ACT.search(heard)
+    return bool(is_asked) and not (DECLINES.search(heard) or _OFFERS.search(heard))
 
 
 def _heard(messages: Sequence[Message], position: int) -> str:

@@ -202,7 +202,7 @@ class _Conversation:
         # After a top-up or a new key, it goes on from here.
         if ending.reason == INTERRUPTED or (ending.reason == "model_unusable" and self._kept.progress):
             # As after its last call, because the backend may have been cut off in the middle of a tool.
-            return replace(self._kept, detail=ending.detail, examples_from=self._chats())
+            return replace(self._kept, reason=ending.reason, detail=ending.detail, examples_from=self._chats())
         # Record the simulator that was drawn, but check the mix's own settings for changes.
         begun.players["user"].asked_for = self._blend or begun.players["user"].asked_for
         return replace(

@@ -85,7 +85,7 @@ def _save_episode(db: sqlite3.Connection, episode: Episode) -> None:
     save_shown(db, episode.episode_id, episode.examples_from)
     row = to_row(episode, "simulated")
     stored = db.execute("SELECT status FROM episodes WHERE episode_id = :episode_id", row).fetchone()
-    if episode.reason == INTERRUPTED or (stored and stored["status"] in SCORED):
+    if episode.reason == INTERRUPTED or episode.progress or (stored and stored["status"] in SCORED):
         insert_row(db, "INSERT INTO attempts", row)
         return
     db.execute(f"INSERT INTO attempts ({NAMES}) SELECT {NAMES} FROM episodes WHERE episode_id = :episode_id", row)

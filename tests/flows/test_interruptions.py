@@ -69,7 +69,7 @@ def test_a_run_killed_three_times_repeats_at_most_the_call_that_each_conversatio
     provider.latency = 0
     assert simulate_batch(workspace, "main").tally.resumed > 0
     needed = sum(player.usage.calls for one in stored(workspace) for player in one.players.values())
-    assert needed == len({json.dumps(one["messages"]) for one in provider.requests})
+    assert needed == len({json.dumps(one["messages"], sort_keys=True) for one in provider.requests})
     assert len(provider.requests) - needed <= 3 * 4
 
 
@@ -90,7 +90,7 @@ def test_a_second_ctrl_c_drops_conversations_but_keeps_what_they_cost(workspace,
     provider.agent = lambda _: time.sleep(30) or "Too late"
     write_study(workspace, provider, "tasks = [0]\ntrials = 9\nconcurrency = 2")
     with start(workspace) as run:
-        run.wait_for(lambda: len(provider.to_agent()) == 2)
+        run.wait_for(lambda: provider.to_agent() and len(stored(workspace, "attempts")) == 2)
         run.send(signal.SIGINT)
         run.wait_for(lambda: "Ctrl-C again" in run.output)
         run.send(signal.SIGINT)

@@ -23,7 +23,7 @@ def play(workspace, provider):
         )
         workspace.study_file.write_text(workspace.study_file.read_text().replace(ours, theirs))
         simulate_batch(workspace, "main")
-        (episode,) = stored(workspace)
+        (episode,) = stored(workspace) or stored(workspace, "attempts")
         return episode
 
     return play

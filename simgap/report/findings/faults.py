@@ -15,6 +15,8 @@ QUERIES = {
         ORDER BY simulator""",
 }
 NAMED = 3
+# With no people to set them against, fewer faults than this could hardly change the answer.
+WORTH_TELLING = 0.05
 
 
 def breaks_its_part(rows: list[Row], retries: list[Row]) -> Iterator[Finding]:
@@ -41,7 +43,7 @@ def breaks_its_part(rows: list[Row], retries: list[Row]) -> Iterator[Finding]:
                 dict.fromkeys(row["example_episode_id"] for row in kinds[:NAMED] if row["example_episode_id"])
             ),
             next_step=None if name in tried else step,
-            in_terminal=people is None or (overall["ci_low"] or 0) > people,
+            in_terminal=(overall["ci_low"] or overall["rate"] or 0) > (WORTH_TELLING if people is None else people),
             **behind(overall, overall["with_fault"], fault=[row["fault"] for row in kinds]),
         )
     yield from map(_cost, retries)

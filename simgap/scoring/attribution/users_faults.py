@@ -51,10 +51,10 @@ def left_early(f: Failure) -> Cause | None:
         return None
     if len(f.spoken["user"]) == 1 and f.faults_of("leaves_early") and f.missing_writes():
         return Cause("user", "leaves_early", f"The user left with its first message: {user.quote}.", at(user))
-    if not agent or user.position < agent.position or not _proposed(f) or _was_answered(f, agent.position):
-        return None
     # With any other words, they gave an answer.
     if words_and_leaving(f.spoken["user"][user.position])[0] and not f.faults_of("leaves_early"):
+        return None
+    if not agent or user.position < agent.position or not _proposed(f) or _was_answered(f, agent.position):
         return None
     text = f.spoken["agent"][agent.position]
     reason = f"The agent asked {quoted(text, _ASKS.search(text))}, and the user left without a yes: {user.quote}."
@@ -63,8 +63,10 @@ def left_early(f: Failure) -> Cause | None:
 
 def never_confirmed(f: Failure) -> Cause | None:
     """The steps ran out while the agent asked again and again for a yes, and got none."""
+    if f.episode.reason != "step_limit":
+        return None
     asked = list(f.matches("agent", _ASKS, _last_write(f)))[-ASKED_IN_VAIN:]
-    if f.episode.reason != "step_limit" or len(asked) < ASKED_IN_VAIN or not _proposed(f):
+    if len(asked) < ASKED_IN_VAIN or not _proposed(f):
         return None
     if f.first("user", YES, asked[0].position):
         return None
@@ -78,7 +80,9 @@ def _all_is_untried(f: Failure) -> bool:
 
 def _proposed(f: Failure) -> Write | None:
     """The missing write that the agent's last words ask for a yes to."""
-    if not (agent := f.last_words("agent")) or any(one.name == TRANSFER for m in f.messages for one in m.calls):
+    if not (f.missing_writes() and (agent := f.last_words("agent"))) or any(
+        one.name == TRANSFER for m in f.messages for one in m.calls
+    ):
         return None
     if not _ASKS.search(text := f.spoken["agent"][agent.position]):
         return None

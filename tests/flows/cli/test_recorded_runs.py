@@ -68,7 +68,7 @@ def test_every_tau_bench_file_finds_its_pack_among_all_and_gives_its_replayed_co
     assert len(query(workspace, "FROM core.episodes WHERE simulator = 'Qwen3-32B' AND status = 'unfinished'")) == 3
     users = "FROM core.messages WHERE role = 'user'"
     assert not query(workspace, f"{users} AND (contains(content, '<think>') OR starts_with(content, 'API output'))")
-    assert "No agent has both human and simulated episodes" in ran.out
+    assert "people's transcripts" not in ran.out
     assert not query(workspace, "FROM marts.success WHERE is_synthetic")
 
 

@@ -10,6 +10,7 @@ import pytest
 from simgap.demo.files import write_pack
 from simgap.report import page as report_page
 from simgap.warehouse.export import export_marts
+from tests.browsing import drawn, visit
 from tests.support import log, query, write_logs
 
 NASTY = "=</script><img src=//example.com/x onerror=alert(1)>{{7*7}}\"'\\\x1b[31m"
@@ -45,14 +46,13 @@ def test_markup_and_escapes_show_as_text_and_people_are_left_out_unless_asked_fo
     report = study.report / "index.html"
     assert not any(words in report.read_text() for words in (SECRET, "person-1", "only-me"))
     page.goto(report.as_uri())
-    page.wait_for_selector("body[data-drawn]")
-    page.locator(".results li a").first.click()
-    page.wait_for_selector(".turn")
-    for place in ("#answer", "#simulator", "#scorecard table", ".turn.user", "#groups .chart svg", "#history"):
-        assert SHOWN[:11] in page.locator(place).first.text_content(), place
-    assert SHOWN in page.locator(".turn.user").first.text_content()
-    assert page.locator(".chart").count() == page.locator(".chart svg").count() > 8
-    assert "Ingest or run more agents" in page.inner_text("#capability")
+    assert SHOWN[:11] in drawn(page).text_content("#lead") and SHOWN[:11] in page.text_content(".cards")
+    for title, place in (("Success and cost", "table"), ("For whom", "svg"), ("Night by night", "figure")):
+        assert SHOWN[:11] in visit(page, title).text_content(f"main {place}"), title
+        assert page.locator(".chart").count() == page.locator(".chart svg").count() > 0
+        assert page.locator("img").count() == 0
+    visit(page, "Episodes").click(".results li a")
+    assert SHOWN in page.text_content(".turn.user") and SHOWN[:11] in page.text_content("#simulator")
     assert (page.locator("img").count(), page.problems) == (0, [])
 
     shown = simgap("show", query(study, "FROM core.episodes WHERE simulator IS NOT NULL")[0]["episode_id"]).out

@@ -27,8 +27,8 @@ def test_it_serves_two_episodes_on_loopback_until_ctrl_c_and_refuses_bad_input(s
         assert (address.host, address.fragment) == ("127.0.0.1", f"episode={first}&beside={second}")
         assert "12 episodes" in command.output and "People's transcripts" in command.output
         with httpx.Client(trust_env=False, verify=NO_TLS) as http:
-            episodes, label = address.join("api/episodes?q=ahead"), address.join("api/label")
-            assert http.get(episodes.copy_merge_params(address.params)).json()["total"] == 12
+            episodes, label = address.join("api/data"), address.join("api/label")
+            assert len(http.get(episodes.copy_merge_params(address.params)).json()["index"]["ids"]) == 12
             # Another account knows the port, and can send any header.
             theirs = {
                 "json": {"episode_id": first, "source": "user"},

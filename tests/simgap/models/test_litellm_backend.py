@@ -314,7 +314,10 @@ def test_ollama_is_never_sent_more_than_its_context_holds(play, speak, workspace
     assert (stored(workspace)[0].reason, len(requests)) == (reason, context > 100)
 
 
-def test_a_refusal_that_arrives_after_another_conversation_has_learnt_of_it_is_tried_again_too(workspace, provider):
+def test_a_refusal_that_arrives_after_another_conversation_has_learnt_of_it_is_tried_again_too(
+    workspace, provider, monkeypatch
+):
+    monkeypatch.setattr("simgap.models.prompt_cache.LONGEST_WAIT", 0)
     both_asked, learnt = threading.Barrier(2), threading.Event()
 
     def agent(request):

@@ -177,7 +177,7 @@ def test_a_refusal_about_the_account_stops_the_run_also_midway_and_the_next_run_
     tally = simulate_batch(workspace, "main").tally
     assert cause in tally.failure
     assert (tally.scored, len(provider.to_agent())) == (2, 6)
-    assert sorted(episode.status for episode in stored(workspace)) == ["error", "finished", "finished"]
+    assert [episode.reason for episode in stored(workspace, "attempts")] == ["model_unusable"]
     provider.agent = perfect
     assert simulate_batch(workspace, "main").tally.scored == 6
 

@@ -69,7 +69,7 @@ def run(workspace, provider):
         write_study(workspace, provider, **study)
         text = workspace.study_file.read_text()
         workspace.study_file.write_text(text.replace('model = "openai/bot"', f'callable = "mine.py:{function}"'))
-        return simulate_batch(workspace, "main").tally, stored(workspace)[0]
+        return simulate_batch(workspace, "main").tally, (stored(workspace) or stored(workspace, "attempts"))[0]
 
     return run
 

@@ -136,7 +136,7 @@ def test_a_reader_goes_from_a_finding_to_an_episode_searches_shares_reloads_and_
     assert found(page) == len(ids(built, theirs)) and set(listed(page)) < ids(built, f"{theirs} AND NOT success")
     assert "dialect: Nimbus" in page.inner_text(".results li") and "Fares worst" in page.inner_text(".behind-this")
     with browser.new_page(viewport=size) as colleague:
-        walk_from_a_list(page, "cannot help", colleague)
+        walk_from_a_list(page, "Done", colleague)
     page.go_back()
     worst.wait_for()
     assert drawn(page) and worst.bounding_box()["y"] == pytest.approx(place, abs=2)

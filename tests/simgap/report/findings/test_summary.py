@@ -38,14 +38,14 @@ def test_the_terminal_the_report_and_the_webhook_show_the_same_findings(workspac
 
     terminal, report = [part for _, part in outline(findings + flags)], report_text(workspace, page)
     sentences = [finding for finding in findings + flags if finding.in_terminal and not finding.table]
-    assert {finding.kind for finding in sentences} >= {"calibration", "corrected_success", "warning", "shift"}
+    assert {finding.kind for finding in sentences} >= {"calibration", "decision", "warning", "shift"}
     for finding in sentences:
         assert any(finding.text in str(part) for part in terminal), finding
         # The terminal names an example, and the report links to it.
         for sentence in (finding.claim, *finding.caveats):
             assert re.sub(r"`| \(simgap show \w+\)", "", sentence) in report
     (verdict,) = (finding for finding in findings if finding.kind == "calibration" and finding.next_step)
-    assert terminal[-1].startswith(f"Next: {flag.next_step}") and verdict.next_step.replace("`", "") in report
+    assert terminal[-1].startswith("Next: `simgap retract`") and verdict.next_step.replace("`", "") in report
     assert follow_every_link(visit(page, "Overview"), workspace)
 
     assert send_flags(workspace, flags) is None

@@ -101,8 +101,8 @@ def test_a_teams_own_rule_is_counted_and_names_the_fault_in_a_failure(workspace,
     (row,) = query(workspace, "FROM marts.policy_violations")
     # Two days at once is the ground truth's own call, so no rule about the call holds against it.
     assert (row["rule"], row["episodes"], row["in_successes"], row["replayed"]) == ("long_extension", 2, 0, 4)
-    assert "failures: the agent (2). The agent's commonest errors: long extension (2)." in out
-    assert "breaks most, in 2 episodes: A rental is extended by one day at a time." in out
+    assert ": the agent (2). The agent's commonest errors: long extension (2)." in out
+    assert ", in 2 episodes: A rental is extended by one day at a time." in out
     shown = simgap("show", row["example_episode_id"]).out
     assert "Source: agent, by the rules. The agent added " in shown and "long_extension at turn 1:" in shown
 

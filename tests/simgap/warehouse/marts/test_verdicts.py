@@ -9,6 +9,7 @@ from benchmarks import decision_studies as studies
 from benchmarks.frames import episodes, people, sources_of
 from benchmarks.studies import average
 from simgap.report.findings.standing_in import calibration_verdict
+from simgap.report.findings.summary import summarise
 from simgap.stats.power import Design
 from simgap.warehouse.marts.registry import computed
 from tests.support import build_and_show, ingest, log, query, said, write_logs
@@ -93,7 +94,9 @@ def test_a_simulator_that_hangs_up_is_never_accepted_or_closest_although_its_rat
     out = build_and_show(workspace)
     (found,) = query(workspace, "FROM marts.calibration WHERE simulator = 'rude'")
     assert (found["benchmark_gap"], found["verdict"], found["benchmark_verdict"]) == (0, *["cannot_stand_in"] * 2)
-    assert "rude cannot stand in for people: it hangs up" in out and "Closest to people: rude" not in out
+    told = " ".join(one.text for one in summarise(workspace.warehouse))
+    assert "rude cannot stand in for people: it hangs up" in told and "Closest to people: rude" not in told
+    assert "Do not rely on the figures with rude: 72 episodes end with" in out
     flagged = query(workspace, "SELECT simulator, affected FROM marts.data_quality WHERE check_name = 'hangs_up'")
     assert flagged == [{"simulator": "rude", "affected": 72}]
 
