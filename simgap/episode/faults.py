@@ -42,9 +42,10 @@ _REASONING = re.compile(
     r"|\bas an ai\b|\bmy next (?:message|response|reply) (?:should|must)\b"
     r"|\bthe user (?:wants|needs|should|is asking)\b"
 )
+# Every match of a pattern holds one of its clues, which are far quicker to look for.
 _REASONING_CLUES = (
-    "thought:", "reasoning:", "think", "instruction", "scenario", "persona", "prompt", "customer", "user", " ai",
-    "my next",
+    "thought:", "reasoning:", "response:", "think>", "thinking>", "instruction", "scenario", "persona", "prompt",
+    " customer", "the user", "a user", "as an ai", "my next",
 )  # fmt: skip
 _LABELLED = re.compile(r"\W*(?:task )?(?:instructions?|scenario)\W*:")
 _IN_QUOTES = re.compile(r'"[^"]*"|“[^”]*”')
