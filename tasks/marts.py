@@ -8,7 +8,7 @@ from prefect import Task
 from prefect.utilities.annotations import opaque
 
 from simgap._util.progress import progress
-from simgap._util.workers import uncollected
+from simgap._util.workers import one_thread, uncollected
 from simgap.episode.frames import Frames
 from simgap.warehouse.marts.registry import MARTS, computed, in_order
 from simgap.warehouse.marts.step import Step
@@ -17,7 +17,7 @@ from tasks.stage import has_server, stage
 
 def build_marts(sources: Mapping[str, Any]) -> Frames:
     """`sources` are the inputs that no step makes."""
-    with progress("Building marts"), uncollected():
+    with progress("Building marts"), uncollected(), one_thread():
         if not has_server():
             return computed(list(MARTS), sources)
         known, steps = dict(sources), in_order()

@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from simgap._util.code_version import code_version
 from simgap._util.progress import warn_once
 from simgap.errors import SimgapError
@@ -162,6 +164,13 @@ def uncollected() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For linear algebra. Our systems are many and small, and on a busy machine their threads wait for each other."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @contextmanager

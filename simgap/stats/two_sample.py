@@ -108,9 +108,9 @@ def design(features: Array) -> Array:
 
 
 def fitted(x: Array, labels: Array) -> Array:
-    """The weights for each column of `labels`."""
+    """The weights for each column of `labels`. With `x` centred, their means drop out."""
     x = x - x.mean(axis=0)
-    return np.linalg.solve(x.T @ x + PENALTY * len(x) * np.eye(x.shape[1]), x.T @ (labels - labels.mean(axis=0)))
+    return np.linalg.solve(x.T @ x + PENALTY * len(x) * np.eye(x.shape[1]), x.T @ labels)
 
 
 def cross_validated(x: Array, labels: Array, person: Array, task: Array) -> tuple[Array, Array]:

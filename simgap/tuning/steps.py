@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
-from threadpoolctl import threadpool_limits
 
 from simgap._util.figures import listed
 from simgap._util.jsontext import Record
 from simgap._util.progress import progress
+from simgap._util.workers import one_thread
 from simgap.environment.packs import packs_in
 from simgap.episode import MAIN_BATCH
 from simgap.episode.frames import is_human
@@ -138,8 +138,7 @@ def score_test(workspace: Workspace, tuning: Tuning, turns: int = TURNS) -> Tuni
             )
         tuning = replace(tuning, is_synthetic=tuning.is_synthetic or bool(evidence.episodes["is_synthetic"].any()))
         use = 1 + sum(one.benchmark == tuning.benchmark and one.verdict is not None for one in earlier)
-        # The bootstrap solves thousands of small systems, for which threads cost more than they save.
-        with threadpool_limits(1):
+        with one_thread():
             save_tuning(db, tuning := proved(tuning, evidence, use))
     return tuning
 

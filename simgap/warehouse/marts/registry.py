@@ -5,6 +5,7 @@ from graphlib import TopologicalSorter
 from importlib import import_module
 from typing import Any
 
+from simgap._util.workers import one_thread
 from simgap.warehouse.marts.step import Step
 
 FILES = (
@@ -74,4 +75,5 @@ def computed(names: Sequence[str], sources: Mapping[str, Any]) -> dict[str, Any]
             known[name] = STEPS[name].run(**{given: result(given) for given in STEPS[name].inputs})
         return known[name]
 
-    return {name: result(name) for name in names}
+    with one_thread():
+        return {name: result(name) for name in names}
