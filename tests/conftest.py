@@ -107,7 +107,6 @@ def browser():
 def page(browser):
     """A phone's page. `problems` gathers console errors, dialogs, and requests that would leave the machine."""
     page = browser.new_page(viewport={"width": 390, "height": 800})
-    page.set_default_timeout(float(os.getenv("PW", 30000)))
     page.problems = problems = []
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
