@@ -45,7 +45,9 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 # These groups start first, in this order, so that no core is left with a long one at the end.
-LONGEST = ("test_demo", "prefect", "test_schedule", "test_manual", "test_validity", "built", "test_erasing")
+LONGEST = (
+    "test_demo", "prefect", "test_schedule", "test_untidy", "test_manual", "test_validity", "built", "test_erasing",
+)  # fmt: skip
 # What `make quick` leaves out, with all that needs Prefect's server or a browser: whole studies, and many processes.
 SLOW = {
     "test_schedule", "test_work_pool", "test_dask", "test_workers_on_dask", "test_validity", "test_untidy",

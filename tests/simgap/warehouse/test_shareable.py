@@ -12,7 +12,7 @@ from simgap.episode.participants import MIN_GROUP
 from simgap.simulation.simulate import simulate_batch
 from simgap.warehouse.export import export_marts
 from simgap.warehouse.public_copy import write_public_copy
-from tests.provider import error, perfect, task_in
+from tests.provider import error, perfect
 from tests.support import ingest, log, query, quick_build, write_logs, write_study
 
 TASKS_EACH = 3
@@ -74,9 +74,9 @@ def test_the_groups_that_are_shown_leave_nobody_over_or_a_whole_groups_worth(wor
 
 
 def test_a_providers_own_words_stay_in_the_workspace(workspace, provider, tmp_path):
-    write_study(workspace, provider, "tasks = [0, 1]\ntrials = 1")
+    write_study(workspace, provider, "tasks = [0]\ntrials = 2\nconcurrency = 1")
     refusal = error(400, message="Team team-quokka, key id 4417: this request is not allowed.")
-    provider.agent = lambda request: refusal if task_in(request).id == "1" else perfect(request)
+    provider.agent = lambda request: refusal if len(provider.to_agent()) > 2 else perfect(request)
     simulate_batch(workspace, "main")
     quick_build(workspace, report=True)
     assert "team-quokka" in repr(query(workspace, "SELECT detail FROM core.episodes"))
