@@ -1,6 +1,6 @@
 """The runner against the mock endpoint, beside a bare LiteLLM loop. Usage: runner.py [SHARED_FOLDER]
 
-Targets: CPU an episode within 1.25× of the bare loop; wall time within 1.3× of ideal for 1,150 episodes at
+Targets: CPU an episode within 1.2× of the bare loop; wall time within 1.3× of ideal for 1,150 episodes at
 1 s latency and 64 at once; memory under 1 GB, and not growing with the run.
 """
 
@@ -84,8 +84,8 @@ def cpu_against_bare_loop():
             for n in range(3)
         ]
     ours, theirs = (median(side) for side in zip(*pairs, strict=True))
-    print(f"CPU an episode: {ours:.0f} ms, bare loop {theirs:.0f} ms: {ours / theirs:.2f}× (target 1.25×)")
-    return ours / theirs <= 1.25
+    print(f"CPU an episode: {ours:.0f} ms, bare loop {theirs:.0f} ms: {ours / theirs:.2f}× (target 1.2×)")
+    return ours / theirs <= 1.2
 
 
 def whole_command():

@@ -60,7 +60,7 @@ if __name__ == "__main__":
         seconds = large(now, write_results(results, LARGE), LARGE)
         slowest_query(now.folder / str(LARGE) / "warehouse.duckdb")
         large(release, results, LARGE)
-        print("Targets: the release's time, and 8 KB.")
+        print("Targets: 0.65 times the release's time, in no more memory, and 10 KB.")
         if "--million" in sys.argv:
             shutil.rmtree(release.folder)
             ratio = large(now, write_results(results, MILLION), MILLION) / seconds
