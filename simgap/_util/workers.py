@@ -66,6 +66,11 @@ class Workers(Generic[State]):
         warn_once(f"{cause}. Working on this machine.")
         return None
 
+    @property
+    def is_local(self) -> bool:
+        """They can open this machine's files."""
+        return not self._cluster
+
     def each(self, work: Callable[[State, Piece], Result], pieces: Iterable[Piece]) -> Iterator[Callable[[], Result]]:
         """For each piece, a function that returns its result or raises its error."""
         executor, pending = self._executor or self._start(), deque[Future[bytes]]()

@@ -1,7 +1,7 @@
 """τ-bench's verdict, without its cost: replay the writes on a view, and compare only what was touched."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -14,6 +14,9 @@ from simgap.environment.rules import Rules
 from simgap.environment.suites import Suite
 from simgap.episode import ACTIONS, CHECKS, SCORED, Action, Call, Episode, FunctionCall, Message, Task
 from simgap.errors import InputError
+
+T = TypeVar("T")
+MOST_REMEMBERED = 8192
 
 
 class Verdict(NamedTuple):
@@ -39,6 +42,17 @@ class Grader:
         self.suite, self._is_settled = Suite(pack), is_settled
         self._targets: dict[bytes, Database] = {}
         self._others: dict[int, Grader] = {}
+        self._about_tasks: dict[tuple[object, int], tuple[Task, Any]] = {}
+
+    def about(self, task: Task, work_out: Callable[[Pack, Task], T]) -> T:
+        """What follows from a task alone, worked out once for all the episodes that share it. Do not change it."""
+        if (known := self._about_tasks.get(key := (work_out, id(task)))) is None:
+            if len(self._about_tasks) >= MOST_REMEMBERED:
+                self._about_tasks.clear()
+            # With the task, or another could be given its id.
+            known = self._about_tasks[key] = task, work_out(self.pack, task)
+        found: T = known[1]
+        return found
 
     def of(self, episode: Episode) -> "Grader":
         """For the version of the pack that the episode ran on."""
@@ -90,7 +104,7 @@ class Grader:
 
     def target(self, task: Task) -> Database:
         """The state that a task's ground truth leads to, computed once for each distinct ground truth."""
-        key = self._writes_of(task)
+        key = self.about(task, _writes_of)
         if key not in self._targets:
             db = self.pack.database(task)
             for action in task.actions:
@@ -104,18 +118,19 @@ class Grader:
         ours, theirs = self.pack.tasks.get(episode.task_id), episode.task
         if ours is None or theirs is None or self.pack.manifest.chats_of:
             return False
-        return self._demands(ours) != self._demands(theirs)
+        return self.about(ours, _demands) != self.about(theirs, _demands)
 
-    def _demands(self, task: Task) -> tuple[object, ...]:
-        checks = task.env_assertions if CHECKS in task.reward_basis else ()
-        calls = [(a.name, a.arguments, a.compare_args or ()) for a in task.actions if ACTIONS in task.reward_basis]
-        assertions = task.assertions if task.parts_beyond_replay else ()
-        return self._writes_of(task), "DB" in task.reward_basis, task.required_outputs, checks, calls, assertions
 
-    def _writes_of(self, task: Task) -> bytes:
-        writing = self.pack.domain.writing
-        start = task.data, task.initialization_data, task.initialization_actions, task.message_history
-        return spelling([start, [[a.name, a.arguments] for a in task.actions if a.name in writing]])
+def _demands(pack: Pack, task: Task) -> tuple[object, ...]:
+    checks = task.env_assertions if CHECKS in task.reward_basis else ()
+    calls = [(a.name, a.arguments, a.compare_args or ()) for a in task.actions if ACTIONS in task.reward_basis]
+    assertions = task.assertions if task.parts_beyond_replay else ()
+    return _writes_of(pack, task), "DB" in task.reward_basis, task.required_outputs, checks, calls, assertions
+
+
+def _writes_of(pack: Pack, task: Task) -> bytes:
+    start = task.data, task.initialization_data, task.initialization_actions, task.message_history
+    return spelling([start, [[a.name, a.arguments] for a in task.actions if a.name in pack.domain.writing]])
 
 
 def stored_states(episode: Episode) -> tuple[Records, Records]:

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, filterfalse
 
 from simgap.episode import STOP, STOP_TOKENS, Episode, Message, exchanges
 
@@ -36,8 +34,8 @@ MOST_IDENTIFIERS = 200
 _IDENTIFIER = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+|\b[a-z]+(?:_[a-z]+)*_\d+\b|\bw?\d{5,}\b")
 _STOPS = re.compile("|".join(map(re.escape, STOP_TOKENS)))
 _DOLLARS = re.compile(r"\$ ?(\d[\d,]*(?:\.\d+)?)")
-# As `@|_\d|\d{5}`, but a search can skip to its first character.
-_MAY_IDENTIFY = re.compile(r"[@\d](?:(?<=@)|(?<=_\d)|\d{4})")
+# As `@|_\d|\d{5}`, but a search can skip to its first character. The ranges hold every digit, and are quicker than \d.
+_MAY_IDENTIFY = re.compile(r"[@0-9\u0660-\U0001ffff](?:(?<=@)|(?<=_\d)|(?<=\d)\d{4})")
 YES = re.compile(r"\b(yes|i confirm|please proceed|go ahead)\b", re.IGNORECASE)
 NOT_YES = re.compile(
     r"^\W*no\b(?! longer| need| insurance| problem| other| bag)"
@@ -73,18 +71,13 @@ def dollar_figures(text: str) -> list[float]:
 
 def identifiers(text: str | None) -> set[str]:
     """Ids, emails and zip codes, in lower case."""
-    if not (text and _MAY_IDENTIFY.search(text)):
-        return set()
-    # Plain words are nearly all of a text, and the pattern is slow on them.
-    words = filterfalse(str.isalpha, text.split())
-    return set(chain.from_iterable((_in_word if len(word) > 200 else _in_short_word)(word) for word in words))
-
-
-def _in_word(word: str) -> list[str]:
-    return _IDENTIFIER.findall(word.lower()) if _MAY_IDENTIFY.search(word) else []
-
-
-_in_short_word = lru_cache(maxsize=1 << 14)(_in_word)
+    found, end = set[str](), 0
+    # The whole pattern is slow on plain words, which are nearly all of a text.
+    while text and (clue := _MAY_IDENTIFY.search(text, end)):
+        start, space = text.rfind(" ", 0, clue.start()) + 1, text.find(" ", clue.end())
+        end = len(text) if space < 0 else space
+        found.update(_IDENTIFIER.findall(text[start:end].lower()))
+    return found
 
 
 def invented_identifiers(messages: Sequence[Message], instruction: str) -> Iterator[tuple[int, str]]:

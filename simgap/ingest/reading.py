@@ -203,7 +203,7 @@ def _of_large_file(workers: Workers[Packs], packs: Packs, file: Opened) -> Itera
     source, done = file.labeller.source, 0
     if file.format.records is json_records:
         with suppress(Irregular):
-            for result in workers.each(partial(_of_block, file), json_blocks(source.path)):
+            for result in workers.each(partial(_of_block, file), json_blocks(source.path, workers.is_local)):
                 unit, rows = result()
                 yield from ((f"{unit} {number}", row) for number, row in enumerate(rows, done + 1))
                 done += len(rows)

@@ -65,7 +65,8 @@ def audit_of(grader: Grader, episode: Episode, replay: Replay, verdict: Verdict)
         and _is_the_truth(pack, task, replay)
     ):
         doubts.append(_SAME_CALLS)
-    return Audit(lenient, accident, results_differ, is_about_another_customer(pack, task, episode), doubts)
+    is_other = is_about_another_customer(pack, grader.about(task, customers_meant), episode)
+    return Audit(lenient, accident, results_differ, is_other, doubts)
 
 
 def _is_the_truth(pack: Pack, task: Task, replay: Replay) -> bool:
@@ -145,9 +146,9 @@ def _said_only_by_accident(pack: Pack, task: Task, episode: Episode) -> bool:
     return False
 
 
-def is_about_another_customer(pack: Pack, task: Task, episode: Episode) -> bool:
-    """Its calls lead to a customer, and none of them to the task's."""
-    meant, has_one = customers_meant(pack, task), False
+def is_about_another_customer(pack: Pack, meant: set[str], episode: Episode) -> bool:
+    """Its calls lead to a customer, and none of them to one that its task means."""
+    has_one = False
     # The first that is found nearly always decides, and the other calls need not be parsed.
     for customer in _customers(pack, _arguments_in(episode)) if meant else ():
         if customer in meant:

@@ -4,11 +4,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from simgap.environment.database import Key
+from simgap.environment.pack import Pack
 from simgap.environment.verdict import Grader
-from simgap.episode import CHECKS, SCORED, Episode
+from simgap.episode import CHECKS, SCORED, Episode, Task
 from simgap.episode.faults import Fault, faults_of
 from simgap.scoring.attribution.failure import Cause, Failure
-from simgap.scoring.attribution.flags import Evidence, action_errors, output_errors, traced, unmatched_errors
+from simgap.scoring.attribution.flags import Evidence, Trace, action_errors, output_errors, traced, unmatched_errors
 from simgap.scoring.attribution.source import find_source
 from simgap.scoring.attribution.violations import Violation, violations
 from simgap.scoring.audit import Audit, audit_of
@@ -50,7 +51,11 @@ class Replayed:
     def explanation(self) -> Explanation:
         """Of a failure."""
         pack, task, verdict = self.grader.pack, self.task, self.verdict
-        expected, actual = traced(pack, replay_task(pack, task, self.episode)), traced(pack, self._replay)
+        if self.episode.end_state:
+            expected = traced(pack, replay_task(pack, task, self.episode))
+        else:
+            expected = self.grader.about(task, _ground_truth)
+        actual = traced(pack, self._replay)
         # Another way to the right state is no error.
         by_checks = CHECKS in task.reward_basis and "DB" not in task.reward_basis
         is_right = not verdict.failed_checks if by_checks else verdict.state_match
@@ -63,3 +68,7 @@ class Replayed:
             pack, self.episode, task, verdict, expected, actual, evidence, self.violations, is_artifact, self.faults
         )
         return Explanation(evidence, list(state_differences(expected.state, actual.state)), find_source(failure))
+
+
+def _ground_truth(pack: Pack, task: Task) -> Trace:
+    return traced(pack, replay_task(pack, task))

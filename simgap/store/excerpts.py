@@ -48,7 +48,10 @@ def load_excerpt(db: sqlite3.Connection, excerpt: Excerpt) -> None:
 
 
 def rows_of(db: sqlite3.Connection, episode_ids: list[str]) -> list[Row]:
-    query = "SELECT * FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+    # Through their rowids, so that SQLite sorts those and not the transcripts.
+    query = """SELECT * FROM episodes WHERE rowid IN (
+        SELECT rowid FROM episodes WHERE episode_id IN (SELECT value FROM json_each(?))
+    ) ORDER BY rowid"""
     return list(map(dict, db.execute(query, [json.dumps(episode_ids)])))
 
 

@@ -1,5 +1,6 @@
 """Cut a large file into blocks that are each valid JSON, so that several cores can decode it."""
 
+import gzip
 import io
 import re
 from collections.abc import Iterator
@@ -21,18 +22,36 @@ class Irregular(Exception):
     """This block is damaged, very long, or holds what only Python's parser reads, such as NaN. The caller reads on."""
 
 
+class Stretch(NamedTuple):
+    """Some bytes of a file. A process that reads them itself is spared their trip through a pipe."""
+
+    path: Path
+    start: int
+    size: int
+
+    def __bytes__(self) -> bytes:
+        with open_bytes(self.path) as file:
+            file.seek(self.start)
+            return file.read(self.size)
+
+
 class Block(NamedTuple):
     unit: Literal["record", "line"]
-    text: bytes
+    # Whole lines; or a list's records without its brackets, but for the last block, which has the closing one.
+    text: bytes | Stretch
+    is_last: bool = False
 
     def records(self) -> list[Json]:
         try:
-            return msgspec.json.decode(self.text) if self.unit == "record" else list(map(_line, io.BytesIO(self.text)))
+            if self.unit == "line":
+                return list(map(_line, io.BytesIO(bytes(self.text))))
+            records: list[Json] = msgspec.json.decode(b"".join((b"[", bytes(self.text), b"" if self.is_last else b"]")))
         except (ValueError, RecursionError):
             raise Irregular from None
+        return records
 
 
-def json_blocks(path: Path) -> Iterator[Block]:
+def json_blocks(path: Path, for_this_machine: bool = False) -> Iterator[Block]:
     """A list is cut where its text looks like the first record's opening.
 
     A wrong cut is always noticed: a block that ends inside a record is not JSON.
@@ -40,18 +59,19 @@ def json_blocks(path: Path) -> Iterator[Block]:
     if has_named_encoding(path):
         raise Irregular
     with open_bytes(path) as file:
+        by_place = for_this_machine and not isinstance(file, gzip.GzipFile)
         listed, text = _LIST.match(file.read(1024)), b""
-        file.seek(listed.start(1) if listed else 0)
+        unit: Literal["record", "line"] = "record" if listed else "line"
+        start = file.seek(listed.start(1) if listed else 0)
         while more := file.read(BLOCK):
             text += more
-            if listed and (cut := _last_comma(text, listed[1])) >= 0:
-                yield Block("record", b"".join((b"[", memoryview(text)[:cut], b"]")))
-            elif not listed and (cut := text.rfind(b"\n")) >= 0:
-                yield Block("line", text[: cut + 1])
+            if (cut := _last_comma(text, listed[1]) if listed else text.rfind(b"\n")) >= 0:
+                size = cut if listed else cut + 1
+                yield Block(unit, Stretch(path.absolute(), start, size) if by_place else text[:size])
             elif len(text) > LONGEST_RECORD:
                 raise Irregular
-            text = text[cut + 1 :]
-        yield Block("record", b"[" + text) if listed else Block("line", text)
+            text, start = text[cut + 1 :], start + cut + 1
+        yield Block(unit, text, is_last=True)
 
 
 def _last_comma(text: bytes, opening: bytes) -> int:

@@ -27,9 +27,9 @@ def broken_ground_truth(f: Failure) -> Cause | None:
 
 def another_task(f: Failure) -> Cause | None:
     """The user is a real customer, but not the task's, and gave nothing from the task's instruction."""
-    if not is_about_another_customer(f.pack, f.task, f.episode):
+    if not is_about_another_customer(f.pack, meant := customers_meant(f.pack, f.task), f.episode):
         return None
-    theirs, meant = customers_of(f.pack, f.episode), customers_meant(f.pack, f.task)
+    theirs = customers_of(f.pack, f.episode)
     told = identifiers(f.task.instruction)
     given = {position: identifiers(text) for position, text in f.spoken["user"].items()}
     first = next((position for position, found in given.items() if found), None)

@@ -1,22 +1,36 @@
 """The words and letters in each text. Polars' `count_matches` starts its search anew for each one, which is slow."""
 
-from string import ascii_letters, whitespace
-
+import numpy as np
 import polars as pl
-
-_ONE_UNLESS_SPACE = bytes(chr(byte) not in whitespace for byte in range(256))
-_NOT_LETTERS = bytes(byte for byte in range(256) if chr(byte) not in ascii_letters)
+from numpy.typing import NDArray
 
 
 def word_counts(texts: pl.Series) -> pl.Series:
     r"""As `count_matches(r"\S+")`."""
-    plain = texts.str.replace_all(r"[\s--[:ascii:]]", " ")
-    marks = (int.from_bytes(text.translate(_ONE_UNLESS_SPACE)) for text in plain.cast(pl.Binary).to_list())
-    # A byte's mark differs from its neighbour's at both ends of each word.
-    return pl.Series([(mark ^ (mark << 8)).bit_count() // 2 for mark in marks], dtype=pl.UInt32)
+    wide = _beyond_ascii(texts)
+    plain = texts.clone().scatter(wide, texts[wide].str.replace_all(r"[\s--[:ascii:]]", " "))
+    codes, starts = _joined(plain)
+    is_space = (codes == ord(" ")) | (codes - ord("\t") <= ord("\r") - ord("\t"))
+    return _sums(is_space[:-1] > is_space[1:], starts)
 
 
 def letter_counts(texts: pl.Series) -> pl.Series:
     r"""As `count_matches(r"\p{L}")`."""
-    in_ascii = [len(text.translate(None, _NOT_LETTERS)) for text in texts.cast(pl.Binary).to_list()]
-    return texts.str.count_matches(r"[\p{L}--[:ascii:]]") + pl.Series(in_ascii, dtype=pl.UInt32)
+    wide, (codes, starts) = _beyond_ascii(texts), _joined(texts)
+    # That bit makes a letter lower case.
+    counts = _sums((codes | 0x20) - ord("a") < 26, starts)
+    return counts.scatter(wide, counts[wide] + texts[wide].str.count_matches(r"[\p{L}--[:ascii:]]"))
+
+
+def _beyond_ascii(texts: pl.Series) -> pl.Series:
+    return (texts.str.len_bytes() > texts.str.len_chars()).arg_true()
+
+
+def _joined(texts: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The bytes of all, with a space before each and after the last; and where each one's space is."""
+    sizes = texts.str.len_bytes().to_numpy().astype(np.int64) + 1
+    return np.frombuffer(b" ".join([b"", *texts.cast(pl.Binary).to_list(), b""]), np.uint8), sizes.cumsum() - sizes
+
+
+def _sums(marks: NDArray[np.bool_], starts: NDArray[np.int64]) -> pl.Series:
+    return pl.Series(np.add.reduceat(marks, starts, dtype=np.uint32))

@@ -1,12 +1,13 @@
 """The User-Sim Index's features of the user's own words: not of stop tokens, reasoning or suggested openers."""
 
-import re
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from simgap.episode import STOP_TOKENS, Episode
 from simgap.scoring.behaviour.counts import word_counts
+from simgap.scoring.behaviour.phrases import says, says_each, says_only
 from simgap.scoring.behaviour.words import WordLists
 
 # The User-Sim Index's 19 (Zhou et al., arXiv 2603.11245), by dimension.
@@ -20,21 +21,25 @@ USI_FEATURES = tuple(name for names in DIMENSIONS.values() for name in names)
 REPEATS = 10
 # As the index's own code does, this counts any long word too.
 _IDENTIFIER = r"#\w+|[\w.+-]+@[\w.-]+|\w{6,}|\d{5}"
-_STOPS = "|".join(map(re.escape, STOP_TOKENS))
 
 _text, _words = pl.col("text"), pl.col("words")
-_asks = _text.str.contains("[?\uff1f]")
+_asks = _text.str.contains_any(["?", "\uff1f"])
 
 
 def message_frame(episodes: Sequence[Episode]) -> pl.DataFrame:
     """The columns of `core.messages`, and `has_calls`."""
     messages = [message for episode in episodes for message in episode.messages]
+    lengths = np.array([len(episode.messages) for episode in episodes], np.int64)
+    owners = np.repeat(np.arange(len(episodes)), lengths)
+    # Most of the bytes are policies and tool results that many episodes have. Gathered, each is held and sent once.
+    distinct: dict[str, int] = {}
+    texts = [distinct.setdefault(message.content, len(distinct)) for message in messages]
     return pl.DataFrame(
         [
-            pl.Series("episode_id", [episode.episode_id for episode in episodes for _ in episode.messages], pl.String),
-            pl.Series("position", [at for episode in episodes for at in range(len(episode.messages))], pl.Int64),
+            pl.Series("episode_id", [episode.episode_id for episode in episodes], pl.String).gather(owners),
+            pl.Series("position", np.arange(len(messages)) - (lengths.cumsum() - lengths)[owners]),
             pl.Series("role", [message.role for message in messages], pl.String),
-            pl.Series("content", [message.content for message in messages], pl.String),
+            pl.Series("content", list(distinct), pl.String).gather(np.array(texts, np.uint32)),
             pl.Series("reasoning", [message.reasoning for message in messages], pl.String),
             pl.Series("suggested", [message.suggested for message in messages], pl.Boolean),
             pl.Series("has_calls", [bool(message.calls) for message in messages], pl.Boolean),
@@ -45,7 +50,7 @@ def message_frame(episodes: Sequence[Episode]) -> pl.DataFrame:
 def features(messages: pl.DataFrame, words: WordLists) -> pl.DataFrame:
     """The rows of `core.features`."""
     turn = pl.int_range(1, pl.len() + 1).over("episode_id")
-    cleaned = pl.col("content").str.replace_all(_STOPS, " ").str.to_lowercase().str.replace_all("’", "'", literal=True)
+    cleaned = pl.col("content").str.replace_many(dict.fromkeys(STOP_TOKENS, " ") | {"’": "'"}).str.to_lowercase()
     user = messages.filter(role="user").with_columns(turn=turn).filter(~pl.col("has_calls"), ~pl.col("suggested"))
     user = user.select("episode_id", "turn", text=cleaned)
     user = user.with_columns(words=word_counts(user["text"])).filter(_words > 0)
@@ -55,14 +60,18 @@ def features(messages: pl.DataFrame, words: WordLists) -> pl.DataFrame:
 
 def _of_users(user: pl.DataFrame, lists: dict[str, list[str]]) -> pl.DataFrame:
     pushback, clarifying = pl.col("pushback"), pl.col("clarifying")
+    # Lower-cased as the text is, for the few letters that change length with their case.
+    lists = {name: [phrase.lower() for phrase in phrases] for name, phrases in lists.items()}
+    rare = {name: phrases for name, phrases in lists.items() if name not in ("polite", "acknowledgement")}
     turns = user.select(
         "episode_id",
         "turn",
         "words",
-        **{name: _has(phrases) for name, phrases in lists.items() if name != "acknowledgement"},
+        *says_each(user["text"], rare),
+        polite=says(_text, lists["polite"]),
         short=_words <= 3,
-        dash=_text.str.contains("[—–]"),
-        acknowledgement=_text.str.contains(rf"^\W*(?:(?:{_any(lists['acknowledgement'])})(?:\W+|$))+$"),
+        dash=_text.str.contains_any(["—", "–"]),
+        acknowledgement=says_only(_text, lists["acknowledgement"]),
         identifiers=_text.str.count_matches(_IDENTIFIER),
         question=_asks,
     ).with_columns(clarifying=clarifying & ~pushback, information_question=pl.col("question") & ~pushback & ~clarifying)
@@ -95,13 +104,3 @@ def _repetition(user: pl.DataFrame) -> pl.DataFrame:
     ordered = trigrams["trigram"].sort()
     repeated = trigrams.filter(pl.col("trigram").is_in(ordered.filter(ordered == ordered.shift(REPEATS)).implode()))
     return lines[repeated["line"]].select("episode_id").unique().with_columns(repetition=1.0)
-
-
-def _any(phrases: list[str]) -> str:
-    escaped = (r"\s+".join(map(pl.escape_regex, phrase.lower().replace("’", "'").split())) for phrase in phrases)
-    # An empty list matches nothing.
-    return "|".join(escaped) or r"[^\s\S]"
-
-
-def _has(phrases: list[str]) -> pl.Expr:
-    return _text.str.contains(rf"(?:^|\W)(?:{_any(phrases)})(?:\W|$)")

@@ -1,12 +1,11 @@
 """How a user writes, as numbers that a classifier can use and that a sentence can explain."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import polars as pl
 
 from simgap.scoring.behaviour.counts import letter_counts, word_counts
 from simgap.scoring.behaviour.habits import HABITS, SHARES
+from simgap.scoring.behaviour.phrases import Lists, says, says_each, says_only
 from simgap.stats.intervals import Array
 from simgap.stats.lengths import by_conversation
 
@@ -22,15 +21,14 @@ STYLE = {
     "agent_politeness": "agent_polite",
 }
 
-Lists = Mapping[str, list[str]]
-
 # Only models write stop tokens and tags, and only some interfaces keep Markdown or a speaker's name. None is behaviour.
 _MARKUP = r"###[\w-]+###|<\|[^|>]*\|>|</?[a-zA-Z][\w-]*(?: [^<>]*)?/?>|\[/?INST\]|[*`]|__|(?m:^ *#+ )"
 _SPEAKER = r"(?i)^(?:user|customer|human)\s*:\s*"
+_APOLOGY = ["sorry", "apologies", "apologize", "apologise", "my bad"]
 _COUNTS = ("words", "letters", "sentences")
 _BY_TURN = (*(f"turn_{name}" for name in _COUNTS), "turn_habits")
 _text, _words = pl.col("text"), pl.col("words")
-_ASKS = _text.str.contains("[?\uff1f]")
+_ASKS = _text.str.contains_any(["?", "\uff1f"])
 
 
 def users_words(messages: pl.DataFrame) -> pl.DataFrame:
@@ -43,27 +41,26 @@ def users_words(messages: pl.DataFrame) -> pl.DataFrame:
 
 def by_turn(turns: pl.DataFrame, lists: Lists) -> pl.DataFrame:
     """With a column for each habit that one turn can show."""
-
-    return turns.with_columns(words=word_counts(turns["text"]), letters=letter_counts(turns["text"])).with_columns(
+    texts, rare = turns["text"], {name: lists[name] for name in ("uncertain", "pushback", "pivot", "agent_voice")}
+    rare |= {"apology": _APOLOGY, "emotional": lists["emotional"] + lists["accusing"]}
+    return turns.with_columns(words=word_counts(texts), letters=letter_counts(texts)).with_columns(
+        *says_each(texts, rare),
         word_length=pl.col("letters") / _words,
         sentences=_text.str.count_matches(r"[.?!]+\s") + 1,
-        thanks=_says("thanks", "thank you", "thx", "appreciate", "grateful", "cheers"),
-        please=_says("please", "pls", "plz", "kindly"),
-        apology=_says("sorry", "apologies", "apologize", "apologise", "my bad"),
+        thanks=says(_text, ["thanks", "thank you", "thx", "appreciate", "grateful", "cheers"]),
+        please=says(_text, ["please", "pls", "plz", "kindly"]),
         greeting=_text.str.contains(r"(?i)^(?:hi|hello|hey|greetings|dear|good (?:morning|afternoon|evening))\b"),
         question=_ASKS,
-        exclamation=_text.str.contains("[!\uff01]"),
+        exclamation=_text.str.contains_any(["!", "\uff01"]),
         lower_case=_text.str.contains(r"^\p{Ll}"),
         unpunctuated=_text.str.contains(r"[\p{L}\p{N}]$"),
         short=_words <= 3,
-        dash=_text.str.contains("[—–]"),
+        dash=_text.str.contains_any(["—", "–"]),
         comma=_text.str.contains(r",\s"),
         numbers=_text.str.contains(r"\d"),
-        first_person=_says("i", "me", "my"),
-        several_lines=_text.str.contains("\n"),
-        acknowledgement=_text.str.contains(rf"(?i)^\W*(?:(?:{_any(lists['acknowledgement'])})(?:\W+|$))+$"),
-        emotional=_says(*lists["emotional"], *lists["accusing"]),
-        **{name: _says(*lists[name]) for name in ("uncertain", "pushback", "pivot", "agent_voice")},
+        first_person=says(_text, ["i", "me", "my"]),
+        several_lines=_text.str.contains("\n", literal=True),
+        acknowledgement=says_only(_text, lists["acknowledgement"]),
     )
 
 
@@ -74,11 +71,11 @@ def writing(messages: pl.DataFrame, lists: Lists) -> pl.DataFrame:
     replies = messages.filter(is_heard, ~pl.col("has_calls"), role="assistant").select("episode_id", text="content")
     replies = replies.with_columns(agent_words=word_counts(replies["text"])).filter(pl.col("agent_words") > 0)
     agent = replies.group_by("episode_id").agg(
-        pl.col("agent_words").mean(), agent_question=_ASKS.mean(), agent_polite=_says(*lists["polite"]).mean()
+        pl.col("agent_words").mean(), agent_question=_ASKS.mean(), agent_polite=says(_text, lists["polite"]).mean()
     )
     suggested = messages.filter("suggested").group_by("episode_id").agg(suggested_turns=pl.len().cast(pl.Int64))
     turns = by_turn(users_words(messages), lists)
-    polite = turns.group_by("episode_id").agg(polite=_says(*lists["polite"]).mean())
+    polite = turns.group_by("episode_id").agg(polite=says(_text, lists["polite"]).mean())
     found = by_episode(turns)
     for more in (polite, agent, suggested):
         found = found.join(more, on="episode_id", how="left", maintain_order="left")
@@ -103,13 +100,3 @@ def turns_of(episodes: pl.DataFrame) -> Array:
     words, letters, sentences, bits = (episodes[name].explode().drop_nulls().to_numpy() for name in _BY_TURN)
     values = np.column_stack([words, letters / words, sentences, bits[:, None] >> np.arange(len(SHARES)) & 1])
     return by_conversation(values, episodes["turn_words"].list.len().fill_null(0).cast(pl.Int64).to_numpy())
-
-
-def _says(*phrases: str) -> pl.Expr:
-    return _text.str.contains(rf"(?i)(?:^|\W)(?:{_any(phrases)})(?:\W|$)")
-
-
-def _any(phrases: tuple[str, ...] | list[str]) -> str:
-    escaped = (r"\s+".join(map(pl.escape_regex, phrase.replace("’", "'").split())) for phrase in phrases)
-    # An empty list matches nothing.
-    return "|".join(escaped) or r"[^\s\S]"

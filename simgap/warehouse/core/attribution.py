@@ -9,14 +9,16 @@ from simgap.episode.frames import Row
 from simgap.scoring.attribution.flags import ERROR_TYPES
 from simgap.scoring.attribution.source import JUDGED, LABELLED, RULED, Cause
 from simgap.scoring.judge.questions import Ruling
+from simgap.scoring.judge.rulings import RulingLookup
 from simgap.scoring.replayed import Replayed
-from simgap.store.labels import Label, stored_labels
-from simgap.warehouse.core.references import References
+from simgap.store.labels import Label
 
 Layer = tuple[str, str, str, list[int]]
 
 
-def attributed(references: References, replayed: Replayed, conversation: str, tables: dict[str, list[Any]]) -> Row:
+def attributed(
+    rulings: RulingLookup, replayed: Replayed, conversation: str, labels: list[Label], tables: dict[str, list[Any]]
+) -> Row:
     """Adds the evidence to `tables`, and returns the episode's flags and source."""
     episode, verdict = replayed.episode, replayed.verdict
     # Without an official verdict there is no failure to flag, but a wrong state is still worth showing.
@@ -27,8 +29,7 @@ def attributed(references: References, replayed: Replayed, conversation: str, ta
     tables["state_differences"] += [(episode_id, at, *key, *sides) for at, (key, sides) in enumerate(differences)]
     if verdict.success is None:
         return {}
-    asked = references.rulings.source(replayed, conversation)
-    labels = list(stored_labels(references.store, [episode_id]))
+    asked = rulings.source(replayed, conversation)
     layers = list(_layers(episode, finding, asked.ruling if asked else None, labels))
     tables["attributions"] += [(episode_id, *layer) for layer in layers]
     standing = next((layer for layer in reversed(layers) if layer[1] != "undetermined"), layers[0])

@@ -1,5 +1,6 @@
 """A shard of episodes as rows: verdicts and errors from one replay of each, and transcripts, features and rulings."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -26,6 +27,7 @@ from simgap.scoring.replayed import Replayed
 from simgap.scoring.task_versions import task_version
 from simgap.store.connection import Store
 from simgap.store.excerpts import Excerpt, load_excerpt
+from simgap.store.labels import Label, stored_labels
 from simgap.store.rows import Stored, from_row
 from simgap.store.simulated import uncounted_tries
 from simgap.warehouse.core.attribution import attributed
@@ -71,14 +73,17 @@ def frames_in_worker(types: Mapping[str, Types], references: References, shard: 
 
 def _scored(references: References, shard: list[Stored]) -> dict[str, list[Any] | pl.DataFrame]:
     """The shard's rows, by the name of their table."""
-    packs, rulings, words, _ = references
+    packs, rulings, words, store = references
+    labels = defaultdict[str, list[Label]](list)
+    for label in stored_labels(store, [stored.episode.episode_id for stored in shard]):
+        labels[label.episode_id].append(label)
     tables: dict[str, list[Any]] = {name: [] for name in _FROM_REPLAY}
     for stored in shard:
         episode, grader = rulings.with_assertions_ruled(stored), rulings.grader(stored.episode)
         row, calls = _without_replay(grader, episode), list(_calls(grader, episode))
         try:
             if grader and episode.status in SCORED:
-                row |= _by_replay(references, Replayed(grader, episode), stored, tables)
+                row |= _by_replay(rulings, Replayed(grader, episode), stored, labels[episode.episode_id], tables)
             elif episode.status in SCORED:
                 tables["simulator_faults"] += _faults(episode, faults_of(episode, episode.task), "rules")
         except (DomainBug, InputError) as error:
@@ -198,11 +203,13 @@ def _without_replay(grader: Grader | None, episode: Episode) -> Row:
     return row | {"reward_trusted": True, "success": success}
 
 
-def _by_replay(references: References, replayed: Replayed, stored: Stored, tables: dict[str, list[Any]]) -> Row:
+def _by_replay(
+    rulings: RulingLookup, replayed: Replayed, stored: Stored, labels: list[Label], tables: dict[str, list[Any]]
+) -> Row:
     """Adds to `tables` only once the pack's code has done all that is asked of it."""
     episode, task, verdict, audit = replayed.episode, replayed.task, replayed.verdict, replayed.audit
     breaches = [(episode.episode_id, at, *one[:4]) for at, one in enumerate(replayed.violations)]
-    flags = attributed(references, replayed, stored.conversation, tables)
+    flags = attributed(rulings, replayed, stored.conversation, labels, tables)
     tables["policy_violations"] += breaches
     tables["simulator_faults"] += _faults(episode, replayed.faults, "rules")
     if verdict.success and stored.episode.lacks_count_of_rulings(task):

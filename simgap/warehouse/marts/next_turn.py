@@ -9,7 +9,8 @@ import polars as pl
 from simgap.episode.frames import Row, each
 from simgap.episode.participants import MIN_GROUP, TOO_FEW
 from simgap.scoring.behaviour.habits import OF_A_TURN
-from simgap.scoring.behaviour.writing import Lists, by_turn, users_words
+from simgap.scoring.behaviour.phrases import Lists
+from simgap.scoring.behaviour.writing import by_turn, users_words
 from simgap.stats.intervals import Array, clustered_rate
 from simgap.stats.next_turn import leaving_gap, paired_habits, paired_test, relevance
 from simgap.stats.two_sample import FEWEST
