@@ -64,7 +64,7 @@ class Draws(NamedTuple):
 
     def ece(self, from_floor: bool = False) -> Array:
         """With `from_floor`, each level's gap is measured from its mean over the draws."""
-        surplus = self.surplus - from_floor * self.surplus[:, 1:].mean(axis=1, keepdims=True)
+        surplus = self.surplus - self.surplus[:, 1:].mean(axis=1, keepdims=True) if from_floor else self.surplus
         return np.asarray(np.abs(surplus).sum(axis=0) / self.episodes[:, 0].sum())
 
 

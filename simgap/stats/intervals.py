@@ -165,7 +165,8 @@ def _variances(influence: Array, tasks: Array, people: Array | None, part: Array
         return by_task, task_count
     by_person, person_count = one_way(person_codes := codes(people))
     pairs = person_codes * (task_codes.max() + 1) + task_codes
-    if np.diff(np.sort(pairs)).all():
+    ordered = np.sort(pairs * parts + part)
+    if (ordered[1:] != ordered[:-1]).all():
         # As a rule nobody did a task twice, and each episode is a cluster of its own.
         count = np.bincount(part, minlength=parts)
         by_both = np.bincount(part, influence**2, parts) * count / np.maximum(count - 1, 1)

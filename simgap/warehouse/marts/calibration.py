@@ -179,7 +179,8 @@ def pairings(
                         pairing.row.update(_to_settle(pairing.tests, comparison, episode_costs.get(series)))
             for pairing in found[:1]:
                 pairing.row["other_version_episodes"] = np.count_nonzero(~basis.met_it[panel.groups[0].people.person])
-            yield from found
+            # Without their draws, which would take gigabytes in a large study.
+            yield from (pairing._replace(tests=None) for pairing in found)
 
 
 def _standing(given: Verdicts, basis: Evidence, hangs_up: bool) -> Verdicts:

@@ -89,7 +89,7 @@ def spread(estimate: Estimate, name: str, prefix: str = "") -> Row:
 
 
 def provenance(episodes: pl.DataFrame) -> Row:
-    batch = ", ".join(episodes["batch"].unique().sort())
+    batch = ", ".join(sorted(episodes["batch"].unique().to_list()))
     return {"batch": batch, **marks(episodes)}
 
 

@@ -56,7 +56,7 @@ class _Side(NamedTuple):
 
     @classmethod
     def of(cls, episodes: pl.DataFrame, measures: Sequence[str], human: bool) -> "_Side":
-        values = episodes.select(measures).cast(pl.Float64).to_numpy()
+        values = np.column_stack([episodes[name].cast(pl.Float64).to_numpy() for name in measures])
         return cls(values, episodes["task"].to_numpy(), episodes["person"].to_numpy() if human else None)
 
     def means(self) -> dict[int, Difference]:

@@ -226,9 +226,14 @@ def doubts(
     listed |= pl.col("episode_id").is_in(episode_attributes["episode_id"].implode())
     cut_off = players.filter("scored", pl.col("faults").list.contains("cut_off"))["episode_id"]
     was_cut_off = pl.col("episode_id").is_in(cut_off.implode())
-    for user, theirs in each(current.with_columns(has_participant=listed, was_cut_off=was_cut_off), *USER):
-        # One query finds the few checks that are worth a query of their own.
-        are_raised = theirs.select(raised.any().alias(name) for name, raised, _ in EPISODE_CHECKS).row(0)
+    marked = current.with_columns(has_participant=listed, was_cut_off=was_cut_off)
+    # One query finds the few checks that are worth a query of their own.
+    signs = [raised for _, raised, _ in EPISODE_CHECKS] + [pl.col("verdict_doubts").list.len() > 0]
+    by_user = marked.group_by(USER).agg(sign.any().alias(f"sign {at}") for at, sign in enumerate(signs))
+    by_user = by_user.filter(pl.any_horizontal(pl.exclude(USER)))
+    raised_for = {row[: len(USER)]: row[len(USER) :] for row in by_user.rows()}
+    for user, theirs in each(marked.join(by_user, USER, "semi", nulls_equal=True, maintain_order="left"), *USER):
+        are_raised = raised_for[*user.values()]
         for name, raised, meaning in compress(EPISODE_CHECKS, are_raised):
             found = theirs.filter(raised)
             meaning = meaning.replace("{lacking}", what_is_lacking(found.height, found.filter(task_id="").height))

@@ -6,7 +6,7 @@ from simgap.episode.frames import SERIES, Row, each, is_human
 from simgap.stats.calibration import LEVELS, level_of
 from simgap.stats.intervals import wilson
 from simgap.warehouse.keys import FromBatches, PerSimulator
-from simgap.warehouse.marts.common import provenance, spread, task_counts
+from simgap.warehouse.marts.common import WHO, provenance, spread, task_counts
 from simgap.warehouse.marts.step import mart
 from simgap.warehouse.table import column, count, high, low, rate
 
@@ -25,7 +25,7 @@ class Difficulty(PerSimulator, FromBatches, name="marts.difficulty", grain=[*SER
 
 @mart(Difficulty, from_outcomes=True)
 def rows(comparable: pl.DataFrame) -> Iterator[Row]:
-    for series, episodes in each(comparable.filter(~is_human), *SERIES):
+    for series, episodes in each(comparable.select(*WHO, "task_id", "success").filter(~is_human), *SERIES):
         shared = series | provenance(episodes)
         for task in task_counts(episodes).iter_rows(named=True):
             rate = wilson(task["successes"] / task["episodes"], task["episodes"])

@@ -39,20 +39,20 @@ def rows(current: pl.DataFrame, faults: pl.DataFrame) -> Iterator[Row]:
     ended = ended.with_columns(pl.col("episode_id").is_in(ids.implode()).alias(name) for name, ids in having.items())
     for _, of_agent in each(ended, *AGENT):
         people = of_agent.filter(is_human)
+        peoples_rates = {name: _asked(people, name)[name].mean() for name in having}
         for user, episodes in each(of_agent, *USER):
             key, is_simulator = user | provenance(episodes), user["simulator"] is not None
             for name in having:
-                own, theirs = _asked(episodes, name), _asked(people, name)
-                found = own.filter(name)
+                own = _asked(episodes, name)
+                has_it = own[name]
                 # A chat with no task stands alone, but for its person.
-                tasks = own["task" if (own["task_id"] != "").all() else "person"].to_numpy()
-                estimate = clustered_rate(
-                    own[name].to_numpy(), tasks, None if is_simulator else own["person"].to_numpy()
-                )
-                row = {"fault": name, "episodes": own.height, "with_fault": found.height}
-                row |= {"in_successes": found["success"].sum()} | spread(estimate, "rate")
+                tasks = own["person" if "" in own["task_id"] else "task"].to_numpy()
+                estimate = clustered_rate(has_it.to_numpy(), tasks, None if is_simulator else own["person"].to_numpy())
+                row = {"fault": name, "episodes": own.height, "with_fault": has_it.sum()}
+                row |= {"in_successes": own["success"].filter(has_it).sum()} | spread(estimate, "rate")
                 if is_simulator:
-                    row |= {"people_rate": theirs[name].mean(), "example_episode_id": found["episode_id"].min()}
+                    example = own["episode_id"].filter(has_it).min()
+                    row |= {"people_rate": peoples_rates[name], "example_episode_id": example}
                 yield key | row
 
 

@@ -33,7 +33,7 @@ class People(NamedTuple):
     has_id: Array
 
     def where(self, keep: Array) -> "People":
-        return People(*(column[keep] for column in self))
+        return self if keep.all() else People(*[column[keep] for column in self])
 
     def joined(self, others: "People") -> "People":
         return People(*map(np.concatenate, zip(self, others, strict=True)))

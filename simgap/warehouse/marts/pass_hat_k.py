@@ -5,7 +5,7 @@ import polars as pl
 from simgap.episode.frames import SERIES, Row, each, is_human
 from simgap.stats.pass_hat_k import pass_hat_k
 from simgap.warehouse.keys import FromBatches, PerSimulator
-from simgap.warehouse.marts.common import provenance, spread, task_counts
+from simgap.warehouse.marts.common import WHO, provenance, spread, task_counts
 from simgap.warehouse.marts.step import mart
 from simgap.warehouse.table import count, high, low, rate
 
@@ -25,13 +25,12 @@ class PassHatK(PerSimulator, FromBatches, name="marts.pass_hat_k", grain=[*SERIE
 
 @mart(PassHatK, from_outcomes=True)
 def rows(current: pl.DataFrame) -> Iterator[Row]:
-    for series, episodes in each(current.filter(~is_human), *SERIES):
-        counts = task_counts(episodes)
+    for series, episodes in each(current.select(*WHO, "task_id", "success").filter(~is_human), *SERIES):
+        counts, key = task_counts(episodes), series | provenance(episodes)
         successes, trials = counts["successes"].to_numpy(), counts["episodes"].to_numpy()
         for k in range(1, min(MAX_K, trials.max(initial=0)) + 1):
             yield {
-                **series,
-                **provenance(episodes),
+                **key,
                 **spread(pass_hat_k(successes, trials, k), "pass_hat_k"),
                 "k": k,
                 "tasks": int((trials >= k).sum()),

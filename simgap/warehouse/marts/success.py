@@ -5,7 +5,7 @@ import polars as pl
 from simgap.episode import CHECKS, INTERRUPTED
 from simgap.episode.frames import USER, Row, each, is_scored
 from simgap.warehouse.keys import FromBatches, PerUser
-from simgap.warehouse.marts.common import provenance, rate_of, spread
+from simgap.warehouse.marts.common import WHO, provenance, rate_of, spread
 from simgap.warehouse.marts.step import mart
 from simgap.warehouse.table import count, high, low, rate
 
@@ -14,6 +14,9 @@ from simgap.warehouse.table import count, high, low, rate
 _INFRASTRUCTURE = "(infrastructure_error|provider_error|request_refused|no_reply|invalid_arguments|recorded_error)$"
 # These ended our run, and not the episode: upstream would have no record of them.
 _NEVER_COUNTED = ["model_unusable", INTERRUPTED]
+_COLUMNS = (
+    "task_id", "status", "reason", "success", "state_match", "lenient_success", "passes_idle", "unjudged", "ungraded",
+)  # fmt: skip
 
 
 class Success(PerUser, FromBatches, name="marts.success", grain=USER):
@@ -58,7 +61,7 @@ def rows(current: pl.DataFrame, tasks: pl.DataFrame) -> Iterator[Row]:
         ~pl.col("reward_basis").list.contains("DB"),
         pl.col("reward_basis").list.contains(CHECKS) | pl.col("chat_episode_id").is_not_null(),
     )
-    for user, episodes in each(current, *USER):
+    for user, episodes in each(current.select(*WHO, *_COLUMNS), *USER):
         scored = episodes.filter(is_scored)
         replayed, lenient = (episodes.drop_nulls(name) for name in ("state_match", "lenient_success"))
         replayed = replayed.filter(

@@ -203,7 +203,10 @@ def _samples(
     described: pl.DataFrame, tasks: pl.DataFrame, usi_difficulty: Mapping[str, float] | None, tuned_on: TunedOn
 ) -> Iterator[Sample]:
     is_sampled = (pl.col("task_id") != "") | (pl.col("episode_id").rank().over(*USER, "task_id") <= MAX_CHATS)
-    usable = described.filter(~pl.col("task_differs"), is_sampled).sort("task", "trial", "batch", "episode_id")
+    has_people = (is_human & pl.col("words").is_not_null()).any().over(AGENT)
+    usable = described.filter(~pl.col("task_differs"), is_sampled, has_people).sort(
+        "task", "trial", "batch", "episode_id"
+    )
     for agent, episodes in each(usable, *AGENT):
         people, slots = episodes.filter(is_human), task_slots(described)
         if people["words"].null_count() == people.height:
