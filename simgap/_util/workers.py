@@ -172,6 +172,17 @@ def uncollected() -> Iterator[None]:
 
 
 @contextmanager
+def seldom_collected() -> Iterator[None]:
+    """For long work that keeps millions of objects, which the collector would keep walking, and may make cycles."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
     """For linear algebra. Our systems are many and small, and on a busy machine their threads wait for each other."""
     with threadpool_limits(1, "blas"):

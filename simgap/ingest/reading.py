@@ -1,5 +1,6 @@
 """Read files of episodes into rows for the store. Large inputs are shared among workers, by file or by block."""
 
+import pickle
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cache, partial
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from simgap._util.files.json_blocks import Block, Irregular, json_blocks
 from simgap._util.files.json_records import Unreadable, json_records
 from simgap._util.files.text import checksum_and_size, has_named_encoding
+from simgap._util.jsontext import Json, too_deep
 from simgap._util.workers import Workers
 from simgap.environment.packs import packs_to_send
 from simgap.episode import Episode
@@ -17,7 +19,7 @@ from simgap.episode.origins import Names, SourceFile, names_in
 from simgap.errors import InputError
 from simgap.ingest.file_checks import shape_of
 from simgap.ingest.formats import chat_logs, hints
-from simgap.ingest.formats.episodes import Reading, format_of, formats_for, read_episode, read_episodes
+from simgap.ingest.formats.episodes import TOO_DEEP, Reading, format_of, formats_for, read_episode
 from simgap.ingest.formats.facts import without_dropped
 from simgap.ingest.formats.layout import AS_GIVEN, Layout
 from simgap.ingest.formats.recorded import Format, Note, Recorded, Together
@@ -32,6 +34,7 @@ from simgap.study.settings import DaskSettings
 WORTH_WORKERS, SMALL_FILE = 32 << 20, 64 << 20
 # Dask's workers are running already, so a much smaller file is worth sending to them.
 WORTH_DASK = 2 << 20
+RECORDS_AT_ONCE = 250
 
 # None is a record that its file marks as dropped.
 Outcome = Row | Unreadable | Note | None
@@ -153,20 +156,58 @@ def _read_together(paths: list[Path], layout: Layout) -> Together:
     return next(iter(formats.values()))(list(formats))
 
 
-def _opened_here(how: _ReadOptions, packs: Packs, together: Callable[[], Together], path: Path) -> Opened:
+def _opened_here(
+    how: _ReadOptions, packs: Packs, together: Callable[[], Together], path: Path, workers: Workers[Packs] | None = None
+) -> Opened:
     file_format = format_of(path, how.layout)
-    return _opened(how, packs, path, file_format, together() if file_format.together else file_format.records)
+    return _opened(how, packs, path, file_format, together() if file_format.together else file_format.records, workers)
 
 
-def _opened(how: _ReadOptions, packs: Packs, path: Path, file_format: Format, its_records: Together) -> Opened:
+def _opened(
+    how: _ReadOptions,
+    packs: Packs,
+    path: Path,
+    file_format: Format,
+    its_records: Together,
+    workers: Workers[Packs] | None = None,
+) -> Opened:
+    """`workers` are sent the records that this process finds, and make the rows."""
     number, (checksum, size) = formats_for(how.layout).index(file_format), checksum_and_size(path)
-    records = read_episodes(
-        source := SourceFile(path, checksum), file_format := file_format._replace(records=its_records)
+    source, records, file_format = (
+        SourceFile(path, checksum),
+        its_records(path),
+        file_format._replace(records=its_records),
     )
-    sample = list(islice(records, SAMPLE))
+    sample = [(place, read_episode(record, source, file_format)) for place, record in islice(records, SAMPLE)]
     rest = _after_sample(source, file_format) if len(sample) == SAMPLE else ()
     file = Opened(labeller_of(source, file_format, sample, rest, how.flags, packs), how, number, size)
-    return file._replace(rows=((place, file.row_of(found, packs)) for place, found in chain(sample, records)))
+    first = ((place, file.row_of(found, packs)) for place, found in sample)
+    others = _by_workers(workers, file, records) if workers else _rows(file, packs, records)
+    return file._replace(rows=chain(first, others))
+
+
+def _rows(file: Opened, packs: Packs, records: Iterable[tuple[str, Json]]) -> Iterator[tuple[str, Outcome]]:
+    source, file_format = file.labeller.source, file.format
+    return ((place, file.row_of(read_episode(record, source, file_format), packs)) for place, record in records)
+
+
+def _by_workers(
+    workers: Workers[Packs], file: Opened, records: Iterator[tuple[str, Json]]
+) -> Iterator[tuple[str, Outcome]]:
+    batches = iter(lambda: list(islice(records, RECORDS_AT_ONCE)), [])
+    for result in workers.each(partial(_of_batch, file), map(_packed, batches)):
+        yield from result()
+
+
+def _packed(batch: list[tuple[str, Json]]) -> bytes:
+    try:
+        return pickle.dumps(batch)
+    except RecursionError:
+        return pickle.dumps([(place, TOO_DEEP if too_deep(record) else record) for place, record in batch])
+
+
+def _of_batch(file: Opened, packs: Packs, batch: bytes) -> list[tuple[str, Outcome]]:
+    return list(_rows(file, packs, pickle.loads(batch)))
 
 
 def _after_sample(source: SourceFile, file_format: Format) -> Iterator[Reading]:
@@ -184,10 +225,10 @@ def _read_up_to(size: int, how: _ReadOptions, packs: Packs, path: Path) -> Opene
 
 
 def _completed(
-    workers: Workers[Packs], packs: Packs, result: Callable[[], Opened | None], open_here: Callable[[], Opened]
+    workers: Workers[Packs], packs: Packs, result: Callable[[], Opened | None], open_here: Callable[..., Opened]
 ) -> Opened:
     if (file := result()) is None:
-        return open_here()
+        return open_here(workers)
     return file if file.size <= SMALL_FILE else file._replace(rows=_of_large_file(workers, packs, file))
 
 
@@ -209,10 +250,8 @@ def _of_large_file(workers: Workers[Packs], packs: Packs, file: Opened) -> Itera
                 done += len(rows)
             return
     # Whatever could not be cut into blocks is read in this process.
-    for place, record in islice(file.format.records(source.path), done, None):
-        yield place, file.row_of(read_episode(record, source, file.format), packs)
+    yield from _rows(file, packs, islice(file.format.records(source.path), done, None))
 
 
 def _of_block(file: Opened, packs: Packs, block: Block) -> tuple[str, list[Outcome]]:
-    source = file.labeller.source
-    return block.unit, [file.row_of(read_episode(record, source, file.format), packs) for record in block.records()]
+    return block.unit, [row for _, row in _rows(file, packs, (("", record) for record in block.records()))]

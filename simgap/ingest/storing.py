@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from simgap._util.files.json_records import Unreadable
 from simgap._util.files.text import checksum
 from simgap._util.progress import progress
+from simgap._util.workers import seldom_collected
 from simgap.environment.packs import packs_in
 from simgap.environment.verdict import Grader, agrees_with, known_fault
 from simgap.episode.origins import Names, SourceFile
@@ -110,7 +111,7 @@ def ingest_files(
     """A bad record is set aside, and so is a bad file met in a folder. A bad file that was named stops everything."""
     redactor = (options := options or Options()).redactor(workspace)
     try:
-        with options.decoding(paths, participants):
+        with options.decoding(paths, participants), seldom_collected():
             return _ingest(workspace, paths, flags, participants, options, redactor)
     except InputError as error:
         if not redactor:
@@ -272,7 +273,8 @@ class _Reader(Struct):
                     self._count(file, file_format, row)
                     tally.add(row["shape"])
                     shapes += [row["shape"]] if file.is_of_many or len(shapes) < 2 else []
-                    notes.update(row["notes"])
+                    for note in row["notes"]:
+                        notes[note] += 1
                 self.advance(1)
             if file.is_of_many or len(shapes) == 1:
                 for shape in shapes:

@@ -45,6 +45,8 @@ def open_store(workspace: Workspace, *, create: bool = False) -> Iterator[sqlite
 def snapshot(workspace: Workspace) -> Iterator[sqlite3.Connection]:
     """For reading the store as it is now, whatever is written to it meanwhile."""
     with open_store(workspace) as db:
+        # In KB. Ids are hashes, so reading episodes by id goes all over their index.
+        db.execute("PRAGMA cache_size = -20000")
         db.execute("BEGIN")
         # BEGIN alone takes no snapshot: the first read does.
         db.execute("SELECT 1 FROM episodes LIMIT 1").fetchall()

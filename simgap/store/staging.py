@@ -4,6 +4,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from simgap.episode.origins import Names, SourceFile
 from simgap.store.connection import transaction
 from simgap.store.counted import release
 from simgap.store.files import has_file
-from simgap.store.rows import COLUMNS, LABELS, NAMES, PLACES, Row, body_of, from_row, to_row
+from simgap.store.rows import COLUMNS, LABELS, NAMES, Row, body_of, from_row, to_row
 from simgap.store.texts import delete_unused_texts, save_texts
 from simgap.store.twins import IncomingRecord, ids_for, is_another_run, party_of
 
@@ -25,6 +26,8 @@ _FILLED_IN = ("recorded_settings", "assertions_ruled", "reward_fault", "conversa
 _MOST_REMEMBERED = 100_000
 # Ids are hashes, so each row goes to a random page of each index. This keeps those of a million rows in memory.
 _CACHE = "PRAGMA cache_size = -200000"
+_STAGE = f"INSERT OR IGNORE INTO episodes ({NAMES}, thread, party) VALUES ({'?, ' * len(COLUMNS)}?, ?)"
+_columns_of = itemgetter(*COLUMNS)
 
 
 class Staging:
@@ -54,8 +57,7 @@ class Staging:
             save_texts(self._db, new)
             if len(self._saved) < _MOST_REMEMBERED:
                 self._saved.update(text.digest for text in new)
-        insert = f"INSERT OR IGNORE INTO episodes ({NAMES}, thread, party) VALUES ({PLACES}, :thread, :party)"
-        return self._db.execute(insert, row | {"party": party}).rowcount == 1
+        return self._db.execute(_STAGE, (*_columns_of(row), row["thread"], party)).rowcount == 1
 
     def episode_of(self, row: Row | sqlite3.Row) -> Episode:
         return from_row(self._db, row).episode

@@ -6,6 +6,7 @@ gets the next of a series of ids that are made from it.
 
 import sqlite3
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +27,12 @@ class IncomingRecord(NamedTuple):
 
 def party_of(row: Row | sqlite3.Row) -> str:
     """Two equal records are one episode only if this is equal too. People's episodes count in every batch."""
-    return canonical([row["benchmark"], row["agent"], row["simulator"], row["simulator"] and row["batch"]])
+    return _party(row["benchmark"], row["agent"], row["simulator"], row["simulator"] and row["batch"])
+
+
+@lru_cache(maxsize=1024)
+def _party(*names: str | None) -> str:
+    return canonical(names)
 
 
 def ids_for(db: sqlite3.Connection, record_id: str, arrivals: list[IncomingRecord], flags: Names) -> list[str]:

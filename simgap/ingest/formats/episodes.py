@@ -74,6 +74,7 @@ def _formats(layout: Layout) -> tuple[Format, ...]:
 FORMATS = _formats(AS_GIVEN)
 # Records, or members of a file's one object, to look at before giving up on it.
 PROBES = 100
+TOO_DEEP = Unreadable(f"is nested over the limit of {MAX_DEPTH} levels")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
 
 # None is a record that its file marks as dropped.
@@ -182,9 +183,12 @@ def _wrapped_format(path: Path, candidates: list[Format]) -> Format | None:
     return next(filter(None, (_recognise(item, candidates) for _, item in json_lists(path))), None)
 
 
-def read_episodes(source: SourceFile, file_format: Format) -> Iterator[tuple[str, Reading]]:
-    """Each record with its place in the file."""
-    return ((place, read_episode(record, source, file_format)) for place, record in file_format.records(source.path))
+def read_episodes(
+    source: SourceFile, file_format: Format, records: Iterable[tuple[str, Json]] | None = None
+) -> Iterator[tuple[str, Reading]]:
+    """Each of these records, or of the whole file, with its place in the file."""
+    records = file_format.records(source.path) if records is None else records
+    return ((place, read_episode(record, source, file_format)) for place, record in records)
 
 
 def read_episode(record: Json, source: SourceFile, file_format: Format) -> Reading:
@@ -197,7 +201,7 @@ def read_episode(record: Json, source: SourceFile, file_format: Format) -> Readi
     except (ValueError, OverflowError) as error:
         return Unreadable(str(error)[:300])
     except RecursionError:
-        return Unreadable(f"is nested over the limit of {MAX_DEPTH} levels")
+        return TOO_DEEP
     return found
 
 
