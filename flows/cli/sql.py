@@ -13,6 +13,7 @@ import typer
 
 from flows.cli.options import WorkspaceOption, workspace_of
 from flows.cli.terminal import say, table
+from simgap._util.jsontext import as_json_text
 from simgap._util.plain_text import as_text, safe
 from simgap.errors import InputError
 
@@ -55,7 +56,8 @@ def sql(
     if output is Format.json:
         print(json.dumps([dict(zip(names, row, strict=True)) for row in rows]))
     elif output is Format.csv:
-        csv.writer(sys.stdout, lineterminator="\n").writerows([map(_csv_cell, row) for row in (names, *rows)])
+        cell = _shown_csv_cell if sys.stdout.isatty() else _csv_cell
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(cell, row) for row in (names, *rows))
     else:
         table(names, [list(map(_table_cell, row)) for row in rows])
         if not rows:
@@ -76,6 +78,8 @@ def _distinct(names: list[str]) -> Iterator[str]:
 
 def _plain(value: Any) -> Any:
     """As JSON can hold it."""
+    if value is None or isinstance(value, (str, int)):
+        return value
     if isinstance(value, Decimal):
         return int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, float):
@@ -84,11 +88,13 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
-    return value if value is None or isinstance(value, str | int) else str(value)
+    return str(value)
 
 
 def _text(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return "" if value is None else as_json_text(value) if isinstance(value, (list, dict)) else str(value)
 
 
 def _table_cell(value: Any) -> str:
@@ -98,5 +104,8 @@ def _table_cell(value: Any) -> str:
 
 
 def _csv_cell(value: Any) -> str:
-    text = as_text(value) if isinstance(value, str) else _text(value)
-    return safe(text) if sys.stdout.isatty() else text
+    return as_text(value) if isinstance(value, str) else _text(value)
+
+
+def _shown_csv_cell(value: Any) -> str:
+    return safe(_csv_cell(value))

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 
 FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
+_FORMULA = re.compile(FORMULA_START)
 # Control characters but tab and newline, and the marks that reverse the direction of text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _INVISIBLE = re.compile("[\0\x1a\u200b\u2060\ufeff]")
@@ -20,7 +21,7 @@ def safe(text: str) -> str:
 
 def as_text(cell: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if re.search(FORMULA_START, cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def tidy(text: str) -> str:

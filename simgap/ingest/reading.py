@@ -19,7 +19,7 @@ from simgap.episode.origins import Names, SourceFile, names_in
 from simgap.errors import InputError
 from simgap.ingest.file_checks import shape_of
 from simgap.ingest.formats import chat_logs, hints
-from simgap.ingest.formats.episodes import TOO_DEEP, Reading, format_of, formats_for, read_episode
+from simgap.ingest.formats.episodes import TOO_DEEP, Reading, format_of, formats_for, read_episode, read_episodes
 from simgap.ingest.formats.facts import without_dropped
 from simgap.ingest.formats.layout import AS_GIVEN, Layout
 from simgap.ingest.formats.recorded import Format, Note, Recorded, Together
@@ -173,13 +173,9 @@ def _opened(
 ) -> Opened:
     """`workers` are sent the records that this process finds, and make the rows."""
     number, (checksum, size) = formats_for(how.layout).index(file_format), checksum_and_size(path)
-    source, records, file_format = (
-        SourceFile(path, checksum),
-        its_records(path),
-        file_format._replace(records=its_records),
-    )
-    sample = [(place, read_episode(record, source, file_format)) for place, record in islice(records, SAMPLE)]
-    rest = _after_sample(source, file_format) if len(sample) == SAMPLE else ()
+    source, records = SourceFile(path, checksum), its_records(path)
+    sample = list(read_episodes(source, file_format, islice(records, SAMPLE)))
+    rest = _after_sample(source, file_format._replace(records=its_records)) if len(sample) == SAMPLE else ()
     file = Opened(labeller_of(source, file_format, sample, rest, how.flags, packs), how, number, size)
     first = ((place, file.row_of(found, packs)) for place, found in sample)
     others = _by_workers(workers, file, records) if workers else _rows(file, packs, records)
@@ -187,8 +183,8 @@ def _opened(
 
 
 def _rows(file: Opened, packs: Packs, records: Iterable[tuple[str, Json]]) -> Iterator[tuple[str, Outcome]]:
-    source, file_format = file.labeller.source, file.format
-    return ((place, file.row_of(read_episode(record, source, file_format), packs)) for place, record in records)
+    readings = read_episodes(file.labeller.source, file.format, records)
+    return ((place, file.row_of(found, packs)) for place, found in readings)
 
 
 def _by_workers(

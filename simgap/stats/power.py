@@ -137,8 +137,15 @@ class Design:
         # Averaging over people flattens rates. This is the usual factor that undoes it (Zeger et al. 1988).
         logits = logit(rates) * math.sqrt(1 + 0.346 * self.person_sd**2) + noise
         shifts, share = np.linspace(-12, 12, 49), np.bincount(task, minlength=len(rates)) / len(task)
-        moved = expit(shifts[:, None, None] + logits[:, None] + self.person_sd * _NODES) @ _WEIGHTS / _WEIGHTS.sum()
-        return np.asarray(logits + np.interp(rates @ share + by, moved @ share, shifts))
+        wanted = rates @ share + by
+
+        @cache
+        def success(shift: float) -> float:
+            return float(self._over_people(logits + shift) @ share)
+
+        above = bisect_left(shifts, wanted, 1, len(shifts) - 1, key=success)
+        around = shifts[above - 1 : above + 1]
+        return np.asarray(logits + np.interp(wanted, list(map(success, around)), around))
 
 
 def _prior(successes: Array, trials: Array) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 import shutil
 
 import pytest
@@ -49,3 +50,30 @@ def test_workers_store_and_report_what_one_process_does(workspace, files, tmp_pa
     assert stored(workspace) == []
     assert ingest_files(workspace, [files], flags, None) == alone
     assert stored(workspace) == stored(other)
+
+
+@pytest.mark.parametrize("kind", ["rows", "traces"])
+def test_workers_make_the_same_episodes_of_a_file_that_is_read_whole(workspace, tmp_path, monkeypatch, kind):
+    def records(number):
+        said = [{"role": "user", "content": f"Order {number}?"}, {"role": "assistant", "content": "It has left."}]
+        if kind == "rows":
+            return [{"conversation_id": number, **one} for one in said]
+        call = {"id": "a", "traceId": f"t{number}", "type": "GENERATION", "startTime": number}
+        return [call | {"input": said[:1], "output": said[1]}]
+
+    lines = [json.dumps(one) for number in range(900) for one in records(number)]
+    (path := tmp_path / "chats.jsonl").write_text("\n".join([*lines[:700], '{"id": "cut', *lines[700:]]))
+    other = Workspace(shutil.copytree(workspace.root, tmp_path / "other"))
+    flags = Names(benchmark="help", agent="bot", human=True)
+    alone = ingest_files(other, [path], flags, None)
+    assert (alone.episodes["new"], len(alone.set_aside())) == (900, 1)
+
+    monkeypatch.setattr(reading, "WORTH_WORKERS", 0)
+    assert ingest_files(workspace, [path], flags, None) == alone
+    assert stored(workspace) == stored(other)
+
+
+def test_a_record_too_deep_to_send_to_a_worker_is_set_aside_alone():
+    deep = json.loads("[" * 700 + "]" * 700)
+    sent = pickle.loads(reading._packed([("line 1", {"id": 1}), ("line 2", {"id": deep})]))
+    assert sent == [("line 1", {"id": 1}), ("line 2", reading.TOO_DEEP)]
