@@ -79,14 +79,14 @@ class Model:
         `paid` is what an earlier run was answered to this very request.
         """
         is_opening, backend = not player.usage.calls, backend or self.backend
-        attempt = self._retrying(player, backend).wraps(self._attempt)
+        retrying = self._retrying(player, backend)
         for _ in range(EMPTY_REPLY_ATTEMPTS):
             try:
                 if paid:
                     completion, paid = Completion(paid.message, stop_reason=paid.stop_reason), None
                     reply = read_reply(completion.message, len(history))
                 else:
-                    completion, reply = await attempt(history, tools, player, meter, backend)
+                    completion, reply = await retrying(self._attempt, history, tools, player, meter, backend)
             except _NOT_THE_MODELS:
                 raise
             except Exception as error:

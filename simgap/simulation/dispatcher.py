@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -23,6 +24,8 @@ GRACE_AFTER_FAILURE = 2.0
 # A model's errors of one of these kinds stop a run once they outnumber its scored episodes by this many, or by the
 # conversations at once if that is more: errors end sooner, so the first episodes to come back are no fair sample.
 STOP_AFTER_ERRORS = 10
+# Seconds. A commit costs as much CPU as storing three turns, so in a busy run turns wait this long for others.
+BETWEEN_SAVES = 0.03
 _REPEATING = (*SET_UP_FAULTS, "request_refused", "crashed")
 _MEND_DOMAIN = "Mend the code, or have it raise simgap.Refusal, and add the pack again."
 
@@ -69,6 +72,7 @@ class Dispatcher:
         # Of what is under way: by the key of each try, and by the id of each episode.
         self._so_far, self._cost_of = dict[str, Usage](), dict[str, float]()
         self._unsaved, self._saving = list[Report](), asyncio.Lock()
+        self._next_save, self._all_came = 0.0, asyncio.Event()
         self._deadline: float | None = None
         self._excess_errors, self._most_errors = Counter[tuple[str, str]](), max(STOP_AFTER_ERRORS, concurrency)
 
@@ -101,6 +105,8 @@ class Dispatcher:
     async def record(self, report: Report) -> None:
         self._charge(report)
         self._unsaved.append(report)
+        if len(self._unsaved) >= len(self._playing):
+            self._all_came.set()
         # Others' reports may be stored with this one, whatever becomes of its conversation.
         await asyncio.shield(self._save_all())
 
@@ -133,9 +139,14 @@ class Dispatcher:
     async def _save_all(self) -> None:
         """All that came while the last were being stored are stored together, so that the disk is waited for once."""
         async with self._saving:
+            if 0 < len(self._unsaved) < len(self._playing) and (early := self._next_save - time.monotonic()) > 0:
+                self._all_came.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._all_came.wait(), early)
             reports, self._unsaved = self._unsaved, []
             try:
                 if reports:
+                    self._next_save = time.monotonic() + BETWEEN_SAVES
                     # In a thread: waiting for the disk must not hold up conversations in this process.
                     await asyncio.to_thread(
                         self._save, [Try(one.key, one.episode, one.is_under_way, one.resumes) for one in reports]

@@ -137,7 +137,7 @@ class Design:
         # Averaging over people flattens rates. This is the usual factor that undoes it (Zeger et al. 1988).
         logits = logit(rates) * math.sqrt(1 + 0.346 * self.person_sd**2) + noise
         shifts, share = np.linspace(-12, 12, 49), np.bincount(task, minlength=len(rates)) / len(task)
-        wanted = rates @ share + by
+        wanted = float(rates @ share) + by
 
         @cache
         def success(shift: float) -> float:
