@@ -1,8 +1,10 @@
-"""100,000 chats from file to marts, through the real command. Usage: chat_ingest.py [COUNT] [CASE ...]"""
+"""100,000 chats from file to marts, through the real command, beside the last release.
+
+Usage: chat_ingest.py [COUNT] [CASE ...]
+"""
 
 import gzip
 import json
-import os
 import random
 import resource
 import sys
@@ -11,12 +13,12 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import polars as pl
-from workload import SHARED, measured
+from versions import both_versions
+from workload import SHARED
 
 from simgap.warehouse.connection import connect
 
 CHATS, SIMULATED = int(sys.argv[1]) if sys.argv[1:] else 100_000, 2000
-SECONDS, MEGABYTES = 120, 2000
 # The kind of file, and more flags.
 CASES = {
     "jsonl": ("jsonl",),
@@ -82,29 +84,24 @@ def check_marts(workspace):
     assert described == {"human": CHATS, "simulated": SIMULATED} and auc > 0.9, (described, auc)
 
 
-def is_within_target(folder, case):
-    kind, *flags = CASES[case]
-    measured("init", workspace := folder / "workspace")
-    ingest = "-w", workspace, "ingest", "--benchmark", "shop", "--agent", "bot"
+def measure(version, case, path, simulated):
+    ingest = "ingest", "--benchmark", "shop", "--agent", "bot"
     # Stored beforehand, and built with the rest.
-    simulated = (chat | {"participant_id": None} for chat in chats(SIMULATED, 1, " Thank you so much!"))
-    measured(*ingest, write_lines(folder / "simulated", simulated), "--simulator", "polite", "--no-build")
-    path = write(folder / kind, kind)
-    # Still on its way to the disk, it would slow what is measured.
-    os.sync()
+    version.run(case, *ingest, simulated, "--simulator", "polite", "--no-build")
     before = processor_seconds()
-    seconds, _, megabytes = measured(*ingest, path, "--human", *flags)
+    seconds, _, megabytes = version.run(case, *ingest, path, "--human", *CASES[case][1:])
     took = f"{seconds:.0f} s, {processor_seconds() - before:.0f} s of processor time, {megabytes:,.0f} MB"
-    print(f"{case}, {CHATS:,} chats ({path.stat().st_size / 1e6:,.0f} MB): {took}", flush=True)
-    check_marts(workspace)
-    return seconds < SECONDS and megabytes < MEGABYTES
+    print(f"{version.name}, {case}, {CHATS:,} chats ({path.stat().st_size / 1e6:,.0f} MB): {took}", flush=True)
+    return seconds
 
 
 if __name__ == "__main__":
-    missed = []
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["PREFECT_HOME"] = home
+    with tempfile.TemporaryDirectory() as name:
+        now, release = both_versions(folder := Path(name))
+        polite = (chat | {"participant_id": None} for chat in chats(SIMULATED, 1, " Thank you so much!"))
+        simulated = write_lines(folder / "simulated", polite)
         for case in sys.argv[2:] or CASES:
-            with tempfile.TemporaryDirectory() as name:
-                missed += [case] * (not is_within_target(Path(name), case))
-    sys.exit(f"Over {SECONDS} s or {MEGABYTES:,} MB: {', '.join(missed)}" if missed else 0)
+            path = write(folder / CASES[case][0], CASES[case][0])
+            ratio = measure(now, case, path, simulated) / measure(release, case, path, simulated)
+            check_marts(now.folder / case)
+            print(f"{ratio:.2f} times the release's time (goal 0.7)")
