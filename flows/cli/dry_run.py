@@ -19,6 +19,8 @@ from simgap.study.workspace import Workspace
 RULING_TOKENS = 150
 _UNKNOWN_TOTAL = "\nThe total is unknown. Set input_cost_per_token and output_cost_per_token where there is no price."
 
+MOST_RANGES = 8
+
 
 def print_estimate(workspace: Workspace, pending: PendingBatch) -> None:
     say(
@@ -152,7 +154,9 @@ def _ranges(ids: list[str]) -> str:
             runs[-1].append(name)
         else:
             runs.append([name])
-    return ", ".join(run[0] if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)
+    shown = [run[0] if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs[:MOST_RANGES]]
+    more = sum(map(len, runs[MOST_RANGES:]))
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
 def print_turns_estimate(pending: PendingTurns) -> None:

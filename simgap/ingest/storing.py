@@ -215,6 +215,10 @@ def _save(
 ) -> Counter[str]:
     versions = {file.source: staging.earlier_versions(db, file.source) for file in files if file.source}
     staging.settle_ids(db, versions, flags)
+    for source in () if redactor or unredact else versions:
+        if staging.undoes_redaction(db, source):
+            cause = "was redacted when it was last ingested, and this would store its words as they are."
+            raise bad_file(source.path, None, f"{cause} Add --redact, or --no-redact.")
     changes = sum((file.skipped for file in files), staging.merge_into(db, redacted, unredact))
     changes += Counter({REPLACED: staging.release_replaced(db, versions, read_by_older(db), flags)})
     for file in files:

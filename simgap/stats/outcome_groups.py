@@ -95,9 +95,11 @@ def gaps(sample: Sample, group: Array) -> list[Gap]:
     in_how_many = is_in.sum(axis=1)
     outside = np.count_nonzero(in_how_many) - is_in.T @ (in_how_many == 1).astype(int)
     fewer = np.minimum(is_in.sum(axis=0), outside)
+    # Where a group has topics of its own, the few chats that it shares with the rest would make the whole gap.
+    overlaps = weights >= MIN_GROUP / 2 - 1e-9
     return [
         Gap(float(score[at] / weights[at]), _p_value(score[at], variance[at], fewer[at] - 1))
-        if weights[at] > 1e-9 and fewer[at] >= MIN_GROUP
+        if overlaps[at] and fewer[at] >= MIN_GROUP
         else Gap()
         for at in range(groups)
     ]

@@ -8,7 +8,7 @@ from itertools import permutations
 from msgspec.structs import replace
 
 from simgap._util.jsontext import digest_of_texts
-from simgap.episode import Episode
+from simgap.episode import Call, Episode
 from simgap.episode.chat import conversation_key
 from simgap.episode.participants import person_key
 from simgap.store.rows import from_row
@@ -65,11 +65,19 @@ def _goes_on_as(short: Episode, long: Episode) -> bool:
     if len({person_key(one.participant_id) for one in (short, long) if one.participant_id}) > 1:
         return False
     # Where only one of them is redacted, their words cannot be compared.
+    is_comparable = short.redacted == long.redacted
     first, second = (
-        [(m.role, m.content if short.redacted == long.redacted else "") for m in one.messages if m.role != "system"]
+        [(m.role, m.content.strip() if is_comparable else "") for m in one.messages if m.role != "system"]
         for one in (short, long)
     )
+    if first and first == second and is_comparable and _calls(short) == _calls(long):
+        # One of its files lost the spaces around a message. Either form will do.
+        return conversation_key(short) < conversation_key(long)
     same = sum(one == other for one, other in zip(first, second, strict=False))
     # Where the id and the customer are both the same, a message may have been edited meanwhile.
     is_one = same == len(first) or (bool(short.participant_id and long.participant_id) and 2 * same >= len(first) > 2)
     return len(first) < len(second) and is_one
+
+
+def _calls(episode: Episode) -> list[Call]:
+    return [call for message in episode.messages for call in message.calls]

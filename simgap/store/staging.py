@@ -12,6 +12,7 @@ from simgap.episode import Episode
 from simgap.episode.origins import Names, SourceFile
 from simgap.store.connection import transaction
 from simgap.store.counted import release
+from simgap.store.episodes import has_episode
 from simgap.store.files import has_file
 from simgap.store.rows import COLUMNS, LABELS, NAMES, Row, body_of, from_row, to_row
 from simgap.store.texts import delete_unused_texts, save_texts
@@ -74,6 +75,18 @@ class Staging:
         ours = {row[0] for row in self._db.execute(query.format("episode_id, party"), [source.checksum])}
         theirs = {old: {row[0] for row in db.execute(query.format("episode_id"), [old])} for (old,) in found}
         return {old for old, held in theirs.items() if 2 * len(held & ours) > min(len(held), len(ours))}
+
+    def undoes_redaction(self, db: sqlite3.Connection, source: SourceFile) -> bool:
+        """The file was stored redacted, now or in an earlier version, and has records that would be stored anew."""
+        query = """SELECT * FROM episodes WHERE episode_id IN (
+            SELECT (SELECT episode_id FROM sources s WHERE s.checksum = f.checksum AND replaced_by IS NULL)
+            FROM files f WHERE checksum = ? OR path = ? ORDER BY checksum = ?1 DESC, rowid DESC LIMIT 1
+        )"""
+        stored = db.execute(query, [source.checksum, str(source.path.resolve())]).fetchone()
+        if not (stored and from_row(db, stored).episode.redacted):
+            return False
+        staged = self._db.execute("SELECT episode_id FROM sources WHERE checksum = ?", [source.checksum])
+        return not all(has_episode(db, episode_id=episode_id) for (episode_id,) in staged)
 
     def settle_ids(self, db: sqlite3.Connection, versions: Mapping[SourceFile, set[str]], flags: Names) -> None:
         """Give twins ids of their own. `versions` has each file's `earlier_versions`."""
@@ -146,13 +159,17 @@ class Staging:
         of_file, retracted = "SELECT episode_id, place FROM sources WHERE checksum = ?", 0
         for checksum in known:
             staged = self._db.execute(of_file, [checksum]).fetchall()
-            ids, places = {row["episode_id"] for row in staged}, {row["place"] for row in staged}
+            ids, places = {row["episode_id"] for row in staged}, defaultdict[str, set[str]](set)
+            for episode_id, place in staged:
+                places[place].add(episode_id)
             for episode_id, place in db.execute(f"{of_file} AND replaced_by IS NULL", [checksum]).fetchall():
                 if episode_id in ids or (place not in places and checksum not in misread):
                     continue
                 stored = db.execute("SELECT * FROM episodes WHERE episode_id = ?", [episode_id]).fetchone()
                 if not is_another_run(db, stored, [file.path for file in files[checksum]], flags):
-                    retracted += release(db, checksum, {episode_id: ""})
+                    # What was made from it, such as a task, then belongs to the episode that it has become.
+                    successor = min(now) if len(now := places.get(place, set())) == 1 else ""
+                    retracted += release(db, checksum, {episode_id: successor})
         return retracted
 
     def close(self) -> None:

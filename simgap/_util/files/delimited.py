@@ -18,6 +18,8 @@ _LONGEST_HEADER = 1 << 16
 class Header(NamedTuple):
     line: int
     delimiter: str
+    # As in a file that was typed. Anywhere else, a space at the start of a cell is a part of it.
+    has_spaces: bool
 
 
 def find_header(file: IO[str], is_header: IsHeader, titled: bool = True) -> Header | None:
@@ -28,7 +30,7 @@ def find_header(file: IO[str], is_header: IsHeader, titled: bool = True) -> Head
             continue
         for delimiter in ",;\t|":
             if is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))):
-                return Header(number, delimiter)
+                return Header(number, delimiter, f"{delimiter} " in line)
         if not titled:
             break
     return None
@@ -37,7 +39,8 @@ def find_header(file: IO[str], is_header: IsHeader, titled: bool = True) -> Head
 def delimited_rows(path: Path, lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str]]]:
     """Each row with its line. `lines` begin at the header: a stray quote in a title means nothing."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARACTERS))
-    reader, line = csv.reader(lines, delimiter=header.delimiter, strict=True, skipinitialspace=True), header.line
+    reader = csv.reader(lines, delimiter=header.delimiter, strict=True, skipinitialspace=header.has_spaces)
+    line = header.line
     try:
         for cells in reader:
             yield line, cells

@@ -53,6 +53,8 @@ def _delimited(path: Path, is_header: IsHeader, titled: bool) -> Sheet | None:
     marked = without_bare_na(body, header.delimiter)
     # Spaces between a closing quote and the delimiter are untidy, and not damage.
     lines = io.StringIO(re.sub(rf'" +(?={re.escape(header.delimiter)}|\r|\n|\Z)', '"', marked), newline="")
+    # Its cells are tidied anyway, and a space before a quote must not undo the quoting.
+    header = header._replace(has_spaces=True)
     rows = without_row_names(_from_header(delimited_rows(path, lines, header), any, titled), quotes_header(body))
     return Sheet(*without_na(rows)) if marked == body else Sheet(rows)
 

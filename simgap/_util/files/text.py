@@ -8,7 +8,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import MappingProxyType
@@ -93,7 +93,18 @@ def open_text(path: Path, errors: str = "strict", newline: str | None = None) ->
         try:
             yield io.TextIOWrapper(cast(IO[bytes], file), encoding, errors, newline)
         except UnicodeError:
-            raise bad_file(path, None, undecodable(path)) from None
+            raise bad_file(path, _first_undecodable(path, encoding), undecodable(path)) from None
+
+
+def _first_undecodable(path: Path, encoding: str) -> str | None:
+    with open_bytes(path) as file, suppress(UnicodeError):
+        text, line = io.TextIOWrapper(cast(IO[bytes], file), encoding, "surrogateescape"), 1
+        while block := text.read(1 << 20):
+            if found := re.search("[\udc80-\udcff]", block):
+                line += block.count("\n", 0, found.start())
+                return f"line {line}"
+            line += block.count("\n")
+    return None
 
 
 def read_text(path: Path) -> str:

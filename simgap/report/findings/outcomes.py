@@ -100,15 +100,15 @@ def _worst(rows: list[Row], kind: str) -> Finding | None:
         return None
     others = [one for one in tested if one["dimension"] == row["dimension"] and one is not row and kind != "day"]
     largest = max(others, key=lambda one: one["episodes"], default=None)
-    within = ", within topics" if row["allows_for_topic"] else ""
-    test = f"{outcome_gap(row['gap'], row)} against the rest{within}; {p_value(row['p_value'])} after correction"
+    within = "Within topics, it" if row["allows_for_topic"] else "That"
+    test = f"{outcome_gap(row['gap'], row)} against the rest; {p_value(row['p_value'])} after correction"
     test += "" if clear else f", {row['p_value_raw']:.3f} before"
     whose = f"{row['dimension']} {row['group_name']}"
     noun = {"attribute": "group of people"}.get(kind, kind)
     lead = f"{row['outcome']} is worst for {whose}" if clear else f"No {noun} is worse in {row['outcome']} beyond noise"
     start = f"{lead}:" if clear else f"{lead}. The nearest is {whose}:"
     beside = f", against {outcome_value(largest['mean'], row)} for {largest['group_name']}" if largest else ""
-    claim = f"{start} {_figure(row)} in {row['episodes']:,} chats{beside}. That is {test}{_to_read(row)}."
+    claim = f"{start} {_figure(row)} in {row['episodes']:,} chats{beside}. {within} is {test}{_to_read(row)}."
     more = f"{len(clear) - 1} more are worse beyond noise, in marts.outcomes." if len(clear) > 1 else None
     named = [one for one in (row, largest) if one]
     groups = [(outcome_attribute(row["outcome"], row["dimension"]), one["group_name"]) for one in named]

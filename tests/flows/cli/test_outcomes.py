@@ -147,7 +147,7 @@ def test_the_worst_topic_and_group_are_named_and_no_shared_file_gives_back_a_sma
 
     shown = take(simgap, workspace, map(rated, range(240)), *FLAGS).out
     assert "csat is worst for topic returns" in shown and "csat is worst for country Peru" in shown
-    assert "within topics" in shown and "simgap show" in shown
+    assert "Within topics" in shown and "simgap show" in shown
     groups = "SELECT group_name, mean NOT NULL AS has_mean FROM marts.outcomes WHERE dimension = 'country' ORDER BY 1"
     assert [tuple(row.values()) for row in query(workspace, groups)] == [
         ("Fiji", True), ("Kenya", True), ("Peru", True), ("Tuvalu", False),

@@ -6,8 +6,11 @@ import pytest
 
 from simgap._util.files.text import read_json
 from simgap.environment.packs import packs_in
+from simgap.episode.origins import Names
 from simgap.ingest.formats.tau_results import file_name
 from simgap.ingest.inbox import ingest_inbox
+from simgap.ingest.options import Options
+from simgap.ingest.storing import ingest_files
 from simgap.store.connection import open_store
 from simgap.store.counted import left_out
 from simgap.study.workspace import Workspace
@@ -162,3 +165,23 @@ def test_a_customers_chat_that_has_grown_counts_once_though_a_message_was_edited
     save([first], "monday")
     save([later], "tuesday")
     assert counted(workspace) == ["a b c"]
+
+
+def test_a_chat_that_is_read_again_with_its_customer_keeps_its_task_and_is_erased_with_them(workspace, tmp_path):
+    path = write_logs(tmp_path / "chats.jsonl", [chat("a", goal="A lamp", customer="ana")])
+    flags = Names(benchmark="shop", agent="bot", human=True)
+    ingest_files(workspace, [path], flags)
+    assert make_tasks(workspace, "goals").logged == 1
+    ingest_files(workspace, [path], flags, None, Options(fields=("participant_id=customer",)))
+    assert (make_tasks(workspace, "goals").logged, counted(workspace)) == (0, ["a"])
+    assert forget(workspace, "ana").episodes == 2
+    assert "goals" not in packs_in(workspace)
+
+
+def test_spaces_around_a_message_do_not_make_another_chat(workspace, save, tmp_path):
+    rows = [("c1", "user", " Hello"), ("c1", "bot", "Hi"), ("c2", "user", "Hey"), ("c2", "bot", " Hi ")]
+    (table := tmp_path / "chats.csv").write_text("\n".join(map(",".join, [("id", "role", "text"), *rows])))
+    ingest(workspace, table, benchmark="shop", agent="bot", human=True)
+    assert save([dict(zip(("id", "role", "text"), row, strict=True)) for row in rows]).episodes == {"unchanged": 2}
+    assert save([{"id": "c2", "messages": said("Hey", "Hi")}], "trimmed.jsonl").episodes == {"new": 1}
+    assert counted(workspace) == [" Hello", "Hey"]

@@ -77,3 +77,10 @@ def test_a_record_too_deep_to_send_to_a_worker_is_set_aside_alone():
     deep = json.loads("[" * 700 + "]" * 700)
     sent = pickle.loads(reading._packed([("line 1", {"id": 1}), ("line 2", {"id": deep})]))
     assert sent == [("line 1", {"id": 1}), ("line 2", reading.TOO_DEEP)]
+
+
+def test_a_stray_byte_far_into_a_table_is_named_by_its_line(workspace, tmp_path):
+    rows = b"id,role,text\n" + b"1,user,caf\xc3\xa9\n1,bot,Yes\n" * 40_000
+    (path := tmp_path / "chats.csv").write_bytes(rows + b"2,user,caf\xe9\n")
+    with pytest.raises(InputError, match=r"chats.csv: line 80002: is not UTF-8"):
+        ingest_files(workspace, [path], Names(benchmark="help", agent="bot", human=True))

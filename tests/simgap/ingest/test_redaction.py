@@ -273,3 +273,19 @@ def test_what_a_live_backend_held_is_redacted_with_its_episode(workspace, tmp_pa
     ingest_files(workspace, [path], Names("shop", "bot", human=True), None, Options(redact=True))
     ((one,),) = (episode.end_state.differing for episode in stored(workspace))
     assert (one.record_id, one.actual) == ("[email]", {"mail": "[email]"})
+
+
+@pytest.mark.parametrize("change", ["another field", "another chat"])
+def test_a_redacted_file_is_not_stored_as_it_is_unless_that_is_asked_for(workspace, tmp_path, change):
+    chats = [{"customer": "c1", "messages": said(f"I am {MAIL}", "Hello")}]
+    path, flags = write_logs(tmp_path / "chats.jsonl", chats), Names(benchmark="help", agent="bot", human=True)
+    ingest_files(workspace, [path], flags, None, Options(redact=True))
+    ingest_files(workspace, [path], flags)
+    fields = ("participant_id=customer",) if change == "another field" else ()
+    if change == "another chat":
+        write_logs(path, [*chats, {"messages": said(f"Write to {MAIL}", "Yes")}])
+    with pytest.raises(InputError, match=r"chats.jsonl: was redacted .* Add --redact, or --no-redact"):
+        ingest_files(workspace, [path], flags, None, Options(fields=fields))
+    assert MAIL not in str(stored(workspace))
+    ingest_files(workspace, [path], flags, None, Options(fields=fields, redact=False))
+    assert MAIL in str(stored(workspace))

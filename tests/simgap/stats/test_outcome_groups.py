@@ -84,3 +84,11 @@ def test_a_corrected_rate_that_lands_past_an_end_keeps_a_wide_interval():
     values = np.array([1.1] * 6 + [1.1, 1.1, -3] * 10)
     (small, _), _ = means(sample(values, is_rate=True, is_corrected=True), (np.arange(36) >= 6).astype(int))
     assert small.value == small.high == 1 and small.low < 0.6
+
+
+@pytest.mark.parametrize(("strays", "has_gap"), [(1, False), (5, True)])
+def test_a_group_with_a_topic_of_its_own_has_a_gap_only_where_enough_of_it_meets_the_rest(strays, has_gap):
+    topics = np.repeat([0, 1], 60)
+    group = (np.arange(120) >= 60 - strays).astype(int)
+    values = np.random.default_rng(0).random(120) < 0.8
+    assert (gaps(sample(values, topics=topics), group)[1].value is not None) == has_gap

@@ -28,7 +28,7 @@ def test_unicode_is_read_as_it_says_whatever_encoding_is_named_for_other_files(r
 
 @pytest.mark.parametrize("encoding", ["cp1250", "iso-8859-2", "utf-16-le", "utf-16-be"])
 def test_any_other_encoding_is_refused_until_it_is_named(read, encoding):
-    with pytest.raises(InputError, match=r"table.csv: is not UTF-8 text.*--encoding"):
+    with pytest.raises(InputError, match=r"table.csv: line [23]: is not UTF-8 text.*--encoding"):
         read(TEXT.encode(encoding))
     assert read(TEXT.encode(encoding), encoding) == ROWS
 
