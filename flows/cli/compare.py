@@ -114,6 +114,7 @@ def _print_estimate(workspace: Workspace, asked: Question) -> None:
     from flows.cli.dry_run import print_estimate
     from simgap.compare.sequential import plan_run
 
+    batches = plan_run(workspace, asked).pending()
     say("This is the most that it can take. It stops sooner if the answer is known.")
-    for pending in plan_run(workspace, asked).pending():
+    for pending in batches:
         print_estimate(workspace, pending)

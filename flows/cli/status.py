@@ -47,7 +47,8 @@ def status(
             say(f"Retracted, and in no result: {', '.join(retracted)}")
     else:
         say(f"Nothing is planned to run. {found.why_no_plan}")
-    for purpose, spent in (("the judge", found.judging), ("checking models", found.checking)):
+    others = {"the judge": found.judging, "checking models": found.checking}
+    for purpose, spent in (others | {"next turns, tuning and erased episodes": found.tuning}).items():
         if spent:
             say(f"Spend on {purpose}: {_spend(*spent)}")
     if found.budget is not None:
@@ -61,7 +62,7 @@ def status(
         )
         say(f"\nTurned away: {found.turned_away:,}. Spend on collecting: {_spend(*found.collecting or (0, False))}")
     episodes = f"{found.human:,} episodes with people, {found.recorded:,} with simulators"
-    say(f"Ingested and collected: {episodes}, {found.participants:,} participants")
+    say(f"Ingested and collected: {episodes}, {found.participants:,} people in participant tables")
     if again := found.to_ingest_again:
         say(f"An older simgap may have misread {len(again):,} files. Ingest each again, with the same flags:", "yellow")
         for path in again if everything else again[:FILES]:

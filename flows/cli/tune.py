@@ -74,12 +74,16 @@ def tune(
     print_summary(ours, place.warehouse)
 
 
-def _search_cost(workspace: Workspace, name: str) -> float:
+def _search_cost(workspace: Workspace, name: str) -> str:
+    from simgap.store.charges import charged
     from simgap.store.connection import open_store
-    from simgap.tuning.trials import spent_on_search
+    from simgap.tuning.trials import search_batch, spent_on_search
 
     with open_store(workspace) as db:
-        return spent_on_search(db, name)
+        known, (_, has_unpriced) = spent_on_search(db, name), charged(db, "user", search_batch(name)) or (0, False)
+    if not has_unpriced:
+        return dollars(known)
+    return f"{dollars(known)}, and more for calls with no price" if known else "an unknown sum: its calls have no price"
 
 
 def _print_choice(workspace: Workspace, name: str) -> None:
@@ -88,11 +92,11 @@ def _print_choice(workspace: Workspace, name: str) -> None:
 
     with open_store(workspace) as db:
         (tuning,) = (one for one in stored_tunings(db).done if one.name == name)
-    calls = "The priced calls of the search and the test" if tuning.on_turns else "The search's priced calls"
-    spent = f"{calls} cost {dollars(_search_cost(workspace, name))}"
+    calls = "The search with its test" if tuning.on_turns else "The search"
+    spent = f"{calls} cost {_search_cost(workspace, name)}"
     if tuning.method == "test":
         if tuning.on_turns:
-            say(f"The test's priced calls cost {dollars(_search_cost(workspace, name))}.")
+            say(f"The test cost {_search_cost(workspace, name)}.")
         return
     if weights := tuning.chosen.get("mix"):
         what = ", ".join(f"{weight:.0%} {member}" for member, weight in weights.items()) + ". No model was called"

@@ -95,7 +95,8 @@ def caveats_of(key: Row, episodes: pl.DataFrame, has_figure: bool, quality: pl.D
             "were abandoned": pl.col("status") == "abandoned",
             "have another version of their task": pl.col("task_differs"),
         }
-        why = ""
+        alone = episodes.group_by("task").agg(is_b.n_unique()).filter(is_b=1).height
+        why = f" Only one side ran {alone:,} of them." if alone else ""
         for side, theirs in (("A", episodes.filter(~is_b)), ("B", episodes.filter(is_b))):
             counts = [f"{count:,} {what}" for what, kind in kinds.items() if (count := theirs.filter(kind).height)]
             why += f" Of {side}'s episodes, {', '.join(counts)}." if counts else ""

@@ -42,8 +42,9 @@ _APART = (
     "to compare them all the same, ingest both files again with one --simulator NAME."
 )
 _CHANGED = (
-    "The simulator {} changed between A's batch and B's, in its settings or the model that answered, so any difference "
-    "may be its own. Run the baseline again, in a new batch."
+    "The simulator {} changed between A's batch and B's, in its settings, its code or the model that answered, so "
+    "any difference may be its own. If its code shares a file with the agent's, move it to another. Run the baseline "
+    "again, in a new batch."
 )
 is_b = pl.col("is_b")
 

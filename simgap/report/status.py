@@ -66,6 +66,7 @@ class Status(Struct):
     # Known dollars, and whether any call had no price.
     judging: tuple[float, bool] | None
     checking: tuple[float, bool] | None
+    tuning: tuple[float, bool] | None
     collecting: tuple[float, bool] | None
     recruited: list[Recruited]
     turned_away: int
@@ -117,6 +118,7 @@ def read_status(workspace: Workspace) -> Status:
             budget=workspace.study.budget,
             judging=charged(db, "judge"),
             checking=charged(db, "check"),
+            tuning=charged(db, "user"),
             collecting=charged(db, "agent"),
             recruited=list(_recruited(visits, collect)),
             turned_away=sum(visit.stage == "turned_away" for visit, _ in visits),

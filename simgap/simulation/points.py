@@ -20,6 +20,7 @@ from simgap.episode.signs import words_and_leaving
 from simgap.errors import InputError
 from simgap.stats.two_sample import most_for_one
 from simgap.store.connection import Store
+from simgap.store.earlier_records import earlier_records
 from simgap.store.episodes import chat_counts, chats_with_turns
 from simgap.store.people import forgotten_hash, revoked_consent
 from simgap.study.workspace import Workspace
@@ -131,6 +132,9 @@ def load_chats(
     # The team may have edited these, or had a model write them.
     made = (task for one in packs.values() if one.manifest.chats_of == benchmark for task in one.tasks.values())
     edited, goals = {task.chat: task.instruction for task in made}, {}
+    for counted, records in earlier_records(db) if edited else ():
+        for old in (one for one in records if one.episode_id in edited):
+            edited.setdefault(counted.episode_id, edited[old.episode_id])
     for chat, *_ in stored:
         task = chat.task or (pack.tasks.get(chat.task_id) if pack else None)
         if goal := (edited.get(chat.episode_id) or (task.instruction if task else "") or chat.goal or "").strip():

@@ -65,11 +65,14 @@ def charges(db: sqlite3.Connection) -> Iterator[Record]:
         yield dict(row) | {"simulator": row["simulator"] or None, "is_synthetic": bool(row["is_synthetic"])}
 
 
-def charged(db: sqlite3.Connection, role: Purpose) -> tuple[float, bool] | None:
-    """Known dollars, and whether any call had no price. None before the first call."""
-    # An agent's charges with a simulator are a search's or erased episodes', and no part of collecting.
-    where = "role = ? AND (role <> 'agent' OR simulator = '')"
-    cost, unpriced = db.execute(f"SELECT sum(cost), sum(unpriced_calls) FROM charges WHERE {where}", [role]).fetchone()
+def charged(db: sqlite3.Connection, role: Purpose, batch: str | None = None) -> tuple[float, bool] | None:
+    """Known dollars, and whether any call had no price. None before the first call.
+
+    An agent's calls with a simulator count under `user`: they are a search's or erased episodes', and not people's.
+    """
+    query = """SELECT sum(cost), sum(unpriced_calls) FROM charges
+        WHERE iif(role = 'agent' AND simulator <> '', 'user', role) = ? AND batch = coalesce(?, batch)"""
+    cost, unpriced = db.execute(query, [role, batch]).fetchone()
     return None if cost is None else (cost, unpriced > 0)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from simgap.episode.participants import person_key
 from simgap.store.connection import transaction
 from simgap.store.forms import grown
+from simgap.store.next_turns import move_turns
 
 _IS_HELD = "EXISTS (SELECT 1 FROM holdings WHERE holdings.episode_id = episodes.episode_id)"
 
@@ -110,4 +111,12 @@ def release(db: sqlite3.Connection, checksum: str, successors: Mapping[str, str]
     given = [(new, old, checksum) for old, new in successors.items()]
     db.executemany("UPDATE sources SET replaced_by = ? WHERE episode_id = ? AND checksum = ?", given)
     query = f"UPDATE episodes SET retracted = 1 WHERE episode_id = ? AND NOT retracted AND NOT {_IS_HELD}"
-    return db.executemany(query, [[old] for old in successors]).rowcount
+    retracted = db.executemany(query, [[old] for old in successors]).rowcount
+    same_words = """SELECT 1 FROM episodes old, episodes new
+        WHERE old.episode_id = ? AND new.episode_id = ? AND old.retracted AND old.conversation = new.conversation"""
+    for old, new in successors.items():
+        # Turns were paid for, and labels took a person's time.
+        if new and db.execute(same_words, [old, new]).fetchone():
+            move_turns(db, old, new)
+            db.execute("UPDATE OR IGNORE labels SET episode_id = ? WHERE episode_id = ?", [new, old])
+    return retracted

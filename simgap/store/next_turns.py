@@ -42,6 +42,15 @@ def save_turn(db: sqlite3.Connection, turn: NextTurn, examples_from: Iterable[st
     save_shown(db, turn_id, examples_from)
 
 
+def move_turns(db: sqlite3.Connection, chat: str, successor: str) -> None:
+    """Not those that were shown examples: these may now turn out to be the same customer's."""
+    theirs = "FROM next_turns WHERE chat = ? AND turn_id NOT IN (SELECT shown_to FROM shown_examples)"
+    turns = [NextTurn(*row) for row in db.execute(f"SELECT {', '.join(NextTurn._fields)} {theirs}", [chat])]
+    drop_turns(db, turns)
+    for turn in turns:
+        save_turn(db, turn._replace(chat=successor), ())
+
+
 def drop_turns(db: sqlite3.Connection, turns: Iterable[NextTurn]) -> None:
     keys = [(turn.simulator, turn.version, turn.chat, turn.position) for turn in turns]
     db.executemany("DELETE FROM next_turns WHERE (simulator, version, chat, position) = (?, ?, ?, ?)", keys)

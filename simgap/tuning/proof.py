@@ -16,11 +16,8 @@ from simgap.store.tunings import SPLITS, Measured, Tuning, Verdict
 from simgap.tuning.evidence import TuningData
 from simgap.tuning.mix import blended
 from simgap.warehouse.marts.sides import outcomes_of
-from simgap.warehouse.marts.tuning import HIGHER_IS_BETTER
+from simgap.warehouse.marts.tuning import DECIDING, HIGHER_IS_BETTER
 
-# What the verdict is about. The first two each have a 2.5% chance of looking better by luck, and the others half that.
-# Episodes have the first three, and next turns the AUC and the last two.
-DECIDING = {"absolute_gap": ALPHA, "auc": ALPHA} | dict.fromkeys(("length_gap", "relevance", "leave_gap"), ALPHA / 2)
 # A fall in relevance counts from this size, even where it could be noise. A gain in it or in the AUC must reach it.
 LEAST_CHANGE = 0.03
 # How much worse its conduct may be than both people's and the baseline's.

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from simgap._util.figures import Row, percent, points
+from simgap._util.figures import Row, listed, percent, points
 from simgap._util.jsontext import as_json_text
 from simgap.report.findings.finding import Finding, Table, from_row
 from simgap.report.findings.next_turn import NOT_A_SCORE
+from simgap.warehouse.marts.tuning import DECIDING
 
 QUERY = "FROM marts.tuning WHERE split = 'test' ORDER BY test_use DESC, simulator, measure"
 FEW_PEOPLE, BARELY_RELEVANT = 50, 0.55
@@ -69,12 +70,18 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
     else:
         claim = " ".join([f"Tuned simulator {name}: {answer}, {people} that the search never saw.", *moves])
     caveats = [f"It fails a check: {_FAILED[check]}." for check in row["failed_checks"]]
-    if deciding and (row["people"] < FEW_PEOPLE or verdict == "cannot tell"):
+    # The first figure is the one that a reader takes away, and another may have earned the verdict.
+    is_noise = verdict == "better" and not _if_moved(row)
+    if is_noise:
+        earned = [_NAMES[name] for name in _NAMES if name in DECIDING and _if_moved(by_measure.get(name))]
+        claim += f" Only its {listed(earned)} moved beyond noise."
+    if deciding and (row["people"] < FEW_PEOPLE or verdict == "cannot tell" or is_noise):
         half = (row["ci_high"] - row["ci_low"]) / 2
         size = f"{half:.2f} in AUC" if row["measure"] == "auc" else f"{100 * half:.0f} points"
-        caveats.append(
-            f"These people and tasks can show only a change of over {size}. Four times as many would halve that."
-        )
+        if half >= 0.005:
+            caveats.append(
+                f"These people and tasks can show only a change of over {size}. Four times as many would halve that."
+            )
     stops = None if row["on_turns"] else by_measure.get("early_stops")
     if stops and "early_stops" not in row["failed_checks"] and stops["value"] > (stops["human_value"] or 0) + 0.1:
         how = f"{percent(stops['value'])} of episodes, and people in {percent(stops['human_value'] or 0)}"
@@ -110,7 +117,7 @@ def _verdict(by_measure: dict[str, Row]) -> Finding:
 
 
 def _if_moved(row: Row | None) -> list[Row]:
-    return [row] if row and (row["ci_low"] > 0 or row["ci_high"] < 0) else []
+    return [row] if row and row["ci_low"] is not None and (row["ci_low"] > 0 or row["ci_high"] < 0) else []
 
 
 def _before_and_after(by_measure: dict[str, Row]) -> Finding:

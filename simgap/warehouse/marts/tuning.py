@@ -7,6 +7,7 @@ import polars as pl
 from msgspec.structs import asdict
 
 from simgap.episode.frames import Row, is_human
+from simgap.stats.intervals import ALPHA
 from simgap.store.people import forgotten_hash
 from simgap.store.tunings import SPLITS, Method, Tunings, Verdict
 from simgap.warehouse.keys import PerSimulator
@@ -15,6 +16,9 @@ from simgap.warehouse.table import column, count, high, low, number, rate, signe
 
 # The measures of which more is better.
 HIGHER_IS_BETTER = ("coverage", "worst_group_coverage", "fidelity", "goal_overlap", "agent_order", "relevance")
+# What the verdict is about. The first two each have a 2.5% chance of looking better by luck, and the others half that.
+# Episodes have the first three, and next turns the AUC and the last two.
+DECIDING = {"absolute_gap": ALPHA, "auc": ALPHA} | dict.fromkeys(("length_gap", "relevance", "leave_gap"), ALPHA / 2)
 MEASURES = (
     "absolute_gap",
     "ece",

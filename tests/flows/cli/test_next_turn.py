@@ -230,3 +230,17 @@ def test_a_chat_that_is_retracted_takes_its_turns_out_of_the_results(simgap, cha
     assert simgap("retract", "a.jsonl").status == 0
     quick_build(workspace)
     assert query(workspace, "FROM core.next_turns") == query(workspace, "FROM marts.next_turn") == []
+
+
+def test_paid_turns_stay_when_their_file_is_read_again_with_its_customers(simgap, workspace, provider, tmp_path):
+    logs = [{"customer": f"c{at}", "messages": chat(at)["messages"]} for at in range(10)]
+    path = write_logs(tmp_path / "chats.jsonl", logs)
+    assert simgap("ingest", path, *FLAGS).status == 0
+    write_study(workspace, provider=provider)
+    assert simgap("run", "--next-turn").status == 0
+    before, calls = query(workspace, "SELECT turns FROM marts.next_turn"), len(provider.requests)
+    assert re.search(r"Spend on next turns.*: \$", simgap("status").out)
+
+    assert "10 old ones replaced" in flat(simgap("ingest", path, *FLAGS, "--field", "participant_id=customer"))
+    assert simgap("run", "--next-turn").status == 0
+    assert query(workspace, "SELECT turns FROM marts.next_turn") == before and len(provider.requests) == calls > 0
