@@ -151,7 +151,7 @@ def _watched(own: subprocess.Popen[bytes] | None) -> Iterator[str]:
     for handler in logging.getLogger().handlers:
         handler.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _LOST)))
     # Prefect's settings are in context variables, which a thread does not inherit.
-    threading.Thread(target=contextvars.copy_context().run, args=[watch], daemon=True).start()
+    (watcher := threading.Thread(target=contextvars.copy_context().run, args=[watch], daemon=True)).start()
     try:
         yield url
     except Exception as error:
@@ -163,6 +163,8 @@ def _watched(own: subprocess.Popen[bytes] | None) -> Iterator[str]:
         for worker in (EventsWorker, APILogWorker):
             worker.drain_all(timeout=STOP_SECONDS)
         ended.set()
+        # Python ends a daemon thread wherever it is, and inside pydantic's native code that aborts the process.
+        watcher.join(GRACE_SECONDS)
 
 
 def _exit(message: str) -> None:

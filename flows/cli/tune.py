@@ -66,8 +66,8 @@ def tune(
         try:
             summary = flow(place, *asked)
         except (SimgapError, KeyboardInterrupt):
-            if spent := _search_cost(place, name):
-                say(f"The search's priced calls have cost {dollars(spent)} so far.")
+            if (spent := _search_cost(place, name)) != dollars(0):
+                say(f"So far the search has cost {spent}.")
             raise
     _print_choice(place, name)
     ours = [replace(one, in_terminal=True) for one in summary if (one.kind, one.simulator) == ("tuning", name)]

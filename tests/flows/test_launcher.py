@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -109,3 +110,18 @@ def test_when_the_server_is_killed_its_own_command_and_one_that_shares_it_end_an
     assert sharing.output.splitlines()[-1].startswith("error: the configured Prefect server has not answered")
     assert "Traceback" not in run.output + sharing.output
     assert len(provider.requests) == 4 * len(stored(workspace)) < 4 * 900
+
+
+def test_no_check_of_the_server_is_under_way_when_python_ends(monkeypatch):
+    asked, answered = threading.Event(), threading.Event()
+
+    def ask_slowly():
+        asked.set()
+        time.sleep(0.5)
+        answered.set()
+
+    monkeypatch.setattr(launcher, "ASK_EVERY", 0.01)
+    monkeypatch.setattr(launcher, "_ask_health", ask_slowly)
+    with launcher._watched(None):
+        assert asked.wait(10)
+    assert answered.is_set()

@@ -237,6 +237,7 @@ def test_paid_turns_stay_when_their_file_is_read_again_with_its_customers(simgap
     path = write_logs(tmp_path / "chats.jsonl", logs)
     assert simgap("ingest", path, *FLAGS).status == 0
     write_study(workspace, provider=provider)
+    provider.user = lambda _: STIFF
     assert simgap("run", "--next-turn").status == 0
     before, calls = query(workspace, "SELECT turns FROM marts.next_turn"), len(provider.requests)
     assert re.search(r"Spend on next turns.*: \$", simgap("status").out)

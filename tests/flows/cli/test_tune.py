@@ -154,7 +154,7 @@ def test_a_search_stops_at_its_budget_or_a_refusal_and_goes_on_without_paying_tw
 def test_the_test_is_not_scored_while_the_judges_rulings_are_missing(simgap, chats, workspace, monkeypatch):
     monkeypatch.setattr("flows.tune.judge", lambda *_, **__: Judged(unanswered=3))
     ran = simgap("tune", "stiff", "--name", "new")
-    assert ran.status == 1 and "checks and rulings: $" in ran.err and "The search cost $" in ran.out, ran
+    assert ran.status == 1 and "checks and rulings: $" in ran.err and "So far the search has cost $" in ran.out, ran
     with open_store(workspace) as db:
         assert [one.verdict for one in stored_tunings(db).done] == [None]
 
