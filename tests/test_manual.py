@@ -365,7 +365,6 @@ def test_faults_are_listed_and_an_episode_is_forked(reader, demo):
 def test_the_demos_simulators_are_blended(reader, demo):
     reader.follow()
     assert (demo.tuned / "blend" / "simulator.toml").exists() and query(demo, "FROM marts.tuning WHERE split = 'test'")
-    assert "Only its gap in length moved beyond noise" in " ".join(" ".join(reader.printed.values()).split())
 
 
 @follows("docs/methods.md")

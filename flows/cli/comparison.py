@@ -172,8 +172,8 @@ def _next_steps(found: Comparison, is_gate: bool) -> Iterator[str]:
 
 def _to_settle(one: WithUser) -> Iterator[str]:
     if one.undecided_because == "missing_tasks":
-        tasks = f"{one.missing_tasks:,} of the tasks that are left out"
-        yield f"With {one.user}, {tasks} are due, with the pack's ground truth. Run, ingest or judge those."
+        tasks = f"the {one.missing_tasks:,} left-out tasks that have the pack's ground truth"
+        yield f"With {one.user}, run, ingest or judge {tasks}."
     elif one.episodes_needed and one.trials_repeat:
         how = "Add tasks, or raise the simulator's temperature"
         yield f"With {one.user}, B's trials of a task are mostly one conversation, so more will not settle it. {how}."
