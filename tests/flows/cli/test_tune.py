@@ -138,7 +138,7 @@ def test_a_search_stops_at_its_budget_or_a_refusal_and_goes_on_without_paying_tw
     assert stopped.status == 1 and "budget" in stopped.err and "goes on from there" in stopped.err
     # A call costs 2 cents. No episode of three calls is begun that the rest would not cover.
     assert 25 - 3 <= len(provider.requests) <= 25 and not workspace.tuned.exists()
-    assert f"calls have cost ${0.02 * len(provider.requests):.2f} so far" in stopped.out
+    assert f"the search has cost ${0.02 * len(provider.requests):.2f}." in stopped.out
 
     point_at(workspace, provider)
     provider.judge = lambda _: Http(401)
