@@ -73,8 +73,9 @@ class Workers(Generic[State]):
 
     def each(self, work: Callable[[State, Piece], Result], pieces: Iterable[Piece]) -> Iterator[Callable[[], Result]]:
         """For each piece, a function that returns its result or raises its error."""
-        executor, pending = self._executor or self._start(), deque[Future[bytes]]()
+        pending = deque[Future[bytes]]()
         for piece in pieces:
+            executor = self._executor or self._start()
             # Pickled here, because Dask would look through every list and record for other tasks.
             job = pickle.dumps((work, piece))
             with self._explained():

@@ -34,7 +34,8 @@ from simgap.study.settings import DaskSettings
 WORTH_WORKERS, SMALL_FILE = 32 << 20, 64 << 20
 # Dask's workers are running already, so a much smaller file is worth sending to them.
 WORTH_DASK = 2 << 20
-RECORDS_AT_ONCE = 250
+# Where this process finds a file's records: how many it reads alone, and how many it then sends to a worker at once.
+RECORDS_ALONE, RECORDS_AT_ONCE = 10_000, 250
 
 # None is a record that its file marks as dropped.
 Outcome = Row | Unreadable | Note | None
@@ -127,10 +128,10 @@ def read_files(
                 here, may_leave = partial(open_here, path), dask.allow_human_text or _is_simulated(path, how)
                 yield partial(_read_on_cluster, cluster, packs, here) if may_leave else here
         return
-    if sum(map(_size, paths)) < WORTH_WORKERS:
-        yield from (partial(open_here, path) for path in paths)
-        return
     with closing(Workers(setup)) as workers:
+        if sum(map(_size, paths)) < WORTH_WORKERS:
+            yield from (partial(open_here, path, workers) for path in paths)
+            return
         for path, result in zip(paths, workers.each(partial(_read_up_to, SMALL_FILE, how), paths), strict=True):
             yield partial(_completed, workers, packs, result, partial(open_here, path))
 
@@ -178,7 +179,7 @@ def _opened(
     rest = _after_sample(source, file_format._replace(records=its_records)) if len(sample) == SAMPLE else ()
     file = Opened(labeller_of(source, file_format, sample, rest, how.flags, packs), how, number, size)
     first = ((place, file.row_of(found, packs)) for place, found in sample)
-    others = _by_workers(workers, file, records) if workers else _rows(file, packs, records)
+    others = _by_workers(workers, packs, file, records) if workers else _rows(file, packs, records)
     return file._replace(rows=chain(first, others))
 
 
@@ -188,8 +189,10 @@ def _rows(file: Opened, packs: Packs, records: Iterable[tuple[str, Json]]) -> It
 
 
 def _by_workers(
-    workers: Workers[Packs], file: Opened, records: Iterator[tuple[str, Json]]
+    workers: Workers[Packs], packs: Packs, file: Opened, records: Iterator[tuple[str, Json]]
 ) -> Iterator[tuple[str, Outcome]]:
+    # By their count, because a compressed file's size says little.
+    yield from _rows(file, packs, islice(records, RECORDS_ALONE))
     batches = iter(lambda: list(islice(records, RECORDS_AT_ONCE)), [])
     for result in workers.each(partial(_of_batch, file), map(_packed, batches)):
         yield from result()

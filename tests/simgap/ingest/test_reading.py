@@ -68,7 +68,7 @@ def test_workers_make_the_same_episodes_of_a_file_that_is_read_whole(workspace, 
     alone = ingest_files(other, [path], flags, None)
     assert (alone.episodes["new"], len(alone.set_aside())) == (900, 1)
 
-    monkeypatch.setattr(reading, "WORTH_WORKERS", 0)
+    monkeypatch.setattr(reading, "RECORDS_ALONE", 10)
     assert ingest_files(workspace, [path], flags, None) == alone
     assert stored(workspace) == stored(other)
 
