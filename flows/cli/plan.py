@@ -23,6 +23,8 @@ _SUITS = {
     "spread": 'This design suits "can the simulator stand in for people on this benchmark?" and overall success.\n'
     "To compare groups with few people, or test each level of difficulty, use --design levels.",
 }
+# With fewer, the success rate is hardly known, and one near 0 or 100% makes any gap look easy to find.
+FEW_EPISODES = 50
 
 
 def _points(value: float) -> float:
@@ -78,6 +80,8 @@ def plan(
     say(f"\nPeople needed, at {each} tasks each, to find an effect {power:.0%} of the time (at the 5% level):", "bold")
     for line in needs:
         say(line)
+    if (episodes := int(design.trials.sum())) < FEW_EPISODES:
+        say(f"These numbers rest on only {episodes} simulated episodes, and may be far too low.", "yellow")
     if each != collect.tasks_each:
         say(f"`simgap collect` gives {collect.tasks_each} each. Set tasks_each = {each} under [collect].", "yellow")
     say(f"\n{_SUITS[kind]}")
