@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 Lists = Mapping[str, list[str]]
+# Phrases in one search. A team's long lists would together pass the size limit of a compiled pattern.
+MOST_AT_ONCE = 500
 
 
 def says(text: pl.Expr, phrases: Iterable[str]) -> pl.Expr:
@@ -17,9 +19,9 @@ def says_only(text: pl.Expr, phrases: Iterable[str]) -> pl.Expr:
 
 def says_each(texts: pl.Series, lists: Lists) -> pl.DataFrame:
     """A column for each list, for lists that few texts have. One search for all of them spares the rest."""
-    text = pl.col(texts.name)
-    has_any = says(text, (phrase for phrases in lists.values() for phrase in phrases))
-    few = texts.to_frame().select(pl.when(has_any).then(text).otherwise(pl.lit("")))
+    text, few = pl.col(texts.name), texts.to_frame()
+    if len(every := [phrase for phrases in lists.values() for phrase in phrases]) <= MOST_AT_ONCE:
+        few = few.select(pl.when(says(text, every)).then(text).otherwise(pl.lit("")))
     return few.select(**{name: says(text, phrases) for name, phrases in lists.items()})
 
 
