@@ -9,7 +9,7 @@ import typer
 
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.terminal import say, table
-from simgap._util.figures import SYNTHETIC, dollars
+from simgap._util.figures import SYNTHETIC, dollars, spend
 from simgap.episode import MAIN_BATCH
 
 if TYPE_CHECKING:
@@ -36,9 +36,9 @@ def status(
         rows = []
         for row in (row for row in found.progress if row.batch in shown):
             numbers = (f"{n:,}" for n in (row.planned, row.done, row.errored, row.missing))
-            rows.append([row.batch, *row.series, *numbers, _spend(row.cost, row.unpriced)])
+            rows.append([row.batch, *row.series, *numbers, spend(row.cost, row.unpriced)])
         table(header, rows)
-        total = _spend(sum(row.cost for row in found.progress), any(row.unpriced for row in found.progress))
+        total = spend(sum(row.cost for row in found.progress), any(row.unpriced for row in found.progress))
         hidden = f" ({len(batches) - len(shown)} others are shown with --all)" if shown != batches else ""
         say(f"\nSpend over all batches{hidden}: {total}")
         if unplanned := sum(row.unplanned for row in found.progress):
@@ -47,10 +47,14 @@ def status(
             say(f"Retracted, and in no result: {', '.join(retracted)}")
     else:
         say(f"Nothing is planned to run. {found.why_no_plan}")
-    others = {"the judge": found.judging, "checking models": found.checking}
-    for purpose, spent in (others | {"next turns, tuning and erased episodes": found.tuning}).items():
+    others = {
+        "the judge": found.judging,
+        "checking models": found.checking,
+        "next turns, tuning and erased episodes": found.tuning,
+    }
+    for purpose, spent in others.items():
         if spent:
-            say(f"Spend on {purpose}: {_spend(*spent)}")
+            say(f"Spend on {purpose}: {spend(*spent)}")
     if found.budget is not None:
         say(f"Budget for each batch: {dollars(found.budget)}")
     if found.recruited:
@@ -60,7 +64,7 @@ def status(
             ["collected", "finished", "under way", "left", "quota"],
             [["–" if n is None else str(n) for n in row] for row in counts],
         )
-        say(f"\nTurned away: {found.turned_away:,}. Spend on collecting: {_spend(*found.collecting or (0, False))}")
+        say(f"\nTurned away: {found.turned_away:,}. Spend on collecting: {spend(*found.collecting or (0, False))}")
     episodes = f"{found.human:,} episodes with people, {found.recorded:,} with simulators"
     say(f"Ingested and collected: {episodes}, {found.participants:,} people in participant tables")
     if again := found.to_ingest_again:
@@ -91,7 +95,3 @@ def _print_publish(found: Status, erased: bool) -> None:
         say(f"`simgap run{flag}` runs the {left:,} missing or errored episodes, unless a run is at work on them.")
     elif found.published_at and not (found.unpublished or found.withdrawn or found.failed_check):
         say("Next: `simgap report` opens the results, and `simgap run` runs any episodes that are missing.")
-
-
-def _spend(cost: float, unpriced: bool) -> str:
-    return dollars(cost) if not unpriced else f"{dollars(cost)} + unknown" if cost else "unknown"

@@ -10,7 +10,7 @@ import typer
 from flows.cli.options import WorkspaceOption, checked_workspace
 from flows.cli.pipeline import load_flow
 from flows.cli.terminal import print_summary, say
-from simgap._util.figures import dollars
+from simgap._util.figures import dollars, spend
 from simgap.errors import InputError, SimgapError
 from simgap.study.workspace import Workspace
 
@@ -66,24 +66,23 @@ def tune(
         try:
             summary = flow(place, *asked)
         except (SimgapError, KeyboardInterrupt):
-            if (spent := _search_cost(place, name)) != dollars(0):
-                say(f"So far the search has cost {spent}.")
+            if any(spent := _search_cost(place, name)):
+                say(f"So far the search has cost {spend(*spent)}.")
             raise
     _print_choice(place, name)
     ours = [replace(one, in_terminal=True) for one in summary if (one.kind, one.simulator) == ("tuning", name)]
     print_summary(ours, place.warehouse)
 
 
-def _search_cost(workspace: Workspace, name: str) -> str:
+def _search_cost(workspace: Workspace, name: str) -> tuple[float, bool]:
+    """Known dollars, and whether any call had no price."""
     from simgap.store.charges import charged
     from simgap.store.connection import open_store
     from simgap.tuning.trials import search_batch, spent_on_search
 
     with open_store(workspace) as db:
-        known, (_, has_unpriced) = spent_on_search(db, name), charged(db, "user", search_batch(name)) or (0, False)
-    if not has_unpriced:
-        return dollars(known)
-    return f"{dollars(known)}, and more for calls with no price" if known else "an unknown sum: its calls have no price"
+        _, has_unpriced = charged(db, "user", search_batch(name)) or (0, False)
+        return spent_on_search(db, name), has_unpriced
 
 
 def _print_choice(workspace: Workspace, name: str) -> None:
@@ -93,10 +92,11 @@ def _print_choice(workspace: Workspace, name: str) -> None:
     with open_store(workspace) as db:
         (tuning,) = (one for one in stored_tunings(db).done if one.name == name)
     calls = "The search with its test" if tuning.on_turns else "The search"
-    spent = f"{calls} cost {_search_cost(workspace, name)}"
+    cost = spend(*_search_cost(workspace, name))
+    spent = f"{calls} cost {cost}"
     if tuning.method == "test":
         if tuning.on_turns:
-            say(f"The test cost {_search_cost(workspace, name)}.")
+            say(f"The test cost {cost}.")
         return
     if weights := tuning.chosen.get("mix"):
         what = ", ".join(f"{weight:.0%} {member}" for member, weight in weights.items()) + ". No model was called"

@@ -60,3 +60,7 @@ def p_value(p: float) -> str:
 def listed(names: list[str], most: int = 6, last: str = "and") -> str:
     shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
     return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def spend(known: float, has_unpriced: bool) -> str:
+    return dollars(known) if not has_unpriced else f"{dollars(known)} + unknown" if known else "unknown"

@@ -253,4 +253,5 @@ def _of_large_file(workers: Workers[Packs], packs: Packs, file: Opened) -> Itera
 
 
 def _of_block(file: Opened, packs: Packs, block: Block) -> tuple[str, list[Outcome]]:
-    return block.unit, [row for _, row in _rows(file, packs, (("", record) for record in block.records()))]
+    source, file_format = file.labeller.source, file.format
+    return block.unit, [file.row_of(read_episode(record, source, file_format), packs) for record in block.records()]

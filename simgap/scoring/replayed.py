@@ -51,10 +51,8 @@ class Replayed:
     def explanation(self) -> Explanation:
         """Of a failure."""
         pack, task, verdict = self.grader.pack, self.task, self.verdict
-        if self.episode.end_state:
-            expected = traced(pack, replay_task(pack, task, self.episode))
-        else:
-            expected = self.grader.about(task, _ground_truth)
+        is_live = self.episode.end_state is not None
+        expected = _ground_truth(pack, task, self.episode) if is_live else self.grader.about(task, _ground_truth)
         actual = traced(pack, self._replay)
         # Another way to the right state is no error.
         by_checks = CHECKS in task.reward_basis and "DB" not in task.reward_basis
@@ -70,5 +68,5 @@ class Replayed:
         return Explanation(evidence, list(state_differences(expected.state, actual.state)), find_source(failure))
 
 
-def _ground_truth(pack: Pack, task: Task) -> Trace:
-    return traced(pack, replay_task(pack, task))
+def _ground_truth(pack: Pack, task: Task, episode: Episode | None = None) -> Trace:
+    return traced(pack, replay_task(pack, task, episode))

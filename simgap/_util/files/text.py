@@ -109,11 +109,7 @@ def _first_undecodable(path: Path, encoding: str) -> str | None:
 
 def read_text(path: Path) -> str:
     with open_text(path) as file:
-        try:
-            return file.read()
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise bad_file(path, f"line {line}", f"{_NOT_UTF8}.") from None
+        return file.read()
 
 
 def undecodable(path: Path) -> str:

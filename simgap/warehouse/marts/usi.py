@@ -204,13 +204,9 @@ def _samples(
 ) -> Iterator[Sample]:
     is_sampled = (pl.col("task_id") != "") | (pl.col("episode_id").rank().over(*USER, "task_id") <= MAX_CHATS)
     has_people = (is_human & pl.col("words").is_not_null()).any().over(AGENT)
-    usable = described.filter(~pl.col("task_differs"), is_sampled, has_people).sort(
-        "task", "trial", "batch", "episode_id"
-    )
-    for agent, episodes in each(usable, *AGENT):
+    usable = described.filter(~pl.col("task_differs"), is_sampled).filter(has_people)
+    for agent, episodes in each(usable.sort("task", "trial", "batch", "episode_id"), *AGENT):
         people, slots = episodes.filter(is_human), task_slots(described)
-        if people["words"].null_count() == people.height:
-            continue
         simulated = episodes.filter(~is_human)
         difficulty = task_means(simulated if simulated.height else people, ["success"], slots)[:, 0]
         if (given := usi_difficulty) is not None:
