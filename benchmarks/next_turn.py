@@ -46,6 +46,7 @@ def study(points, seed, gap=0.0):
         **dict.fromkeys(("is_answer", "has_goal", "is_synthetic"), True),
         said=said,
         leaves=leaves,
+        fault=pl.lit(None, pl.String),
     )
     chats = turns.select("episode_id", "participant_id", "person", success=None, started_at=None).unique()
     sources = {"next_turns": turns.drop("participant_id", "person"), "current": chats, "tuned_on": TunedOn(set(), [])}
